@@ -1,0 +1,1 @@
+"""Fitline: regression as a REST service."""

@@ -1,0 +1,1 @@
+"""Typed columns in, design matrix out: one encoder for training and serving."""

@@ -1,0 +1,20 @@
+"""Limits on input. Each is a `FITLINE_*` setting."""
+
+from pydantic import BaseModel, Field
+
+
+class Limits(BaseModel):
+    max_upload_bytes: int = Field(
+        default=8 << 30, gt=0, description="Largest table, in bytes after decompression."
+    )
+    max_request_bytes: int = Field(
+        default=64 << 20, gt=0, description="Largest body of a request that is not a table."
+    )
+    max_columns: int = Field(default=50_000, gt=0, description="Most columns in a table.")
+    max_cell_length: int = Field(default=100_000, gt=0, description="Most characters in one cell.")
+    max_json_depth: int = Field(default=32, gt=0, description="Deepest nesting in a JSON body.")
+    max_levels: int = Field(default=2_000, gt=0, description="Most levels in a category that a model uses.")
+    max_terms: int = Field(default=50_000, gt=0, description="Most terms in a model.")
+    max_summary_terms: int = Field(
+        default=4_000, gt=0, description="Most terms for which a fit builds a terms × terms matrix."
+    )

@@ -1,0 +1,98 @@
+"""What a model says about itself."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from service.errors import Notice
+
+Scalar = float | str
+"""A real number, or a complex one as text such as `2+1.1j`."""
+
+
+class Coefficient(BaseModel):
+    term: str
+    label: str | None = Field(default=None, description="The class, in a model of more than two classes.")
+    estimate: Scalar | None = Field(description="Null for a term that depends on earlier ones.")
+    std_error: float | None = None
+    statistic: float | None = None
+    p_value: float | None = None
+    lower: float | None = None
+    upper: float | None = None
+
+
+class ConfusionMatrix(BaseModel):
+    labels: list[str]
+    counts: list[list[int]] = Field(description="A row for each actual label, a column for each predicted.")
+
+
+class Metrics(BaseModel):
+    """A figure that is undefined, or not valid for the solver, is null."""
+
+    rows: int
+    rss: float | None = None
+    mse: float | None = None
+    rmse: float | None = None
+    mae: float | None = None
+    r2: float | None = None
+    r2_kind: Literal["centred", "uncentred"] | None = None
+    adjusted_r2: float | None = None
+    sigma: float | None = None
+    df_residual: float | None = None
+    f_statistic: float | None = None
+    f_p_value: float | None = None
+    aic: float | None = None
+    bic: float | None = None
+    accuracy: float | None = None
+    log_loss: float | None = None
+    auc: float | None = None
+    confusion_matrix: ConfusionMatrix | None = None
+
+
+class ModelMetrics(BaseModel):
+    train: Metrics | None = Field(default=None, description="Null for coefficients imported by hand.")
+    test: Metrics | None = None
+
+
+class DroppedFeature(BaseModel):
+    feature: str
+    beside: str = Field(description="The feature that was kept in its place.")
+    correlation: float
+
+
+class Comparison(BaseModel):
+    """The new and the live version, scored on the same held-out rows."""
+
+    metric: Literal["rmse", "log_loss", "accuracy"]
+    rows: int
+    candidate: float
+    live: float
+    better: bool
+
+
+class LossHistory(BaseModel):
+    """Long runs are thinned; `iterations` says which steps were kept."""
+
+    iterations: list[int]
+    loss: list[float]
+
+
+class Report(BaseModel):
+    solver: str = Field(description="The solver that ran; for `auto`, the route that it took.")
+    task: Literal["regression", "classification"] = "regression"
+    target: str
+    features: list[str]
+    classes: list[str] | None = None
+    options: dict[str, Any] = Field(default={}, description="The solver's options, as used or chosen.")
+    coefficients: list[Coefficient]
+    metrics: ModelMetrics
+    fitted_on: Literal["all_rows", "training_rows"] | None = Field(
+        default=None, description="Which of the dataset's usable rows gave the final coefficients."
+    )
+    rows_dropped: int = 0
+    dropped_features: list[DroppedFeature] = []
+    imputed: dict[str, Scalar] = Field(default={}, description="What stands in for a missing value.")
+    iterations: int | None = None
+    loss_history: LossHistory | None = None
+    comparison: Comparison | None = None
+    warnings: list[Notice] = []

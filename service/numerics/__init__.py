@@ -1,0 +1,1 @@
+"""Arrays in, arrays out: summaries, solvers, inference and metrics."""

@@ -1,0 +1,1 @@
+"""A dataset and a request in, a fitted model out."""
