@@ -9,6 +9,7 @@ from pydantic import BaseModel, Field
 from service.errors import Invalid, Notice, listed, quoted
 
 ColumnType = Literal["number", "category", "boolean", "datetime", "complex"]
+FileFormat = Literal["csv", "json", "jsonl", "parquet", "arrow", "xlsx"]
 
 
 def fold_name(name: str) -> str:
@@ -23,14 +24,33 @@ class Column(BaseModel):
     levels: list[str] | None = Field(
         default=None, description="A category's values in sorted order; null past the limit on levels."
     )
-    identifier: bool = Field(default=False, description="Text with a new value in (nearly) every row.")
+    identifier: bool = Field(
+        default=False, description="It labels rows: text with a new value in (nearly) every row, or an index."
+    )
+    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark found in its text.")
+    unit: str | None = Field(
+        default=None, description="The currency or percent sign on its numbers; 5% is read as 0.05."
+    )
+    date_format: str | None = Field(default=None, description="The order or pattern its dates were read in.")
     problem: Notice | None = Field(default=None, description="Why no fit can use this column as it was read.")
+
+
+class Reading(BaseModel):
+    """How a file was read. What does not apply to its format is null."""
+
+    format: FileFormat
+    gzip: bool = False
+    charset: str | None = None
+    delimiter: str | None = None
+    header_row: int | None = None
+    sheet: str | None = None
 
 
 class TableInfo(BaseModel):
     rows: int
     columns: list[Column]
     warnings: list[Notice] = []
+    reading: Reading | None = None
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:

@@ -1,0 +1,149 @@
+"""The file that holds a dataset: uncompressed Arrow IPC, with one record batch for each partition.
+
+Columns hold what `Partition.read` returns, without validity bitmaps, so reading is mapping.
+"""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from service.errors import Conflict
+from service.tabular.schema import ColumnType, TableInfo
+from service.tabular.table import Table
+
+FORMAT_VERSION = 1
+_VERSION_KEY = b"fitline.format"
+_PARTITION_ROWS_KEY = b"fitline.partition_rows"
+_PARTITION_BYTES = 16 << 20
+_DTYPES: dict[ColumnType, type] = {"category": np.int32, "complex": np.complex128}
+
+
+def _to_arrow(values: NDArray[Any]) -> pa.Array:
+    kind = pa.binary(16) if values.dtype == np.complex128 else pa.from_numpy_dtype(values.dtype)
+    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
+
+
+def stored_values(array: pa.Array, kind: ColumnType) -> NDArray[Any]:
+    """A column of a stored record batch, as a read-only view."""
+    values: NDArray[Any] = np.frombuffer(array.buffers()[1], _DTYPES.get(kind, np.float64), len(array))
+    values.flags.writeable = False
+    return values
+
+
+class TableWriter:
+    """Cuts rows into partitions of one size, so that a table is stored alike whatever file it came in."""
+
+    def __init__(self, path: Path, types: Mapping[str, ColumnType]) -> None:
+        self._path = path
+        self._rows = max(256, _PARTITION_BYTES // (8 * len(types)) // 256 * 256)
+        self._pending: list[Sequence[NDArray[Any]]] = []
+        self._pending_rows = 0
+        empty = {kind: _to_arrow(np.empty(0, _DTYPES.get(kind, np.float64))) for kind in set(types.values())}
+        self._schema = pa.schema(
+            [(name, empty[kind].type) for name, kind in types.items()],
+            {_VERSION_KEY: str(FORMAT_VERSION), _PARTITION_ROWS_KEY: str(self._rows)},
+        )
+        self._file = pa.OSFile(str(path), "wb")
+        self._writer = pa.ipc.new_file(self._file, self._schema)
+
+    def write(self, columns: Sequence[NDArray[Any]]) -> None:
+        while self._pending_rows + len(columns[0]) >= self._rows:
+            room = self._rows - self._pending_rows
+            self._pending.append([values[:room] for values in columns])
+            self._flush()
+            columns = [values[room:] for values in columns]
+        self._pending.append(columns)
+        self._pending_rows += len(columns[0])
+
+    def _flush(self) -> None:
+        arrays = [_to_arrow(np.concatenate(parts)) for parts in zip(*self._pending, strict=True)]
+        self._writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=self._schema))
+        self._pending, self._pending_rows = [], 0
+
+    def finish(self, renumbered: Mapping[int, NDArray[np.int32]]) -> None:
+        """Ends the file, and replaces each code `c` of category `i` with `renumbered[i][c]`.
+
+        Levels are numbered as they appear, and their sorted order is known only after the last row.
+        """
+        if self._pending_rows:
+            self._flush()
+        self._writer.close()
+        self._file.close()
+        if not renumbered:
+            return
+        with pa.memory_map(str(self._path)) as mapped, self._path.open("r+b") as file:
+            start = mapped.read_buffer(1).address
+            reader = pa.ipc.open_file(mapped)
+            for number in range(reader.num_record_batches):
+                batch = reader.get_batch(number)
+                for position, codes in renumbered.items():
+                    array = batch.column(position)
+                    file.seek(array.buffers()[1].address - start)
+                    file.write(codes[stored_values(array, "category")].data)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+def partition_rows(schema: pa.Schema) -> int:
+    """The rows in each record batch but the last of a stored file."""
+    version = int(schema.metadata[_VERSION_KEY])
+    if version > FORMAT_VERSION:
+        raise Conflict(
+            "newer_format", f"The dataset is stored in format {version}. Upgrade Fitline to read it."
+        )
+    return int(schema.metadata[_PARTITION_ROWS_KEY])
+
+
+class _MappedFile:
+    """One mapping that a table's partitions share, so that later passes fault no pages in."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._reader = pa.ipc.open_file(pa.memory_map(str(path)))
+        self._lock = threading.Lock()
+        schema = self._reader.schema
+        self.partition_rows = partition_rows(schema)
+        kinds: dict[pa.DataType, ColumnType] = {pa.int32(): "category", pa.binary(16): "complex"}
+        self._columns = {
+            name: (position, kinds.get(kind, "number"))
+            for position, (name, kind) in enumerate(zip(schema.names, schema.types, strict=True))
+        }
+
+    def __reduce__(self) -> tuple[type, tuple[Path]]:
+        return _MappedFile, (self._path,)
+
+    def read(self, number: int, names: Sequence[str]) -> list[NDArray[Any]]:
+        with self._lock:
+            batch = self._reader.get_batch(number)
+        wanted = (self._columns[name] for name in names)
+        return [stored_values(batch.column(position), kind) for position, kind in wanted]
+
+
+@dataclass(frozen=True)
+class StoredPartition:
+    file: _MappedFile
+    number: int
+    first_row: int
+    rows: int
+
+    def read(self, names: Sequence[str]) -> list[NDArray[Any]]:
+        return self.file.read(self.number, names)
+
+
+def open_table(path: Path, info: TableInfo) -> Table:
+    file = _MappedFile(path)
+    size = file.partition_rows
+    return Table(
+        info,
+        [
+            StoredPartition(file, number, first, min(size, info.rows - first))
+            for number, first in enumerate(range(0, info.rows, size))
+        ],
+    )
