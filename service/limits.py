@@ -12,6 +12,10 @@ class Limits(BaseModel):
     )
     max_columns: int = Field(default=50_000, gt=0, description="Most columns in a table.")
     max_cell_length: int = Field(default=100_000, gt=0, description="Most characters in one cell.")
+    max_row_bytes: int = Field(default=16 << 20, gt=0, description="Longest row of a text table, in bytes.")
+    max_workbook_cells: int = Field(
+        default=25_000_000, gt=0, description="Most cells that a sheet spans; a sheet is read whole."
+    )
     max_json_depth: int = Field(default=32, gt=0, description="Deepest nesting in a JSON body.")
     max_levels: int = Field(default=2_000, gt=0, description="Most levels in a category that a model uses.")
     max_terms: int = Field(default=50_000, gt=0, description="Most terms in a model.")

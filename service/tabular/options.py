@@ -57,6 +57,18 @@ class ReadOptions(BaseModel):
             )
         return character
 
+    def date_order(self) -> str | None:
+        """`dmy`, `mdy` or `ymd`, given outright or implied by a pattern."""
+        if self.date_format is None or self.date_format in ("dmy", "mdy", "ymd"):
+            return self.date_format
+        if "%" not in self.date_format:
+            raise Invalid(
+                "invalid_option",
+                f"`date_format` is dmy, mdy, ymd or a pattern such as %d/%m/%Y, not {quoted(self.date_format)}.",
+            )
+        order = "".join(re.findall("%-?([dmyY])", self.date_format)).lower()
+        return order if order in ("dmy", "mdy", "ymd") else None
+
     def column_types(self) -> dict[str, ColumnType]:
         types: dict[str, ColumnType] = {}
         for entry in self.types or ():

@@ -1,40 +1,63 @@
 """An uploaded file in, a stored table out."""
 
+from collections.abc import Iterator
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 
-import numpy as np
-import polars as pl
-
-from service.errors import Invalid
+from service.errors import Notice
 from service.limits import Limits
+from service.tabular.findings import describe, first_of_each_kind, similar_names
+from service.tabular.formats.opening import open_source
+from service.tabular.levels import Levels
+from service.tabular.odd_rows import Totals, refuse_ragged, refuse_units
 from service.tabular.options import ReadOptions
-from service.tabular.schema import Column, TableInfo
+from service.tabular.plan import ColumnPlan
+from service.tabular.scan import Piece, Scan
+from service.tabular.schema import TableInfo
 from service.tabular.stored import TableWriter
 
 
 def read_table(source: Path, destination: Path, options: ReadOptions, limits: Limits) -> TableInfo:
+    """Writes the table to `destination`, which the caller makes durable. A failure leaves nothing there."""
     try:
-        if source.read_bytes()[:1] == b"[":
-            frame = pl.read_json(source, infer_schema_length=None)
-        else:
-            frame = pl.read_csv(source, infer_schema_length=None, null_values=["NA"], try_parse_dates=True)
-    except pl.exceptions.PolarsError as error:
-        raise Invalid("unreadable_table", "The body is not a table.") from error
-    columns, arrays = [], []
-    for series in frame:
-        column = Column(name=series.name or "column_1", type="number", missing=series.null_count())
-        if series.dtype == pl.String:
-            column.type, column.levels = "category", sorted(series.drop_nulls().unique())
-            codes = series.cast(pl.Enum(column.levels)).to_physical().cast(pl.Int32).fill_null(-1)
-            arrays.append(codes.to_numpy())
-        elif series.dtype.is_temporal():
-            column.type = "datetime"
-            arrays.append(series.dt.epoch("us").to_numpy() / 86_400e6)
-        else:
-            column.type = "boolean" if series.dtype == pl.Boolean else "number"
-            arrays.append(np.asarray(series.cast(pl.Float64).to_numpy()))
+        with open_source(source, destination.parent, options, limits) as opened:
+            scan = Scan(opened, options, limits)
+            plans, levels, notices = scan.run(scan.plans, partial(_store, scan, destination, limits))
+    except BaseException:
+        destination.unlink(missing_ok=True)
+        raise
+    columns = []
+    for name, plan in plans.items():
+        column, found = describe(name, plan, levels.get(name), scan, limits)
         columns.append(column)
-    writer = TableWriter(destination, {column.name: column.type for column in columns})
-    writer.write(arrays)
-    writer.finish({})
-    return TableInfo(rows=frame.height, columns=columns)
+        notices += found
+    warnings = first_of_each_kind([*opened.notices, *notices, *similar_names(plans)])
+    return TableInfo(rows=scan.rows, columns=columns, warnings=warnings, reading=opened.reading)
+
+
+def _store(
+    scan: Scan, destination: Path, limits: Limits, plans: dict[str, ColumnPlan], pieces: Iterator[Piece]
+) -> tuple[dict[str, ColumnPlan], dict[str, Levels], list[Notice]]:
+    levels = {name: Levels(limits.max_levels) for name, plan in plans.items() if plan.type == "category"}
+    # Only people lay tables out with units and totals, and they do so in sheets.
+    is_sheet = scan.source.reading.header_row is not None
+    totals = Totals(plans) if is_sheet and scan.options.check_totals else None
+    notices: list[Notice] = []
+    with closing(TableWriter(destination, {name: plan.type for name, plan in plans.items()})) as writer:
+        for number, piece in enumerate(pieces):
+            refuse_ragged(piece)
+            if is_sheet and number == 0:
+                refuse_units(piece, plans)
+            values = {
+                name: (levels[name].encode if name in levels else plan.values)(piece.column(name))
+                for name, plan in plans.items()
+            }
+            if totals:
+                totals.add(piece, values)
+            writer.write(list(values.values()))
+            notices += piece.notes
+        notices += totals.finish() if totals else []
+        renumbered = ((i, levels[name].renumbering()) for i, name in enumerate(plans) if name in levels)
+        writer.finish({position: codes for position, codes in renumbered if codes is not None})
+    return plans, levels, notices

@@ -1,0 +1,1 @@
+"""What a cell could mean, judged from the cell alone."""

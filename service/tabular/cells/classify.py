@@ -1,0 +1,201 @@
+"""From a column of any Arrow type to the kind and value of each of its cells."""
+
+import copy
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from service.tabular.cells import dates, numbers
+from service.tabular.cells.kinds import NUMBERS, Kind, Meanings, among
+from service.tabular.formats.source import PADDING
+from service.tabular.options import ReadOptions
+from service.tabular.schema import ColumnType
+
+MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT", "\\N", "?")
+# In any letter case. Among words they are levels: no treatment is "none", and "Na" is sodium.
+_NOTHING = (
+    *(spelling.lower() for spelling in MISSING),
+    *("none", "nil", "missing", "n.a.", "n.a", "#na", "#nv", "-nan", "(null)", "undefined"),
+    *("-", "--", "---", "–", "—", ".", "..", "...", "$-", "$ -"),
+)
+_ERRORS = (
+    "#div/0!",
+    "#value!",
+    "#ref!",
+    "#name?",
+    "#num!",
+    "#null!",
+    "#spill!",
+    "#calc!",
+    "#error!",
+    "#wert!",
+)
+_INFINITE = tuple(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
+_KEYWORDS = (
+    dict.fromkeys(_NOTHING, (Kind.NOTHING, np.nan))
+    | dict.fromkeys(_ERRORS, (Kind.ERROR, np.nan))
+    | dict.fromkeys(_INFINITE, (Kind.INFINITE, np.nan))
+    | {"true": (Kind.BOOLEAN, 1.0), "false": (Kind.BOOLEAN, 0.0), "": (Kind.EMPTY, np.nan)}
+)
+_ANSWERS = dict.fromkeys(("yes", "y", "t", "on", "wahr", "vrai"), (Kind.BOOLEAN, 1.0)) | dict.fromkeys(
+    ("no", "n", "f", "off", "falsch", "faux"), (Kind.BOOLEAN, 0.0)
+)
+_SENTINEL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_KINDS = list(Kind)
+
+
+class _Keywords:
+    def __init__(self, meanings: dict[str, tuple[Kind, float]]) -> None:
+        self._spellings = pa.array(list(meanings))
+        kinds, values = zip(*meanings.values(), (Kind.WORD, np.nan), strict=True)
+        self._meanings = Meanings(np.array(kinds, np.uint8), np.array(values))
+
+    def find(self, text: pa.Array) -> Meanings:
+        found = pc.index_in(pc.ascii_lower(text), self._spellings)
+        return self._meanings.take(found.fill_null(len(self._spellings)).to_numpy())
+
+
+_USUAL_KEYWORDS, _BOOLEAN_KEYWORDS = _Keywords(_KEYWORDS), _Keywords(_KEYWORDS | _ANSWERS)
+
+
+def as_text(array: pa.Array) -> pa.Array:
+    if pa.types.is_floating(array.type):
+        # Arrow would write the code 12345678901 with an exponent.
+        floats = pl.Series(array.cast(pa.float64()) if array.type == pa.float16() else array)
+        return floats.fill_nan(None).cast(pl.String).str.strip_suffix(".0").to_arrow().cast(pa.string())
+    try:
+        return array.cast(pa.string())
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return pa.array([None if value is None else str(value) for value in array.to_pylist()], pa.string())
+
+
+@dataclass
+class Cells:
+    """One column of one chunk."""
+
+    array: pa.Array
+    meanings: Meanings
+    encoded: tuple[pa.Array, NDArray[np.int32]] | None = None
+
+    @classmethod
+    def empty(cls, rows: int) -> "Cells":
+        return cls(pa.nulls(rows, pa.string()), numbers.stored_numbers(np.full(rows, np.nan)))
+
+    @cached_property
+    def counts(self) -> dict[Kind, int]:
+        kinds = self.meanings.kinds
+        if len(kinds) and not (kinds != kinds[0]).any():
+            return {_KINDS[kinds[0]]: len(kinds)}
+        return {_KINDS[kind]: count for kind, count in enumerate(np.bincount(kinds).tolist()) if count}
+
+    def text(self, index: int) -> str:
+        cell = self.array[index : index + 1]
+        value = (cell if cell.type in (pa.string(), pa.float64()) else as_text(cell))[0].as_py()
+        return "" if value is None else str(value).strip(PADDING)
+
+    def distinct(self) -> tuple[pa.Array, NDArray[np.int32]]:
+        """The different texts, trimmed, and which of them each row has."""
+        if self.encoded is None:
+            self.encoded = _encode(as_text(self.array))
+        return self.encoded
+
+
+def _encode(text: pa.Array) -> tuple[pa.Array, NDArray[np.int32]]:
+    encoded = text.dictionary_encode(null_encoding="encode")
+    return pc.utf8_trim(encoded.dictionary.fill_null(""), PADDING), encoded.indices.to_numpy()
+
+
+class Classifier:
+    def __init__(self, options: ReadOptions) -> None:
+        given = options.missing_spellings()
+        spellings = MISSING if given is None else sorted(given - {""})
+        self._missing = pa.array(spellings, pa.string())
+        self._sentinels = [float(spelling) for spelling in spellings if _SENTINEL.fullmatch(spelling)]
+        self._order = options.date_order()
+        self._pattern = None if options.date_format in dates.ORDERS else options.date_format
+
+    def classify(self, array: pa.Array, declared: ColumnType | None, exact: pa.Array | None = None) -> Cells:
+        if pa.types.is_dictionary(array.type):
+            array = array.dictionary_decode()
+        kind = array.type
+        if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+            return Cells(array, dates.stored_dates(array))
+        if pa.types.is_boolean(kind):
+            cells = Cells(array, numbers.stored_numbers(numbers.floats_of(array.cast(pa.float64()))))
+            cells.meanings.kinds[cells.meanings.kinds == Kind.NUMBER] = Kind.BOOLEAN
+        elif pa.types.is_decimal(kind):
+            # Through text, which rounds correctly.
+            cells = Cells(array, numbers.stored_numbers(numbers.floats_of(as_text(array).cast(pa.float64()))))
+        elif (pa.types.is_floating(kind) or pa.types.is_integer(kind)) and declared != "datetime":
+            floats = array if kind == pa.float64() else array.cast(pa.float64(), safe=False)
+            cells = Cells(array, numbers.stored_numbers(numbers.floats_of(floats)))
+        else:
+            cells = self._from_text(array if kind == pa.string() else as_text(array), declared)
+        found = cells.meanings
+        if exact is not None and exact.null_count < len(exact) and declared != "datetime":
+            stored = numbers.floats_of(exact)
+            positions = np.flatnonzero(~np.isnan(stored))
+            found = cells.meanings = copy.deepcopy(found)  # Arrow's values are read-only
+            found.put(positions, numbers.stored_numbers(stored[positions]))
+        if self._sentinels:
+            found.kinds[np.isin(found.values, self._sentinels) & among(found.kinds, NUMBERS)] = Kind.MISSING
+        if declared == "boolean":
+            found.kinds[(found.kinds == Kind.NUMBER) & np.isin(found.values, (0, 1))] = Kind.BOOLEAN
+        return cells
+
+    def _from_text(self, text: pa.Array, declared: ColumnType | None) -> Cells:
+        pattern = self._pattern or ("%Y%m%d" if declared == "datetime" else None)
+        if declared not in (None, "datetime") or (pattern and not self._matches(text, pattern)):
+            pattern = None
+        if not pattern and (found := numbers.bare_numbers(text) or self._gappy_numbers(text)):
+            return Cells(text, found)
+        if not pattern and (found := dates.iso_dates(text)):
+            return Cells(text, found)
+        distinct, indices = _encode(text)
+        return Cells(
+            text, self._from_distinct(distinct, declared, pattern).take(indices), (distinct, indices)
+        )
+
+    def _matches(self, text: pa.Array, pattern: str) -> bool:
+        head = pl.Series(text.drop_null()[:100]).str.strip_chars()
+        return 2 * len(dates.patterned_dates(head, pattern)[0]) > len(head)
+
+    def _gappy_numbers(self, text: pa.Array) -> Meanings | None:
+        """Bare numbers but for spaces around them and NA between them, as R and many people write."""
+        if not re.search(r"[0-9]\s*$", "\n".join(filter(None, text[:8].to_pylist())), re.MULTILINE):
+            return None
+        trimmed = pc.ascii_trim_whitespace(text)
+        missing = pc.is_in(trimmed, self._missing)
+        found = numbers.bare_numbers(pc.if_else(pc.or_(missing, pc.equal(trimmed, "")), None, trimmed))
+        if found:
+            found.kinds[missing.to_numpy(zero_copy_only=False)] = Kind.MISSING
+        return found
+
+    def _from_distinct(self, text: pa.Array, declared: ColumnType | None, pattern: str | None) -> Meanings:
+        found = (_BOOLEAN_KEYWORDS if declared == "boolean" else _USUAL_KEYWORDS).find(text)
+        found.kinds[pc.is_in(text, self._missing).to_numpy(zero_copy_only=False)] = Kind.MISSING
+        octets, edges = numbers.octets_of(text)
+        if not ((octets >= ord("0")) & (octets <= ord("9"))).any() and np.diff(edges).min(initial=3) > 2:
+            return found
+        series = pl.Series(text)
+        parsers = [
+            numbers.written_numbers,
+            lambda cells: dates.written_dates(cells, self._order),
+            numbers.complex_numbers,
+        ]
+        if pattern:
+            parsers.insert(0, lambda cells: dates.patterned_dates(cells, pattern))
+        for parse in parsers:
+            words = np.flatnonzero(found.kinds == Kind.WORD)
+            if not len(words):
+                break
+            positions, part = parse(series if len(words) == len(series) else series.gather(words))
+            if len(positions):
+                found.put(words[positions], part)
+        return found

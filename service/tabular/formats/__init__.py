@@ -1,0 +1,1 @@
+"""File formats: bytes in, chunks of named but untyped columns out."""

@@ -1,0 +1,200 @@
+"""CSV, TSV and their kin."""
+
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from typing import BinaryIO
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from service.errors import quoted
+from service.limits import Limits
+from service.tabular.formats.header import SAMPLE_ROWS, find_header
+from service.tabular.formats.lines import Block, blocks, quoted_cell
+from service.tabular.formats.source import PADDING, Chunk, Source, check_width, row_too_long, wrong_charset
+from service.tabular.options import ReadOptions
+from service.tabular.schema import Reading
+
+BLOCK_BYTES = 4 << 20
+_SAMPLE_BYTES = 1 << 20
+# On a tie the comma loses, as it also turns up inside numbers.
+_DELIMITERS = "\t;|,"
+_SEP_LINE = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t ]*[\r\n]*', re.IGNORECASE)
+_COMMA_NUMBER = re.compile(r"\s*(?:-?[\d.]+(?:,\d+)?)?\s*")
+
+csv.field_size_limit(1 << 30)
+
+
+class DelimitedSource(Source):
+    def __init__(
+        self, file: BinaryIO, start: int, reading: Reading, options: ReadOptions, limits: Limits
+    ) -> None:
+        super().__init__(reading)
+        self._file, self._start, self._limits = file, start, limits
+        lines = self._first_lines(options.header_row or 0)
+        declared = _SEP_LINE.fullmatch(lines[0]) if lines else None
+        if declared:
+            lines[0] = "\n"
+        self._delimiter = options.separator() or (declared[1] if declared else _find_delimiter(lines))
+        rows = [[cell.strip(PADDING) for cell in row] for row in _split(lines, self._delimiter)]
+        check_width(max(map(len, rows), default=0), limits)
+        self._header_row = find_header(rows, options.header_row)
+        reading.delimiter, reading.header_row = self._delimiter, self._header_row
+        body = [row for row in rows[self._header_row :] if any(row)]
+        usual = Counter(map(len, body)).most_common(1)[0][0] if body else 0
+        header = rows[self._header_row - 1] if self._header_row else [""] * usual
+        if header[0].startswith("# ") and header[0][2:].isidentifier():
+            header[0] = header[0][2:]  # as numpy.savetxt writes it
+        kept = len(header)
+        while kept > 1 and not header[kept - 1] and not any(any(row[kept - 1 : kept]) for row in body):
+            kept -= 1
+        self.names = self.name_columns(header[:kept], limits)
+        # Rows may end in empty cells that the header lacks, or the other way round, if most of them do.
+        self._width = usual if usual >= kept else len(header)
+        self._widths = {self._width, len(header)}
+
+    def _first_lines(self, header_row: int) -> list[str]:
+        self._file.seek(self._start)
+        text = io.TextIOWrapper(self._file, "utf-8", "surrogateescape", newline="")
+        lines: list[str] = []
+        size = 0
+        for line in islice(iter(partial(text.readline, self._limits.max_row_bytes + 1), ""), 20_000):
+            if len(line) > self._limits.max_row_bytes:
+                raise row_too_long(f"Row {len(lines) + 1}", self._limits)
+            try:
+                size += len(line.encode())
+            except UnicodeEncodeError as error:
+                raise wrong_charset(f"Line {len(lines) + 1}", "UTF-8") from error
+            lines.append(line)
+            if len(lines) >= header_row + (SAMPLE_ROWS if size < _SAMPLE_BYTES else 4):
+                break
+        text.detach()
+        return lines
+
+    def chunks(self, plain: Callable[[], frozenset[str]]) -> Iterator[Callable[[], Chunk]]:
+        # Each column of a block has a fixed cost, which a wide table needs more rows to spread.
+        size = min(max(BLOCK_BYTES, self._width * BLOCK_BYTES // 1024), 6 * BLOCK_BYTES)
+        for block in blocks(self._file, self._start, self._header_row, self._delimiter, size, self._limits):
+            yield partial(self._parse, block, plain())
+
+    def _parse(self, block: Block, plain: frozenset[str]) -> Chunk:
+        if not block.data.isascii():
+            try:
+                block.data.decode()
+            except UnicodeDecodeError as error:
+                row = block.first_row + block.data.count(b"\n", 0, error.start)
+                raise wrong_charset(f"Row {row}", "UTF-8") from error
+        rows = np.arange(block.first_row, block.first_row + block.rows)
+        ragged: dict[int, str] = {}
+        columns = self._parse_plain(block, plain) or self._parse_as_text(block, ragged)
+        for position in range(len(self.names), self._width):
+            if columns[position].null_count < block.rows:
+                filled = pc.not_equal(pc.utf8_trim(columns[position], PADDING), "")
+                for index in pc.indices_nonzero(filled).to_pylist():
+                    ragged[int(rows[index])] = self._ragged(position + 1, columns[position][index].as_py())
+        return Chunk(dict(zip(self.names, columns, strict=False)), rows, ragged=ragged, last=block.last)
+
+    def _parse_plain(self, block: Block, plain: frozenset[str]) -> list[pa.Array] | None:
+        """Twice as fast, with no text kept for plain numbers. None for a block that needs a closer look."""
+        if not plain or not block.regular:
+            return None
+        schema = {str(position): pl.String() for position in range(self._width)} | {
+            str(position): pl.Float64() for position, name in enumerate(self.names) if name in plain
+        }
+        try:
+            frame = pl.read_csv(block.data, has_header=False, separator=self._delimiter, schema=schema)
+        except pl.exceptions.PolarsError:
+            return None
+        if frame.height != block.rows:
+            return None
+        # Polars pads a short row with nulls.
+        if frame.to_series(-1).has_nulls() and self._delimiters(block) != block.rows * (self._width - 1):
+            return None
+        table = frame.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
+        return [column.chunk(0) for column in table.columns]
+
+    def _delimiters(self, block: Block) -> int:
+        octets = np.frombuffer(block.data, np.uint8)
+        found = octets == ord(self._delimiter)
+        if b'"' in block.data:
+            found &= ~np.logical_xor.accumulate(octets == ord('"'))
+        return int(np.count_nonzero(found))
+
+    def _parse_as_text(self, block: Block, ragged: dict[int, str]) -> list[pa.Array]:
+        data = block.data
+        if not block.regular and b' "' in data:
+            data = quoted_cell(self._delimiter).sub(rb"\1", data)
+        odd: dict[int, list[str]] = {}
+
+        def set_aside(row: pa.csv.InvalidRow) -> str:
+            odd[row.number - 1] = next(_split([row.text], self._delimiter), [])
+            return "skip"
+
+        keys = [str(position) for position in range(self._width)]
+        table = pa.csv.read_csv(
+            pa.py_buffer(data),
+            pa.csv.ReadOptions(use_threads=False, column_names=keys, block_size=len(data) + 1),
+            pa.csv.ParseOptions(
+                delimiter=self._delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            pa.csv.ConvertOptions(
+                check_utf8=False,
+                column_types=dict.fromkeys(keys, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+        columns = [column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table]
+        if not odd:
+            return columns
+        for index, cells in odd.items():
+            filled = [position for position, cell in enumerate(cells) if cell.strip(PADDING)]
+            if filled and (len(cells) not in self._widths or filled[-1] >= len(self.names)):
+                ragged[block.first_row + index] = self._ragged(len(cells), self._delimiter.join(cells))
+        # The rows set aside go back to their places, padded or cut.
+        is_odd = np.zeros(block.rows, bool)
+        is_odd[list(odd)] = True
+        order = np.argsort(np.argsort(is_odd, kind="stable"))
+        patches = (
+            pa.array(
+                [cells[i] if i < min(len(cells), len(self.names)) else None for cells in odd.values()], "str"
+            )
+            for i in range(self._width)
+        )
+        return [pa.concat_arrays(pair).take(order) for pair in zip(columns, patches, strict=True)]
+
+    def _ragged(self, cells: int, text: str) -> str:
+        return f"has {cells} cell{'s' * (cells != 1)} where the header has {len(self.names)}: {quoted(text)}"
+
+
+def _split(lines: list[str], delimiter: str) -> Iterator[list[str]]:
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
+
+
+def _find_delimiter(lines: list[str]) -> str:
+    """The one that cuts the most rows into the same number of cells."""
+    lines = [line for line in lines if line.strip()]
+    if len(lines) > 1 and all(map(_COMMA_NUMBER.fullmatch, lines[1:])) and "," not in lines[0]:
+        return ";" if any("," in line for line in lines) else ","  # one column, perhaps of decimal commas
+    text = "".join(lines)
+
+    def agreeing_rows(delimiter: str) -> float:
+        widths = Counter(map(len, _split(lines, delimiter)))
+        single = widths.pop(1, 0)
+        best = max(widths.values(), default=0)
+        # A mark that is missing from most rows is more likely part of the text.
+        return best if 2 * widths.total() >= single else 0
+
+    scores = {delimiter: agreeing_rows(delimiter) for delimiter in _DELIMITERS if delimiter in text}
+    return max(scores, key=scores.__getitem__) if any(scores.values()) else ","

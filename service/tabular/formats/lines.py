@@ -1,0 +1,93 @@
+"""Cutting delimited text into blocks of whole rows, so that threads can parse them apart."""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from service.errors import Invalid
+from service.limits import Limits
+from service.tabular.formats.source import row_too_long
+
+_LF, _CR, _QUOTE = b'\n\r"'
+
+
+@dataclass(frozen=True)
+class Block:
+    data: bytes
+    first_row: int
+    rows: int
+    regular: bool
+    """Quotes only enclose cells and no line ends in a bare CR, so that every parser reads it alike."""
+    last: bool
+
+
+def quoted_cell(delimiter: str) -> re.Pattern[bytes]:
+    """Matches a quoted cell, closed or not, after any spaces. A quote elsewhere is only a character."""
+    spaces = b"" if delimiter == " " else b" *"
+    edge = re.escape(delimiter.encode())
+    return re.compile(rb"(?<![^" + edge + rb"\r\n])" + spaces + rb'("(?:[^"]++|"")*+("|\Z))')
+
+
+def blocks(
+    file: BinaryIO, start: int, skip: int, delimiter: str, block_bytes: int, limits: Limits
+) -> Iterator[Block]:
+    """The rows from byte `start` on, less the first `skip`."""
+    size = os.fstat(file.fileno()).st_size
+    row, want = 1, block_bytes
+    while start < size:
+        # The last block is never tiny, so that it holds all of a table's footer.
+        last = size - start <= want + want // 4
+        file.seek(start)
+        data = file.read(size - start if last else want)
+        if last and not data.endswith(b"\n"):
+            data += b"\n"
+        ends, regular, in_quotes = _row_ends(data, delimiter)
+        overlong = not len(ends) and len(data) > limits.max_row_bytes
+        if in_quotes and (last or overlong):
+            raise Invalid(
+                "unclosed_quote",
+                f'Row {row + len(ends)} opens a quote (") that never closes. Close it, or remove it.',
+            )
+        long_rows = np.flatnonzero(np.diff(ends, prepend=0) > limits.max_row_bytes)
+        if overlong or len(long_rows):
+            raise row_too_long(f"Row {row + (0 if overlong else long_rows[0])}", limits)
+        if not len(ends):
+            want *= 2
+            continue
+        skipped = max(0, skip - row + 1)
+        if skipped < len(ends):
+            begin = ends[skipped - 1] if skipped else 0
+            yield Block(data[begin : ends[-1]], row + skipped, len(ends) - skipped, regular, last)
+        start, row, want = start + int(ends[-1]), row + len(ends), block_bytes
+
+
+def _row_ends(data: bytes, delimiter: str) -> tuple[NDArray[np.intp], bool, bool]:
+    """The offset after each row; whether the text is regular; whether it stops inside quotes."""
+    octets = np.frombuffer(data, np.uint8)
+    breaks = np.flatnonzero(octets == _LF)
+    regular = True
+    if b"\r" in data:
+        returns = np.flatnonzero(octets[:-1] == _CR)
+        bare = returns[octets[returns + 1] != _LF]
+        if len(bare):
+            breaks, regular = np.sort(np.concatenate([breaks, bare])), False
+    if b'"' not in data:
+        return breaks + 1, regular, False
+    quotes = np.flatnonzero(octets == _QUOTE)
+    edges = np.zeros(256, bool)
+    edges[[_LF, _CR, _QUOTE, ord(delimiter)]] = True
+    opening, closing = quotes[::2], quotes[1::2]
+    if not edges[octets[opening[opening > 0] - 1]].all():
+        spans = (
+            cell.span(1) if cell[2] else [cell.start(1)] for cell in quoted_cell(delimiter).finditer(data)
+        )
+        quotes, regular = np.array([offset for span in spans for offset in span], np.intp), False
+    elif not edges[octets[closing[closing < len(data) - 1] + 1]].all():
+        regular = False
+    outside = np.searchsorted(quotes, breaks, side="right") % 2 == 0
+    return breaks[outside] + 1, regular, len(quotes) % 2 == 1

@@ -1,0 +1,165 @@
+"""Rows that would spoil a fit without spoiling a column: ragged rows, units and totals."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from service.errors import Invalid, Notice, listed, quoted
+from service.tabular.cells.kinds import ABSENT, Kind
+from service.tabular.plan import ColumnPlan
+from service.tabular.scan import Piece
+
+_MEANS = ("average", "avg", "mean", "mittelwert", "moyenne")
+_LABELS = pa.array(
+    [
+        *("total", "totals", "sum", "subtotal", "sub-total", "totale", "totaal", "totalt", "summe", "gesamt"),
+        *("somme", "suma", "soma", "summa", "ergebnis", "gesamtergebnis", "итого", "合計", "合计", *_MEANS),
+    ]
+)
+_MOST_LABELS = 200
+
+
+def refuse_ragged(piece: Piece) -> None:
+    if piece.chunk.ragged:
+        row = min(piece.chunk.ragged)
+        raise Invalid(
+            "ragged_row",
+            f"Row {row} {piece.chunk.ragged[row]}. Correct it, leave it out with `skip_rows={row}`, "
+            "or pass the right `delimiter` or `header_row`.",
+        )
+
+
+def refuse_units(piece: Piece, plans: Mapping[str, ColumnPlan]) -> None:
+    """A first row with no value but words, where the rows below have numbers."""
+    words, labels = [], 0
+    for name, cells in piece.cells.items():
+        kind = cells.meanings.kinds[0]
+        if kind in ABSENT:
+            continue
+        if plans[name].type == "category":
+            labels += 1
+        elif kind == Kind.WORD:
+            words.append(name)
+        else:
+            return
+    # One word beside ordinary labels is a stray cell, which troubles only its column.
+    if len(words) > (1 if labels else 0) and len(piece.cells) > 1:
+        row = piece.chunk.rows[0]
+        raise Invalid(
+            "units_row",
+            f"Row {row} looks like units or a second header: column {quoted(words[0])} has "
+            f"{quoted(piece.cells[words[0]].text(0))}. Leave it out with `skip_rows={row}`, or take the names "
+            f"from it with `header_row={row}`.",
+        )
+
+
+@dataclass
+class _Suspect:
+    row: int
+    position: int
+    values: NDArray[np.float64]
+    label: str
+    column: str
+
+
+class Totals:
+    """Looks for rows that sum up the others: by their label, and by arithmetic."""
+
+    def __init__(self, plans: Mapping[str, ColumnPlan]) -> None:
+        self._numbers = [name for name, plan in plans.items() if plan.type == "number"]
+        self._others = [name for name, plan in plans.items() if plan.type != "number"]
+        self._sums = np.zeros(len(self._numbers))
+        self._rows = 0
+        self._labelled: list[_Suspect] = []
+
+    def add(self, piece: Piece, values: Mapping[str, NDArray[Any]]) -> None:
+        columns = [values[name] for name in self._numbers]
+        with np.errstate(all="ignore"):
+            sums = np.array([column.sum() for column in columns])
+            for index in np.flatnonzero(np.isnan(sums)):
+                sums[index] = np.nansum(columns[index])
+            self._sums += sums
+            for name, cells in piece.cells.items():
+                if cells.encoded and Kind.WORD in cells.counts and len(self._labelled) < _MOST_LABELS:
+                    self._add_labelled(piece, name, columns)
+        self._rows += len(piece.chunk.rows)
+        self._last_row, self._last_values = int(piece.chunk.rows[-1]), np.array([c[-1] for c in columns])
+        self._last_is_bare = all(piece.column(name).meanings.kinds[-1] in ABSENT for name in self._others)
+
+    def _add_labelled(self, piece: Piece, name: str, columns: list[NDArray[np.float64]]) -> None:
+        texts, indices = piece.cells[name].distinct()
+        texts = pc.utf8_rtrim(pc.utf8_lower(texts), ": ")
+        labels = pc.or_(
+            pc.is_in(texts, _LABELS), pc.or_(pc.ends_with(texts, " total"), pc.starts_with(texts, "total "))
+        )
+        if not labels.true_count:
+            return
+        start, agreeing = 0, []
+        found = np.flatnonzero(labels.to_numpy(zero_copy_only=False)[indices])[:_MOST_LABELS].tolist()
+        for index in found:
+            values = np.array([column[index] for column in columns])
+            label = piece.cells[name].text(index)
+            self._labelled.append(
+                _Suspect(int(piece.chunk.rows[index]), self._rows + index, values, label, name)
+            )
+            group = np.array([np.nansum(column[start:index]) for column in columns])
+            if index - start > 1 and _equal(values, group, 1e-4).any():
+                agreeing.append(self._labelled[-1])
+            start = index + 1
+        # Subtotals agree with their groups as a rule; a firm called Total does so by chance.
+        if 2 * len(agreeing) > len(found) - 1:
+            raise _totals_row([suspect.row for suspect in self._labelled[-len(found) :]], _label(agreeing[0]))
+
+    def finish(self) -> list[Notice]:
+        if not self._numbers:
+            return []
+        labels = [suspect.label for suspect in self._labelled]
+        with np.errstate(all="ignore"):
+            for suspect in self._labelled:
+                rest, alone = self._sums - suspect.values, labels.count(suspect.label) == 1
+                if suspect.label.lower().rstrip(": ") in _MEANS:
+                    sums_up = alone and _equal(suspect.values, rest / max(1, self._rows - 1), 1e-3).any()
+                else:
+                    at_end = suspect.position >= self._rows - 2 and not suspect.label.lower().startswith(
+                        "total "
+                    )
+                    sums_up = alone and (at_end or _equal(suspect.values, rest, 1e-4).any())
+                if sums_up:
+                    raise _totals_row([suspect.row], _label(suspect))
+            self._refuse_unlabelled()
+        suspects = [s for s in self._labelled if s.label.lower().rstrip(": ") not in _MEANS]
+        if not suspects:
+            return []
+        message = f"Row {suspects[0].row} was read as data, though {_label(suspects[0])}."
+        return [
+            Notice("possible_totals", message + " If it sums up other rows, leave it out with `skip_rows`.")
+        ]
+
+    def _refuse_unlabelled(self) -> None:
+        values = self._last_values
+        sums = _equal(values, self._sums - values, 1e-6) & (values != 1)
+        needed = 1 if self._others else 2
+        if self._rows > 4 and self._last_is_bare and sums.sum() >= needed and (sums | np.isnan(values)).all():
+            names = listed((self._numbers[index] for index in np.flatnonzero(sums)), 3)
+            raise _totals_row([self._last_row], f"it holds the sum of the other rows in {names}")
+
+
+def _equal(values: NDArray[np.float64], sums: NDArray[np.float64], tolerance: float) -> NDArray[np.bool_]:
+    return np.abs(values - sums) < tolerance * np.abs(values)
+
+
+def _label(suspect: _Suspect) -> str:
+    return f"column {quoted(suspect.column)} has {quoted(suspect.label)}"
+
+
+def _totals_row(rows: list[int], reason: str) -> Invalid:
+    return Invalid(
+        "totals_row",
+        f"Row {rows[0]} looks like a totals row: {reason}. Leave it out with "
+        f"`skip_rows={','.join(map(str, rows[:20]))}`, or keep it as data with `check_totals=false`.",
+    )

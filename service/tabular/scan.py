@@ -1,0 +1,168 @@
+"""One pass over a source: chunks are parsed and classified on threads, and handed on in order."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Generator, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from service.errors import Invalid, Notice, listed, quoted
+from service.limits import Limits
+from service.tabular.cells.classify import Cells, Classifier
+from service.tabular.cells.kinds import Kind
+from service.tabular.filler_rows import filler_rows
+from service.tabular.formats.source import Chunk, Source, cell_too_long, check_size, check_width, no_rows
+from service.tabular.options import ReadOptions
+from service.tabular.plan import ColumnPlan, plan_columns
+from service.tabular.schema import ColumnType, fold_name
+from service.tabular.survey import Tally
+
+Plan = TypeVar("Plan")
+Result = TypeVar("Result")
+
+_THREADS = min(4, os.cpu_count() or 1)
+_PLAIN = {Kind.EMPTY, Kind.NUMBER, Kind.POINT, Kind.EITHER_POINT}
+
+
+@dataclass
+class Piece:
+    """A chunk with its cells classified."""
+
+    chunk: Chunk
+    cells: dict[str, Cells]
+    notes: list[Notice]
+
+    def column(self, name: str) -> Cells:
+        """JSON rows may leave a column out."""
+        return self.cells.get(name) or Cells.empty(len(self.chunk.rows))
+
+
+class Scan:
+    def __init__(
+        self,
+        source: Source,
+        options: ReadOptions,
+        limits: Limits,
+        *,
+        types: Mapping[str, ColumnType] | None = None,
+        keep_text: bool = False,
+    ) -> None:
+        self.source, self.options, self._limits = source, options, limits
+        self.tallies = {name: Tally() for name in source.names}
+        self.rows = 0
+        self._classifier = Classifier(options)
+        self._skipped = options.skipped_ranges()
+        self._asked = options.column_types()
+        self._types = self._asked | dict(types or {})
+        self._folded_types = {fold_name(name): kind for name, kind in self._types.items()}
+        self._keep_text = keep_text or options.decimal == ","
+        self._plain: frozenset[str] = frozenset()
+
+    def declared(self, name: str) -> ColumnType | None:
+        if self._types and (kind := self._types.get(name)):
+            return kind
+        folded = self._types and self._folded_types.get(fold_name(name))
+        # `types=x:category` leaves a column X alone if there is an x too.
+        if folded and not any(fold_name(t) == fold_name(name) and t in self.tallies for t in self._types):
+            return folded
+        return self.source.types.get(name)
+
+    def plans(self) -> dict[str, ColumnPlan]:
+        return plan_columns(self.tallies, self.declared, self.options, self.source.reading.delimiter)
+
+    def run(self, decide: Callable[[], Plan], consume: Callable[[Plan, Iterator[Piece]], Result]) -> Result:
+        """Consumes the table as its first chunk suggests, and again if the whole of it says otherwise."""
+        with closing(self._pieces()) as pieces:
+            surveyed = map(self._survey, pieces)
+            first = next(surveyed, None)
+            if first is None:
+                raise no_rows()
+            plan, rows = decide(), self.rows
+            result = consume(plan, chain([first], surveyed))
+        known = set(map(fold_name, self.tallies)) if self._asked else set()
+        if unknown := [name for name in self._asked if fold_name(name) not in known]:
+            raise Invalid(
+                "unknown_column",
+                f"`types` names {listed(unknown)}, but the table has {listed(self.tallies)}.",
+            )
+        if self.rows == rows or (final := decide()) == plan:
+            return result
+        with closing(self._pieces()) as pieces:
+            return consume(final, pieces)
+
+    def _pieces(self) -> Generator[Piece, None, None]:
+        tasks = self.source.chunks(lambda: self._plain)
+        # The first is read alone: a small table needs no threads, and a large one learns its plain columns.
+        yield from filter(None, map(self._read, islice(tasks, 1)))
+        with ThreadPoolExecutor(_THREADS) as pool:
+            running: deque[Future[Piece | None]] = deque()
+            while True:
+                running.extend(pool.submit(self._read, t) for t in islice(tasks, _THREADS + 1 - len(running)))
+                if not running:
+                    return
+                if piece := running.popleft().result():
+                    yield piece
+
+    def _read(self, task: Callable[[], Chunk]) -> Piece | None:
+        chunk = task()
+        if self._skipped and len(chunk.rows):
+            keep = np.ones(len(chunk.rows), bool)
+            for rows in self._skipped:
+                keep[slice(*np.searchsorted(chunk.rows, [rows.start, rows.stop]))] = False
+            chunk = chunk.filter(keep)
+        if not len(chunk.rows) or not chunk.columns:
+            return None
+        cells = self._classify(chunk)
+        notes: list[Notice] = []
+        if self.source.reading.header_row is not None:
+            filler, notes = filler_rows(chunk, list(cells.values()))
+            if filler.all():
+                return None
+            if filler.any():
+                chunk = chunk.filter(~filler)
+                cells = self._classify(chunk)
+        return Piece(chunk, cells, notes)
+
+    def _classify(self, chunk: Chunk) -> dict[str, Cells]:
+        cells = {}
+        longest = self._limits.max_cell_length
+        for name, array in chunk.columns.items():
+            cells[name] = self._classifier.classify(array, self.declared(name), chunk.exact.get(name))
+            text = cells[name].array
+            if (
+                text.type == pa.string()
+                and text.nbytes > longest
+                and pc.max(pc.binary_length(text)).as_py() > longest
+            ):
+                too_long = pc.indices_nonzero(pc.greater(pc.utf8_length(text), longest))
+                if len(too_long):
+                    row = chunk.rows[too_long[0].as_py()]
+                    raise cell_too_long(f"Row {row}, column {quoted(name)}", self._limits)
+        return cells
+
+    def _survey(self, piece: Piece) -> Piece:
+        for name, cells in piece.cells.items():
+            if name not in self.tallies:
+                self.tallies[name] = Tally()
+            self.tallies[name].add(cells, piece.chunk.rows)
+        self.rows += len(piece.chunk.rows)
+        check_width(len(self.tallies), self._limits)
+        check_size(self.rows * len(self.tallies), self._limits)
+        if not self._keep_text and not piece.chunk.last:
+            # Once a column has shown its decimal point, no spelling of a bare number can change its reading.
+            self._plain = frozenset(
+                name
+                for name, tally in self.tallies.items()
+                if tally.counts[Kind.POINT]
+                and tally.counts.keys() <= _PLAIN
+                and tally.units.keys() == {""}
+                and self.declared(name) in (None, "number")
+            )
+        return piece

@@ -1,0 +1,65 @@
+"""What the cells of each column have been so far."""
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from service.tabular.cells.classify import Cells
+from service.tabular.cells.kinds import FRACTIONS, Kind
+
+_EXACT_INTEGERS = 2.0**53
+
+
+class Example(NamedTuple):
+    row: int
+    text: str
+    kind: Kind
+
+
+@dataclass
+class Tally:
+    counts: Counter[Kind] = field(default_factory=Counter)
+    examples: dict[Kind, Example] = field(default_factory=dict)
+    """The first cell of each kind."""
+    units: dict[str, Example] = field(default_factory=dict)
+    whole: bool = True
+    largest: float = 0
+    """The size of the largest number, while all are whole."""
+
+    def add(self, cells: Cells, rows: NDArray[np.int64]) -> None:
+        found = cells.meanings
+
+        def example(index: int) -> Example:
+            return Example(int(rows[index]), cells.text(index)[:100], Kind(found.kinds[index]))
+
+        for kind, count in cells.counts.items():
+            self.counts[kind] += count
+            if kind not in self.examples:
+                self.examples[kind] = example(int((found.kinds == kind.value).argmax()))
+        for unit, index in found.units.items():
+            if unit not in self.units:
+                self.units[unit] = example(index)
+        if not found.units and "" not in self.units:
+            bare = self.first(cells.counts.keys() & (FRACTIONS | {Kind.NUMBER}))
+            self.units |= {"": bare} if bare else {}
+        if self.whole:
+            self.whole = (
+                FRACTIONS.isdisjoint(cells.counts) and not (np.floor(found.values) < found.values).any()
+            )
+        if self.whole and Kind.NUMBER in cells.counts:
+            self.largest = max(self.largest, np.fmax.reduce(np.abs(found.values)))
+
+    def count(self, kinds: Iterable[Kind]) -> int:
+        return sum(self.counts[kind] for kind in self.counts.keys() & kinds)
+
+    def first(self, kinds: Iterable[Kind]) -> Example | None:
+        return min((self.examples[kind] for kind in self.examples.keys() & kinds), default=None)
+
+    @property
+    def rounded(self) -> bool:
+        """Whether its whole numbers have more digits than a float keeps."""
+        return self.whole and self.largest >= _EXACT_INTEGERS
