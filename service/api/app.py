@@ -1,0 +1,77 @@
+"""Puts the routes together."""
+
+from functools import cache
+from importlib.metadata import version
+from typing import Any, NoReturn
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from starlette.types import Lifespan
+
+from service.api import (
+    analysis,
+    batch,
+    console,
+    datasets,
+    exports,
+    health,
+    inference_protocol,
+    jobs,
+    models,
+    plots,
+    predict,
+    training,
+)
+from service.api.openapi import TAGS, complete_description
+
+_RESOURCES = (
+    datasets,
+    training,
+    models,
+    jobs,
+    predict,
+    batch,
+    analysis,
+    plots,
+    exports,
+    inference_protocol,
+    health,
+    console,
+)
+
+
+def create_app(lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
+    app = FastAPIOffline(
+        title="Fitline",
+        version=version("fitline"),
+        summary="Upload a table, fit it in the background, predict.",
+        openapi_tags=TAGS,
+        redoc_url=None,
+        static_url="/docs/static",
+        swagger_ui_parameters={"validatorUrl": None},
+        generate_unique_id_function=lambda route: route.name,
+        separate_input_output_schemas=False,
+        redirect_slashes=False,
+        # FastAPI's telemetry records the input that failed validation.
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        exception_handlers=dict.fromkeys((Exception, HTTPException, RequestValidationError), _leave_to_front),
+        lifespan=lifespan,
+    )
+    for resource in _RESOURCES:
+        app.include_router(resource.router)
+    describe = app.openapi
+
+    @cache
+    def describe_fully() -> dict[str, Any]:
+        spec = describe()
+        complete_description(app, spec)
+        return spec
+
+    app.openapi = describe_fully  # type: ignore[method-assign]
+    return app
+
+
+async def _leave_to_front(_request: Request, error: Exception) -> NoReturn:
+    raise error

@@ -1,0 +1,5 @@
+"""A model in other tools' formats."""
+
+from service.api.routing import new_router
+
+router = new_router("models")

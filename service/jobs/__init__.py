@@ -1,0 +1,1 @@
+"""Work done outside the API process: queued jobs, and the pool that serves heavy requests."""

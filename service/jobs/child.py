@@ -1,0 +1,67 @@
+"""The inside of a work process: it runs the functions that its parent sends, one at a time."""
+
+import gc
+import importlib
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+_PROGRESS_SECONDS = 0.1
+
+
+def main(handle: int, niceness: int) -> None:
+    os.nice(niceness)  # First of all, as threads inherit it.
+    # A terminal or systemd signals the whole group; the parent decides how long work may go on.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        _serve(Connection(handle))
+
+
+def _exit_with_parent() -> None:
+    os.read(0, 1)  # Only the parent holds the other end of this pipe, and it never writes.
+    os._exit(1)
+
+
+def _serve(parent: Connection) -> None:
+    from service.jobs.failures import as_known_error
+    from service.jobs.workbench import Workbench
+    from service.logs import configure_logs
+
+    settings, modules = parent.recv()
+    configure_logs(settings.log_level)
+    progress = _Progress(parent)
+    bench = Workbench(settings, progress.report)
+    for module in modules:
+        importlib.import_module(module)
+    gc.freeze()
+    while True:
+        function, arguments, keywords = parent.recv()
+        try:
+            parent.send(("result", function(bench, *arguments, **keywords)))
+        except (KeyboardInterrupt, SystemExit):
+            raise
+        except BaseException as error:  # A panic in a Rust library is no Exception.
+            parent.send(("error", as_known_error(error)))
+
+
+class _Progress:
+    def __init__(self, parent: Connection) -> None:
+        self._parent = parent
+        self._lock = threading.Lock()
+        self._due = 0.0
+
+    def report(self, fraction: float) -> None:
+        with self._lock:
+            if time.monotonic() >= self._due:
+                self._due = time.monotonic() + _PROGRESS_SECONDS
+                self._parent.send(("progress", float(fraction)))
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), int(sys.argv[2]))

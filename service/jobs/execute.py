@@ -1,0 +1,80 @@
+"""Carries out one job in a work process, from reading its table to storing its version."""
+
+import time
+from contextlib import suppress
+
+import orjson
+
+from service.jobs.requests import UpdateRequest
+from service.jobs.workbench import Workbench
+from service.model.codec import encode
+from service.store.database import DatabaseDown
+from service.store.leases import AliasMoved, Lease
+from service.store.references import LIVE, split_reference
+from service.store.versions import NewVersion
+from service.training.fit import fit
+from service.training.request import FitRequest
+from service.training.update import update
+
+Outcome = tuple[NewVersion, dict[str, int | None]]
+"""A version, and where aliases must still point for it to stand."""
+
+
+def execute(bench: Workbench, lease: Lease) -> None:
+    while True:
+        with suppress(AliasMoved):
+            _store(bench, lease, _fit(bench, lease) if lease.kind == "fit" else _update(bench, lease))
+            return
+
+
+def _fit(bench: Workbench, lease: Lease) -> Outcome:
+    assert lease.dataset
+    request = FitRequest.model_validate_json(lease.request)
+    table = bench.table(bench.store.datasets.get(lease.dataset))
+    contested = request.promote == "if_better"
+    live = bench.store.models.find_version(lease.model, LIVE) if contested else None
+    rival = bench.model(lease.model, live) if live else None
+    model = fit(request, table, bench.passes(), bench.settings, rival)
+    comparison = model.report.comparison
+    promote = (live is None or comparison is None or comparison.better) if contested else request.promote
+    new = NewVersion(
+        name=lease.model,
+        origin="fit",
+        report=model.report,
+        encoded=encode(model),
+        alias=LIVE if promote else None,
+        dataset=lease.dataset,
+        request=lease.request,
+    )
+    return new, {LIVE: live} if contested else {}
+
+
+def _update(bench: Workbench, lease: Lease) -> Outcome:
+    request = UpdateRequest.model_validate_json(lease.request)
+    reference = f"{lease.model}@{lease.base}"
+    name, parent = bench.store.models.resolve(reference)
+    selector = split_reference(reference)[1]
+    alias = selector if isinstance(selector, str) else None
+    table = bench.store.files.open(lease.job, request.table)
+    model = update(bench.model(name, parent), table, bench.passes(), bench.settings, request.forgetting)
+    new = NewVersion(
+        name=name,
+        origin="update",
+        report=model.report,
+        encoded=encode(model),
+        alias=alias,
+        parent=parent,
+        request=orjson.dumps({"forgetting": request.forgetting, "rows": request.table.rows}).decode(),
+    )
+    return new, {alias: parent} if alias else {}
+
+
+def _store(bench: Workbench, lease: Lease, outcome: Outcome) -> None:
+    """A finished fit waits out a database restart. Trying twice is safe: a job ends only once."""
+    while True:
+        try:
+            return bench.store.leases.succeed(lease, *outcome)
+        except DatabaseDown as error:
+            if error.code == "disk_full":
+                raise
+            time.sleep(0.5)

@@ -1,0 +1,141 @@
+"""Warm, low-priority work processes, seen from the parent. child.py is their inside."""
+
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+from multiprocessing.connection import Connection
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from service.jobs.workbench import Workbench
+from service.settings import Settings
+
+_IDLE_SECONDS = 120
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Task = Callable[Concatenate[Workbench, P], T]
+
+
+class ProcessDied(Exception):
+    pass
+
+
+class WorkProcess:
+    def __init__(self, settings: Settings, modules: Sequence[str]) -> None:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            # -P, so that a folder named `service` in the working directory is not imported.
+            command = [sys.executable, "-P", "-m", "service.jobs.child"]
+            self._process = subprocess.Popen(
+                [*command, str(theirs.fileno()), str(settings.niceness)],
+                stdin=subprocess.PIPE,
+                pass_fds=[theirs.fileno()],
+            )
+        self._link = Connection(ours.detach())
+        self._send((settings, modules))
+        self.progress = 0.0
+        self.busy = False
+        self._outcome: tuple[str, Any] | None = None
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def start(self, task: Task[P, Any], /, *arguments: P.args, **keywords: P.kwargs) -> None:
+        self.progress, self.busy, self._outcome = 0.0, True, None
+        self._send((task, arguments, keywords))
+
+    def wait(self, seconds: float | None) -> bool:
+        """Whether the task has ended."""
+        deadline = None if seconds is None else time.monotonic() + seconds
+        try:
+            while self.busy and self._link.poll(deadline and max(deadline - time.monotonic(), 0)):
+                kind, value = self._link.recv()
+                if kind == "progress":
+                    self.progress = value
+                else:
+                    self.busy, self._outcome = False, (kind, value)
+        except (EOFError, OSError):
+            raise ProcessDied(self._cause_of_death()) from None
+        return not self.busy
+
+    def result(self) -> Any:
+        """What the task returned; or raises what it raised."""
+        self.wait(None)
+        assert self._outcome
+        (kind, value), self._outcome = self._outcome, None
+        if kind == "error":
+            raise value
+        return value
+
+    def kill(self) -> None:
+        self._process.kill()
+
+    def close(self) -> None:
+        with self._process:
+            self.kill()
+        self._link.close()
+
+    def _send(self, message: object) -> None:
+        with suppress(OSError):  # Its death shows on the next read.
+            self._link.send(message)
+
+    def _cause_of_death(self) -> str:
+        code = self._process.wait()
+        how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with status {code}"
+        return f"its process {how}"
+
+
+class WarmProcesses:
+    """Keeps one process ready, and starts more when they are asked for at once."""
+
+    def __init__(self, settings: Settings, modules: Sequence[str]) -> None:
+        self._start = partial(WorkProcess, settings, modules)
+        self._lock = threading.Lock()
+        self._idle = [(self._start(), time.monotonic())]
+        self._lent: set[WorkProcess] = set()
+        self._closed = False
+
+    @contextmanager
+    def borrow(self) -> Iterator[WorkProcess]:
+        """A process of one's own. If it is given back in the middle of a task, it is killed."""
+        with self._lock:
+            self._drop(lambda process, _since: not process.alive)
+            process = self._idle.pop()[0] if self._idle else self._start()
+            self._lent.add(process)
+        try:
+            yield process
+        finally:
+            with self._lock:
+                self._lent.remove(process)
+                self._idle.append((process, time.monotonic()))
+                self._drop(lambda process, _since: process.busy or self._closed)
+            self.trim()
+
+    def trim(self) -> None:
+        """Replace dead processes, and give back the memory of those that a burst of work left over."""
+        with self._lock:
+            self._drop(lambda process, _since: not process.alive)
+            warmest = self._idle[-1][0] if self._idle else None
+            stale = time.monotonic() - _IDLE_SECONDS
+            self._drop(lambda process, since: since < stale and process is not warmest)
+            if not (self._idle or self._lent or self._closed):
+                self._idle.append((self._start(), time.monotonic()))
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            self._drop(lambda _process, _since: True)
+            for process in self._lent:
+                process.kill()
+
+    def _drop(self, unwanted: Callable[[WorkProcess, float], bool]) -> None:
+        for entry in [entry for entry in self._idle if unwanted(*entry)]:
+            self._idle.remove(entry)
+            entry[0].close()

@@ -1,0 +1,58 @@
+"""Remembers what each `Idempotency-Key` made, in the transaction that made it."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import Connection, select
+
+from service.errors import Invalid
+from service.store.database import Database, now
+from service.store.tables import idempotency_keys
+
+_KEPT_FOR = timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Ticket:
+    key: str
+    fingerprint: str
+
+
+class Repeated(Exception):
+    """The request has been carried out before, and `result` names what it made."""
+
+    def __init__(self, result: str) -> None:
+        super().__init__(result)
+        self.result = result
+
+
+def check_unused(database: Database, ticket: Ticket | None) -> None:
+    if ticket:
+        with database.read() as connection:
+            _check(connection, ticket)
+
+
+def redeem(connection: Connection, ticket: Ticket | None, result: str) -> None:
+    if ticket:
+        _check(connection, ticket)
+        connection.execute(
+            idempotency_keys.insert().values(
+                key=ticket.key, fingerprint=ticket.fingerprint, result=result, created_at=now()
+            )
+        )
+
+
+def forget_old(connection: Connection) -> None:
+    connection.execute(idempotency_keys.delete().where(idempotency_keys.c.created_at < now() - _KEPT_FOR))
+
+
+def _check(connection: Connection, ticket: Ticket) -> None:
+    earlier = connection.execute(select(idempotency_keys).where(idempotency_keys.c.key == ticket.key)).first()
+    if earlier is None:
+        return
+    if earlier.fingerprint != ticket.fingerprint:
+        raise Invalid(
+            "idempotency_key_reused",
+            "This Idempotency-Key was sent before with a different request. Give each request its own key.",
+        )
+    raise Repeated(earlier.result)

@@ -1,0 +1,152 @@
+"""Jobs as workers see them.
+
+A worker holds a job on a lease that its heartbeats renew, by the database's clock. Each claim raises the
+job's attempt number, and only the holder of the current attempt can end it, so it ends exactly once.
+"""
+
+from dataclasses import dataclass
+
+from sqlalchemy import ColumnElement, Connection, exists, select
+
+from service.errors import FitlineError
+from service.settings import Settings
+from service.store.aliases import find_version
+from service.store.database import Database, announce, now
+from service.store.jobs import JobRow, end_job
+from service.store.records import PENDING, JobKind
+from service.store.signals import QUEUED
+from service.store.tables import jobs
+from service.store.versions import NewVersion, insert_version
+
+_earlier = jobs.alias("earlier")
+# One model's jobs run in the order in which they came, so that each update builds on the one before.
+_NEXT = (
+    select(jobs.c.seq)
+    .where(
+        jobs.c.status == "queued",
+        ~exists().where(
+            _earlier.c.model == jobs.c.model, _earlier.c.status.in_(PENDING), _earlier.c.seq < jobs.c.seq
+        ),
+    )
+    .order_by(jobs.c.seq)
+    .limit(1)
+)
+
+
+@dataclass(frozen=True)
+class Lease:
+    job: str
+    attempt: int
+    kind: JobKind
+    model: str
+    dataset: str | None
+    base: str | None
+    """For an update, the alias or version number that it goes on from."""
+    request: str
+    request_id: str
+
+
+class AliasMoved(Exception):
+    """The version that a result was based on, or compared with, no longer has its alias."""
+
+
+class Leases:
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
+        self._lease_end = database.clock + settings.lease_seconds
+        self._max_attempts = settings.max_job_attempts
+        self._claim = (
+            jobs.update()
+            .where(jobs.c.seq == _NEXT.correlate(None).scalar_subquery())
+            .values(status="running", attempt=jobs.c.attempt + 1, lease_until=self._lease_end)
+            .returning(jobs)
+        )
+
+    def claim(self) -> Lease | None:
+        with self._database.read() as connection:
+            # An idle worker never takes the write lock.
+            if connection.scalar(_NEXT) is None:
+                return None
+        with self._database.write() as connection:
+            row = connection.execute(self._claim, {"started_at": now()}).first()
+        if row is None:
+            return None
+        return Lease(
+            row.id, row.attempt, row.kind, row.model, row.dataset, row.base, row.request, row.request_id
+        )
+
+    def heartbeat(self, lease: Lease, progress: float) -> bool:
+        """False once the job has ended, by cancellation too, or has gone to another worker."""
+        renewed = jobs.update().where(_held(lease)).values(lease_until=self._lease_end, progress=progress)
+        with self._database.write() as connection:
+            return connection.execute(renewed).rowcount == 1
+
+    def succeed(self, lease: Lease, new: NewVersion, expected: dict[str, int | None]) -> None:
+        """Store the version and end the job, together or not at all, if aliases point where `expected`."""
+        with self._database.write() as connection:
+            if row := _held_row(connection, lease):
+                if any(find_version(connection, new.name, alias) != was for alias, was in expected.items()):
+                    raise AliasMoved
+                version = insert_version(connection, new, lease.job)
+                end_job(connection, row, "succeeded", version=version, progress=1)
+
+    def fail(self, lease: Lease, error: FitlineError) -> None:
+        with self._database.write() as connection:
+            if row := _held_row(connection, lease):
+                _fail(connection, row, error)
+
+    def give_back(self, lease: Lease) -> None:
+        """Queue the job again, through no fault of its own."""
+        with self._database.write() as connection:
+            if row := _held_row(connection, lease):
+                _requeue(connection, row, row.crashes)
+
+    def crashed(self, lease: Lease, reason: str) -> None:
+        with self._database.write() as connection:
+            if row := _held_row(connection, lease):
+                self._count_crash(connection, row, reason)
+
+    def recover_expired(self) -> None:
+        expired = select(jobs).where(jobs.c.status == "running", jobs.c.lease_until < self._database.clock)
+        with self._database.read() as connection:
+            if connection.execute(expired).first() is None:
+                return
+        with self._database.write() as connection:
+            for row in connection.execute(expired).all():
+                self._count_crash(connection, row, "its worker stopped answering")
+
+    def _count_crash(self, connection: Connection, row: JobRow, reason: str) -> None:
+        if row.crashes + 1 < self._max_attempts:
+            _requeue(connection, row, row.crashes + 1)
+            return
+        detail = (
+            f"The job was cut short {row.crashes + 1} times; the last time, {reason}. The usual cause is too"
+            " little memory: give the worker more, or fit fewer terms."
+        )
+        _fail(connection, row, FitlineError("worker_died", detail))
+
+
+def _held(lease: Lease) -> ColumnElement[bool]:
+    return (jobs.c.id == lease.job) & (jobs.c.attempt == lease.attempt) & (jobs.c.status == "running")
+
+
+def _held_row(connection: Connection, lease: Lease) -> JobRow | None:
+    return connection.execute(select(jobs).where(_held(lease))).first()
+
+
+def _requeue(connection: Connection, row: JobRow, crashes: int) -> None:
+    connection.execute(
+        jobs.update().filter_by(id=row.id).values(status="queued", progress=0, crashes=crashes)
+    )
+    announce(connection, QUEUED)
+
+
+def _fail(connection: Connection, row: JobRow, error: FitlineError) -> None:
+    end_job(
+        connection, row, "failed", error_kind=kind_of(error), error_code=error.code, error_detail=error.detail
+    )
+
+
+def kind_of(error: FitlineError) -> str:
+    """The name of its class in errors.py, whatever subclass it is."""
+    return next(kind.__name__ for kind in type(error).__mro__ if kind.__module__ == FitlineError.__module__)

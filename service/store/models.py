@@ -1,0 +1,128 @@
+"""Models: names with numbered, immutable versions."""
+
+from collections import defaultdict
+
+import orjson
+from sqlalchemy import ColumnElement, Connection, func, select
+
+from service.errors import Conflict, listed, quoted
+from service.store.aliases import find_version, mark_changed, require_model, resolve
+from service.store.database import Database
+from service.store.idempotency import Ticket, redeem
+from service.store.paging import read_page
+from service.store.records import PENDING, ModelSummary, ModelVersion, VersionSummary
+from service.store.references import split_reference, unknown_version
+from service.store.tables import alias_changes, aliases, jobs, model_parts, versions
+from service.store.versions import NewVersion, insert_version
+
+_SUMMARY = select(
+    versions.c.model.label("name"),
+    *(column for column in versions.c if column.name in VersionSummary.model_fields),
+)
+
+
+class Models:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, new: NewVersion, ticket: Ticket | None) -> int:
+        with self._database.write() as connection:
+            version = insert_version(connection, new, job=None)
+            redeem(connection, ticket, f"{new.name}@{version}")
+        return version
+
+    def resolve(self, reference: str) -> tuple[str, int]:
+        name, selector = split_reference(reference)
+        with self._database.read() as connection:
+            return name, resolve(connection, name, selector)
+
+    def find_version(self, name: str, selector: int | str) -> int | None:
+        with self._database.read() as connection:
+            return find_version(connection, name, selector)
+
+    def get(self, reference: str) -> ModelVersion:
+        name, selector = split_reference(reference)
+        with self._database.read() as connection:
+            version = resolve(connection, name, selector)
+            query = _SUMMARY.add_columns(versions.c.request, versions.c.report)
+            row = connection.execute(query.filter_by(model=name, version=version)).first()
+            pointing = _aliases_by_version(connection, name)[version]
+        if row is None:
+            raise unknown_version(name, version)
+        parsed = {**orjson.loads(row.report), "request": row.request and orjson.loads(row.request)}
+        return ModelVersion(**row._asdict() | parsed, aliases=pointing)
+
+    def encoded(self, name: str, version: int) -> bytes:
+        query = select(model_parts.c.data).filter_by(model=name, version=version).order_by(model_parts.c.part)
+        with self._database.read() as connection:
+            parts = connection.scalars(query).all()
+            if not parts:
+                require_model(connection, name)
+                raise unknown_version(name, version)
+        return b"".join(parts)
+
+    def page(self, cursor: str | None, limit: int) -> tuple[list[ModelSummary], str | None]:
+        query = select(
+            versions.c.model.label("name"),
+            func.max(versions.c.version).label("latest_version"),
+            func.count().label("versions"),
+            func.max(versions.c.created_at).label("updated_at"),
+        ).group_by(versions.c.model)
+        pointers: dict[str, dict[str, int]] = defaultdict(dict)
+        with self._database.read() as connection:
+            rows, following = read_page(connection, query, versions.c.model, cursor, limit)
+            if rows:
+                on_page = select(aliases).where(aliases.c.model.between(rows[0].name, rows[-1].name))
+                for name, alias, version in connection.execute(on_page):
+                    pointers[name][alias] = version
+        return [ModelSummary(**row._asdict(), aliases=pointers[row.name]) for row in rows], following
+
+    def versions(self, name: str, cursor: str | None, limit: int) -> tuple[list[VersionSummary], str | None]:
+        with self._database.read() as connection:
+            require_model(connection, name)
+            query = _SUMMARY.where(versions.c.model == name)
+            rows, following = read_page(connection, query, versions.c.version, cursor, limit)
+            pointing = _aliases_by_version(connection, name)
+        return [VersionSummary(**row._asdict(), aliases=pointing[row.version]) for row in rows], following
+
+    def delete(self, reference: str) -> None:
+        """One version, or for a bare name the whole model."""
+        name, selector = split_reference(reference)
+        with self._database.write() as connection:
+            if reference == name:
+                _delete_model(connection, name)
+            else:
+                _delete_version(connection, name, resolve(connection, name, selector))
+            mark_changed(connection, name, deleted=True)
+
+
+def _delete_model(connection: Connection, name: str) -> None:
+    _refuse_if_needed(connection, name)
+    require_model(connection, name)
+    for table in (aliases, alias_changes, versions):
+        connection.execute(table.delete().where(table.c.model == name))
+
+
+def _delete_version(connection: Connection, name: str, version: int) -> None:
+    if pointing := _aliases_by_version(connection, name)[version]:
+        raise Conflict(
+            "version_in_use",
+            f"Version {version} of {quoted(name)} has the alias {listed(pointing)}. Move that first.",
+        )
+    _refuse_if_needed(connection, name, jobs.c.base == str(version))
+    connection.execute(versions.delete().filter_by(model=name, version=version))
+
+
+def _refuse_if_needed(connection: Connection, name: str, *conditions: ColumnElement[bool]) -> None:
+    pending = select(jobs.c.id).where(jobs.c.model == name, jobs.c.status.in_(PENDING), *conditions)
+    if job := connection.scalar(pending.limit(1)):
+        raise Conflict(
+            "model_in_use", f"Job {job} still needs model {quoted(name)}. Wait for it to end, or cancel it."
+        )
+
+
+def _aliases_by_version(connection: Connection, name: str) -> dict[int, list[str]]:
+    found = defaultdict(list)
+    for row in connection.execute(select(aliases).filter_by(model=name).order_by(aliases.c.alias)):
+        found[row.version].append(row.alias)
+    return found

@@ -1,0 +1,220 @@
+"""The database's tables. A test holds migrations/ equal to them."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKeyConstraint,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+)
+
+REVISION = "0001"
+"""The migration that these tables match."""
+
+
+class AnyText(TypeDecorator[str]):
+    """Text that may hold a NUL, which Postgres refuses, or a lone surrogate, which both databases do."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return value and value.encode(errors="replace").decode().replace("\0", "\ufffd")
+
+
+class UtcTime(TypeDecorator[datetime]):
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
+
+
+def _serial() -> Column[int]:
+    return Column("seq", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+
+
+def _part_of_version() -> tuple[Column[str], Column[int], ForeignKeyConstraint]:
+    return (
+        Column("model", AnyText, primary_key=True),
+        Column("version", Integer, primary_key=True),
+        ForeignKeyConstraint(
+            ["model", "version"], ["versions.model", "versions.version"], ondelete="CASCADE"
+        ),
+    )
+
+
+metadata = MetaData()
+
+datasets = Table(
+    "datasets",
+    metadata,
+    _serial(),
+    Column("id", AnyText, nullable=False, unique=True),
+    Column("name", AnyText, nullable=False),
+    Column("rows", BigInteger, nullable=False),
+    Column("created_at", UtcTime, nullable=False),
+    Column("info", Text, nullable=False),
+    Index("datasets_by_name", "name", "seq"),
+)
+
+# Files that no dataset or job holds: being added by the process `owner`, or, with no owner, to be removed.
+loose_files = Table(
+    "loose_files",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("owner", Text),
+    Column("created_at", UtcTime, nullable=False),
+)
+
+# A row outlives its versions, so that a name and a number never come to mean another model.
+models = Table(
+    "models",
+    metadata,
+    Column("name", AnyText, primary_key=True),
+    Column("last_version", Integer, nullable=False),
+    Column("deletions", Integer, nullable=False),
+    Column("revision", BigInteger, nullable=False),
+    Index("models_by_revision", "revision"),
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    Column("model", AnyText, primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("origin", Text, nullable=False),
+    Column("solver", Text, nullable=False),
+    Column("target", AnyText, nullable=False),
+    Column("dataset", Text),
+    Column("parent", Integer),
+    Column("job", Text, unique=True),
+    Column("created_at", UtcTime, nullable=False),
+    Column("request", Text),
+    Column("report", Text, nullable=False),
+)
+
+model_parts = Table(
+    "model_parts",
+    metadata,
+    *_part_of_version(),
+    Column("part", Integer, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+coefficients = Table(
+    "coefficients",
+    metadata,
+    *_part_of_version(),
+    Column("position", Integer, primary_key=True),
+    Column("term", AnyText, nullable=False),
+    Column("label", AnyText),
+    Column("estimate", Double),
+    Column("estimate_imaginary", Double),
+    Column("std_error", Double),
+    Column("statistic", Double),
+    Column("p_value", Double),
+    Column("lower", Double),
+    Column("upper", Double),
+)
+
+metrics = Table(
+    "metrics",
+    metadata,
+    *_part_of_version(),
+    Column("split", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("value", Double, nullable=False),
+)
+
+aliases = Table(
+    "aliases",
+    metadata,
+    Column("model", AnyText, primary_key=True),
+    Column("alias", AnyText, primary_key=True),
+    Column("version", Integer, nullable=False),
+    ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"]),
+)
+
+alias_changes = Table(
+    "alias_changes",
+    metadata,
+    _serial(),
+    Column("model", AnyText, nullable=False),
+    Column("alias", AnyText, nullable=False),
+    Column("version", Integer),
+    Column("previous", Integer),
+    Column("job", Text),
+    Column("changed_at", UtcTime, nullable=False),
+    Index("alias_changes_by_model", "model", "seq"),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    _serial(),
+    Column("id", AnyText, nullable=False, unique=True),
+    Column("kind", Text, nullable=False),
+    Column("status", Text, nullable=False),
+    Column("progress", Double, nullable=False),
+    Column("model", AnyText, nullable=False),
+    Column("version", Integer),
+    Column("dataset", Text),
+    Column("base", AnyText),
+    Column("request_id", Text, nullable=False),
+    Column("attempt", Integer, nullable=False),
+    Column("crashes", Integer, nullable=False),
+    Column("lease_until", Double),
+    Column("error_kind", Text),
+    Column("error_code", Text),
+    Column("error_detail", AnyText),
+    Column("created_at", UtcTime, nullable=False),
+    Column("started_at", UtcTime),
+    Column("ended_at", UtcTime),
+    Column("request", Text, nullable=False),
+    Index("jobs_by_status", "status", "seq"),
+    Index("jobs_by_model", "model", "status", "seq"),
+)
+
+# A histogram of run times, kept here so that every API process reports the jobs of every worker.
+job_times = Table(
+    "job_times",
+    metadata,
+    Column("status", Text, primary_key=True),
+    Column("bucket", Integer, primary_key=True),
+    Column("jobs", BigInteger, nullable=False),
+    Column("seconds", Double, nullable=False),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    _serial(),
+    Column("id", AnyText, nullable=False, unique=True),
+    Column("name", AnyText, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("scope", Text, nullable=False),
+    Column("rate_limit", Double),
+    Column("created_at", UtcTime, nullable=False),
+    Column("revoked_at", UtcTime),
+)
+
+idempotency_keys = Table(
+    "idempotency_keys",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("fingerprint", Text, nullable=False),
+    Column("result", Text, nullable=False),
+    Column("created_at", UtcTime, nullable=False),
+    Index("idempotency_keys_by_age", "created_at"),
+)

@@ -1,0 +1,84 @@
+"""Writes a new version: its row, its encoded model, and its coefficients and metrics as plain rows."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection
+
+from service.model.report import Coefficient, Report
+from service.store.aliases import move_alias
+from service.store.database import now
+from service.store.records import Origin
+from service.store.tables import coefficients, metrics, model_parts, models, versions
+
+# Both databases cap one value at about a gigabyte, and a driver copies each value whole.
+_PART_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class NewVersion:
+    name: str
+    origin: Origin
+    report: Report
+    encoded: bytes
+    alias: str | None
+    """The alias that is to point to it."""
+    dataset: str | None = None
+    parent: int | None = None
+    request: str | None = None
+
+
+def insert_version(connection: Connection, new: NewVersion, job: str | None) -> int:
+    version = _next_number(connection, new.name)
+    key = {"model": new.name, "version": version}
+    connection.execute(
+        versions.insert(),
+        {
+            **key,
+            "origin": new.origin,
+            "solver": new.report.solver,
+            "target": new.report.target,
+            "dataset": new.dataset,
+            "parent": new.parent,
+            "job": job,
+            "created_at": now(),
+            "request": new.request,
+            "report": new.report.model_dump_json(),
+        },
+    )
+    for part, start in enumerate(range(0, len(new.encoded), _PART_BYTES)):
+        data = new.encoded[start : start + _PART_BYTES]
+        connection.execute(model_parts.insert(), {**key, "part": part, "data": data})
+    coefficient_rows = [
+        {**key, "position": position, **_coefficient_row(coefficient)}
+        for position, coefficient in enumerate(new.report.coefficients)
+    ]
+    metric_rows = [
+        {**key, "split": split, "name": name, "value": value}
+        for split, figures in new.report.metrics
+        for name, value in figures or ()
+        if isinstance(value, int | float) and math.isfinite(value)
+    ]
+    for table, rows in ((coefficients, coefficient_rows), (metrics, metric_rows)):
+        if rows:
+            connection.execute(table.insert(), rows)
+    if new.alias:
+        move_alias(connection, new.name, new.alias, version, job)
+    return version
+
+
+def _next_number(connection: Connection, name: str) -> int:
+    counted = models.update().where(models.c.name == name).values(last_version=models.c.last_version + 1)
+    if version := connection.scalar(counted.returning(models.c.last_version)):
+        return int(version)
+    connection.execute(models.insert(), {"name": name, "last_version": 1, "deletions": 0, "revision": 0})
+    return 1
+
+
+def _coefficient_row(coefficient: Coefficient) -> dict[str, Any]:
+    row = {**coefficient.model_dump(), "estimate_imaginary": None}
+    if isinstance(coefficient.estimate, str):
+        estimate = complex(coefficient.estimate)
+        row |= {"estimate": estimate.real, "estimate_imaginary": estimate.imag}
+    return row

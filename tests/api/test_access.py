@@ -1,0 +1,124 @@
+import re
+from contextlib import closing
+
+import pytest
+from fastapi.routing import iter_route_contexts
+
+from service.api.app import create_app
+from tests.support.client import Api, ok, problem
+from tests.support.conditions import wait_for
+from tests.support.site import Site
+
+ADMIN = "a-long-secret-for-this-test"
+PUBLIC = re.compile(r"/health/.*|/v2/health/.*|/docs.*|/openapi\.json|/|/console(/.*)?")
+PREDICTING = re.compile(r"/predict(/batch)?|/v2.*")
+
+
+@pytest.fixture(scope="module")
+def guarded(tmp_path_factory):
+    settings = {"api_key": ADMIN, "max_request_bytes": 10_000, "max_upload_bytes": 20_000}
+    with closing(Site(tmp_path_factory.mktemp("guarded"), **settings)) as site:
+        site.serve()
+        yield site
+
+
+def client_with_new_key(site, scope, rate_limit=None):
+    _, secret = site.store.keys.create("", scope, rate_limit)
+    client = Api(site.processes[0].url, secret)
+    wait_for(lambda: client.get("/nothing").status_code != 401, "the key to be known")
+    return client
+
+
+def test_every_route_needs_a_key_of_its_scope(guarded):
+    url = guarded.processes[0].url
+    callers = {"none": Api(url), "wrong": Api(url, ADMIN + "x"), "admin": Api(url, ADMIN)}
+    callers |= {scope: client_with_new_key(guarded, scope) for scope in ("predict", "read")}
+    routes = [
+        (method, re.sub(r"\{.*?\}", "x", route.path))
+        for route in iter_route_contexts(create_app().routes)
+        for method in route.methods or ["GET"]
+    ]
+    assert {("GET", "/predict"), ("POST", "/predict"), ("GET", "/metrics")} <= set(routes)
+    for method, path in [*routes, ("HEAD", "/models")]:
+        if PUBLIC.fullmatch(path):
+            continue
+        statuses = {name: api.request(method, path).status_code for name, api in callers.items()}
+        expected = {"none": 401, "wrong": 401}
+        if not PREDICTING.fullmatch(path):
+            expected["predict"] = 403
+            if method not in ("GET", "HEAD") and not path.endswith("/evaluate"):
+                expected["read"] = 403
+        assert {name: status for name, status in statuses.items() if status in (401, 403)} == expected, path
+
+
+def test_health_and_the_description_are_open_and_need_no_network(guarded):
+    with Api(guarded.processes[0].url) as anyone:
+        for path in ("/health/live", "/health/ready", "/openapi.json"):
+            ok(anyone.get(path))
+        links = re.findall(r'(?:src|href)="(.*?)"', anyone.get("/docs").text)
+        assert len(links) >= 2
+        assert all(link.startswith("/docs/") and anyone.get(link).is_success for link in links)
+
+
+def test_the_command_creates_lists_and_revokes_keys(guarded):
+    secret = guarded.run("keys", "create", "--scope", "read", "--name", "dashboard").stdout.strip()
+    with Api(guarded.processes[0].url, secret) as holder:
+        wait_for(lambda: holder.get("/models").is_success, "the key to be known")
+        listing = guarded.run("keys", "list").stdout
+        assert secret not in listing + str(guarded.sql("SELECT * FROM api_keys"))
+        [key_id] = [line.split()[0] for line in listing.splitlines() if line.endswith("dashboard")]
+        assert guarded.run("keys", "revoke", key_id).returncode == 0
+        wait_for(lambda: holder.get("/models").status_code == 401, "the key to be refused")
+
+
+def test_a_rate_limit_holds_for_its_key_alone(guarded):
+    with closing(client_with_new_key(guarded, "predict", rate_limit=0.001)) as limited:
+        response = limited.get("/predict?model=m&x=1")
+        problem(response, 429, "rate_limited")
+        assert 900 < int(response.headers["Retry-After"]) <= 1000
+        ok(limited.get("/health/live"))
+    ok(guarded.processes[0].api.get("/models"))
+
+
+def test_bodies_past_the_limits_are_refused_whether_or_not_they_declare_a_length(guarded):
+    api = guarded.processes[0].api
+    for path, setting in (("/models", "MAX_REQUEST_BYTES"), ("/datasets", "MAX_UPLOAD_BYTES")):
+        for content in (b"1\n" * 15_000, iter([b"1\n" * 1_000] * 15)):
+            assert setting in problem(api.post(path, content=content), 413)
+
+
+def test_logs_hold_no_key_and_no_data(guarded):
+    server = guarded.processes[0]
+    server.api.fit({"x": [1, 2, 3], "y": [731.25, 5, 7]}, "y", name="logged")
+    server.api.get("/predict?model=logged&x=731.25", headers={"X-Request-ID": "find-me"})
+    [line] = wait_for(
+        lambda: [event for event in server.events("request") if event["request_id"] == "find-me"]
+    )
+    assert (line["method"], line["route"], line["status"], line["key"]) == (
+        "GET",
+        "/predict",
+        200,
+        "environment",
+    )
+    assert ADMIN not in server.log()
+    assert "731.25" not in server.log()
+
+
+@pytest.mark.parametrize(
+    ("header", "value", "code"),
+    [
+        ("Host", "rebound.example", "foreign_host"),
+        ("Host", "localhost.example", "foreign_host"),
+        ("Host", "127.0.0.1.example:8000", "foreign_host"),
+        ("Origin", "https://page.example", "foreign_origin"),
+        ("Origin", "http://127.0.0.1:1", "foreign_origin"),
+        ("Origin", "null", "foreign_origin"),
+    ],
+)
+def test_without_a_key_web_pages_are_refused(api, header, value, code):
+    for path in ("/datasets", "/predict"):
+        problem(api.post(path, headers={header: value}), 403, code)
+
+
+def test_without_a_key_its_own_pages_are_served(api):
+    ok(api.get("/jobs", headers={"Host": "localhost:8000", "Origin": "http://localhost:8000"}))

@@ -1,0 +1,79 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from service.store.leases import AliasMoved
+from tests.support.stored import add_dataset, new_version
+
+
+@pytest.fixture
+def submit(each_new_site):
+    dataset = add_dataset(each_new_site)
+    return lambda name="m": each_new_site.store.jobs.submit_fit(name, dataset.id, "{}", "request", None)
+
+
+def expire(site):
+    site.sql("UPDATE jobs SET lease_until = lease_until - 1000")
+    site.store.leases.recover_expired()
+
+
+def test_each_job_goes_to_one_of_many_claimants(store, submit):
+    jobs = [submit(f"m{number}").id for number in range(30)]
+    with ThreadPoolExecutor(6) as threads:
+        claimed = list(threads.map(lambda _: store.leases.claim(), range(40)))
+    assert sorted(lease.job for lease in claimed if lease) == sorted(jobs)
+
+
+def test_one_models_jobs_run_in_order_without_holding_up_others(store, submit):
+    first, second, other = submit("a"), submit("a"), submit("b")
+    lease = store.leases.claim()
+    assert [lease.job, store.leases.claim().job, store.leases.claim()] == [first.id, other.id, None]
+    store.leases.succeed(lease, new_version("a"), {})
+    assert store.leases.claim().job == second.id
+
+
+def test_a_worker_that_lost_its_lease_cannot_end_the_job(each_new_site, store, submit):
+    job, stale = submit(), store.leases.claim()
+    store.leases.recover_expired()
+    assert store.leases.heartbeat(stale, 0.5)
+    assert store.jobs.get(job.id).progress == 0.5
+    expire(each_new_site)
+    fresh = store.leases.claim()
+
+    assert not store.leases.heartbeat(stale, 0.6)
+    store.leases.succeed(stale, new_version(encoded=b"stale"), {})
+    store.leases.crashed(stale, "it died")
+    assert store.jobs.get(job.id).status == "running"
+    for _ in range(2):
+        store.leases.succeed(fresh, new_version(encoded=b"fresh"), {})
+    assert each_new_site.sql("SELECT version, data FROM model_parts") == [(1, b"fresh")]
+
+
+def test_only_crashes_use_up_attempts(each_new_site, store, submit):
+    job = submit()
+    for _ in range(5):
+        store.leases.give_back(store.leases.claim())
+    for _ in range(3):
+        assert store.leases.claim()
+        expire(each_new_site)
+    error = store.jobs.get(job.id).error
+    assert error.code == "worker_died"
+    assert "stopped answering" in error.detail
+
+
+def test_a_cancelled_job_stores_nothing(store, submit):
+    job, lease = submit(), store.leases.claim()
+    store.jobs.cancel(job.id)
+    store.leases.succeed(lease, new_version(), {})
+    assert store.jobs.get(job.id).status == "cancelled"
+    assert store.models.page(None, 10) == ([], None)
+
+
+def test_a_result_is_refused_once_its_alias_has_moved(store, submit):
+    store.models.add(new_version(), None)
+    job, lease = submit(), store.leases.claim()
+    store.models.add(new_version(), None)
+    with pytest.raises(AliasMoved):
+        store.leases.succeed(lease, new_version(), {"live": 1})
+    store.leases.succeed(lease, new_version(), {"live": 2})
+    assert store.jobs.get(job.id).version == 3

@@ -1,0 +1,65 @@
+import os
+import pwd
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def postgres_binaries():
+    """The folder with initdb: on PATH, or where Debian puts it."""
+    found = shutil.which("initdb") or max(Path("/usr/lib/postgresql").glob("*/bin/initdb"), default=None)
+    return found and Path(found).resolve().parent
+
+
+class Postgres:
+    """A throwaway cluster on loopback."""
+
+    def __init__(self, binaries, fsync=False):
+        self.binaries = binaries
+        self.port = free_port()
+        self._fsync = fsync
+        self._folder = Path(tempfile.mkdtemp(prefix="fitline-postgres-"))
+        self._account = {}
+        if os.geteuid() == 0:  # Postgres refuses to run as root.
+            nobody = pwd.getpwnam("nobody")
+            self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
+            os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
+        self._run(
+            "initdb", "--no-sync", "--auth=trust", "--username=fitline", "--encoding=UTF8", "--no-locale"
+        )
+        self.start()
+
+    def url(self, database):
+        return f"postgresql://fitline@127.0.0.1:{self.port}/{database}"
+
+    def new_database(self):
+        name = f"test_{secrets.token_hex(4)}"
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        return self.url(name)
+
+    def start(self):
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -c fsync={self._fsync} -c shared_buffers=32MB"
+        self._run("pg_ctl", "start", "--wait", "--log", "log", "--options", options)
+
+    def stop(self, check=True):
+        """As a crash would: connections are cut, and the next start replays the log."""
+        self._run("pg_ctl", "stop", "--wait", "--mode", "immediate", check=check)
+
+    def close(self):
+        self.stop(check=False)
+        shutil.rmtree(self._folder)
+
+    def _run(self, program, *arguments, check=True):
+        command = [self.binaries / program, *arguments, "--pgdata", "data"]
+        subprocess.run(command, cwd=self._folder, check=check, stdout=subprocess.DEVNULL, **self._account)
