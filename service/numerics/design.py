@@ -1,0 +1,104 @@
+"""A block of rows of the design matrix."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from service.numerics.arrays import Array, conjugate
+
+
+@dataclass(frozen=True)
+class Design:
+    """Held as terms × rows. Term 0 is always the constant 1, even in a model that does not use it.
+
+    Large categories stay as `indicators`, so their cost does not grow with their levels: each holds, for
+    every row, the one term that is 1 there, or `width` on the baseline level.
+    """
+
+    width: int
+    dense: Array
+    dense_terms: Array
+    indicators: tuple[Array, ...] = ()
+
+    @property
+    def rows(self) -> int:
+        return int(self.dense.shape[1])
+
+    def matrix(self) -> Array:
+        """Every term written out. Do not write to it."""
+        if not self.indicators:
+            return self.dense
+        full = np.zeros((self.width + 1, self.rows), self.dense.dtype)
+        full[self.dense_terms] = self.dense
+        for terms in self.indicators:
+            full[terms, np.arange(self.rows)] = 1
+        return full[:-1]
+
+    def take(self, rows: Array) -> "Design":
+        indicators = tuple(terms[rows] for terms in self.indicators)
+        return Design(self.width, self.dense.take(rows, axis=1), self.dense_terms, indicators)
+
+    def times(self, coefficients: Array, *, repeatable: bool = False) -> Array:
+        """Z·c, for one vector or for a stack of them (… × terms gives … × rows).
+
+        `repeatable` sums each row alone, so that its last bit does not depend on the rows around it.
+        """
+        on_dense = coefficients[..., self.dense_terms] if self.indicators else coefficients
+        result: Array
+        if repeatable:
+            result = np.vecdot(conjugate(on_dense)[..., None, :], np.ascontiguousarray(self.dense.T))
+        else:
+            result = on_dense @ self.dense
+        if self.indicators:
+            padded = np.concatenate([coefficients, np.zeros_like(coefficients[..., :1])], axis=-1)
+            for terms in self.indicators:
+                result += padded[..., terms]
+        return result
+
+    def adjoint_times(self, values: Array) -> Array:
+        """Zᴴ·v, for one vector or for a stack of them (… × rows gives … × terms)."""
+        on_dense: Array = values @ conjugate(self.dense).T
+        if not self.indicators:
+            return on_dense
+        result: Array = (values @ self._sparse())[..., :-1].astype(on_dense.dtype)
+        result[..., self.dense_terms] = on_dense
+        return result
+
+    def gram(self, weights: Array | None = None) -> Array:
+        """Zᴴ·W·Z, for weights that are not negative."""
+        scaled = self.dense if weights is None else self.dense * np.sqrt(weights)
+        on_dense: Array = conjugate(scaled) @ scaled.T
+        if not self.indicators:
+            return on_dense
+        heavy = self._sparse(weights).T
+        result: Array = (heavy @ self._sparse()).toarray()[:-1, :-1].astype(on_dense.dtype)
+        across = (heavy @ self.dense.T)[:-1]
+        result[:, self.dense_terms] = across
+        result[self.dense_terms] = conjugate(across).T
+        result[np.ix_(self.dense_terms, self.dense_terms)] = on_dense
+        return result
+
+    def _sparse(self, weights: Array | None = None) -> "scipy.sparse.csr_array":
+        count = len(self.indicators)
+        entries = np.ones(self.rows * count) if weights is None else np.repeat(weights, count)
+        layout = np.stack(self.indicators, axis=1).ravel(), np.arange(0, len(entries) + 1, count)
+        return scipy.sparse.csr_array((entries, *layout), shape=(self.rows, self.width + 1))
+
+
+@dataclass(frozen=True)
+class Block:
+    design: Design
+    y: Array
+    """The target less its centre or, when classifying, each row's class as an integer."""
+    weights: Array | None
+    """All positive: rows of zero weight never get here."""
+    positions: Array
+    """Where each row stands in the dataset."""
+    rounding: Callable[[], tuple[Array, Array]]
+    """What float64 lost in `design.dense` and in `y`."""
+
+    @property
+    def weight(self) -> float:
+        return float(len(self.y) if self.weights is None else self.weights.sum())

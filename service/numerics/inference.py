@@ -1,0 +1,54 @@
+"""Tests and intervals, whatever factorisation or solver gave the estimates."""
+
+import math
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+import scipy
+
+from service.numerics.arrays import Array
+
+_KEPT_RESIDUALS = 4096
+
+
+@lru_cache(maxsize=256)
+def critical_value(level: float, df: float | None) -> float:
+    """Of Student's t, or of the normal distribution where `df` is None."""
+    tail = (1 - level) / 2
+    return -float(scipy.special.ndtri(tail) if df is None else scipy.special.stdtrit(df, tail))
+
+
+def p_values(statistics: Array, df: float | None) -> Array:
+    below = -np.abs(statistics)
+    result: Array = 2 * (scipy.special.ndtr(below) if df is None else scipy.special.stdtr(df, below))
+    return result
+
+
+def f_test(explained: float, rss: float, df_model: int, df_residual: float) -> tuple[float, float]:
+    statistic = max(explained, 0) / df_model / (rss / df_residual)
+    return statistic, float(scipy.special.fdtrc(df_model, df_residual, statistic))
+
+
+def gaussian_deviance(rss: float, rows: int, log_weights: float) -> float:
+    """-2 log likelihood at its maximum, as R computes it for AIC and BIC."""
+    return rows * (math.log(2 * math.pi * rss / rows) + 1) - log_weights
+
+
+@dataclass(frozen=True)
+class Conformal:
+    """Order statistics of held-out |residuals|, which bound a new one whatever their distribution."""
+
+    count: int
+    ranks: Array
+    sizes: Array
+
+    @staticmethod
+    def of(sizes: Array) -> "Conformal":
+        ranks = np.unique(np.linspace(1, len(sizes), _KEPT_RESIDUALS).round().astype(np.int64))
+        return Conformal(len(sizes), ranks, np.sort(sizes)[ranks - 1])
+
+    def radius(self, level: float) -> float | None:
+        """None where too few rows were held out to promise that level."""
+        rank = math.ceil((self.count + 1) * level - 1e-9)
+        return None if rank > self.count else float(self.sizes[np.searchsorted(self.ranks, rank)])

@@ -1,0 +1,128 @@
+"""Mergeable scores of predictions against what happened."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from service.numerics.arrays import Array, squared, weighted
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Weighted sums over rows, for regression."""
+
+    rows: int
+    weight: float
+    log_weights: float
+    squares: float
+    absolute: float
+    mean: complex
+    variation: float
+    """The target's sum of squares about `mean`."""
+    sizes: tuple[Array, ...] = ()
+    """Each |residual|, where conformal intervals need them."""
+
+    @staticmethod
+    def of(y: Array, fitted: Array, weights: Array | None, centre: complex, keep_sizes: bool) -> "Errors":
+        """`y` and `fitted` are both less `centre`."""
+        sizes = np.abs(y - fitted)
+        heavy = weighted(sizes, weights)
+        weight = float(len(y) if weights is None else weights.sum())
+        # Measured from the first value, a constant target has no variation at all.
+        moved = y - y[0]
+        mean = weighted(moved, weights).sum() / weight
+        return Errors(
+            len(y),
+            weight,
+            0.0 if weights is None else float(np.log(weights).sum()),
+            float(heavy @ sizes),
+            float(heavy.sum()),
+            complex(mean + y[0] + centre),
+            float(weighted(squared(moved - mean), weights).sum()),
+            (sizes,) if keep_sizes else (),
+        )
+
+    def __add__(self, other: "Errors") -> "Errors":
+        weight, gap = self.weight + other.weight, other.mean - self.mean
+        return Errors(
+            self.rows + other.rows,
+            weight,
+            self.log_weights + other.log_weights,
+            self.squares + other.squares,
+            self.absolute + other.absolute,
+            self.mean + gap * (other.weight / weight),
+            self.variation + other.variation + abs(gap) ** 2 * self.weight * (other.weight / weight),
+            self.sizes + other.sizes,
+        )
+
+    def total(self, centred: bool) -> float:
+        return self.variation + (0 if centred else self.weight * abs(self.mean) ** 2)
+
+
+@dataclass(frozen=True)
+class Votes:
+    """Sums over rows, for classification."""
+
+    confusion: Array
+    weight: float
+    correct: float
+    surprise: float
+    """The weighted sum of -log(probability of the actual class); NaN where it is not reported."""
+    ranked: tuple[tuple[Array, Array, Array | None], ...] = ()
+    """For two classes: each row's score, whether it is of the second class, and its weight."""
+
+    @staticmethod
+    def of(actual: Array, scores: Array, weights: Array | None, logarithmic: bool) -> "Votes":
+        """`scores` is classes × rows: log probabilities if `logarithmic`, else shares of a vote."""
+        classes = len(scores)
+        predicted = (scores[1] > scores[0]).astype(np.intp) if classes == 2 else scores.argmax(axis=0)
+        surprise = -weighted(scores[actual, np.arange(len(actual))], weights).sum() if logarithmic else np.nan
+        return Votes(
+            np.bincount(actual * classes + predicted, minlength=classes**2).reshape(classes, classes),
+            float(len(actual) if weights is None else weights.sum()),
+            float(weighted(predicted == actual, weights).sum()),
+            float(surprise),
+            ((scores[1] - scores[0], actual == 1, weights),) if logarithmic and classes == 2 else (),
+        )
+
+    def __add__(self, other: "Votes") -> "Votes":
+        return Votes(
+            self.confusion + other.confusion,
+            self.weight + other.weight,
+            self.correct + other.correct,
+            self.surprise + other.surprise,
+            self.ranked + other.ranked,
+        )
+
+    @property
+    def rows(self) -> int:
+        return int(self.confusion.sum())
+
+    def auc(self) -> float | None:
+        """The chance that a row of the second class outscores one of the first; ties count half."""
+        if not self.ranked:
+            return None
+        (low, low_weights), (high, high_weights) = self._sorted(False), self._sorted(True)
+        if not len(low) or not len(high):
+            return None
+        below = np.append(0, np.cumsum(low_weights))
+        beaten = below[np.searchsorted(low, high, "left")] + below[np.searchsorted(low, high, "right")]
+        return float(high_weights @ beaten / (2 * below[-1] * high_weights.sum()))
+
+    def _sorted(self, second: bool) -> tuple[Array, Array]:
+        scores = np.concatenate([score[label == second] for score, label, _ in self.ranked])
+        weights = [weight[label == second] for _, label, weight in self.ranked if weight is not None]
+        if not weights:
+            return np.sort(scores), np.ones(len(scores))
+        order = np.argsort(scores)
+        return scores[order], np.concatenate(weights)[order]
+
+
+def log_probabilities(scores: Array) -> Array:
+    """classes × rows, from one row of log odds or from a row of scores for each class."""
+    if scores.ndim == 1:
+        shared = np.log1p(np.exp(-np.abs(scores)))
+        return np.stack([np.minimum(-scores, 0) - shared, np.minimum(scores, 0) - shared])
+    shifted = scores - scores.max(axis=0)
+    result: Array = shifted - np.log(np.exp(shifted).sum(axis=0))
+    return result

@@ -1,0 +1,123 @@
+"""What a solver is given: passes over the rows, and the summaries that solvers share."""
+
+import operator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property, partial, reduce
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from service.numerics import basis as bases
+from service.numerics.arrays import Array
+from service.numerics.basis import Basis
+from service.numerics.design import Block
+from service.numerics.summary import Moments, Summary, cross_products, moments, qr_factor
+
+T = TypeVar("T")
+
+# Cross-products square the condition number; up to here standard errors still keep nine digits.
+_CHOLESKY_CONDITION = 1e3
+
+
+class Rows(Protocol):
+    """`dense` asks for blocks small enough for `Design.matrix()`. No block is empty."""
+
+    def reduce(
+        self,
+        function: Callable[[Block], T],
+        merge: Callable[[T, T], T] = operator.add,
+        *,
+        dense: bool = False,
+    ) -> T:
+        """One pass: `function` of each block, on other threads or machines, merged in row order."""
+
+    def blocks(self, *, dense: bool = False) -> Iterator[Block]:
+        """Each block in row order, here. For solvers that cannot be split into passes."""
+
+    def folds(self, count: int, seed: int) -> Callable[[Array], Array]:
+        """A function from `Block.positions` to fold numbers, in folds of equal size."""
+
+
+@dataclass
+class Problem:
+    data: Rows
+    rows: int
+    names: list[str]
+    """Of the terms; the first is the constant."""
+    target: str
+    intercept: bool
+    standardize: bool
+    offsets: Array
+    """What the encoder took from each term and, last, from the target: add it for the data's own values."""
+    linear_terms: list[list[int]]
+    """For each term, the linear terms of the numeric features in it."""
+    wide: bool = False
+    """Too many terms for a terms × terms matrix, so there is no `summary` and no `basis`."""
+    classes: int = 0
+    """Zero for regression."""
+    past: Summary | None = None
+    """In an update, the rows that are gone. `summary` and `basis` include them; `data` does not."""
+    resume: dict[str, Array] = field(default_factory=dict)
+    """In an update, the `Solution.state` of the last version."""
+
+    @property
+    def width(self) -> int:
+        return len(self.names)
+
+    @property
+    def terms(self) -> Array:
+        """The terms that get a coefficient."""
+        return np.arange(0 if self.intercept else 1, self.width)
+
+    @property
+    def is_complex(self) -> bool:
+        return self.offsets.dtype.kind == "c"
+
+    @cached_property
+    def summary(self) -> Summary:
+        if self.past is None:
+            return self.data.reduce(cross_products)
+        factored = self.past.factor is not None
+        return self.past + self.data.reduce(qr_factor if factored else cross_products, dense=factored)
+
+    @cached_property
+    def moments(self) -> Moments:
+        return self.summary.moments if "summary" in vars(self) else self.data.reduce(moments)
+
+    @cached_property
+    def basis(self) -> Basis:
+        """From cross-products where they keep their digits; otherwise from QR."""
+        if self.summary.factor is None:
+            quick = bases.by_cholesky(self.summary, self.terms)
+            if quick and quick.condition <= _CHOLESKY_CONDITION and bases.clear_of_rounding(quick, self._magnification):
+                return quick
+        return self.qr_basis
+
+    @cached_property
+    def qr_basis(self) -> Basis:
+        if self.past is None:
+            self.summary = self.data.reduce(qr_factor, dense=True)
+        return bases.by_elimination(self.summary, self.terms, self._magnification)
+
+    def fold_summaries(self, count: int, seed: int) -> list[Summary]:
+        """A summary for each fold, in one pass. Their sum becomes `summary`."""
+        folds = self.data.reduce(
+            partial(_by_fold, self.data.folds(count, seed), count), lambda a, b: list(map(operator.add, a, b))
+        )
+        self.summary = reduce(operator.add, folds)
+        return folds
+
+    @property
+    def _magnification(self) -> Array:
+        sizes = np.sqrt(self.summary.moments.squares / self.summary.weight)
+        ratios = 1 + np.abs(self.offsets) / np.where(sizes > 0, sizes, np.inf)
+        return np.array([max((ratios[term] for term in terms), default=1.0) for terms in self.linear_terms])
+
+
+def _by_fold(assign: Callable[[Array], Array], count: int, block: Block) -> list[Summary]:
+    folds = assign(block.positions)
+    return [
+        Summary.of(block.design.take(rows), block.y[rows], None if block.weights is None else block.weights[rows])
+        for rows in (np.flatnonzero(folds == fold) for fold in range(count))
+    ]

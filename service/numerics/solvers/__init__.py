@@ -1,0 +1,1 @@
+"""One solver a file. `registry` lists them; `base` says what each takes and gives."""

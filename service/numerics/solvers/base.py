@@ -1,0 +1,104 @@
+"""What a solver declares, and what it returns.
+
+Solvers write `import scipy` and reach its submodules as attributes: SciPy then loads them on first use,
+and the API process, which reads only the declarations, never pays for them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar
+
+import numpy as np
+
+from service.errors import Notice
+from service.numerics.arrays import Array
+from service.numerics.basis import Basis
+from service.numerics.neighbours import Neighbours
+from service.numerics.problem import Problem
+
+Options = TypeVar("Options")
+T = TypeVar("T")
+
+_HISTORY_POINTS = 500
+
+
+def option(default: T, description: str, **bounds: float) -> T:
+    """A field of an options dataclass. `bounds` are `gt`, `ge`, `lt` and `le`."""
+    return field(default=default, metadata={"description": description, **bounds})
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    root: Array
+    """terms × k, such that the covariance of the coefficients is `root @ rootᴴ`."""
+    distribution: Literal["t", "normal"] | None
+    """None gives standard errors and their ratios, but no p-values or intervals."""
+    per_sigma: bool = False
+    """`root` is still to be multiplied by the residual standard deviation."""
+
+
+@dataclass(frozen=True)
+class History:
+    iterations: Array
+    loss: Array
+    coefficients: Array | None = None
+    """iterations × terms."""
+
+    @staticmethod
+    def points(count: int) -> Array:
+        """Which of `count` steps to keep: all the early ones, then ever fewer."""
+        if count <= _HISTORY_POINTS:
+            return np.arange(count)
+        return np.unique(np.geomspace(1, count, _HISTORY_POINTS).round().astype(int)) - 1
+
+
+@dataclass(frozen=True)
+class PenaltyPath:
+    alphas: Array
+    coefficients: Array
+    """alphas × terms."""
+    errors: Array | None = None
+    """The cross-validated mean squared error at each alpha."""
+
+
+@dataclass(frozen=True)
+class Solution:
+    rule: Array | Neighbours
+    """A coefficient for every term, zero for those not used. For more than two classes, classes × terms."""
+    low: Array | None = None
+    """The digits of the coefficients past float64."""
+    basis: Basis | None = None
+    """Given by solvers that leave dependent terms out."""
+    uncertainty: Uncertainty | None = None
+    least_squares: bool = False
+    """Whether sigma, adjusted R², F, AIC and BIC hold."""
+    rss: float | None = None
+    """Where the solver knows it better than a float64 pass over the residuals would."""
+    sigma: float | None = None
+    """A robust solver's scale."""
+    route: str | None = None
+    """The solver to report, if it is not the one asked for."""
+    chosen: dict[str, Any] = field(default_factory=dict)
+    """Options taken from the data. They are reported, and an update passes them back."""
+    iterations: int | None = None
+    history: History | None = None
+    path: PenaltyPath | None = None
+    state: dict[str, Array] = field(default_factory=dict)
+    """What `Problem.resume` will hold in an update."""
+    notices: list[Notice] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Solver(Generic[Options]):
+    name: str
+    when: str
+    """When to use it, in a sentence or two."""
+    options: type[Options]
+    solve: Callable[[Problem, Options], Solution]
+    any_basis: Callable[[Options], bool] = lambda _: True
+    """Whether the fit is the same for powers of x - c as for powers of x. Penalties and distances are not."""
+    classifies: Callable[[Options, bool], bool] = lambda _options, _target_is_label: False
+    takes_complex: bool = False
+    takes_wide: bool = False
+    update: Literal["merge", "resume"] | None = None
+    """How new rows alone make a next version: through `Problem.past`, or through `Problem.resume`."""

@@ -1,0 +1,68 @@
+"""Where passes over the data run."""
+
+import os
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from importlib import import_module
+from typing import TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from service.tabular.table import Partition
+
+T = TypeVar("T")
+
+
+def merged(parts: Iterable[T | None], merge: Callable[[T, T], T]) -> T | None:
+    """Left to right, so that the result never depends on which part was ready first."""
+    result = None
+    for part in parts:
+        if part is not None:
+            result = part if result is None else merge(result, part)
+    return result
+
+
+class Passes(ABC):
+    def __init__(self, progress: Callable[[float], None] | None = None) -> None:
+        self._progress = progress
+        self._done = 0.0
+
+    def map(self, function: Callable[[Partition], T], partitions: Sequence[Partition]) -> Iterator[T]:
+        """`function` of each partition, in order."""
+        for result in self._run(function, partitions):
+            self._done += 1 / len(partitions)
+            if self._progress:
+                # A plain fit makes three passes; an iterating one cannot know how many.
+                self._progress(self._done / (self._done + 1.5))
+            yield result
+
+    @abstractmethod
+    def _run(self, function: Callable[[Partition], T], partitions: Sequence[Partition]) -> Iterator[T]: ...
+
+
+class LocalPasses(Passes):
+    def _run(self, function: Callable[[Partition], T], partitions: Sequence[Partition]) -> Iterator[T]:
+        pool, threads = _threads()
+        if len(partitions) == 1:
+            yield function(partitions[0])
+            return
+        # A short queue bounds the memory held by results that wait for their turn.
+        waiting: deque[Future[T]] = deque()
+        for partition in partitions:
+            waiting.append(pool.submit(function, partition))
+            if len(waiting) > 2 * threads:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
+@cache
+def _threads() -> tuple[ThreadPoolExecutor, int]:
+    # Partitions use the cores. BLAS threads on top would fight them, and make results depend on the machine.
+    import_module("scipy.linalg")
+    threadpool_limits(1, "blas")
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return ThreadPoolExecutor(count, "pass"), count

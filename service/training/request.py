@@ -1,0 +1,132 @@
+"""What a user asks of a fit."""
+
+from dataclasses import fields
+from functools import cache
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_type_hints
+
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    TypeAdapter,
+    ValidationError,
+    create_model,
+    model_serializer,
+    model_validator,
+)
+
+from service.errors import Invalid, listed, quoted
+from service.numerics.solvers.registry import SOLVERS
+
+STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
+
+ModelName = Annotated[
+    str,
+    Field(
+        pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$",
+        max_length=100,
+        description="Letters, digits, `_`, `.` and `-`. A name in use gets a new version.",
+    ),
+]
+
+
+def _every_option() -> dict[str, Any]:
+    """One flat object reads better in a generated SDK than a union of fifteen."""
+    types: dict[str, Any] = {}
+    takers: dict[str, dict[str, list[str]]] = {}
+    for solver in SOLVERS.values():
+        for option in fields(solver.options):
+            types.setdefault(option.name, get_type_hints(solver.options)[option.name])
+            takers.setdefault(option.name, {}).setdefault(option.metadata["description"], []).append(solver.name)
+    return {
+        name: (
+            types[name] | None,
+            Field(None, description="\n\n".join(f"{', '.join(who)}: {text}" for text, who in uses.items())),
+        )
+        for name, uses in takers.items()
+    }
+
+
+class _Options(BaseModel):
+    model_config = STRICT
+
+    @model_serializer(mode="wrap")
+    def _given_only(self, dump: Any):  # type: ignore[no-untyped-def]  # a return type would replace the schema
+        return {name: value for name, value in dump(self).items() if value is not None}
+
+
+if TYPE_CHECKING:
+    SolverName = str
+    SolverOptions = _Options
+else:
+    SolverName = Literal[tuple(SOLVERS)]
+    SolverOptions = create_model(
+        "SolverOptions", __base__=_Options, __doc__="Each solver takes its own few.", **_every_option()
+    )
+
+
+class Validation(BaseModel):
+    """Give `holdout` or `folds`. The scores go to `metrics.test`."""
+
+    model_config = STRICT
+
+    holdout: float | None = Field(default=None, gt=0, lt=1, description="The share of rows to hold out.")
+    folds: int | None = Field(default=None, ge=2, le=100)
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    order_by: str | None = Field(
+        default=None, description="A date or number column: test on later rows only, instead of random ones."
+    )
+    refit: bool = Field(default=False, description="After a holdout, fit the final coefficients on all rows.")
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if (self.holdout is None) == (self.folds is None):
+            raise ValueError("give either holdout or folds")
+        return self
+
+
+class FitRequest(BaseModel):
+    model_config = STRICT | ConfigDict(
+        json_schema_extra={"examples": [{"name": "stock", "dataset": "prices", "target": "price"}]}
+    )
+
+    name: ModelName
+    dataset: str = Field(description="An id, or a name for the newest upload of that name.")
+    target: str
+    features: list[str] | None = Field(default=None, description="By default, every other usable column.")
+    solver: SolverName = "auto"
+    options: SolverOptions = Field(default_factory=SolverOptions)
+    intercept: bool = True
+    degree: int = Field(default=1, ge=1, le=30, description="Powers of each numeric feature.")
+    interactions: bool = Field(default=False, description="Add the product of each pair of features.")
+    categorical: list[str] = Field(default=[], description="Numeric columns to treat as categories.")
+    weights: str | None = Field(default=None, description="A column of row weights, as in R's `lm`.")
+    standardize: bool = Field(default=True, description="Penalties, steps and distances work on z-scores.")
+    max_correlation: float | None = Field(
+        default=None, gt=0, lt=1, description="Of two features correlated above this, drop the later."
+    )
+    missing: Literal["drop", "impute", "error"] = "drop"
+    validation: Validation | None = None
+    promote: StrictBool | Literal["if_better"] = Field(
+        default=True, description="Whether the new version becomes `live`."
+    )
+
+
+def solver_options(solver: str, given: dict[str, Any]) -> Any:
+    """The solver's own options object."""
+    kind = SOLVERS[solver].options
+    known = [option.name for option in fields(kind)]
+    for name in given.keys() - known:
+        raise Invalid("unknown_option", f"The solver {solver} has no option {quoted(name)}. It takes {listed(known)}.")
+    try:
+        return options_adapter(solver).validate_python(given)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(["options", *(str(part)[:60] for part in first["loc"])])
+        raise Invalid("invalid_option", f"{place}: {first['msg']}.") from None
+
+
+@cache
+def options_adapter(solver: str) -> TypeAdapter[Any]:
+    return TypeAdapter(SOLVERS[solver].options)
