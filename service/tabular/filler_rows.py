@@ -33,7 +33,7 @@ def filler_rows(chunk: Chunk, columns: list[Cells]) -> tuple[NDArray[np.bool_], 
             set_apart = np.logical_or.accumulate(blank[footer:])
             notes += [
                 index
-                for index in footer + np.flatnonzero(first.meanings.kinds[footer:] == Kind.WORD)
+                for index in (footer + np.flatnonzero(first.meanings.kinds[footer:] == Kind.WORD)).tolist()
                 if set_apart[index - footer] or _NOTE.match(first.text(index))
             ]
     if not notes:

@@ -53,8 +53,8 @@ def refuse_units(piece: Piece, plans: Mapping[str, ColumnPlan]) -> None:
         raise Invalid(
             "units_row",
             f"Row {row} looks like units or a second header: column {quoted(words[0])} has "
-            f"{quoted(piece.cells[words[0]].text(0))}. Leave it out with `skip_rows={row}`, or take the names "
-            f"from it with `header_row={row}`.",
+            f"{quoted(piece.cells[words[0]].text(0))}. Leave it out with `skip_rows={row}`, or use it "
+            f"as the header with `header_row={row}`.",
         )
 
 
@@ -123,13 +123,13 @@ class Totals:
             for suspect in self._labelled:
                 rest, alone = self._sums - suspect.values, labels.count(suspect.label) == 1
                 if suspect.label.lower().rstrip(": ") in _MEANS:
-                    sums_up = alone and _equal(suspect.values, rest / max(1, self._rows - 1), 1e-3).any()
+                    sums_up = bool(_equal(suspect.values, rest / max(1, self._rows - 1), 1e-3).any())
                 else:
                     at_end = suspect.position >= self._rows - 2 and not suspect.label.lower().startswith(
                         "total "
                     )
-                    sums_up = alone and (at_end or _equal(suspect.values, rest, 1e-4).any())
-                if sums_up:
+                    sums_up = at_end or bool(_equal(suspect.values, rest, 1e-4).any())
+                if alone and sums_up:
                     raise _totals_row([suspect.row], _label(suspect))
             self._refuse_unlabelled()
         suspects = [s for s in self._labelled if s.label.lower().rstrip(": ") not in _MEANS]

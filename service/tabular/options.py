@@ -11,6 +11,7 @@ from service.tabular.schema import ColumnType, FileFormat
 _TYPES = get_args(ColumnType)
 _TYPED_NAME = re.compile(rf"(.+?):\s*({'|'.join(_TYPES)})\s*(?:,|\Z)", re.DOTALL)
 _ROW_RANGE = re.compile(r"\s*([0-9]{1,12})\s*(?:(-)\s*([0-9]{1,12})?)?\s*")
+_DATE_PATTERN = re.compile(r"[^%]*(?:%[-_:.#]?[369]?[YymbBhdeaAjuwUWGVDFHkIlPpMSfRTrzZs%][^%]*)+")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "pipe": "|", "space": " "}
 
 
@@ -61,10 +62,10 @@ class ReadOptions(BaseModel):
         """`dmy`, `mdy` or `ymd`, given outright or implied by a pattern."""
         if self.date_format is None or self.date_format in ("dmy", "mdy", "ymd"):
             return self.date_format
-        if "%" not in self.date_format:
+        if not _DATE_PATTERN.fullmatch(self.date_format):
             raise Invalid(
                 "invalid_option",
-                f"`date_format` is dmy, mdy, ymd or a pattern such as %d/%m/%Y, not {quoted(self.date_format)}.",
+                f"`date_format` is dmy, mdy, ymd or a pattern like %d/%m/%Y, not {quoted(self.date_format)}.",
             )
         order = "".join(re.findall("%-?([dmyY])", self.date_format)).lower()
         return order if order in ("dmy", "mdy", "ymd") else None

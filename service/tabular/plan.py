@@ -1,4 +1,4 @@
-"""How each column is to be read, decided from all of its cells and, where those allow two ways, the others."""
+"""How each column is read: decided from all its cells and, where those allow two ways, from the others."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -70,8 +70,8 @@ class ColumnPlan:
         if self.type == "datetime" and kind in DATES:
             return Notice(
                 "mixed_date_orders",
-                f"{value} is not a date with the {'month' if self.other else 'day'} first, which the column is "
-                "read with. Correct the cell, or pass the right `date_format`.",
+                f"{value} is not a date with the {'month' if self.other else 'day'} first, which the "
+                "column is read with. Correct the cell, or pass the right `date_format`.",
             )
         if kind is Kind.INFINITE:
             fault = "is not finite"

@@ -28,7 +28,7 @@ _SAMPLE_BYTES = 1 << 20
 # On a tie the comma loses, as it also turns up inside numbers.
 _DELIMITERS = "\t;|,"
 _SEP_LINE = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t ]*[\r\n]*', re.IGNORECASE)
-_COMMA_NUMBER = re.compile(r"\s*(?:-?[\d.]+(?:,\d+)?)?\s*")
+_COMMA_NUMBER = re.compile(r" *-?[\d.]+(?:,\d+)?[ \r\n]*")
 
 csv.field_size_limit(1 << 30)
 

@@ -60,7 +60,7 @@ def _choose(rows: Rows, filled: list[int], used: set[int], figures: set[int]) ->
 
     candidates = [number for number in filled if wide(number)] or filled
     header = candidates[0]
-    for number in candidates[1:]:
+    for number in candidates[1:_BODY_ROWS]:
         first = rows[header][0]
         names = [cell for cell in rows[header] if cell]
         if names[0].endswith(":") or (first.startswith("#") and rows[number][0].startswith("#")):
@@ -69,9 +69,7 @@ def _choose(rows: Rows, filled: list[int], used: set[int], figures: set[int]) ->
             set_apart = first.startswith("#") or not any(rows[number - 1])
             if set_apart or cover(number) > cover(header) or len(set(names)) < len(names):
                 header = number
-        elif cover(number) > cover(header) or (wordy(header) and cover(header) == len(used)):
-            break
-        elif not figures or (cover(header) == len(used) and number > header + 3):
+        elif not figures or cover(number) > cover(header) or (wordy(header) and cover(header) == len(used)):
             break
     # A header with too few names is still the header, and its rows are ragged.
     above = [number for number in filled if number == header - 1 and wordy(number) and cover(number) > 1]

@@ -14,6 +14,7 @@ from service.limits import Limits
 from service.tabular.formats.source import row_too_long
 
 _LF, _CR, _QUOTE = b'\n\r"'
+_NUMBER = re.compile(rb" *-?[0-9][0-9.,]* *")
 
 
 @dataclass(frozen=True)
@@ -46,19 +47,22 @@ def blocks(
         data = file.read(size - start if last else want)
         if last and not data.endswith(b"\n"):
             data += b"\n"
-        ends, regular, in_quotes = _row_ends(data, delimiter)
+        breaks, outside, regular, in_quotes = _line_ends(data, delimiter)
+        ends = breaks[outside]
         overlong = not len(ends) and len(data) > limits.max_row_bytes
         if in_quotes and (last or overlong):
-            raise Invalid(
-                "unclosed_quote",
-                f'Row {row + len(ends)} opens a quote (") that never closes. Close it, or remove it.',
-            )
+            raise _unclosed_quote(row + len(ends))
         long_rows = np.flatnonzero(np.diff(ends, prepend=0) > limits.max_row_bytes)
         if overlong or len(long_rows):
             raise row_too_long(f"Row {row + (0 if overlong else long_rows[0])}", limits)
         if not len(ends):
             want *= 2
             continue
+        if len(ends) < len(breaks):
+            for index in np.unique(np.cumsum(outside)[~outside]).tolist():
+                text = data[ends[index - 1] if index else 0 : ends[index]] if index < len(ends) else b""
+                if _swallows_rows(text, delimiter):
+                    raise _unclosed_quote(row + index)
         skipped = max(0, skip - row + 1)
         if skipped < len(ends):
             begin = ends[skipped - 1] if skipped else 0
@@ -66,8 +70,24 @@ def blocks(
         start, row, want = start + int(ends[-1]), row + len(ends), block_bytes
 
 
-def _row_ends(data: bytes, delimiter: str) -> tuple[NDArray[np.intp], bool, bool]:
-    """The offset after each row; whether the text is regular; whether it stops inside quotes."""
+def _unclosed_quote(row: int) -> Invalid:
+    return Invalid(
+        "unclosed_quote", f'Row {row} opens a quote (") that runs on over the rows below. Close or remove it.'
+    )
+
+
+def _swallows_rows(text: bytes, delimiter: str) -> bool:
+    """Whether each line of a row would be a row by itself, as between two stray quotes or ditto marks."""
+    lines = [line.split(delimiter.encode()) for line in text.splitlines()]
+    if len(set(map(len, lines))) != 1:
+        return False
+    width = 1 + quoted_cell(delimiter).sub(b"", text).count(delimiter.encode())
+    columns = zip(*lines, strict=True)
+    return len(lines[0]) == width > 1 and any(all(map(_NUMBER.fullmatch, cells)) for cells in columns)
+
+
+def _line_ends(data: bytes, delimiter: str) -> tuple[NDArray[np.intp], NDArray[np.bool_], bool, bool]:
+    """The offset after each line, which of those end rows, if all is regular, and if it stops in quotes."""
     octets = np.frombuffer(data, np.uint8)
     breaks = np.flatnonzero(octets == _LF)
     regular = True
@@ -77,7 +97,7 @@ def _row_ends(data: bytes, delimiter: str) -> tuple[NDArray[np.intp], bool, bool
         if len(bare):
             breaks, regular = np.sort(np.concatenate([breaks, bare])), False
     if b'"' not in data:
-        return breaks + 1, regular, False
+        return breaks + 1, np.ones(len(breaks), bool), regular, False
     quotes = np.flatnonzero(octets == _QUOTE)
     edges = np.zeros(256, bool)
     edges[[_LF, _CR, _QUOTE, ord(delimiter)]] = True
@@ -90,4 +110,4 @@ def _row_ends(data: bytes, delimiter: str) -> tuple[NDArray[np.intp], bool, bool
     elif not edges[octets[closing[closing < len(data) - 1] + 1]].all():
         regular = False
     outside = np.searchsorted(quotes, breaks, side="right") % 2 == 0
-    return breaks[outside] + 1, regular, len(quotes) % 2 == 1
+    return breaks + 1, outside, regular, len(quotes) % 2 == 1

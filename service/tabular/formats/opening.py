@@ -49,7 +49,7 @@ _JSON = re.compile(
 
 @contextmanager
 def open_source(path: Path, scratch: Path, options: ReadOptions, limits: Limits) -> Iterator[Source]:
-    """Decompressed and decoded copies are nameless files in `scratch`, which not even a kill leaves behind."""
+    """Unpacked copies are nameless files in `scratch`, which not even a kill leaves behind."""
     with ExitStack() as stack:
 
         def spool(pieces: Iterable[bytes]) -> BinaryIO:

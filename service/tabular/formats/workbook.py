@@ -94,11 +94,11 @@ class WorkbookSource(Source):
         return chosen
 
     def _numbers(self, sheet: str, texts: list[pa.Array], options: ReadOptions) -> list[pa.Array]:
-        """The cells that are stored as numbers. Asked for floats, the library converts text and booleans too."""
+        """The cells stored as numbers. Asked for floats, the library converts text and booleans too."""
         floats = self._load(sheet, "float").to_arrow().columns
         holds = partial(pc.match_substring_regex, pa.chunked_array(texts, pa.string()))
         if options.decimal == "," or pc.any(holds(r"\d,\d|^\d{16}|^\+")).as_py():
-            # Text such as 1.234 may mean something else here. Only stored numbers and booleans have a truth value.
+            # Here the text 1.234 may mean 1234. Text is what has no truth value.
             truths = self._load(sheet, "boolean").to_arrow().columns
             floats = [pc.if_else(truth.is_valid(), n, None) for truth, n in zip(truths, floats, strict=True)]
         return [

@@ -1,0 +1,68 @@
+"""What shows only late in a long file holds for the whole column."""
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("small_chunks")
+
+
+def test_a_late_fraction(read):
+    assert read.column(*["1"] * 300, "2.5").values["x"] == [1] * 300 + [2.5]
+
+
+def test_a_late_code_makes_the_column_text(read):
+    assert read.column(*["10001"] * 300, "02134").values["x"] == ["10001"] * 300 + ["02134"]
+
+
+def test_late_words_outnumber_the_numbers(read):
+    assert read.column(*["1.50"] * 200, *["b"] * 300).values["x"] == ["1.50"] * 200 + ["b"] * 300
+
+
+def test_a_late_value_in_an_empty_column(read):
+    assert read.column(*[""] * 300, "a").values["x"] == [None] * 300 + ["a"]
+
+
+def test_a_late_decimal_comma_settles_the_earlier_rows(read):
+    assert read.column(*["1.234"] * 300, "2,5").values["x"] == [1234] * 300 + [2.5]
+
+
+def test_a_late_date_settles_the_earlier_rows(read):
+    assert read.column(*["01/02/1970"] * 300, "01/13/1970").values["x"] == [1] * 300 + [12]
+
+
+def test_late_levels_are_sorted_in(read):
+    cells = ["m"] * 300 + ["z", ""] * 150 + ["a"] * 300
+    result = read.column(*cells)
+    assert result.info.column("x").levels == ["a", "m", "z"]
+    assert result.values["x"] == [cell or None for cell in cells]
+
+
+@pytest.mark.parametrize("stray", ["approx 12", "1.5x", "inf", "2,5", "0x10", "1_0", "1.5 2"])
+def test_a_late_stray_is_placed(read, stray):
+    problem = read.column(*["1.5"] * 300, stray, *["1.5"] * 100).info.find("x").problem
+    assert f"Row 302, column 'x': '{stray}'" in problem.message
+
+
+@pytest.mark.parametrize("row", ["1.5", "1.5,2.5,3.5", "1.5,2.5,", '"1,5"'])
+def test_a_late_ragged_row_is_placed(read, row):
+    assert "Row 302" in read.refusal("x,y\n" + "1.5,\n" * 300 + row + "\n" + "1.5,2.5\n" * 99, "ragged_row")
+
+
+def test_late_blank_rows_and_missing_values(read):
+    rows = "1.5,2.5\n" * 100
+    result = read(f'x,y\n{rows}\n{rows} , \n{rows}NA,""\n{rows}nan, 3.5\n{rows}')
+    assert result.values["y"] == [2.5] * 300 + [None] + [2.5] * 100 + [3.5] + [2.5] * 100
+    assert result.values["x"].count(None) == result.info.column("x").missing == 2
+
+
+def test_late_totals(read):
+    assert "Row 302" in read.refusal("x,y\n" + "1.5,2.5\n" * 300 + "450,750\n", "totals_row")
+
+
+def test_late_json_keys_and_types(read):
+    rows = '{"x": 1}, ' * 500
+    result = read(f'[{rows}{{"x": "2.5", "g": "a"}}]')
+    assert result.values == {"x": [1] * 500 + [2.5], "g": [None] * 500 + ["a"]}
+
+
+def test_a_late_json_error_is_placed(read):
+    assert "Line 502" in read.refusal("[\n" + '{"x": 1},\n' * 500 + '{"x": 1 2}\n]', "invalid_json")
