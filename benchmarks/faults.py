@@ -96,9 +96,7 @@ def survive_kills(site: Site, postgres: Postgres | None, jobs: int, burst: int =
         for number in range(_MODELS):
             api.fit(first, "y", name=f"shared-{number}")
         for start in range(0, jobs, burst):
-            calls = [
-                clients.submit(_submit, api, number) for number in range(start, min(start + burst, jobs))
-            ]
+            calls = [clients.submit(_submit, api, number) for number in range(start, min(start + burst, jobs))]
             calls[chance.randrange(len(calls) // 2 + 1)].result()
             time.sleep(chance.uniform(0, 0.02))
             cluster.strike(faults[start // burst % len(faults)])

@@ -42,9 +42,7 @@ def _parser() -> argparse.ArgumentParser:
     serve = _command(commands, "serve", _serve)
     serve.add_argument("--host", default="127.0.0.1", help="anything but loopback needs a key (%(default)s)")
     serve.add_argument("--port", type=_within(int, 0, 65_535), default=8000, help="0 for any (%(default)s)")
-    serve.add_argument(
-        "--workers", type=_within(int, 1, 1_024), default=1, help="API processes (%(default)s)"
-    )
+    serve.add_argument("--workers", type=_within(int, 1, 1_024), default=1, help="API processes (%(default)s)")
     serve.add_argument("--no-worker", action="store_true", help="leave jobs to `fitline worker`")
     _command(commands, "worker", _work).add_argument(
         "--alive-file", type=Path, metavar="FILE", help="touched while the worker reaches the database"
@@ -187,7 +185,8 @@ def _create_key(arguments: argparse.Namespace) -> None:
     """Make a key and print it, this once."""
     with closing(_open()[1]) as store:
         key_id, secret = store.keys.create(arguments.name, arguments.scope, arguments.rate_limit)
-    print(f"Key {key_id} has the scope {arguments.scope}. It cannot be shown again:", file=sys.stderr)
+    place = store.database.engine.url.database
+    print(f"Key {key_id}, with the scope {arguments.scope}, is in {place}. It is shown only now:", file=sys.stderr)
     print(secret)
 
 

@@ -64,9 +64,7 @@ def test_the_compose_files_commands_work_as_processes(tmp_path, postgres):
 
     def locally(command, port=0):
         swaps = {"0.0.0.0": "127.0.0.1", "8000": str(port), "/tmp/alive": str(tmp_path / "alive")}
-        return [
-            re.sub("|".join(map(re.escape, swaps)), lambda match: swaps[match[0]], word) for word in command
-        ]
+        return [re.sub("|".join(map(re.escape, swaps)), lambda match: swaps[match[0]], word) for word in command]
 
     with closing(Site(tmp_path, postgres.new_database(), api_key="secret")) as site:
         worker_check = ["sh", "-c", *locally(services["worker"]["healthcheck"]["test"][1:])]

@@ -143,9 +143,7 @@ def upgrade() -> None:
         sa.Column("p_value", sa.Double(), nullable=True),
         sa.Column("lower", sa.Double(), nullable=True),
         sa.Column("upper", sa.Double(), nullable=True),
-        sa.ForeignKeyConstraint(
-            ["model", "version"], ["versions.model", "versions.version"], ondelete="CASCADE"
-        ),
+        sa.ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("model", "version", "position"),
     )
     op.create_table(
@@ -155,9 +153,7 @@ def upgrade() -> None:
         sa.Column("split", sa.Text(), nullable=False),
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("value", sa.Double(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["model", "version"], ["versions.model", "versions.version"], ondelete="CASCADE"
-        ),
+        sa.ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("model", "version", "split", "name"),
     )
     op.create_table(
@@ -166,8 +162,6 @@ def upgrade() -> None:
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("part", sa.Integer(), nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
-        sa.ForeignKeyConstraint(
-            ["model", "version"], ["versions.model", "versions.version"], ondelete="CASCADE"
-        ),
+        sa.ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("model", "version", "part"),
     )

@@ -34,7 +34,7 @@ _LOCAL = Caller("", "admin")
 
 
 class Gate:
-    def __init__(self, settings: Settings, store: Store, shared: Path, loopback: bool) -> None:
+    def __init__(self, settings: Settings, store: Store, shared: Path | None, loopback: bool) -> None:
         self._store = store
         self._configured: dict[str, Caller] = {}
         if settings.api_key:
@@ -43,10 +43,8 @@ class Gate:
         self._callers = self._configured
         self._refreshing = asyncio.Lock()
         self.needs_key = bool(self._configured) or not loopback
-        # For each key, when its allowance is whole again. The API processes of one server all map this file.
-        with (shared / "rates").open("a+b") as file:
-            file.truncate(8 * _RATE_SLOTS)
-            self._spent_until = memoryview(mmap.mmap(file.fileno(), 0)).cast("d")
+        # For each key, the time at which its allowance is whole again.
+        self._spent_until = memoryview(_memory(8 * _RATE_SLOTS, shared)).cast("d")
 
     async def refresh(self) -> None:
         async with self._refreshing:
@@ -73,9 +71,7 @@ class Gate:
             if caller is ANONYMOUS:
                 detail = "Send a valid key as `Authorization: Bearer KEY`. `fitline keys create` makes one."
                 raise Refusal(401, "unauthorized", detail, {"WWW-Authenticate": "Bearer"})
-            raise Refusal(
-                403, "forbidden", f"This call needs the scope `{access}`; the key has `{caller.scope}`."
-            )
+            raise Refusal(403, "forbidden", f"This call needs the scope `{access}`; the key has `{caller.scope}`.")
         if caller.rate_limit and access != "public":
             self._spend(caller.slot, caller.rate_limit)
 
@@ -89,12 +85,19 @@ class Gate:
         self._spent_until[slot] = now + debt
 
 
+def _memory(size: int, shared: Path | None) -> mmap.mmap:
+    if shared is None:
+        return mmap.mmap(-1, size)
+    with (shared / "rates").open("a+b", buffering=0) as file:
+        if file.tell() < size:
+            file.write(bytes(size))  # Not a sparse file: on a full disk, touching one kills the process.
+        return mmap.mmap(file.fileno(), size)
+
+
 def _refuse_foreign(headers: dict[bytes, bytes]) -> None:
     """A web page can reach loopback, by a cross-site request or by pointing its own name there."""
     host, origin = headers.get(b"host", b""), headers.get(b"origin")
-    advice = (
-        "Without a key, Fitline answers only at localhost and not to other sites' pages. See `fitline keys`."
-    )
+    advice = "Without a key, Fitline answers only at localhost and not to other sites' pages. See `fitline keys`."
     if not _LOOPBACK_HOST.fullmatch(host):
         raise Refusal(403, "foreign_host", advice)
     if origin is not None and origin != b"http://" + host:

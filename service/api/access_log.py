@@ -13,8 +13,7 @@ Entry = tuple[float, bytes, bytes, int, float, str]
 """When it ended, its id, its route as JSON fields, its status, its seconds, and its key's id."""
 
 _LINE = (
-    b'{"time":"%s.%03d+00:00","level":"info","event":"request","request_id":"%s",%s,'
-    b'"status":%d,"ms":%.3f,"key":"%s"}\n'
+    b'{"time":"%s.%03d+00:00","level":"info","event":"request","request_id":"%s",%s,"status":%d,"ms":%.3f,"key":"%s"}\n'
 )
 _FLUSH_SECONDS = 0.1
 # Up to this size a write to a pipe is whole, so lines from several processes do not mix.

@@ -65,6 +65,4 @@ def _check_depth(value: object, limits: Limits) -> None:
 
 
 def _too_deep(limits: Limits) -> Invalid:
-    return Invalid(
-        "json_too_deep", f"The JSON is nested over {limits.max_json_depth} deep (FITLINE_MAX_JSON_DEPTH)."
-    )
+    return Invalid("json_too_deep", f"The JSON is nested over {limits.max_json_depth} deep (FITLINE_MAX_JSON_DEPTH).")

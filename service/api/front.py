@@ -53,9 +53,7 @@ class Front:
             methods = route.methods or {"GET"}
             paths.add(path)
             for method in sorted(methods | ({"HEAD"} if "GET" in methods else set())):
-                self._targets.append(
-                    self._target(method, path, access_of(route, method), fast_handler_of(route))
-                )
+                self._targets.append(self._target(method, path, access_of(route, method), fast_handler_of(route)))
         # An unknown path needs a key too, and never gets as far as the router.
         self._unknown = self._target("", "unknown", "predict", self._refuse_unknown)
         self._fixed = {
@@ -97,9 +95,7 @@ class Front:
             refusal = as_refusal(error, request_id.decode())
             status = refusal.status
             if not (reply and reply.status):
-                await refusal.response(path, request_id.decode())(
-                    scope, receive, _Reply(send, request_id).send
-                )
+                await refusal.response(path, request_id.decode())(scope, receive, _Reply(send, request_id).send)
         seconds = perf_counter() - started
         counts = target.counts
         counts.statuses[status] += 1

@@ -98,9 +98,7 @@ def _process_families(snapshots: list[Snapshot]) -> list[Metric]:
         for method, route, counted, timed in snapshot["routes"]:
             statuses.update({(method, route, str(status)): count for status, count in counted})
             times[method, route].append(timed)
-    requests = CounterMetricFamily(
-        "fitline_requests", "Requests answered.", labels=["method", "route", "status"]
-    )
+    requests = CounterMetricFamily("fitline_requests", "Requests answered.", labels=["method", "route", "status"])
     for labels, count in statuses.items():
         requests.add_metric(labels, count)
     latency = HistogramMetricFamily("fitline_request_seconds", "Time to answer.", labels=["method", "route"])

@@ -61,9 +61,7 @@ async def delete_model(service: ServiceDep, model: ModelReference) -> None:
 
 
 @router.get("/models/{name}/versions")
-def list_versions(
-    service: ServiceDep, name: ModelName, cursor: Cursor = None, limit: Limit = 100
-) -> VersionPage:
+def list_versions(service: ServiceDep, name: ModelName, cursor: Cursor = None, limit: Limit = 100) -> VersionPage:
     """Newest first."""
     items, next_cursor = service.store.models.versions(name, cursor, limit)
     return VersionPage(items=items, next_cursor=next_cursor)
@@ -73,9 +71,7 @@ def list_versions(
 async def set_alias(service: ServiceDep, name: ModelName, alias: AliasName, target: AliasTarget) -> Alias:
     """Promote or roll back: predictions for the bare name come from the alias `live`."""
     if not _ALIAS.fullmatch(alias):
-        raise Invalid(
-            "invalid_alias", "An alias is a letter, then up to 63 letters, digits, `.`, `_` or `-`."
-        )
+        raise Invalid("invalid_alias", "An alias is a letter, then up to 63 letters, digits, `.`, `_` or `-`.")
     await asyncio.to_thread(service.store.aliases.set, name, alias, target.version)
     await service.cache.refresh()
     return Alias(model=name, alias=alias, version=target.version)

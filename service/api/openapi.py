@@ -50,9 +50,7 @@ def _complete_operation(operation: dict[str, Any], path: str, access: str) -> No
     operation["summary"] = operation["summary"].capitalize()
     operation["x-scope"] = access
     operation["security"] = [] if access == "public" else [{"key": []}]
-    media_type, schema = (
-        ("application/json", "InferenceError") if path.startswith("/v2") else (MEDIA_TYPE, "Problem")
-    )
+    media_type, schema = ("application/json", "InferenceError") if path.startswith("/v2") else (MEDIA_TYPE, "Problem")
     operation["responses"].pop("422", None)
     for status, description in _FAILURES.items():
         content = {media_type: {"schema": {"$ref": f"#/components/schemas/{schema}"}}}

@@ -16,6 +16,8 @@ from types import FrameType
 
 import uvicorn
 from fastapi import FastAPI
+from threadpoolctl import threadpool_limits
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
 from service.api.app import create_app
@@ -28,6 +30,22 @@ from service.store.store import Store
 
 # These threads mostly wait, on the database or the disk.
 _THREADS = 40
+_MAX_HEAD_BYTES = 1 << 20
+
+
+class _BoundedProtocol(HttpToolsProtocol):
+    """uvicorn's own would go on buffering a request's line and headers for ever."""
+
+    _head_bytes = 0
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if not self.scope or "method" in self.scope:
+            self._head_bytes = 0
+            return
+        self._head_bytes += len(data)
+        if self._head_bytes > _MAX_HEAD_BYTES:
+            self.send_400_response(f"The request's line and headers are over {_MAX_HEAD_BYTES:,} bytes.")
 
 
 def serve_alone(
@@ -54,6 +72,7 @@ def _config(build: Callable[[], Front], settings: Settings, processes: int) -> u
         interface="asgi3",
         lifespan="on",
         workers=processes,
+        http=_BoundedProtocol,
         ws="none",
         log_config=None,
         access_log=False,
@@ -80,6 +99,7 @@ def _exit_with_parent() -> None:
 
 
 def _build(settings: Settings, store: Store, deployment: Deployment, draining: threading.Event) -> Front:
+    threadpool_limits(1)  # A prediction is too small to gain from BLAS threads, which spin while they wait.
     service = Service(settings, store, deployment, draining)
 
     @asynccontextmanager

@@ -37,16 +37,14 @@ class Deployment:
 
 
 class Service:
-    def __init__(
-        self, settings: Settings, store: Store, deployment: Deployment, draining: threading.Event
-    ) -> None:
+    def __init__(self, settings: Settings, store: Store, deployment: Deployment, draining: threading.Event) -> None:
         self.settings = settings
         self.store = store
         self.draining = draining
         self.scratch = Scratch(settings.data_dir)
         self.pool = Pool(settings)
         self.cache = ModelCache(store, settings.cache_bytes)
-        self.gate = Gate(settings, store, deployment.shared or self.scratch.folder, deployment.loopback)
+        self.gate = Gate(settings, store, deployment.shared, deployment.loopback)
         self.metrics = Metrics(store, self.cache, deployment.shared)
         self.access_log = AccessLog(settings.access_log and settings.log_level in ("debug", "info"))
         self.waits = JobWaits(store, self.cache, draining, settings.drain_seconds)

@@ -85,11 +85,13 @@ async def import_model(
     model: ImportRequest,
     key: IdempotencyKey = None,
 ) -> ModelVersion:
-    """Make the next version of `name`, and make it live, from coefficients or from a `json` export."""
+    """Make the next version of `name` from coefficients or from a `json` export."""
     models = service.store.models
     ticket = ticket_for(request, key, await request.body()) if key else None
     report, encoded = await service.pool.run(tasks.build_import, model)
-    new = NewVersion(name=model.name, origin="import", report=report, encoded=encoded, alias=LIVE)
+    new = NewVersion(
+        name=model.name, origin="import", report=report, encoded=encoded, alias=LIVE if model.promote else None
+    )
     try:
         reference = f"{model.name}@{await asyncio.to_thread(models.add, new, ticket)}"
     except Repeated as repeated:

@@ -16,9 +16,7 @@ _POLL_SECONDS = 0.5
 
 
 class JobWaits:
-    def __init__(
-        self, store: Store, cache: ModelCache, draining: threading.Event, drain_seconds: float
-    ) -> None:
+    def __init__(self, store: Store, cache: ModelCache, draining: threading.Event, drain_seconds: float) -> None:
         self._store = store
         self._cache = cache
         self._draining = draining

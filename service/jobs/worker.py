@@ -18,6 +18,7 @@ from service.store.leases import Lease
 from service.store.signals import QUEUED
 from service.store.store import Store
 
+_WARM_MODULES = ("service.jobs.execute", "service.tabular.stored", "scipy.linalg", "scipy.special", "scipy.sparse")
 _HEARTBEAT_SECONDS = 0.3
 _POLL_SECONDS = 0.5
 _RECOVERY_SECONDS = 1.0
@@ -31,7 +32,7 @@ class Worker:
         self._store = store
         self._draining = draining
         self._alive_file = alive_file
-        self._processes = WarmProcesses(settings, ["service.jobs.execute", "service.tabular.stored"])
+        self._processes = WarmProcesses(settings, _WARM_MODULES)
         self._wake = threading.Event()
         self._running: set[Lease] = set()
         self._give_up_at = math.inf

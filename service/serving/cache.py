@@ -98,9 +98,7 @@ class ModelCache:
     async def _read(self, name: str, version: int) -> _Entry:
         deletions = self._states.get(name, _UNCHANGED).deletions
         try:
-            predictor = await asyncio.to_thread(
-                lambda: Predictor(decode(self._store.models.encoded(name, version)))
-            )
+            predictor = await asyncio.to_thread(lambda: Predictor(decode(self._store.models.encoded(name, version))))
         finally:
             del self._loading[name, version]
         entry = _Entry(Loaded(name, version, predictor), predictor.nbytes + _ENTRY_OVERHEAD_BYTES)

@@ -76,9 +76,7 @@ def resolve(connection: Connection, name: str, selector: int | str) -> int:
     return version
 
 
-def move_alias(
-    connection: Connection, name: str, alias: str, version: int | None, job: str | None = None
-) -> None:
+def move_alias(connection: Connection, name: str, alias: str, version: int | None, job: str | None = None) -> None:
     previous = find_version(connection, name, alias)
     if previous == version:
         return

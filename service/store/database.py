@@ -34,8 +34,9 @@ _POSTGRES_DEFAULTS = {
     "client_encoding": "utf8",
 }
 # A writer that hangs or loses its network must not hold the lock for ever.
-_LOCK_POSTGRES = (
-    f"SELECT set_config('lock_timeout', '{_LOCK_SECONDS}s', true),"
+_BEGIN_POSTGRES = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED;"
+    f" SELECT set_config('lock_timeout', '{_LOCK_SECONDS}s', true),"
     f" set_config('idle_in_transaction_session_timeout', '{_LOCK_SECONDS // 2}s', true),"
     f" pg_advisory_xact_lock({_WRITE_LOCK})"
 )
@@ -65,6 +66,7 @@ class Database:
         self.engine = create_engine(
             url,
             hide_parameters=True,
+            isolation_level="AUTOCOMMIT",  # Only `write` begins a transaction, which saves a read two round trips.
             pool_size=5,
             max_overflow=10,
             pool_use_lifo=True,
@@ -93,7 +95,7 @@ class Database:
     def write(self) -> Iterator[Connection]:
         """A durable transaction. Writers take turns, so what one has checked stays true until it commits."""
         with self.read() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else _LOCK_POSTGRES)
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else _BEGIN_POSTGRES)
             messages = connection.info["messages"] = []
             yield connection
             with self.signals.sending(connection, messages):

@@ -45,9 +45,7 @@ class Datasets:
         with self._database.read() as connection:
             return _read(connection, dataset_id)
 
-    def page(
-        self, name: str | None, cursor: str | None, limit: int
-    ) -> tuple[list[DatasetSummary], str | None]:
+    def page(self, name: str | None, cursor: str | None, limit: int) -> tuple[list[DatasetSummary], str | None]:
         query = _SUMMARY if name is None else _SUMMARY.where(datasets.c.name == name)
         with self._database.read() as connection:
             rows, following = read_page(connection, query, datasets.c.seq, cursor, limit)

@@ -30,9 +30,7 @@ class Jobs:
         self._database = database
         self._max_queued = max_queued
 
-    def submit_fit(
-        self, name: str, dataset: str, request: str, request_id: str, ticket: Ticket | None
-    ) -> Job:
+    def submit_fit(self, name: str, dataset: str, request: str, request_id: str, ticket: Ticket | None) -> Job:
         with self._database.write() as connection:
             fields = {"kind": "fit", "model": name, "dataset": dataset, "request": request}
             job = self._insert(connection, new_id(), request_id, ticket, fields)
@@ -40,9 +38,7 @@ class Jobs:
                 raise unknown_dataset(dataset)
         return job
 
-    def submit_update(
-        self, reference: str, file_id: str, request: str, request_id: str, ticket: Ticket | None
-    ) -> Job:
+    def submit_update(self, reference: str, file_id: str, request: str, request_id: str, ticket: Ticket | None) -> Job:
         """The job takes the id of the file of new rows, and holds that file until it ends."""
         name, selector = split_reference(reference)
         with self._database.write() as connection:

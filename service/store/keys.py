@@ -53,10 +53,6 @@ class Keys:
         with self._database.write() as connection:
             key = connection.execute(select(api_keys).filter_by(id=key_id)).first()
             if key is None:
-                raise NotFound(
-                    "key_not_found", f"No key has the id {quoted(key_id)}. See `fitline keys list`."
-                )
-            connection.execute(
-                api_keys.update().filter_by(id=key_id).values(revoked_at=key.revoked_at or now())
-            )
+                raise NotFound("key_not_found", f"No key has the id {quoted(key_id)}. See `fitline keys list`.")
+            connection.execute(api_keys.update().filter_by(id=key_id).values(revoked_at=key.revoked_at or now()))
             announce(connection, KEYS)

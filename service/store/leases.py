@@ -24,9 +24,7 @@ _NEXT = (
     select(jobs.c.seq)
     .where(
         jobs.c.status == "queued",
-        ~exists().where(
-            _earlier.c.model == jobs.c.model, _earlier.c.status.in_(PENDING), _earlier.c.seq < jobs.c.seq
-        ),
+        ~exists().where(_earlier.c.model == jobs.c.model, _earlier.c.status.in_(PENDING), _earlier.c.seq < jobs.c.seq),
     )
     .order_by(jobs.c.seq)
     .limit(1)
@@ -71,9 +69,7 @@ class Leases:
             row = connection.execute(self._claim, {"started_at": now()}).first()
         if row is None:
             return None
-        return Lease(
-            row.id, row.attempt, row.kind, row.model, row.dataset, row.base, row.request, row.request_id
-        )
+        return Lease(row.id, row.attempt, row.kind, row.model, row.dataset, row.base, row.request, row.request_id)
 
     def heartbeat(self, lease: Lease, progress: float) -> bool:
         """False once the job has ended, by cancellation too, or has gone to another worker."""
@@ -135,16 +131,12 @@ def _held_row(connection: Connection, lease: Lease) -> JobRow | None:
 
 
 def _requeue(connection: Connection, row: JobRow, crashes: int) -> None:
-    connection.execute(
-        jobs.update().filter_by(id=row.id).values(status="queued", progress=0, crashes=crashes)
-    )
+    connection.execute(jobs.update().filter_by(id=row.id).values(status="queued", progress=0, crashes=crashes))
     announce(connection, QUEUED)
 
 
 def _fail(connection: Connection, row: JobRow, error: FitlineError) -> None:
-    end_job(
-        connection, row, "failed", error_kind=kind_of(error), error_code=error.code, error_detail=error.detail
-    )
+    end_job(connection, row, "failed", error_kind=kind_of(error), error_code=error.code, error_detail=error.detail)
 
 
 def kind_of(error: FitlineError) -> str:

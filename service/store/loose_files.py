@@ -39,9 +39,7 @@ class LooseFiles:
 
     def disown(self, dead_owners: list[str]) -> None:
         """Release what dead processes were adding. One on a lost machine is known only by its age."""
-        self._disown(
-            loose_files.c.owner.in_(dead_owners) | (loose_files.c.created_at < now() - timedelta(days=1))
-        )
+        self._disown(loose_files.c.owner.in_(dead_owners) | (loose_files.c.created_at < now() - timedelta(days=1)))
 
     def remove_released(self) -> None:
         with self._database.read() as connection:

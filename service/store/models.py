@@ -116,9 +116,7 @@ def _delete_version(connection: Connection, name: str, version: int) -> None:
 def _refuse_if_needed(connection: Connection, name: str, *conditions: ColumnElement[bool]) -> None:
     pending = select(jobs.c.id).where(jobs.c.model == name, jobs.c.status.in_(PENDING), *conditions)
     if job := connection.scalar(pending.limit(1)):
-        raise Conflict(
-            "model_in_use", f"Job {job} still needs model {quoted(name)}. Wait for it to end, or cancel it."
-        )
+        raise Conflict("model_in_use", f"Job {job} still needs model {quoted(name)}. Wait for it to end, or cancel it.")
 
 
 def _aliases_by_version(connection: Connection, name: str) -> dict[int, list[str]]:

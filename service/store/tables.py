@@ -48,9 +48,7 @@ def _part_of_version() -> tuple[Column[str], Column[int], ForeignKeyConstraint]:
     return (
         Column("model", AnyText, primary_key=True),
         Column("version", Integer, primary_key=True),
-        ForeignKeyConstraint(
-            ["model", "version"], ["versions.model", "versions.version"], ondelete="CASCADE"
-        ),
+        ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"], ondelete="CASCADE"),
     )
 
 

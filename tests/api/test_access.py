@@ -91,9 +91,7 @@ def test_logs_hold_no_key_and_no_data(guarded):
     server = guarded.processes[0]
     server.api.fit({"x": [1, 2, 3], "y": [731.25, 5, 7]}, "y", name="logged")
     server.api.get("/predict?model=logged&x=731.25", headers={"X-Request-ID": "find-me"})
-    [line] = wait_for(
-        lambda: [event for event in server.events("request") if event["request_id"] == "find-me"]
-    )
+    [line] = wait_for(lambda: [event for event in server.events("request") if event["request_id"] == "find-me"])
     assert (line["method"], line["route"], line["status"], line["key"]) == (
         "GET",
         "/predict",

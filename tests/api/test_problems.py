@@ -1,4 +1,5 @@
 import json
+import socket
 
 import pytest
 
@@ -34,9 +35,7 @@ def test_validation_names_the_fields_and_echoes_no_value(api):
     assert len(detail) < 1000
 
 
-@pytest.mark.parametrize(
-    "name", ["a%00b", "%ED%A0%80", "%FF", "a@", "a@99999999999999999999", "a@²", "n" * 9000]
-)
+@pytest.mark.parametrize("name", ["a%00b", "%ED%A0%80", "%FF", "a@", "a@99999999999999999999", "a@²", "n" * 9000])
 def test_odd_names_are_simply_not_found(each_api, name):
     for path in ("/datasets/{}", "/models/{}", "/models/{}/versions", "/models/{}/history", "/jobs/{}"):
         assert len(problem(each_api.get(path.format(name)), 404)) < 200
@@ -57,3 +56,10 @@ def test_a_request_keeps_its_callers_id_or_gets_one(api):
     assert response.headers["X-Request-ID"] == response.json()["request_id"] == "trace-1"
     made = {api.get("/health/live", headers={"X-Request-ID": '"}'}).headers["X-Request-ID"] for _ in "12"}
     assert len(made) == 2
+
+
+def test_endless_headers_are_cut_off(api):
+    with socket.create_connection(("127.0.0.1", api.base_url.port)) as link:
+        link.sendall(b"GET /jobs HTTP/1.1\r\nHost: localhost\r\nX-Note: ")
+        with pytest.raises(ConnectionError):
+            link.sendall(b"a" * (64 << 20))

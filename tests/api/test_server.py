@@ -9,9 +9,7 @@ from tests.support.conditions import is_alive, wait_for
 def scrape(api):
     families = text_string_to_metric_families(api.get("/metrics").text)
     return {
-        (sample.name, *sorted(sample.labels.values())): sample.value
-        for family in families
-        for sample in family.samples
+        (sample.name, *sorted(sample.labels.values())): sample.value for family in families for sample in family.samples
     }
 
 
@@ -48,9 +46,7 @@ def test_processes_agree_on_metrics_aliases_and_keys_and_die_with_their_parent(s
 
     # The first key closes the door, and revoking it does not open it again.
     site.store.keys.revoke(site.store.keys.create("", "admin", None)[0])
-    wait_for(
-        lambda: {api.get("/models").status_code for api in (first, second)} == {401}, "the door to close"
-    )
+    wait_for(lambda: {api.get("/models").status_code for api in (first, second)} == {401}, "the door to close")
 
     descendants = server.descendants()
     assert len(descendants) >= 5

@@ -52,9 +52,7 @@ def test_what_can_be_checked_is_refused_before_queueing(api):
 
 def test_a_failed_fit_answers_with_its_problem_and_leaves_the_live_version(each_api):
     name = each_api.fit(LINE, "y")["name"]
-    response = each_api.try_fit(
-        LINE, "y", name=name, solver="gradient_descent", options={"learning_rate": 99}
-    )
+    response = each_api.try_fit(LINE, "y", name=name, solver="gradient_descent", options={"learning_rate": 99})
     detail = problem(response, 422)
     job = ok(each_api.get(response.headers["Location"]))
     assert (job["status"], job["error"]) == ("failed", {"code": response.json()["code"], "detail": detail})
@@ -96,9 +94,7 @@ def test_concurrent_updates_all_count(each_site, each_api):
     model = ok(each_api.get(f"/models/{name}"))
     assert (model["version"], model["parent"], model["origin"]) == (7, 6, "update")
     slope, intercept = np.polyfit(*(np.concatenate([part[key] for part in parts]) for key in "xy"), 1)
-    assert [term["estimate"] for term in model["coefficients"]] == pytest.approx(
-        [intercept, slope], rel=1e-10
-    )
+    assert [term["estimate"] for term in model["coefficients"]] == pytest.approx([intercept, slope], rel=1e-10)
     wait_for(lambda: not each_site.files() & {job["id"] for job in jobs}, "the new rows to be removed")
 
 
@@ -134,3 +130,10 @@ def test_retries_with_one_key_make_one_version(each_api):
 
 def test_solvers_are_listed(api):
     assert {"auto", "qr", "gradient_descent"} <= {solver["name"] for solver in ok(api.get("/solvers"))}
+
+
+def test_an_import_can_stay_out_of_live(api):
+    name = api.import_line(unique(), 1)["name"]
+    request = {"name": name, "target": "y", "coefficients": {"x": 2}, "promote": False}
+    assert ok(api.post("/models/import", json=request), 201)["aliases"] == []
+    assert ok(api.get(f"/models/{name}"))["version"] == 1

@@ -2,20 +2,18 @@ import asyncio
 
 import pytest
 from pydantic import TypeAdapter
-from service.model.codec import encode
-from service.training.imports import ImportRequest, import_model
 
 from service.errors import NotFound
 from service.limits import Limits
+from service.model.codec import encode
 from service.serving.cache import ModelCache
+from service.training.imports import ImportRequest, import_model
 from tests.support.stored import new_version
 
 
 @pytest.fixture
 def add(site):
-    request = TypeAdapter(ImportRequest).validate_python(
-        {"name": "m", "target": "y", "coefficients": {"x": 1}}
-    )
+    request = TypeAdapter(ImportRequest).validate_python({"name": "m", "target": "y", "coefficients": {"x": 1}})
     encoded = encode(import_model(request, Limits()))
     return lambda name: site.store.models.add(new_version(name, encoded), None)
 

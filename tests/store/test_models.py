@@ -1,5 +1,8 @@
 import random
 
+import pytest
+
+from service.store.idempotency import Repeated, Ticket
 from tests.support.stored import new_version
 
 
@@ -20,4 +23,12 @@ def test_deleting_a_model_leaves_no_rows_and_frees_no_number(each_new_site, stor
     store.models.delete("m")
     for table in ("versions", "model_parts", "coefficients", "metrics", "aliases", "alias_changes"):
         assert each_new_site.sql(f"SELECT * FROM {table}") == []
+    assert store.models.add(new_version(), None) == 2
+
+
+def test_a_write_that_fails_midway_leaves_nothing(each_new_site, store):
+    store.models.add(new_version(), Ticket("key", "request"))
+    with pytest.raises(Repeated):  # Found only after the version has been written.
+        store.models.add(new_version(), Ticket("key", "request"))
+    assert each_new_site.sql("SELECT version FROM versions") == [(1,)]
     assert store.models.add(new_version(), None) == 2

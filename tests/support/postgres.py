@@ -34,9 +34,7 @@ class Postgres:
             nobody = pwd.getpwnam("nobody")
             self._account = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
             os.chown(self._folder, nobody.pw_uid, nobody.pw_gid)
-        self._run(
-            "initdb", "--no-sync", "--auth=trust", "--username=fitline", "--encoding=UTF8", "--no-locale"
-        )
+        self._run("initdb", "--no-sync", "--auth=trust", "--username=fitline", "--encoding=UTF8", "--no-locale")
         self.start()
 
     def url(self, database):

@@ -22,9 +22,7 @@ class Process:
     def __init__(self, command, environment, log_path):
         self.log_path = log_path
         with log_path.open("wb") as log:
-            self.popen = subprocess.Popen(
-                command, env=environment, cwd=log_path.parent, stdout=log, stderr=log
-            )
+            self.popen = subprocess.Popen(command, env=environment, cwd=log_path.parent, stdout=log, stderr=log)
 
     def log(self):
         return self.log_path.read_text()
@@ -84,9 +82,7 @@ class Site:
     def environment(self, **settings):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("FITLINE_")}
         chosen = {**self.settings, **settings}.items()
-        return inherited | {
-            f"FITLINE_{name.upper()}": str(value) for name, value in chosen if value is not None
-        }
+        return inherited | {f"FITLINE_{name.upper()}": str(value) for name, value in chosen if value is not None}
 
     def serve(self, *arguments, **settings):
         """A server that answers; its `api` sends `api_key`, if that is set."""
@@ -99,9 +95,7 @@ class Site:
 
     def run(self, *arguments, **settings):
         command, environment = [self.command, *arguments], self.environment(**settings)
-        return subprocess.run(
-            command, env=environment, cwd=self.folder, capture_output=True, text=True, timeout=60
-        )
+        return subprocess.run(command, env=environment, cwd=self.folder, capture_output=True, text=True, timeout=60)
 
     @property
     def store(self):

@@ -1,0 +1,2710 @@
+openapi: 3.1.0
+info:
+  title: Fitline
+  summary: Upload a table, fit it in the background, predict.
+  version: 0.1.0
+paths:
+  /datasets:
+    post:
+      tags:
+      - datasets
+      summary: Upload dataset
+      description: Store a table. The answer says how it was read, with each column's type.
+      operationId: upload_dataset
+      parameters:
+      - name: format
+        in: query
+        required: false
+        schema:
+          enum:
+          - csv
+          - json
+          - jsonl
+          - parquet
+          - arrow
+          - xlsx
+          type: string
+          description: 'Default: known from the bytes.'
+          title: Format
+        description: 'Default: known from the bytes.'
+      - name: charset
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 40
+          description: Such as `windows-1252` or `utf-16`.
+          default: utf-8
+          title: Charset
+        description: Such as `windows-1252` or `utf-16`.
+      - name: delimiter
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 10
+          description: One character, or `tab`, `comma`, `semicolon`, `pipe` or `space`.
+          title: Delimiter
+        description: One character, or `tab`, `comma`, `semicolon`, `pipe` or `space`.
+      - name: decimal
+        in: query
+        required: false
+        schema:
+          enum:
+          - .
+          - ','
+          type: string
+          description: The decimal mark.
+          title: Decimal
+        description: The decimal mark.
+      - name: header_row
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 10000
+          minimum: 0
+          description: The row of column names, from 1; 0 if there is none.
+          title: Header Row
+        description: The row of column names, from 1; 0 if there is none.
+      - name: skip_rows
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 10000
+          description: Rows to leave out, such as `2,40-42,90-`.
+          title: Skip Rows
+        description: Rows to leave out, such as `2,40-42,90-`.
+      - name: check_totals
+        in: query
+        required: false
+        schema:
+          type: boolean
+          description: Refuse a table with what looks like a totals row.
+          default: true
+          title: Check Totals
+        description: Refuse a table with what looks like a totals row.
+      - name: date_format
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 100
+          description: '`dmy`, `mdy`, `ymd`, or a pattern such as `%d/%m/%Y`.'
+          title: Date Format
+        description: '`dmy`, `mdy`, `ymd`, or a pattern such as `%d/%m/%Y`.'
+      - name: missing_values
+        in: query
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+          maxItems: 100
+          description: Spellings of a missing value, in place of the usual ones. An empty cell always is one.
+          title: Missing Values
+        description: Spellings of a missing value, in place of the usual ones. An empty cell always is one.
+      - name: types
+        in: query
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+          description: Column types, such as `zip:category,day:datetime`.
+          title: Types
+        description: Column types, such as `zip:category,day:datetime`.
+      - name: sheet
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 100
+          description: A workbook's sheet, by name or by number from 1.
+          title: Sheet
+        description: A workbook's sheet, by name or by number from 1.
+      - name: name
+        in: query
+        required: false
+        schema:
+          type: string
+          description: 'Up to 200 characters, with no slash. Default: the file''s name, or else the id.'
+          examples:
+          - prices
+          title: Name
+        description: 'Up to 200 characters, with no slash. Default: the file''s name, or else the id.'
+      - name: Idempotency-Key
+        in: header
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          description: For a day, a repeat of the request with this key gets what the first one made.
+          title: Idempotency-Key
+        description: For a day, a repeat of the request with this key gets what the first one made.
+      responses:
+        '201':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Dataset'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      requestBody:
+        required: true
+        description: CSV, TSV, JSON, JSON Lines, Parquet, Arrow IPC or xlsx, gzipped or not. The format is known
+          from the bytes, whatever the content type.
+        content:
+          application/octet-stream:
+            schema:
+              type: string
+              format: binary
+          multipart/form-data:
+            schema:
+              $ref: '#/components/schemas/TableFile'
+      x-scope: admin
+      security:
+      - key: []
+    get:
+      tags:
+      - datasets
+      summary: List datasets
+      description: Newest first.
+      operationId: list_datasets
+      parameters:
+      - name: name
+        in: query
+        required: false
+        schema:
+          type: string
+          description: Only the uploads of this name.
+          title: Name
+        description: Only the uploads of this name.
+      - name: cursor
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 1000
+          description: The `next_cursor` of the page before.
+          title: Cursor
+        description: The `next_cursor` of the page before.
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 1000
+          minimum: 1
+          description: Most items on the page.
+          default: 100
+          title: Limit
+        description: Most items on the page.
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/DatasetPage'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+  /datasets/{dataset}:
+    get:
+      tags:
+      - datasets
+      summary: Get dataset
+      description: A dataset's columns, and how it was read.
+      operationId: get_dataset
+      parameters:
+      - name: dataset
+        in: path
+        required: true
+        schema:
+          type: string
+          description: An id, or a name for the newest upload of that name.
+          examples:
+          - prices
+          title: Dataset
+        description: An id, or a name for the newest upload of that name.
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Dataset'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+    delete:
+      tags:
+      - datasets
+      summary: Delete dataset
+      description: Models fitted on it go on predicting. A 409 while a job still needs it.
+      operationId: delete_dataset
+      parameters:
+      - name: dataset
+        in: path
+        required: true
+        schema:
+          type: string
+          description: An id, or a name for the newest upload of that name.
+          examples:
+          - prices
+          title: Dataset
+        description: An id, or a name for the newest upload of that name.
+      responses:
+        '204':
+          description: Successful Response
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: admin
+      security:
+      - key: []
+  /models:
+    post:
+      tags:
+      - models
+      summary: Fit model
+      description: Queue a fit of the next version of `name`. If it fails within `wait`, its problem is the answer.
+      operationId: fit_model
+      parameters:
+      - name: wait
+        in: query
+        required: false
+        schema:
+          type: number
+          maximum: 3600
+          minimum: 0
+          description: Seconds to wait for the job to end before answering.
+          default: 0
+          title: Wait
+        description: Seconds to wait for the job to end before answering.
+      - name: Idempotency-Key
+        in: header
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          description: For a day, a repeat of the request with this key gets what the first one made.
+          title: Idempotency-Key
+        description: For a day, a repeat of the request with this key gets what the first one made.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/FitRequest'
+      responses:
+        '202':
+          description: The job is queued or running; follow `Location`.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        '201':
+          description: The job succeeded within `wait`.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: admin
+      security:
+      - key: []
+    get:
+      tags:
+      - models
+      summary: List models
+      description: In order of name.
+      operationId: list_models
+      parameters:
+      - name: cursor
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 1000
+          description: The `next_cursor` of the page before.
+          title: Cursor
+        description: The `next_cursor` of the page before.
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 1000
+          minimum: 1
+          description: Most items on the page.
+          default: 100
+          title: Limit
+        description: Most items on the page.
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelPage'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+  /models/import:
+    post:
+      tags:
+      - models
+      summary: Import model
+      description: Make the next version of `name` from coefficients or from a `json` export.
+      operationId: import_model
+      parameters:
+      - name: Idempotency-Key
+        in: header
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          description: For a day, a repeat of the request with this key gets what the first one made.
+          title: Idempotency-Key
+        description: For a day, a repeat of the request with this key gets what the first one made.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ImportRequest'
+      responses:
+        '201':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelVersion'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: admin
+      security:
+      - key: []
+  /models/{model}/observations:
+    post:
+      tags:
+      - models
+      summary: Add observations
+      description: Queue an update from new rows alone. The alias that `model` names moves to the new version.
+      operationId: add_observations
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+      - name: format
+        in: query
+        required: false
+        schema:
+          enum:
+          - csv
+          - json
+          - jsonl
+          - parquet
+          - arrow
+          - xlsx
+          type: string
+          description: 'Default: known from the bytes.'
+          title: Format
+        description: 'Default: known from the bytes.'
+      - name: charset
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 40
+          description: Such as `windows-1252` or `utf-16`.
+          default: utf-8
+          title: Charset
+        description: Such as `windows-1252` or `utf-16`.
+      - name: delimiter
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 10
+          description: One character, or `tab`, `comma`, `semicolon`, `pipe` or `space`.
+          title: Delimiter
+        description: One character, or `tab`, `comma`, `semicolon`, `pipe` or `space`.
+      - name: decimal
+        in: query
+        required: false
+        schema:
+          enum:
+          - .
+          - ','
+          type: string
+          description: The decimal mark.
+          title: Decimal
+        description: The decimal mark.
+      - name: header_row
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 10000
+          minimum: 0
+          description: The row of column names, from 1; 0 if there is none.
+          title: Header Row
+        description: The row of column names, from 1; 0 if there is none.
+      - name: skip_rows
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 10000
+          description: Rows to leave out, such as `2,40-42,90-`.
+          title: Skip Rows
+        description: Rows to leave out, such as `2,40-42,90-`.
+      - name: check_totals
+        in: query
+        required: false
+        schema:
+          type: boolean
+          description: Refuse a table with what looks like a totals row.
+          default: true
+          title: Check Totals
+        description: Refuse a table with what looks like a totals row.
+      - name: date_format
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 100
+          description: '`dmy`, `mdy`, `ymd`, or a pattern such as `%d/%m/%Y`.'
+          title: Date Format
+        description: '`dmy`, `mdy`, `ymd`, or a pattern such as `%d/%m/%Y`.'
+      - name: missing_values
+        in: query
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+          maxItems: 100
+          description: Spellings of a missing value, in place of the usual ones. An empty cell always is one.
+          title: Missing Values
+        description: Spellings of a missing value, in place of the usual ones. An empty cell always is one.
+      - name: types
+        in: query
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+          description: Column types, such as `zip:category,day:datetime`.
+          title: Types
+        description: Column types, such as `zip:category,day:datetime`.
+      - name: sheet
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 100
+          description: A workbook's sheet, by name or by number from 1.
+          title: Sheet
+        description: A workbook's sheet, by name or by number from 1.
+      - name: forgetting
+        in: query
+        required: false
+        schema:
+          type: number
+          maximum: 1
+          exclusiveMinimum: 0
+          description: The weight that the old rows keep; 1 forgets nothing.
+          default: 1
+          title: Forgetting
+        description: The weight that the old rows keep; 1 forgets nothing.
+      - name: wait
+        in: query
+        required: false
+        schema:
+          type: number
+          maximum: 3600
+          minimum: 0
+          description: Seconds to wait for the job to end before answering.
+          default: 0
+          title: Wait
+        description: Seconds to wait for the job to end before answering.
+      - name: Idempotency-Key
+        in: header
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          description: For a day, a repeat of the request with this key gets what the first one made.
+          title: Idempotency-Key
+        description: For a day, a repeat of the request with this key gets what the first one made.
+      responses:
+        '202':
+          description: The job is queued or running; follow `Location`.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        '201':
+          description: The job succeeded within `wait`.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      requestBody:
+        required: true
+        description: CSV, TSV, JSON, JSON Lines, Parquet, Arrow IPC or xlsx, gzipped or not. The format is known
+          from the bytes, whatever the content type.
+        content:
+          application/octet-stream:
+            schema:
+              type: string
+              format: binary
+          multipart/form-data:
+            schema:
+              $ref: '#/components/schemas/TableFile'
+      x-scope: admin
+      security:
+      - key: []
+  /models/{model}/evaluate:
+    post:
+      tags:
+      - models
+      summary: Evaluate model
+      description: Score a version on any dataset that has its features and target.
+      operationId: evaluate_model
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/EvaluationRequest'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Evaluation'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+  /solvers:
+    get:
+      tags:
+      - models
+      summary: List solvers
+      description: When to use each solver, and its options.
+      operationId: list_solvers
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                items:
+                  $ref: '#/components/schemas/SolverInfo'
+                type: array
+                title: Response List Solvers
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+  /models/{model}:
+    get:
+      tags:
+      - models
+      summary: Get model
+      description: A version's coefficients, metrics and warnings, and where it came from.
+      operationId: get_model
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelVersion'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+    delete:
+      tags:
+      - models
+      summary: Delete model
+      description: '`stock` deletes the whole model; `stock@3` one version, unless an alias or a job needs it (409).'
+      operationId: delete_model
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+      responses:
+        '204':
+          description: Successful Response
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: admin
+      security:
+      - key: []
+  /models/{name}/versions:
+    get:
+      tags:
+      - models
+      summary: List versions
+      description: Newest first.
+      operationId: list_versions
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+          description: A model's name.
+          examples:
+          - stock
+          title: Name
+        description: A model's name.
+      - name: cursor
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 1000
+          description: The `next_cursor` of the page before.
+          title: Cursor
+        description: The `next_cursor` of the page before.
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 1000
+          minimum: 1
+          description: Most items on the page.
+          default: 100
+          title: Limit
+        description: Most items on the page.
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/VersionPage'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+  /models/{name}/aliases/{alias}:
+    put:
+      tags:
+      - models
+      summary: Set alias
+      description: 'Promote or roll back: predictions for the bare name come from the alias `live`.'
+      operationId: set_alias
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+          description: A model's name.
+          examples:
+          - stock
+          title: Name
+        description: A model's name.
+      - name: alias
+        in: path
+        required: true
+        schema:
+          type: string
+          description: A letter, then up to 63 letters, digits, `.`, `_` or `-`.
+          examples:
+          - live
+          title: Alias
+        description: A letter, then up to 63 letters, digits, `.`, `_` or `-`.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/AliasTarget'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Alias'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: admin
+      security:
+      - key: []
+    delete:
+      tags:
+      - models
+      summary: Delete alias
+      description: The version that it points to stays.
+      operationId: delete_alias
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+          description: A model's name.
+          examples:
+          - stock
+          title: Name
+        description: A model's name.
+      - name: alias
+        in: path
+        required: true
+        schema:
+          type: string
+          description: A letter, then up to 63 letters, digits, `.`, `_` or `-`.
+          examples:
+          - live
+          title: Alias
+        description: A letter, then up to 63 letters, digits, `.`, `_` or `-`.
+      responses:
+        '204':
+          description: Successful Response
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: admin
+      security:
+      - key: []
+  /models/{name}/history:
+    get:
+      tags:
+      - models
+      summary: List alias changes
+      description: Every change of the model's aliases, newest first.
+      operationId: list_alias_changes
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+          description: A model's name.
+          examples:
+          - stock
+          title: Name
+        description: A model's name.
+      - name: cursor
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 1000
+          description: The `next_cursor` of the page before.
+          title: Cursor
+        description: The `next_cursor` of the page before.
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 1000
+          minimum: 1
+          description: Most items on the page.
+          default: 100
+          title: Limit
+        description: Most items on the page.
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/AliasChangePage'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+  /jobs:
+    get:
+      tags:
+      - jobs
+      summary: List jobs
+      description: Newest first.
+      operationId: list_jobs
+      parameters:
+      - name: status
+        in: query
+        required: false
+        schema:
+          enum:
+          - queued
+          - running
+          - succeeded
+          - failed
+          - cancelled
+          type: string
+          title: Status
+      - name: model
+        in: query
+        required: false
+        schema:
+          type: string
+          description: Only the jobs of this model.
+          title: Model
+        description: Only the jobs of this model.
+      - name: cursor
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 1000
+          description: The `next_cursor` of the page before.
+          title: Cursor
+        description: The `next_cursor` of the page before.
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 1000
+          minimum: 1
+          description: Most items on the page.
+          default: 100
+          title: Limit
+        description: Most items on the page.
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/JobPage'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+  /jobs/{id}:
+    get:
+      tags:
+      - jobs
+      summary: Get job
+      description: A job's status and progress. One that failed is still a 200, with its `error`.
+      operationId: get_job
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          description: A job's id.
+          title: Id
+        description: A job's id.
+      - name: wait
+        in: query
+        required: false
+        schema:
+          type: number
+          maximum: 3600
+          minimum: 0
+          description: Seconds to wait for the job to end before answering.
+          default: 0
+          title: Wait
+        description: Seconds to wait for the job to end before answering.
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+  /jobs/{id}/cancel:
+    post:
+      tags:
+      - jobs
+      summary: Cancel job
+      description: A running fit stops within a second, and stores nothing. A 409 if it has succeeded or failed.
+      operationId: cancel_job
+      parameters:
+      - name: id
+        in: path
+        required: true
+        schema:
+          type: string
+          description: A job's id.
+          title: Id
+        description: A job's id.
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: admin
+      security:
+      - key: []
+  /health/live:
+    get:
+      tags:
+      - operations
+      summary: Get liveness
+      description: Whether the process answers at all.
+      operationId: get_liveness
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Health'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: public
+      security: []
+  /health/ready:
+    get:
+      tags:
+      - operations
+      summary: Get readiness
+      description: Whether every call can be served. If not, a 503 says what is wrong.
+      operationId: get_readiness
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Health'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: public
+      security: []
+  /metrics:
+    get:
+      tags:
+      - operations
+      summary: Get metrics
+      description: Prometheus metrics, added up over the server's processes.
+      operationId: get_metrics
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            text/plain:
+              schema:
+                type: string
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+components:
+  schemas:
+    Alias:
+      properties:
+        model:
+          type: string
+          title: Model
+        alias:
+          type: string
+          title: Alias
+        version:
+          type: integer
+          title: Version
+      type: object
+      required:
+      - model
+      - alias
+      - version
+      title: Alias
+    AliasChange:
+      properties:
+        alias:
+          type: string
+          title: Alias
+        version:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Version
+          description: Null where the alias was removed.
+        previous:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Previous
+        job:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Job
+          description: The job that moved it; null for a direct call.
+        changed_at:
+          type: string
+          format: date-time
+          title: Changed At
+      type: object
+      required:
+      - alias
+      - version
+      - previous
+      - job
+      - changed_at
+      title: AliasChange
+    AliasChangePage:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/AliasChange'
+          type: array
+          title: Items
+        next_cursor:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next Cursor
+          description: Null on the last page.
+      type: object
+      required:
+      - items
+      - next_cursor
+      title: AliasChangePage
+    AliasTarget:
+      properties:
+        version:
+          type: integer
+          maximum: 2147483647.0
+          minimum: 1.0
+          title: Version
+          examples:
+          - 2
+      additionalProperties: false
+      type: object
+      required:
+      - version
+      title: AliasTarget
+    Coefficient:
+      properties:
+        term:
+          type: string
+          title: Term
+        label:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Label
+          description: The class, in a model of more than two classes.
+        estimate:
+          anyOf:
+          - type: number
+          - type: string
+          - type: 'null'
+          title: Estimate
+          description: Null for a term that depends on earlier ones.
+        std_error:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Std Error
+        statistic:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Statistic
+        p_value:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: P Value
+        lower:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Lower
+        upper:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Upper
+      type: object
+      required:
+      - term
+      - estimate
+      title: Coefficient
+    Column:
+      properties:
+        name:
+          type: string
+          title: Name
+        type:
+          type: string
+          enum:
+          - number
+          - category
+          - boolean
+          - datetime
+          - complex
+          title: Type
+        missing:
+          type: integer
+          title: Missing
+        levels:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          title: Levels
+          description: A category's values in sorted order; null past the limit on levels.
+        identifier:
+          type: boolean
+          title: Identifier
+          description: 'It labels rows: text with a new value in (nearly) every row, or an index.'
+          default: false
+        decimal:
+          anyOf:
+          - type: string
+            enum:
+            - .
+            - ','
+          - type: 'null'
+          title: Decimal
+          description: The decimal mark found in its text.
+        unit:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Unit
+          description: The currency or percent sign on its numbers; 5% is read as 0.05.
+        date_format:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Date Format
+          description: The order or pattern its dates were read in.
+        problem:
+          anyOf:
+          - $ref: '#/components/schemas/Notice'
+          - type: 'null'
+          description: Why no fit can use this column as it was read.
+      type: object
+      required:
+      - name
+      - type
+      - missing
+      title: Column
+    Comparison:
+      properties:
+        metric:
+          type: string
+          enum:
+          - rmse
+          - log_loss
+          - accuracy
+          title: Metric
+        rows:
+          type: integer
+          title: Rows
+        candidate:
+          type: number
+          title: Candidate
+        live:
+          type: number
+          title: Live
+        better:
+          type: boolean
+          title: Better
+      type: object
+      required:
+      - metric
+      - rows
+      - candidate
+      - live
+      - better
+      title: Comparison
+      description: The new and the live version, scored on the same held-out rows.
+    ConfusionMatrix:
+      properties:
+        labels:
+          items:
+            type: string
+          type: array
+          title: Labels
+        counts:
+          items:
+            items:
+              type: integer
+            type: array
+          type: array
+          title: Counts
+          description: A row for each actual label, a column for each predicted.
+      type: object
+      required:
+      - labels
+      - counts
+      title: ConfusionMatrix
+    Dataset:
+      properties:
+        id:
+          type: string
+          title: Id
+        name:
+          type: string
+          title: Name
+          examples:
+          - prices
+        rows:
+          type: integer
+          title: Rows
+        created_at:
+          type: string
+          format: date-time
+          title: Created At
+        columns:
+          items:
+            $ref: '#/components/schemas/Column'
+          type: array
+          title: Columns
+        warnings:
+          items:
+            $ref: '#/components/schemas/Notice'
+          type: array
+          title: Warnings
+          default: []
+        reading:
+          anyOf:
+          - $ref: '#/components/schemas/Reading'
+          - type: 'null'
+      type: object
+      required:
+      - id
+      - name
+      - rows
+      - created_at
+      - columns
+      title: Dataset
+      description: An uploaded table. It never changes.
+    DatasetPage:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/DatasetSummary'
+          type: array
+          title: Items
+        next_cursor:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next Cursor
+          description: Null on the last page.
+      type: object
+      required:
+      - items
+      - next_cursor
+      title: DatasetPage
+    DatasetSummary:
+      properties:
+        id:
+          type: string
+          title: Id
+        name:
+          type: string
+          title: Name
+          examples:
+          - prices
+        rows:
+          type: integer
+          title: Rows
+        created_at:
+          type: string
+          format: date-time
+          title: Created At
+      type: object
+      required:
+      - id
+      - name
+      - rows
+      - created_at
+      title: DatasetSummary
+    DroppedFeature:
+      properties:
+        feature:
+          type: string
+          title: Feature
+        beside:
+          type: string
+          title: Beside
+          description: The feature that was kept in its place.
+        correlation:
+          type: number
+          title: Correlation
+      type: object
+      required:
+      - feature
+      - beside
+      - correlation
+      title: DroppedFeature
+    Evaluation:
+      properties:
+        rows:
+          type: integer
+          title: Rows
+        rss:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Rss
+        mse:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Mse
+        rmse:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Rmse
+        mae:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Mae
+        r2:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: R2
+        r2_kind:
+          anyOf:
+          - type: string
+            enum:
+            - centred
+            - uncentred
+          - type: 'null'
+          title: R2 Kind
+        adjusted_r2:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Adjusted R2
+        sigma:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Sigma
+        df_residual:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Df Residual
+        f_statistic:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: F Statistic
+        f_p_value:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: F P Value
+        aic:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Aic
+        bic:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Bic
+        accuracy:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Accuracy
+        log_loss:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Log Loss
+        auc:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Auc
+        confusion_matrix:
+          anyOf:
+          - $ref: '#/components/schemas/ConfusionMatrix'
+          - type: 'null'
+        model:
+          type: string
+          title: Model
+        version:
+          type: integer
+          title: Version
+        dataset:
+          type: string
+          title: Dataset
+      type: object
+      required:
+      - rows
+      - model
+      - version
+      - dataset
+      title: Evaluation
+      description: A version's metrics on a dataset.
+    EvaluationRequest:
+      properties:
+        dataset:
+          type: string
+          title: Dataset
+          description: A dataset's id or name.
+          examples:
+          - prices
+      additionalProperties: false
+      type: object
+      required:
+      - dataset
+      title: EvaluationRequest
+    FitRequest:
+      properties:
+        name:
+          type: string
+          maxLength: 100
+          pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]*$
+          title: Name
+          description: Letters, digits, `_`, `.` and `-`. A name in use gets a new version.
+        dataset:
+          type: string
+          title: Dataset
+          description: An id, or a name for the newest upload of that name.
+        target:
+          type: string
+          title: Target
+        features:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          title: Features
+          description: By default, every other usable column.
+        solver:
+          type: string
+          enum:
+          - auto
+          - normal_equation
+          - qr
+          - svd
+          - gradient_descent
+          title: Solver
+          default: auto
+        options:
+          $ref: '#/components/schemas/SolverOptions'
+        intercept:
+          type: boolean
+          title: Intercept
+          default: true
+        degree:
+          type: integer
+          maximum: 30.0
+          minimum: 1.0
+          title: Degree
+          description: Powers of each numeric feature.
+          default: 1
+        interactions:
+          type: boolean
+          title: Interactions
+          description: Add the product of each pair of features.
+          default: false
+        categorical:
+          items:
+            type: string
+          type: array
+          title: Categorical
+          description: Numeric columns to treat as categories.
+          default: []
+        weights:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Weights
+          description: A column of row weights, as in R's `lm`.
+        standardize:
+          type: boolean
+          title: Standardize
+          description: Penalties, steps and distances work on z-scores.
+          default: true
+        max_correlation:
+          anyOf:
+          - type: number
+            exclusiveMaximum: 1.0
+            exclusiveMinimum: 0.0
+          - type: 'null'
+          title: Max Correlation
+          description: Of two features correlated above this, drop the later.
+        missing:
+          type: string
+          enum:
+          - drop
+          - impute
+          - error
+          title: Missing
+          default: drop
+        validation:
+          anyOf:
+          - $ref: '#/components/schemas/Validation'
+          - type: 'null'
+        promote:
+          anyOf:
+          - type: boolean
+          - type: string
+            const: if_better
+          title: Promote
+          description: Whether the new version becomes `live`.
+          default: true
+      additionalProperties: false
+      type: object
+      required:
+      - name
+      - dataset
+      - target
+      title: FitRequest
+      examples:
+      - dataset: prices
+        name: stock
+        target: price
+    Health:
+      properties:
+        status:
+          type: string
+          const: ok
+          title: Status
+      type: object
+      required:
+      - status
+      title: Health
+    ImportRequest:
+      properties:
+        name:
+          type: string
+          maxLength: 100
+          pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]*$
+          title: Name
+          description: Letters, digits, `_`, `.` and `-`. A name in use gets a new version.
+        target:
+          anyOf:
+          - type: string
+            minLength: 1
+          - type: 'null'
+          title: Target
+        intercept:
+          anyOf:
+          - type: number
+          - type: string
+          - type: 'null'
+          title: Intercept
+        coefficients:
+          anyOf:
+          - additionalProperties:
+              anyOf:
+              - type: number
+              - type: string
+            type: object
+            minProperties: 1
+          - type: 'null'
+          title: Coefficients
+          description: By feature. Complex numbers are text.
+        format_version:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Format Version
+          description: From an export.
+        model:
+          anyOf:
+          - additionalProperties: true
+            type: object
+          - type: 'null'
+          title: Model
+          description: From an export.
+        promote:
+          type: boolean
+          title: Promote
+          description: Whether the new version becomes `live`.
+          default: true
+      additionalProperties: false
+      type: object
+      required:
+      - name
+      title: ImportRequest
+      description: Give `target` and `coefficients`, or send a `json` export as it is.
+      examples:
+      - coefficients:
+          temperature: 1.2
+        intercept: -2.3
+        name: stock
+        target: price
+    InferenceError:
+      title: InferenceError
+      type: object
+      properties:
+        error:
+          type: string
+      required:
+      - error
+    Job:
+      properties:
+        id:
+          type: string
+          title: Id
+        kind:
+          type: string
+          enum:
+          - fit
+          - update
+          title: Kind
+        status:
+          type: string
+          enum:
+          - queued
+          - running
+          - succeeded
+          - failed
+          - cancelled
+          title: Status
+        progress:
+          type: number
+          maximum: 1.0
+          minimum: 0.0
+          title: Progress
+        model:
+          type: string
+          title: Model
+          examples:
+          - stock
+        version:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Version
+          description: The version that it made.
+        dataset:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Dataset
+          description: The id of the dataset that a fit reads.
+        error:
+          anyOf:
+          - $ref: '#/components/schemas/JobError'
+          - type: 'null'
+        attempts:
+          type: integer
+          title: Attempts
+          description: How often it has been started.
+        created_at:
+          type: string
+          format: date-time
+          title: Created At
+        started_at:
+          anyOf:
+          - type: string
+            format: date-time
+          - type: 'null'
+          title: Started At
+        ended_at:
+          anyOf:
+          - type: string
+            format: date-time
+          - type: 'null'
+          title: Ended At
+      type: object
+      required:
+      - id
+      - kind
+      - status
+      - progress
+      - model
+      - version
+      - dataset
+      - error
+      - attempts
+      - created_at
+      - started_at
+      - ended_at
+      title: Job
+    JobError:
+      properties:
+        kind:
+          type: string
+          title: Kind
+        code:
+          type: string
+          title: Code
+        detail:
+          type: string
+          title: Detail
+      type: object
+      required:
+      - kind
+      - code
+      - detail
+      title: JobError
+    JobPage:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/Job'
+          type: array
+          title: Items
+        next_cursor:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next Cursor
+          description: Null on the last page.
+      type: object
+      required:
+      - items
+      - next_cursor
+      title: JobPage
+    LossHistory:
+      properties:
+        iterations:
+          items:
+            type: integer
+          type: array
+          title: Iterations
+        loss:
+          items:
+            type: number
+          type: array
+          title: Loss
+      type: object
+      required:
+      - iterations
+      - loss
+      title: LossHistory
+      description: Long runs are thinned; `iterations` says which steps were kept.
+    Metrics:
+      properties:
+        rows:
+          type: integer
+          title: Rows
+        rss:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Rss
+        mse:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Mse
+        rmse:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Rmse
+        mae:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Mae
+        r2:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: R2
+        r2_kind:
+          anyOf:
+          - type: string
+            enum:
+            - centred
+            - uncentred
+          - type: 'null'
+          title: R2 Kind
+        adjusted_r2:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Adjusted R2
+        sigma:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Sigma
+        df_residual:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Df Residual
+        f_statistic:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: F Statistic
+        f_p_value:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: F P Value
+        aic:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Aic
+        bic:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Bic
+        accuracy:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Accuracy
+        log_loss:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Log Loss
+        auc:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Auc
+        confusion_matrix:
+          anyOf:
+          - $ref: '#/components/schemas/ConfusionMatrix'
+          - type: 'null'
+      type: object
+      required:
+      - rows
+      title: Metrics
+      description: A figure that is undefined, or not valid for the solver, is null.
+    ModelMetrics:
+      properties:
+        train:
+          anyOf:
+          - $ref: '#/components/schemas/Metrics'
+          - type: 'null'
+          description: Null for coefficients imported by hand.
+        test:
+          anyOf:
+          - $ref: '#/components/schemas/Metrics'
+          - type: 'null'
+      type: object
+      title: ModelMetrics
+    ModelPage:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/ModelSummary'
+          type: array
+          title: Items
+        next_cursor:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next Cursor
+          description: Null on the last page.
+      type: object
+      required:
+      - items
+      - next_cursor
+      title: ModelPage
+    ModelSummary:
+      properties:
+        name:
+          type: string
+          title: Name
+          examples:
+          - stock
+        latest_version:
+          type: integer
+          title: Latest Version
+        versions:
+          type: integer
+          title: Versions
+          description: How many versions it has.
+        aliases:
+          additionalProperties:
+            type: integer
+          type: object
+          title: Aliases
+          examples:
+          - live: 3
+        updated_at:
+          type: string
+          format: date-time
+          title: Updated At
+          description: When its latest version was made.
+      type: object
+      required:
+      - name
+      - latest_version
+      - versions
+      - aliases
+      - updated_at
+      title: ModelSummary
+    ModelVersion:
+      properties:
+        name:
+          type: string
+          title: Name
+          examples:
+          - stock
+        version:
+          type: integer
+          title: Version
+        aliases:
+          items:
+            type: string
+          type: array
+          title: Aliases
+          description: The aliases that point to this version.
+          examples:
+          - - live
+        origin:
+          type: string
+          enum:
+          - fit
+          - update
+          - import
+          title: Origin
+        solver:
+          type: string
+          title: Solver
+          description: The solver that ran; for `auto`, the route that it took.
+        target:
+          type: string
+          title: Target
+        dataset:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Dataset
+          description: The id of the dataset that it was fitted on.
+        parent:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Parent
+          description: The version that an update went on from.
+        job:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Job
+          description: The id of the job that made it.
+        created_at:
+          type: string
+          format: date-time
+          title: Created At
+        task:
+          type: string
+          enum:
+          - regression
+          - classification
+          title: Task
+          default: regression
+        features:
+          items:
+            type: string
+          type: array
+          title: Features
+        classes:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          title: Classes
+        options:
+          additionalProperties: true
+          type: object
+          title: Options
+          description: The solver's options, as used or chosen.
+          default: {}
+        coefficients:
+          items:
+            $ref: '#/components/schemas/Coefficient'
+          type: array
+          title: Coefficients
+        metrics:
+          $ref: '#/components/schemas/ModelMetrics'
+        fitted_on:
+          anyOf:
+          - type: string
+            enum:
+            - all_rows
+            - training_rows
+          - type: 'null'
+          title: Fitted On
+          description: Which of the dataset's usable rows gave the final coefficients.
+        rows_dropped:
+          type: integer
+          title: Rows Dropped
+          default: 0
+        dropped_features:
+          items:
+            $ref: '#/components/schemas/DroppedFeature'
+          type: array
+          title: Dropped Features
+          default: []
+        imputed:
+          additionalProperties:
+            anyOf:
+            - type: number
+            - type: string
+          type: object
+          title: Imputed
+          description: What stands in for a missing value.
+          default: {}
+        iterations:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Iterations
+        loss_history:
+          anyOf:
+          - $ref: '#/components/schemas/LossHistory'
+          - type: 'null'
+        comparison:
+          anyOf:
+          - $ref: '#/components/schemas/Comparison'
+          - type: 'null'
+        warnings:
+          items:
+            $ref: '#/components/schemas/Notice'
+          type: array
+          title: Warnings
+          default: []
+        request:
+          anyOf:
+          - additionalProperties: true
+            type: object
+          - type: 'null'
+          title: Request
+          description: The fields that the fit or update was asked with.
+      type: object
+      required:
+      - name
+      - version
+      - aliases
+      - origin
+      - solver
+      - target
+      - dataset
+      - parent
+      - job
+      - created_at
+      - features
+      - coefficients
+      - metrics
+      - request
+      title: ModelVersion
+      description: One version of a model. Only its aliases ever change.
+    Notice:
+      properties:
+        code:
+          type: string
+          title: Code
+        message:
+          type: string
+          title: Message
+      type: object
+      required:
+      - code
+      - message
+      title: Notice
+      description: A warning that accompanies a result.
+    Problem:
+      description: An error, as RFC 9457 lays it out.
+      properties:
+        title:
+          examples:
+          - Not Found
+          title: Title
+          type: string
+        status:
+          examples:
+          - 404
+          title: Status
+          type: integer
+        code:
+          description: Stable, for programs to act on.
+          examples:
+          - model_not_found
+          title: Code
+          type: string
+        detail:
+          description: What is wrong, where, and what to do.
+          examples:
+          - There is no model 'stock'. GET /models lists them.
+          title: Detail
+          type: string
+        request_id:
+          description: Finds the request in the server's log.
+          title: Request Id
+          type: string
+        job:
+          anyOf:
+          - type: string
+          - type: 'null'
+          default: null
+          description: The id of the job that ended this way.
+          title: Job
+      required:
+      - title
+      - status
+      - code
+      - detail
+      - request_id
+      title: Problem
+      type: object
+    Reading:
+      properties:
+        format:
+          type: string
+          enum:
+          - csv
+          - json
+          - jsonl
+          - parquet
+          - arrow
+          - xlsx
+          title: Format
+        gzip:
+          type: boolean
+          title: Gzip
+          default: false
+        charset:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Charset
+        delimiter:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Delimiter
+        header_row:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Header Row
+        sheet:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Sheet
+      type: object
+      required:
+      - format
+      title: Reading
+      description: How a file was read. What does not apply to its format is null.
+    SolverInfo:
+      properties:
+        name:
+          type: string
+          title: Name
+        when:
+          type: string
+          title: When
+          description: When to use it.
+        options:
+          additionalProperties:
+            additionalProperties: true
+            type: object
+          type: object
+          title: Options
+          description: The JSON Schema of each option, with its default.
+        complex:
+          type: boolean
+          title: Complex
+          description: Whether it takes complex numbers.
+        updates:
+          type: boolean
+          title: Updates
+          description: Whether /observations can make its next version.
+      type: object
+      required:
+      - name
+      - when
+      - options
+      - complex
+      - updates
+      title: SolverInfo
+    SolverOptions:
+      properties:
+        standard_errors:
+          anyOf:
+          - type: string
+            enum:
+            - classical
+            - hc3
+          - type: 'null'
+          title: Standard Errors
+          description: 'auto, normal_equation, qr, svd, gradient_descent: `hc3` stays valid when the spread of the
+            errors varies from row to row.'
+        learning_rate:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Learning Rate
+          description: 'gradient_descent: A fixed step for plain descent. By default each step comes from the data.'
+        max_iterations:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Max Iterations
+          description: 'gradient_descent: The fit fails past this: by default 100,000, or 2,000 on very wide data.'
+        tolerance:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Tolerance
+          description: 'gradient_descent: The relative error at which to stop: by default 1e-10, or what float64
+            allows.'
+      additionalProperties: false
+      type: object
+      title: SolverOptions
+      description: Each solver takes its own few.
+    TableFile:
+      title: TableFile
+      type: object
+      properties:
+        file:
+          type: string
+          format: binary
+      required:
+      - file
+    Validation:
+      properties:
+        holdout:
+          anyOf:
+          - type: number
+            exclusiveMaximum: 1.0
+            exclusiveMinimum: 0.0
+          - type: 'null'
+          title: Holdout
+          description: The share of rows to hold out.
+        folds:
+          anyOf:
+          - type: integer
+            maximum: 100.0
+            minimum: 2.0
+          - type: 'null'
+          title: Folds
+        seed:
+          type: integer
+          exclusiveMaximum: 4294967296.0
+          minimum: 0.0
+          title: Seed
+          default: 0
+        order_by:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Order By
+          description: 'A date or number column: test on later rows only, instead of random ones.'
+        refit:
+          type: boolean
+          title: Refit
+          description: After a holdout, fit the final coefficients on all rows.
+          default: false
+      additionalProperties: false
+      type: object
+      title: Validation
+      description: Give `holdout` or `folds`. The scores go to `metrics.test`.
+    VersionPage:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/VersionSummary'
+          type: array
+          title: Items
+        next_cursor:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next Cursor
+          description: Null on the last page.
+      type: object
+      required:
+      - items
+      - next_cursor
+      title: VersionPage
+    VersionSummary:
+      properties:
+        name:
+          type: string
+          title: Name
+          examples:
+          - stock
+        version:
+          type: integer
+          title: Version
+        aliases:
+          items:
+            type: string
+          type: array
+          title: Aliases
+          description: The aliases that point to this version.
+          examples:
+          - - live
+        origin:
+          type: string
+          enum:
+          - fit
+          - update
+          - import
+          title: Origin
+        solver:
+          type: string
+          title: Solver
+        target:
+          type: string
+          title: Target
+        dataset:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Dataset
+          description: The id of the dataset that it was fitted on.
+        parent:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Parent
+          description: The version that an update went on from.
+        job:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Job
+          description: The id of the job that made it.
+        created_at:
+          type: string
+          format: date-time
+          title: Created At
+      type: object
+      required:
+      - name
+      - version
+      - aliases
+      - origin
+      - solver
+      - target
+      - dataset
+      - parent
+      - job
+      - created_at
+      title: VersionSummary
+  securitySchemes:
+    key:
+      type: http
+      scheme: bearer
+      description: From `fitline keys create`.
+tags:
+- name: datasets
+  description: Tables to fit on.
+- name: models
+  description: Fits, and the numbered versions that they make.
+- name: jobs
+  description: Fits and updates as they run in the background.
+- name: predictions
+  description: Answers for new rows.
+- name: analysis
+  description: Profiles, diagnostics and plots.
+- name: inference
+  description: The Open Inference Protocol, for KServe and Triton clients.
+- name: operations
+  description: Health and metrics.
