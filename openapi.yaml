@@ -437,12 +437,6 @@ paths:
           description: For a day, a repeat of the request with this key gets what the first one made.
           title: Idempotency-Key
         description: For a day, a repeat of the request with this key gets what the first one made.
-      requestBody:
-        required: true
-        content:
-          application/json:
-            schema:
-              $ref: '#/components/schemas/ImportRequest'
       responses:
         '201':
           description: Successful Response
@@ -462,6 +456,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ImportRequest'
       x-scope: admin
       security:
       - key: []
@@ -1869,59 +1869,7 @@ components:
       - status
       title: Health
     ImportRequest:
-      properties:
-        name:
-          type: string
-          maxLength: 100
-          pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]*$
-          title: Name
-          description: Letters, digits, `_`, `.` and `-`. A name in use gets a new version.
-        target:
-          anyOf:
-          - type: string
-            minLength: 1
-          - type: 'null'
-          title: Target
-        intercept:
-          anyOf:
-          - type: number
-          - type: string
-          - type: 'null'
-          title: Intercept
-        coefficients:
-          anyOf:
-          - additionalProperties:
-              anyOf:
-              - type: number
-              - type: string
-            type: object
-            minProperties: 1
-          - type: 'null'
-          title: Coefficients
-          description: By feature. Complex numbers are text.
-        format_version:
-          anyOf:
-          - type: integer
-          - type: 'null'
-          title: Format Version
-          description: From an export.
-        model:
-          anyOf:
-          - additionalProperties: true
-            type: object
-          - type: 'null'
-          title: Model
-          description: From an export.
-        promote:
-          type: boolean
-          title: Promote
-          description: Whether the new version becomes `live`.
-          default: true
       additionalProperties: false
-      type: object
-      required:
-      - name
-      title: ImportRequest
       description: Give `target` and `coefficients`, or send a `json` export as it is.
       examples:
       - coefficients:
@@ -1929,6 +1877,63 @@ components:
         intercept: -2.3
         name: stock
         target: price
+      properties:
+        name:
+          description: Letters, digits, `_`, `.` and `-`. A name in use gets a new version.
+          maxLength: 100
+          pattern: ^[A-Za-z0-9][A-Za-z0-9_.-]*$
+          title: Name
+          type: string
+        target:
+          anyOf:
+          - minLength: 1
+            type: string
+          - type: 'null'
+          default: null
+          title: Target
+        intercept:
+          anyOf:
+          - type: number
+          - type: string
+          - type: 'null'
+          default: null
+          title: Intercept
+        coefficients:
+          anyOf:
+          - additionalProperties:
+              anyOf:
+              - type: number
+              - type: string
+            minProperties: 1
+            type: object
+          - type: 'null'
+          default: null
+          description: By feature. Complex numbers are text.
+          title: Coefficients
+        format_version:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          default: null
+          description: From an export.
+          title: Format Version
+        model:
+          anyOf:
+          - additionalProperties: true
+            type: object
+          - type: 'null'
+          default: null
+          description: From an export.
+          title: Model
+        promote:
+          default: true
+          description: Whether the new version becomes `live`.
+          title: Promote
+          type: boolean
+      required:
+      - name
+      title: ImportRequest
+      type: object
     InferenceError:
       title: InferenceError
       type: object
@@ -2020,9 +2025,6 @@ components:
       title: Job
     JobError:
       properties:
-        kind:
-          type: string
-          title: Kind
         code:
           type: string
           title: Code
@@ -2031,7 +2033,6 @@ components:
           title: Detail
       type: object
       required:
-      - kind
       - code
       - detail
       title: JobError

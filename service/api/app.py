@@ -52,7 +52,6 @@ def create_app(lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
         static_url="/docs/static",
         swagger_ui_parameters={"validatorUrl": None},
         generate_unique_id_function=lambda route: route.name,
-        separate_input_output_schemas=False,
         redirect_slashes=False,
         # FastAPI's telemetry records the input that failed validation.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},

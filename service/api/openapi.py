@@ -8,6 +8,7 @@ from fastapi.routing import iter_route_contexts
 from service.api.problems import MEDIA_TYPE, Problem
 from service.api.routing import access_of
 from service.api.uploads import TABLE_FILE
+from service.training.imports import ImportRequest
 
 TAGS = [
     {"name": "datasets", "description": "Tables to fit on."},
@@ -32,6 +33,7 @@ def complete_description(app: FastAPI, spec: dict[str, Any]) -> None:
     schemas.pop("HTTPValidationError", None)
     schemas.pop("ValidationError", None)
     schemas |= {
+        "ImportRequest": ImportRequest.model_json_schema(),
         "Problem": Problem.model_json_schema(),
         "InferenceError": _INFERENCE_ERROR,
         "TableFile": TABLE_FILE,

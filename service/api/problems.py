@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from http import HTTPStatus
-from typing import Any
 
 import orjson
 from fastapi import Response
@@ -11,7 +10,7 @@ from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from service import errors
-from service.errors import FitlineError, Invalid, quoted
+from service.api.validation import explain_faults
 from service.jobs.failures import as_known_error
 from service.store.leases import kind_of
 
@@ -26,7 +25,6 @@ _STATUS_BY_KIND = {
     errors.Unavailable.__name__: 503,
 }
 _STATUS_BY_CODE = {"queue_full": 429, "disk_full": 507}
-_SHOWN_FAULTS = 5
 
 
 class Problem(BaseModel):
@@ -85,27 +83,8 @@ def as_refusal(error: Exception, request_id: str) -> Refusal:
         code = HTTPStatus(error.status_code).name.lower()
         return Refusal(error.status_code, code, str(error.detail), error.headers)
     known = (
-        _explain_validation(error)
+        explain_faults(error.errors())
         if isinstance(error, RequestValidationError)
         else as_known_error(error, request_id=request_id)
     )
     return Refusal(status_of(kind_of(known), known.code), known.code, known.detail)
-
-
-def _explain_validation(error: RequestValidationError) -> FitlineError:
-    faults = error.errors()
-    sentences = [_explain_fault(fault) for fault in faults[:_SHOWN_FAULTS]]
-    if len(faults) > _SHOWN_FAULTS:
-        sentences.append(f"And {len(faults) - _SHOWN_FAULTS} more.")
-    return Invalid("invalid_request", " ".join(sentences))
-
-
-def _explain_fault(fault: dict[str, Any]) -> str:
-    source, *steps = fault["loc"]
-    kind = "Field" if source == "body" else "Header" if source == "header" else "Parameter"
-    place = f"{kind} {quoted('.'.join(map(str, steps)), 100)}" if steps else f"The {source}"
-    if fault["type"] == "missing":
-        return f"{place} is required."
-    if fault["type"] == "extra_forbidden":
-        return f"{place} is unknown. /docs lists those that there are."
-    return f"{place}: {fault['msg'].removeprefix('Value error, ')[:400].rstrip('.')}."

@@ -2,11 +2,12 @@
 
 import asyncio
 from typing import Annotated
-from urllib.parse import quote
 
 from fastapi import Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field
 
+from service.api.bodies import read_body
+from service.api.importing import read_import
 from service.api.jobs import SUBMITTED, answer_with_job
 from service.api.parameters import MAX_WAIT, WAIT_HELP, IdempotencyKey, ModelReference, Wait, ticket_for
 from service.api.routing import new_router, requires
@@ -17,15 +18,19 @@ from service.jobs.requests import UpdateRequest
 from service.model.report import Metrics
 from service.store.idempotency import Repeated, check_unused
 from service.store.records import Job, ModelVersion
-from service.store.references import LIVE
-from service.store.versions import NewVersion
 from service.tabular.options import ReadOptions
 from service.training.catalog import SolverInfo, describe_solvers
-from service.training.imports import ImportRequest
 from service.training.plan import check_fit
 from service.training.request import FitRequest
 
 router = new_router("models")
+
+_IMPORT_BODY = {
+    "requestBody": {
+        "required": True,
+        "content": {"application/json": {"schema": {"$ref": "#/components/schemas/ImportRequest"}}},
+    }
+}
 
 
 class ObservationsQuery(ReadOptions):
@@ -77,27 +82,21 @@ async def fit_model(
     return await answer_with_job(service, response, await asyncio.to_thread(submit), wait)
 
 
-@router.post("/models/import", status_code=201)
+@router.post("/models/import", status_code=201, openapi_extra=_IMPORT_BODY)
 async def import_model(
-    service: ServiceDep,
-    request: Request,
-    response: Response,
-    model: ImportRequest,
-    key: IdempotencyKey = None,
+    service: ServiceDep, request: Request, response: Response, key: IdempotencyKey = None
 ) -> ModelVersion:
     """Make the next version of `name` from coefficients or from a `json` export."""
     models = service.store.models
-    ticket = ticket_for(request, key, await request.body()) if key else None
-    report, encoded = await service.pool.run(tasks.build_import, model)
-    new = NewVersion(
-        name=model.name, origin="import", report=report, encoded=encoded, alias=LIVE if model.promote else None
-    )
+    body = await read_body(request.scope, request.receive, service.settings)
+    ticket = await asyncio.to_thread(ticket_for, request, key, body) if key else None
+    new = await service.pool.run(read_import, body)
     try:
-        reference = f"{model.name}@{await asyncio.to_thread(models.add, new, ticket)}"
+        reference = f"{new.name}@{await asyncio.to_thread(models.add, new, ticket)}"
     except Repeated as repeated:
         reference = repeated.result
     await service.cache.refresh()
-    response.headers["Location"] = f"/models/{quote(reference, safe='@')}"
+    response.headers["Location"] = f"/models/{reference}"
     return await asyncio.to_thread(models.get, reference)
 
 

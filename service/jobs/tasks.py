@@ -1,17 +1,13 @@
 """What runs in work processes. Their parents import this too, so heavy imports wait until they are used."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from service.jobs.workbench import Workbench
-from service.model.report import Metrics, Report
+from service.model.report import Metrics
 from service.store.leases import Lease
 from service.store.records import Dataset
 from service.tabular.options import ReadOptions
 from service.tabular.schema import TableInfo
-
-if TYPE_CHECKING:
-    from service.training.imports import ImportRequest
 
 
 def read_upload(bench: Workbench, source: Path, destination: Path, options: ReadOptions) -> TableInfo:
@@ -30,14 +26,6 @@ def score(bench: Workbench, name: str, version: int, dataset: Dataset) -> Metric
     from service.training.evaluate import evaluate
 
     return evaluate(bench.model(name, version), bench.table(dataset), bench.passes())
-
-
-def build_import(bench: Workbench, request: "ImportRequest") -> tuple[Report, bytes]:
-    from service.model.codec import encode
-    from service.training.imports import import_model
-
-    model = import_model(request, bench.settings)
-    return model.report, encode(model)
 
 
 def run_job(bench: Workbench, lease: Lease) -> None:
