@@ -13,7 +13,8 @@ from service.tabular.formats.source import Chunk
 _NOTE = re.compile(r"#|\*|```|\x1a|\(\d+ rows?\b|(sources?|notes?)\s*:", re.IGNORECASE)
 
 
-def filler_rows(chunk: Chunk, columns: list[Cells]) -> tuple[NDArray[np.bool_], list[Notice]]:
+def filler_rows(chunk: Chunk, columns: list[Cells], keep_gaps: bool) -> tuple[NDArray[np.bool_], list[Notice]]:
+    """With `keep_gaps`, a row of empty cells between others counts as data, as it does in a single column."""
     first, *rest = columns
     filler = np.zeros(len(chunk.rows), bool)
     ragged = np.searchsorted(chunk.rows, list(chunk.ragged))
@@ -26,9 +27,9 @@ def filler_rows(chunk: Chunk, columns: list[Cells]) -> tuple[NDArray[np.bool_], 
         blank[ragged] = False
         data = np.flatnonzero(~rest_empty if rest else ~blank)
         footer = data[-1] + 1 if len(data) else 0
-        # In a table of one column, a blank row between others is a missing value.
-        begin = 0 if rest else footer if chunk.last else len(blank)
+        begin = 0 if rest and not keep_gaps else footer if chunk.last else len(blank)
         filler[begin:] = blank[begin:]
+        filler |= np.isin(chunk.rows, chunk.empty_lines)
         if chunk.last and rest:
             set_apart = np.logical_or.accumulate(blank[footer:])
             notes += [

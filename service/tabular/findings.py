@@ -97,8 +97,7 @@ def _number_notices(column: Column, tally: Tally) -> Iterator[Notice]:
     if first and re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?", first.text):
         yield Notice(
             "dates_as_numbers",
-            f"Column {name} was read as numbers. If {quoted(first.text)} is a date, make it a datetime "
-            "with `types`.",
+            f"Column {name} was read as numbers. If {quoted(first.text)} is a date, make it a datetime with `types`.",
         )
 
 
@@ -174,7 +173,5 @@ def first_of_each_kind(notices: Iterable[Notice]) -> list[Notice]:
     for code, alike in by_code.items():
         shown += alike[:_MOST_OF_A_KIND]
         if len(alike) > _MOST_OF_A_KIND:
-            shown.append(
-                Notice(code, f"There are {len(alike) - _MOST_OF_A_KIND} more warnings of this kind.")
-            )
+            shown.append(Notice(code, f"There are {len(alike) - _MOST_OF_A_KIND} more warnings of this kind."))
     return shown

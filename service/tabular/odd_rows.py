@@ -104,9 +104,7 @@ class Totals:
         for index in found:
             values = np.array([column[index] for column in columns])
             label = piece.cells[name].text(index)
-            self._labelled.append(
-                _Suspect(int(piece.chunk.rows[index]), self._rows + index, values, label, name)
-            )
+            self._labelled.append(_Suspect(int(piece.chunk.rows[index]), self._rows + index, values, label, name))
             group = np.array([np.nansum(column[start:index]) for column in columns])
             if index - start > 1 and _equal(values, group, 1e-4).any():
                 agreeing.append(self._labelled[-1])
@@ -125,9 +123,7 @@ class Totals:
                 if suspect.label.lower().rstrip(": ") in _MEANS:
                     sums_up = bool(_equal(suspect.values, rest / max(1, self._rows - 1), 1e-3).any())
                 else:
-                    at_end = suspect.position >= self._rows - 2 and not suspect.label.lower().startswith(
-                        "total "
-                    )
+                    at_end = suspect.position >= self._rows - 2 and not suspect.label.lower().startswith("total ")
                     sums_up = at_end or bool(_equal(suspect.values, rest, 1e-4).any())
                 if alone and sums_up:
                     raise _totals_row([suspect.row], _label(suspect))
@@ -136,9 +132,7 @@ class Totals:
         if not suspects:
             return []
         message = f"Row {suspects[0].row} was read as data, though {_label(suspects[0])}."
-        return [
-            Notice("possible_totals", message + " If it sums up other rows, leave it out with `skip_rows`.")
-        ]
+        return [Notice("possible_totals", message + " If it sums up other rows, leave it out with `skip_rows`.")]
 
     def _refuse_unlabelled(self) -> None:
         values = self._last_values

@@ -39,9 +39,7 @@ class ReadOptions(BaseModel):
         max_length=100,
         description="Spellings of a missing value, in place of the usual ones. An empty cell always is one.",
     )
-    types: list[str] | None = Field(
-        default=None, description="Column types, such as `zip:category,day:datetime`."
-    )
+    types: list[str] | None = Field(default=None, description="Column types, such as `zip:category,day:datetime`.")
     sheet: str | None = Field(
         default=None, max_length=100, description="A workbook's sheet, by name or by number from 1."
     )

@@ -52,8 +52,9 @@ class Scan:
         limits: Limits,
         *,
         types: Mapping[str, ColumnType] | None = None,
-        keep_text: bool = False,
+        verbatim: bool = False,
     ) -> None:
+        """`types` override the request's. `verbatim` keeps what is needed to write the table out again."""
         self.source, self.options, self._limits = source, options, limits
         self.tallies = {name: Tally() for name in source.names}
         self.rows = 0
@@ -62,7 +63,7 @@ class Scan:
         self._asked = options.column_types()
         self._types = self._asked | dict(types or {})
         self._folded_types = {fold_name(name): kind for name, kind in self._types.items()}
-        self._keep_text = keep_text or options.decimal == ","
+        self._verbatim = verbatim
         self._plain: frozenset[str] = frozenset()
 
     def declared(self, name: str) -> ColumnType | None:
@@ -122,7 +123,7 @@ class Scan:
         cells = self._classify(chunk)
         notes: list[Notice] = []
         if self.source.reading.header_row is not None:
-            filler, notes = filler_rows(chunk, list(cells.values()))
+            filler, notes = filler_rows(chunk, list(cells.values()), self._verbatim)
             if filler.all():
                 return None
             if filler.any():
@@ -136,11 +137,7 @@ class Scan:
         for name, array in chunk.columns.items():
             cells[name] = self._classifier.classify(array, self.declared(name), chunk.exact.get(name))
             text = cells[name].array
-            if (
-                text.type == pa.string()
-                and text.nbytes > longest
-                and pc.max(pc.binary_length(text)).as_py() > longest
-            ):
+            if text.type == pa.string() and text.nbytes > longest and pc.max(pc.binary_length(text)).as_py() > longest:
                 too_long = pc.indices_nonzero(pc.greater(pc.utf8_length(text), longest))
                 if len(too_long):
                     row = chunk.rows[too_long[0].as_py()]
@@ -155,7 +152,7 @@ class Scan:
         self.rows += len(piece.chunk.rows)
         check_width(len(self.tallies), self._limits)
         check_size(self.rows * len(self.tallies), self._limits)
-        if not self._keep_text and not piece.chunk.last:
+        if not (self._verbatim or piece.chunk.last or self.options.decimal == ","):
             # Once a column has shown its decimal point, no spelling of a bare number can change its reading.
             self._plain = frozenset(
                 name

@@ -95,9 +95,7 @@ def partition_rows(schema: pa.Schema) -> int:
     """The rows in each record batch but the last of a stored file."""
     version = int(schema.metadata[_VERSION_KEY])
     if version > FORMAT_VERSION:
-        raise Conflict(
-            "newer_format", f"The dataset is stored in format {version}. Upgrade Fitline to read it."
-        )
+        raise Conflict("newer_format", f"The dataset is stored in format {version}. Upgrade Fitline to read it.")
     return int(schema.metadata[_PARTITION_ROWS_KEY])
 
 

@@ -47,9 +47,7 @@ class Tally:
             bare = self.first(cells.counts.keys() & (FRACTIONS | {Kind.NUMBER}))
             self.units |= {"": bare} if bare else {}
         if self.whole:
-            self.whole = (
-                FRACTIONS.isdisjoint(cells.counts) and not (np.floor(found.values) < found.values).any()
-            )
+            self.whole = FRACTIONS.isdisjoint(cells.counts) and not (np.floor(found.values) < found.values).any()
         if self.whole and Kind.NUMBER in cells.counts:
             self.largest = max(self.largest, np.fmax.reduce(np.abs(found.values)))
 

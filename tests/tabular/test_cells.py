@@ -62,9 +62,7 @@ def test_mixed_spellings(read):
         assert "Row 3" in read.column(*cells).problem("x", "mixed_units")
 
 
-@pytest.mark.parametrize(
-    "stray", ["approx 12", "#DIV/0!", "inf", "1e999", "<5", "1.2.3", "１２", "true", "2024-01-01"]
-)
+@pytest.mark.parametrize("stray", ["approx 12", "#DIV/0!", "inf", "1e999", "<5", "1.2.3", "１２", "true", "2024-01-01"])
 def test_a_stray_among_numbers_never_makes_a_category(read, stray):
     result = read.column("1", "2.5", stray, "4")
     detail = result.problem("x", "stray_value")

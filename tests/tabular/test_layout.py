@@ -10,9 +10,7 @@ HEADER, BODY = CLEAN.split("\n", 1)
 
 
 def each_cell(template, separator=","):
-    return "".join(
-        separator.join(map(template.format, line.split(","))) + "\n" for line in CLEAN.splitlines()
-    )
+    return "".join(separator.join(map(template.format, line.split(","))) + "\n" for line in CLEAN.splitlines())
 
 
 SAME = {
@@ -217,8 +215,6 @@ def test_bad_options_are_named(read, options):
     assert f"`{next(iter(options))}`" in read.refusal(CLEAN, "invalid_option", **options)
 
 
-@pytest.mark.parametrize(
-    "data", ["", " \n\n", "x,y\n", "x,y\n,\n", "[]", '{"columns": ["x"], "rows": []}', "[{}]"]
-)
+@pytest.mark.parametrize("data", ["", " \n\n", "x,y\n", "x,y\n,\n", "[]", '{"columns": ["x"], "rows": []}', "[{}]"])
 def test_empty(read, data):
     read.refusal(data, "empty_table")

@@ -38,9 +38,7 @@ def generate(rng):
 
 
 def expected(table):
-    return {
-        name: [(v - EPOCH).days if isinstance(v, date) else v for v in cells] for name, cells in table.items()
-    }
+    return {name: [(v - EPOCH).days if isinstance(v, date) else v for v in cells] for name, cells in table.items()}
 
 
 def rows_of(table):
@@ -121,9 +119,7 @@ def test_damage_is_refused_and_never_crashes(read, write):
         data = bytearray(write(generate(rng), rng))
         for _ in range(rng.randint(1, 3)):
             at = rng.randrange(len(data))
-            data[at : at + rng.choice([0, 1, 1, 20])] = rng.choice(
-                [b'"', b"\n", b",", b"\xff", b"[", b"}", b"\0", b""]
-            )
+            data[at : at + rng.choice([0, 1, 1, 20])] = rng.choice([b'"', b"\n", b",", b"\xff", b"[", b"}", b"\0", b""])
         try:
             read.info(bytes(data))
         except FitlineError:

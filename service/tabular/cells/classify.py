@@ -158,9 +158,7 @@ class Classifier:
         if not pattern and (found := dates.iso_dates(text)):
             return Cells(text, found)
         distinct, indices = _encode(text)
-        return Cells(
-            text, self._from_distinct(distinct, declared, pattern).take(indices), (distinct, indices)
-        )
+        return Cells(text, self._from_distinct(distinct, declared, pattern).take(indices), (distinct, indices))
 
     def _matches(self, text: pa.Array, pattern: str) -> bool:
         head = pl.Series(text.drop_null()[:100]).str.strip_chars()

@@ -9,9 +9,7 @@ from service.errors import Invalid, quoted
 from service.tabular.cells.kinds import Kind, Meanings
 
 _NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
-_MONTHS = {name[:length]: number for number, name in enumerate(_NAMES, 1) for length in (3, None)} | {
-    "sept": 9
-}
+_MONTHS = {name[:length]: number for number, name in enumerate(_NAMES, 1) for length in (3, None)} | {"sept": 9}
 _MONTH = "|".join(sorted(_MONTHS, key=len, reverse=True))
 _DATE = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
@@ -22,7 +20,7 @@ _DATE = (
     r"(?::(?P<second>[0-5][0-9](?:[.,][0-9]+)?))?\s*(?:(?P<half>[ap])\.?m\.?)?"
     r"\s*(?:Z|UTC|GMT)?(?:(?P<zone>[-+][01][0-9]):?(?P<zone_minute>[0-5][0-9])?)?)?)?$"
 )
-_TICKS_A_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
+_TICKS_A_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6}
 ORDERS = ("dmy", "mdy", "ymd")
 
 Floats = NDArray[np.float64]
@@ -32,10 +30,8 @@ def stored_dates(array: pa.Array) -> Meanings:
     if not pa.types.is_timestamp(array.type):
         array = array.cast(pa.timestamp("ms"))
     ticks = array.cast(pa.int64()).fill_null(0).to_numpy()
-    if array.type.unit == "ns":
-        days = ticks // 1000 / _TICKS_A_DAY["us"]
-    else:
-        days = ticks / _TICKS_A_DAY[array.type.unit]
+    # Microseconds fit a float exactly, so that an instant is the same number in every unit.
+    days = ticks // 1000 / _TICKS_A_DAY["us"] if array.type.unit == "ns" else ticks / _TICKS_A_DAY[array.type.unit]
     found = Meanings(np.full(len(days), Kind.DATE, np.uint8), days)
     if array.null_count:
         empty = array.is_null().to_numpy(zero_copy_only=False)
@@ -103,9 +99,7 @@ def written_dates(text: pl.Series, order: str | None) -> tuple[NDArray[np.intp],
     named_first, named_second = ~np.isnan(a_name), ~np.isnan(b_name)
     middle, first_day = np.where(named_second, b_name, b), np.ones(len(a))
     # Two-digit years run from 1969 to 2068, as in POSIX.
-    a_year, c_year = (
-        np.where(n == 2, y + np.where(y < 69, 2000, 1900), y) for y, n in ((a, a_size), (c, c_size))
-    )
+    a_year, c_year = (np.where(n == 2, y + np.where(y < 69, 2000, 1900), y) for y, n in ((a, a_size), (c, c_size)))
     mark = parts["mark"].str.strip_chars(", ")
     dashed, dotted, spaced = ((mark == sign).to_numpy() for sign in ("-", ".", ""))
 

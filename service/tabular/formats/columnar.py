@@ -44,8 +44,7 @@ class ColumnarSource(Source):
         except (pa.ArrowException, OSError, ValueError) as error:
             raise Invalid(
                 "damaged_file",
-                f"The file is not whole, valid {self.reading.format.title()}. "
-                "With curl, send it with --data-binary.",
+                f"The file is not whole, valid {self.reading.format.title()}. With curl, send it with --data-binary.",
             ) from error
 
     def _open_arrow(self) -> pa.ipc.RecordBatchFileReader | pa.ipc.RecordBatchStreamReader:

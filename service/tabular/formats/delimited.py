@@ -34,9 +34,7 @@ csv.field_size_limit(1 << 30)
 
 
 class DelimitedSource(Source):
-    def __init__(
-        self, file: BinaryIO, start: int, reading: Reading, options: ReadOptions, limits: Limits
-    ) -> None:
+    def __init__(self, file: BinaryIO, start: int, reading: Reading, options: ReadOptions, limits: Limits) -> None:
         super().__init__(reading)
         self._file, self._start, self._limits = file, start, limits
         lines = self._first_lines(options.header_row or 0)
@@ -100,7 +98,8 @@ class DelimitedSource(Source):
                 filled = pc.not_equal(pc.utf8_trim(columns[position], PADDING), "")
                 for index in pc.indices_nonzero(filled).to_pylist():
                     ragged[int(rows[index])] = self._ragged(position + 1, columns[position][index].as_py())
-        return Chunk(dict(zip(self.names, columns, strict=False)), rows, ragged=ragged, last=block.last)
+        empty = block.empty_lines() if columns[-1].null_count and self._width > 1 else ()
+        return Chunk(dict(zip(self.names, columns, strict=False)), rows, {}, ragged, block.last, empty)
 
     def _parse_plain(self, block: Block, plain: frozenset[str]) -> list[pa.Array] | None:
         """Twice as fast, with no text kept for plain numbers. None for a block that needs a closer look."""
@@ -167,9 +166,7 @@ class DelimitedSource(Source):
         is_odd[list(odd)] = True
         order = np.argsort(np.argsort(is_odd, kind="stable"))
         patches = (
-            pa.array(
-                [cells[i] if i < min(len(cells), len(self.names)) else None for cells in odd.values()], "str"
-            )
+            pa.array([cells[i] if i < min(len(cells), len(self.names)) else None for cells in odd.values()], "str")
             for i in range(self._width)
         )
         return [pa.concat_arrays(pair).take(order) for pair in zip(columns, patches, strict=True)]

@@ -77,9 +77,7 @@ def _choose(rows: Rows, filled: list[int], used: set[int], figures: set[int]) ->
 
 
 def _is_data(row: Sequence[str], below: Rows, figures: set[int]) -> bool:
-    cells = [
-        cell for position, cell in enumerate(row) if position in figures and cell.lower() not in _NO_VALUE
-    ]
+    cells = [cell for position, cell in enumerate(row) if position in figures and cell.lower() not in _NO_VALUE]
     if not cells or not all(map(_FIGURE.fullmatch, cells)):
         return False
     if all(cell.isascii() and cell.isdigit() and len(cell) < 5 for cell in cells):

@@ -76,9 +76,7 @@ class Document:
 
     def check_depth(self, depth: int) -> None:
         if depth > self._limits.max_json_depth:
-            raise Invalid(
-                "too_deep", f"The JSON nests deeper than {self._limits.max_json_depth} (`max_json_depth`)."
-            )
+            raise Invalid("too_deep", f"The JSON nests deeper than {self._limits.max_json_depth} (`max_json_depth`).")
 
     def line(self, offset: int) -> int:
         starts = range(0, offset, BLOCK_BYTES)

@@ -37,9 +37,7 @@ def _not_a_table(fault: str) -> Invalid:
 
 
 class JsonSource(Source):
-    def __init__(
-        self, file: BinaryIO, start: int, reading: Reading, options: ReadOptions, limits: Limits
-    ) -> None:
+    def __init__(self, file: BinaryIO, start: int, reading: Reading, options: ReadOptions, limits: Limits) -> None:
         super().__init__(reading)
         self._document, self._limits = Document(file, limits), limits
         self._whole: dict[str, Any] | None = None
@@ -50,9 +48,7 @@ class JsonSource(Source):
         if not text:
             raise no_rows()
         if text[:1] not in b"[{":
-            raise self._document.invalid(
-                start, f"it starts with {quoted(text[:20].decode(errors='replace'))}"
-            )
+            raise self._document.invalid(start, f"it starts with {quoted(text[:20].decode(errors='replace'))}")
         offsets, depths = brackets(text)
         self._document.check_depth(depths.max(initial=0))
         closed = offsets[depths == 0][:1]
@@ -115,9 +111,7 @@ class JsonSource(Source):
             first, end = first + len(block.ends), block.start + len(block.data)
         rest = self._document.read(end, BLOCK_BYTES).strip()
         if not self._wrapped and rest != (b"" if lines else b"]"):
-            raise self._document.invalid(
-                end, "text follows the table" if rest else "the array is never closed"
-            )
+            raise self._document.invalid(end, "text follows the table" if rest else "the array is never closed")
 
     def _from_block(self, block: Block, first: int) -> Chunk:
         if self.reading.format == "jsonl":
@@ -169,9 +163,7 @@ class JsonSource(Source):
             cells = sum(map(len, rows))
             self._check_density(len(rows), len(keys), cells)
             whole = cells == len(rows) * len(keys)
-            columns = [
-                list(map(itemgetter(k), rows)) if whole else [row.get(k) for row in rows] for k in keys
-            ]
+            columns = [list(map(itemgetter(k), rows)) if whole else [row.get(k) for row in rows] for k in keys]
             self._fill(chunk, self.name_columns(keys, self._limits), columns)
             return chunk
         width = len(self.names)

@@ -22,9 +22,17 @@ class Block:
     data: bytes
     first_row: int
     rows: int
+    lengths: NDArray[np.intp]
     regular: bool
     """Quotes only enclose cells and no line ends in a bare CR, so that every parser reads it alike."""
     last: bool
+
+    def empty_lines(self) -> list[int]:
+        starts = np.cumsum(self.lengths) - self.lengths
+        unprinted = np.flatnonzero(np.frombuffer(self.data, np.uint8)[starts] <= ord(" "))
+        short = unprinted[self.lengths[unprinted] < 100].tolist()
+        lines = (self.data[starts[index] : starts[index] + self.lengths[index]] for index in short)
+        return [self.first_row + i for i, line in zip(short, lines, strict=True) if not line.strip(b" \r\n")]
 
 
 def quoted_cell(delimiter: str) -> re.Pattern[bytes]:
@@ -34,9 +42,7 @@ def quoted_cell(delimiter: str) -> re.Pattern[bytes]:
     return re.compile(rb"(?<![^" + edge + rb"\r\n])" + spaces + rb'("(?:[^"]++|"")*+("|\Z))')
 
 
-def blocks(
-    file: BinaryIO, start: int, skip: int, delimiter: str, block_bytes: int, limits: Limits
-) -> Iterator[Block]:
+def blocks(file: BinaryIO, start: int, skip: int, delimiter: str, block_bytes: int, limits: Limits) -> Iterator[Block]:
     """The rows from byte `start` on, less the first `skip`."""
     size = os.fstat(file.fileno()).st_size
     row, want = 1, block_bytes
@@ -52,7 +58,8 @@ def blocks(
         overlong = not len(ends) and len(data) > limits.max_row_bytes
         if in_quotes and (last or overlong):
             raise _unclosed_quote(row + len(ends))
-        long_rows = np.flatnonzero(np.diff(ends, prepend=0) > limits.max_row_bytes)
+        lengths = np.diff(ends, prepend=0)
+        long_rows = np.flatnonzero(lengths > limits.max_row_bytes)
         if overlong or len(long_rows):
             raise row_too_long(f"Row {row + (0 if overlong else long_rows[0])}", limits)
         if not len(ends):
@@ -66,7 +73,7 @@ def blocks(
         skipped = max(0, skip - row + 1)
         if skipped < len(ends):
             begin = ends[skipped - 1] if skipped else 0
-            yield Block(data[begin : ends[-1]], row + skipped, len(ends) - skipped, regular, last)
+            yield Block(data[begin : ends[-1]], row + skipped, len(ends) - skipped, lengths[skipped:], regular, last)
         start, row, want = start + int(ends[-1]), row + len(ends), block_bytes
 
 
@@ -103,9 +110,7 @@ def _line_ends(data: bytes, delimiter: str) -> tuple[NDArray[np.intp], NDArray[n
     edges[[_LF, _CR, _QUOTE, ord(delimiter)]] = True
     opening, closing = quotes[::2], quotes[1::2]
     if not edges[octets[opening[opening > 0] - 1]].all():
-        spans = (
-            cell.span(1) if cell[2] else [cell.start(1)] for cell in quoted_cell(delimiter).finditer(data)
-        )
+        spans = (cell.span(1) if cell[2] else [cell.start(1)] for cell in quoted_cell(delimiter).finditer(data))
         quotes, regular = np.array([offset for span in spans for offset in span], np.intp), False
     elif not edges[octets[closing[closing < len(data) - 1] + 1]].all():
         regular = False

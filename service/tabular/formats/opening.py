@@ -42,9 +42,7 @@ _UNSUPPORTED = {
     b"<html": "a web page",
 }
 # A header such as `[kg],[m]` is not JSON; JSON under a comment or a code fence is, if not valid.
-_JSON = re.compile(
-    rb'\s*(?:(?://|```)[^\n]*\n\s*)?(?:\[\s*(?:[\[\]{]|\Z)|\{\s*(?:["\'}]|\Z)|\[[^\]]*\]\s*\Z)'
-)
+_JSON = re.compile(rb'\s*(?:(?://|```)[^\n]*\n\s*)?(?:\[\s*(?:[\[\]{]|\Z)|\{\s*(?:["\'}]|\Z)|\[[^\]]*\]\s*\Z)')
 
 
 @contextmanager
@@ -78,9 +76,7 @@ def open_source(path: Path, scratch: Path, options: ReadOptions, limits: Limits)
             start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
             kind = kind or ("json" if _JSON.match(head, start) else "csv")
             text_source = DelimitedSource if kind == "csv" else JsonSource
-            yield text_source(
-                file, start, Reading(format=kind, gzip=zipped, charset=charset), options, limits
-            )
+            yield text_source(file, start, Reading(format=kind, gzip=zipped, charset=charset), options, limits)
 
 
 def _head(file: BinaryIO) -> bytes:

@@ -27,6 +27,8 @@ class Chunk:
     ragged: dict[int, str] = field(default_factory=dict)
     """What is wrong with a row's shape, by row number."""
     last: bool = False
+    empty_lines: Sequence[int] = ()
+    """The rows that have not even a delimiter."""
 
     def filter(self, keep: NDArray[np.bool_]) -> "Chunk":
         mask = pa.array(keep)
@@ -37,6 +39,7 @@ class Chunk:
             {name: array.filter(mask) for name, array in self.exact.items()},
             {row: fault for row, fault in self.ragged.items() if row not in dropped},
             self.last,
+            self.empty_lines,
         )
 
 
@@ -88,9 +91,7 @@ class Source(ABC):
 
 def check_width(columns: int, limits: Limits) -> None:
     if columns > limits.max_columns:
-        raise Invalid(
-            "too_many_columns", f"The table has more than {limits.max_columns} columns (`max_columns`)."
-        )
+        raise Invalid("too_many_columns", f"The table has more than {limits.max_columns} columns (`max_columns`).")
 
 
 def check_size(size: int, limits: Limits) -> None:
@@ -102,9 +103,7 @@ def check_size(size: int, limits: Limits) -> None:
 
 
 def cell_too_long(place: str, limits: Limits) -> Invalid:
-    return Invalid(
-        "cell_too_long", f"{place} is longer than {limits.max_cell_length} characters (`max_cell_length`)."
-    )
+    return Invalid("cell_too_long", f"{place} is longer than {limits.max_cell_length} characters (`max_cell_length`).")
 
 
 def row_too_long(place: str, limits: Limits) -> TooLarge:

@@ -1,0 +1,27 @@
+"""What crosses between the API and the process that scores a table. It imports nothing heavy."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from service.serving.predictor import Interval
+from service.tabular.options import ReadOptions
+
+OutputFormat = Literal["csv", "arrow", "arrow_file", "parquet"]
+
+
+@dataclass(frozen=True)
+class BatchRequest:
+    source: Path
+    destination: Path
+    options: ReadOptions
+    output: OutputFormat = "csv"
+    interval: Interval | None = None
+    level: float = 0.95
+
+
+@dataclass
+class BatchSummary:
+    rows: int = 0
+    failed: int = 0
+    extrapolated: int = 0
