@@ -27,7 +27,7 @@ def spectral_norm(matrix: Array) -> float:
     """The largest singular value: exact for small matrices, a close lower estimate for large ones."""
     if len(matrix) <= 64:
         return float(np.linalg.norm(matrix, 2)) if matrix.size else 0.0
-    vector = np.random.default_rng(0).standard_normal(matrix.shape[1])
+    vector: Array = np.random.default_rng(0).standard_normal((matrix.shape[1],))
     for _ in range(12):
         vector = conjugate(conjugate(matrix @ vector) @ matrix)
         vector /= np.linalg.norm(vector)

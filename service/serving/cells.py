@@ -2,12 +2,15 @@
 
 import cmath
 import math
+import re
 from datetime import UTC, datetime
 
 from service.errors import Invalid, quoted
 from service.features.binding import BOOLEAN_LEVELS, unknown_level
 from service.features.feature import EPOCH, Feature, number_text
 
+# Other spaces stay and fail: in a query, the `+` of 2+1j arrives as a space.
+_SPACED_SIGN = re.compile(r" ?([+-]) ?")
 _BOOLEANS = {"true": 1, "yes": 1, "1": 1, "false": 0, "no": 0, "0": 0}
 _EXPECTED = {
     "number": "a finite number",
@@ -39,7 +42,7 @@ def read_cell(feature: Feature, cell: object, place: str) -> complex:
 def read_complex(cell: object) -> complex:
     if not isinstance(cell, str):
         return _number(cell)
-    value = complex(cell.replace(" ", "").replace("i", "j"))
+    value = complex(_SPACED_SIGN.sub(r"\1", cell).replace("i", "j"))
     if not cmath.isfinite(value) or "_" in cell:
         raise ValueError(cell)
     return value

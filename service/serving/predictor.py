@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
 from service.errors import Invalid, Notice, listed, quoted
+from service.features.terms import Factor
 from service.model.fitted import FittedModel, Linear
 from service.numerics.arrays import Array
 from service.numerics.design import Design
@@ -16,6 +17,10 @@ from service.numerics.metrics import log_probabilities
 Interval = Literal["prediction", "confidence"]
 
 _CHUNK_CELLS = 1 << 20
+# Multiplications that take a few milliseconds: more would hold up other requests.
+_SLOW_WORK = 5_000_000
+# Sums of products of numbers below this cannot overflow.
+_TAME = 1e140
 
 
 @dataclass(slots=True)
@@ -38,13 +43,42 @@ class Prediction:
 _PER_ROW = ("values", "probabilities", "lower", "upper", "baseline", "contributions")
 
 
+class _Plane(NamedTuple):
+    """A regression whose terms are just its features, which needs no design matrix."""
+
+    centres: Array
+    slopes: Array
+    height: float
+
+    @staticmethod
+    def of(model: FittedModel) -> "_Plane | None":
+        encoder, linear = model.encoder, model.linear
+        if linear is None or model.classes or encoder.is_complex or np.abs(linear.coefficients).max() > _TAME:
+            return None
+        if encoder.terms[1:] != [(Factor(index),) for index in range(len(encoder.features))]:
+            return None
+        centres = np.array([[encoder.shifts(term)[0] for term in encoder.terms[1:]]])
+        return _Plane(centres, linear.coefficients[1:], float(linear.coefficients[0] + model.target.centre))
+
+    def at(self, values: Array) -> Array:
+        # Each row is summed alone, so its last bit does not depend on the rows around it.
+        heights: Array = np.vecdot(np.subtract(values, self.centres, order="C"), self.slopes)
+        heights += self.height
+        return heights
+
+
 class Predictor:
     def __init__(self, model: FittedModel) -> None:
         self.model = model
         self.features = features = model.encoder.features
+        self.names = [feature.name for feature in features]
+        self.name_set = frozenset(self.names)
         self.dtype = model.encoder.dtype
-        self._lowest = np.array([-np.inf if f.minimum is None else f.minimum for f in features])
-        self._highest = np.array([np.inf if f.maximum is None else f.maximum for f in features])
+        self.all_numbers = all(feature.type == "number" for feature in features) and not model.encoder.is_complex
+        self._ranged = np.array([feature.minimum is not None for feature in features])
+        self._lowest = np.array([[-_TAME if f.minimum is None else f.minimum for f in features]])
+        self._highest = np.array([[_TAME if f.maximum is None else f.maximum for f in features]])
+        self._plane = _Plane.of(model)
         self._fills = np.array([np.nan if f.fill is None else f.fill for f in features], self.dtype)
         self._chunk_rows = max(_CHUNK_CELLS // len(model.encoder.terms), 1)
 
@@ -56,6 +90,10 @@ class Predictor:
         summary = model.memory and model.memory.summary
         arrays = (value for part in (*parts, summary) if part for value in vars(part).values())
         return 8_000 + 2_000 * len(model.report.coefficients) + sum(getattr(a, "nbytes", 0) for a in arrays)
+
+    def is_slow(self, rows: int, interval: bool) -> bool:
+        width, neighbours = len(self.model.encoder.terms), self.model.neighbours
+        return rows * (neighbours.points.size if neighbours else width * width if interval else width) > _SLOW_WORK
 
     def check(self, interval: Interval | None, level: float, explain: bool) -> None:
         """Refuses what this model cannot give, whatever the rows."""
@@ -89,8 +127,10 @@ class Predictor:
             self.check(interval, level, explain)
         warnings: list[Notice] = []
         real = values.real
-        if not ((real >= self._lowest) & (real <= self._highest)).all():
+        if np.count_nonzero(real >= self._lowest) + np.count_nonzero(real <= self._highest) < 2 * real.size:
             values = self._unusual(values, warnings)
+        elif self._plane and not interval and not explain:
+            return Prediction(self._plane.at(values))
         with np.errstate(all="ignore"):
             if len(values) <= self._chunk_rows:
                 result = self._predict(values, interval, level, explain)
@@ -118,11 +158,11 @@ class Predictor:
             values = np.where(gaps, self._fills, values)
             names = listed(self.features[index].name for index in np.flatnonzero(gaps.any(axis=0)))
             warnings.append(Notice("imputed", f"Missing values of {names} were filled in as in training."))
-        outside = (values.real < self._lowest) | (values.real > self._highest)
+        outside = ((values.real < self._lowest) | (values.real > self._highest)) & self._ranged
         if count := int(np.count_nonzero(outside.any(axis=1))):
             row, index = divmod(int(outside.argmax()), len(self.features))
             feature = self.features[index]
-            low, high = feature.show(self._lowest[index]), feature.show(self._highest[index])
+            low, high = feature.show(self._lowest[0, index]), feature.show(self._highest[0, index])
             more = f" In all, {count:,} rows have a value outside its range." if count > 1 else ""
             message = f"Row {row + 1}: {quoted(feature.name)} is outside the training range, {low} to {high}.{more}"
             warnings.append(Notice("extrapolation", message))
@@ -130,6 +170,8 @@ class Predictor:
 
     def _predict(self, values: Array, interval: Interval | None, level: float, explain: bool) -> Prediction:
         model, linear = self.model, self.model.linear
+        if self._plane and not interval and not explain:
+            return Prediction(self._plane.at(values))
         design = model.encoder.design(values.T, len(values))
         if linear is None:
             assert model.neighbours
@@ -138,7 +180,7 @@ class Predictor:
             scores = design.times(linear.coefficients, repeatable=True)
             scores = scores if model.classes and len(model.classes) > 2 else scores.reshape(-1)
         if not model.classes:
-            result = Prediction(scores + model.target.centre)
+            result = Prediction(self._plane.at(values) if self._plane else scores + model.target.centre)
         else:
             probabilities = scores if linear is None else np.exp(log_probabilities(scores))
             result = Prediction(probabilities.argmax(axis=0), probabilities.T)

@@ -49,7 +49,7 @@ class History:
         """Which of `count` steps to keep: all the early ones, then ever fewer."""
         if count <= _HISTORY_POINTS:
             return np.arange(count)
-        return np.unique(np.geomspace(1, count, _HISTORY_POINTS).round().astype(int)) - 1
+        return np.unique(np.geomspace(1, count, _HISTORY_POINTS).round().astype(np.intp) - 1)
 
 
 @dataclass(frozen=True)
