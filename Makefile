@@ -15,7 +15,7 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/dev.installed
+bench: .venv/dev.installed .venv/peers/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 openapi: .venv/serve.installed
@@ -26,6 +26,8 @@ lock: $(BIN)/uv
 		pyproject.toml --all-extras --group dev -o requirements/dev.txt
 	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
 		pyproject.toml -c requirements/dev.txt -o requirements/serve.txt
+	$(BIN)/uv pip compile -q --python-version 3.11 --no-header --no-annotate \
+		requirements/peers.in -o requirements/peers.txt
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -33,4 +35,9 @@ $(BIN)/uv:
 
 .venv/%.installed: requirements/%.txt pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -r $< -e .
+	touch $@
+
+.venv/peers/installed: requirements/peers.txt | $(BIN)/uv
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/peers
+	$(BIN)/uv pip install -q --python .venv/peers/bin/python --compile-bytecode -r $<
 	touch $@

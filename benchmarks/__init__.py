@@ -1,0 +1,1 @@
+"""Measures the real server over HTTP, beside its peers. Run `make bench`."""

@@ -1,0 +1,52 @@
+"""Synthetic tables, and quick ways to put them in the server and before the peers."""
+
+import io
+
+import numpy as np
+import polars as pl
+
+from tests.support.client import ok, unique
+
+
+def linear(rows, features, seed=0):
+    """Mildly correlated features on mixed scales, and a noisy target `y`."""
+    rng = np.random.default_rng(seed)
+    standard = rng.standard_normal((features, rows)) + 0.5 * rng.standard_normal(rows)
+    y = 3 + (rng.standard_normal(features) * (rng.random(features) < 0.7)) @ standard + rng.standard_normal(rows)
+    x = standard * rng.uniform(0.5, 20, (features, 1)) + rng.uniform(-50, 50, (features, 1))
+    return pl.DataFrame({f"x{index}": column for index, column in enumerate(x)} | {"y": y})
+
+
+def upload(api, frame):
+    body = io.BytesIO()
+    frame.write_ipc(body)
+    return api.upload(body.getvalue())
+
+
+def upload_file(api, path):
+    return ok(post_file(api, "/datasets", path, name=unique("d")), 201)
+
+
+def post_file(api, route, path, **query):
+    with path.open("rb") as file:
+        pieces = iter(lambda: file.read(1 << 20), b"")
+        return api.post(route, params=query, content=pieces, headers={"Content-Length": str(path.stat().st_size)})
+
+
+def save_arrays(frame, path):
+    """For a peer: `x` as rows × features, and `y`."""
+    np.savez(path, x=frame.drop("y").to_numpy(order="c"), y=frame["y"].to_numpy())
+    return path
+
+
+def fit_job(api, dataset, target="y", **fields):
+    """POST /models?wait, and nothing else: what the benchmarks time."""
+    return ok(api.try_fit(dataset, target, wait=600, **fields), 201)
+
+
+def model_of(api, job):
+    return ok(api.get(f"/models/{job['model']}@{job['version']}"))
+
+
+def estimates(model):
+    return np.array([coefficient["estimate"] for coefficient in model["coefficients"]])

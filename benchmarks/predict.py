@@ -1,0 +1,103 @@
+"""POST /predict beside the baseline and MLServer: each server on one core, wrk on another."""
+
+import json
+import os
+import socket
+import statistics
+import subprocess
+import sys
+from contextlib import ExitStack, contextmanager, suppress
+
+import httpx
+import numpy as np
+
+from benchmarks import data
+from benchmarks.harness import KEY, PEERS, ROOT, on_cores
+from benchmarks.load import load
+from tests.support.conditions import wait_for
+
+REPEATS = 3
+
+
+def run(bench):
+    training = data.linear(10_000, 10)
+    names = training.columns[:-1]
+    with ExitStack() as stack:
+        with on_cores([0]):
+            server = stack.enter_context(bench.server())
+            model = server.api.fit(data.upload(server.api, training), "y")
+            baseline = stack.enter_context(_baseline(names, data.estimates(model)))
+            mlserver = stack.enter_context(_mlserver(bench, training))
+        for count, goals in ((1, (2.5, 6, 2.5)), (1_000, (5, 2, 3))):
+            rows = training.drop("y").sample(count, seed=1)
+            arrays, objects = {"rows": rows.rows()}, {"rows": rows.to_dicts()}
+            tensor = {"name": "x", "shape": rows.shape, "datatype": "FP64", "data": rows.to_numpy().ravel().tolist()}
+            rates = _rates(
+                bench,
+                arrays=(f"{server.url}/predict", {"model": model["name"], "columns": names} | arrays),
+                objects=(f"{server.url}/predict", {"model": model["name"]} | objects),
+                baseline_arrays=(f"{baseline}/arrays", arrays),
+                baseline_objects=(f"{baseline}/objects", objects),
+                mlserver=(f"{mlserver}/v2/models/linear/infer", {"inputs": [tensor]}),
+            )
+            work = f"/predict, {count:,} × 10"
+            bench.compare(f"{work}, arrays", rates["arrays"], "baseline", rates["baseline_arrays"], goals[0], "/s")
+            bench.compare(f"{work}, arrays", rates["arrays"], "MLServer", rates["mlserver"], goals[1], "/s")
+            bench.compare(f"{work}, objects", rates["objects"], "baseline", rates["baseline_objects"], goals[2], "/s")
+
+
+def _rates(bench, **requests):
+    answers = []
+    for url, body in requests.values():
+        response = httpx.post(url, json=body, headers={"Authorization": f"Bearer {KEY}"}, trust_env=False)
+        answer = response.raise_for_status().json()
+        answers.append(answer["predictions"] if "predictions" in answer else answer["outputs"][0]["data"])
+        np.testing.assert_allclose(answers[-1], answers[0], rtol=1e-9, atol=1e-9)
+    # In turns, so that a slow spell of the machine falls on all alike.
+    with on_cores([1]):
+        turns = [
+            {name: load(*request, bench.folder).rate for name, request in requests.items()} for _ in range(REPEATS)
+        ]
+    return {name: statistics.median(turn[name] for turn in turns) for name in requests}
+
+
+def _baseline(names, coefficients):
+    port = _free_port()
+    model = {"names": names, "intercept": coefficients[0], "slopes": coefficients[1:].tolist()}
+    command = [sys.executable, "-m", "uvicorn", "benchmarks.baseline:app", f"--port={port}", "--no-access-log"]
+    return _serving(command, {"BASELINE_MODEL": json.dumps(model)}, ROOT, port, "/docs")
+
+
+def _mlserver(bench, training):
+    port, folder = _free_port(), bench.folder / "mlserver"
+    folder.mkdir()
+    bench.peer("fits:save_model", data.save_arrays(training, folder / "training.npz"), folder / "model.joblib")
+    tuned = {"parallel_workers": 0, "metrics_endpoint": None, "gzip_enabled": False, "debug": False}
+    addresses = {"host": "127.0.0.1", "http_port": port, "grpc_port": _free_port()}
+    (folder / "settings.json").write_text(json.dumps(tuned | addresses))
+    model = {"name": "linear", "implementation": "mlserver_sklearn.SKLearnModel"}
+    (folder / "model-settings.json").write_text(json.dumps(model))
+    command = [PEERS / "mlserver", "start", folder]
+    return _serving(command, {"OTEL_SDK_DISABLED": "true"}, folder, port, "/v2/models/linear/ready")
+
+
+@contextmanager
+def _serving(command, environment, folder, port, ready_path):
+    url = f"http://127.0.0.1:{port}"
+
+    def ready():
+        with suppress(httpx.TransportError):
+            return httpx.get(url + ready_path, trust_env=False).is_success
+
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, env=os.environ | environment, cwd=folder, **quiet) as process:
+        try:
+            wait_for(ready, f"{command[0]} to answer")
+            yield url
+        finally:
+            process.kill()
+
+
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]

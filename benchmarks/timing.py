@@ -1,0 +1,16 @@
+"""One way of timing, for Fitline and its peers alike."""
+
+import statistics
+import time
+
+
+def timed(work, repeats=5, warm_up=True):
+    """The median seconds of `work()`, and its last result."""
+    if warm_up:
+        work()
+    seconds = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds), result
