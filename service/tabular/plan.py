@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,7 @@ class ColumnPlan:
             values.imag = 0 if found.imaginary is None else np.where(np.isnan(values), 0, found.imaginary)
         return values
 
-    @property
+    @cached_property
     def strays(self) -> frozenset[Kind]:
         return _ANY - self.accepted - ABSENT
 
@@ -133,6 +134,10 @@ def _commoner(tally: Tally, *kinds: Kind) -> Kind | None:
     return kind if tally.counts[kind] else None
 
 
+# A wide table has thousands of columns, but only a few plans.
+_plan = cache(ColumnPlan)
+
+
 def _number_plan(tally: Tally, decimal: str | None, marks: set[Kind], delimiter: str | None) -> ColumnPlan:
     either_way = frozenset({Kind.NUMBER, Kind.CODE})
     mark = {".": Kind.POINT, ",": Kind.COMMA, None: _commoner(tally, Kind.POINT, Kind.COMMA)}[decimal]
@@ -141,11 +146,11 @@ def _number_plan(tally: Tally, decimal: str | None, marks: set[Kind], delimiter:
     if mark is None and len(marks) == 1 and not doubtful:
         (mark,) = marks
     if mark:
-        return ColumnPlan("number", either_way | EITHER_NUMBER | {mark}, mark is Kind.COMMA)
+        return _plan("number", either_way | EITHER_NUMBER | {mark}, mark is Kind.COMMA)
     # Semicolons come from the places that write 1.234 for a thousand and more.
     if delimiter == ";" or Kind.COMMA in marks:
-        return ColumnPlan("number", either_way)
-    return ColumnPlan("number", either_way | {Kind.EITHER_POINT})
+        return _plan("number", either_way)
+    return _plan("number", either_way | {Kind.EITHER_POINT})
 
 
 def _date_plan(tally: Tally, given: str | None, orders: set[Kind]) -> ColumnPlan:
@@ -154,5 +159,5 @@ def _date_plan(tally: Tally, given: str | None, orders: set[Kind]) -> ColumnPlan
     if order is None and len(orders) == 1:
         (order,) = orders
     if order is None:
-        return ColumnPlan("datetime", frozenset({Kind.DATE}))
-    return ColumnPlan("datetime", frozenset({Kind.DATE, Kind.EITHER_DATE, order}), order is Kind.MONTH_FIRST)
+        return _plan("datetime", frozenset({Kind.DATE}))
+    return _plan("datetime", frozenset({Kind.DATE, Kind.EITHER_DATE, order}), order is Kind.MONTH_FIRST)

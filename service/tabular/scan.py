@@ -15,10 +15,11 @@ import pyarrow.compute as pc
 
 from service.errors import Invalid, Notice, listed, quoted
 from service.limits import Limits
-from service.tabular.cells.classify import Cells, Classifier
+from service.tabular.cells.classify import STRING, Cells, Classifier
 from service.tabular.cells.kinds import Kind
+from service.tabular.cells.numbers import octets_of
 from service.tabular.filler_rows import filler_rows
-from service.tabular.formats.source import Chunk, Source, cell_too_long, check_size, check_width, no_rows
+from service.tabular.formats.source import Chunk, Plain, Source, cell_too_long, check_size, check_width, no_rows
 from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan, plan_columns
 from service.tabular.schema import ColumnType, fold_name
@@ -28,7 +29,8 @@ Plan = TypeVar("Plan")
 Result = TypeVar("Result")
 
 _THREADS = min(4, os.cpu_count() or 1)
-_PLAIN = {Kind.EMPTY, Kind.NUMBER, Kind.POINT, Kind.EITHER_POINT}
+_REUSED_BYTES = 30 << 20
+_PLAIN = {Kind.EMPTY, Kind.MISSING, Kind.NUMBER, Kind.POINT, Kind.EITHER_POINT}
 
 
 @dataclass
@@ -64,7 +66,7 @@ class Scan:
         self._types = self._asked | dict(types or {})
         self._folded_types = {fold_name(name): kind for name, kind in self._types.items()}
         self._verbatim = verbatim
-        self._plain: frozenset[str] = frozenset()
+        self._plain: Plain = {}
 
     def declared(self, name: str) -> ColumnType | None:
         if self._types and (kind := self._types.get(name)):
@@ -102,6 +104,8 @@ class Scan:
         tasks = self.source.chunks(lambda: self._plain)
         # The first is read alone: a small table needs no threads, and a large one learns its plain columns.
         yield from filter(None, map(self._read, islice(tasks, 1)))
+        # Once glibc has freed a block this large, it reuses smaller ones instead of faulting in new pages.
+        np.empty(_REUSED_BYTES, np.uint8)
         with ThreadPoolExecutor(_THREADS) as pool:
             running: deque[Future[Piece | None]] = deque()
             while True:
@@ -132,17 +136,24 @@ class Scan:
         return Piece(chunk, cells, notes)
 
     def _classify(self, chunk: Chunk) -> dict[str, Cells]:
-        cells = {}
-        longest = self._limits.max_cell_length
+        declared = {name: self.declared(name) for name in chunk.columns}
+        undeclared = {name: chunk.columns[name] for name, kind in declared.items() if kind in (None, "number")}
+        cells = self._classifier.classify_together({n: a for n, a in undeclared.items() if n not in chunk.exact})
         for name, array in chunk.columns.items():
-            cells[name] = self._classifier.classify(array, self.declared(name), chunk.exact.get(name))
-            text = cells[name].array
-            if text.type == pa.string() and text.nbytes > longest and pc.max(pc.binary_length(text)).as_py() > longest:
-                too_long = pc.indices_nonzero(pc.greater(pc.utf8_length(text), longest))
-                if len(too_long):
-                    row = chunk.rows[too_long[0].as_py()]
-                    raise cell_too_long(f"Row {row}, column {quoted(name)}", self._limits)
+            cells[name] = cells.pop(name, None) or self._classifier.classify(
+                array, declared[name], chunk.exact.get(name)
+            )
+            self._check_lengths(name, cells[name].array, chunk)
         return cells
+
+    def _check_lengths(self, name: str, array: pa.Array, chunk: Chunk) -> None:
+        longest = self._limits.max_cell_length
+        if array.type != STRING or array.get_total_buffer_size() <= longest:
+            return
+        if np.diff(octets_of(array)[1]).max() > longest:
+            too_long = pc.indices_nonzero(pc.greater(pc.utf8_length(array), longest))
+            if len(too_long):
+                raise cell_too_long(f"Row {chunk.rows[too_long[0].as_py()]}, column {quoted(name)}", self._limits)
 
     def _survey(self, piece: Piece) -> Piece:
         for name, cells in piece.cells.items():
@@ -154,12 +165,12 @@ class Scan:
         check_size(self.rows * len(self.tallies), self._limits)
         if not (self._verbatim or piece.chunk.last or self.options.decimal == ","):
             # Once a column has shown its decimal point, no spelling of a bare number can change its reading.
-            self._plain = frozenset(
-                name
+            self._plain = {
+                name: tally.examples[Kind.MISSING].text if Kind.MISSING in tally.examples else None
                 for name, tally in self.tallies.items()
                 if tally.counts[Kind.POINT]
                 and tally.counts.keys() <= _PLAIN
                 and tally.units.keys() == {""}
                 and self.declared(name) in (None, "number")
-            )
+            }
         return piece

@@ -3,8 +3,10 @@
 Columns hold what `Partition.read` returns, without validity bitmaps, so reading is mapping.
 """
 
+import os
 import threading
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,11 +24,7 @@ _VERSION_KEY = b"fitline.format"
 _PARTITION_ROWS_KEY = b"fitline.partition_rows"
 _PARTITION_BYTES = 16 << 20
 _DTYPES: dict[ColumnType, type] = {"category": np.int32, "complex": np.complex128}
-
-
-def _to_arrow(values: NDArray[Any]) -> pa.Array:
-    kind = pa.binary(16) if values.dtype == np.complex128 else pa.from_numpy_dtype(values.dtype)
-    return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
+_ARROW_TYPES: dict[ColumnType, pa.DataType] = {"category": pa.int32(), "complex": pa.binary(16)}
 
 
 def stored_values(array: pa.Array, kind: ColumnType) -> NDArray[Any]:
@@ -44,27 +42,45 @@ class TableWriter:
         self._rows = max(256, _PARTITION_BYTES // (8 * len(types)) // 256 * 256)
         self._pending: list[Sequence[NDArray[Any]]] = []
         self._pending_rows = 0
-        empty = {kind: _to_arrow(np.empty(0, _DTYPES.get(kind, np.float64))) for kind in set(types.values())}
+        self._types = [_ARROW_TYPES.get(kind, pa.float64()) for kind in types.values()]
         self._schema = pa.schema(
-            [(name, empty[kind].type) for name, kind in types.items()],
+            list(zip(types, self._types, strict=True)),
             {_VERSION_KEY: str(FORMAT_VERSION), _PARTITION_ROWS_KEY: str(self._rows)},
         )
         self._file = pa.OSFile(str(path), "wb")
         self._writer = pa.ipc.new_file(self._file, self._schema)
+        self._syncer = ThreadPoolExecutor(1)
+        self._sync: Future[None] | None = None
 
     def write(self, columns: Sequence[NDArray[Any]]) -> None:
         while self._pending_rows + len(columns[0]) >= self._rows:
             room = self._rows - self._pending_rows
             self._pending.append([values[:room] for values in columns])
             self._flush()
+            self._start_sync()
             columns = [values[room:] for values in columns]
         self._pending.append(columns)
         self._pending_rows += len(columns[0])
 
     def _flush(self) -> None:
-        arrays = [_to_arrow(np.concatenate(parts)) for parts in zip(*self._pending, strict=True)]
+        columns = map(np.concatenate, zip(*self._pending, strict=True))
+        arrays = [
+            pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)], 0)
+            for kind, values in zip(self._types, columns, strict=True)
+        ]
         self._writer.write_batch(pa.RecordBatch.from_arrays(arrays, schema=self._schema))
         self._pending, self._pending_rows = [], 0
+
+    def _start_sync(self) -> None:
+        """The disk works while the rest is parsed, which leaves little for the caller's fsync to wait for."""
+        if self._sync is None or self._sync.done():
+            self._await_sync()
+            self._sync = self._syncer.submit(os.fsync, self._file.fileno())
+
+    def _await_sync(self) -> None:
+        # The kernel reports a failed write once, so it must not be lost here.
+        if self._sync:
+            self._sync.result()
 
     def finish(self, renumbered: Mapping[int, NDArray[np.int32]]) -> None:
         """Ends the file, and replaces each code `c` of category `i` with `renumbered[i][c]`.
@@ -74,6 +90,7 @@ class TableWriter:
         if self._pending_rows:
             self._flush()
         self._writer.close()
+        self._await_sync()
         self._file.close()
         if not renumbered:
             return
@@ -88,6 +105,7 @@ class TableWriter:
                     file.write(codes[stored_values(array, "category")].data)
 
     def close(self) -> None:
+        self._syncer.shutdown()
         self._file.close()
 
 
@@ -108,7 +126,7 @@ class _MappedFile:
         self._lock = threading.Lock()
         schema = self._reader.schema
         self.partition_rows = partition_rows(schema)
-        kinds: dict[pa.DataType, ColumnType] = {pa.int32(): "category", pa.binary(16): "complex"}
+        kinds = {arrow_type: kind for kind, arrow_type in _ARROW_TYPES.items()}
         self._columns = {
             name: (position, kinds.get(kind, "number"))
             for position, (name, kind) in enumerate(zip(schema.names, schema.types, strict=True))

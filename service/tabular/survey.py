@@ -1,7 +1,7 @@
 """What the cells of each column have been so far."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -34,7 +34,7 @@ class Tally:
         found = cells.meanings
 
         def example(index: int) -> Example:
-            return Example(int(rows[index]), cells.text(index)[:100], Kind(found.kinds[index]))
+            return Example(rows.item(index), cells.text(index)[:100], Kind(found.kinds.item(index)))
 
         for kind, count in cells.counts.items():
             self.counts[kind] += count
@@ -51,11 +51,11 @@ class Tally:
         if self.whole and Kind.NUMBER in cells.counts:
             self.largest = max(self.largest, np.fmax.reduce(np.abs(found.values)))
 
-    def count(self, kinds: Iterable[Kind]) -> int:
-        return sum(self.counts[kind] for kind in self.counts.keys() & kinds)
+    def count(self, kinds: Container[Kind]) -> int:
+        return sum([count for kind, count in self.counts.items() if kind in kinds])
 
-    def first(self, kinds: Iterable[Kind]) -> Example | None:
-        return min((self.examples[kind] for kind in self.examples.keys() & kinds), default=None)
+    def first(self, kinds: Container[Kind]) -> Example | None:
+        return min([example for kind, example in self.examples.items() if kind in kinds], default=None)
 
     @property
     def rounded(self) -> bool:

@@ -2,6 +2,7 @@
 
 import copy
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -47,7 +48,13 @@ _ANSWERS = dict.fromkeys(("yes", "y", "t", "on", "wahr", "vrai"), (Kind.BOOLEAN,
     ("no", "n", "f", "off", "falsch", "faux"), (Kind.BOOLEAN, 0.0)
 )
 _SENTINEL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_BARE_NUMBER = re.compile(r"-?[0-9.,]+(?:[eE][-+]?[0-9]+)?")
+_FIGURES = re.compile(r"[-+0-9.,:eETZ ]+")
+_MAY_HAVE_VALUE = f"(?:{numbers.NUMBER})|(?:{numbers.COMPLEX_SHAPE})|(?:{dates.DATE})"
 _KINDS = list(Kind)
+_STACK_CELLS = 1 << 16
+
+STRING, FLOAT = pa.string(), pa.float64()
 
 
 class _Keywords:
@@ -90,20 +97,23 @@ class Cells:
     @cached_property
     def counts(self) -> dict[Kind, int]:
         kinds = self.meanings.kinds
-        if len(kinds) and not (kinds != kinds[0]).any():
+        if len(kinds) and not np.count_nonzero(kinds != kinds[0]):
             return {_KINDS[kinds[0]]: len(kinds)}
         return {_KINDS[kind]: count for kind, count in enumerate(np.bincount(kinds).tolist()) if count}
 
     def text(self, index: int) -> str:
-        cell = self.array[index : index + 1]
-        value = (cell if cell.type in (pa.string(), pa.float64()) else as_text(cell))[0].as_py()
-        return "" if value is None else str(value).strip(PADDING)
+        cell = self.array[index] if self.array.type in (STRING, FLOAT) else as_text(self.array[index : index + 1])[0]
+        return str(cell.as_py()).strip(PADDING) if cell.is_valid else ""
 
     def distinct(self) -> tuple[pa.Array, NDArray[np.int32]]:
         """The different texts, trimmed, and which of them each row has."""
         if self.encoded is None:
             self.encoded = _encode(as_text(self.array))
         return self.encoded
+
+
+def _starts_as_number(text: pa.Array) -> bool:
+    return bool(_BARE_NUMBER.fullmatch(text[0].as_py() or "0"))
 
 
 def _encode(text: pa.Array) -> tuple[pa.Array, NDArray[np.int32]]:
@@ -120,23 +130,41 @@ class Classifier:
         self._order = options.date_order()
         self._pattern = None if options.date_format in dates.ORDERS else options.date_format
 
+    def classify_together(self, columns: Mapping[str, pa.Array]) -> dict[str, Cells]:
+        """Those of the columns that prove to be bare numbers when many short ones are taken as one."""
+        found: dict[str, Cells] = {}
+        if self._sentinels or self._pattern:
+            return found
+        names = [name for name, array in columns.items() if array.type == STRING and _starts_as_number(array)]
+        rows = len(columns[names[0]]) if names else _STACK_CELLS
+        size = _STACK_CELLS // rows
+        for start in range(0, len(names) if size > 1 else 0, max(size, 1)):
+            group = names[start : start + size]
+            if stack := numbers.bare_numbers(pa.concat_arrays([columns[name] for name in group])):
+                for position, name in enumerate(group):
+                    found[name] = Cells(columns[name], stack.take(slice(position * rows, (position + 1) * rows)))
+        return found
+
     def classify(self, array: pa.Array, declared: ColumnType | None, exact: pa.Array | None = None) -> Cells:
-        if pa.types.is_dictionary(array.type):
-            array = array.dictionary_decode()
         kind = array.type
-        if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
+        if kind == STRING:
+            cells = self._from_text(array, declared)
+        elif kind == FLOAT and declared != "datetime":
+            cells = Cells(array, numbers.stored_numbers(numbers.floats_of(array)))
+        elif pa.types.is_dictionary(kind):
+            return self.classify(array.dictionary_decode(), declared)
+        elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
             return Cells(array, dates.stored_dates(array))
-        if pa.types.is_boolean(kind):
+        elif pa.types.is_boolean(kind):
             cells = Cells(array, numbers.stored_numbers(numbers.floats_of(array.cast(pa.float64()))))
             cells.meanings.kinds[cells.meanings.kinds == Kind.NUMBER] = Kind.BOOLEAN
         elif pa.types.is_decimal(kind):
             # Through text, which rounds correctly.
             cells = Cells(array, numbers.stored_numbers(numbers.floats_of(as_text(array).cast(pa.float64()))))
         elif (pa.types.is_floating(kind) or pa.types.is_integer(kind)) and declared != "datetime":
-            floats = array if kind == pa.float64() else array.cast(pa.float64(), safe=False)
-            cells = Cells(array, numbers.stored_numbers(numbers.floats_of(floats)))
+            cells = Cells(array, numbers.stored_numbers(numbers.floats_of(array.cast(FLOAT, safe=False))))
         else:
-            cells = self._from_text(array if kind == pa.string() else as_text(array), declared)
+            cells = self._from_text(as_text(array), declared)
         found = cells.meanings
         if exact is not None and exact.null_count < len(exact) and declared != "datetime":
             stored = numbers.floats_of(exact)
@@ -153,10 +181,11 @@ class Classifier:
         pattern = self._pattern or ("%Y%m%d" if declared == "datetime" else None)
         if declared not in (None, "datetime") or (pattern and not self._matches(text, pattern)):
             pattern = None
-        if not pattern and (found := numbers.bare_numbers(text) or self._gappy_numbers(text)):
-            return Cells(text, found)
-        if not pattern and (found := dates.iso_dates(text)):
-            return Cells(text, found)
+        head = text[:8].to_pylist()
+        if not pattern and (not any(head) or any(map(_FIGURES.fullmatch, filter(None, head)))):
+            found = numbers.bare_numbers(text) or dates.iso_dates(text) or self._gappy_numbers(text)
+            if found:
+                return Cells(text, found)
         distinct, indices = _encode(text)
         return Cells(text, self._from_distinct(distinct, declared, pattern).take(indices), (distinct, indices))
 
@@ -166,8 +195,6 @@ class Classifier:
 
     def _gappy_numbers(self, text: pa.Array) -> Meanings | None:
         """Bare numbers but for spaces around them and NA between them, as R and many people write."""
-        if not re.search(r"[0-9]\s*$", "\n".join(filter(None, text[:8].to_pylist())), re.MULTILINE):
-            return None
         trimmed = pc.ascii_trim_whitespace(text)
         missing = pc.is_in(trimmed, self._missing)
         found = numbers.bare_numbers(pc.if_else(pc.or_(missing, pc.equal(trimmed, "")), None, trimmed))
@@ -182,6 +209,8 @@ class Classifier:
         if not ((octets >= ord("0")) & (octets <= ord("9"))).any() and np.diff(edges).min(initial=3) > 2:
             return found
         series = pl.Series(text)
+        if not series.str.contains(_MAY_HAVE_VALUE).any() and not pattern:
+            return found
         parsers = [
             numbers.written_numbers,
             lambda cells: dates.written_dates(cells, self._order),

@@ -11,7 +11,7 @@ from service.tabular.cells.kinds import Kind, Meanings
 _NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTHS = {name[:length]: number for number, name in enumerate(_NAMES, 1) for length in (3, None)} | {"sept": 9}
 _MONTH = "|".join(sorted(_MONTHS, key=len, reverse=True))
-_DATE = (
+DATE = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
     rf"(?P<a>[0-9]{{1,4}}|{_MONTH})(?:st|nd|rd|th)?(?P<mark>[-/年]|\.\s?|,?\s+)"
     rf"(?P<b>[0-9]{{1,4}}|{_MONTH})(?:st|nd|rd|th)?"
@@ -86,10 +86,10 @@ def _seconds(parts: pl.DataFrame) -> Floats:
 
 def written_dates(text: pl.Series, order: str | None) -> tuple[NDArray[np.intp], Meanings]:
     """The positions and meanings of the cells that are dates."""
-    positions = np.flatnonzero(text.str.contains(_DATE).to_numpy())
+    positions = np.flatnonzero(text.str.contains(DATE).to_numpy())
     if not len(positions):
         return positions, Meanings.words(0)
-    parts = text.gather(positions).str.extract_groups(_DATE).struct.unnest()
+    parts = text.gather(positions).str.extract_groups(DATE).struct.unnest()
     a, b, c = (parts[name].cast(pl.Float64, strict=False).to_numpy() for name in "abc")
     a_size, b_size, c_size = (parts[name].str.len_bytes().fill_null(0).to_numpy() for name in "abc")
     a_name, b_name = (

@@ -70,7 +70,7 @@ class Meanings:
             self.other[positions] = part.values if part.other is None else part.other
         self.units |= {unit: int(positions[index]) for unit, index in part.units.items()}
 
-    def take(self, indices: NDArray[np.int32]) -> "Meanings":
+    def take(self, indices: NDArray[np.int32] | slice) -> "Meanings":
         return Meanings(
             self.kinds[indices],
             self.values[indices],

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from service.tabular.cells.kinds import Kind, Meanings
@@ -11,12 +12,13 @@ _CURRENCY = r"(?:(?:US|[ACR])?\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK
 _MEASURE = r"(?:°[CF]?|kg|mg|lbs?|oz|km|cm|mm|mi|ft|m[²³]|ml|mL|ms|min|kWh?|km/h|mph|\s[gmshlLtWVK])"
 _UNIT = rf"(?:\s*(?:%|{_CURRENCY}|{_MEASURE}))?"
 _DIGITS = r"[.,]?[0-9](?:[0-9.,'’\s]*[0-9.])?(?:[eE][-+]?[0-9]+)?"
-_NUMBER = (
+NUMBER = (
     rf"^(?:(?:[-+−–]\s*{_CURRENCY}?|{_CURRENCY}\s*[-+−–]?)?\s*{_DIGITS}{_UNIT}"
     rf"|{_CURRENCY}?\s*\({_CURRENCY}?\s*{_DIGITS}{_UNIT}\){_UNIT}"
     rf"|{_CURRENCY}?\s*{_DIGITS}-{_UNIT})$"
 )
 _REAL = r"(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+COMPLEX_SHAPE = r"^[-+(0-9.eE*\s]*[ijIJ]\)?$"
 _COMPLEX = rf"^(?:(?P<real>[-+]?{_REAL})(?P<sign>[-+])|(?P<lone>[-+]?))(?P<size>{_REAL})?\*?[ijIJ]$"
 
 
@@ -40,7 +42,7 @@ def floats_of(array: pa.Array) -> NDArray[np.float64]:
 
 
 def stored_numbers(values: NDArray[np.float64]) -> Meanings:
-    kinds = np.full(len(values), Kind.NUMBER, np.uint8)
+    kinds = np.full(len(values), Kind.NUMBER.value, np.uint8)
     if not np.isfinite(values).all():
         kinds[np.isnan(values)] = Kind.EMPTY
         kinds[np.isinf(values)] = Kind.INFINITE
@@ -70,9 +72,11 @@ def bare_numbers(text: pa.Array) -> Meanings | None:
     if not len(octets):
         return found
     starts, ends = edges[:-1], edges[1:]
+    zeros = np.flatnonzero((octets.take(starts, mode="clip") == ord("0")) & (ends - starts > 1))
+    zeros = zeros[octets[starts[zeros] + 1] != mark]
+    if len(zeros):
+        found.kinds[zeros[pc.ascii_is_decimal(text.take(zeros)).to_numpy(zero_copy_only=False)]] = Kind.CODE
     if not marked:
-        zeros = np.flatnonzero((octets.take(starts, mode="clip") == ord("0")) & (ends - starts > 1))
-        found.kinds[zeros[octets[starts[zeros] + 1] <= ord("9")]] = Kind.CODE
         return found
     found.kinds[np.floor(values) < values] = sure
     size = np.abs(values)
@@ -89,7 +93,7 @@ def bare_numbers(text: pa.Array) -> Meanings | None:
 
 def written_numbers(text: pl.Series) -> tuple[NDArray[np.intp], Meanings]:
     """The positions and meanings of the cells that are numbers, with any grouping, sign or unit."""
-    positions = np.flatnonzero(text.str.contains(_NUMBER).to_numpy())
+    positions = np.flatnonzero(text.str.contains(NUMBER).to_numpy())
     if not len(positions):
         return positions, Meanings.words(0)
     digits, unit = pl.col("digits"), pl.col("rest").str.replace_all(r"[-+−–()\s]", "")
@@ -132,7 +136,7 @@ def written_numbers(text: pl.Series) -> tuple[NDArray[np.intp], Meanings]:
 
 def complex_numbers(text: pl.Series) -> tuple[NDArray[np.intp], Meanings]:
     """`2+1.1j`, `-i`, or `(2+1.1j)` as NumPy prints it."""
-    positions = np.flatnonzero(text.str.contains(r"^[-+(0-9.eE*\s]*[ijIJ]\)?$").to_numpy())
+    positions = np.flatnonzero(text.str.contains(COMPLEX_SHAPE).to_numpy())
     if not len(positions):
         return positions, Meanings.words(0)
     bare = text.gather(positions).str.replace(r"^\((.*)\)$", "$1").str.replace_all(r"\s*([-+])\s*", "$1")

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from service.errors import Invalid
 from service.limits import Limits
-from service.tabular.formats.source import Chunk, Source, check_size
+from service.tabular.formats.source import Chunk, Plain, Source, check_size
 from service.tabular.schema import Reading
 
 CHUNK_CELLS = 1 << 20
@@ -64,7 +64,7 @@ class ColumnarSource(Source):
                 batch.validate(full=True)
                 yield batch
 
-    def chunks(self, plain: Callable[[], frozenset[str]]) -> Iterator[Callable[[], Chunk]]:
+    def chunks(self, plain: Callable[[], Plain]) -> Iterator[Callable[[], Chunk]]:
         rows = max(256, CHUNK_CELLS // max(1, len(self.names)))
         first, size = 1, 0
         for batch in self._batches(rows):

@@ -19,7 +19,7 @@ from service.errors import quoted
 from service.limits import Limits
 from service.tabular.formats.header import SAMPLE_ROWS, find_header
 from service.tabular.formats.lines import Block, blocks, quoted_cell
-from service.tabular.formats.source import PADDING, Chunk, Source, check_width, row_too_long, wrong_charset
+from service.tabular.formats.source import PADDING, Chunk, Plain, Source, check_width, row_too_long, wrong_charset
 from service.tabular.options import ReadOptions
 from service.tabular.schema import Reading
 
@@ -77,13 +77,13 @@ class DelimitedSource(Source):
         text.detach()
         return lines
 
-    def chunks(self, plain: Callable[[], frozenset[str]]) -> Iterator[Callable[[], Chunk]]:
+    def chunks(self, plain: Callable[[], Plain]) -> Iterator[Callable[[], Chunk]]:
         # Each column of a block has a fixed cost, which a wide table needs more rows to spread.
         size = min(max(BLOCK_BYTES, self._width * BLOCK_BYTES // 1024), 6 * BLOCK_BYTES)
         for block in blocks(self._file, self._start, self._header_row, self._delimiter, size, self._limits):
             yield partial(self._parse, block, plain())
 
-    def _parse(self, block: Block, plain: frozenset[str]) -> Chunk:
+    def _parse(self, block: Block, plain: Plain) -> Chunk:
         if not block.data.isascii():
             try:
                 block.data.decode()
@@ -101,15 +101,18 @@ class DelimitedSource(Source):
         empty = block.empty_lines() if columns[-1].null_count and self._width > 1 else ()
         return Chunk(dict(zip(self.names, columns, strict=False)), rows, {}, ragged, block.last, empty)
 
-    def _parse_plain(self, block: Block, plain: frozenset[str]) -> list[pa.Array] | None:
+    def _parse_plain(self, block: Block, plain: Plain) -> list[pa.Array] | None:
         """Twice as fast, with no text kept for plain numbers. None for a block that needs a closer look."""
         if not plain or not block.regular:
             return None
         schema = {str(position): pl.String() for position in range(self._width)} | {
             str(position): pl.Float64() for position, name in enumerate(self.names) if name in plain
         }
+        nulls = {str(position): text for position, name in enumerate(self.names) if (text := plain.get(name))}
         try:
-            frame = pl.read_csv(block.data, has_header=False, separator=self._delimiter, schema=schema)
+            frame = pl.read_csv(
+                block.data, has_header=False, separator=self._delimiter, schema=schema, null_values=nulls or None
+            )
         except pl.exceptions.PolarsError:
             return None
         if frame.height != block.rows:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Any, BinaryIO
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.json
 from numpy.typing import NDArray
 from pydantic_core import from_json
 
@@ -35,6 +37,26 @@ def brackets(data: bytes) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     offsets = np.flatnonzero((folded == ord("{")) | (folded == ord("}")))
     offsets = offsets[np.searchsorted(np.flatnonzero(octets == ord('"')), offsets) % 2 == 0]
     return offsets, np.cumsum(np.where(folded[offsets] == ord("{"), 1, -1))
+
+
+def parse_alike(block: Block, schema: pa.Schema, in_array: bool) -> pa.Table | None:
+    """Objects with the keys and types of earlier ones, without a Python object for each value. Otherwise None."""
+    octets = np.frombuffer(block.data, np.uint8).copy()
+    if in_array and len(block.ends):
+        commas = np.append(0, block.ends[:-1])
+        if (octets[commas] != ord(",")).any():
+            return None
+        octets[commas] = ord(" ")
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(octets),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(octets) + 1),
+            pyarrow.json.ParseOptions(schema, newlines_in_values=True, unexpected_field_behavior="error"),
+        )
+        table.validate(full=True)
+    except pa.ArrowException:
+        return None
+    return table if table.num_rows == len(block.ends) else None
 
 
 class Document:

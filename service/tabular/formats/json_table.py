@@ -13,8 +13,8 @@ import pyarrow as pa
 
 from service.errors import Invalid, TooLarge, quoted
 from service.limits import Limits
-from service.tabular.formats.json_blocks import BLOCK_BYTES, Block, Document, brackets
-from service.tabular.formats.source import Chunk, Source, check_width, no_rows
+from service.tabular.formats.json_blocks import BLOCK_BYTES, Block, Document, brackets, parse_alike
+from service.tabular.formats.source import Chunk, Plain, Source, check_width, no_rows
 from service.tabular.options import ReadOptions
 from service.tabular.schema import Reading
 
@@ -42,6 +42,7 @@ class JsonSource(Source):
         self._document, self._limits = Document(file, limits), limits
         self._whole: dict[str, Any] | None = None
         self._wrapped = self._header_first = False
+        self._usual: pa.Schema | None = None
         head = self._document.read(start, BLOCK_BYTES)
         text = head.lstrip()
         self._start = start = start + len(head) - len(text)
@@ -100,20 +101,23 @@ class JsonSource(Source):
                 raise _not_a_table("The rows are arrays, and nothing names their columns")
             self.names, self._header_first = self.name_columns(first, self._limits), True
 
-    def chunks(self, plain: Callable[[], frozenset[str]]) -> Iterator[Callable[[], Chunk]]:
+    def chunks(self, plain: Callable[[], Plain]) -> Iterator[Callable[[], Chunk]]:
         if self._whole is not None:
             yield partial(self._from_object, self._whole)
             return
         lines = self.reading.format == "jsonl"
         first, end = 1, self._start
         for block in self._document.blocks(self._start, 0 if lines else 1 + self._wrapped):
-            yield partial(self._from_block, block, first)
+            yield partial(self._from_block, block, first, self._usual)
             first, end = first + len(block.ends), block.start + len(block.data)
         rest = self._document.read(end, BLOCK_BYTES).strip()
         if not self._wrapped and rest != (b"" if lines else b"]"):
             raise self._document.invalid(end, "text follows the table" if rest else "the array is never closed")
 
-    def _from_block(self, block: Block, first: int) -> Chunk:
+    def _from_block(self, block: Block, first: int, usual: pa.Schema | None) -> Chunk:
+        if usual and (table := parse_alike(block, usual, in_array=self.reading.format != "jsonl")):
+            columns = {name: table[name].combine_chunks() for name in usual.names}
+            return Chunk(columns, np.arange(first, first + table.num_rows))
         if self.reading.format == "jsonl":
             joined = np.insert(np.frombuffer(block.data, np.uint8), block.ends[:-1], ord(",")).tobytes()
             rows = self._document.parse(b"[" + joined + b"]", block.start)
@@ -124,7 +128,10 @@ class JsonSource(Source):
             rows = self._document.parse(b"[[]" + block.data + b"]", block.start)[1:]
         if self._header_first and first == 1:
             rows, first = rows[1:], 2
-        return self._from_rows(rows, first)
+        chunk = self._from_rows(rows, first)
+        if first == 1 and rows and isinstance(rows[0], dict):
+            self._usual = None if chunk.exact else pa.schema({name: a.type for name, a in chunk.columns.items()})
+        return chunk
 
     def _from_object(self, members: dict[str, Any]) -> Chunk:
         values = list(members.values())

@@ -2,7 +2,7 @@
 
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +15,9 @@ from service.limits import Limits
 from service.tabular.schema import ColumnType, Reading
 
 PADDING = " \t\r\n\v\f\0\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
+
+Plain = Mapping[str, str | None]
+"""Columns whose spelling no longer matters, each with the way it writes a missing value."""
 
 
 @dataclass
@@ -52,10 +55,10 @@ class Source(ABC):
         self.unnamed: set[str] = set()
 
     @abstractmethod
-    def chunks(self, plain: Callable[[], frozenset[str]]) -> Iterator[Callable[[], Chunk]]:
+    def chunks(self, plain: Callable[[], Plain]) -> Iterator[Callable[[], Chunk]]:
         """The work of parsing each chunk, which any thread may do. Each call starts from the first row.
 
-        `plain` names the columns whose spelling no longer matters, so that they may come as numbers.
+        The columns that `plain` gives at the time may come as numbers.
         """
 
     def name_columns(self, header: Sequence[Any], limits: Limits) -> list[str]:

@@ -1,25 +1,26 @@
 """Excel workbooks. A sheet is read whole, within a limit on its cells."""
 
-import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
+from string import ascii_uppercase, digits
 from typing import BinaryIO, Literal
 
 import fastexcel
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from service.errors import Invalid, Notice, TooLarge, listed, quoted
 from service.limits import Limits
 from service.tabular.formats.header import SAMPLE_ROWS, find_header
-from service.tabular.formats.source import PADDING, Chunk, Source, check_size, check_width, no_rows
+from service.tabular.formats.source import PADDING, Chunk, Plain, Source, check_size, check_width, no_rows
 from service.tabular.options import ReadOptions
 from service.tabular.schema import Reading
 
-_FILLED_CELL = re.compile(rb'c r="([A-Z]+)(\d{1,9})"[^>/]*>')
+_FILLED_CELL = r'c r="[A-Z]{1,9}[0-9]{1,12}"[^>/]*>'
 _ERRORS = {
     "Div0": "#DIV/0!",
     "NA": "#N/A",
@@ -64,7 +65,7 @@ class WorkbookSource(Source):
                 self._chunk.columns[name] = pc.coalesce(exact.cast(pa.string()), text)
                 self._chunk.exact[name] = exact
 
-    def chunks(self, plain: Callable[[], frozenset[str]]) -> Iterator[Callable[[], Chunk]]:
+    def chunks(self, plain: Callable[[], Plain]) -> Iterator[Callable[[], Chunk]]:
         yield lambda: self._chunk
 
     def _load(self, name: str, cells: Literal["string", "float", "boolean"]) -> fastexcel.ExcelSheet:
@@ -142,14 +143,11 @@ def _check_extent(pieces: Iterator[bytes], limits: Limits) -> None:
     """The library allocates the whole rectangle, so one stray cell far out would exhaust memory."""
     width, height, overlap = 0, 0, b""
     for piece in pieces:
-        cells = _FILLED_CELL.findall(overlap + piece)
-        overlap = piece[-200:]
-        if not cells:
-            continue
-        letters, rows = map(set, zip(*cells, strict=True))
-        widest = max(letters, key=lambda name: (len(name), name))[:4]
-        width = max(width, sum((letter - 64) * 26**place for place, letter in enumerate(reversed(widest))))
-        height = max(height, *map(int, rows))
+        text, overlap = pl.Series([(overlap + piece).decode("latin-1")]), piece[-200:]
+        cells = text.str.extract_all(_FILLED_CELL)[0].str.split_exact('"', 1).struct.field("field_1")
+        for letters in cells.str.strip_chars_end(digits).unique():
+            width = max(width, sum((ord(letter) - 64) * 26**place for place, letter in enumerate(letters[::-1])))
+        height = int(cells.str.strip_chars_start(ascii_uppercase).cast(pl.Int64).to_numpy().max(initial=height))
         if width * height > limits.max_workbook_cells:
             raise TooLarge(
                 "too_many_cells",

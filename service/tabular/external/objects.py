@@ -1,0 +1,58 @@
+"""Stored tables in an object store. They are the same files as in the data folder, read by ranges."""
+
+import threading
+from contextlib import suppress
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from service.tabular.external.locations import filesystem_of, open_file, store_errors
+from service.tabular.external.partitions import fetched_table
+from service.tabular.schema import ColumnType, TableInfo
+from service.tabular.stored import partition_rows, stored_values
+from service.tabular.table import Table
+
+_BYTES_IN_FLIGHT = 40 << 20
+
+
+def put_object(location: str, source: Path) -> None:
+    filesystem, path = filesystem_of(location)
+    with store_errors(), pa.OSFile(str(source)) as file, filesystem.open_output_stream(path) as stream:
+        while piece := file.read_buffer(_BYTES_IN_FLIGHT):
+            stream.write(piece)
+            stream.flush()  # Or Arrow would queue the whole file in memory.
+
+
+def remove_object(location: str) -> None:
+    filesystem, path = filesystem_of(location)
+    with suppress(FileNotFoundError), store_errors():
+        filesystem.delete_file(path)
+
+
+def open_object_table(location: str, info: TableInfo) -> Table:
+    with store_errors(), open_file(location) as file:
+        size = partition_rows(pa.ipc.open_file(file).schema)
+    kinds = {column.name: column.type for column in info.columns if column.type != "number"}
+    parts = (
+        (min(size, info.rows - first), partial(_fetch, location, kinds, number))
+        for number, first in enumerate(range(0, info.rows, size))
+    )
+    return fetched_table(info, parts)
+
+
+def _fetch(location: str, kinds: dict[str, ColumnType], number: int, names: tuple[str, ...]) -> list[NDArray[Any]]:
+    with store_errors():
+        batch = _reader(location, names, threading.get_ident()).get_batch(number)
+    return [stored_values(batch.column(name), kinds.get(name, "number")) for name in names]
+
+
+@lru_cache(64)
+def _reader(location: str, names: tuple[str, ...], _thread: int) -> pa.ipc.RecordBatchFileReader:
+    """Opening takes several requests, and an object never changes. A reader serves one thread."""
+    file = open_file(location)
+    schema = pa.ipc.open_file(file).schema
+    options = pa.ipc.IpcReadOptions(included_fields=sorted(map(schema.get_field_index, names)), use_threads=False)
+    return pa.ipc.open_file(file, options=options)

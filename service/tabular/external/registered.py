@@ -1,0 +1,124 @@
+"""A dataset that was registered in place: the manifest that is stored for it, and its partitions.
+
+The manifest holds what the reader decided from all the rows, so that any partition can be read by itself.
+"""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from service.errors import Conflict
+from service.tabular.cells.classify import Cells, Classifier
+from service.tabular.cells.kinds import Kind
+from service.tabular.external.locations import open_file, store_errors
+from service.tabular.external.parquet import Extent, SourceFile
+from service.tabular.external.partitions import fetched_table
+from service.tabular.external.prefixes import AllowedPrefixes
+from service.tabular.levels import level_texts
+from service.tabular.options import ReadOptions
+from service.tabular.plan import ColumnPlan
+from service.tabular.schema import ColumnType, TableInfo
+from service.tabular.table import Table
+
+FORMAT_VERSION = 1
+_VERSION_KEY = b"fitline.manifest_format"
+_MANIFEST_KEY = b"fitline.manifest"
+_CHECKS_AT_ONCE = 16
+
+
+@dataclass(frozen=True)
+class ColumnReading:
+    """A `ColumnPlan` as it is stored, with the type that the request or the file declared."""
+
+    declared: ColumnType | None
+    accepted: tuple[str, ...]
+    other: bool
+
+    @staticmethod
+    def of(plan: ColumnPlan, declared: ColumnType | None) -> "ColumnReading":
+        return ColumnReading(declared, tuple(sorted(kind.name for kind in plan.accepted)), plan.other)
+
+
+class Manifest(BaseModel):
+    options: ReadOptions
+    columns: dict[str, ColumnReading]
+    extents: list[Extent]
+
+    def write(self, path: Path) -> None:
+        """As an Arrow file with no rows, which is kept, copied and removed like any dataset's file."""
+        schema = pa.schema([], {_VERSION_KEY: str(FORMAT_VERSION), _MANIFEST_KEY: self.model_dump_json()})
+        with pa.OSFile(str(path), "wb") as file:
+            pa.ipc.new_file(file, schema).close()
+
+    @staticmethod
+    def read(location: str) -> "Manifest":
+        with store_errors(), open_file(location) as file:
+            metadata = pa.ipc.open_file(file).schema.metadata
+        if (version := int(metadata[_VERSION_KEY])) > FORMAT_VERSION:
+            raise Conflict("newer_format", f"The dataset is registered in format {version}. Upgrade Fitline.")
+        return Manifest.model_validate_json(metadata[_MANIFEST_KEY])
+
+
+@dataclass(frozen=True)
+class _Decoder:
+    """From a column's cells to what `Partition.read` gives."""
+
+    declared: ColumnType | None
+    plan: ColumnPlan
+    codes: dict[str | None, int]
+
+    def values(self, cells: Cells) -> NDArray[Any]:
+        if self.plan.type != "category":
+            return self.plan.values(cells)
+        texts, indices = level_texts(cells)
+        return np.array([self.codes.get(text, -1) for text in texts], np.int32)[indices]
+
+
+def open_registered_table(location: str, info: TableInfo, allowed: AllowedPrefixes) -> Table:
+    manifest = Manifest.read(location)
+    _check_files({extent.file.location: extent.file for extent in manifest.extents}.values(), allowed)
+    decoders = {}
+    for column in info.columns:
+        stored = manifest.columns[column.name]
+        plan = ColumnPlan(column.type, frozenset(Kind[name] for name in stored.accepted), stored.other)
+        codes: dict[str | None, int] = {level: code for code, level in enumerate(column.levels or [])}
+        decoders[column.name] = _Decoder(stored.declared, plan, codes)
+    parts = ((extent.rows, partial(_fetch, manifest.options, decoders, extent)) for extent in manifest.extents)
+    return fetched_table(info, parts)
+
+
+def _check_files(files: Iterable[SourceFile], allowed: AllowedPrefixes) -> None:
+    """All of them, as a plot or a sample may read only some."""
+
+    def check(file: SourceFile) -> None:
+        allowed.check(file.location)
+        file.check_unchanged()
+
+    with ThreadPoolExecutor(_CHECKS_AT_ONCE) as threads:
+        list(threads.map(check, files))
+
+
+def _fetch(
+    options: ReadOptions, decoders: dict[str, _Decoder], extent: Extent, names: tuple[str, ...]
+) -> list[NDArray[Any]]:
+    classifier = Classifier(options)
+    columns: dict[str, NDArray[Any]] = {}
+    start = 0
+    for rows, arrays in extent.chunks(names):
+        for name, array in arrays.items():
+            values = decoders[name].values(classifier.classify(array, decoders[name].declared))
+            if name not in columns:
+                columns[name] = np.empty(extent.rows, values.dtype)
+            columns[name][start : start + rows] = values
+        start += rows
+    for values in columns.values():
+        values.flags.writeable = False
+    return [columns[name] for name in names]
