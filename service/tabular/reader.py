@@ -27,13 +27,19 @@ def read_table(source: Path, destination: Path, options: ReadOptions, limits: Li
     except BaseException:
         destination.unlink(missing_ok=True)
         raise
-    columns = []
+    return describe_table(scan, plans, levels, notices, limits)
+
+
+def describe_table(
+    scan: Scan, plans: dict[str, ColumnPlan], levels: dict[str, Levels], notices: list[Notice], limits: Limits
+) -> TableInfo:
+    columns, notices = [], [*scan.source.notices, *notices]
     for name, plan in plans.items():
         column, found = describe(name, plan, levels.get(name), scan, limits)
         columns.append(column)
         notices += found
-    warnings = first_of_each_kind([*opened.notices, *notices, *similar_names(plans)])
-    return TableInfo(rows=scan.rows, columns=columns, warnings=warnings, reading=opened.reading)
+    warnings = first_of_each_kind([*notices, *similar_names(plans)])
+    return TableInfo(rows=scan.rows, columns=columns, warnings=warnings, reading=scan.source.reading)
 
 
 def _store(

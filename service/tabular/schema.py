@@ -44,6 +44,7 @@ class Reading(BaseModel):
     delimiter: str | None = None
     header_row: int | None = None
     sheet: str | None = None
+    path: str | None = Field(default=None, description="Where its files are, if it was registered in place.")
 
 
 class TableInfo(BaseModel):

@@ -18,6 +18,14 @@ from service.tabular.schema import Reading
 CHUNK_CELLS = 1 << 20
 
 
+def adopt_schema(source: Source, schema: pa.Schema, limits: Limits) -> None:
+    source.names = source.name_columns(schema.names, limits)
+    source.unnamed |= {name for name in source.names if name.startswith("__index_level_")}
+    for name, kind in zip(source.names, schema.types, strict=True):
+        if pa.types.is_dictionary(kind):
+            source.types[name] = "category"
+
+
 class ColumnarSource(Source):
     def __init__(self, file: BinaryIO, reading: Reading, limits: Limits) -> None:
         super().__init__(reading)
@@ -28,14 +36,10 @@ class ColumnarSource(Source):
                 parquet = pq.ParquetFile(self._data)
                 groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
                 check_size(sum(max(g.total_byte_size, g.num_rows * g.num_columns) for g in groups), limits)
-                self.schema = parquet.schema_arrow
+                schema = parquet.schema_arrow
             else:
-                self.schema = self._open_arrow().schema
-        self.names = self.name_columns(self.schema.names, limits)
-        self.unnamed |= {name for name in self.names if name.startswith("__index_level_")}
-        for name, kind in zip(self.names, self.schema.types, strict=True):
-            if pa.types.is_dictionary(kind):
-                self.types[name] = "category"
+                schema = self._open_arrow().schema
+        adopt_schema(self, schema, limits)
 
     @contextmanager
     def _parsing(self) -> Iterator[None]:
