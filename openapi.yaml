@@ -309,6 +309,51 @@ paths:
       x-scope: admin
       security:
       - key: []
+  /datasets/register:
+    post:
+      tags:
+      - datasets
+      summary: Register dataset
+      description: Make a dataset of Parquet files under a prefix that the operator allows, without copying them.
+      operationId: register_dataset
+      parameters:
+      - name: Idempotency-Key
+        in: header
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          description: For a day, a repeat of the request with this key gets what the first one made.
+          title: Idempotency-Key
+        description: For a day, a repeat of the request with this key gets what the first one made.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/RegistrationRequest'
+      responses:
+        '201':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Dataset'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: admin
+      security:
+      - key: []
   /models:
     post:
       tags:
@@ -1195,6 +1240,349 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
       x-scope: admin
+      security:
+      - key: []
+  /predict:
+    post:
+      tags:
+      - predictions
+      summary: Predict
+      description: Features match by name. A value outside the training range is answered, with a warning.
+      operationId: predict
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/PredictRequest'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Predictions'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: predict
+      security:
+      - key: []
+    get:
+      tags:
+      - predictions
+      summary: Predict one
+      description: The same for one row, given in the query.
+      operationId: predict_one
+      parameters:
+      - name: model
+        in: query
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+      - name: interval
+        in: query
+        required: false
+        schema:
+          enum:
+          - prediction
+          - confidence
+          type: string
+          description: Bounds on a new observation (`prediction`) or on the mean (`confidence`).
+          title: Interval
+        description: Bounds on a new observation (`prediction`) or on the mean (`confidence`).
+      - name: level
+        in: query
+        required: false
+        schema:
+          type: number
+          exclusiveMaximum: 1
+          exclusiveMinimum: 0
+          description: The coverage of the interval.
+          default: 0.95
+          title: Level
+        description: The coverage of the interval.
+      - name: explain
+        in: query
+        required: false
+        schema:
+          type: boolean
+          description: Add each feature's contribution.
+          default: false
+          title: Explain
+        description: Add each feature's contribution.
+      - name: features
+        in: query
+        style: form
+        explode: true
+        description: 'A parameter for each feature: `temperature=31`, or `x.level=2` for one named like a parameter.'
+        schema:
+          type: object
+          additionalProperties:
+            type: string
+          examples:
+          - temperature: '31'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Predictions'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: predict
+      security:
+      - key: []
+  /predict/batch:
+    post:
+      tags:
+      - predictions
+      summary: Predict batch
+      description: Score a table of any size. Rows keep their order, and a bad row gets an `error` while the rest
+        are scored.
+      operationId: predict_batch
+      parameters:
+      - name: format
+        in: query
+        required: false
+        schema:
+          enum:
+          - csv
+          - json
+          - jsonl
+          - parquet
+          - arrow
+          - xlsx
+          type: string
+          description: 'Default: known from the bytes.'
+          title: Format
+        description: 'Default: known from the bytes.'
+      - name: charset
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 40
+          description: Such as `windows-1252` or `utf-16`.
+          default: utf-8
+          title: Charset
+        description: Such as `windows-1252` or `utf-16`.
+      - name: delimiter
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 10
+          description: One character, or `tab`, `comma`, `semicolon`, `pipe` or `space`.
+          title: Delimiter
+        description: One character, or `tab`, `comma`, `semicolon`, `pipe` or `space`.
+      - name: decimal
+        in: query
+        required: false
+        schema:
+          enum:
+          - .
+          - ','
+          type: string
+          description: The decimal mark.
+          title: Decimal
+        description: The decimal mark.
+      - name: header_row
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 10000
+          minimum: 0
+          description: The row of column names, from 1; 0 if there is none.
+          title: Header Row
+        description: The row of column names, from 1; 0 if there is none.
+      - name: skip_rows
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 10000
+          description: Rows to leave out, such as `2,40-42,90-`.
+          title: Skip Rows
+        description: Rows to leave out, such as `2,40-42,90-`.
+      - name: check_totals
+        in: query
+        required: false
+        schema:
+          type: boolean
+          description: Refuse a table with what looks like a totals row.
+          default: true
+          title: Check Totals
+        description: Refuse a table with what looks like a totals row.
+      - name: date_format
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 100
+          description: '`dmy`, `mdy`, `ymd`, or a pattern such as `%d/%m/%Y`.'
+          title: Date Format
+        description: '`dmy`, `mdy`, `ymd`, or a pattern such as `%d/%m/%Y`.'
+      - name: missing_values
+        in: query
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+          maxItems: 100
+          description: Spellings of a missing value, in place of the usual ones. An empty cell always is one.
+          title: Missing Values
+        description: Spellings of a missing value, in place of the usual ones. An empty cell always is one.
+      - name: types
+        in: query
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+          description: Column types, such as `zip:category,day:datetime`.
+          title: Types
+        description: Column types, such as `zip:category,day:datetime`.
+      - name: sheet
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 100
+          description: A workbook's sheet, by name or by number from 1.
+          title: Sheet
+        description: A workbook's sheet, by name or by number from 1.
+      - name: model
+        in: query
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+      - name: interval
+        in: query
+        required: false
+        schema:
+          enum:
+          - prediction
+          - confidence
+          type: string
+          description: Adds the columns `lower` and `upper`.
+          title: Interval
+        description: Adds the columns `lower` and `upper`.
+      - name: level
+        in: query
+        required: false
+        schema:
+          type: number
+          exclusiveMaximum: 1
+          exclusiveMinimum: 0
+          default: 0.95
+          title: Level
+      - name: output
+        in: query
+        required: false
+        schema:
+          enum:
+          - csv
+          - arrow
+          - arrow_file
+          - parquet
+          type: string
+          description: 'Default: by `Accept`, or else CSV.'
+          title: Output
+        description: 'Default: by `Accept`, or else CSV.'
+      responses:
+        '200':
+          description: The table, with `prediction`, any bounds and class probabilities, and `error`.
+          content:
+            text/csv:
+              schema:
+                type: string
+            application/vnd.apache.arrow.stream:
+              schema:
+                type: string
+                format: binary
+            application/vnd.apache.arrow.file:
+              schema:
+                type: string
+                format: binary
+            application/vnd.apache.parquet:
+              schema:
+                type: string
+                format: binary
+          headers:
+            Fitline-Rows:
+              description: Rows in the answer.
+              schema:
+                type: integer
+            Fitline-Failed-Rows:
+              description: Rows with an `error` in place of a prediction.
+              schema:
+                type: integer
+            Fitline-Extrapolated-Rows:
+              description: Rows scored with a value outside its training range.
+              schema:
+                type: integer
+            Fitline-Model:
+              description: The version that answered, as `stock@3`.
+              schema:
+                type: string
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      requestBody:
+        required: true
+        description: CSV, TSV, JSON, JSON Lines, Parquet, Arrow IPC or xlsx, gzipped or not. The format is known
+          from the bytes, whatever the content type.
+        content:
+          application/octet-stream:
+            schema:
+              type: string
+              format: binary
+          multipart/form-data:
+            schema:
+              $ref: '#/components/schemas/TableFile'
+      x-scope: predict
       security:
       - key: []
   /health/live:
@@ -2406,6 +2794,151 @@ components:
       - message
       title: Notice
       description: A warning that accompanies a result.
+    PredictRequest:
+      properties:
+        model:
+          type: string
+          title: Model
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+        interval:
+          anyOf:
+          - type: string
+            enum:
+            - prediction
+            - confidence
+          - type: 'null'
+          title: Interval
+          description: Bounds on a new observation (`prediction`) or on the mean (`confidence`).
+        level:
+          type: number
+          exclusiveMaximum: 1.0
+          exclusiveMinimum: 0.0
+          title: Level
+          description: The coverage of the interval.
+          default: 0.95
+        explain:
+          type: boolean
+          title: Explain
+          description: Add each feature's contribution.
+          default: false
+        rows:
+          items:
+            anyOf:
+            - additionalProperties: true
+              type: object
+            - items:
+                anyOf:
+                - type: number
+                - type: string
+                - type: boolean
+                - type: 'null'
+              type: array
+          type: array
+          title: Rows
+          description: Objects of feature names and values, or arrays in the order of `columns`. Other keys are
+            ignored.
+        columns:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          title: Columns
+      additionalProperties: false
+      type: object
+      required:
+      - model
+      - rows
+      title: PredictRequest
+      examples:
+      - interval: prediction
+        model: stock
+        rows:
+        - temperature: 31
+      - columns:
+        - temperature
+        model: stock
+        rows:
+        - - 31
+        - - 12.5
+    Predictions:
+      properties:
+        model:
+          type: string
+          title: Model
+        version:
+          type: integer
+          title: Version
+        predictions:
+          items:
+            anyOf:
+            - type: number
+            - type: string
+          type: array
+          title: Predictions
+          description: Numbers. Class labels and complex numbers are text.
+        probabilities:
+          anyOf:
+          - items:
+              additionalProperties:
+                type: number
+              type: object
+            type: array
+          - type: 'null'
+          title: Probabilities
+          description: From a classifier, by label.
+        lower:
+          anyOf:
+          - items:
+              type: number
+            type: array
+          - type: 'null'
+          title: Lower
+          description: With `interval`. From a classifier, a bound on the second class's probability.
+        upper:
+          anyOf:
+          - items:
+              type: number
+            type: array
+          - type: 'null'
+          title: Upper
+        baseline:
+          anyOf:
+          - items:
+              anyOf:
+              - type: number
+              - type: string
+            type: array
+          - type: 'null'
+          title: Baseline
+          description: 'With `explain`: the prediction for an average training row.'
+        contributions:
+          anyOf:
+          - items:
+              additionalProperties:
+                anyOf:
+                - type: number
+                - type: string
+              type: object
+            type: array
+          - type: 'null'
+          title: Contributions
+          description: With `explain`, by feature. They add up with `baseline` to the prediction, or to its log
+            odds.
+        warnings:
+          items:
+            $ref: '#/components/schemas/Notice'
+          type: array
+          title: Warnings
+      type: object
+      required:
+      - model
+      - version
+      - predictions
+      - warnings
+      title: Predictions
     Problem:
       description: An error, as RFC 9457 lays it out.
       properties:
@@ -2486,11 +3019,73 @@ components:
           - type: string
           - type: 'null'
           title: Sheet
+        path:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Path
+          description: Where its files are, if it was registered in place.
       type: object
       required:
       - format
       title: Reading
       description: How a file was read. What does not apply to its format is null.
+    RegistrationRequest:
+      properties:
+        path:
+          type: string
+          maxLength: 1000
+          minLength: 1
+          title: Path
+          description: 'A Parquet file or a folder of them: an absolute path on the server, or an `s3://` URL.'
+          examples:
+          - s3://warehouse/prices/
+        name:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Name
+          description: 'Up to 200 characters, with no slash. Default: the id.'
+          examples:
+          - prices
+        types:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          title: Types
+          description: Column types, such as `zip:category,day:datetime`.
+        missing_values:
+          anyOf:
+          - items:
+              type: string
+            type: array
+            maxItems: 100
+          - type: 'null'
+          title: Missing Values
+          description: Spellings of a missing value, in place of the usual ones. An empty cell always is one.
+        decimal:
+          anyOf:
+          - type: string
+            enum:
+            - .
+            - ','
+          - type: 'null'
+          title: Decimal
+          description: The decimal mark.
+        date_format:
+          anyOf:
+          - type: string
+            maxLength: 100
+          - type: 'null'
+          title: Date Format
+          description: '`dmy`, `mdy`, `ymd`, or a pattern such as `%d/%m/%Y`.'
+      additionalProperties: false
+      type: object
+      required:
+      - path
+      title: RegistrationRequest
     SolverInfo:
       properties:
         name:

@@ -19,6 +19,19 @@ class Settings(BaseSettings, Limits):
         default=None, description="A `postgresql://` or `sqlite:///` URL; unset, SQLite in the data folder."
     )
     api_key: SecretStr | None = Field(default=None, description="An admin key, beside those in the database.")
+    dataset_url: str | None = Field(
+        default=None, description="`s3://BUCKET/PREFIX` to keep datasets in; unset, the data folder."
+    )
+    register_prefixes: str | None = Field(
+        default=None,
+        description="Folders and `s3://` prefixes, with commas between, whose Parquet files may be registered.",
+    )
+    dask_scheduler: str | None = Field(
+        default=None, description="A Dask scheduler for the passes of jobs, such as `tcp://dask:8786`."
+    )
+    dask_wait_seconds: float = Field(
+        default=30, ge=1, description="How long a job waits for the Dask scheduler, or for a first worker."
+    )
 
     job_concurrency: int = Field(default=2, gt=0, description="Most jobs that one worker runs at once.")
     max_queued_jobs: int = Field(default=1_000, gt=0, description="Most jobs that may wait in the queue.")

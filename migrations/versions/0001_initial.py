@@ -87,6 +87,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("seq"),
         sa.UniqueConstraint("id"),
     )
+    op.create_index("jobs_by_end", "jobs", ["ended_at"])
     op.create_index("jobs_by_model", "jobs", ["model", "status", "seq"])
     op.create_index("jobs_by_status", "jobs", ["status", "seq"])
     op.create_table(

@@ -22,12 +22,14 @@ from service.api import (
     models,
     plots,
     predict,
+    registration,
     training,
 )
 from service.api.openapi import TAGS, complete_description
 
 _RESOURCES = (
     datasets,
+    registration,
     training,
     models,
     jobs,

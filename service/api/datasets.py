@@ -45,8 +45,7 @@ async def upload_dataset(
     key: IdempotencyKey = None,
 ) -> Dataset:
     """Store a table. The answer says how it was read, with each column's type."""
-    if query.name is not None and not _NAME.fullmatch(query.name):
-        raise Invalid("invalid_name", "`name` has 1 to 200 characters, with no slash or control character.")
+    check_name(query.name)
     store = service.store
     async with scratch_folder(service) as folder:
         upload = await spool(request, service, folder)
@@ -88,6 +87,11 @@ def get_dataset(service: ServiceDep, dataset: DatasetReference) -> Dataset:
 def delete_dataset(service: ServiceDep, dataset: DatasetReference) -> None:
     """Models fitted on it go on predicting. A 409 while a job still needs it."""
     service.store.datasets.delete(dataset)
+
+
+def check_name(name: str | None) -> None:
+    if name is not None and not _NAME.fullmatch(name):
+        raise Invalid("invalid_name", "`name` has 1 to 200 characters, with no slash or control character.")
 
 
 def _name_of(upload: Upload) -> str | None:

@@ -5,6 +5,7 @@ import hashlib
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -72,34 +73,51 @@ async def spool(request: Request, service: Service, folder: Path) -> Upload:
             return Upload(path, None)
         try:
             form = _FileField(parameters.get(b"boundary", b""), file)
-            await _copy(request, form.parser.write, limit)
+            await _copy(request, lambda data: form.parser.write(bytes(data)), limit)
         except FormParserError:
             raise _broken_form() from None
         return Upload(path, form.finish())
 
 
 async def read_as_table(service: Service, upload: Upload, options: ReadOptions) -> tuple[Path, TableInfo]:
+    """Uses up the upload, and gives the file of the typed table."""
     destination = upload.path.with_name("table")
     plain = ReadOptions(**options.model_dump(include=set(ReadOptions.model_fields), exclude_unset=True))
-    return destination, await service.pool.run(read_upload, upload.path, destination, plain)
+    info = await service.pool.run(read_upload, upload.path, destination, plain)
+    # Freeing a large file takes a while, and can go on while the table is stored.
+    asyncio.get_running_loop().run_in_executor(None, partial(upload.path.unlink, missing_ok=True))
+    return destination, info
 
 
-async def _copy(request: Request, write: Callable[[bytes], object], limit: int) -> None:
+async def _copy(request: Request, write: Callable[[memoryview], object], limit: int) -> None:
+    """One buffer is written, on a thread, while the other fills. Fresh ones would cost a page fault every 4 KB."""
     loop = asyncio.get_running_loop()
-    pending: list[bytes] = []
-    received = written = 0
+    filling, spare = bytearray(), bytearray()
+    received = filled = 0
+    writing: asyncio.Future[None] | None = None
     try:
         async with asyncio.timeout(_STALL_SECONDS) as stall:
             async for chunk in request.stream():
                 received += len(chunk)
                 _check_size(received, limit)
-                pending.append(chunk)
-                if received - written >= _WRITE_BYTES or not chunk:
-                    await asyncio.to_thread(write, b"".join(pending))
-                    pending, written = [], received
+                filling[filled : filled + len(chunk)] = chunk
+                filled += len(chunk)
+                if filled >= _WRITE_BYTES or not chunk:
+                    if writing:
+                        await writing
+                    writing = loop.run_in_executor(None, _write_start, write, filling, filled)
+                    filling, spare, filled = spare, filling, 0
                 stall.reschedule(loop.time() + _STALL_SECONDS)
     except TimeoutError:
         raise Refusal(408, "upload_stalled", f"No bytes came for {_STALL_SECONDS} seconds.") from None
+    finally:
+        if writing:
+            await writing
+
+
+def _write_start(write: Callable[[memoryview], object], buffer: bytearray, size: int) -> None:
+    with memoryview(buffer) as whole, whole[:size] as start:
+        write(start)
 
 
 def _check_size(size: int, limit: int) -> None:

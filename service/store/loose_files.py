@@ -44,11 +44,14 @@ class LooseFiles:
     def remove_released(self) -> None:
         with self._database.read() as connection:
             ids = connection.scalars(select(loose_files.c.id).where(loose_files.c.owner.is_(None))).all()
-        for file_id in ids:
-            self._files.remove(file_id)
-        if ids:
+        removed = []
+        with suppress(Unavailable):  # While an object store is down, they stay noted for a later call.
+            for file_id in ids:
+                self._files.remove(file_id)
+                removed.append(file_id)
+        if removed:
             with self._database.write() as connection:
-                connection.execute(loose_files.delete().where(loose_files.c.id.in_(ids)))
+                connection.execute(loose_files.delete().where(loose_files.c.id.in_(removed)))
 
     def _disown(self, condition: ColumnElement[bool]) -> None:
         with self._database.write() as connection:

@@ -181,6 +181,7 @@ jobs = Table(
     Column("ended_at", UtcTime),
     Column("request", Text, nullable=False),
     Index("jobs_by_status", "status", "seq"),
+    Index("jobs_by_end", "ended_at"),
     Index("jobs_by_model", "model", "status", "seq"),
 )
 
