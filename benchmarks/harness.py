@@ -41,7 +41,11 @@ class Bench:
         """Default settings and a key, with nothing running yet."""
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=self.folder)))
-            url = stack.enter_context(closing(Postgres(postgres_binaries()))).new_database() if postgres else None
+            url = (
+                stack.enter_context(closing(Postgres(postgres_binaries(), fsync=True))).new_database()
+                if postgres
+                else None
+            )
             defaults = {"api_key": KEY, "niceness": None, "log_level": None}
             yield stack.enter_context(closing(Site(folder, url, **defaults | settings)))
 

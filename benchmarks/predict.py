@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import statistics
 import subprocess
 import sys
@@ -15,6 +14,7 @@ from benchmarks import data
 from benchmarks.harness import KEY, PEERS, ROOT, on_cores
 from benchmarks.load import load
 from tests.support.conditions import wait_for
+from tests.support.postgres import free_port
 
 REPEATS = 3
 
@@ -62,18 +62,18 @@ def _rates(bench, **requests):
 
 
 def _baseline(names, coefficients):
-    port = _free_port()
+    port = free_port()
     model = {"names": names, "intercept": coefficients[0], "slopes": coefficients[1:].tolist()}
     command = [sys.executable, "-m", "uvicorn", "benchmarks.baseline:app", f"--port={port}", "--no-access-log"]
     return _serving(command, {"BASELINE_MODEL": json.dumps(model)}, ROOT, port, "/docs")
 
 
 def _mlserver(bench, training):
-    port, folder = _free_port(), bench.folder / "mlserver"
+    port, folder = free_port(), bench.folder / "mlserver"
     folder.mkdir()
     bench.peer("fits:save_model", data.save_arrays(training, folder / "training.npz"), folder / "model.joblib")
     tuned = {"parallel_workers": 0, "metrics_endpoint": None, "gzip_enabled": False, "debug": False}
-    addresses = {"host": "127.0.0.1", "http_port": port, "grpc_port": _free_port()}
+    addresses = {"host": "127.0.0.1", "http_port": port, "grpc_port": free_port()}
     (folder / "settings.json").write_text(json.dumps(tuned | addresses))
     model = {"name": "linear", "implementation": "mlserver_sklearn.SKLearnModel"}
     (folder / "model-settings.json").write_text(json.dumps(model))
@@ -96,8 +96,3 @@ def _serving(command, environment, folder, port, ready_path):
             yield url
         finally:
             process.kill()
-
-
-def _free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]

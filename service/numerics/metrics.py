@@ -23,8 +23,8 @@ class Errors:
     """Each |residual|, where conformal intervals need them."""
 
     @staticmethod
-    def of(y: Array, fitted: Array, weights: Array | None, centre: complex, keep_sizes: bool) -> "Errors":
-        """`y` and `fitted` are both less `centre`."""
+    def of(y: Array, fitted: Array, weights: Array | None, centre: complex, keep: slice | None) -> "Errors":
+        """`y` and `fitted` are both less `centre`. `keep` picks the rows for `sizes`."""
         sizes = np.abs(y - fitted)
         heavy = weighted(sizes, weights)
         weight = float(len(y) if weights is None else weights.sum())
@@ -39,7 +39,7 @@ class Errors:
             float(heavy.sum()),
             complex(mean + y[0] + centre),
             float(weighted(squared(moved - mean), weights).sum()),
-            (sizes,) if keep_sizes else (),
+            (sizes[keep].copy(),) if keep else (),
         )
 
     def __add__(self, other: "Errors") -> "Errors":
@@ -72,17 +72,25 @@ class Votes:
     """For two classes: each row's score, whether it is of the second class, and its weight."""
 
     @staticmethod
-    def of(actual: Array, scores: Array, weights: Array | None, logarithmic: bool) -> "Votes":
-        """`scores` is classes × rows: log probabilities if `logarithmic`, else shares of a vote."""
+    def of(actual: Array, scores: Array, weights: Array | None, logarithmic: bool, keep: slice) -> "Votes":
+        """`scores` is classes × rows: log probabilities if `logarithmic`, else shares of a vote.
+
+        `keep` picks the rows for `ranked`.
+        """
         classes = len(scores)
         predicted = (scores[1] > scores[0]).astype(np.intp) if classes == 2 else scores.argmax(axis=0)
         surprise = -weighted(scores[actual, np.arange(len(actual))], weights).sum() if logarithmic else np.nan
+        ranked = (
+            scores[1, keep] - scores[0, keep],
+            actual[keep] == 1,
+            None if weights is None else weights[keep].copy(),
+        )
         return Votes(
             np.bincount(actual * classes + predicted, minlength=classes**2).reshape(classes, classes),
             float(len(actual) if weights is None else weights.sum()),
             float(weighted(predicted == actual, weights).sum()),
             float(surprise),
-            ((scores[1] - scores[0], actual == 1, weights),) if logarithmic and classes == 2 else (),
+            (ranked,) if logarithmic and classes == 2 else (),
         )
 
     def __add__(self, other: "Votes") -> "Votes":

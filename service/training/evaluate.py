@@ -17,6 +17,9 @@ from service.training.selection import Selection
 
 Scores = Errors | Votes
 
+# AUC and conformal intervals rank single rows. Past this many they take an evenly spaced sample.
+_MOST_RANKED_ROWS = 5_000_000
+
 
 def evaluate(model: FittedModel, table: Table, passes: Passes) -> Metrics:
     """Rows with a missing value are left out unless the model imputes; `rows` counts the others."""
@@ -37,9 +40,10 @@ def select_for(model: FittedModel, table: Table) -> Selection:
 def score(rule: Array | Neighbours, rows: EncodedRows, keep_sizes: bool = False) -> Scores:
     target = rows.selection.target.feature
     dense = isinstance(rule, Neighbours)
+    keep = slice(None, None, -(-rows.table.info.rows // _MOST_RANKED_ROWS))
     if target.levels:
-        return rows.reduce(partial(_votes, rule), dense=dense)
-    return rows.reduce(partial(_errors, rule, target.centre, keep_sizes), dense=dense)
+        return rows.reduce(partial(_votes, rule, keep), dense=dense)
+    return rows.reduce(partial(_errors, rule, target.centre, keep if keep_sizes else None), dense=dense)
 
 
 def pool(first: Scores, second: Scores) -> Scores:
@@ -79,11 +83,11 @@ def _fitted(rule: Array | Neighbours, block: Block) -> Array:
     return rule.predict(block.design.matrix()) if isinstance(rule, Neighbours) else block.design.times(rule)
 
 
-def _errors(rule: Array | Neighbours, centre: complex, keep_sizes: bool, block: Block) -> Errors:
-    return Errors.of(block.y, _fitted(rule, block), block.weights, centre, keep_sizes)
+def _errors(rule: Array | Neighbours, centre: complex, keep: slice | None, block: Block) -> Errors:
+    return Errors.of(block.y, _fitted(rule, block), block.weights, centre, keep)
 
 
-def _votes(rule: Array | Neighbours, block: Block) -> Votes:
+def _votes(rule: Array | Neighbours, keep: slice, block: Block) -> Votes:
     linear = not isinstance(rule, Neighbours)
     fitted = _fitted(rule, block)
-    return Votes.of(block.y, log_probabilities(fitted) if linear else fitted, block.weights, linear)
+    return Votes.of(block.y, log_probabilities(fitted) if linear else fitted, block.weights, linear, keep)

@@ -60,9 +60,14 @@ class LocalPasses(Passes):
 
 
 @cache
-def _threads() -> tuple[ThreadPoolExecutor, int]:
-    # Partitions use the cores. BLAS threads on top would fight them, and make results depend on the machine.
+def use_one_blas_thread() -> None:
+    """Partitions use the cores. BLAS threads on top would fight them, and make results depend on the machine."""
     import_module("scipy.linalg")
     threadpool_limits(1, "blas")
+
+
+@cache
+def _threads() -> tuple[ThreadPoolExecutor, int]:
+    use_one_blas_thread()
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return ThreadPoolExecutor(count, "pass"), count

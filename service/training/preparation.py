@@ -14,12 +14,13 @@ from service.numerics.summary import cross_products
 from service.tabular.table import Table
 from service.training.passes import Passes
 from service.training.plan import Plan, check_size
+from service.training.request import FitRequest
 from service.training.rows import EncodedRows
 from service.training.selection import Filter, Selection, Skipped
 from service.training.survey import survey
 
-# Squares of a term, summed over any number of rows, must stay well inside float64's 1e±308.
-_MOST_DECADES = 130
+# A weight times the square of a term, summed over the rows, must stay inside float64's 1e±308.
+_MOST_DECADES = 95
 _MOST_CLASSES = 100
 
 
@@ -74,9 +75,7 @@ def _learn(plan: Plan, table: Table, passes: Passes, filters: Sequence[Filter]) 
     impute = request.missing == "impute"
     features = tuple(found.learned(index, feature, impute) for index, feature in enumerate(plan.features))
     target = found.learned(len(features), plan.target)
-    for feature in features:
-        check_magnitude(feature, max(request.degree, 1 + request.interactions))
-    check_magnitude(target, 1)
+    check_magnitudes(request, features, target, found.heaviest)
     if target.type == "category":
         _check_classes(target)
     elif not request.intercept:
@@ -88,7 +87,14 @@ def _learn(plan: Plan, table: Table, passes: Passes, filters: Sequence[Filter]) 
     return Prepared(EncodedRows(table, passes, selection, encoder), found.rows, found.skipped, wide)
 
 
-def check_magnitude(feature: Feature, power: int) -> None:
+def check_magnitudes(request: FitRequest, features: Sequence[Feature], target: Feature, heaviest: float) -> None:
+    for feature in features:
+        _check_magnitude(feature, max(request.degree, 1 + request.interactions))
+    _check_magnitude(target, 1)
+    _check_magnitude(Feature(request.weights or "", "number", maximum=heaviest), 1)
+
+
+def _check_magnitude(feature: Feature, power: int) -> None:
     size = max(abs(feature.minimum or 0), abs(feature.maximum or 0), abs(feature.centre))
     if size and not abs(np.log10(size)) * power <= _MOST_DECADES:
         raised = f", and the model raises them to the power {power}" if power > 1 else ""

@@ -30,6 +30,8 @@ class Survey:
     maxima: Array
     """Of a complex column, only the real parts."""
     levels: dict[int, Array]
+    heaviest: float
+    """The largest weight."""
 
     def __add__(self, other: "Survey") -> "Survey":
         return Survey(
@@ -40,6 +42,7 @@ class Survey:
             np.minimum(self.minima, other.minima),
             np.maximum(self.maxima, other.maxima),
             {index: counts + other.levels[index] for index, counts in self.levels.items()},
+            max(self.heaviest, other.heaviest),
         )
 
     def learned(self, index: int, feature: Feature, impute: bool = False) -> Feature:
@@ -106,4 +109,5 @@ def _survey(selection: Selection, partition: Partition) -> Survey:
             levels[index] = np.bincount(column.astype(np.intp), minlength=len(binding.feature.levels))
         elif len(column):
             sums[index], minima[index], maxima[index] = column.sum(), column.real.min(), column.real.max()
-    return Survey(len(picked.y), picked.skipped, counts, sums, minima, maxima, levels)
+    heaviest = 1.0 if picked.weights is None else float(picked.weights.max(initial=0))
+    return Survey(len(picked.y), picked.skipped, counts, sums, minima, maxima, levels, heaviest)

@@ -21,7 +21,7 @@ from service.numerics.solvers.registry import SOLVERS
 from service.tabular.table import Table
 from service.training.assembly import Solved, assemble, training_metrics
 from service.training.passes import Passes
-from service.training.preparation import Prepared, check_magnitude
+from service.training.preparation import Prepared, check_magnitudes
 from service.training.request import FitRequest, solver_options
 from service.training.rows import EncodedRows
 from service.training.selection import Selection
@@ -85,7 +85,6 @@ def _prepare(model: FittedModel, request: FitRequest, table: Table, passes: Pass
     features = []
     for index, feature in enumerate(old):
         seen = found.learned(index, offered[index])
-        check_magnitude(seen, max(request.degree, 1 + request.interactions))
         if seen.minimum is not None and seen.maximum is not None:
             bounds = [
                 seen.minimum,
@@ -94,7 +93,7 @@ def _prepare(model: FittedModel, request: FitRequest, table: Table, passes: Pass
             ]
             feature = replace(feature, minimum=min(bounds), maximum=max(bounds))
         features.append(_with_levels(feature, seen.levels))
-    check_magnitude(found.learned(len(old), model.target), 1)
+    check_magnitudes(request, features, found.learned(len(old), model.target), found.heaviest)
     terms = count_terms(features, request.degree, request.interactions)
     if terms > max(limits.max_summary_terms, len(model.encoder.terms)):
         detail = f"With the new levels the model would have {terms:,} terms, past FITLINE_MAX_SUMMARY_TERMS."

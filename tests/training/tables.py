@@ -62,6 +62,11 @@ def estimates(model, field="estimate"):
     return {coefficient.term: getattr(coefficient, field) for coefficient in model.report.coefficients}
 
 
+def figures(model, *left_out):
+    """The training metrics that are numbers."""
+    return model.report.metrics.train.model_dump(exclude_none=True, exclude={"r2_kind", *left_out})
+
+
 def predict(model, columns, **options):
     predictor = Predictor(model)
     values = [

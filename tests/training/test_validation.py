@@ -1,0 +1,129 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import mean_absolute_error, mean_squared_error, r2_score
+from sklearn.model_selection import LeaveOneOut, TimeSeriesSplit, cross_val_predict
+
+from service.errors import Invalid
+from service.training.evaluate import evaluate
+from service.training.passes import LocalPasses
+from tests.training.tables import codes, estimates, fit, predict, table
+
+
+def noisy(rows, seed=0):
+    rng = np.random.default_rng(seed)
+    x, z = rng.standard_normal((2, rows))
+    return {"x": x, "z": z, "y": 1 + 2 * x + z + rng.standard_normal(rows)}
+
+
+def scores(actual, predicted):
+    return [measure(actual, predicted) for measure in (mean_squared_error, mean_absolute_error, r2_score)]
+
+
+def figures(metrics):
+    return pytest.approx([metrics.mse, metrics.mae, metrics.r2], rel=1e-11)
+
+
+def test_a_holdout_is_seeded_exact_in_size_and_blind_to_partitions():
+    data = noisy(203)
+    model = fit(data, validation={"holdout": 0.25, "seed": 4})
+    report = model.report
+    assert (report.metrics.train.rows, report.metrics.test.rows, report.fitted_on) == (152, 51, "training_rows")
+    assert estimates(fit(table(data, 16), validation={"holdout": 0.25, "seed": 4})) == estimates(model)
+    assert estimates(fit(data, validation={"holdout": 0.25, "seed": 5})) != estimates(model)
+    everywhere = evaluate(model, table(data), LocalPasses())
+    assert report.metrics.train.rss + report.metrics.test.rss == pytest.approx(everywhere.rss)
+    refitted = fit(data, validation={"holdout": 0.25, "seed": 4, "refit": True})
+    assert (refitted.report.fitted_on, refitted.report.metrics.test) == ("all_rows", report.metrics.test)
+    assert estimates(refitted) == estimates(fit(data))
+
+
+def test_a_time_holdout_learns_nothing_from_the_latest_rows():
+    data = noisy(50) | {"t": np.random.default_rng(1).permutation(50)}
+    data["x"][:8] = np.nan
+    early = data["t"] < 40
+    model = fit(data, features=["x"], missing="impute", validation={"holdout": 0.2, "order_by": "t"})
+    mean = np.nanmean(data["x"][early])
+    x = np.nan_to_num(data["x"], nan=mean)[:, None]
+    theirs = LinearRegression().fit(x[early], data["y"][early])
+    assert model.report.imputed == {"x": pytest.approx(mean)}
+    assert scores(data["y"][~early], theirs.predict(x[~early])) == figures(model.report.metrics.test)
+
+
+def test_as_many_folds_as_rows_is_leave_one_out():
+    data = noisy(25)
+    model = fit(table(data, 10), features=["x"], validation={"folds": 25})
+    theirs = cross_val_predict(LinearRegression(), data["x"][:, None], data["y"], cv=LeaveOneOut())
+    assert scores(data["y"], theirs) == figures(model.report.metrics.test)
+    assert (model.report.fitted_on, model.report.metrics.train.rows) == ("all_rows", 25)
+
+
+def test_folds_in_time_order_only_look_back():
+    data = noisy(60) | {"t": range(60)}
+    model = fit(data, features=["x"], validation={"folds": 3, "order_by": "t"})
+    x, y = data["x"][:, None], data["y"]
+    theirs = [LinearRegression().fit(x[past], y[past]).predict(x[next_]) for past, next_ in TimeSeriesSplit(3).split(x)]
+    assert scores(y[15:], np.concatenate(theirs)) == figures(model.report.metrics.test)
+
+
+def test_held_out_rows_with_an_unseen_level_are_counted():
+    model = fit(noisy(40) | {"g": ["rare"] + ["common"] * 39}, validation={"folds": 4})
+    assert model.report.metrics.test.rows == 39
+    assert "unseen_levels" in codes(model)
+
+
+@pytest.mark.parametrize("validation", [{"folds": 5}, {"holdout": 0.5, "order_by": "same"}])
+def test_too_few_rows_to_split(validation):
+    with pytest.raises(Invalid, match="too few"):
+        fit(noisy(4) | {"same": [1] * 4}, validation=validation)
+
+
+def test_evaluate_reads_another_dataset_by_name_and_level():
+    model = fit({"x": [1, 2, 3, 4, 6], "g": list("abcab"), "y": [1, 12, 23, 4, 16]})
+    other = {"Y": [25, 13, 9], "g": ["c", "b", None], "x": [4, 5, 1]}
+    assert scores([25, 13], [24, 15]) == figures(evaluate(model, table(other), LocalPasses()))
+    with pytest.raises(Invalid, match="Data row 2: 'g' is 'd'"):
+        evaluate(model, table(other | {"g": ["c", "d", "a"]}), LocalPasses())
+
+
+def test_a_rival_is_scored_on_the_same_held_out_rows():
+    rival, data = fit(noisy(100, 1), features=["z"]), noisy(100) | {"t": range(100)}
+    data["z"][-5:] = np.nan
+    request = {"validation": {"holdout": 0.2, "order_by": "t"}, "promote": "if_better"}
+    model = fit(data, features=["x"], rival=rival, **request)
+    shared = {name: column[80:95] for name, column in data.items()}
+    errors = [np.sqrt(mean_squared_error(shared["y"], predict(one, shared).values)) for one in (model, rival)]
+    comparison = model.report.comparison
+    assert (comparison.rows, comparison.better) == (15, True)
+    assert [comparison.candidate, comparison.live] == pytest.approx(errors)
+    assert not fit(data, features=["x"], rival=model, **request).report.comparison.better
+    with pytest.raises(Invalid, match="live version cannot be scored"):
+        fit({"x": data["x"], "y": data["y"]}, rival=rival, promote="if_better")
+
+
+def test_intervals_cover_95_percent():
+    covered = {"prediction": [], "confidence": [], "slope": []}
+    for seed in range(400):
+        model, new = fit(noisy(12, seed)), noisy(1, 1000 + seed)
+        for interval, truth in (("prediction", new["y"]), ("confidence", 1 + 2 * new["x"] + new["z"])):
+            answer = predict(model, new, interval=interval)
+            covered[interval].append(answer.lower[0] <= truth[0] <= answer.upper[0])
+        covered["slope"].append(estimates(model, "lower")["x"] <= 2 <= estimates(model, "upper")["x"])
+    # Three standard errors of a share of 0.95 in 400 trials.
+    assert {name: np.mean(hits) for name, hits in covered.items()} == pytest.approx(
+        dict.fromkeys(covered, 0.95), abs=0.033
+    )
+
+
+def test_conformal_intervals_cover_95_percent_of_skewed_errors():
+    def skewed(rows, seed):
+        return noisy(rows, seed) | {"y": noisy(rows, seed)["x"] + np.random.default_rng(seed + 9).exponential(1, rows)}
+
+    request = {"solver": "ridge", "options": {"alpha": 1}}
+    model, new = fit(skewed(20_000, 0), validation={"holdout": 0.5}, **request), skewed(10_000, 1)
+    answer = predict(model, new, interval="prediction")
+    assert np.mean((answer.lower <= new["y"]) & (new["y"] <= answer.upper)) == pytest.approx(0.95, abs=0.01)
+    with pytest.raises(Invalid, match="10 held-out rows are too few"):
+        predict(fit(skewed(20, 0), validation={"holdout": 0.5}, **request), new, interval="prediction")
+    with pytest.raises(Invalid, match="Fit it with `validation`"):
+        predict(fit(skewed(20, 0), **request), new, interval="prediction")
