@@ -34,7 +34,8 @@ def _fit(bench: Workbench, lease: Lease) -> Outcome:
     contested = request.promote == "if_better"
     live = bench.store.models.find_version(lease.model, LIVE) if contested else None
     rival = bench.model(lease.model, live) if live else None
-    model = fit(request, table, bench.passes(), bench.settings, rival)
+    with bench.job_passes() as passes:
+        model = fit(request, table, passes, bench.settings, rival)
     comparison = model.report.comparison
     promote = (live is None or comparison is None or comparison.better) if contested else request.promote
     new = NewVersion(
@@ -56,7 +57,8 @@ def _update(bench: Workbench, lease: Lease) -> Outcome:
     selector = split_reference(reference)[1]
     alias = selector if isinstance(selector, str) else None
     table = bench.store.files.open(lease.job, request.table)
-    model = update(bench.model(name, parent), table, bench.passes(), bench.settings, request.forgetting)
+    with bench.job_passes() as passes:
+        model = update(bench.model(name, parent), table, passes, bench.settings, request.forgetting)
     new = NewVersion(
         name=name,
         origin="update",

@@ -1,6 +1,7 @@
 """What a function has to hand in a work process. Heavy modules are imported here only on use."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from service.errors import NotFound, quoted
@@ -21,10 +22,22 @@ class Workbench:
         self._progress = progress
 
     def passes(self) -> "Passes":
-        """The one place that chooses where passes over the data run."""
+        """For the work behind a request, which never waits for a cluster."""
         from service.training.passes import LocalPasses
 
         return LocalPasses(self._progress)
+
+    @contextmanager
+    def job_passes(self) -> Iterator["Passes"]:
+        """The one place that chooses where a job's passes over the data run."""
+        if self.settings.dask_scheduler is None:
+            yield self.passes()
+            return
+        from service.training.cluster import ClusterPasses
+
+        address, patience = self.settings.dask_scheduler, self.settings.dask_wait_seconds
+        with closing(ClusterPasses(address, patience, self._progress)) as passes:
+            yield passes
 
     def model(self, name: str, version: int) -> "FittedModel":
         from service.model.codec import decode

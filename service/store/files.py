@@ -1,47 +1,98 @@
-"""Where tables are kept. Nothing else knows that they are files in a folder."""
+"""Where tables are kept: in a folder or in an object store. Nothing else knows which.
+
+Arrow is imported on use, as it is too heavy for an API process that keeps its tables in a folder.
+"""
 
 import os
+import re
 import shutil
 from pathlib import Path
 
-from service.errors import NotFound
+from service.errors import Invalid, NotFound
 from service.settings import Settings
 from service.tabular.schema import TableInfo
 from service.tabular.table import Table
 
+_BUCKET_URL = re.compile(r"s3://[\w.-]+(/(?!\.\.?(/|\Z))[^/?#]+)*/?")
+_PREFIX = re.compile(rf"/.*|{_BUCKET_URL.pattern}")
+
 
 class TableFiles:
     def __init__(self, settings: Settings) -> None:
+        _check(settings)
+        self._prefixes = settings.register_prefixes
+        self._bucket = settings.dataset_url and settings.dataset_url.removesuffix("/")
         self._folder = settings.data_dir.absolute() / "datasets"
-        if not self._folder.is_dir():
+        if not self._bucket and not self._folder.is_dir():
             self._folder.mkdir(parents=True, exist_ok=True)
             _sync(self._folder.parent)
 
     def put(self, file_id: str, source: Path) -> None:
-        """Take over a file that the reader wrote. It is on disk when this returns."""
-        shutil.move(source, self._path(file_id))
-        _sync(self._path(file_id))
-        _sync(self._folder)
+        """Take over a file that the reader wrote. It is durable when this returns."""
+        location = self._location(file_id)
+        if self._bucket:
+            from service.tabular.external.objects import put_object
+
+            put_object(location, source)
+        else:
+            shutil.move(source, location)
+            _sync(location)
+            _sync(self._folder)
 
     def open(self, file_id: str, info: TableInfo) -> Table:
-        from service.tabular.stored import open_table  # Too heavy for the API process.
-
-        if not self._path(file_id).exists():
+        try:
+            return self._open(self._location(file_id), info)
+        except FileNotFoundError:
+            shared = "FITLINE_DATASET_URL" if self._bucket else "FITLINE_DATA_DIR"
             raise NotFound(
                 "dataset_file_missing",
                 f"The file of dataset {file_id} is gone. If the dataset was not deleted, check that the API"
-                " and the workers share one FITLINE_DATA_DIR.",
-            )
-        return open_table(self._path(file_id), info)
+                f" and the workers share one {shared}, and that it has not changed since the upload.",
+            ) from None
 
     def remove(self, file_id: str) -> None:
-        self._path(file_id).unlink(missing_ok=True)
+        """Of a registered dataset, this is only its manifest."""
+        if self._bucket:
+            from service.tabular.external.objects import remove_object
 
-    def _path(self, file_id: str) -> Path:
-        return self._folder / f"{file_id}.arrow"
+            remove_object(self._location(file_id))
+        else:
+            Path(self._location(file_id)).unlink(missing_ok=True)
+
+    def _location(self, file_id: str) -> str:
+        return f"{self._bucket or self._folder}/{file_id}.arrow"
+
+    def _open(self, location: str, info: TableInfo) -> Table:
+        if info.reading and info.reading.path:
+            from service.tabular.external.prefixes import AllowedPrefixes
+            from service.tabular.external.registered import open_registered_table
+
+            return open_registered_table(location, info, AllowedPrefixes(self._prefixes))
+        if self._bucket:
+            from service.tabular.external.objects import open_object_table
+
+            return open_object_table(location, info)
+        from service.tabular.stored import open_table
+
+        return open_table(Path(location), info)
 
 
-def _sync(path: Path) -> None:
+def _check(settings: Settings) -> None:
+    if settings.dataset_url and not _BUCKET_URL.fullmatch(settings.dataset_url):
+        raise Invalid(
+            "invalid_setting",
+            "FITLINE_DATASET_URL must be s3://BUCKET/PREFIX. The rest comes from AWS_ENDPOINT_URL, AWS_REGION,"
+            " AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.",
+        )
+    prefixes = filter(None, map(str.strip, (settings.register_prefixes or "").split(",")))
+    if not all(map(_PREFIX.fullmatch, prefixes)):
+        raise Invalid(
+            "invalid_setting",
+            "FITLINE_REGISTER_PREFIXES must be absolute paths and s3://BUCKET/PREFIX URLs, with commas between.",
+        )
+
+
+def _sync(path: Path | str) -> None:
     handle = os.open(path, os.O_RDONLY)
     try:
         os.fsync(handle)

@@ -1,6 +1,5 @@
 """Parquet files that Fitline does not own: how they are cut into partitions, and read only while unchanged."""
 
-import stat
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -97,14 +96,13 @@ def stamp_of(location: str) -> str:
             return f"{file.size()} {file.metadata()['ETag'].decode()}"
     status = Path(location).lstat()
     # A program can set a file's modification time back, but not its change time.
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}" if stat.S_ISREG(status.st_mode) else ""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
 
 
 def inspect(location: str) -> tuple[str, pq.FileMetaData]:
     """A file's stamp and its footer."""
     with _parsing(location):
-        if not (stamp := stamp_of(location)):
-            raise Invalid("damaged_file", f"{shown(location)} is not a file. Links to folders are not followed.")
+        stamp = stamp_of(location)
         return stamp, metadata_of(location, stamp)
 
 
@@ -132,7 +130,9 @@ def extents_of(file: SourceFile, metadata: pq.FileMetaData, width: int) -> Itera
             )
         if parts > 1:
             size = -(-rows // parts)
-            yield from (Extent(file, [group], skip, min(size, rows - skip), chunk_rows) for skip in range(0, rows, size))
+            yield from (
+                Extent(file, [group], skip, min(size, rows - skip), chunk_rows) for skip in range(0, rows, size)
+            )
         elif rows:
             joined, joined_rows = [*joined, group], joined_rows + rows
     if joined:

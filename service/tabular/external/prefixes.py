@@ -46,7 +46,7 @@ class AllowedPrefixes:
         try:
             with store_errors():
                 for name in _objects(root) if root.startswith(S3) else _files(Path(root)):
-                    found[name] = self.check(f"{root}/{name}" if name else root)
+                    found[name] = self._check_file(f"{root}/{name}" if name else root)
                     if len(found) > MOST_FILES:
                         raise Invalid("too_many_files", f"{shown(location)} holds more than {MOST_FILES:,} files.")
         except (OSError, ValueError) as error:
@@ -55,6 +55,12 @@ class AllowedPrefixes:
         if not found:
             raise Invalid("no_files", f"There are no files at {shown(location)}.")
         return dict(sorted(found.items()))
+
+    def _check_file(self, location: str) -> str:
+        resolved = self.check(location)
+        if not (resolved.startswith(S3) or Path(resolved).is_file()):
+            raise Invalid("damaged_file", f"{shown(location)} is not a file. Links to folders are not followed.")
+        return resolved
 
 
 def _resolved(location: str) -> str:

@@ -15,7 +15,7 @@ from service.tabular.external.parquet import Extent, SourceFile, extents_of, ins
 from service.tabular.external.prefixes import AllowedPrefixes, shown
 from service.tabular.external.registered import ColumnReading, Manifest
 from service.tabular.formats.columnar import adopt_schema
-from service.tabular.formats.source import Chunk, Source
+from service.tabular.formats.source import Chunk, Plain, Source
 from service.tabular.levels import Levels
 from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan
@@ -79,7 +79,7 @@ class _ParquetFiles(Source):
             )
             self.extents += extents_of(file, metadata, len(header))
 
-    def chunks(self, plain: Callable[[], frozenset[str]]) -> Iterator[Callable[[], Chunk]]:
+    def chunks(self, plain: Callable[[], Plain]) -> Iterator[Callable[[], Chunk]]:
         first = 1
         for extent in self.extents:
             for rows, columns in extent.chunks(self.names):
