@@ -2,7 +2,15 @@
 
 from typing import Any
 
-from service.numerics.solvers import gradient_descent, least_squares
+from service.numerics.solvers import (
+    elastic_net,
+    gradient_descent,
+    knn,
+    least_squares,
+    logistic,
+    ridge,
+    total_least_squares,
+)
 from service.numerics.solvers.base import Solver
 
 _ALL: list[Solver[Any]] = [
@@ -11,6 +19,12 @@ _ALL: list[Solver[Any]] = [
     least_squares.QR,
     least_squares.SVD,
     gradient_descent.GRADIENT_DESCENT,
+    total_least_squares.TOTAL_LEAST_SQUARES,
+    ridge.RIDGE,
+    elastic_net.LASSO,
+    elastic_net.ELASTIC_NET,
+    logistic.LOGISTIC,
+    knn.KNN,
 ]
 
 SOLVERS = {solver.name: solver for solver in _ALL}
