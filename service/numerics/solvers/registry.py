@@ -7,8 +7,11 @@ from service.numerics.solvers import (
     gradient_descent,
     knn,
     least_squares,
+    lms,
     logistic,
+    quantile,
     ridge,
+    robust,
     total_least_squares,
 )
 from service.numerics.solvers.base import Solver
