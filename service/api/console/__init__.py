@@ -1,5 +1,5 @@
 """The web console."""
 
-from service.api.routing import new_router
+from service.api.console.pages import router
 
-router = new_router("console", include_in_schema=False)
+__all__ = ["router"]

@@ -1,0 +1,84 @@
+"""Templates into answers, for callers whose key may read."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import cache, wraps
+from importlib.resources import files
+from inspect import signature
+from typing import TYPE_CHECKING, Any
+
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse
+
+from service.api.console import forms, wording
+from service.api.problems import as_refusal
+from service.api.routing import requires
+from service.errors import NotFound
+from service.plots.numerals import numeral
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+Page = tuple[str, dict[str, Any]]
+"""A template's name, and its variables."""
+
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob:; "
+    "connect-src 'self'; form-action 'none'; base-uri 'none'; frame-ancestors 'none'",
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+}
+_STATIC = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
+
+
+def page(read: Callable[..., Awaitable[Page]]) -> Callable[..., Awaitable[Response]]:
+    """A browser that follows a link sends no key. It gets the sign-in page, whose script asks again with one."""
+
+    @requires("public")
+    @wraps(read)
+    async def answer(request: Request, **parameters: Any) -> Response:
+        gate, caller = request.scope["service"].gate, request.scope["caller"]
+        status = 200
+        try:
+            gate.admit(caller, "read")
+            template, variables = await read(request=request, **parameters)
+        except Exception as error:
+            refusal = as_refusal(error, request.scope["request_id"])
+            template = "sign_in.html" if refusal.status in (401, 403) else "error.html"
+            variables = {"refusal": refusal}
+            if refusal.status != 401 or "authorization" in request.headers:
+                status = refusal.status
+        variables |= {"may_change": caller.scope == "admin", "signed_in": gate.needs_key and caller.scope != "public"}
+        html = await asyncio.to_thread(lambda: _templates().get_template(template).render(variables))
+        return HTMLResponse(html, status, _HEADERS)
+
+    answer.__signature__ = signature(read).replace(return_annotation=Response)  # type: ignore[attr-defined]
+    return answer
+
+
+def static_file(name: str) -> Response:
+    if name not in _STATIC:
+        raise NotFound("not_found", "The console has no such file.")
+    return Response(_content(name), headers={"Cache-Control": "no-cache"}, media_type=_STATIC[name])
+
+
+@cache
+def _content(name: str) -> bytes:
+    return (files(__package__) / "static" / name).read_bytes()
+
+
+@cache
+def _templates() -> "Environment":
+    # Imported here so that a server which only predicts never loads it.
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    templates = Environment(
+        loader=PackageLoader(__package__),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters |= {"numeral": numeral, "starting_value": forms.starting_value, "control": forms.control}
+    templates.globals |= {"METRICS": wording.METRICS, "MOST_TERMS": wording.MOST_TERMS, "READING": forms.READING}
+    return templates

@@ -1,0 +1,1 @@
+"""Pictures of models and datasets. The API process may import only `catalog` and `numerals`."""

@@ -1,0 +1,50 @@
+"""Which plots there are, and which of them a model has."""
+
+from typing import Literal, get_args
+
+from service.errors import Invalid, quoted
+from service.model.fitted import FittedModel
+
+ModelPlot = Literal["fit", "residuals", "qq", "coefficients", "convergence", "cost", "path"]
+DatasetPlot = Literal["correlation"]
+ImageFormat = Literal["svg", "png"]
+
+OF_ROWS: tuple[ModelPlot, ...] = ("fit", "residuals", "qq", "cost")
+"""The plots that may read a dataset."""
+
+
+def plots_of(model: FittedModel) -> list[ModelPlot]:
+    return [plot for plot in get_args(ModelPlot) if _obstacle(model, plot) is None]
+
+
+def check_plot(model: FittedModel, plot: ModelPlot) -> None:
+    if obstacle := _obstacle(model, plot):
+        raise Invalid(
+            "plot_not_applicable",
+            f"This model ({model.report.solver}) has no {quoted(plot)} plot: {obstacle}. "
+            f"Its plots are {', '.join(plots_of(model))}.",
+        )
+
+
+def _obstacle(model: FittedModel, plot: ModelPlot) -> str | None:
+    match plot:
+        case "residuals" | "qq" if model.classes:
+            return "a classifier has no residuals"
+        case "coefficients" if not model.report.coefficients:
+            return "it has no coefficients"
+        case "convergence" if model.report.loss_history is None:
+            return "its solver kept no loss history, as gradient_descent does"
+        case "cost" if not _is_straight_line(model):
+            return "that takes a straight line, with an intercept and one real, numeric feature"
+        case "path" if model.path is None:
+            return "that takes ridge, lasso or elastic_net, left to choose `alpha`"
+    return None
+
+
+def _is_straight_line(model: FittedModel) -> bool:
+    encoder = model.encoder
+    if model.linear is None or model.classes or encoder.is_complex or not encoder.intercept:
+        return False
+    if len(encoder.features) != 1 or len(encoder.terms) != 2 or encoder.features[0].type == "category":
+        return False
+    return all(coefficient.estimate is not None for coefficient in model.report.coefficients)

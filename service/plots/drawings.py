@@ -1,0 +1,22 @@
+"""Each plot of a model, by name."""
+
+from collections.abc import Callable
+
+from matplotlib.figure import Figure
+
+from service.plots.catalog import ModelPlot
+from service.plots.coefficients import coefficients, path
+from service.plots.descent import convergence, cost
+from service.plots.fit import fit
+from service.plots.residuals import qq, residuals
+from service.plots.subject import Subject
+
+DRAWINGS: dict[ModelPlot, Callable[[Subject], Figure]] = {
+    "fit": fit,
+    "residuals": residuals,
+    "qq": qq,
+    "coefficients": coefficients,
+    "convergence": convergence,
+    "cost": cost,
+    "path": path,
+}

@@ -1,0 +1,56 @@
+"""What the model leaves unexplained: against the prediction, and against a normal distribution."""
+
+from statistics import NormalDist
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from service.numerics.arrays import Array
+from service.plots.canvas import BLUE, INK, ORANGE, dots, legend, new_figure, show_as
+from service.plots.subject import Subject
+
+_NORMAL = NormalDist()
+
+
+def residuals(subject: Subject) -> Figure:
+    errors, name = _errors(subject)
+    if np.iscomplexobj(errors):
+        figure = new_figure("Residuals", "A good fit leaves a round cloud about zero.", subject.sample.note)
+        axes = figure.add_subplot(xlabel=f"{name}, real part", ylabel="imaginary part")
+        subject.scatter(axes, errors.real, errors.imag)
+        axes.axvline(0, color=INK, lw=1.2)
+        axes.set_aspect("equal", "datalim")
+    else:
+        advice = "A bend calls for a higher degree; a funnel, for weights."
+        figure = new_figure("Residuals", advice, subject.sample.note)
+        axes = figure.add_subplot(xlabel=f"predicted {subject.target}", ylabel=name)
+        subject.scatter(axes, subject.prediction.values, errors)
+        show_as(axes.xaxis, subject.model.target)
+    axes.axhline(0, color=INK, lw=1.2)
+    legend(axes)
+    return figure
+
+
+def qq(subject: Subject) -> Figure:
+    errors, name = _errors(subject)
+    advice = "Normal errors follow the line; heavy tails call for a robust solver."
+    figure = new_figure("Normal Q-Q", advice, subject.sample.note)
+    axes = figure.add_subplot(xlabel="normal quantile", ylabel=name)
+    count = len(errors)
+    quantiles = np.array([_NORMAL.inv_cdf((rank + 0.5) / count) for rank in range(count)])
+    dots(axes, quantiles, np.sort(errors.real), BLUE, count, "real part" if np.iscomplexobj(errors) else None)
+    if np.iscomplexobj(errors):
+        dots(axes, quantiles, np.sort(errors.imag), ORANGE, count, "imaginary part")
+        errors = np.append(errors.real, errors.imag)
+    # Through the quartiles, so that the tails cannot tilt it.
+    low, high = np.quantile(errors, [0.25, 0.75])
+    ends = quantiles[[0, -1]]
+    axes.plot(ends, (low + high) / 2 + ends * (high - low) / (2 * _NORMAL.inv_cdf(0.75)), color=INK, lw=1.2)
+    legend(axes)
+    return figure
+
+
+def _errors(subject: Subject) -> tuple[Array, str]:
+    sample = subject.sample
+    errors = (sample.y - subject.prediction.values) * np.sqrt(sample.weights)
+    return errors, "residual" if (sample.weights == 1).all() else "residual × √weight"
