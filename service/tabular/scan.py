@@ -28,7 +28,8 @@ from service.tabular.survey import Tally
 Plan = TypeVar("Plan")
 Result = TypeVar("Result")
 
-_THREADS = min(4, os.cpu_count() or 1)
+# One more than the cores, as each sometimes waits for the interpreter lock.
+_THREADS = min(4, (os.cpu_count() or 1) + 1)
 _REUSED_BYTES = 30 << 20
 _PLAIN = {Kind.EMPTY, Kind.MISSING, Kind.NUMBER, Kind.POINT, Kind.EITHER_POINT}
 
@@ -109,7 +110,7 @@ class Scan:
         with ThreadPoolExecutor(_THREADS) as pool:
             running: deque[Future[Piece | None]] = deque()
             while True:
-                running.extend(pool.submit(self._read, t) for t in islice(tasks, _THREADS + 1 - len(running)))
+                running.extend(pool.submit(self._read, t) for t in islice(tasks, _THREADS + 2 - len(running)))
                 if not running:
                     return
                 if piece := running.popleft().result():

@@ -17,12 +17,13 @@ from numpy.typing import NDArray
 
 from service.errors import Conflict
 from service.tabular.schema import ColumnType, TableInfo
-from service.tabular.table import Table
+from service.tabular.table import Columns, Table
 
 FORMAT_VERSION = 1
 _VERSION_KEY = b"fitline.format"
 _PARTITION_ROWS_KEY = b"fitline.partition_rows"
 _PARTITION_BYTES = 16 << 20
+_MOST_SEPARATE_COLUMNS = 64
 _DTYPES: dict[ColumnType, type] = {"category": np.int32, "complex": np.complex128}
 _ARROW_TYPES: dict[ColumnType, pa.DataType] = {"category": pa.int32(), "complex": pa.binary(16)}
 
@@ -122,7 +123,8 @@ class _MappedFile:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._reader = pa.ipc.open_file(pa.memory_map(str(path)))
+        self._bytes = pa.memory_map(str(path)).read_buffer()
+        self._reader = pa.ipc.open_file(self._bytes)
         self._lock = threading.Lock()
         schema = self._reader.schema
         self.partition_rows = partition_rows(schema)
@@ -131,15 +133,32 @@ class _MappedFile:
             name: (position, kinds.get(kind, "number"))
             for position, (name, kind) in enumerate(zip(schema.names, schema.types, strict=True))
         }
+        self._kinds = [kind for _, kind in self._columns.values()]
 
     def __reduce__(self) -> tuple[type, tuple[Path]]:
         return _MappedFile, (self._path,)
 
-    def read(self, number: int, names: Sequence[str]) -> list[NDArray[Any]]:
+    def read(self, number: int, names: Sequence[str]) -> Columns:
         with self._lock:
             batch = self._reader.get_batch(number)
-        wanted = (self._columns[name] for name in names)
-        return [stored_values(batch.column(position), kind) for position, kind in wanted]
+        wanted = [self._columns[name] for name in names]
+        matrix = self._as_matrix(batch, wanted)
+        return [stored_values(batch.column(position), kind) for position, kind in wanted] if matrix is None else matrix
+
+    def _as_matrix(self, batch: pa.RecordBatch, wanted: list[tuple[int, ColumnType]]) -> NDArray[Any] | None:
+        """Number columns that follow each other in the file already are a matrix."""
+        if len(wanted) < 2 or any(kind != "number" for _, kind in wanted):
+            return None
+        positions = [position for position, _ in wanted]
+        first, last = min(positions), max(positions)
+        start, end = (batch.column(position).buffers()[1].address - self._bytes.address for position in (first, last))
+        if self._kinds[first : last + 1].count("number") * 8 * len(batch) != end - start + 8 * len(batch):
+            return None
+        matrix: NDArray[Any] = np.ndarray((last - first + 1, len(batch)), np.float64, self._bytes, start)
+        if positions == list(range(first, last + 1)):
+            return matrix
+        # With many columns, one copy costs less than a call for each.
+        return matrix[np.subtract(positions, first)] if len(positions) > _MOST_SEPARATE_COLUMNS else None
 
 
 @dataclass(frozen=True)
@@ -149,7 +168,7 @@ class StoredPartition:
     first_row: int
     rows: int
 
-    def read(self, names: Sequence[str]) -> list[NDArray[Any]]:
+    def read(self, names: Sequence[str]) -> Columns:
         return self.file.read(self.number, names)
 
 

@@ -8,6 +8,9 @@ from numpy.typing import NDArray
 
 from service.tabular.schema import TableInfo
 
+Columns = Sequence[NDArray[Any]] | NDArray[Any]
+"""Separate arrays, or the rows of one matrix, which NumPy can then work on in a single call."""
+
 
 class Partition(Protocol):
     """A run of rows small enough to hold in memory. It is a small handle that any process can read."""
@@ -18,7 +21,7 @@ class Partition(Protocol):
     @property
     def rows(self) -> int: ...
 
-    def read(self, names: Sequence[str]) -> list[NDArray[Any]]:
+    def read(self, names: Sequence[str]) -> Columns:
         """One read-only array for each of the columns, named exactly.
 
         Numbers, booleans (0 or 1) and datetimes (days since 1970-01-01 UTC) are float64, and complex numbers

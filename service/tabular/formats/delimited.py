@@ -111,7 +111,12 @@ class DelimitedSource(Source):
         nulls = {str(position): text for position, name in enumerate(self.names) if (text := plain.get(name))}
         try:
             frame = pl.read_csv(
-                block.data, has_header=False, separator=self._delimiter, schema=schema, null_values=nulls or None
+                block.data,
+                has_header=False,
+                separator=self._delimiter,
+                schema=schema,
+                null_values=nulls or None,
+                quote_char='"' if b'"' in block.data else None,
             )
         except pl.exceptions.PolarsError:
             return None

@@ -45,7 +45,8 @@ def quoted_cell(delimiter: str) -> re.Pattern[bytes]:
 def blocks(file: BinaryIO, start: int, skip: int, delimiter: str, block_bytes: int, limits: Limits) -> Iterator[Block]:
     """The rows from byte `start` on, less the first `skip`."""
     size = os.fstat(file.fileno()).st_size
-    row, want = 1, block_bytes
+    # Nothing runs beside the first block, so it is small.
+    row, want = 1, block_bytes // 4
     while start < size:
         # The last block is never tiny, so that it holds all of a table's footer.
         last = size - start <= want + want // 4

@@ -1,0 +1,168 @@
+"""Uploads and batch scoring through HTTP: beside pandas, in each format, and at 2 GB."""
+
+import gzip
+import threading
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import psutil
+
+from benchmarks import data
+from benchmarks.timing import timed
+from tests.support.client import ok
+
+
+def run(bench):
+    for part in (csv_to_model, batch, formats, shapes, large):
+        part(bench)
+
+
+def _table(rows, features):
+    """With about ten characters a number, so that 1,000,000 × 20 is 200 MB of CSV."""
+    return data.linear(rows, features).select(pl.all().round(6))
+
+
+def _megabytes(path):
+    return f"{path.stat().st_size / 1e6:,.0f} MB"
+
+
+def _fit_file(api, path):
+    return data.fit_job(api, data.upload_file(api, path))
+
+
+def _score_file(api, job, path, destination):
+    with path.open("rb") as file, destination.open("wb") as out:
+        pieces = iter(partial(file.read, 1 << 20), b"")
+        with api.stream("POST", "/predict/batch", params={"model": job["model"]}, content=pieces) as response:
+            assert response.status_code == 200, response.read()
+            out.writelines(response.iter_raw())
+    assert response.headers["fitline-failed-rows"] == "0"
+    return int(response.headers["fitline-rows"])
+
+
+def csv_to_model(bench):
+    path = bench.folder / "table.csv"
+    _table(bench.rows(1_000_000), 20).write_csv(path)
+    with bench.server() as server:
+        seconds, job = timed(partial(_fit_file, server.api, path))
+        model = data.model_of(server.api, job)
+    theirs, coefficients, errors = bench.peer("fits:csv_to_ols", path)
+    np.testing.assert_allclose(data.estimates(model), coefficients, rtol=1e-7)
+    np.testing.assert_allclose([term["std_error"] for term in model["coefficients"]], errors, rtol=1e-7)
+    bench.compare(f"{_megabytes(path)} of CSV, from upload to stored model", seconds, "pandas + OLS", theirs, 2)
+
+
+def batch(bench):
+    frame = _table(bench.rows(1_000_000), 10)
+    path, ours, theirs = (bench.folder / f"{name}.csv" for name in ("rows", "ours", "theirs"))
+    frame.drop("y").write_csv(path)
+    with bench.server() as server:
+        job = data.fit_job(server.api, data.upload(server.api, frame))
+        coefficients = data.estimates(data.model_of(server.api, job)).tolist()
+        seconds, _ = timed(partial(_score_file, server.api, job, path, ours), 3)
+    peer_seconds = bench.peer("tables:score_csv", path, theirs, coefficients)
+    np.testing.assert_allclose(pl.read_csv(ours).drop("error"), pl.read_csv(theirs), rtol=1e-9, atol=1e-9)
+    bench.compare(f"/predict/batch, {frame.height:,} × 10 as CSV", seconds, "pandas", peer_seconds, 3)
+
+
+def formats(bench):
+    """An upload, which also types, checks and syncs the table, beside pandas only reading the file."""
+    frame = _table(bench.rows(500_000), 10)
+    sheet = frame.head(bench.rows(20_000))
+
+    def write_gzip(path):
+        path.write_bytes(gzip.compress(frame.write_csv().encode(), 1))
+
+    german = partial(frame.write_csv, separator=";", decimal_comma=True)
+    cases = {
+        "CSV": (frame.write_csv, "read_csv", {}),
+        "CSV with decimal commas": (german, "read_csv", {"sep": ";", "decimal": ","}),
+        "gzipped CSV": (write_gzip, "read_csv", {"compression": "gzip"}),
+        "JSON": (frame.write_json, "read_json", {}),
+        "JSON Lines": (frame.write_ndjson, "read_json", {"lines": True}),
+        "Parquet": (frame.write_parquet, None, {}),
+        "Arrow": (frame.write_ipc, None, {}),
+        "xlsx": (sheet.write_excel, None, {}),
+    }
+    path = bench.folder / "table.xlsx"
+    with bench.server() as server:
+        for name, (write, reader, options) in cases.items():
+            write(path)
+            seconds, dataset = timed(partial(data.upload_file, server.api, path), 3)
+            assert dataset["rows"] == (sheet if name == "xlsx" else frame).height
+            assert {(column["type"], column["missing"]) for column in dataset["columns"]} == {("number", 0)}
+            work = f"upload {dataset['rows']:,} × 11 as {name}"
+            if reader:
+                bench.compare(work, seconds, f"pandas.{reader}", bench.peer("tables:read", path, reader, options))
+            else:
+                bench.report(work, seconds)
+
+
+def shapes(bench):
+    rows, rng = bench.rows(500_000), np.random.default_rng(0)
+    mixed = _table(rows, 1).with_columns(
+        id=pl.format("order-{}", pl.int_range(rows)),
+        shop=pl.Series(rng.choice([f"shop {number}" for number in range(300)], rows)),
+        time=pl.Series(rng.integers(10**9, 2 * 10**9, rows) * 1000).cast(pl.Datetime("ms")),
+    )
+    cases = {"100 × 5": _table(100, 4), f"{rows:,} × 5 with ids, levels and times": mixed}
+    cases |= {f"200 × {width:,}": _table(200, width - 1) for width in (1_000, 10_000)}
+    path = bench.folder / "table.csv"
+    with bench.server() as server:
+        for name, frame in cases.items():
+            frame.write_csv(path)
+            seconds, _ = timed(partial(data.upload_file, server.api, path), 3 if frame.height > 100 else 31)
+            bench.report(f"upload CSV, {name}", seconds)
+
+
+def large(bench):
+    """Upload, fit and batch at two sizes, with the most anonymous memory that any process held."""
+    frame = _table(bench.rows(1_000_000), 20)
+    path, scored = bench.folder / "large.csv", bench.folder / "scored.csv"
+    with bench.server() as server, _peak_memory(server) as peaks:
+        api = server.api
+        _score_file(api, data.fit_job(api, data.upload(api, frame.head(100))), _write(path, frame.head(100), 1), scored)
+        for copies in (1, 10):
+            size = _megabytes(_write(path, frame, copies))
+            seconds, dataset = timed(partial(data.upload_file, api, path), 1, warm_up=False)
+            bench.report(f"{size} of CSV: upload", seconds)
+            seconds, job = timed(partial(data.fit_job, api, dataset), 1, warm_up=False)
+            bench.report(f"{size} of CSV: fit", seconds)
+            seconds, rows = timed(partial(_score_file, api, job, path, scored), 1, warm_up=False)
+            bench.report(f"{size} of CSV: batch", seconds)
+            assert rows == dataset["rows"] == copies * frame.height
+            bench.report(f"{size} of CSV: most anonymous memory in a process", max(peaks) / 1e6, "MB")
+            ok(api.delete(f"/datasets/{dataset['id']}"), 204)
+    if max(peaks) > 600e6:
+        bench.missed.append("2 GB of CSV within 600 MB of anonymous memory")
+
+
+def _write(path, frame, copies):
+    header, body = frame.write_csv().encode().split(b"\n", 1)
+    with path.open("wb") as file:
+        file.writelines([header, b"\n", *[body] * copies])
+    return path
+
+
+@contextmanager
+def _peak_memory(server):
+    """A growing list of samples, in bytes. Mapped files are left out, since the kernel can drop them."""
+    samples, done = [], threading.Event()
+
+    def watch():
+        while not done.wait(0.05):
+            with suppress(OSError, psutil.Error):
+                for pid in (server.popen.pid, *(child.pid for child in server.descendants())):
+                    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+                    samples.extend(1024 * int(line.split()[1]) for line in lines if line.startswith("RssAnon"))
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield samples
+    finally:
+        done.set()
+        watcher.join()
