@@ -10,6 +10,8 @@ _ROUNDING = 1e-13
 _MOST_STEPS = 5_000
 # With more active entries than this, a few matrix-vector products usually beat a factorisation.
 _MOST_FACTORED = 250
+# With more than this, the next penalty seldom leaves them all as they are.
+_MOST_AT_ONCE = 50
 
 
 def penalty_path(gram: Array, pull: Array, l1: Array, l2: Array, start: Array) -> Array:
@@ -17,9 +19,36 @@ def penalty_path(gram: Array, pull: Array, l1: Array, l2: Array, start: Array) -
     path = np.empty((len(l1), len(pull)))
     norms = np.sqrt(gram.diagonal().clip(0))
     norms = np.where(norms > 0, norms, np.inf)
-    for index, penalties in enumerate(zip(l1.tolist(), l2.tolist(), strict=True)):
-        path[index] = start = _minimum(gram, pull, norms, *penalties, start.copy())
+    done = 0
+    while done < len(l1):
+        path[done] = start = _minimum(gram, pull, norms, l1[done], l2[done], start.copy())
+        ahead = _with_same_signs(gram, pull, l1[done + 1 :], l2[done + 1 :], np.sign(start))
+        path[done + 1 : done + 1 + len(ahead)] = ahead
+        done += 1 + len(ahead)
+        start = path[done - 1]
     return path
+
+
+def _with_same_signs(gram: Array, pull: Array, l1: Array, l2: Array, signs: Array) -> Array:
+    """The next minima, all at once, for as long as no entry enters or leaves."""
+    active = signs.nonzero()[0]
+    if not len(l1) or len(active) > _MOST_AT_ONCE:
+        return np.empty((0, len(pull)))
+    rows, sides = gram.take(active, axis=0), signs[active]
+    curvature = rows.take(active, axis=1)
+    if l2[0]:
+        l1, l2 = l1[:12], l2[:12]
+        raised = curvature + (l2[:, None] + 1e-15 * curvature.diagonal())[:, None] * np.eye(len(active))
+        values = np.linalg.solve(raised, (pull[active] - l1[:, None] * sides)[:, :, None])[:, :, 0]
+    else:
+        values = definite_solver(curvature)(pull[active, None] - sides[:, None] * l1).T
+    downhill = pull - values @ rows
+    downhill[:, active] = 0
+    holds = (values * sides > 0).all(axis=1) & (np.abs(downhill) <= l1[:, None]).all(axis=1)
+    count = len(holds) if holds.all() else holds.argmin()
+    minima = np.zeros((count, len(pull)))
+    minima[:, active] = values[:count]
+    return minima
 
 
 def _minimum(gram: Array, pull: Array, norms: Array, l1: float, l2: float, x: Array) -> Array:
@@ -29,7 +58,7 @@ def _minimum(gram: Array, pull: Array, norms: Array, l1: float, l2: float, x: Ar
         signs = np.sign(x)
         if slack is not None or not step_number:
             excess = (np.abs(downhill) - l1) / norms
-            entering = np.flatnonzero((excess > (slack or 0.0)) & (signs == 0))
+            entering = ((excess > (slack or 0.0)) & (signs == 0)).nonzero()[0]
             if slack is not None and not len(entering):
                 return x
             if len(entering) > (room := 8 + np.count_nonzero(signs) // 2):
@@ -46,7 +75,7 @@ def _minimum(gram: Array, pull: Array, norms: Array, l1: float, l2: float, x: Ar
 
 def _step(gram: Array, downhill: Array, signs: Array, l2: float, x: Array) -> tuple[Array, bool]:
     """Moves `x` towards the minimum with these signs. Gives the active entries, and whether it got there."""
-    active = np.flatnonzero(signs)
+    active = signs.nonzero()[0]
     while True:
         curvature = gram.take(active, axis=0).take(active, axis=1)
         curvature.flat[:: len(active) + 1] += l2

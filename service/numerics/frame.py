@@ -43,7 +43,7 @@ def seen_as(problem: Problem, view: Callable[[Block], Block]) -> Passable:
     """The rows through a view. Few rows are kept, which saves reading and encoding them in every pass."""
     if problem.rows * problem.width <= _HELD_CELLS:
         return Held([view(block) for block in problem.data.blocks()])
-    return _Viewed(problem.data, view)
+    return Viewed(problem.data, view)
 
 
 def restricted(terms: Array, block: Block) -> Block:
@@ -65,7 +65,7 @@ def _rotated(root: Array, block: Block) -> Block:
 
 
 @dataclass(frozen=True)
-class _Viewed:
+class Viewed:
     data: Passable
     view: Callable[[Block], Block]
 

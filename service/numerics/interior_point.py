@@ -30,7 +30,7 @@ def least_pinball(block: Block, quantile: float, tilt: Array, start: Array, tole
             return None
         if gap <= tolerance * first_gap and (np.abs(unmet) <= 1e-7 * reach).all():
             # A few wild rows can be nearly all of the loss, so the gap is held against a typical row's.
-            typical = max(np.median(np.abs(residuals)), 100 * EPSILON * np.median(np.abs(y)), 1e-20 * slacks.mean())
+            typical = max(np.median(np.abs(residuals)), 100 * EPSILON * np.median(np.abs(y[y != 0]) if y.any() else 1))
             if gap <= tolerance * typical * block.weight:
                 return at
         step, dual_step, slack_step = _direction(design, residuals, unmet, duals, slacks, weights / block.weight)

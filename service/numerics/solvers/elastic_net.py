@@ -110,8 +110,8 @@ class _Fits:
         return np.array([penalty_path(gram, pull, l1, l2, start) for (gram, pull), start in pairs])
 
 
-def _stages(alphas: Array) -> Iterator[Array]:
-    return (alphas[at : at + _STAGE] for at in range(0, len(alphas), _STAGE))
+def _stages(alphas: Array, size: int) -> Iterator[Array]:
+    return (alphas[at : at + size] for at in range(0, len(alphas), size))
 
 
 def _from_summaries(problem: Problem, folds: int, seed: int, l1_ratio: float) -> tuple[Array, Walk]:
@@ -121,7 +121,7 @@ def _from_summaries(problem: Problem, folds: int, seed: int, l1_ratio: float) ->
 
     def walk(alphas: Array) -> Iterator[Stage]:
         working = np.zeros((folds + 1, 1, len(slopes.terms)))
-        for stage in _stages(alphas):
+        for stage in _stages(alphas, _USUAL_ALPHAS):
             working = fits.paths(stage, working[:, -1])
             full = [
                 slopes.coefficients(path, rows.moments.means) for path, rows in zip(working, fits.sets, strict=True)
@@ -140,7 +140,7 @@ def _from_passes(problem: Problem, folds: int, seed: int, l1_ratio: float) -> tu
 
     def walk(alphas: Array) -> Iterator[Stage]:
         working, pulls = zeros, first_pulls
-        for stage in _stages(alphas):
+        for stage in _stages(alphas, _STAGE):
             starts, l1 = working[:, -1], stage[:, None] * l1_ratio
             candidates = starts.any(axis=0)
             excess = np.abs(pulls[:, -1]).max(axis=0) - l1[-1]

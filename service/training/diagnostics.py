@@ -1,0 +1,246 @@
+"""Checks a model's assumptions on the rows that it was fitted on."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from service.errors import listed
+from service.features.terms import count_terms
+from service.limits import Limits
+from service.model.fitted import FittedModel
+from service.numerics import residual_checks as checks
+from service.numerics.arrays import EPSILON, Array, squared
+from service.numerics.design import Block
+from service.numerics.frame import Viewed
+from service.numerics.problem import Problem
+from service.tabular.table import Table
+from service.training import diagnostics_report as report
+from service.training.evaluate import finite, select_for
+from service.training.fitted_rows import holdout_split
+from service.training.passes import Passes
+from service.training.preparation import Prepared
+from service.training.rows import EncodedRows
+from service.training.selection import Skipped
+
+_TOO_WIDE = "The model has too many terms for this (FITLINE_MAX_SUMMARY_TERMS)."
+_SIGNIFICANT = 0.05
+
+
+@dataclass(frozen=True)
+class _Subject:
+    model: FittedModel
+    data: EncodedRows
+    wide: bool
+
+    def problem_over(self, data: EncodedRows) -> Problem:
+        return Prepared(data, 0, Skipped()).problem(standardize=True)
+
+    @cached_property
+    def problem(self) -> Problem:
+        return self.problem_over(self.data)
+
+    @property
+    def least_squares(self) -> bool:
+        train = self.model.report.metrics.train
+        return not self.model.classes and train is not None and train.df_residual is not None
+
+    @cached_property
+    def without_residuals(self) -> str | None:
+        """Why the residuals say nothing, if so."""
+        model, train = self.model, self.model.report.metrics.train
+        if model.classes:
+            return "This does not apply to a classifier. Judge it by `validation` or /evaluate."
+        if model.linear is None:
+            return "This does not apply to knn, which assumes nothing of the errors. Judge it by `validation`."
+        if model.encoder.is_complex:
+            return "This is defined for real residuals only."
+        assert train
+        moments = self.problem.moments
+        size = np.abs(model.linear.coefficients) @ np.sqrt(moments.squares[:-1] / moments.weight)
+        if not train.rmse or train.rmse <= 100 * EPSILON * size + EPSILON * abs(model.target.centre):
+            return "The fit is exact, so the residuals are only rounding."
+        return None
+
+    @cached_property
+    def residuals(self) -> checks.Residuals:
+        train = self.model.report.metrics.train
+        assert self.model.linear
+        assert train
+        return checks.Residuals(self.model.linear.coefficients, math.sqrt((train.rss or 1) / train.rows))
+
+    @cached_property
+    def shape(self) -> checks.Shape:
+        return self.data.reduce(self.residuals.shape)
+
+
+def diagnose(model: FittedModel, table: Table, passes: Passes, limits: Limits) -> report.Diagnostics:
+    """`table` is the one that the model was fitted on."""
+    split, selection, encoder = holdout_split(model, table, passes, limits), select_for(model, table), model.encoder
+    data = EncodedRows(table, passes, selection.where(split[0]) if split else selection, encoder)
+    wide = count_terms(encoder.features, encoder.degree, encoder.interactions) > limits.max_summary_terms
+    subject = _Subject(model, data, wide)
+    with np.errstate(all="ignore"):
+        condition, inflation = _collinearity(subject)
+        reason = subject.without_residuals
+        return report.Diagnostics(
+            rows=int(subject.problem.summary.count if not wide else data.reduce(_count)),
+            condition_number=condition,
+            variance_inflation=inflation,
+            normality=report.Normality(advice=reason) if reason else _normality(subject),
+            breusch_pagan=report.BreuschPagan(advice=reason) if reason else _breusch_pagan(subject),
+            durbin_watson=report.DurbinWatson(advice=reason) if reason else _durbin_watson(subject),
+            influence=_influence(subject),
+        )
+
+
+def _count(block: Block) -> int:
+    return len(block.y)
+
+
+def _collinearity(subject: _Subject) -> tuple[report.ConditionNumber, report.VarianceInflation]:
+    if subject.wide:
+        return report.ConditionNumber(advice=_TOO_WIDE), report.VarianceInflation(advice=_TOO_WIDE)
+    problem, encoder = subject.problem, subject.model.encoder
+    if encoder.centred_products and (encoder.degree > 1 or encoder.interactions):
+        # The figures are of the terms as the model reports them: powers of x, not of x less its centre.
+        problem = subject.problem_over(replace(subject.data, encoder=replace(encoder, centred_products=False)))
+    basis, first = problem.basis, int(problem.intercept)
+    own_units = basis.triangle + np.outer(basis.triangle[:, 0], problem.offsets[basis.kept])
+    inverse = basis.inverse.copy()
+    inverse[0] -= problem.offsets[basis.kept] @ inverse
+    centred = basis.triangle[first:, first:]
+    norms = np.linalg.norm(centred, axis=0)
+    scaled = float(np.linalg.cond(centred / norms)) if len(norms) else 1.0
+    condition = report.ConditionNumber(
+        value=finite(np.linalg.norm(own_units, 2) * np.linalg.norm(inverse, 2)),
+        scaled=finite(scaled),
+        concern=scaled > 30,
+        advice="Some terms are nearly dependent, so small changes in the data move their coefficients far. "
+        "Drop one, lower the degree, or use ridge."
+        if scaled > 30
+        else "The terms are distinct enough for stable coefficients. Nothing to change.",
+    )
+    factors = squared(basis.inverse[first:]).sum(axis=1) * norms**2
+    values = dict(zip(basis.kept[first:].tolist(), factors.tolist(), strict=True))
+    terms = [report.TermInflation(term=name, value=values.get(at)) for at, name in enumerate(problem.names) if at]
+    inflated = [entry.term for entry in terms if entry.value is None or entry.value > 10]
+    advice = (
+        f"Other terms explain over 90% of {listed(inflated, 6)}, so those coefficients are imprecise. "
+        "Drop a feature, set `max_correlation`, or use ridge."
+        if inflated
+        else "No term is mostly explained by the others. Nothing to change."
+    )
+    return condition, report.VarianceInflation(terms=terms, concern=bool(inflated), advice=advice)
+
+
+def _normality(subject: _Subject) -> report.Normality:
+    skewness, kurtosis = subject.shape.skewness_and_kurtosis()
+    if math.isnan(skewness):
+        return report.Normality(advice="There are too few distinct residuals to judge their shape.")
+    statistic = subject.shape.powers[0] / 6 * (skewness**2 + (kurtosis - 3) ** 2 / 4)
+    p_value = checks.chi_squared_tail(statistic, 2)
+    # Among enough rows every departure is significant, so it must also be large enough to matter.
+    departs = p_value < _SIGNIFICANT and (abs(skewness) > 0.3 or abs(kurtosis - 3) > 0.5)
+    if subject.model.report.solver in ("huber", "bisquare", "quantile"):
+        departs, advice = False, "This solver does not assume normal errors. Nothing to change."
+    elif not departs:
+        advice = "The residuals look close to normal. Nothing to change."
+    elif abs(skewness) > 0.3:
+        advice = "The residuals are skewed. Try the logarithm of the target, or the solver quantile."
+    elif kurtosis > 3:
+        advice = "The residuals have heavy tails, so a few rows steer the fit. Try the solver huber or bisquare."
+    else:
+        advice = "The residuals are flatter than normal, as when a group is missing. Try adding a category."
+    return report.Normality(
+        statistic=statistic,
+        p_value=p_value if subject.least_squares else None,
+        skewness=skewness,
+        kurtosis=kurtosis,
+        concern=departs,
+        advice=advice,
+    )
+
+
+def _breusch_pagan(subject: _Subject) -> report.BreuschPagan:
+    if subject.wide:
+        return report.BreuschPagan(advice=_TOO_WIDE)
+    # The regression needs a constant, whether or not the model has one.
+    data = Viewed(subject.data, subject.residuals.as_target)
+    problem = replace(subject.problem, data=data, intercept=True)  # type: ignore[arg-type]  # it only reduces
+    basis = problem.basis
+    rows, df = basis.summary.count, len(basis.kept) - 1
+    variation = float(basis.summary.moments.deviations[-1] ** 2 * rows)
+    if not 0 < df < rows - 1 or variation < 1e-20 * rows:
+        return report.BreuschPagan(advice="There are too few rows, terms or distinct residuals to compare spreads.")
+    explained = float(squared(basis.projection[1:]).sum()) / variation
+    p_value = checks.chi_squared_tail(rows * explained, df)
+    uneven = p_value < _SIGNIFICANT and explained > 1e-3
+    remedy = '"standard_errors": "hc3" in `options`, `weights`,' if subject.least_squares else "`weights`"
+    advice = (
+        f"The spread of the errors changes with the features, which misleads intervals. Try {remedy} or the "
+        "logarithm of the target."
+        if uneven
+        else "The spread of the errors looks even. Nothing to change."
+    )
+    shown = p_value if subject.least_squares else None
+    return report.BreuschPagan(statistic=rows * explained, df=df, p_value=shown, concern=uneven, advice=advice)
+
+
+def _durbin_watson(subject: _Subject) -> report.DurbinWatson:
+    statistic = subject.shape.durbin_watson
+    # Without correlation it is about 2, give or take 2/√n.
+    correlated = bool(abs(statistic - 2) > max(4 / math.sqrt(subject.shape.powers[0]), 0.2))
+    advice = (
+        f"Neighbouring rows' errors {'are alike' if statistic < 2 else 'alternate'}, so standard errors mislead. "
+        "If the rows are in time order, add a trend or lagged columns and validate with `order_by`; if they are "
+        "sorted by a feature, try a higher `degree`."
+        if correlated
+        else "Neighbouring rows' errors look unrelated. Nothing to change."
+    )
+    return report.DurbinWatson(statistic=statistic, concern=correlated, advice=advice)
+
+
+def _influence(subject: _Subject) -> report.Influence:
+    linear = subject.model.linear
+    if subject.model.classes and linear is not None and linear.root is not None:
+        return _by_cooks_distance(subject, linear.coefficients, linear.root)
+    if subject.without_residuals or linear is None:
+        return report.Influence(advice=subject.without_residuals or "")
+    if subject.least_squares and not subject.wide:
+        basis = subject.problem.basis
+        return _by_cooks_distance(subject, linear.coefficients, basis.spread(basis.inverse))
+    found = subject.data.reduce(partial(checks.farthest, linear.coefficients)).rows.tolist()
+    return report.Influence(
+        rows=[report.InfluentialRow(row=int(at) + 1, residual=residual) for _, at, residual, _ in found],
+        advice="Cook's distance does not apply to this fit, so these are the rows farthest from it. Check them.",
+    )
+
+
+def _by_cooks_distance(subject: _Subject, coefficients: Array, root: Array) -> report.Influence:
+    logistic, rank = bool(subject.model.classes), root.shape[1]
+    found = subject.data.reduce(partial(checks.most_influential, coefficients, root, logistic), dense=True)
+    df = subject.problem.summary.count - rank
+    variance = 1.0 if logistic else subject.shape.powers[2] * subject.residuals.unit**2 / np.float64(df)
+    rows = []
+    for score, position, residual, leverage in found.rows:
+        internal = score / variance * (1 - leverage) / leverage
+        external = np.sign(residual) * np.sqrt(internal * (df - 1) / (df - internal))
+        entry = report.InfluentialRow(
+            row=int(position) + 1,
+            residual=residual,
+            leverage=leverage,
+            studentized_residual=None if logistic or df <= 1 else finite(external),
+            cooks_distance=finite(score / variance / rank),
+        )
+        rows.append(entry)
+    strong = [entry.row for entry in rows if entry.cooks_distance is None or entry.cooks_distance > 0.5]
+    remedy = "a penalty (`alpha`)" if logistic else "the solver huber or bisquare"
+    advice = (
+        f"Leaving out data row {' or '.join(map(str, strong))} would move the fit far. Check for a mistake or a "
+        f"level with one row, or try {remedy}."
+        if strong
+        else "No single row decides the fit. Nothing to change."
+    )
+    return report.Influence(rows=rows, concern=bool(strong), advice=advice)
