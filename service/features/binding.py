@@ -55,8 +55,16 @@ class Binding:
         lookup = np.array([UNKNOWN if position is None else position for position in positions] + [np.nan])
         return Binding(feature, column.name, column.missing > 0, texts, lookup)
 
+    @property
+    def takes_as_stored(self) -> bool:
+        return self.feature.type != "category" and not (self.gaps and self.feature.fill is not None)
+
     def convert(self, stored: Array) -> Array:
-        """NaN where a value is missing."""
+        """NaN where a value is missing and the feature has no fill."""
+        values, fill = self._numbers(stored), self.feature.fill
+        return np.where(np.isnan(values), fill, values) if self.gaps and fill is not None else values
+
+    def _numbers(self, stored: Array) -> Array:
         if self.feature.type != "category":
             return stored if stored.dtype.kind != "i" else np.full(len(stored), np.nan)
         if self.lookup is not None:

@@ -1,7 +1,6 @@
 """Feature values in, design matrix out."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
@@ -13,12 +12,10 @@ from service.features.terms import Factor, Term, list_terms, term_name
 from service.numerics import exact
 from service.numerics.arrays import Array
 from service.numerics.design import Design
+from service.tabular.table import Columns
 
 # With more levels than this, looking a level up beats writing out a column for each.
 _MOST_DENSE_LEVELS = 12
-
-Columns = Sequence[Array] | Array
-"""The values of each feature."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +67,13 @@ class Encoder:
     def dense_width(self) -> int:
         return len(self._layout.dense_terms)
 
+    @cached_property
+    def plain_shifts(self) -> Array | None:
+        """features × 1, if the terms are just the features."""
+        if self.terms[1:] != [(Factor(index),) for index in range(len(self.features))]:
+            return None
+        return np.array([self.shifts(term) for term in self.terms[1:]])
+
     def shifts(self, term: Term) -> list[complex]:
         if len(term) > 1 and not self.centred_products:
             return [0.0] * len(term)
@@ -89,6 +93,9 @@ class Encoder:
         layout = self._layout
         dense = np.empty((len(layout.dense_terms), rows), self.dtype)
         dense[0] = 1
+        if isinstance(columns, np.ndarray) and self.plain_shifts is not None:
+            np.subtract(columns, self.plain_shifts, out=dense[1:])
+            return Design(len(dense), dense, layout.dense_terms)
         for row, (term, shifts, offset) in enumerate(layout.recipes, 1):
             out = dense[row]
             if len(term) > 2 and not offset:

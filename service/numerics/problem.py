@@ -12,12 +12,14 @@ from service.numerics import basis as bases
 from service.numerics.arrays import Array
 from service.numerics.basis import Basis
 from service.numerics.design import Block
+from service.numerics.remainder import factored
 from service.numerics.summary import Moments, Summary, cross_products, moments, qr_factor
 
 T = TypeVar("T")
 
 # Cross-products square the condition number; up to here standard errors still keep nine digits.
-_CHOLESKY_CONDITION = 1e3
+CHOLESKY_CONDITION = 1e3
+_SMALL_CELLS = 100_000
 
 
 class Rows(Protocol):
@@ -71,6 +73,11 @@ class Problem:
         return np.arange(0 if self.intercept else 1, self.width)
 
     @property
+    def small(self) -> bool:
+        """The most careful route costs only milliseconds."""
+        return self.rows * self.width <= _SMALL_CELLS
+
+    @property
     def is_complex(self) -> bool:
         return self.offsets.dtype.kind == "c"
 
@@ -78,8 +85,8 @@ class Problem:
     def summary(self) -> Summary:
         if self.past is None:
             return self.data.reduce(cross_products)
-        factored = self.past.factor is not None
-        return self.past + self.data.reduce(qr_factor if factored else cross_products, dense=factored)
+        by_qr = self.past.factor is not None
+        return self.past + self.data.reduce(qr_factor if by_qr else cross_products, dense=by_qr)
 
     @cached_property
     def moments(self) -> Moments:
@@ -90,9 +97,13 @@ class Problem:
         """From cross-products where they keep their digits; otherwise from QR."""
         if self.summary.factor is None:
             quick = bases.by_cholesky(self.summary, self.terms)
-            if quick and quick.condition <= _CHOLESKY_CONDITION and bases.clear_of_rounding(quick, self._magnification):
+            if quick and quick.condition <= CHOLESKY_CONDITION and bases.clear_of_rounding(quick, self._magnification):
                 return quick
-        return self.qr_basis
+            if self.past is None:
+                if self.small:
+                    return self.qr_basis
+                self.summary = factored(self.summary, self.data.reduce)
+        return bases.by_elimination(self.summary, self.terms, self._magnification)
 
     @cached_property
     def qr_basis(self) -> Basis:

@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from service.errors import Invalid, Notice, listed, quoted
-from service.features.terms import Factor
 from service.model.fitted import FittedModel, Linear
 from service.numerics.arrays import Array
 from service.numerics.design import Design
@@ -55,10 +54,11 @@ class _Plane(NamedTuple):
         encoder, linear = model.encoder, model.linear
         if linear is None or model.classes or encoder.is_complex or np.abs(linear.coefficients).max() > _TAME:
             return None
-        if encoder.terms[1:] != [(Factor(index),) for index in range(len(encoder.features))]:
+        if encoder.plain_shifts is None:
             return None
-        centres = np.array([[encoder.shifts(term)[0] for term in encoder.terms[1:]]])
-        return _Plane(centres, linear.coefficients[1:], float(linear.coefficients[0] + model.target.centre))
+        return _Plane(
+            encoder.plain_shifts.T, linear.coefficients[1:], float(linear.coefficients[0] + model.target.centre)
+        )
 
     def at(self, values: Array) -> Array:
         # Each row is summed alone, so its last bit does not depend on the rows around it.

@@ -13,9 +13,9 @@ from service.features.encoder import Encoder
 from service.numerics.arrays import Array
 from service.numerics.design import Block, Design
 from service.numerics.exact import two_sum
-from service.tabular.table import Partition, Table
+from service.tabular.table import Columns, Partition, Table
 from service.training.passes import Passes, merged
-from service.training.selection import Selection
+from service.training.selection import Selection, cut
 from service.training.splits import Split, even_shares
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ class _Blocks:
         target = self.selection.target.feature
         for start in range(0, count, size):
             rows = slice(start, start + size)
-            columns, y = [column[rows] for column in picked.columns], picked.y[rows]
+            columns, y = cut(picked.columns, rows), picked.y[rows]
             design = self.encoder.design(columns, len(y))
             yield Block(
                 design,
@@ -61,7 +61,7 @@ class _Blocks:
                 partial(self._rounding, columns, design, y),
             )
 
-    def _rounding(self, columns: list[Array], design: Design, y: Array) -> tuple[Array, Array]:
+    def _rounding(self, columns: Columns, design: Design, y: Array) -> tuple[Array, Array]:
         return self.encoder.rounding(columns, design), two_sum(y, -self.selection.target.feature.centre)[1]
 
     def reduce(self, function: Callable[[Block], T], merge: Callable[[T, T], T], partition: Partition) -> T | None:

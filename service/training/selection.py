@@ -11,7 +11,7 @@ from service.features.binding import UNKNOWN, Binding, unknown_level
 from service.features.feature import Feature
 from service.numerics.arrays import Array
 from service.tabular.schema import TableInfo
-from service.tabular.table import Partition
+from service.tabular.table import Columns, Partition
 
 Filter = Callable[[Partition], Array]
 """True for the rows to use."""
@@ -29,7 +29,7 @@ class Skipped:
 
 @dataclass(frozen=True)
 class Picked:
-    columns: list[Array]
+    columns: Columns
     y: Array
     weights: Array | None
     positions: Array
@@ -65,55 +65,67 @@ class Selection:
 
     def usable(self, partition: Partition) -> Array:
         """This selection as a `Filter`."""
-        keep = self._sift(partition)[1]
+        keep = self._sift(partition)[2]
         return np.ones(partition.rows, bool) if keep is None else keep
 
     def read(self, partition: Partition) -> Picked:
-        values, keep, skipped = self._sift(partition)
+        columns, others, keep, skipped = self._sift(partition)
         positions = np.arange(partition.first_row, partition.first_row + partition.rows)
         if keep is not None and not keep.all():
             rows = np.flatnonzero(keep)
-            values, positions = [column.take(rows) for column in values], positions[rows]
-        count = len(self.features)
-        return Picked(values[:count], values[count], values[-1] if self.weights else None, positions, skipped)
+            columns, others, positions = cut(columns, rows), cut(others, rows), positions[rows]
+        return Picked(columns, others[0], others[1] if self.weights else None, positions, skipped)
 
-    def _sift(self, partition: Partition) -> tuple[list[Array], Array | None, Skipped]:
-        bindings = [*self.features, self.target, *([self.weights] if self.weights else [])]
-        stored = partition.read([binding.column for binding in bindings])
-        values = [binding.convert(column) for binding, column in zip(bindings, stored, strict=True)]
+    def _sift(self, partition: Partition) -> tuple[Columns, Columns, Array | None, Skipped]:
+        """The features, then the target and the weights, in every row."""
         tally = _Tally(partition)
+        required = [self.target, *([self.weights] if self.weights else [])]
+        columns = self._values(self.features, tally, self.missing == "impute")
+        others = self._values(required, tally, False)
+        missing = tally.left()
+        if self.weights:
+            if (negative := others[1] < 0).any():
+                message = f"{tally.place(negative)}: the weight in {quoted(self.weights.column)} is negative."
+                raise Invalid("negative_weight", message)
+            tally.leave(others[1] == 0)
+        weightless = tally.left()
+        for keep in self.filters:
+            tally.leave(~keep(partition))
+        tally.left()
+        for index, binding in enumerate([*self.features, self.target]):
+            if binding.feature.type == "category":
+                self._leave_unknown(binding, columns[index] if index < len(columns) else others[0], tally)
+        return columns, others, tally.keep, Skipped(missing, weightless, tally.left())
+
+    def _values(self, bindings: Sequence[Binding], tally: "_Tally", keep_gaps: bool) -> Columns:
+        values = tally.partition.read([binding.column for binding in bindings])
+        if not isinstance(values, np.ndarray) or not all(binding.takes_as_stored for binding in bindings):
+            values = [binding.convert(column) for binding, column in zip(bindings, values, strict=True)]
         for index, binding in enumerate(bindings):
-            if not binding.gaps:
+            if not binding.gaps or binding.feature.fill is not None or keep_gaps:
                 continue
             gaps = np.isnan(values[index])
-            if binding.feature.fill is not None:
-                values[index] = np.where(gaps, binding.feature.fill, values[index])
-            elif self.missing == "error" and gaps.any():
+            if self.missing == "error" and gaps.any():
                 raise Invalid(
                     "missing_value",
                     f"{tally.place(gaps)}: {quoted(binding.column)} is missing. "
                     "Fill it in, or set `missing` to drop or impute.",
                 )
-            elif self.missing != "impute" or index >= len(self.features):
-                tally.leave(gaps)
-        missing = tally.left()
-        if self.weights:
-            if (negative := values[-1] < 0).any():
-                message = f"{tally.place(negative)}: the weight in {quoted(self.weights.column)} is negative."
-                raise Invalid("negative_weight", message)
-            tally.leave(values[-1] == 0)
-        weightless = tally.left()
-        for keep in self.filters:
-            tally.leave(~keep(partition))
-        tally.left()
-        for binding, column, original in zip(bindings, values, stored, strict=True):
-            if binding.feature.type == "category":
-                unknown = tally.among_kept(column == UNKNOWN)
-                if not self.skip_unknown and unknown.any():
-                    value = binding.spell(original[unknown.argmax()])
-                    raise unknown_level(binding.feature, value, tally.place(unknown))
-                tally.leave(unknown)
-        return values, tally.keep, Skipped(missing, weightless, tally.left())
+            tally.leave(gaps)
+        return values
+
+    def _leave_unknown(self, binding: Binding, column: Array, tally: "_Tally") -> None:
+        unknown = tally.among_kept(column == UNKNOWN)
+        if not self.skip_unknown and unknown.any():
+            value = binding.spell(tally.partition.read([binding.column])[0][unknown.argmax()])
+            raise unknown_level(binding.feature, value, tally.place(unknown))
+        tally.leave(unknown)
+
+
+def cut(columns: Columns, rows: Array | slice) -> Columns:
+    if not isinstance(columns, np.ndarray):
+        return [column[rows] for column in columns]
+    return columns[:, rows] if isinstance(rows, slice) else columns.take(rows, axis=1)
 
 
 class _Tally:
@@ -121,7 +133,7 @@ class _Tally:
 
     def __init__(self, partition: Partition) -> None:
         self.keep: Array | None = None
-        self._first_row = partition.first_row
+        self.partition = partition
         self._count = partition.rows
 
     def leave(self, rows: Array) -> None:
@@ -137,4 +149,4 @@ class _Tally:
         return before - self._count
 
     def place(self, rows: Array) -> str:
-        return f"Data row {self._first_row + int(rows.argmax()) + 1}"
+        return f"Data row {self.partition.first_row + int(rows.argmax()) + 1}"

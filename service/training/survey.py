@@ -101,7 +101,13 @@ def _survey(selection: Selection, partition: Partition) -> Survey:
     counts, sums = np.zeros(size, np.int64), np.zeros(size, np.complex128)
     minima, maxima = np.full(size, np.inf), np.full(size, -np.inf)
     levels = {}
-    for index, (binding, column) in enumerate(zip(bindings, [*picked.columns, picked.y], strict=True)):
+    one_by_one = range(size)
+    if isinstance(matrix := picked.columns, np.ndarray) and selection.missing != "impute" and len(picked.y):
+        counts[:-1], sums[:-1] = len(picked.y), matrix @ np.ones(len(picked.y))
+        minima[:-1], maxima[:-1] = matrix.min(axis=1), matrix.max(axis=1)
+        one_by_one = one_by_one[-1:]
+    for index in one_by_one:
+        binding, column = bindings[index], picked.columns[index] if index < size - 1 else picked.y
         if binding.gaps and selection.missing == "impute":
             column = column[~np.isnan(column)]
         counts[index] = len(column)

@@ -11,14 +11,12 @@ from service.errors import Invalid, Notice
 from service.numerics.arrays import EPSILON, Array, conjugate, squared, weighted
 from service.numerics.basis import Basis, by_cholesky
 from service.numerics.design import Block
-from service.numerics.problem import Problem
+from service.numerics.problem import CHOLESKY_CONDITION, Problem
 from service.numerics.refinement import refine
 from service.numerics.solvers.base import Solution, Solver, Uncertainty, option
 
 # Past this, whatever works on cross-products leaves standard errors fewer than seven digits.
 _CROSS_PRODUCT_CONDITION = 3e4
-# Up to this many cells refinement takes a few milliseconds, so every such fit gets it.
-_SMALL = 100_000
 
 
 @dataclass(frozen=True)
@@ -73,11 +71,11 @@ def _finish(
 ) -> Solution:
     root = basis.spread(inverse)
     coefficients, low, rss = root @ projection, None, None
-    small = problem.rows * problem.width <= _SMALL
-    if problem.past is None and (small or _loses_digits(problem, basis)):
-        contraction = 10 * EPSILON * basis.condition ** (2 if route == "normal_equation" else 1)
+    if problem.past is None and (problem.small or _loses_digits(basis)):
+        squared_part = basis.condition if route == "normal_equation" else min(basis.condition, CHOLESKY_CONDITION)
+        contraction = EPSILON * (10 * basis.condition + squared_part**2)
         norms = basis.spread(basis.norms)
-        refined = refine(problem.data, coefficients, root, norms, contraction, 1e-32 if small else 1e-19)
+        refined = refine(problem.data, coefficients, root, norms, contraction, 1e-32 if problem.small else 1e-19)
         if refined.error > 1e-8:
             raise Invalid(
                 "ill_conditioned",
@@ -89,11 +87,9 @@ def _finish(
     return Solution(coefficients, low, basis, errors, least_squares=True, rss=rss, route=route, notices=notices)
 
 
-def _loses_digits(problem: Problem, basis: Basis) -> bool:
+def _loses_digits(basis: Basis) -> bool:
     nearly_exact = basis.rough_rss < 1e-10 * basis.summary.gram[-1, -1].real
-    # Multiplying out high powers of x - c cancels digits, however well conditioned the fit was.
-    high_powers = max(map(len, problem.linear_terms)) > 2
-    return bool(basis.condition**2 * EPSILON > 1e-12 or nearly_exact or high_powers)
+    return bool(basis.condition**2 * EPSILON > 1e-12 or nearly_exact)
 
 
 def uncertainty(

@@ -7,7 +7,7 @@ import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 
 from service.errors import Invalid
-from service.numerics.solvers import least_squares as solvers
+from service.numerics import problem
 from service.training import rows as encoded_rows
 from tests.numerics.rational import exactly, least_squares
 from tests.training.tables import codes, estimates, figures, fit, predict, table
@@ -49,11 +49,14 @@ def test_solvers_give_the_exact_rational_answer(seed):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_fits_too_large_to_be_refined_as_a_rule_keep_their_digits(seed, monkeypatch):
-    monkeypatch.setattr(solvers, "_SMALL", 0)
+    monkeypatch.setattr(problem, "_SMALL_CELLS", 0)
     data = awkward(seed, 200)
     data["c"] = data["a"] + data["a"].std() * 10.0**-seed * np.random.default_rng(seed).standard_normal(200)
     model = fit(table(data, 64), features=list("abc"))
     assert_allclose(values(model), exact_answer(data), rtol=1e-11)
+    assert_allclose(
+        values(model, "std_error"), values(fit(data, features=list("abc"), solver="qr"), "std_error"), rtol=1e-7
+    )
     assert model.report.solver == ("normal_equation" if seed < 3 else "qr")
 
 
@@ -137,13 +140,14 @@ def test_powers_of_a_dependent_feature_are_reported_in_its_own_units():
     assert estimates(model) == pytest.approx(expected, abs=1e-9)
 
 
-@pytest.mark.parametrize("levels", [4, 40])
-def test_a_category_nested_in_another_is_named(levels):
+@pytest.mark.parametrize(("levels", "rows"), [(4, 500), (4, 40_000), (90, 40_000)])
+def test_what_a_category_determines_is_named(levels, rows):
     rng = np.random.default_rng(0)
-    town = rng.integers(0, levels, 500)
-    data = {"town": [f"t{n:02}" for n in town], "region": [f"r{n % 2}" for n in town], "y": rng.standard_normal(500)}
+    town = rng.integers(0, levels, rows)
+    data = {"town": [f"t{n:02}" for n in town], "region": [f"r{n % 2}" for n in town], "y": rng.standard_normal(rows)}
+    data |= {"altitude": rng.normal(1000, 10, levels)[town], "constant": np.full(rows, 0.3)}
     model = fit(data)
-    assert [term for term, value in estimates(model).items() if value is None] == ["region=r1"]
+    assert [term for term, value in estimates(model).items() if value is None] == ["region=r1", "altitude", "constant"]
     assert_allclose(predict(model, data).values, pd.Series(data["y"]).groupby(town).transform("mean"), atol=1e-13)
 
 
