@@ -1,5 +1,45 @@
 """A model in other tools' formats."""
 
+from typing import Annotated, Any
+
+from fastapi import Query, Request, Response
+
+from service.api.parameters import ModelReference
+from service.api.problems import Refusal
 from service.api.routing import new_router
+from service.api.state import ServiceDep
+from service.exports.request import ExportRequest
+from service.jobs.exports import write_export
 
 router = new_router("models")
+
+_FILES = {
+    "json": ("application/json", "json"),
+    "sql": ("text/plain", "sql"),
+    "onnx": ("application/octet-stream", "onnx"),
+    "text": ("text/plain", "txt"),
+}
+_EXPORTED: dict[str, Any] = {
+    "description": "The export, as a file.",
+    # Generated clients parse every answer as the first type, and only bytes suit all four formats.
+    "content": {
+        "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+        "application/json": {"schema": {"$ref": "#/components/schemas/ImportRequest"}},
+        "text/plain": {"schema": {"type": "string"}},
+    },
+}
+
+
+@router.get("/models/{model}/export", response_class=Response, responses={200: _EXPORTED})
+async def export_model(
+    service: ServiceDep, request: Request, model: ModelReference, export: Annotated[ExportRequest, Query()]
+) -> Response:
+    """A version as a file. The `json` of a knn model holds its training rows, and needs an `admin` key."""
+    name, version, predictor = await service.cache.load(model)
+    if export.format == "json" and predictor.model.neighbours and request.scope["caller"].scope != "admin":
+        raise Refusal(403, "forbidden", "A knn export holds the training rows, so it needs an admin key.")
+    content = await service.pool.run(write_export, name, version, export)
+    media_type, extension = _FILES[export.format]
+    disposition = "inline" if media_type == "text/plain" else "attachment"
+    headers = {"Content-Disposition": f'{disposition}; filename="{name}-v{version}.{extension}"'}
+    return Response(content, media_type=media_type, headers=headers)

@@ -1,0 +1,166 @@
+"""A model as one SQL expression over columns named like its features.
+
+A test of every column comes first, so a row that /predict would refuse gives NULL. SQLite needs it most: it
+reads a stray word, and even the quoted name of a column that is not there, as the number 0.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from service.errors import Invalid, listed, quoted
+from service.exports.formula import Formula, Product, formula_of, source_type
+from service.exports.request import Dialect
+from service.features.feature import Feature
+from service.model.fitted import FittedModel
+from service.numerics.arrays import Array
+
+_POSTGRES_NAME_BYTES = 63
+# SQLite refuses an expression more than 1,000 operators deep.
+_LONGEST_CHAIN = 200
+# Postgres raises an error where EXP would overflow or underflow.
+_LARGEST_EXPONENT = 690
+_TRUE, _FALSE = "'true', 'yes', '1', '1.0'", "'false', 'no', '0', '0.0'"
+
+
+class _Column(NamedTuple):
+    usable: str
+    """The condition under which `value` can be trusted."""
+    value: str
+    levels: list[str]
+    """What `value` is on each of a category's levels."""
+
+
+def write_sql(model: FittedModel, reference: str, dialect: Dialect, probability_of: str | None) -> str:
+    formula = formula_of(model, "sql")
+    _check_names(formula, dialect)
+    columns = [_column(feature, dialect) for feature in formula.features]
+    if probability_of is not None:
+        gives, result = "a class's probability", _probability(formula, columns, _class(model, probability_of))
+    elif formula.classes:
+        gives, result = "the likeliest class", _label(formula, columns)
+    else:
+        gives, result = "the prediction", _score(formula, columns, 0)
+    usable = _chain([column.usable for column in columns], "AND")
+    return (
+        f"/* Fitline model {reference}: {gives}, or NULL for a row that it cannot score. */\n"
+        f"CASE WHEN {usable}\nTHEN {result}\nEND\n"
+    )
+
+
+def _check_names(formula: Formula, dialect: Dialect) -> None:
+    for text in (*formula.classes, *(text for f in formula.features for text in (f.name, *f.levels))):
+        if "\0" in text:
+            raise Invalid("not_exportable", f"SQL cannot hold the NUL character in {quoted(text)}. Use format=json.")
+    starts = [feature.name.encode()[:_POSTGRES_NAME_BYTES].decode(errors="ignore") for feature in formula.features]
+    start, count = Counter(starts).most_common(1)[0]
+    if count > 1 and dialect == "postgres":
+        raise Invalid(
+            "not_exportable",
+            f"Postgres keeps {_POSTGRES_NAME_BYTES} bytes of a name, and {count} features start with {quoted(start)}. "
+            "Shorten their names and fit again, or use dialect=sqlite.",
+        )
+
+
+def _class(model: FittedModel, label: str) -> int:
+    position = model.target.position(label)
+    if position is None:
+        known = f"Its classes are {listed(model.classes)}." if model.classes else "It is not a classifier."
+        raise Invalid("unknown_class", f"probability_of: the model has no class {quoted(label)}. {known}")
+    return position
+
+
+def _column(feature: Feature, dialect: Dialect) -> _Column:
+    name = '"' + feature.name.replace('"', '""') + '"'
+    match source_type(feature):
+        case "number":
+            # Text and NaN both sort above every number.
+            usable, value = f"{name} < {_double('1e308')}", _double(name)
+            levels = [repr(float(level)) for level in feature.levels]
+        case "boolean":
+            spelled = f"LOWER(CAST({name} AS TEXT))"
+            usable = f"{spelled} IN ({_TRUE}, {_FALSE})"
+            value = f"CASE WHEN {spelled} IN ({_TRUE}) THEN 1 WHEN {spelled} IN ({_FALSE}) THEN 0 END"
+            levels = [str(int(level == "true")) for level in feature.levels]
+        case "datetime" if dialect == "sqlite":
+            usable, levels = f"{name} LIKE '____-__-__%' AND JULIANDAY({name}) IS NOT NULL", []
+            # A Julian day is exact only to about 40 microseconds, so it goes back to whole milliseconds.
+            value = f"(ROUND((JULIANDAY({name}) - 2440587.5) * 86400000) / 86400000)"
+        case "datetime":
+            usable, value, levels = f"ISFINITE({name})", f"({_double(f'EXTRACT(EPOCH FROM {name})')} / 86400)", []
+        case _:
+            usable, value, levels = "", f"TRIM(CAST({name} AS TEXT))", [_text(level) for level in feature.levels]
+    if levels:
+        usable = " AND ".join(filter(None, [usable, f"{value} IN ({', '.join(levels)})"]))
+    if feature.fill is not None:
+        fill = levels[int(feature.fill.real)] if levels else repr(feature.fill)
+        usable, value = f"({name} IS NULL OR {usable})", f"COALESCE({value}, {fill})"
+    return _Column(usable, value, levels)
+
+
+def _label(formula: Formula, columns: list[_Column]) -> str:
+    if len(formula.classes) == 2:
+        first, second = map(_text, formula.classes)
+        return f"CASE WHEN {_score(formula, columns, 1)} > 0\n  THEN {second} ELSE {first} END"
+    rows = [f"{_text(label)}, {at}, {_score(formula, columns, at)}" for at, label in enumerate(formula.classes)]
+    return f"(SELECT column1 FROM {_values(rows)} ORDER BY column3 DESC, column2 LIMIT 1)"
+
+
+def _probability(formula: Formula, columns: list[_Column], position: int) -> str:
+    """1 / Σ exp(each class's score less this one's)."""
+    gaps = [_score(formula, columns, at, less=position) for at in range(len(formula.classes))]
+    limit = _LARGEST_EXPONENT
+    bounded = f"CASE WHEN column1 > {limit} THEN {limit} WHEN column1 < -{limit} THEN -{limit} ELSE column1 END"
+    return f"(SELECT 1 / SUM(EXP({bounded})) FROM {_values(gaps)})"
+
+
+def _values(rows: list[str]) -> str:
+    return "(VALUES\n  (" + "),\n  (".join(rows) + ")\n) AS classes"
+
+
+def _score(formula: Formula, columns: list[_Column], at: int, less: int | None = None) -> str:
+    def pick(scores: Array) -> Array:
+        return scores[..., at] - (0 if less is None else scores[..., less])
+
+    summands = [_double(repr(float(pick(formula.constants))))]
+    for part in formula.parts:
+        weights, categories = pick(part.weights), [columns[index] for index in part.categories]
+        for position, product in enumerate(part.products):
+            if weights[..., position].any():
+                summands.append(" * ".join([_lookup(weights[..., position], categories), *_factors(product, columns)]))
+    return _chain(summands, "+")
+
+
+def _lookup(weights: Array, categories: list[_Column]) -> str:
+    if not categories:
+        return repr(float(weights))
+    first, *rest = categories
+    cases = (f"WHEN {lv} THEN {_lookup(w, rest)}" for lv, w in zip(first.levels, weights, strict=True) if w.any())
+    return f"CASE {first.value} {' '.join(cases)} ELSE 0 END"
+
+
+def _factors(product: Product, columns: list[_Column]) -> list[str]:
+    pairs = zip(product.features, product.shifts, strict=True)
+    factors = [_less(columns[index].value, shift) for index, shift in pairs]
+    if len(factors) < 2:
+        return factors
+    return [_less(" * ".join(factors), product.offset) if product.offset else f"({' * '.join(factors)})"]
+
+
+def _less(value: str, amount: float) -> str:
+    return f"({value} {'-' if amount > 0 else '+'} {abs(float(amount))!r})" if amount else value
+
+
+def _chain(operands: Sequence[str], operator: str) -> str:
+    if len(operands) > _LONGEST_CHAIN:
+        starts = range(0, len(operands), _LONGEST_CHAIN)
+        return _chain([f"({_chain(operands[at : at + _LONGEST_CHAIN], operator)})" for at in starts], operator)
+    return f"\n  {operator} ".join(operands)
+
+
+def _double(value: str) -> str:
+    return f"CAST({value} AS DOUBLE PRECISION)"
+
+
+def _text(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"

@@ -1,0 +1,104 @@
+"""A model's report, laid out for a terminal."""
+
+import textwrap
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+from service.model.report import Metrics, Report
+
+_LINE = 100
+_COEFFICIENT_HEADINGS = {
+    "estimate": "estimate",
+    "std_error": "std error",
+    "statistic": "statistic",
+    "p_value": "p",
+    "lower": "2.5%",
+    "upper": "97.5%",
+}
+_DIGITS = {"statistic": 4, "p_value": 3, "f_p_value": 3}
+
+
+def write_text(report: Report, reference: str) -> str:
+    sections = [_heading(report, reference), _coefficients(report), *_metrics(report), _warnings(report)]
+    return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
+
+
+def _heading(report: Report, reference: str) -> list[str]:
+    facts = {
+        "Features": "" if report.coefficients else ", ".join(report.features),
+        "Options": ", ".join(f"{name} {_figure(value)}" for name, value in report.options.items() if value is not None),
+        "Rows dropped": f"{report.rows_dropped:,}" if report.rows_dropped else "",
+        "Fitted on": "the training rows only" if report.fitted_on == "training_rows" else "",
+        "Features dropped": ", ".join(f"{item.feature} (beside {item.beside})" for item in report.dropped_features),
+        "Imputed": ", ".join(f"{name} = {_figure(value)}" for name, value in report.imputed.items()),
+    }
+    title = f"{reference}: {report.task} of {report.target}, solver {report.solver}"
+    return [_printable(title), *(line for name, text in facts.items() if text for line in _wrap(f"{name}: {text}"))]
+
+
+def _coefficients(report: Report) -> list[str]:
+    rows = report.coefficients
+    if not rows:
+        return []
+    names = ["label", "term"] if rows[0].label is not None else ["term"]
+    figures = [name for name in _COEFFICIENT_HEADINGS if any(getattr(row, name) is not None for row in rows)]
+    headings = [name.replace("label", "class") for name in names] + [_COEFFICIENT_HEADINGS[name] for name in figures]
+    cells = [[_figure(getattr(row, name), name) for name in names + figures] for row in rows]
+    return _table([headings, *cells], left=len(names))
+
+
+def _metrics(report: Report) -> list[list[str]]:
+    measured: dict[str, Metrics] = {name: metrics for name, metrics in report.metrics if metrics}
+    if not measured:
+        return []
+    rows = [["metric", *measured]]
+    for name in Metrics.model_fields:
+        values = [getattr(metrics, name) for metrics in measured.values()]
+        if name not in ("r2_kind", "confusion_matrix") and any(value is not None for value in values):
+            uncentred = name == "r2" and any(metrics.r2_kind == "uncentred" for metrics in measured.values())
+            rows.append([f"{name} (uncentred)" if uncentred else name, *(_figure(value, name) for value in values)])
+    tables = [_table(rows)]
+    for name, metrics in measured.items():
+        if matrix := metrics.confusion_matrix:
+            counts = [[label, *map(_figure, row)] for label, row in zip(matrix.labels, matrix.counts, strict=False)]
+            tables.append(_table([[f"{name}: actual \\ predicted", *matrix.labels], *counts]))
+    return tables
+
+
+def _warnings(report: Report) -> list[str]:
+    return [line for notice in report.warnings for line in _wrap(f"Warning ({notice.code}): {notice.message}")]
+
+
+def _figure(value: Any, name: str = "") -> str:
+    if isinstance(value, float):
+        return f"{value:.{_DIGITS.get(name, 7)}g}"
+    return "-" if value is None else str(value)
+
+
+def _table(rows: Sequence[Sequence[str]], left: int = 1) -> list[str]:
+    """The first `left` columns are aligned left, and the rest right."""
+    columns = []
+    for index, column in enumerate(zip(*rows, strict=False)):
+        cells = [(text, _width(text)) for text in map(_printable, column)]
+        widest = max(width for _, width in cells)
+        # One very long name should not push every row off the screen.
+        room = min(widest, _LINE // 2)
+        padded = [text + " " * (room - w) if index < left else " " * (room - w) + text for text, w in cells]
+        columns.append([padded[0], "-" * room, *padded[1:]])
+    return ["  ".join(cells).rstrip() for cells in zip(*columns, strict=True)]
+
+
+def _wrap(text: str) -> list[str]:
+    return textwrap.wrap(_printable(text), _LINE, subsequent_indent="  ", break_on_hyphens=False)
+
+
+def _printable(text: str) -> str:
+    """Control characters are spelled out, so that a name cannot move the cursor or forge a line."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)

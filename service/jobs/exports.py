@@ -1,0 +1,30 @@
+"""Writes an export in a work process: a large model takes long enough to hold up predictions."""
+
+from importlib.util import find_spec
+
+from service.errors import Invalid
+from service.exports.document import write_document
+from service.exports.request import ExportRequest
+from service.exports.sql import write_sql
+from service.exports.text import write_text
+from service.jobs.workbench import Workbench
+
+
+def write_export(bench: Workbench, name: str, version: int, request: ExportRequest) -> bytes:
+    model, reference = bench.model(name, version), f"{name}@{version}"
+    match request.format:
+        case "json":
+            return write_document(model, name, None if request.allow_large else bench.settings.max_request_bytes)
+        case "sql":
+            return write_sql(model, reference, request.dialect, request.probability_of).encode()
+        case "text":
+            return write_text(model.report, reference).encode()
+        case "onnx":
+            if find_spec("onnx") is None:
+                raise Invalid(
+                    "onnx_not_installed",
+                    'This server lacks the extra `onnx`. Install Fitline with it: pip install ".[onnx]".',
+                )
+            from service.exports.onnx_graph import write_onnx
+
+            return write_onnx(model, reference)

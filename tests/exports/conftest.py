@@ -1,0 +1,94 @@
+"""Synthetic tables, and models of every shape that a formula can take."""
+
+from datetime import datetime, timedelta
+
+import numpy as np
+import pytest
+
+ODD_NAME = 'it\'s "odd" */ -- ; \\ %s :x'
+ODD_LEVELS = ["a'); DROP TABLE rows; --", "b\\", '/* "c"', "é\n日本"]
+
+
+def synthetic_rows(count, seed):
+    rng = np.random.default_rng(seed)
+    rows = []
+    for _ in range(count):
+        x, year, flag = float(rng.normal(5, 2)), int(rng.integers(1990, 2025)), bool(rng.integers(2))
+        group, odd, seconds = int(rng.integers(3)), int(rng.integers(4)), int(rng.integers(0, 86_400 * 300))
+        signal = x + 0.01 * (year - 2005) ** 2 + flag + group * x / 3 + odd + seconds / 1e7
+        y = signal + float(rng.normal(0, 2))
+        rows.append(
+            {
+                "x": x,
+                "year": year,
+                "stamp": 1_700_000_000 + seconds,
+                "flag": flag,
+                "when": (datetime(2024, 1, 1) + timedelta(seconds=seconds)).isoformat(),
+                "group": ["EU", "APAC", "US"][group],
+                "code": [4, 6.5, -8][odd % 3],
+                "shop": f"shop {rng.integers(15)}",
+                ODD_NAME: ODD_LEVELS[odd],
+                "prediction": float(rng.normal()),
+                "y": y,
+                "won": "won" if y > 12 else "can't",
+                "size": ["small", "medium", "large"][(y > 10) + (y > 14)],
+            }
+        )
+    return rows
+
+
+MIXED = ["x", "flag", "when", "group", "code"]
+FITS = {
+    "line": {"features": ["x"]},
+    "every type": {"features": [*MIXED, "shop"], "categorical": ["code"]},
+    "powers of years and timestamps": {"features": ["year", "stamp"], "degree": 6},
+    "interactions": {"features": [*MIXED, "year"], "categorical": ["code"], "degree": 2, "interactions": True},
+    "no intercept": {"features": ["group", "x", "prediction"], "degree": 3, "interactions": True, "intercept": False},
+    "categories alone": {"features": ["group", "shop"]},
+    "odd names": {"features": [ODD_NAME, "prediction"], "interactions": True},
+    "imputed": {"features": MIXED, "categorical": ["code"], "missing": "impute", "interactions": True},
+    "lasso": {"features": ["x", "year", "group"], "degree": 3, "interactions": True, "solver": "lasso"},
+    "two classes": {"target": "won", "features": ["x", "year", "group"], "degree": 2, "solver": "logistic"},
+    "three classes": {"target": "size", "features": ["x", "flag", "group"], "solver": "logistic"},
+}
+
+
+class Fitted:
+    """Models on one table, each fitted when it is first asked for."""
+
+    def __init__(self, api):
+        self.api = api
+        rows = synthetic_rows(300, seed=1)
+        self.dataset = api.upload({name: [row[name] for row in rows] for name in rows[0]})
+        self._models = {}
+
+    def fit(self, target="y", **fields):
+        return self.api.fit(self.dataset, target, **fields)
+
+    def model(self, kind):
+        if kind not in self._models:
+            self._models[kind] = self.fit(**FITS[kind])
+        return self._models[kind]
+
+    def rows(self, model):
+        """New rows, with gaps where the model fills them in."""
+        rows = [{name: row[name] for name in model["features"]} for row in synthetic_rows(40, seed=2)]
+        for row, name in zip(rows, model["imputed"], strict=False):
+            row[name] = None
+        return rows
+
+    def export(self, model, format, **query):
+        path = f"/models/{model['name']}@{model['version']}/export"
+        response = self.api.get(path, params={"format": format, **query})
+        assert response.status_code == 200, response.text
+        return response
+
+
+@pytest.fixture(scope="session")
+def fitted(api):
+    return Fitted(api)
+
+
+@pytest.fixture(params=FITS)
+def model(request, fitted):
+    return fitted.model(request.param)

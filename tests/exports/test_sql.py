@@ -1,0 +1,115 @@
+"""The expression runs on real databases, and /predict is the oracle."""
+
+import sqlite3
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from tests.support.client import ok, problem, unique
+
+TYPES = {"year": "SMALLINT", "stamp": "INTEGER", "when": "TIMESTAMP", "flag": "BOOLEAN"}
+
+
+class Database:
+    def __init__(self, dialect, connection, mark):
+        self.dialect, self.connection, self.mark = dialect, connection, mark
+
+    def score(self, expression, rows, types=TYPES):
+        def declared(name):
+            is_text = any(isinstance(row[name], str) for row in rows)
+            return '"{}" {}'.format(name.replace('"', '""'), types.get(name, "TEXT" if is_text else "DOUBLE PRECISION"))
+
+        run = self.connection.execute
+        run("DROP TABLE IF EXISTS rows")
+        run(f"CREATE TEMPORARY TABLE rows (id INTEGER, {', '.join(map(declared, rows[0]))})")
+        for number, row in enumerate(rows):
+            run(f"INSERT INTO rows VALUES ({number}, {', '.join([self.mark] * len(row))})", list(row.values()))
+        return [value for (value,) in run(f"SELECT {expression} AS result FROM rows ORDER BY id")]
+
+
+@pytest.fixture(scope="module")
+def on_sqlite():
+    with closing(sqlite3.connect(":memory:")) as connection:
+        yield Database("sqlite", connection, "?")
+
+
+@pytest.fixture(scope="module")
+def on_postgres(postgres):
+    with psycopg.connect(postgres.url("postgres"), autocommit=True) as connection:
+        connection.execute("SET TIME ZONE 'Asia/Tokyo'")
+        yield Database("postgres", connection, "%s")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request):
+    return request.getfixturevalue(f"on_{request.param}")
+
+
+def test_gives_what_predict_gives(api, fitted, model, database):
+    rows = fitted.rows(model)
+    expected = api.predict(model, rows)
+    scored = database.score(fitted.export(model, "sql", dialect=database.dialect).text, rows)
+    assert scored == (expected["predictions"] if model["classes"] else pytest.approx(expected["predictions"], 1e-12))
+    assert {type(value) for value in scored} == {str if model["classes"] else float}
+    for label in model["classes"] or ():
+        expression = fitted.export(model, "sql", probability_of=label).text
+        assert database.score(expression, rows) == pytest.approx([p[label] for p in expected["probabilities"]], 1e-12)
+
+
+@pytest.mark.parametrize("kind", ["every type", "two classes", "three classes"])
+def test_a_row_that_predict_refuses_is_null(fitted, database, kind):
+    model = fitted.model(kind)
+    good = fitted.rows(model)[0]
+    faults = [{name: None} for name in good] + [{"group": "Mars"}, {"group": "eu"}, {"x": float("nan")}, {"code": 5}]
+    rows = [good] + [good | fault for fault in faults if fault.keys() <= good.keys()]
+    first, *others = database.score(fitted.export(model, "sql", dialect=database.dialect).text, rows)
+    assert first is not None
+    assert others == [None] * len(others)
+
+
+def test_imputation_does_not_cover_an_unknown_level(fitted, database):
+    model = fitted.model("imputed")
+    rows = [fitted.rows(model)[-1] | {"group": "Mars"}]
+    assert database.score(fitted.export(model, "sql", dialect=database.dialect).text, rows) == [None]
+
+
+@pytest.mark.parametrize("kind", ["two classes", "three classes"])
+def test_a_certain_class_does_not_overflow(fitted, database, kind):
+    model = fitted.model(kind)
+    rows = [fitted.rows(model)[0] | {"x": x} for x in (-1e6, 1e6)]
+    expected = [p[model["classes"][0]] for p in fitted.api.predict(model, rows)["probabilities"]]
+    expression = fitted.export(model, "sql", probability_of=model["classes"][0]).text
+    assert database.score(expression, rows) == pytest.approx(expected, abs=1e-290)
+
+
+def test_sqlite_text_is_read_as_a_number_only_where_it_is_one(api, fitted, on_sqlite):
+    expression = fitted.export(api.import_line(unique(), 2, 1), "sql").text
+    rows = [{"x": text} for text in ("12.5", "9", "", "NA", "12 kg")]
+    assert on_sqlite.score(expression, rows) == [26, 19, None, None, None]
+    assert on_sqlite.score(expression, [{"another": 1.0}]) == [None]
+
+
+@pytest.mark.parametrize("column_type", ["DATE", "TIMESTAMPTZ"])
+def test_dates_and_time_zones(api, fitted, database, column_type):
+    model = fitted.model("every type")
+    rows = [
+        fitted.rows(model)[0] | {"when": "2024-03-01" if column_type == "DATE" else "2024-03-01T10:00:00.250+05:30"}
+    ]
+    expression = fitted.export(model, "sql", dialect=database.dialect).text
+    scored = database.score(expression, rows, TYPES | {"when": column_type})
+    assert scored == pytest.approx(api.predict(model, rows)["predictions"], 1e-13)
+
+
+def test_more_terms_than_sqlite_nests(api, fitted, database):
+    slopes = {f"x{number}": number for number in range(1_200)}
+    model = ok(api.post("/models/import", json={"name": unique(), "target": "y", "coefficients": slopes}), 201)
+    rows, types = [dict.fromkeys(slopes, 2)], dict.fromkeys(slopes, "SMALLINT")
+    assert database.score(fitted.export(model, "sql").text, rows, types) == [2 * sum(slopes.values())]
+
+
+def test_names_that_postgres_would_confuse_are_refused(api):
+    request = {"name": unique(), "target": "y", "coefficients": {"q" * 63 + "a": 1, "q" * 63 + "b": 2}}
+    path = f"/models/{ok(api.post('/models/import', json=request), 201)['name']}/export"
+    assert "63 bytes" in problem(api.get(path, params={"format": "sql"}), 422, "not_exportable")
+    assert api.get(path, params={"format": "sql", "dialect": "sqlite"}).status_code == 200
