@@ -90,7 +90,7 @@ class Problem:
 
     @cached_property
     def moments(self) -> Moments:
-        return self.summary.moments if "summary" in vars(self) else self.data.reduce(moments)
+        return self.summary.moments if self.past or "summary" in vars(self) else self.data.reduce(moments)
 
     @cached_property
     def basis(self) -> Basis:

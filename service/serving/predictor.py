@@ -79,6 +79,8 @@ class Predictor:
         self._lowest = np.array([[-_TAME if f.minimum is None else f.minimum for f in features]])
         self._highest = np.array([[_TAME if f.maximum is None else f.maximum for f in features]])
         self._plane = _Plane.of(model)
+        # Models are loaded off the event loop, so this is the time to build a search tree.
+        self._places = model.neighbours and model.neighbours.places
         self._fills = np.array([np.nan if f.fill is None else f.fill for f in features], self.dtype)
         self._chunk_rows = max(_CHUNK_CELLS // len(model.encoder.terms), 1)
 
@@ -89,7 +91,8 @@ class Predictor:
         parts = model.linear, model.neighbours, model.conformal, model.history, model.path
         summary = model.memory and model.memory.summary
         arrays = (value for part in (*parts, summary) if part for value in vars(part).values())
-        return 8_000 + 2_000 * len(model.report.coefficients) + sum(getattr(a, "nbytes", 0) for a in arrays)
+        tree = 3 * model.neighbours.points.nbytes if model.neighbours else 0
+        return 8_000 + 2_000 * len(model.report.coefficients) + tree + sum(getattr(a, "nbytes", 0) for a in arrays)
 
     def is_slow(self, rows: int, interval: bool) -> bool:
         width, neighbours = len(self.model.encoder.terms), self.model.neighbours

@@ -13,7 +13,7 @@ from service.model.fitted import FittedModel, Linear, Memory
 from service.model.report import Coefficient, LossHistory, Metrics, ModelMetrics, Report
 from service.numerics import inference
 from service.numerics.arrays import Array
-from service.numerics.metrics import Errors
+from service.numerics.metrics import Errors, Votes
 from service.numerics.neighbours import Neighbours
 from service.numerics.problem import Problem
 from service.numerics.solvers.base import Solution, Solver
@@ -32,7 +32,8 @@ class Solved:
 
     @staticmethod
     def by(solver: Solver[Any], options: Any, prepared: Prepared, problem: Problem) -> "Solved":
-        if not len(problem.terms) or (not problem.intercept and not problem.moments.squares[1:-1].any()):
+        plainly_there = any(f.levels or f.minimum or f.maximum for f in prepared.data.encoder.features)
+        if not (problem.intercept or plainly_there or problem.moments.squares[1:-1].any()):
             raise Invalid("no_features", "Every feature is zero in every row, and there is no intercept to fit.")
         solution = solver.solve(problem, options)
         if not isinstance(solution.rule, Neighbours) and not np.isfinite(solution.rule).all():
@@ -47,6 +48,8 @@ def assemble(solved: Solved, train: Metrics, scores: Scores | None, count: float
     rank = len(solution.basis.kept if solution.basis else solved.problem.terms)
     if solution.least_squares and isinstance(scores, Errors):
         train = _with_least_squares(train, scores, solved, rank, count)
+    elif isinstance(scores, Votes) and solution.basis:
+        train = _with_likelihood(train, scores, rank * (len(target.levels) - 1))
     elif solution.sigma is not None:
         train = train.model_copy(update={"sigma": solution.sigma})
     history = solution.history
@@ -83,7 +86,7 @@ def training_metrics(solved: Solved, scores: Scores) -> Metrics:
 
 def _with_least_squares(train: Metrics, scores: Errors, solved: Solved, rank: int, count: float) -> Metrics:
     intercept, rss, df = solved.problem.intercept, scores.squares, count - rank
-    figures: dict[str, float | None] = {"df_residual": max(df, 0)}
+    figures: dict[str, float | None] = {"df_residual": float(max(df, 0))}
     if df > 0:
         figures["sigma"] = math.sqrt(rss / df)
         if train.r2 is not None:
@@ -97,6 +100,12 @@ def _with_least_squares(train: Metrics, scores: Errors, solved: Solved, rank: in
         figures["aic"] = finite(deviance + 2 * (rank + 1))
         figures["bic"] = finite(deviance + math.log(scores.rows) * (rank + 1))
     return train.model_copy(update=figures)
+
+
+def _with_likelihood(train: Metrics, scores: Votes, parameters: int) -> Metrics:
+    deviance, rows = 2 * scores.surprise, scores.rows
+    figures = {"aic": deviance + 2 * parameters, "bic": deviance + math.log(rows) * parameters}
+    return train.model_copy(update=figures | {"df_residual": float(max(rows - parameters, 0))})
 
 
 def _memory(solved: Solved, scores: Scores | None) -> Memory | None:

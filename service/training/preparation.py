@@ -80,6 +80,8 @@ def _learn(plan: Plan, table: Table, passes: Passes, filters: Sequence[Filter]) 
         _check_classes(target)
     elif not request.intercept:
         target = replace(target, centre=0.0)
+    elif plan.solver.robust:
+        target = replace(target, centre=float(np.clip(0, target.minimum, target.maximum)))
     wide = check_size(plan, features)
     any_basis = plan.solver.any_basis(plan.options)
     encoder = Encoder(features, request.intercept, request.degree, request.interactions, any_basis, plan.is_complex)

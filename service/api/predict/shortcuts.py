@@ -85,7 +85,7 @@ def _parse(body: bytes) -> Any:
 
 def _matrix(rows: Any, width: int, body: bytes) -> Array:
     # The buffer flattens whatever is nested, so the shape needs checks of its own.
-    if not isinstance(rows, simdjson.Array) or set(map(len, rows)) != {width} or _openings(body) != len(rows) + 3:
+    if set(map(len, rows)) != {width} or _openings(body) != len(rows) + 3 or not isinstance(rows, simdjson.Array):
         raise ValueError("not a matrix")
     return np.frombuffer(rows.as_buffer(of_type="d")).reshape(-1, width)
 

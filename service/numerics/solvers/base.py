@@ -98,6 +98,8 @@ class Solver(Generic[Options]):
     any_basis: Callable[[Options], bool] = lambda _: True
     """Whether the fit is the same for powers of x - c as for powers of x. Penalties and distances are not."""
     classifies: Callable[[Options, bool], bool] = lambda _options, _target_is_label: False
+    robust: bool = False
+    """It expects wild targets, whose mean would be no centre for the others."""
     takes_complex: bool = False
     takes_wide: bool = False
     update: Literal["merge", "resume"] | None = None
