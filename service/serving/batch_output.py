@@ -65,7 +65,7 @@ def for_arrow(cells: Cells, plan: ColumnPlan, kind: ArrowType) -> pa.Array:
 @contextmanager
 def table_writer(path: Path, output: OutputFormat) -> Iterator[Write]:
     with ExitStack() as stack:
-        file = stack.enter_context(path.open("wb", buffering=0))
+        file = stack.enter_context(path.open("wb"))
         writer = None
 
         def write_csv(names: Sequence[str], arrays: Sequence[pa.Array]) -> None:
@@ -74,7 +74,10 @@ def table_writer(path: Path, output: OutputFormat) -> Iterator[Write]:
                 csv.writer(header).writerow(inert(pa.array(names, pa.string())).to_pylist())
                 file.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
             table = pa.table(list(arrays), [str(position) for position in range(len(arrays))])
-            pl.DataFrame(table).write_csv(file, include_header=False)
+            # Writing to the file itself, the library would lose the errno of a full disk.
+            rows = io.BytesIO()
+            pl.DataFrame(table).write_csv(rows, include_header=False)
+            file.write(rows.getbuffer())
 
         def write_arrow(names: Sequence[str], arrays: Sequence[pa.Array]) -> None:
             nonlocal writer

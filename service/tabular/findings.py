@@ -15,6 +15,7 @@ from service.tabular.survey import Tally
 
 _MOST_OF_A_KIND = 20
 _PUNCTUATION = re.compile(r"""[\s_;:!'"’]|(?<![0-9])[.,]|[.,](?![0-9])|(?<=[^\W\d])-(?=\w)""")
+_DATE_NAME = re.compile(r"(?<![a-z])(date|day|datum|fecha|month|week)(?![a-z])", re.IGNORECASE)
 _STARTS_AS_NUMBER = re.compile(r"\W{0,3}\d")
 
 
@@ -42,6 +43,7 @@ def describe(
         notices += _number_notices(column, tally)
     elif plan.type == "datetime" and tally.count(plan.accepted - {Kind.DATE}):
         column.date_format = "mdy" if plan.other else "dmy"
+        notices += _date_notices(name, tally)
     if name in scan.source.unnamed:
         column.identifier = True
         message = f"A column without a name, such as an index, is called {quoted(name)}."
@@ -98,6 +100,23 @@ def _number_notices(column: Column, tally: Tally) -> Iterator[Notice]:
         yield Notice(
             "dates_as_numbers",
             f"Column {name} was read as numbers. If {quoted(first.text)} is a date, make it a datetime with `types`.",
+        )
+    if _DATE_NAME.search(column.name) and tally.whole and 30_000 < tally.largest < 55_000:
+        yield Notice(
+            "dates_as_numbers",
+            f"Column {name} was read as numbers. If they are a spreadsheet's dates, make it a datetime with "
+            "`types` and pass `date_format=serial`.",
+        )
+
+
+def _date_notices(name: str, tally: Tally) -> Iterator[Notice]:
+    """A spreadsheet set to another order leaves 13/01 as text, and quietly turns 01/02 into the wrong day."""
+    stored, text = tally.first([Kind.DATE]), tally.first([Kind.DAY_FIRST, Kind.MONTH_FIRST])
+    if stored and text and stored.text[:4].isdigit() and not tally.counts[Kind.EITHER_DATE]:
+        yield Notice(
+            "mixed_date_spellings",
+            f"Column {quoted(name)} has both {quoted(stored.text)} (row {stored.row}) and {quoted(text.text)} "
+            f"(row {text.row}). Check that no spreadsheet has swapped the days and months of the first kind.",
         )
 
 

@@ -32,7 +32,7 @@ class ReadOptions(BaseModel):
     )
     check_totals: bool = Field(default=True, description="Refuse a table with what looks like a totals row.")
     date_format: str | None = Field(
-        default=None, max_length=100, description="`dmy`, `mdy`, `ymd`, or a pattern such as `%d/%m/%Y`."
+        default=None, max_length=100, description="`dmy`, `mdy`, `ymd`, `serial`, or a pattern such as `%d/%m/%Y`."
     )
     missing_values: list[str] | None = Field(
         default=None,
@@ -60,10 +60,10 @@ class ReadOptions(BaseModel):
         """`dmy`, `mdy` or `ymd`, given outright or implied by a pattern."""
         if self.date_format is None or self.date_format in ("dmy", "mdy", "ymd"):
             return self.date_format
-        if not _DATE_PATTERN.fullmatch(self.date_format):
+        if self.date_format != "serial" and not _DATE_PATTERN.fullmatch(self.date_format):
             raise Invalid(
                 "invalid_option",
-                f"`date_format` is dmy, mdy, ymd or a pattern like %d/%m/%Y, not {quoted(self.date_format)}.",
+                f"`date_format` is dmy, mdy, ymd, serial or a pattern like %d/%m/%Y, not {quoted(self.date_format)}.",
             )
         order = "".join(re.findall("%-?([dmyY])", self.date_format)).lower()
         return order if order in ("dmy", "mdy", "ymd") else None

@@ -65,18 +65,16 @@ class Scan:
         self._skipped = options.skipped_ranges()
         self._asked = options.column_types()
         self._types = self._asked | dict(types or {})
-        self._folded_types = {fold_name(name): kind for name, kind in self._types.items()}
+        self._folded = {fold_name(name): name for name in self._types}
         self._verbatim = verbatim
         self._plain: Plain = {}
 
     def declared(self, name: str) -> ColumnType | None:
-        if self._types and (kind := self._types.get(name)):
-            return kind
-        folded = self._types and self._folded_types.get(fold_name(name))
+        if name in self._types:
+            return self._types[name]
         # `types=x:category` leaves a column X alone if there is an x too.
-        if folded and not any(fold_name(t) == fold_name(name) and t in self.tallies for t in self._types):
-            return folded
-        return self.source.types.get(name)
+        spelled = self._folded.get(fold_name(name)) if self._folded else None
+        return self._types[spelled] if spelled and spelled not in self.tallies else self.source.types.get(name)
 
     def plans(self) -> dict[str, ColumnPlan]:
         return plan_columns(self.tallies, self.declared, self.options, self.source.reading.delimiter)
@@ -164,7 +162,7 @@ class Scan:
         self.rows += len(piece.chunk.rows)
         check_width(len(self.tallies), self._limits)
         check_size(self.rows * len(self.tallies), self._limits)
-        if not (self._verbatim or piece.chunk.last or self.options.decimal == ","):
+        if (self._plain or not piece.chunk.last) and not self._verbatim and self.options.decimal != ",":
             # Once a column has shown its decimal point, no spelling of a bare number can change its reading.
             self._plain = {
                 name: tally.examples[Kind.MISSING].text if Kind.MISSING in tally.examples else None

@@ -182,7 +182,8 @@ def test_an_ambiguous_date_is_not_guessed(read):
 
 def test_a_short_year_may_come_first(read):
     cells = ("24/01/05", "24/01/20", "24/01/31")
-    read.column(*cells).problem("x", "ambiguous_date")
+    for ambiguous in (cells, ["23/12/01", "24/01/01"], ["24-01-13"]):
+        read.column(*ambiguous).problem("x", "ambiguous_date")
     assert read.column(*cells, date_format="ymd").values["x"][2] == days(2024, 1, 31)
     assert read.column(*cells, date_format="dmy").values["x"][2] == days(2031, 1, 24)
 
@@ -198,6 +199,18 @@ def test_dates_that_look_like_numbers(read):
     expected = [days(2024, 1, 31), days(2024, 2, 1)]
     assert read.column("20240131", "20240201", types=["x:datetime"]).values["x"] == expected
     assert read.column("31012024", "01022024", date_format="%d%m%Y").values["x"] == expected
+
+
+def test_spreadsheet_serials(read):
+    text = "date,y\n45322,1\n45323,2\n"
+    assert "date_format=serial" in read(text).warning("dates_as_numbers")
+    values = read(text + "45323.5,3\n", types=["date:datetime"], date_format="serial").values
+    assert values == {"date": [days(2024, 1, 31), days(2024, 2, 1), days(2024, 2, 1, 12)], "y": [1, 2, 3]}
+    read(text, types=["date:datetime"]).problem("date", "stray_value")
+
+
+def test_dates_half_converted_by_a_spreadsheet(read):
+    assert "swapped" in read.column("2024-12-01", "13/01/2024").warning("mixed_date_spellings")
 
 
 def test_types_must_name_a_column(read):

@@ -17,6 +17,10 @@ def test_late_words_outnumber_the_numbers(read):
     assert read.column(*["1.50"] * 200, *["b"] * 300).values["x"] == ["1.50"] * 200 + ["b"] * 300
 
 
+def test_the_last_chunk_alone_can_make_a_column_text(read):
+    assert read.column(*["1.50"] * 20, *["b"] * 60).values["x"] == ["1.50"] * 20 + ["b"] * 60
+
+
 def test_a_late_value_in_an_empty_column(read):
     assert read.column(*[""] * 300, "a").values["x"] == [None] * 300 + ["a"]
 

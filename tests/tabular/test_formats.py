@@ -153,6 +153,23 @@ def test_workbook_text_with_thousands_beside_stored_numbers(read):
     assert read(workbook([["x", "y"], ["1,234", "1,234.5"], [869, 2]])).values["x"] == [1234, 869]
 
 
+def test_workbook_text_that_could_be_a_number_stays_as_typed(read):
+    cells = ["Nan", "1E5", "1.50", 12345678901, "a", "b", "c", "d"]
+    assert read(workbook([["x", "y"], *([cell, 1] for cell in cells)])).values["x"] == list(map(str, cells))
+
+
+def test_the_first_sheet_of_numbers_is_read(read):
+    file = io.BytesIO()
+    with xlsxwriter.Workbook(file) as book:
+        chart = book.add_chart({"type": "line"})
+        chart.add_series({"values": "=first!$A$2:$A$3"})
+        book.add_chartsheet().set_chart(chart)
+        for name, rows in {"hidden": 5, "first": 2, "larger": 9}.items():
+            book.add_worksheet(name).write_column(0, 0, [name, *range(rows)])
+        book.get_worksheet_by_name("hidden").hide()
+    assert read(file.getvalue()).values == {"first": [0, 1]}
+
+
 def test_workbook_errors_are_placed_as_the_sheet_shows_them(read):
     rows = [[], [None, "Report"], [], [None, "x", "y"], [None, 1, 2], [None, ("=1/0", "#DIV/0!"), 3]]
     result = read(workbook(rows))

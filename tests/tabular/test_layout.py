@@ -149,6 +149,29 @@ def test_numbers_as_names(read, header):
     assert list(read(f"{header}\n{body}").values) == header.split(",")
 
 
+@pytest.mark.parametrize("header", ["#,y", "Day:,y", "# of rooms,y", "colour,y"])
+@pytest.mark.parametrize("first", ["{}", "#{}", "#ff000{}"])
+def test_a_header_may_look_like_a_remark(read, header, first):
+    result = read(header + "\n" + "".join(f"{first.format(n)},{n}\n" for n in range(1, 9)))
+    assert (list(result.values), result.info.rows) == (header.split(","), 8)
+
+
+@pytest.mark.parametrize(
+    "above", ["Source:,till\nExported:,2024-01-01\n", "Exported,2024-01-01\nRows,2\n\n", "A, B\n\n"]
+)
+def test_details_as_wide_as_the_table(read, above):
+    assert read(above + "x,y\n1,2\n3,4\n5,6\n7,9\n").values == {"x": [1, 3, 5, 7], "y": [2, 4, 6, 9]}
+
+
+def test_a_title_over_a_sparse_table(read):
+    assert list(read("Report,,\nx,a,b\n1,,\n2,,5\n3,,\n4,,\n5,,\n").values) == ["x", "a", "b"]
+
+
+def test_empty_lines_cannot_multiply_memory(read):
+    header = ",".join(f"c{n}" for n in range(200))
+    assert "empty lines" in read.refusal(f"{header}\n{'1,' * 199}1" + "\n" * 50_000, "ragged_row")
+
+
 def test_an_unnamed_index_is_no_default_feature(read):
     for text in (",x\n0,5\n1,7\n2,8\n", '"","x"\n"1",5\n"2",7\n"3",8\n'):
         columns = read(text).info.columns

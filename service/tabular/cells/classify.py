@@ -128,7 +128,8 @@ class Classifier:
         self._missing = pa.array(spellings, pa.string())
         self._sentinels = [float(spelling) for spelling in spellings if _SENTINEL.fullmatch(spelling)]
         self._order = options.date_order()
-        self._pattern = None if options.date_format in dates.ORDERS else options.date_format
+        self._pattern = options.date_format if "%" in (options.date_format or "") else None
+        self._serials = options.date_format == "serial"
 
     def classify_together(self, columns: Mapping[str, pa.Array]) -> dict[str, Cells]:
         """Those of the columns that prove to be bare numbers when many short ones are taken as one."""
@@ -146,6 +147,9 @@ class Classifier:
         return found
 
     def classify(self, array: pa.Array, declared: ColumnType | None, exact: pa.Array | None = None) -> Cells:
+        if self._serials and declared == "datetime":
+            cells = self.classify(array, "number", exact)
+            return Cells(cells.array, dates.from_serials(cells.meanings), cells.encoded)
         kind = array.type
         if kind == STRING:
             cells = self._from_text(array, declared)

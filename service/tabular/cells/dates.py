@@ -1,12 +1,14 @@
 """Dates and times as people write them, in days since 1970-01-01 UTC. A time without a zone is UTC."""
 
+import copy
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from service.errors import Invalid, quoted
-from service.tabular.cells.kinds import Kind, Meanings
+from service.tabular.cells.kinds import NUMBERS, Kind, Meanings, among
 
 _NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTHS = {name[:length]: number for number, name in enumerate(_NAMES, 1) for length in (3, None)} | {"sept": 9}
@@ -21,7 +23,7 @@ DATE = (
     r"\s*(?:Z|UTC|GMT)?(?:(?P<zone>[-+][01][0-9]):?(?P<zone_minute>[0-5][0-9])?)?)?)?$"
 )
 _TICKS_A_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6}
-ORDERS = ("dmy", "mdy", "ymd")
+_SERIAL_OF_1970 = 25_569
 
 Floats = NDArray[np.float64]
 
@@ -37,6 +39,17 @@ def stored_dates(array: pa.Array) -> Meanings:
         empty = array.is_null().to_numpy(zero_copy_only=False)
         found.kinds[empty], days[empty] = Kind.EMPTY, np.nan
     return found
+
+
+def from_serials(found: Meanings) -> Meanings:
+    """Takes numbers as a spreadsheet's count of days, which is true to the calendar from March 1900."""
+    serials = among(found.kinds, NUMBERS)
+    values = found.values if found.other is None else np.fmin(found.values, found.other)
+    serials &= (values > 60) & (values < 3e6)
+    positions = np.flatnonzero(serials)
+    dated = copy.deepcopy(found)
+    dated.put(positions, Meanings(np.full(len(positions), Kind.DATE, np.uint8), values[positions] - _SERIAL_OF_1970))
+    return dated
 
 
 def iso_dates(text: pa.Array) -> Meanings | None:
@@ -131,8 +144,10 @@ def written_dates(text: pl.Series, order: str | None) -> tuple[NDArray[np.intp],
         Kind.EITHER_DATE,
     ).astype(np.uint8)
     dates = ~(no_day_first & no_month_first)
-    # In 24/01/05 … 24/01/31 the last part varies more than a year would.
     short = ~settled & (c_size == 2) & ~np.isnan(year_first)
-    if order is None and short.any() and short[dates].all() and np.ptp(c[short]) > np.ptp(a[short]):
-        kinds[short] = Kind.EITHER_YEAR
+    if order is None and short.any() and short[dates].all():
+        # The last part is no year if it varies more than the first, or keeps to the ends of months.
+        last = c[short]
+        if dashed[short].any() or np.ptp(last) > np.ptp(a[short]) or (last == 1).all() or (last >= 28).all():
+            kinds[short] = Kind.EITHER_YEAR
     return positions[dates], Meanings(kinds[dates], day_first[dates], month_first[dates])

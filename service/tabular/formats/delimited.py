@@ -15,7 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from service.errors import quoted
+from service.errors import Invalid, quoted
 from service.limits import Limits
 from service.tabular.formats.header import SAMPLE_ROWS, find_header
 from service.tabular.formats.lines import Block, blocks, quoted_cell
@@ -25,6 +25,7 @@ from service.tabular.schema import Reading
 
 BLOCK_BYTES = 4 << 20
 _SAMPLE_BYTES = 1 << 20
+_MOST_PADDING = 1 << 22
 # On a tie the comma loses, as it also turns up inside numbers.
 _DELIMITERS = "\t;|,"
 _SEP_LINE = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t ]*[\r\n]*', re.IGNORECASE)
@@ -81,6 +82,13 @@ class DelimitedSource(Source):
         # Each column of a block has a fixed cost, which a wide table needs more rows to spread.
         size = min(max(BLOCK_BYTES, self._width * BLOCK_BYTES // 1024), 6 * BLOCK_BYTES)
         for block in blocks(self._file, self._start, self._header_row, self._delimiter, size, self._limits):
+            # Rows are padded to the header's width, which must not multiply the memory that a block takes.
+            if block.rows * self._width > 2 * len(block.data) + _MOST_PADDING:
+                raise Invalid(
+                    "ragged_row",
+                    f"Rows {block.first_row} to {block.first_row + block.rows - 1} are mostly empty lines, or far "
+                    f"shorter than the header's {self._width} cells. Delete them, or pass the right `header_row`.",
+                )
             yield partial(self._parse, block, plain())
 
     def _parse(self, block: Block, plain: Plain) -> Chunk:
@@ -187,10 +195,14 @@ def _split(lines: list[str], delimiter: str) -> Iterator[list[str]]:
     return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
 
 
+def _is_one_number(line: str) -> bool:
+    return bool(_COMMA_NUMBER.fullmatch(line))
+
+
 def _find_delimiter(lines: list[str]) -> str:
     """The one that cuts the most rows into the same number of cells."""
     lines = [line for line in lines if line.strip()]
-    if len(lines) > 1 and all(map(_COMMA_NUMBER.fullmatch, lines[1:])) and "," not in lines[0]:
+    if len(lines) > 1 and "," not in lines[0] and 4 * sum(map(_is_one_number, lines)) >= 3 * (len(lines) - 1):
         return ";" if any("," in line for line in lines) else ","  # one column, perhaps of decimal commas
     text = "".join(lines)
 

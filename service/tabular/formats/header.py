@@ -10,6 +10,8 @@ from service.tabular.formats.source import no_rows
 SAMPLE_ROWS = 100
 _BODY_ROWS = 20
 _FIGURE = re.compile(r"[-+−($€£\s]*[.,]?\d[-+\d.,:/'’\sTZeEij]*[%$€£)]*")
+_MOST_DETAILS = 8
+_REMARK = re.compile(r"#(?!\w*\Z).*|.*:", re.DOTALL)
 _NO_VALUE = {"", "na", "n/a", "nan", "null", "none", "-", "?"}
 
 Rows = Sequence[Sequence[str]]
@@ -45,35 +47,41 @@ def _mostly(counts: Counter[int], rows: int) -> set[int]:
 
 
 def _choose(rows: Rows, filled: list[int], used: set[int], figures: set[int]) -> int:
-    def cover(number: int) -> int:
-        return sum(1 for position, cell in enumerate(rows[number]) if cell and position in used)
+    """The first row that spans the table, unless it only leads up to a better one."""
+
+    def names(number: int) -> list[str]:
+        return list(filter(None, rows[number]))
+
+    def spans(number: int) -> bool:
+        row = rows[number]
+        # An index column has no name, so its header starts with an empty cell.
+        return 2 * sum(1 for position in used if position == 0 or any(row[position : position + 1])) > len(used)
 
     def wordy(number: int) -> bool:
         """It has words, and only words, over the columns of figures."""
         cells = [cell for position, cell in enumerate(rows[number]) if position in figures]
         return not any(map(_FIGURE.fullmatch, cells)) and any(cell.lower() not in _NO_VALUE for cell in cells)
 
-    def wide(number: int) -> bool:
-        row = rows[number]
-        # An index column has no name, so its header starts with an empty cell.
-        return 2 * (cover(number) + (not row[0] and 0 in used)) > len(used)
+    def remark(number: int) -> bool:
+        return bool(_REMARK.fullmatch(names(number)[0]))
 
-    candidates = [number for number in filled if wide(number)] or filled
-    header = candidates[0]
-    for number in candidates[1:_BODY_ROWS]:
-        first = rows[header][0]
-        names = [cell for cell in rows[header] if cell]
-        if names[0].endswith(":") or (first.startswith("#") and rows[number][0].startswith("#")):
-            header = number
-        elif wordy(number):
-            set_apart = first.startswith("#") or not any(rows[number - 1])
-            if set_apart or cover(number) > cover(header) or len(set(names)) < len(names):
+    header, *later = [number for number in filled if spans(number)] or filled
+    passed = 0
+    for number in later if figures else ():
+        own = names(header)
+        if wordy(number):
+            set_apart = remark(header) or not any(rows[number - 1])
+            if set_apart or len(names(number)) > len(own) or len(set(own)) < len(own):
                 header = number
-        elif not figures or cover(number) > cover(header) or (wordy(header) and cover(header) == len(used)):
-            break
+        elif not (remark(header) and remark(number)):
+            passed += 1
+            if passed > _MOST_DETAILS or (wordy(header) and len(names(number)) >= len(used)):
+                break
     # A header with too few names is still the header, and its rows are ragged.
-    above = [number for number in filled if number == header - 1 and wordy(number) and cover(number) > 1]
-    return above[0] if above and not wordy(header) and _is_data(rows[header], (), figures) else header
+    above = header - 1
+    if above in filled and len(names(above)) > 1 and wordy(above) and _is_data(rows[header], (), figures):
+        return above
+    return header
 
 
 def _is_data(row: Sequence[str], below: Rows, figures: set[int]) -> bool:

@@ -4,6 +4,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from functools import partial
+from operator import itemgetter
 from string import ascii_uppercase, digits
 from typing import BinaryIO, Literal
 
@@ -15,6 +16,7 @@ import pyarrow.compute as pc
 
 from service.errors import Invalid, Notice, TooLarge, listed, quoted
 from service.limits import Limits
+from service.tabular.cells.classify import as_text
 from service.tabular.formats.header import SAMPLE_ROWS, find_header
 from service.tabular.formats.source import PADDING, Chunk, Plain, Source, check_size, check_width, no_rows
 from service.tabular.options import ReadOptions
@@ -39,11 +41,11 @@ class WorkbookSource(Source):
             _check_archive(file, limits)
             file.seek(0)
             self._book = fastexcel.read_excel(file.read())
-            sheet = self._choose_sheet(options.sheet)
-            reading.sheet = sheet.name
-            check_width(sheet.width, limits)
-            texts = _texts(sheet)
-            numbers = self._numbers(sheet.name, texts, options)
+            name, truths = self._choose_sheet(options.sheet)
+            reading.sheet = name
+            check_width(len(truths), limits)
+            texts = _texts(self._load(name, "string"))
+            numbers = list(map(_numbers, self._load(name, "float").to_arrow().columns, truths, texts))
         except _DAMAGE as error:
             raise Invalid(
                 "damaged_file",
@@ -62,7 +64,7 @@ class WorkbookSource(Source):
                 self._chunk.columns[name] = exact
             else:
                 # The library's text for a number has lost digits.
-                self._chunk.columns[name] = pc.coalesce(exact.cast(pa.string()), text)
+                self._chunk.columns[name] = pc.coalesce(as_text(exact), text)
                 self._chunk.exact[name] = exact
 
     def chunks(self, plain: Callable[[], Plain]) -> Iterator[Callable[[], Chunk]]:
@@ -71,41 +73,38 @@ class WorkbookSource(Source):
     def _load(self, name: str, cells: Literal["string", "float", "boolean"]) -> fastexcel.ExcelSheet:
         return self._book.load_sheet(name, header_row=None, skip_rows=0, dtypes=cells)
 
-    def _choose_sheet(self, wanted: str | None) -> fastexcel.ExcelSheet:
+    def _choose_sheet(self, wanted: str | None) -> tuple[str, list[pa.Array]]:
+        """Also gives its cells as booleans, which are null but where it stores a number or a boolean."""
         names = self._book.sheet_names
         if wanted is not None:
             known = {str(number): name for number, name in enumerate(names, 1)}
             known |= {name.casefold(): name for name in names}
             if wanted.casefold() not in known:
                 raise Invalid("unknown_sheet", f"There is no `sheet` {quoted(wanted)}, only {listed(names)}.")
-            return self._load(known[wanted.casefold()], "string")
-        sheets = (self._load(name, "string") for name in names)
-        # Notes and cover sheets are smaller than the data they introduce.
-        chosen = max(sheets, key=lambda s: (s.visible == "visible", s.width * s.height), default=None)
-        if chosen is None:
+            names = [known[wanted.casefold()]]
+        if not names:
+            raise no_rows()
+        largest: list[tuple[int, str, list[pa.Array]]] = []
+        for name in names:
+            sheet = self._load(name, "boolean")
+            truths = sheet.to_arrow().columns if sheet.width else []
+            size = sheet.width * sheet.height if sheet.visible == "visible" else 0
+            if size and any(len(column) - column.null_count > 1 for column in truths):
+                break
+            largest = [max([*largest, (size, name, truths)], key=itemgetter(0))]
+        else:
+            _, name, truths = largest[0]
+        if not truths:
             raise no_rows()
         if len(names) > 1:
-            self.notices.append(
-                Notice(
-                    "several_sheets",
-                    f"Of the sheets {listed(names)}, the largest, {quoted(chosen.name)}, was read. "
-                    "`sheet` picks another.",
-                )
-            )
-        return chosen
+            message = f"Of the sheets {listed(names)}, {quoted(name)} was read. `sheet` picks another."
+            self.notices.append(Notice("several_sheets", message))
+        return name, truths
 
-    def _numbers(self, sheet: str, texts: list[pa.Array], options: ReadOptions) -> list[pa.Array]:
-        """The cells stored as numbers. Asked for floats, the library converts text and booleans too."""
-        floats = self._load(sheet, "float").to_arrow().columns
-        holds = partial(pc.match_substring_regex, pa.chunked_array(texts, pa.string()))
-        if options.decimal == "," or pc.any(holds(r"\d,\d|^\d{16}|^\+")).as_py():
-            # Here the text 1.234 may mean 1234. Text is what has no truth value.
-            truths = self._load(sheet, "boolean").to_arrow().columns
-            floats = [pc.if_else(truth.is_valid(), n, None) for truth, n in zip(truths, floats, strict=True)]
-        return [
-            pc.if_else(pc.match_substring_regex(text, r"^(0\d|true$|false$)"), None, numbers)
-            for text, numbers in zip(texts, floats, strict=True)
-        ]
+
+def _numbers(floats: pa.Array, truths: pa.Array, text: pa.Array) -> pa.Array:
+    """The cells stored as numbers. Asked for floats, the library converts text and booleans too."""
+    return pc.if_else(pc.and_not(truths.is_valid(), pc.is_in(text, pa.array(["true", "false"]))), floats, None)
 
 
 def _texts(sheet: fastexcel.ExcelSheet) -> list[pa.Array]:
