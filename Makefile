@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOCK := $(BIN)/uv pip compile -q --python-version 3.11 --no-header --no-annotate
 
 .PHONY: serve test lint bench openapi lock
 
@@ -22,12 +23,10 @@ openapi: .venv/serve.installed
 	$(BIN)/fitline openapi > openapi.yaml
 
 lock: $(BIN)/uv
-	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
-		pyproject.toml --all-extras --group dev -o requirements/dev.txt
-	$(BIN)/uv pip compile -q --universal --python-version 3.11 --no-header --no-annotate \
-		pyproject.toml -c requirements/dev.txt -o requirements/serve.txt
-	$(BIN)/uv pip compile -q --python-version 3.11 --no-header --no-annotate \
-		requirements/peers.in -o requirements/peers.txt
+	$(LOCK) --universal pyproject.toml --all-extras --group dev -o requirements/dev.txt
+	$(LOCK) --universal pyproject.toml -c requirements/dev.txt -o requirements/serve.txt
+	$(LOCK) --universal pyproject.toml --extra dask -c requirements/dev.txt -o requirements/cluster.txt
+	$(LOCK) requirements/peers.in -o requirements/peers.txt
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

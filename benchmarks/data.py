@@ -50,3 +50,14 @@ def model_of(api, job):
 
 def estimates(model):
     return np.array([coefficient["estimate"] for coefficient in model["coefficients"]])
+
+
+def score_file(api, model, path, destination):
+    """Through /predict/batch; gives the number of rows."""
+    with path.open("rb") as file, destination.open("wb") as out:
+        pieces = iter(lambda: file.read(1 << 20), b"")
+        with api.stream("POST", "/predict/batch", params={"model": model}, content=pieces) as response:
+            assert response.status_code == 200, response.read()
+            out.writelines(response.iter_raw())
+    assert response.headers["fitline-failed-rows"] == "0"
+    return int(response.headers["fitline-rows"])
