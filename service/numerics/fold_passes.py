@@ -66,7 +66,8 @@ class FoldPasses:
 
     def summaries(self, terms: Array) -> list[Summary]:
         """Of each fold (of all rows, where there are no folds), over these terms only."""
-        return list(self.data.reduce(partial(_summaries, self.assign, max(self.folds, 1), terms), add_each))
+        found = self.data.reduce(partial(_summaries, self.assign, max(self.folds, 1), terms), add_each)
+        return list(found)
 
     @property
     def _others(self) -> Callable[[Array], Array]:

@@ -82,8 +82,9 @@ class Neighbours:
         radii = distances[np.arange(len(queries)), last]
         # Distances that differ only by rounding, as from 0.2 to 0.1 and to 0.3, are tied.
         radii = radii + 1e-10 * np.minimum(radii, places.extent) + 2e-15 * sizes
-        inside = distances <= radii[:, None]
-        # Running sums add in one order, whatever the other rows and however many places were asked for.
+        # Running sums over sorted places add in one order, however the search came upon them.
+        found = np.sort(np.where(distances <= radii[:, None], found, -1), axis=1)
+        inside = found >= 0
         totals = (places.totals[found] * inside[:, :, None]).cumsum(axis=1)[:, -1]
         weights = (places.weights[found] * inside).cumsum(axis=1)[:, -1:]
         return totals / weights, (beyond > radii) | (count == len(places.counts))

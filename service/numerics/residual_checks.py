@@ -26,7 +26,7 @@ class Residuals:
         residuals = self(block)
         squares, changes = residuals * residuals, np.diff(residuals)
         powers = np.array([len(residuals), residuals.sum(), squares.sum(), squares @ residuals, squares @ squares])
-        return Shape(powers, changes @ changes, residuals[0], residuals[-1])
+        return Shape(powers, float(changes @ changes), residuals[0], residuals[-1])
 
     def as_target(self, block: Block) -> Block:
         """For the Breusch-Pagan regression: the squared residuals on the terms, unweighted."""

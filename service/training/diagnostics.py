@@ -114,7 +114,7 @@ def _collinearity(subject: _Subject) -> tuple[report.ConditionNumber, report.Var
     norms = np.linalg.norm(centred, axis=0)
     scaled = float(np.linalg.cond(centred / norms)) if len(norms) else 1.0
     condition = report.ConditionNumber(
-        value=finite(np.linalg.norm(own_units, 2) * np.linalg.norm(inverse, 2)),
+        value=finite(float(np.linalg.norm(own_units, 2) * np.linalg.norm(inverse, 2))),
         scaled=finite(scaled),
         concern=scaled > 30,
         advice="Some terms are nearly dependent, so small changes in the data move their coefficients far. "

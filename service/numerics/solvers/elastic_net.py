@@ -55,7 +55,7 @@ def _solve(problem: Problem, options: penalised.Options, l1_ratio: float) -> Sol
         )
     coefficients, errors = (np.concatenate(parts) for parts in zip(*stages, strict=True))
     best = int(errors.argmin() if options.alpha is None else np.abs(alphas - options.alpha).argmin())
-    notices = [] if by_passes else _ambiguity(problem, coefficients[best], alphas[best] * (1 - l1_ratio))
+    notices = [] if by_passes else _ambiguity(problem, coefficients[best], alphas[best], l1_ratio)
     if folds and best == reached - 1 and reached < len(alphas) and not _past_the_best(errors, by_passes):
         message = f"Smaller alphas were not tried: more than {_MOST_CANDIDATES:,} terms would enter. Try ridge too."
         notices.append(Notice("path_cut_short", message))
@@ -75,18 +75,23 @@ def _past_the_best(errors: Array, impatient: bool) -> bool:
     return impatient and bool(errors[-_STAGE:].min() > 1.1 * errors.min())
 
 
-def _ambiguity(problem: Problem, coefficients: Array, l2: float) -> list[Notice]:
+def _ambiguity(problem: Problem, coefficients: Array, alpha: float, l1_ratio: float) -> list[Notice]:
+    """The minimum is unique if the terms in it, with those on the verge of entering, are independent."""
     slopes = Slopes.of(problem, problem.moments)
-    used = coefficients[slopes.terms] != 0
-    gram = slopes.cross_products(problem.summary)[0][np.ix_(used, used)] / problem.summary.weight
+    gram, pull = (part / problem.summary.weight for part in slopes.cross_products(problem.summary))
+    working = coefficients[slopes.terms] * slopes.scale
+    if not working.any():
+        return []
+    used = (working != 0) | (np.abs(pull - gram @ working) >= alpha * l1_ratio * (1 - 1e-7))
     try:
-        pivots = np.linalg.cholesky(gram + l2 * np.eye(len(gram))).diagonal()
+        raised = gram[np.ix_(used, used)] + alpha * (1 - l1_ratio) * np.eye(np.count_nonzero(used))
+        pivots = np.linalg.cholesky(raised).diagonal()
         if (pivots > 1e-5 * slopes.spread[used]).all():
             return []
     except np.linalg.LinAlgError:
         pass
     message = (
-        "Some terms in the fit are (nearly) linear functions of others, so other coefficients would fit as well. "
+        "Some terms are (nearly) linear functions of others, so other coefficients would fit as well. "
         "Drop one of them, or use elastic_net with a larger `alpha`."
     )
     return [Notice("collinear_term", message)]
@@ -142,7 +147,7 @@ def _from_passes(problem: Problem, folds: int, seed: int, l1_ratio: float) -> tu
         working, pulls = zeros, first_pulls
         for stage in _stages(alphas, _STAGE):
             starts, l1 = working[:, -1], stage[:, None] * l1_ratio
-            candidates = starts.any(axis=0)
+            candidates = np.count_nonzero(starts, axis=0) > 0
             excess = np.abs(pulls[:, -1]).max(axis=0) - l1[-1]
             while True:
                 wanting = np.flatnonzero((excess > 0) & ~candidates)

@@ -141,4 +141,5 @@ QUANTILE = Solver(
     "Fits the median, or any other quantile, instead of the mean: for skewed errors, outliers and bounds.",
     Options,
     _solve,
+    robust=True,
 )

@@ -34,7 +34,7 @@ def _solve(problem: Problem, options: Options) -> Solution:
     if folds:
         paths = (_path(rows, slopes, alphas) for rows in penalised.training_sets(summaries))
         errors = np.sum(list(map(penalised.squared_errors, summaries, paths)), axis=0) / summary.weight
-    alpha = options.alpha or float(alphas[np.argmin(errors)])
+    alpha = float(options.alpha or 0 if errors is None else alphas[errors.argmin()])
     path = PenaltyPath(alphas, _path(summary, slopes, alphas), errors)
     return Solution(_at(problem, alpha), chosen={"alpha": alpha}, path=path)
 

@@ -137,10 +137,12 @@ HUBER = Solver(
     "Limits the pull of rows whose target is far off: for heavy-tailed errors and a few outliers.",
     Options,
     partial(_solve, _Loss(1.345, _huber_weight, _huber_bend)),
+    robust=True,
 )
 BISQUARE = Solver(
     "bisquare",
     "Gives no weight at all to rows whose target is far off: for gross errors.",
     Options,
     partial(_solve, _Loss(4.685, _bisquare_weight, _bisquare_bend)),
+    robust=True,
 )

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import Ridge
+
+from service.errors import Invalid
+from service.limits import Limits
+from service.training.passes import LocalPasses
+from service.training.update import update
+from tests.numerics.solvers.samples import (
+    columns,
+    complex_channel,
+    levels,
+    linear,
+    of_sklearn,
+    vector,
+    weights_for,
+    with_constant,
+    z_scores,
+)
+from tests.training.tables import fit, predict, table
+
+WIDE = Limits(max_summary_terms=2)
+either_route = pytest.mark.parametrize("limits", [None, WIDE], ids=["summary", "passes"])
+
+
+@either_route
+@pytest.mark.parametrize("intercept", [True, False])
+@pytest.mark.parametrize("shape", [(80, 6), (15, 40)])
+def test_alpha_means_what_it_does_in_scikit_learn(shape, intercept, limits):
+    x, y = linear(*shape)
+    weights = weights_for(y)
+    request = {"options": {"alpha": 3.0}, "standardize": False, "intercept": intercept, "weights": "w"}
+    model = fit(columns(x, y, w=weights), limits, solver="ridge", **request)
+    expected = Ridge(3.0, fit_intercept=intercept).fit(x, y, weights)
+    assert_allclose(vector(model), of_sklearn(expected), atol=1e-8)
+
+
+@either_route
+def test_by_default_it_penalises_z_scores_of_raw_powers_and_levels(limits):
+    x, y = linear(120, 1)
+    groups, dummies = levels(120, 20)
+    model = fit(columns(x, y, g=groups), limits, solver="ridge", options={"alpha": 7.0}, degree=2)
+    z = z_scores(np.column_stack([x, x**2, dummies]))
+    assert_allclose(predict(model, columns(x, g=groups)).values, Ridge(7.0).fit(z, y).predict(z), atol=1e-8)
+
+
+@either_route
+@pytest.mark.parametrize("standardize", [True, False])
+def test_cross_validation_scores_the_path_and_takes_its_best(limits, standardize):
+    # With as many folds as rows, the folds are known whatever the seed.
+    x, y = linear(14, 5)
+    model = fit(columns(x, y), limits, solver="ridge", options={"folds": 20}, standardize=standardize)
+    z, path = z_scores(x) if standardize else x, model.path
+    best = path.errors.argmin()
+    assert 0 < best < len(path.alphas) - 1
+    assert model.report.options["alpha"] == path.alphas[best]
+    assert_allclose(path.coefficients[best], vector(model), atol=1e-8)
+    for at in (0, best, -1):
+        fits = (Ridge(path.alphas[at]).fit(np.delete(z, row, 0), np.delete(y, row)) for row in range(14))
+        errors = [(one.predict(z[[row]])[0] - y[row]) ** 2 for row, one in enumerate(fits)]
+        assert path.errors[at] == pytest.approx(np.mean(errors), rel=1e-4 if limits else 1e-9)
+
+
+def test_far_more_terms_than_rows():
+    x, y = linear(25, 320)
+    model = fit(columns(x, y), solver="ridge", standardize=False)
+    assert_allclose(vector(model), of_sklearn(Ridge(model.report.options["alpha"]).fit(x, y)), atol=1e-7)
+
+
+@either_route
+def test_complex_numbers(limits):
+    x, y = complex_channel(40)
+    model = fit(columns(x, y), limits, solver="ridge", options={"alpha": 9.0}, standardize=False)
+    design = with_constant(x)
+    expected = np.linalg.solve(design.conj().T @ design + np.diag([0, 9, 9, 9]), design.conj().T @ y)
+    assert_allclose(vector(model), expected, atol=1e-9)
+    assert_allclose(vector(fit(columns(x, y), limits, solver="ridge"))[1:], [1 + 1j, -0.5j, 0.3], atol=0.03)
+
+
+def test_a_tiny_penalty_on_nearly_dependent_terms_keeps_its_digits():
+    x = np.linspace(10, 12, 40)
+    y, powers = np.sin(3 * x), x[:, None] ** np.arange(1, 6)
+    model = fit({"x": x, "y": y}, solver="ridge", options={"alpha": 1e-11}, degree=5)
+    expected = Ridge(1e-11, solver="svd").fit(z_scores(powers), y).coef_ / powers.std(axis=0)
+    assert_allclose(vector(model)[1:], expected, rtol=1e-7)
+
+
+def test_a_penalty_lost_in_rounding_is_refused():
+    x, y = linear(20, 1)
+    with pytest.raises(Invalid, match="too small"):
+        fit(columns(x, y, twin=x[:, 0]), solver="ridge", options={"alpha": 1e-30})
+
+
+def test_an_update_keeps_the_chosen_alpha_and_equals_a_refit():
+    x, y = linear(90, 4)
+    first = fit(columns(x[:50], y[:50]), solver="ridge")
+    updated = update(first, table(columns(x[50:], y[50:])), LocalPasses(), Limits())
+    refit = fit(columns(x, y), solver="ridge", options={"alpha": first.report.options["alpha"]})
+    assert_allclose(vector(updated), vector(refit), rtol=1e-10)
