@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 from fastapi import Path, Query, Response
 
-from service.api.parameters import ModelReference
+from service.api.parameters import DatasetReference, ModelReference
 from service.api.routing import new_router
 from service.api.state import ServiceDep
 from service.errors import NotFound
-from service.jobs.plots import draw_model
-from service.plots.catalog import ImageFormat, ModelPlot, check_plot
+from service.jobs.plots import draw_correlations, draw_model
+from service.plots.catalog import DatasetPlot, ImageFormat, ModelPlot, check_plot
 
 router = new_router("analysis")
 
@@ -47,4 +47,14 @@ async def plot_model(
         if error.code == "training_data_gone":
             error.detail += " Name a `dataset` to draw it on."
         raise
+    return Response(image, headers=_INERT, media_type=_MEDIA_TYPES[image_format])
+
+
+@router.get("/datasets/{dataset}/plots/{plot}", response_class=Response, responses=_IMAGE)
+async def plot_dataset(
+    service: ServiceDep, dataset: DatasetReference, plot: DatasetPlot, image_format: Format = "svg"
+) -> Response:
+    """Draw the correlations of a dataset's profile."""
+    found = await asyncio.to_thread(service.store.datasets.get, dataset)
+    image = await service.pool.run(draw_correlations, found, image_format)
     return Response(image, headers=_INERT, media_type=_MEDIA_TYPES[image_format])

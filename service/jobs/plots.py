@@ -18,3 +18,11 @@ def draw_model(
     open_table = partial(bench.table, dataset) if dataset else partial(bench.training_table, name, version)
     subject = Subject(bench.model(name, version), open_table, dataset is None, bench.passes(), bench.settings)
     return render(partial(DRAWINGS[plot], subject), image_format)
+
+
+def draw_correlations(bench: Workbench, dataset: Dataset, image_format: ImageFormat) -> bytes:
+    from service.plots.canvas import render
+    from service.plots.grids import correlation_map
+    from service.training.profile import profile
+
+    return render(partial(correlation_map, profile(bench.table(dataset), bench.passes())), image_format)

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
-import matplotlib as mpl
-from matplotlib import dates, font_manager, style, ticker
+import numpy as np
+from matplotlib import dates, font_manager, rcsetup, style, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
+from service.errors import Invalid
 from service.features.feature import Feature
 from service.numerics.arrays import Array
 from service.plots.catalog import ImageFormat
@@ -24,33 +25,31 @@ PALETTE = BLUE, ORANGE, *_ = "#2563a8", "#d1620a", "#1a8f6e", "#b0559a", "#56a8d
 
 # Small, so that the text can still be read when a phone scales the picture down.
 _WIDTH, _HEIGHT = 5.2, 3.8
-_NOTE_COLUMNS = 76
+_NOTE_COLUMNS = 72
 # DejaVu comes with matplotlib. The others, where installed, add Chinese, Japanese and Korean to a PNG.
 _FONTS = ("DejaVu Sans", "Noto Sans CJK JP", "WenQuanYi Micro Hei", "Hiragino Sans", "Microsoft YaHei")
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # Matplotlib's calendar has the years 1 to 9999.
 
 
 def render(draw: Callable[[], Figure], image_format: ImageFormat) -> bytes:
-    with style.context(["default", _style()]), warnings.catch_warnings():
+    with style.context(["default", _style()]), warnings.catch_warnings(), np.errstate(over="raise"):
         # A warning about a missing glyph would put users' text in the log.
         warnings.simplefilter("ignore", UserWarning)
-        figure = draw()
-        # Left to `savefig`, the layout would cost a second drawing.
-        layout = figure.get_layout_engine()
-        assert layout
-        layout.execute(figure)
-        figure.set_layout_engine(None)
-        image = io.BytesIO()
-        metadata = {"Title": figure.get_suptitle()} | ({"Date": None} if image_format == "svg" else {})
-        figure.savefig(image, format=image_format, dpi=200, metadata=metadata)
-    return image.getvalue()
+        try:
+            return _save(draw(), image_format)
+        except (FloatingPointError, OverflowError):
+            raise too_large_to_draw() from None
+
+
+def too_large_to_draw() -> Invalid:
+    return Invalid("out_of_range", "The values are so large that drawing them overflows. Change their units.")
 
 
 def new_figure(title: str, *notes: str, height: float = _HEIGHT) -> Figure:
     figure = Figure((_WIDTH, height), layout="constrained")
     figure.suptitle(title, x=0.015, ha="left", size=11, weight="bold")
     if lines := [line for note in notes for line in textwrap.wrap(note, _NOTE_COLUMNS)]:
-        figure.supxlabel("\n".join(lines), x=0.015, ha="left", size=8, color=GREY)
+        figure.supxlabel("\n".join(lines), x=0.015, ha="left", size=8.5, color=GREY)
     return figure
 
 
@@ -93,6 +92,18 @@ def plain_logarithms(axis: Axis) -> None:
     axis.set_minor_locator(ticker.NullLocator())
 
 
+def _save(figure: Figure, image_format: ImageFormat) -> bytes:
+    # Left to `savefig`, the layout would cost a second drawing.
+    layout = figure.get_layout_engine()
+    assert layout
+    layout.execute(figure)
+    figure.set_layout_engine(None)
+    image = io.BytesIO()
+    metadata = {"Title": figure.get_suptitle()} | ({"Date": None} if image_format == "svg" else {})
+    figure.savefig(image, format=image_format, dpi=200, metadata=metadata)
+    return image.getvalue()
+
+
 @cache
 def _style() -> dict[str, Any]:
     installed = set(font_manager.get_font_names())
@@ -102,17 +113,17 @@ def _style() -> dict[str, Any]:
         "svg.hashsalt": "fitline",
         "font.family": [*(font for font in _FONTS if font in installed), "sans-serif"],
         "font.sans-serif": ["DejaVu Sans", "Verdana"],
-        "font.size": 9,
+        "font.size": 9.5,
         "text.color": INK,
         "axes.labelcolor": INK,
-        "axes.labelsize": 9.5,
+        "axes.labelsize": 10,
         "axes.edgecolor": "#aab3bd",
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.grid": True,
         "axes.axisbelow": True,
         "axes.formatter.limits": (-4, 6),
-        "axes.prop_cycle": mpl.rcsetup.cycler(color=PALETTE),
+        "axes.prop_cycle": rcsetup.cycler(color=PALETTE),
         "grid.color": RULE,
         "xtick.color": GREY,
         "ytick.color": GREY,
@@ -120,7 +131,7 @@ def _style() -> dict[str, Any]:
         "ytick.major.size": 0,
         "lines.linewidth": 1.8,
         "legend.frameon": False,
-        "legend.fontsize": 8.5,
+        "legend.fontsize": 9,
         "legend.borderaxespad": 0.2,
         "legend.borderpad": 0,
         "legend.columnspacing": 1.2,

@@ -37,7 +37,7 @@ def _obstacle(model: FittedModel, plot: ModelPlot) -> str | None:
         case "cost" if not _is_straight_line(model):
             return "that takes a straight line, with an intercept and one real, numeric feature"
         case "path" if model.path is None:
-            return "that takes ridge, lasso or elastic_net, left to choose `alpha`"
+            return "its solver kept no path of penalties, as ridge, lasso and elastic_net do"
     return None
 
 

@@ -58,15 +58,17 @@ def _estimates(axes: Axes, shown: list[Coefficient], is_complex: bool) -> None:
 def path(subject: Subject) -> Figure:
     model, penalties = subject.model, subject.model.path
     assert penalties
-    positive = penalties.alphas > 0
-    alphas, paths = penalties.alphas[positive], penalties.coefficients[positive, 1:]
+    chosen = model.report.options["alpha"]
+    # Ridge's path goes on for many decades after the coefficients have settled.
+    left_to_go = np.abs(penalties.coefficients[:, 1:] - penalties.coefficients[-1, 1:]).max(axis=1, initial=0)
+    shown = (left_to_go >= left_to_go.max() / 1_000) | (penalties.alphas >= chosen / 10)
+    alphas, paths = penalties.alphas[shown], penalties.coefficients[shown, 1:]
     is_complex = np.iscomplexobj(paths)
     paths = np.abs(paths) if is_complex else paths
     order = np.argsort(-np.abs(paths).max(axis=0), kind="stable")[:_MOST_PATHS]
-    chosen = model.report.options.get("alpha")
     figure = new_figure(
         "Coefficients by penalty",
-        f"The dashed line is the model's alpha, {chosen:.3g}." if chosen else "",
+        f"The dashed line is the model's alpha, {chosen:.3g}.",
         f"The {len(order)} largest of {paths.shape[1]:,} terms." if len(order) < paths.shape[1] else "",
         height=3.8 if penalties.errors is None else 4.8,
     )
@@ -78,9 +80,9 @@ def path(subject: Subject) -> Figure:
     panels[0].set(xscale="log", ylabel="|coefficient|" if is_complex else "coefficient")
     legend(panels[0], handles=lines, labels=[label(model.encoder.names[term + 1], 16) for term in named])
     if penalties.errors is not None:
-        panels[1].plot(alphas, penalties.errors[positive], color=INK, lw=1.5)
+        panels[1].plot(alphas, penalties.errors[shown], color=INK, lw=1.5)
         panels[1].set_ylabel("held-out\nMSE")
-    for axes in panels if chosen else ():
+    for axes in panels:
         axes.axvline(chosen, color=GREY, ls="--", lw=1)
     panels[-1].set_xlabel("alpha")
     plain_logarithms(panels[-1].xaxis)

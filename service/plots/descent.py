@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from matplotlib import ticker
+from matplotlib import colormaps, ticker
 from matplotlib.figure import Figure
 
 from service.errors import Invalid, quoted
@@ -14,6 +14,7 @@ from service.plots.subject import Subject
 
 # With the feature's mean further than this many deviations from zero, the contours would close up into a line.
 _MOST_SKEW = 6
+_SHADES = colormaps["Blues"](np.linspace(0, 0.62, 9))
 
 
 def convergence(subject: Subject) -> Figure:
@@ -86,7 +87,8 @@ def cost(subject: Subject) -> Figure:
     intercepts, slopes = (fitted if steps is None else np.vstack([steps, fitted])).T
     heights = intercepts + slopes * surface.origin
     across, up = surface.window(slopes, heights)
-    radii = np.linspace(0, surface.excess(*np.meshgrid(across, up)).max(), 9)
+    # Closer together near the bottom, where the descent ends.
+    radii = np.linspace(0, 1, len(_SHADES) + 1) ** 2 * surface.excess(*np.meshgrid(across, up)).max()
 
     feature = model.encoder.features[0]
     middle = feature.show(round(surface.origin)) if feature.type == "datetime" else f"{surface.origin:.6g}"
@@ -94,16 +96,25 @@ def cost(subject: Subject) -> Figure:
     figure = new_figure("Error by slope and intercept", note)
     axes = figure.add_subplot(xlabel="slope", ylabel="height of the line" if surface.origin else "intercept")
     excess, angle = np.meshgrid(radii, np.linspace(0, 2 * np.pi, 121))
-    bands = axes.contourf(*surface.ring(excess, angle), excess, levels=radii, cmap="Blues_r", alpha=0.6)
+    bands = axes.contourf(*surface.ring(excess, angle), excess, levels=radii, colors=_SHADES)
     bar = figure.colorbar(bands, label="mean squared error", aspect=28)
     bar.set_ticks(radii.tolist(), labels=[numeral(surface.least + radius**2, 3) for radius in radii])
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
     if steps is not None:
-        axes.plot(slopes, heights, "o-", ms=3, lw=1.3, color=ORANGE, label="descent")
+        axes.plot(
+            slopes,
+            heights,
+            "o-",
+            ms=3,
+            markevery=0.02 if len(slopes) > 100 else 1,
+            lw=1.3,
+            color=ORANGE,
+            label="descent",
+        )
         axes.plot(slopes[0], heights[0], "o", ms=7, mfc="white", color=ORANGE, label="start")
     axes.plot(slopes[-1], heights[-1], "*", ms=12, color=INK, mec="white", mew=0.6, label="fit")
     if surface.excess(slopes[-1], heights[-1]) > radii[-1] / 100:
-        axes.plot(*surface.ring(np.zeros(1), np.zeros(1)), "P", mec="white", color=GREY, label="least squares")
+        axes.plot(*surface.ring(np.zeros(1), np.zeros(1)), "+", ms=9, mew=1.5, color=GREY, label="least squares")
     axes.set(xlim=across, ylim=up)
     axes.grid(False)
     axes.locator_params(nbins=6)

@@ -8,15 +8,19 @@ from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 
+from service.errors import Invalid
 from service.numerics.arrays import Array
-from service.plots.canvas import INK, RULE, label, new_figure
+from service.plots.canvas import GREY, INK, RULE, label, new_figure
+from service.training.profile_report import Profile
 
 _MOST_COLUMNS = 24
 _MOST_WITH_FIGURES = 10
 
 
-def correlation_map(names: Sequence[str], matrix: Array, note: str = "") -> Figure:
-    """`matrix` is NaN where a correlation is undefined."""
+def correlation_map(profile: Profile) -> Figure:
+    names, matrix = profile.correlation.columns, np.array(profile.correlation.matrix, float)
+    if len(names) < 2:
+        raise Invalid("plot_not_applicable", "A correlation map takes two columns of numbers, booleans or dates.")
     strengths = np.nan_to_num(np.abs(matrix))
     np.fill_diagonal(strengths, 0)
     shown = np.sort(np.argsort(-strengths.max(axis=1), kind="stable")[:_MOST_COLUMNS])
@@ -24,15 +28,16 @@ def correlation_map(names: Sequence[str], matrix: Array, note: str = "") -> Figu
     figure = new_figure(
         "Correlations",
         f"The {len(shown)} of {len(names):,} columns with the strongest ones." if len(shown) < len(names) else "",
-        "Grey is undefined, as beside a constant column." if np.isnan(cells).any() else "",
-        note,
+        "A cross is undefined, as beside a constant column." if np.isnan(cells).any() else "",
+        *(warning.message for warning in profile.warnings),
         height=3.8 if len(shown) <= 4 else 4.8,
     )
     axes = figure.add_subplot()
     texts = [["" if np.isnan(value) else f"{value:z.2f}".replace("-", "−") for value in row] for row in cells]
     mesh = heat_map(axes, [names[at] for at in shown], cells, texts, "RdBu", lowest=-1)
+    axes.plot(*(np.argwhere(np.isnan(cells)).T + 0.5), "x", ms=4, color=GREY)
     bar = figure.colorbar(mesh, ticks=[-1, -0.5, 0, 0.5, 1], shrink=0.8, aspect=28)
-    bar.outline.set_visible(False)  # type: ignore[operator]
+    bar.outline.set_visible(False)
     return figure
 
 
@@ -58,6 +63,6 @@ def heat_map(
     if count <= _MOST_WITH_FIGURES:
         for (row, column), value in np.ndenumerate(values):
             colour, size = "white" if abs(value) > 0.6 else INK, min(10, 54 // count + 1)
-            place = places[column], places[row]
-            axes.text(*place, texts[row][column], ha="center", va="center", size=size, color=colour, in_layout=False)
+            text = texts[row][column]
+            axes.text(column + 0.5, row + 0.5, text, ha="center", va="center", size=size, color=colour, in_layout=False)
     return mesh

@@ -1,28 +1,25 @@
 """What a plot is of: a model and, where it needs them, rows."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from service.limits import Limits
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
 from service.numerics.summary import Summary, cross_products
-from service.plots.canvas import BLUE, ORANGE, dots, label
+from service.plots.canvas import BLUE, ORANGE, dots, label, too_large_to_draw
 from service.plots.sample import Sample, sample_rows
 from service.serving.predictor import Prediction, Predictor
 from service.tabular.table import Table
 from service.training.evaluate import lenient, select_for
+from service.training.fitted_rows import holdout_split
 from service.training.passes import Passes
-from service.training.plan import check_fit
-from service.training.preparation import select
-from service.training.request import FitRequest
 from service.training.rows import EncodedRows
 from service.training.selection import Filter
-from service.training.splits import rounds
-from service.training.survey import with_numeric_levels
 
 
 @dataclass(frozen=True)
@@ -66,9 +63,11 @@ class Subject:
         """Of every row that was fitted, or of the other dataset."""
         if self.own_rows and self.model.memory and self.model.memory.summary:
             return self.model.memory.summary
-        rows = self.rows
-        selection = rows.selection.where(self._holdout[0]) if self._holdout else rows.selection
-        return EncodedRows(rows.table, self.passes, selection, rows.encoder).reduce(cross_products)
+        selection = self.rows.selection.where(self._holdout[0]) if self._holdout else self.rows.selection
+        summary = replace(self.rows, selection=selection).reduce(cross_products)
+        if not np.isfinite(summary.gram).all():
+            raise too_large_to_draw()
+        return summary
 
     def scatter(self, axes: Axes, x: Array, y: Array) -> None:
         """A dot for each row of the sample, with the held-out ones set apart."""
@@ -79,12 +78,4 @@ class Subject:
 
     @cached_property
     def _holdout(self) -> tuple[Filter, Filter] | None:
-        """The training and the held-out rows, divided as the fit divided them."""
-        if not self.own_rows or self.model.report.fitted_on != "training_rows":
-            return None
-        table = self.rows.table
-        plan = check_fit(FitRequest.model_validate(self.model.request), table.info, self.limits)
-        assert plan.validation
-        declared = [*plan.features, plan.target]
-        *features, target = with_numeric_levels(declared, table, self.passes, self.limits.max_levels)
-        return rounds(plan.validation, select(plan, table, features, target), table, self.passes)[0]
+        return holdout_split(self.model, self.rows.table, self.passes, self.limits) if self.own_rows else None

@@ -54,7 +54,7 @@ async def dataset_page(
 async def model_page(service: ServiceDep, request: Request, model: str) -> Page:
     name, number, predictor = await service.cache.load(model)
     version = await asyncio.to_thread(models.get_model, service, f"{name}@{number}")
-    dataset = version.dataset and await asyncio.to_thread(service.store.datasets.find, version.dataset)
+    dataset = await asyncio.to_thread(service.store.datasets.find, version.dataset) if version.dataset else None
     return "model.html", {
         "model": version,
         "dataset": dataset,

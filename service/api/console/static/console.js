@@ -203,12 +203,14 @@ function start() {
 
 addEventListener("submit", (event) => {
   event.preventDefault();
-  attempt(event.target, () => actions[event.target.dataset.action](event.target, event.submitter));
+  // Not `form.dataset`, which a field of that name hides.
+  const action = actions[event.target.getAttribute("data-action")];
+  attempt(event.target, () => action(event.target, event.submitter));
 });
 addEventListener("change", ({ target: { form, type } }) => {
   if (form?.id === "fit") adjustFit(form);
-  // With the options open, the user is about to set them.
-  if (type === "file" && !$("details", form).open) form.requestSubmit();
+  // With the options open, the user is about to set them, unless this file replaces one that failed.
+  if (type === "file" && (!$("details", form).open || $(".failure", form).textContent)) form.requestSubmit();
 });
 addEventListener("click", ({ target: { dataset } }) => {
   if (dataset.tick) for (const box of $$("[name=features]")) box.checked = dataset.tick === "all";

@@ -1,0 +1,73 @@
+"""The pages as the server draws them, for models of every kind."""
+
+import html
+import re
+
+from tests.support.client import ok, unique
+
+HOSTILE = '"><script>alert(1)</script>'
+
+
+def read(api, path, status=200):
+    """The page's text, once it is known to hold no markup of a user's."""
+    answer = api.get(path)
+    assert (answer.status_code, answer.headers["content-type"]) == (status, "text/html; charset=utf-8"), answer.text
+    assert "script-src 'self';" in answer.headers["content-security-policy"]
+    assert answer.text.count("<script") == 1
+    return " ".join(html.unescape(re.sub("<[^>]*>", "", answer.text)).split())
+
+
+def plots(api, name):
+    return re.findall(r'data-plot=".*?/plots/(\w+)"', api.get(f"/console/models/{name}").text)
+
+
+def test_a_classifier_with_markup_for_names_and_levels(api):
+    columns = {HOSTILE: [HOSTILE, "z"] * 4, "x": [1, 2, 3, 4, 5, 6, 7, 8], "y": [*"aba", HOSTILE, *"baba"]}
+    dataset = api.upload(columns, name=unique("<script>"))
+    name = api.fit(dataset, "y", solver="logistic", options={"alpha": 1.0})["name"]
+    assert dataset["name"] in read(api, "/")
+    assert f"2 levels: {HOSTILE}, z" in read(api, f"/console/datasets/{dataset['id']}?like={name}")
+    text = read(api, f"/console/models/{name}")
+    assert f"score of {HOSTILE} =" in text
+    assert "Accuracy" in text
+    assert f"b: {HOSTILE}=z" in read(api, f"/console/models/{name}/versions")
+
+
+def test_versions_of_every_origin_have_pages_and_stand_side_by_side(api):
+    name = unique()
+    api.import_line(name, -1.5, 2)
+    api.fit({"x": ["1+0j", "1j", "-1j"], "y": ["2+1j", "-1+2j", "1-2j"]}, "y", name=name, intercept=False)
+    api.fit({"x": [1, 2, 3], "y": [2, 4, 7]}, "y", name=name, solver="knn", options={"k": 1})
+    fitted = api.fit({"day": ["2024-01-01", "2024-01-03", "2024-01-05"], "y": [1, 2, 3]}, "y", name=name)
+    ok(api.post(f"/models/{name}/observations?wait=100", content="day,y\n2024-01-07,4\n"), 201)
+    ok(api.delete(f"/datasets/{fitted['dataset']}"), 204)
+    api.import_line(name, 0)
+
+    expected = [
+        ("y = 2 − 1.5 × x", ["coefficients"]),
+        ("y = (2+1j) × x", ["fit", "residuals", "qq", "coefficients"]),
+        ("Predicts y from 1 feature", ["fit", "residuals", "qq"]),
+        ("a dataset that has been deleted", ["coefficients"]),
+        ("Seen from 2024-01-01 to 2024-01-07", ["coefficients"]),
+        ("y = 0 ", ["coefficients"]),
+    ]
+    for version, (text, offered) in enumerate(expected, 1):
+        assert text in read(api, f"/console/models/{name}@{version}")
+        assert plots(api, f"{name}@{version}") == offered
+    path = f"/console/models/{name}/versions"
+    assert "Version 6 Version 5 Version 4 Version 3 Version 2 Status" in read(api, path)
+    older = re.search(r'href="(\?cursor=.*?)"', api.get(path).text)[1]
+    assert "Version 1 Status" in read(api, path + older)
+
+
+def test_a_table_with_nothing_to_fit_says_why(api):
+    dataset = api.upload("x,y\n1,\n2,\n3,\napprox 4,\n")
+    text = read(api, f"/console/datasets/{dataset['id']}")
+    assert "'approx 4' is not a number" in text
+    assert "Fit a model" not in text
+
+
+def test_what_does_not_exist_is_a_page_too(api):
+    assert "There is no model '<script>'" in read(api, "/console/models/<script>", 404)
+    assert "No dataset has the id or name 'nothing'" in read(api, "/console/datasets/nothing", 404)
+    assert api.get("/console/static/..%2Fpages.py").status_code == 404
