@@ -1,19 +1,16 @@
-"""Faults and scale, with real processes, on SQLite and on Postgres: `python -m benchmarks.faults`.
+"""Faults and scale, with real processes, on SQLite and on Postgres.
 
 Each run checks its own outcome and raises if anything was lost, repeated or mislabelled.
 """
 
-import argparse
 import random
-import tempfile
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, suppress
 from functools import partial
-from pathlib import Path
 
 import httpx
 import psutil
@@ -202,24 +199,28 @@ def serve_many(site: Site, models: int) -> str:
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--database", choices=["sqlite", "postgres"], help="default: both")
-    parser.add_argument("--run", choices=["kills", "flips", "models"], help="default: all")
-    arguments = parser.parse_args()
-    for database in [arguments.database] if arguments.database else ["sqlite", "postgres"]:
-        postgres = Postgres(postgres_binaries(), fsync=True) if database == "postgres" else None
-        runs = {
-            "kills": partial(survive_kills, postgres=postgres, jobs=200),
-            "flips": partial(flip_under_load, seconds=10),
-            "models": partial(serve_many, models=10_000),
-        }
-        with closing(postgres) if postgres else nullcontext():
-            for name in [arguments.run] if arguments.run else runs:
-                url = postgres and postgres.new_database()
-                with tempfile.TemporaryDirectory() as folder, closing(Site(Path(folder), url)) as site:
-                    print(f"{database}, {name}: {runs[name](site)}", flush=True)
+def run(bench) -> None:
+    for part in (kills, flips, many_models):
+        part(bench)
 
 
-if __name__ == "__main__":
-    main()
+def kills(bench) -> None:
+    with bench.site(api_key=None) as site:
+        print("SQLite:", survive_kills(site, None, jobs=200), flush=True)
+    with closing(Postgres(postgres_binaries(), fsync=True)) as postgres, bench.site(api_key=None) as site:
+        site.settings["database_url"] = postgres.new_database()
+        print("Postgres:", survive_kills(site, postgres, jobs=200), flush=True)
+
+
+def flips(bench) -> None:
+    _on_each_database(bench, partial(flip_under_load, seconds=10))
+
+
+def many_models(bench) -> None:
+    _on_each_database(bench, partial(serve_many, models=bench.rows(10_000)))
+
+
+def _on_each_database(bench, check: Callable[[Site], str]) -> None:
+    for database in ("SQLite", "Postgres"):
+        with bench.site(postgres=database == "Postgres", api_key=None) as site:
+            print(f"{database}:", check(site), flush=True)

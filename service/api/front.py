@@ -24,7 +24,7 @@ from service.api.routing import Access, FastHandler, access_of, fast_handler_of
 from service.api.state import Service
 
 _REQUEST_ID = re.compile(rb"[A-Za-z0-9._:-]{1,64}")
-_JSON = (b"content-type", b"application/json")
+_JSON = [(b"content-type", b"application/json")]
 _NO_SNIFFING = (b"x-content-type-options", b"nosniff")
 _CLIENT_LEFT = 499
 
@@ -79,8 +79,9 @@ class Front:
             caller = service.gate.identify(headers)
             service.gate.admit(caller, target.access)
             if target.handler:
-                body = await target.handler(service, scope, receive)
-                fields = [_JSON, (b"content-length", b"%d" % len(body)), (b"x-request-id", request_id)]
+                answer = await target.handler(service, scope, receive)
+                body, described = answer if isinstance(answer, tuple) else (answer, _JSON)
+                fields = [*described, (b"content-length", b"%d" % len(body)), (b"x-request-id", request_id)]
                 await send({"type": "http.response.start", "status": 200, "headers": fields})
                 await send({"type": "http.response.body", "body": body})
                 status = 200

@@ -15,8 +15,10 @@ if TYPE_CHECKING:
 Access = Literal["public", "predict", "read", "admin"]
 """Each scope includes those before it."""
 
-FastHandler = Callable[["Service", Scope, Receive], Awaitable[bytes]]
-"""Gives the JSON of a 200 answer, or raises a FitlineError."""
+Answer = bytes | tuple[bytes, list[tuple[bytes, bytes]]]
+"""The body of a 200: JSON, or else with headers of its own that include its content type."""
+
+FastHandler = Callable[["Service", Scope, Receive], Awaitable[Answer]]
 
 _Endpoint = TypeVar("_Endpoint", bound=Callable[..., Any])
 _DOCS_PATHS = ("/docs", "/openapi.json")

@@ -16,6 +16,8 @@ from service.jobs.workbench import Workbench
 from service.settings import Settings
 
 _IDLE_SECONDS = 120
+_PATIENCE_SECONDS = 0.25
+"""A new process takes about a second to start, and most tasks end much sooner."""
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -93,11 +95,11 @@ class WorkProcess:
 
 
 class WarmProcesses:
-    """Keeps one process ready, and starts more when they are asked for at once."""
+    """Keeps one process ready, and starts more when that one stays busy."""
 
     def __init__(self, settings: Settings, modules: Sequence[str]) -> None:
         self._start = partial(WorkProcess, settings, modules)
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
         self._idle = [(self._start(), time.monotonic())]
         self._lent: set[WorkProcess] = set()
         self._closed = False
@@ -106,6 +108,7 @@ class WarmProcesses:
     def borrow(self) -> Iterator[WorkProcess]:
         """A process of one's own. If it is given back in the middle of a task, it is killed."""
         with self._lock:
+            self._lock.wait_for(lambda: self._idle or not self._lent, _PATIENCE_SECONDS)
             self._drop(lambda process, _since: not process.alive)
             process = self._idle.pop()[0] if self._idle else self._start()
             self._lent.add(process)
@@ -116,6 +119,7 @@ class WarmProcesses:
                 self._lent.remove(process)
                 self._idle.append((process, time.monotonic()))
                 self._drop(lambda process, _since: process.busy or self._closed)
+                self._lock.notify()
             self.trim()
 
     def trim(self) -> None:

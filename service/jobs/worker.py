@@ -6,9 +6,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
 
-from service.errors import FitlineError
+from service.errors import FitlineError, Invalid
 from service.jobs.processes import ProcessDied, WarmProcesses
 from service.jobs.tasks import run_job
 from service.logs import log, log_error
@@ -32,7 +33,10 @@ class Worker:
         self._store = store
         self._draining = draining
         self._alive_file = alive_file
-        self._processes = WarmProcesses(settings, _WARM_MODULES)
+        if settings.dask_scheduler and not find_spec("distributed"):
+            raise Invalid("invalid_setting", "FITLINE_DASK_SCHEDULER needs Fitline's extra `dask`.")
+        cluster = ["service.training.cluster"] if settings.dask_scheduler else []
+        self._processes = WarmProcesses(settings, [*_WARM_MODULES, *cluster])
         self._wake = threading.Event()
         self._running: set[Lease] = set()
         self._give_up_at = math.inf

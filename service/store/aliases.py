@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from service.store.database import Database, announce, now
 from service.store.paging import read_page
@@ -10,6 +10,15 @@ from service.store.records import AliasChange
 from service.store.references import unknown_model, unknown_version
 from service.store.signals import MODELS
 from service.store.tables import alias_changes, aliases, models, versions
+
+# Built once, as building a statement takes longer than running it and every fit waits for these.
+_NUMBERED = select(versions.c.version).filter_by(model=bindparam("name"), version=bindparam("selector"))
+_ALIASED = select(aliases.c.version).filter_by(model=bindparam("name"), alias=bindparam("selector"))
+_CHANGED = (
+    select(models.c.name, models.c.revision, models.c.deletions, aliases.c.alias, aliases.c.version)
+    .outerjoin(aliases, aliases.c.model == models.c.name)
+    .where(models.c.revision > bindparam("since"))
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,14 +49,9 @@ class Aliases:
         return [AliasChange(**row._asdict()) for row in rows], following
 
     def changed_since(self, revision: int) -> dict[str, ModelState]:
-        query = (
-            select(models.c.name, models.c.revision, models.c.deletions, aliases.c.alias, aliases.c.version)
-            .outerjoin(aliases, aliases.c.model == models.c.name)
-            .where(models.c.revision > revision)
-        )
         changed: dict[str, ModelState] = {}
         with self._database.read() as connection:
-            for name, changed_in, deletions, alias, version in connection.execute(query):
+            for name, changed_in, deletions, alias, version in connection.execute(_CHANGED, {"since": revision}):
                 state = changed.setdefault(name, ModelState(changed_in, deletions, {}))
                 if alias is not None:
                     state.aliases[alias] = version
@@ -60,11 +64,8 @@ def require_model(connection: Connection, name: str) -> None:
 
 
 def find_version(connection: Connection, name: str, selector: int | str) -> int | None:
-    if isinstance(selector, int):
-        query = select(versions.c.version).where(versions.c.model == name, versions.c.version == selector)
-    else:
-        query = select(aliases.c.version).where(aliases.c.model == name, aliases.c.alias == selector)
-    version: int | None = connection.scalar(query)
+    query = _NUMBERED if isinstance(selector, int) else _ALIASED
+    version: int | None = connection.scalar(query, {"name": name, "selector": selector})
     return version
 
 

@@ -1,6 +1,7 @@
 """Connections and transactions, alike on SQLite and Postgres."""
 
 import secrets
+import select
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -70,7 +71,6 @@ class Database:
             pool_size=5,
             max_overflow=10,
             pool_use_lifo=True,
-            pool_pre_ping=not self.is_sqlite,
             connect_args={"timeout": _LOCK_SECONDS} if self.is_sqlite else {},
         )
         self.signals: Signals
@@ -80,6 +80,7 @@ class Database:
             self.signals = PipeSignals(settings.data_dir / "run" / "signals")
             self.clock = literal_column("((julianday('now') - 2440587.5) * 86400)", Double)
         else:
+            event.listen(self.engine, "checkout", _refuse_if_closed)
             self.signals = PostgresSignals(self.engine)
             self.clock = literal_column("extract(epoch from clock_timestamp())::float8", Double)
 
@@ -124,6 +125,14 @@ def _configure_sqlite(connection: sqlite3.Connection, _record: Any) -> None:
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute(f"PRAGMA journal_size_limit = {64 << 20}")
+
+
+def _refuse_if_closed(connection: Any, _record: Any, _proxy: Any) -> None:
+    """Postgres speaks on an idle connection only to close it, so this finds a restart without a round trip."""
+    poller = select.poll()
+    poller.register(connection.fileno(), select.POLLIN)
+    if poller.poll(0):
+        raise exc.InvalidatePoolError
 
 
 def _explain(error: exc.SQLAlchemyError) -> DatabaseDown:

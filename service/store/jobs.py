@@ -4,7 +4,7 @@ from bisect import bisect_left
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, Row, bindparam, func, select
 
 from service.errors import Conflict, NotFound, Unavailable, quoted
 from service.store.aliases import resolve
@@ -22,6 +22,9 @@ JOB_SECONDS = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000)
 """The upper bounds of the histogram's buckets. Stored counts go by position, so these may not change."""
 
 _COLUMNS = [column for column in jobs.c if column.name != "request"]
+_BY_ID = select(*_COLUMNS).where(jobs.c.id == bindparam("id"))
+_INSERT = jobs.insert().returning(*_COLUMNS)
+_QUEUED = select(func.count()).where(jobs.c.status == "queued")
 JobRow = Row[*tuple[Any, ...]]
 
 
@@ -95,16 +98,14 @@ class Jobs:
         fields: dict[str, str],
     ) -> Job:
         redeem(connection, ticket, job_id)
-        queued = connection.execute(select(func.count()).where(jobs.c.status == "queued")).scalar_one()
+        queued = connection.execute(_QUEUED).scalar_one()
         if queued >= self._max_queued:
             raise Unavailable(
                 "queue_full",
                 f"{queued} jobs are waiting, the limit (FITLINE_MAX_QUEUED_JOBS). Try again later.",
             )
         fresh = {"status": "queued", "progress": 0, "attempt": 0, "crashes": 0, "created_at": now()}
-        row = connection.execute(
-            jobs.insert().returning(*_COLUMNS), {"id": job_id, "request_id": request_id, **fresh, **fields}
-        ).one()
+        row = connection.execute(_INSERT, {"id": job_id, "request_id": request_id, **fresh, **fields}).one()
         announce(connection, QUEUED)
         return _record(row)
 
@@ -128,7 +129,7 @@ def forget_ended(connection: Connection, days: float) -> None:
 
 
 def _read(connection: Connection, job_id: str) -> JobRow:
-    row = connection.execute(select(*_COLUMNS).where(jobs.c.id == job_id)).first()
+    row = connection.execute(_BY_ID, {"id": job_id}).first()
     if row is None:
         raise NotFound("job_not_found", f"There is no job {quoted(job_id)}. GET /jobs lists them.")
     return row

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import Connection, select
 
 from service.errors import Unavailable
 from service.store.database import Database, DatabaseDown, new_id, now
@@ -21,25 +21,33 @@ class LooseFiles:
     def __init__(self, database: Database, files: TableFiles) -> None:
         self._database = database
         self._files = files
+        self._given_up: set[str] = set()
 
     @contextmanager
     def adding(self, source: Path, owner: str) -> Iterator[str]:
         """Store a file and give its id. If the block fails, having committed no `keep`, the file goes."""
         file_id = new_id()
-        with self._database.write() as connection:
-            connection.execute(loose_files.insert().values(id=file_id, owner=owner, created_at=now()))
         try:
+            with self._database.write() as connection:
+                connection.execute(loose_files.insert().values(id=file_id, owner=owner, created_at=now()))
             self._files.put(file_id, source)
             yield file_id
         except BaseException:
-            with suppress(DatabaseDown):
-                self._disown(loose_files.c.id == file_id)
+            self._given_up.add(file_id)
+            with suppress(DatabaseDown):  # Only the database knows whether a cut-off commit went through.
+                self.disown([])
                 self.remove_released()
             raise
 
     def disown(self, dead_owners: list[str]) -> None:
-        """Release what dead processes were adding. One on a lost machine is known only by its age."""
-        self._disown(loose_files.c.owner.in_(dead_owners) | (loose_files.c.created_at < now() - timedelta(days=1)))
+        """Release what this process gave up on, and what dead ones were adding."""
+        given_up = list(self._given_up)
+        # A process on a lost machine is known to be dead only by its file's age.
+        stale = loose_files.c.created_at < now() - timedelta(days=1)
+        unwanted = loose_files.c.id.in_(given_up) | loose_files.c.owner.in_(dead_owners) | stale
+        with self._database.write() as connection:
+            connection.execute(loose_files.update().where(unwanted).values(owner=None))
+        self._given_up.difference_update(given_up)
 
     def remove_released(self) -> None:
         with self._database.read() as connection:
@@ -52,10 +60,6 @@ class LooseFiles:
         if removed:
             with self._database.write() as connection:
                 connection.execute(loose_files.delete().where(loose_files.c.id.in_(removed)))
-
-    def _disown(self, condition: ColumnElement[bool]) -> None:
-        with self._database.write() as connection:
-            connection.execute(loose_files.update().where(condition).values(owner=None))
 
 
 def keep(connection: Connection, file_id: str) -> None:

@@ -3,6 +3,7 @@ import os
 import pytest
 
 from service.errors import Unavailable
+from service.store.database import DatabaseDown
 from service.store.scratch import Scratch
 from service.tabular.schema import TableInfo
 from tests.support.stored import add_dataset
@@ -43,3 +44,18 @@ def test_a_failure_removes_the_file_unless_its_row_was_committed(each_new_site, 
         with pytest.raises(ConnectionError):
             fail_while_adding(commit)
     assert each_new_site.files() == {store.datasets.get("d").id}
+
+
+def test_a_file_given_up_while_the_database_was_down_goes_later(site, monkeypatch):
+    def down():
+        raise DatabaseDown("database_unavailable", "")
+
+    site.store.migrate()
+    scratch = Scratch(site.data_dir)
+    adding, file_id = begin_adding(site, scratch)
+    with monkeypatch.context() as patch:
+        patch.setattr(site.store.database, "write", down)
+        adding.__exit__(ConnectionError, ConnectionError(), None)
+    assert site.files() == {file_id}
+    site.store.tidy(scratch)
+    assert site.files() == set()
