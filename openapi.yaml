@@ -50,12 +50,8 @@ paths:
         in: query
         required: false
         schema:
-          enum:
-          - .
-          - ','
-          type: string
           description: The decimal mark.
-          title: Decimal
+          $ref: '#/components/schemas/DecimalMark'
         description: The decimal mark.
       - name: header_row
         in: query
@@ -91,9 +87,9 @@ paths:
         schema:
           type: string
           maxLength: 100
-          description: '`dmy`, `mdy`, `ymd`, or a pattern such as `%d/%m/%Y`.'
+          description: '`dmy`, `mdy`, `ymd`, `serial`, or a pattern such as `%d/%m/%Y`.'
           title: Date Format
-        description: '`dmy`, `mdy`, `ymd`, or a pattern such as `%d/%m/%Y`.'
+        description: '`dmy`, `mdy`, `ymd`, `serial`, or a pattern such as `%d/%m/%Y`.'
       - name: missing_values
         in: query
         required: false
@@ -566,12 +562,8 @@ paths:
         in: query
         required: false
         schema:
-          enum:
-          - .
-          - ','
-          type: string
           description: The decimal mark.
-          title: Decimal
+          $ref: '#/components/schemas/DecimalMark'
         description: The decimal mark.
       - name: header_row
         in: query
@@ -607,9 +599,9 @@ paths:
         schema:
           type: string
           maxLength: 100
-          description: '`dmy`, `mdy`, `ymd`, or a pattern such as `%d/%m/%Y`.'
+          description: '`dmy`, `mdy`, `ymd`, `serial`, or a pattern such as `%d/%m/%Y`.'
           title: Date Format
-        description: '`dmy`, `mdy`, `ymd`, or a pattern such as `%d/%m/%Y`.'
+        description: '`dmy`, `mdy`, `ymd`, `serial`, or a pattern such as `%d/%m/%Y`.'
       - name: missing_values
         in: query
         required: false
@@ -1097,14 +1089,7 @@ paths:
         in: query
         required: false
         schema:
-          enum:
-          - queued
-          - running
-          - succeeded
-          - failed
-          - cancelled
-          type: string
-          title: Status
+          $ref: '#/components/schemas/JobStatus'
       - name: model
         in: query
         required: false
@@ -1298,12 +1283,8 @@ paths:
         in: query
         required: false
         schema:
-          enum:
-          - prediction
-          - confidence
-          type: string
           description: Bounds on a new observation (`prediction`) or on the mean (`confidence`).
-          title: Interval
+          $ref: '#/components/schemas/Interval'
         description: Bounds on a new observation (`prediction`) or on the mean (`confidence`).
       - name: level
         in: query
@@ -1405,12 +1386,8 @@ paths:
         in: query
         required: false
         schema:
-          enum:
-          - .
-          - ','
-          type: string
           description: The decimal mark.
-          title: Decimal
+          $ref: '#/components/schemas/DecimalMark'
         description: The decimal mark.
       - name: header_row
         in: query
@@ -1446,9 +1423,9 @@ paths:
         schema:
           type: string
           maxLength: 100
-          description: '`dmy`, `mdy`, `ymd`, or a pattern such as `%d/%m/%Y`.'
+          description: '`dmy`, `mdy`, `ymd`, `serial`, or a pattern such as `%d/%m/%Y`.'
           title: Date Format
-        description: '`dmy`, `mdy`, `ymd`, or a pattern such as `%d/%m/%Y`.'
+        description: '`dmy`, `mdy`, `ymd`, `serial`, or a pattern such as `%d/%m/%Y`.'
       - name: missing_values
         in: query
         required: false
@@ -1493,12 +1470,8 @@ paths:
         in: query
         required: false
         schema:
-          enum:
-          - prediction
-          - confidence
-          type: string
           description: Adds the columns `lower` and `upper`.
-          title: Interval
+          $ref: '#/components/schemas/Interval'
         description: Adds the columns `lower` and `upper`.
       - name: level
         in: query
@@ -1526,6 +1499,10 @@ paths:
         '200':
           description: The table, with `prediction`, any bounds and class probabilities, and `error`.
           content:
+            application/octet-stream:
+              schema:
+                type: string
+                format: binary
             text/csv:
               schema:
                 type: string
@@ -1582,6 +1559,693 @@ paths:
           multipart/form-data:
             schema:
               $ref: '#/components/schemas/TableFile'
+      x-scope: predict
+      security:
+      - key: []
+  /datasets/{dataset}/profile:
+    get:
+      tags:
+      - analysis
+      summary: Get profile
+      description: Each column's range, mean, spread and levels, and the correlation matrix.
+      operationId: get_profile
+      parameters:
+      - name: dataset
+        in: path
+        required: true
+        schema:
+          type: string
+          description: An id, or a name for the newest upload of that name.
+          examples:
+          - prices
+          title: Dataset
+        description: An id, or a name for the newest upload of that name.
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/DatasetProfile'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+  /models/{model}/diagnostics:
+    get:
+      tags:
+      - analysis
+      summary: Get diagnostics
+      description: Checks of a version's assumptions on the rows that it was fitted on, each with advice.
+      operationId: get_diagnostics
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelDiagnostics'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+  /models/{model}/plots/{plot}:
+    get:
+      tags:
+      - analysis
+      summary: Plot model
+      description: Draw a version. Large data is sampled, and the plot says so.
+      operationId: plot_model
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+      - name: plot
+        in: path
+        required: true
+        schema:
+          enum:
+          - fit
+          - residuals
+          - qq
+          - coefficients
+          - convergence
+          - cost
+          - path
+          type: string
+          description: A 422 lists those that this model has.
+          title: Plot
+        description: A 422 lists those that this model has.
+      - name: format
+        in: query
+        required: false
+        schema:
+          enum:
+          - svg
+          - png
+          type: string
+          default: svg
+          title: Format
+      - name: dataset
+        in: query
+        required: false
+        schema:
+          type: string
+          description: Draw the model on this dataset instead of the one it was fitted on.
+          title: Dataset
+        description: Draw the model on this dataset instead of the one it was fitted on.
+      responses:
+        '200':
+          description: The picture.
+          content:
+            application/octet-stream:
+              schema:
+                type: string
+                format: binary
+            image/svg+xml:
+              schema:
+                type: string
+                format: binary
+            image/png:
+              schema:
+                type: string
+                format: binary
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+  /datasets/{dataset}/plots/{plot}:
+    get:
+      tags:
+      - analysis
+      summary: Plot dataset
+      description: Draw the correlations of a dataset's profile.
+      operationId: plot_dataset
+      parameters:
+      - name: dataset
+        in: path
+        required: true
+        schema:
+          type: string
+          description: An id, or a name for the newest upload of that name.
+          examples:
+          - prices
+          title: Dataset
+        description: An id, or a name for the newest upload of that name.
+      - name: plot
+        in: path
+        required: true
+        schema:
+          const: correlation
+          type: string
+          title: Plot
+      - name: format
+        in: query
+        required: false
+        schema:
+          enum:
+          - svg
+          - png
+          type: string
+          default: svg
+          title: Format
+      responses:
+        '200':
+          description: The picture.
+          content:
+            application/octet-stream:
+              schema:
+                type: string
+                format: binary
+            image/svg+xml:
+              schema:
+                type: string
+                format: binary
+            image/png:
+              schema:
+                type: string
+                format: binary
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+  /models/{model}/export:
+    get:
+      tags:
+      - models
+      summary: Export model
+      description: A version as a file. The `json` of a knn model holds its training rows, and needs an `admin`
+        key.
+      operationId: export_model
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+      - name: format
+        in: query
+        required: false
+        schema:
+          enum:
+          - json
+          - sql
+          - onnx
+          - text
+          type: string
+          description: '`json` for /models/import, `sql` for an expression, `onnx` for a graph, `text` for a terminal.'
+          default: json
+          title: Format
+        description: '`json` for /models/import, `sql` for an expression, `onnx` for a graph, `text` for a terminal.'
+      - name: dialect
+        in: query
+        required: false
+        schema:
+          enum:
+          - postgres
+          - sqlite
+          type: string
+          description: For `sql`. The two differ only in how they read dates.
+          default: postgres
+          title: Dialect
+        description: For `sql`. The two differ only in how they read dates.
+      - name: probability_of
+        in: query
+        required: false
+        schema:
+          type: string
+          description: 'For `sql` of a classifier: give this class''s probability in place of the label.'
+          title: Probability Of
+        description: 'For `sql` of a classifier: give this class''s probability in place of the label.'
+      - name: allow_large
+        in: query
+        required: false
+        schema:
+          type: boolean
+          description: 'For `json`: give the export even if it is larger than this server would import.'
+          default: false
+          title: Allow Large
+        description: 'For `json`: give the export even if it is larger than this server would import.'
+      responses:
+        '200':
+          description: The export, as a file.
+          content:
+            application/octet-stream:
+              schema:
+                type: string
+                format: binary
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ImportRequest'
+            text/plain:
+              schema:
+                type: string
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+  /v2/models/{model}/infer:
+    post:
+      tags:
+      - inference
+      summary: Infer
+      description: Predict. Tensors may also be binary, both ways, with the header `Inference-Header-Content-Length`.
+      operationId: infer
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/InferenceRequest'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceResponse'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceError'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceError'
+      x-scope: predict
+      security:
+      - key: []
+  /v2/models/{name}/versions/{version}/infer:
+    post:
+      tags:
+      - inference
+      summary: Infer version
+      description: The same, from one version.
+      operationId: infer_version
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+          description: A model's name.
+          examples:
+          - stock
+          title: Name
+        description: A model's name.
+      - name: version
+        in: path
+        required: true
+        schema:
+          type: string
+          description: A version's number, or an alias.
+          examples:
+          - '1'
+          title: Version
+        description: A version's number, or an alias.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/InferenceRequest'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceResponse'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceError'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceError'
+      x-scope: predict
+      security:
+      - key: []
+  /v2:
+    get:
+      tags:
+      - inference
+      summary: Server metadata
+      description: The server's name, and the protocol's extensions that it has.
+      operationId: server_metadata
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ServerMetadata'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceError'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceError'
+      x-scope: predict
+      security:
+      - key: []
+  /v2/health/live:
+    get:
+      tags:
+      - inference
+      summary: Server live
+      description: Whether the process answers at all.
+      operationId: server_live
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ServerLive'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceError'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceError'
+      x-scope: public
+      security: []
+  /v2/health/ready:
+    get:
+      tags:
+      - inference
+      summary: Server ready
+      description: Whether every call can be served. If not, a 503 says what is wrong.
+      operationId: server_ready
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ServerReady'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceError'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceError'
+      x-scope: public
+      security: []
+  /v2/models/{model}:
+    get:
+      tags:
+      - inference
+      summary: Model metadata
+      description: The tensors that the model takes and gives.
+      operationId: model_metadata
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelMetadata'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceError'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceError'
+      x-scope: predict
+      security:
+      - key: []
+  /v2/models/{name}/versions/{version}:
+    get:
+      tags:
+      - inference
+      summary: Version metadata
+      description: The same, for one version.
+      operationId: version_metadata
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+          description: A model's name.
+          examples:
+          - stock
+          title: Name
+        description: A model's name.
+      - name: version
+        in: path
+        required: true
+        schema:
+          type: string
+          description: A version's number, or an alias.
+          examples:
+          - '1'
+          title: Version
+        description: A version's number, or an alias.
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelMetadata'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceError'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceError'
+      x-scope: predict
+      security:
+      - key: []
+  /v2/models/{model}/ready:
+    get:
+      tags:
+      - inference
+      summary: Model ready
+      description: Loads the model if it is not in memory. One that does not exist is a 404.
+      operationId: model_ready
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelReady'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceError'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceError'
+      x-scope: predict
+      security:
+      - key: []
+  /v2/models/{name}/versions/{version}/ready:
+    get:
+      tags:
+      - inference
+      summary: Version ready
+      description: The same, for one version.
+      operationId: version_ready
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+          description: A model's name.
+          examples:
+          - stock
+          title: Name
+        description: A model's name.
+      - name: version
+        in: path
+        required: true
+        schema:
+          type: string
+          description: A version's number, or an alias.
+          examples:
+          - '1'
+          title: Version
+        description: A version's number, or an alias.
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelReady'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceError'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/InferenceError'
       x-scope: predict
       security:
       - key: []
@@ -1755,6 +2419,41 @@ components:
       required:
       - version
       title: AliasTarget
+    BreuschPagan:
+      properties:
+        concern:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Concern
+          description: Whether to act on it; null where it does not apply.
+        advice:
+          type: string
+          title: Advice
+        statistic:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Statistic
+          description: Koenker's form, which does not assume normal errors.
+        df:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Df
+        p_value:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: P Value
+      type: object
+      required:
+      - concern
+      - advice
+      - statistic
+      - df
+      - p_value
+      title: BreuschPagan
     Coefficient:
       properties:
         term:
@@ -1801,7 +2500,13 @@ components:
       type: object
       required:
       - term
+      - label
       - estimate
+      - std_error
+      - statistic
+      - p_value
+      - lower
+      - upper
       title: Coefficient
     Column:
       properties:
@@ -1835,10 +2540,7 @@ components:
           default: false
         decimal:
           anyOf:
-          - type: string
-            enum:
-            - .
-            - ','
+          - $ref: '#/components/schemas/DecimalMark'
           - type: 'null'
           title: Decimal
           description: The decimal mark found in its text.
@@ -1864,7 +2566,79 @@ components:
       - name
       - type
       - missing
+      - levels
+      - identifier
+      - decimal
+      - unit
+      - date_format
+      - problem
       title: Column
+    ColumnProfile:
+      properties:
+        name:
+          type: string
+          title: Name
+        type:
+          type: string
+          enum:
+          - number
+          - category
+          - boolean
+          - datetime
+          - complex
+          title: Type
+        missing:
+          type: integer
+          title: Missing
+        minimum:
+          anyOf:
+          - type: number
+          - type: string
+          - type: 'null'
+          title: Minimum
+        maximum:
+          anyOf:
+          - type: number
+          - type: string
+          - type: 'null'
+          title: Maximum
+        mean:
+          anyOf:
+          - type: number
+          - type: string
+          - type: 'null'
+          title: Mean
+        std:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Std
+          description: The sample standard deviation; for dates, in days.
+        levels:
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/LevelCount'
+            type: array
+          - type: 'null'
+          title: Levels
+        problem:
+          anyOf:
+          - $ref: '#/components/schemas/Notice'
+          - type: 'null'
+          description: Why the column has no figures.
+      type: object
+      required:
+      - name
+      - type
+      - missing
+      - minimum
+      - maximum
+      - mean
+      - std
+      - levels
+      - problem
+      title: ColumnProfile
+      description: A figure that does not apply to the column is null. Dates and complex numbers are text.
     Comparison:
       properties:
         metric:
@@ -1895,6 +2669,36 @@ components:
       - better
       title: Comparison
       description: The new and the live version, scored on the same held-out rows.
+    ConditionNumber:
+      properties:
+        concern:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Concern
+          description: Whether to act on it; null where it does not apply.
+        advice:
+          type: string
+          title: Advice
+        value:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Value
+          description: Of the independent terms in the data's own units.
+        scaled:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Scaled
+          description: Of the same terms as z-scores, which `advice` goes by.
+      type: object
+      required:
+      - concern
+      - advice
+      - value
+      - scaled
+      title: ConditionNumber
     ConfusionMatrix:
       properties:
         labels:
@@ -1915,6 +2719,28 @@ components:
       - labels
       - counts
       title: ConfusionMatrix
+    Correlation:
+      properties:
+        columns:
+          items:
+            type: string
+          type: array
+          title: Columns
+        matrix:
+          items:
+            items:
+              anyOf:
+              - type: number
+              - type: 'null'
+            type: array
+          type: array
+          title: Matrix
+          description: Pearson's r over the rows that have both values; null where either does not vary there.
+      type: object
+      required:
+      - columns
+      - matrix
+      title: Correlation
     Dataset:
       properties:
         id:
@@ -1954,6 +2780,8 @@ components:
       - rows
       - created_at
       - columns
+      - warnings
+      - reading
       title: Dataset
       description: An uploaded table. It never changes.
     DatasetPage:
@@ -1974,6 +2802,34 @@ components:
       - items
       - next_cursor
       title: DatasetPage
+    DatasetProfile:
+      properties:
+        rows:
+          type: integer
+          title: Rows
+        columns:
+          items:
+            $ref: '#/components/schemas/ColumnProfile'
+          type: array
+          title: Columns
+        correlation:
+          $ref: '#/components/schemas/Correlation'
+        warnings:
+          items:
+            $ref: '#/components/schemas/Notice'
+          type: array
+          title: Warnings
+        dataset:
+          type: string
+          title: Dataset
+      type: object
+      required:
+      - rows
+      - columns
+      - correlation
+      - warnings
+      - dataset
+      title: DatasetProfile
     DatasetSummary:
       properties:
         id:
@@ -1998,6 +2854,27 @@ components:
       - rows
       - created_at
       title: DatasetSummary
+    Datatype:
+      type: string
+      enum:
+      - BOOL
+      - UINT8
+      - UINT16
+      - UINT32
+      - UINT64
+      - INT8
+      - INT16
+      - INT32
+      - INT64
+      - FP16
+      - FP32
+      - FP64
+      - BYTES
+    DecimalMark:
+      type: string
+      enum:
+      - .
+      - ','
     DroppedFeature:
       properties:
         feature:
@@ -2016,6 +2893,33 @@ components:
       - beside
       - correlation
       title: DroppedFeature
+    DurbinWatson:
+      properties:
+        concern:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Concern
+          description: Whether to act on it; null where it does not apply.
+        advice:
+          type: string
+          title: Advice
+        statistic:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Statistic
+          description: In the dataset's row order; 2 means no correlation.
+      type: object
+      required:
+      - concern
+      - advice
+      - statistic
+      title: DurbinWatson
+    ErrorScales:
+      type: object
+      additionalProperties:
+        type: number
     Evaluation:
       properties:
         rows:
@@ -2120,6 +3024,23 @@ components:
       type: object
       required:
       - rows
+      - rss
+      - mse
+      - rmse
+      - mae
+      - r2
+      - r2_kind
+      - adjusted_r2
+      - sigma
+      - df_residual
+      - f_statistic
+      - f_p_value
+      - aic
+      - bic
+      - accuracy
+      - log_loss
+      - auc
+      - confusion_matrix
       - model
       - version
       - dataset
@@ -2162,40 +3083,30 @@ components:
           title: Features
           description: By default, every other usable column.
         solver:
-          type: string
-          enum:
-          - auto
-          - normal_equation
-          - qr
-          - svd
-          - gradient_descent
-          title: Solver
-          default: auto
+          description: 'Default: `"auto"`.'
+          $ref: '#/components/schemas/Solver'
         options:
           $ref: '#/components/schemas/SolverOptions'
         intercept:
           type: boolean
           title: Intercept
-          default: true
+          description: 'Default: `true`.'
         degree:
           type: integer
           maximum: 30.0
           minimum: 1.0
           title: Degree
-          description: Powers of each numeric feature.
-          default: 1
+          description: 'Powers of each numeric feature. Default: `1`.'
         interactions:
           type: boolean
           title: Interactions
-          description: Add the product of each pair of features.
-          default: false
+          description: 'Add the product of each pair of features. Default: `false`.'
         categorical:
           items:
             type: string
           type: array
           title: Categorical
-          description: Numeric columns to treat as categories.
-          default: []
+          description: 'Numeric columns to treat as categories. Default: `[]`.'
         weights:
           anyOf:
           - type: string
@@ -2205,8 +3116,7 @@ components:
         standardize:
           type: boolean
           title: Standardize
-          description: Penalties, steps and distances work on z-scores.
-          default: true
+          description: 'Penalties, steps and distances work on z-scores. Default: `true`.'
         max_correlation:
           anyOf:
           - type: number
@@ -2216,13 +3126,8 @@ components:
           title: Max Correlation
           description: Of two features correlated above this, drop the later.
         missing:
-          type: string
-          enum:
-          - drop
-          - impute
-          - error
-          title: Missing
-          default: drop
+          description: 'Default: `"drop"`.'
+          $ref: '#/components/schemas/MissingPolicy'
         validation:
           anyOf:
           - $ref: '#/components/schemas/Validation'
@@ -2233,8 +3138,7 @@ components:
           - type: string
             const: if_better
           title: Promote
-          description: Whether the new version becomes `live`.
-          default: true
+          description: 'Whether the new version becomes `live`. Default: `true`.'
       additionalProperties: false
       type: object
       required:
@@ -2277,32 +3181,23 @@ components:
           - minLength: 1
             type: string
           - type: 'null'
-          default: null
           title: Target
         intercept:
           anyOf:
           - type: number
           - type: string
           - type: 'null'
-          default: null
           title: Intercept
         coefficients:
           anyOf:
-          - additionalProperties:
-              anyOf:
-              - type: number
-              - type: string
-            minProperties: 1
-            type: object
+          - $ref: '#/components/schemas/Slopes'
           - type: 'null'
-          default: null
           description: By feature. Complex numbers are text.
           title: Coefficients
         format_version:
           anyOf:
           - type: integer
           - type: 'null'
-          default: null
           description: From an export.
           title: Format Version
         model:
@@ -2310,12 +3205,10 @@ components:
           - additionalProperties: true
             type: object
           - type: 'null'
-          default: null
           description: From an export.
           title: Model
         promote:
-          default: true
-          description: Whether the new version becomes `live`.
+          description: 'Whether the new version becomes `live`. Default: `true`.'
           title: Promote
           type: boolean
       required:
@@ -2330,6 +3223,158 @@ components:
           type: string
       required:
       - error
+    InferenceNotes:
+      properties:
+        warnings:
+          type: string
+          title: Warnings
+          description: 'A line for each, as `code: message`.'
+      type: object
+      required:
+      - warnings
+      title: InferenceNotes
+    InferenceOptions:
+      properties:
+        interval:
+          anyOf:
+          - $ref: '#/components/schemas/Interval'
+          - type: 'null'
+          title: Interval
+          description: Adds the outputs `lower` and `upper`.
+        level:
+          type: number
+          exclusiveMaximum: 1.0
+          exclusiveMinimum: 0.0
+          title: Level
+          description: 'The coverage of the interval. Default: `0.95`.'
+      type: object
+      title: InferenceOptions
+    InferenceRequest:
+      properties:
+        id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Id
+        inputs:
+          items:
+            $ref: '#/components/schemas/Tensor'
+          type: array
+          title: Inputs
+          description: One tensor of shape [rows, features], or one named for each feature.
+        outputs:
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/RequestedOutput'
+            type: array
+          - type: 'null'
+          title: Outputs
+        parameters:
+          anyOf:
+          - $ref: '#/components/schemas/InferenceOptions'
+          - type: 'null'
+      type: object
+      required:
+      - inputs
+      title: InferenceRequest
+      examples:
+      - inputs:
+        - data:
+          - 31
+          - 12.5
+          datatype: FP64
+          name: temperature
+          shape:
+          - 2
+    InferenceResponse:
+      properties:
+        model_name:
+          type: string
+          title: Model Name
+        model_version:
+          type: string
+          title: Model Version
+        id:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Id
+        outputs:
+          items:
+            $ref: '#/components/schemas/Tensor'
+          type: array
+          title: Outputs
+        parameters:
+          anyOf:
+          - $ref: '#/components/schemas/InferenceNotes'
+          - type: 'null'
+      type: object
+      required:
+      - model_name
+      - model_version
+      - outputs
+      title: InferenceResponse
+    Influence:
+      properties:
+        concern:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Concern
+          description: Whether to act on it; null where it does not apply.
+        advice:
+          type: string
+          title: Advice
+        rows:
+          items:
+            $ref: '#/components/schemas/InfluentialRow'
+          type: array
+          title: Rows
+          default: []
+      type: object
+      required:
+      - concern
+      - advice
+      - rows
+      title: Influence
+    InfluentialRow:
+      properties:
+        row:
+          type: integer
+          title: Row
+          description: Among the dataset's data rows, from 1.
+        residual:
+          type: number
+          title: Residual
+        leverage:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Leverage
+        studentized_residual:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Studentized Residual
+          description: Against the scale of the other rows.
+        cooks_distance:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Cooks Distance
+      type: object
+      required:
+      - row
+      - residual
+      - leverage
+      - studentized_residual
+      - cooks_distance
+      title: InfluentialRow
+    Interval:
+      type: string
+      enum:
+      - prediction
+      - confidence
     Job:
       properties:
         id:
@@ -2342,14 +3387,7 @@ components:
           - update
           title: Kind
         status:
-          type: string
-          enum:
-          - queued
-          - running
-          - succeeded
-          - failed
-          - cancelled
-          title: Status
+          $ref: '#/components/schemas/JobStatus'
         progress:
           type: number
           maximum: 1.0
@@ -2442,6 +3480,27 @@ components:
       - items
       - next_cursor
       title: JobPage
+    JobStatus:
+      type: string
+      enum:
+      - queued
+      - running
+      - succeeded
+      - failed
+      - cancelled
+    LevelCount:
+      properties:
+        level:
+          type: string
+          title: Level
+        count:
+          type: integer
+          title: Count
+      type: object
+      required:
+      - level
+      - count
+      title: LevelCount
     LossHistory:
       properties:
         iterations:
@@ -2555,8 +3614,109 @@ components:
       type: object
       required:
       - rows
+      - rss
+      - mse
+      - rmse
+      - mae
+      - r2
+      - r2_kind
+      - adjusted_r2
+      - sigma
+      - df_residual
+      - f_statistic
+      - f_p_value
+      - aic
+      - bic
+      - accuracy
+      - log_loss
+      - auc
+      - confusion_matrix
       title: Metrics
       description: A figure that is undefined, or not valid for the solver, is null.
+    MissingPolicy:
+      type: string
+      enum:
+      - drop
+      - impute
+      - error
+    ModelDiagnostics:
+      properties:
+        rows:
+          type: integer
+          title: Rows
+          description: The rows that the model was fitted on.
+        condition_number:
+          $ref: '#/components/schemas/ConditionNumber'
+        variance_inflation:
+          $ref: '#/components/schemas/VarianceInflation'
+        normality:
+          $ref: '#/components/schemas/Normality'
+        breusch_pagan:
+          $ref: '#/components/schemas/BreuschPagan'
+        durbin_watson:
+          $ref: '#/components/schemas/DurbinWatson'
+        influence:
+          $ref: '#/components/schemas/Influence'
+        model:
+          type: string
+          title: Model
+        version:
+          type: integer
+          title: Version
+      type: object
+      required:
+      - rows
+      - condition_number
+      - variance_inflation
+      - normality
+      - breusch_pagan
+      - durbin_watson
+      - influence
+      - model
+      - version
+      title: ModelDiagnostics
+    ModelMetadata:
+      properties:
+        name:
+          type: string
+          title: Name
+        versions:
+          items:
+            type: string
+          type: array
+          title: Versions
+          description: Newest first; at most 1,000.
+        platform:
+          type: string
+          title: Platform
+        inputs:
+          items:
+            $ref: '#/components/schemas/TensorMetadata'
+          type: array
+          title: Inputs
+          description: One for each feature, in the order of a single tensor's columns.
+        outputs:
+          items:
+            $ref: '#/components/schemas/TensorMetadata'
+          type: array
+          title: Outputs
+        classes:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          title: Classes
+          description: From a classifier, in the order of `predict_proba`'s columns.
+      type: object
+      required:
+      - name
+      - versions
+      - platform
+      - inputs
+      - outputs
+      - classes
+      title: ModelMetadata
     ModelMetrics:
       properties:
         train:
@@ -2570,6 +3730,9 @@ components:
           - type: 'null'
       type: object
       title: ModelMetrics
+      required:
+      - train
+      - test
     ModelPage:
       properties:
         items:
@@ -2588,6 +3751,19 @@ components:
       - items
       - next_cursor
       title: ModelPage
+    ModelReady:
+      properties:
+        name:
+          type: string
+          title: Name
+        ready:
+          type: boolean
+          title: Ready
+      type: object
+      required:
+      - name
+      - ready
+      title: ModelReady
     ModelSummary:
       properties:
         name:
@@ -2677,12 +3853,8 @@ components:
           format: date-time
           title: Created At
         task:
-          type: string
-          enum:
-          - regression
-          - classification
-          title: Task
           default: regression
+          $ref: '#/components/schemas/Task'
         features:
           items:
             type: string
@@ -2774,12 +3946,65 @@ components:
       - parent
       - job
       - created_at
+      - task
       - features
+      - classes
+      - options
       - coefficients
       - metrics
+      - fitted_on
+      - rows_dropped
+      - dropped_features
+      - imputed
+      - iterations
+      - loss_history
+      - comparison
+      - warnings
       - request
       title: ModelVersion
       description: One version of a model. Only its aliases ever change.
+    Normality:
+      properties:
+        concern:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Concern
+          description: Whether to act on it; null where it does not apply.
+        advice:
+          type: string
+          title: Advice
+        statistic:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Statistic
+          description: Jarque-Bera.
+        p_value:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: P Value
+        skewness:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Skewness
+        kurtosis:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Kurtosis
+          description: 3 for a normal distribution.
+      type: object
+      required:
+      - concern
+      - advice
+      - statistic
+      - p_value
+      - skewness
+      - kurtosis
+      title: Normality
     Notice:
       properties:
         code:
@@ -2804,10 +4029,7 @@ components:
           - stock
         interval:
           anyOf:
-          - type: string
-            enum:
-            - prediction
-            - confidence
+          - $ref: '#/components/schemas/Interval'
           - type: 'null'
           title: Interval
           description: Bounds on a new observation (`prediction`) or on the mean (`confidence`).
@@ -2816,18 +4038,15 @@ components:
           exclusiveMaximum: 1.0
           exclusiveMinimum: 0.0
           title: Level
-          description: The coverage of the interval.
-          default: 0.95
+          description: 'The coverage of the interval. Default: `0.95`.'
         explain:
           type: boolean
           title: Explain
-          description: Add each feature's contribution.
-          default: false
+          description: 'Add each feature''s contribution. Default: `false`.'
         rows:
           items:
             anyOf:
-            - additionalProperties: true
-              type: object
+            - $ref: '#/components/schemas/Row'
             - items:
                 anyOf:
                 - type: number
@@ -3028,6 +4247,12 @@ components:
       type: object
       required:
       - format
+      - gzip
+      - charset
+      - delimiter
+      - header_row
+      - sheet
+      - path
       title: Reading
       description: How a file was read. What does not apply to its format is null.
     RegistrationRequest:
@@ -3067,10 +4292,7 @@ components:
           description: Spellings of a missing value, in place of the usual ones. An empty cell always is one.
         decimal:
           anyOf:
-          - type: string
-            enum:
-            - .
-            - ','
+          - $ref: '#/components/schemas/DecimalMark'
           - type: 'null'
           title: Decimal
           description: The decimal mark.
@@ -3080,12 +4302,88 @@ components:
             maxLength: 100
           - type: 'null'
           title: Date Format
-          description: '`dmy`, `mdy`, `ymd`, or a pattern such as `%d/%m/%Y`.'
+          description: '`dmy`, `mdy`, `ymd`, `serial`, or a pattern such as `%d/%m/%Y`.'
       additionalProperties: false
       type: object
       required:
       - path
       title: RegistrationRequest
+    RequestedOutput:
+      properties:
+        name:
+          type: string
+          title: Name
+          examples:
+          - predict
+      type: object
+      required:
+      - name
+      title: RequestedOutput
+    Row:
+      type: object
+      additionalProperties: true
+    ServerLive:
+      properties:
+        live:
+          type: boolean
+          title: Live
+      type: object
+      required:
+      - live
+      title: ServerLive
+    ServerMetadata:
+      properties:
+        name:
+          type: string
+          title: Name
+        version:
+          type: string
+          title: Version
+        extensions:
+          items:
+            type: string
+          type: array
+          title: Extensions
+      type: object
+      required:
+      - name
+      - version
+      - extensions
+      title: ServerMetadata
+    ServerReady:
+      properties:
+        ready:
+          type: boolean
+          title: Ready
+      type: object
+      required:
+      - ready
+      title: ServerReady
+    Slopes:
+      type: object
+      additionalProperties:
+        anyOf:
+        - type: number
+        - type: string
+      minProperties: 1
+    Solver:
+      type: string
+      enum:
+      - auto
+      - normal_equation
+      - qr
+      - svd
+      - gradient_descent
+      - lms
+      - total_least_squares
+      - ridge
+      - lasso
+      - elastic_net
+      - huber
+      - bisquare
+      - quantile
+      - logistic
+      - knn
     SolverInfo:
       properties:
         name:
@@ -3122,10 +4420,7 @@ components:
       properties:
         standard_errors:
           anyOf:
-          - type: string
-            enum:
-            - classical
-            - hc3
+          - $ref: '#/components/schemas/StandardErrors'
           - type: 'null'
           title: Standard Errors
           description: 'auto, normal_equation, qr, svd, gradient_descent: `hc3` stays valid when the spread of the
@@ -3135,24 +4430,130 @@ components:
           - type: number
           - type: 'null'
           title: Learning Rate
-          description: 'gradient_descent: A fixed step for plain descent. By default each step comes from the data.'
+          description: 'gradient_descent: A fixed step for plain descent. By default each step comes from the data.
+
+
+            lms: A fixed step. By default it comes from the data.'
         max_iterations:
           anyOf:
           - type: integer
           - type: 'null'
           title: Max Iterations
-          description: 'gradient_descent: The fit fails past this: by default 100,000, or 2,000 on very wide data.'
+          description: 'gradient_descent: The fit fails past this: by default 100,000, or 2,000 on very wide data.
+
+
+            huber, bisquare: The fit fails past this: by default 2,000.
+
+
+            logistic: The fit fails past this: by default 100.'
         tolerance:
           anyOf:
           - type: number
           - type: 'null'
           title: Tolerance
           description: 'gradient_descent: The relative error at which to stop: by default 1e-10, or what float64
-            allows.'
+            allows.
+
+
+            huber, bisquare: Stop when a step moves the fit by less than this share of the scale: by default 1e-8.'
+        batch_size:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Batch Size
+          description: 'lms: Rows for each update.'
+        epochs:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Epochs
+          description: 'lms: Runs through the rows: by default until the weights settle, and 1 in an update.'
+        shuffle:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Shuffle
+          description: 'lms: Put the rows in a random order first.'
+        seed:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Seed
+          description: 'lms: Of that order.
+
+
+            ridge, lasso, elastic_net: Of those folds.'
+        error_scales:
+          anyOf:
+          - $ref: '#/components/schemas/ErrorScales'
+          - type: 'null'
+          title: Error Scales
+          description: 'total_least_squares: The standard deviation of the errors in each feature and the target;
+            1 where not given.'
+        exact:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          title: Exact
+          description: 'total_least_squares: Columns that have no error. Categories never have any.'
+        alpha:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Alpha
+          description: 'ridge, lasso, elastic_net: The strength of the penalty, as in scikit-learn. By default cross-validation
+            picks it.
+
+
+            logistic: A ridge penalty on the slopes: 1 / C of scikit-learn. By default there is none.'
+        folds:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Folds
+          description: 'ridge, lasso, elastic_net: Of the cross-validation that picks `alpha`.'
+        l1_ratio:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: L1 Ratio
+          description: 'elastic_net: The lasso''s share of the penalty; the rest is ridge''s.'
+        tuning:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Tuning
+          description: 'huber, bisquare: In scales, how far out a row loses weight: by default 1.345 for huber,
+            4.685 for bisquare.'
+        quantile:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Quantile
+          description: 'quantile: The share of rows that lie below the fit.'
+        k:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: K
+          description: 'knn: How many neighbours: by default 5. Rows tied with the last count too.'
+        task:
+          anyOf:
+          - $ref: '#/components/schemas/Task'
+          - type: 'null'
+          title: Task
+          description: 'knn: By default classification for a category or boolean target, otherwise regression.'
       additionalProperties: false
       type: object
       title: SolverOptions
       description: Each solver takes its own few.
+    StandardErrors:
+      type: string
+      enum:
+      - classical
+      - hc3
     TableFile:
       title: TableFile
       type: object
@@ -3162,6 +4563,84 @@ components:
           format: binary
       required:
       - file
+    Task:
+      type: string
+      enum:
+      - regression
+      - classification
+    Tensor:
+      properties:
+        name:
+          type: string
+          title: Name
+        datatype:
+          $ref: '#/components/schemas/Datatype'
+        shape:
+          items:
+            type: integer
+          type: array
+          title: Shape
+        data:
+          anyOf:
+          - items:
+              anyOf:
+              - type: number
+              - type: string
+              - type: boolean
+              - type: 'null'
+            type: array
+          - items:
+              items:
+                anyOf:
+                - type: number
+                - type: string
+                - type: boolean
+                - type: 'null'
+              type: array
+            type: array
+          title: Data
+          description: Row by row, flat or nested.
+      type: object
+      required:
+      - name
+      - datatype
+      - shape
+      - data
+      title: Tensor
+    TensorMetadata:
+      properties:
+        name:
+          type: string
+          title: Name
+        datatype:
+          $ref: '#/components/schemas/Datatype'
+        shape:
+          items:
+            type: integer
+          type: array
+          title: Shape
+      type: object
+      required:
+      - name
+      - datatype
+      - shape
+      title: TensorMetadata
+    TermInflation:
+      properties:
+        term:
+          type: string
+          title: Term
+        value:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Value
+          description: Null for a term that depends on earlier ones.
+      type: object
+      required:
+      - term
+      - value
+      title: TermInflation
     Validation:
       properties:
         holdout:
@@ -3184,7 +4663,7 @@ components:
           exclusiveMaximum: 4294967296.0
           minimum: 0.0
           title: Seed
-          default: 0
+          description: 'Default: `0`.'
         order_by:
           anyOf:
           - type: string
@@ -3194,12 +4673,34 @@ components:
         refit:
           type: boolean
           title: Refit
-          description: After a holdout, fit the final coefficients on all rows.
-          default: false
+          description: 'After a holdout, fit the final coefficients on all rows. Default: `false`.'
       additionalProperties: false
       type: object
       title: Validation
       description: Give `holdout` or `folds`. The scores go to `metrics.test`.
+    VarianceInflation:
+      properties:
+        concern:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Concern
+          description: Whether to act on it; null where it does not apply.
+        advice:
+          type: string
+          title: Advice
+        terms:
+          items:
+            $ref: '#/components/schemas/TermInflation'
+          type: array
+          title: Terms
+          default: []
+      type: object
+      required:
+      - concern
+      - advice
+      - terms
+      title: VarianceInflation
     VersionPage:
       properties:
         items:

@@ -21,7 +21,6 @@ _FILES = {
 }
 _EXPORTED: dict[str, Any] = {
     "description": "The export, as a file.",
-    # Generated clients parse every answer as the first type, and only bytes suit all four formats.
     "content": {
         "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
         "application/json": {"schema": {"$ref": "#/components/schemas/ImportRequest"}},

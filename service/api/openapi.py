@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
 
+from service.api.openapi_clients import shape_for_clients
 from service.api.problems import MEDIA_TYPE, Problem
 from service.api.routing import access_of
 from service.api.uploads import TABLE_FILE
@@ -46,6 +47,7 @@ def complete_description(app: FastAPI, spec: dict[str, Any]) -> None:
         for method in route.methods or ():
             if operation := spec["paths"].get(route.path_format, {}).get(method.lower()):
                 _complete_operation(operation, route.path or "", access_of(route, method))
+    shape_for_clients(spec)
 
 
 def _complete_operation(operation: dict[str, Any], path: str, access: str) -> None:
