@@ -35,9 +35,11 @@ def _obstacle(model: FittedModel, plot: ModelPlot) -> str | None:
         case "convergence" if model.report.loss_history is None:
             return "its solver kept no loss history, as gradient_descent does"
         case "cost" if not _is_straight_line(model):
-            return "that takes a straight line, with an intercept and one real, numeric feature"
+            return "that takes a straight line, with an intercept and one real, numeric feature that varies"
         case "path" if model.path is None:
             return "its solver kept no path of penalties, as ridge, lasso and elastic_net do"
+        case "path" if len(model.encoder.terms) == 1:
+            return "it has only an intercept"
     return None
 
 
@@ -47,4 +49,6 @@ def _is_straight_line(model: FittedModel) -> bool:
         return False
     if len(encoder.features) != 1 or len(encoder.terms) != 2 or encoder.features[0].type == "category":
         return False
-    return all(coefficient.estimate is not None for coefficient in model.report.coefficients)
+    lowest, highest = encoder.features[0].minimum, encoder.features[0].maximum
+    varies = lowest is None or lowest != highest
+    return varies and all(coefficient.estimate is not None for coefficient in model.report.coefficients)

@@ -67,7 +67,7 @@ def starting_value(feature: Feature) -> str:
         return ""
     span = feature.maximum - feature.minimum
     middle = feature.minimum + span / 2
-    rounded = (round(middle, digits) for digits in range(16))
+    rounded = (round(middle, digits) or 0.0 for digits in range(16))
     return str(feature.show(next((value for value in rounded if abs(value - middle) <= span / 10), middle)))
 
 

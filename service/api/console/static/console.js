@@ -21,18 +21,23 @@ async function failure(response) {
   return new Error(problem.detail ?? `The server answered ${response.status}.`);
 }
 
-async function call(path, method = "GET", body = undefined) {
-  const options = { method, headers: credentials(), body: body && JSON.stringify(body) };
+// A read waits out the key's rate limit; a change never repeats itself.
+async function ask(path, options) {
   const response = await fetch(path, options).catch(() => Promise.reject(new Error(UNREACHABLE)));
-  if (response.ok) return response;
-  if (response.status !== 429 || method !== "GET") throw await failure(response);
-  await new Promise((resume) => setTimeout(resume, 1000 * response.headers.get("Retry-After")));
-  return call(path);
+  if (response.status !== 429 || options.method !== "GET") return response;
+  await new Promise((resume) => setTimeout(resume, 1000 * (response.headers.get("Retry-After") ?? 1)));
+  return ask(path, options);
+}
+
+async function call(path, method = "GET", body = undefined) {
+  const response = await ask(path, { method, headers: credentials(), body: body && JSON.stringify(body) });
+  if (!response.ok) throw await failure(response);
+  return response;
 }
 
 // Swaps in a page without leaving this one, which a link cannot do with a key or a chosen file.
 async function show(path, key = undefined) {
-  const response = await fetch(path, { headers: credentials(key) });
+  const response = await ask(path, { method: "GET", headers: credentials(key) });
   const next = new DOMParser().parseFromString(await response.text(), "text/html");
   if ($("#sign-in", next)) {
     sessionStorage.removeItem("key");
@@ -139,6 +144,7 @@ const actions = {
   async upload(form) {
     const given = $$("[name]", form).filter((field) => (field.type === "checkbox" ? field.checked : field.value));
     const query = new URLSearchParams(given.map((field) => [field.name, field.value]));
+    form.sent = true;
     const response = await send(form, `/datasets?${query}`, $("[type=file]", form).files[0]);
     $("details", form).open = true;
     if (!response.ok) throw await failure(response);
@@ -209,8 +215,11 @@ addEventListener("submit", (event) => {
 });
 addEventListener("change", ({ target: { form, type } }) => {
   if (form?.id === "fit") adjustFit(form);
-  // With the options open, the user is about to set them, unless this file replaces one that failed.
-  if (type === "file" && (!$("details", form).open || $(".failure", form).textContent)) form.requestSubmit();
+  if (type !== "file") return;
+  // Options that settled one file would misread the next.
+  if (form.sent) for (const field of $$("[name]", form)) Object.assign(field, { value: "", checked: false });
+  // Otherwise, with the options open, the user is about to set them.
+  if (form.sent || !$("details", form).open) form.requestSubmit();
 });
 addEventListener("click", ({ target: { dataset } }) => {
   if (dataset.tick) for (const box of $$("[name=features]")) box.checked = dataset.tick === "all";
