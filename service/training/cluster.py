@@ -1,13 +1,14 @@
 """Passes on a Dask cluster: a task for each partition, whose results are taken in order."""
 
+import asyncio
+import io
 import pickle
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from itertools import islice, takewhile
 from typing import Any, TypeVar
@@ -24,8 +25,9 @@ T = TypeVar("T")
 # Past this, such as with a tree of neighbours, sending the function with each task costs more than the task.
 _MOST_FUNCTION_BYTES = 4 << 20
 _WAITING_BYTES = 64 << 20
-_MOST_TASKS_A_THREAD = 8
+_MOST_TASKS_A_THREAD = 32
 _POLL_SECONDS = 0.5
+_LOST = (OSError, CancelledError, asyncio.CancelledError)
 
 
 class ClusterPasses(LocalPasses):
@@ -42,7 +44,7 @@ class ClusterPasses(LocalPasses):
 
     def close(self) -> None:
         if self._client:
-            with suppress(OSError):
+            with suppress(*_LOST):
                 self._client.close(timeout=1)
 
     def _run(self, function: Callable[[Partition], T], partitions: Sequence[Partition]) -> Iterator[T]:
@@ -50,13 +52,13 @@ class ClusterPasses(LocalPasses):
             yield from super()._run(function, partitions)
             return
         use_one_blas_thread()  # Merging and solving happen here, and must round as in a local fit.
-        tasks = (_Task(_release(), packed, pickle.dumps(partition)) for partition in partitions)
-        for outcome in self._outcomes(tasks):
+        calls = (partial(_carry_out, _release(), packed, pickle.dumps(partition)) for partition in partitions)
+        for outcome in map(pickle.loads, self._outcomes(calls, len(packed))):
             if isinstance(outcome, FitlineError):
                 raise outcome
-            yield pickle.loads(outcome)
+            yield outcome
 
-    def _outcomes(self, tasks: Iterator["_Task"]) -> Iterator[bytes | FitlineError]:
+    def _outcomes(self, calls: Iterator[Callable[[], bytes]], call_bytes: int) -> Iterator[bytes]:
         waiting: deque[Future[Any]] = deque()
         largest = 0
         with self._explained():
@@ -65,11 +67,11 @@ class ClusterPasses(LocalPasses):
             while True:
                 if time.monotonic() > counted + 10 * _POLL_SECONDS:
                     threads, counted = self._threads(), time.monotonic()
-                # Results wait on the workers for their turn, so large ones get a short queue.
-                at_once = max(1, _WAITING_BYTES // largest) if largest else 1
-                window = threads * min(at_once + 1, _MOST_TASKS_A_THREAD)
+                # A long queue hides the network's delay. Tasks and results wait in memory, so large ones get less.
+                at_once = max(1, _WAITING_BYTES // (call_bytes + largest)) if largest else 1
+                window = min(max(at_once, 2 * threads), _MOST_TASKS_A_THREAD * threads)
                 if len(waiting) <= window * 3 // 4:
-                    waiting += client.map(_carry_out, list(islice(tasks, window - len(waiting))), pure=False)
+                    waiting += _submit(client, islice(calls, window - len(waiting)))
                 if not waiting:
                     return
                 self._await(waiting[0])
@@ -80,15 +82,19 @@ class ClusterPasses(LocalPasses):
                     continue  # A worker died holding a result, which is being made again.
                 for outcome in outcomes:
                     waiting.popleft().release()
-                    largest = max(largest, len(outcome) if isinstance(outcome, bytes) else 0)
+                    largest = max(largest, len(outcome))
                     yield outcome
 
     def _connected(self) -> Client:
         if self._client is None:
+            # On a thread, since Dask's own timeout does not cover a scheduler that accepts and stays silent.
+            thread = ThreadPoolExecutor(1)
+            connecting = thread.submit(Client, self._address, timeout=self._patience, set_as_default=False)
+            thread.shutdown(wait=False)
             try:
-                self._client = Client(self._address, timeout=self._patience, set_as_default=False, name="fitline")
-            except ValueError as error:
-                raise self._unreachable("is not an address such as tcp://HOST:8786") from error
+                self._client = connecting.result(self._patience)
+            except (ValueError, TypeError) as error:
+                raise self._unreachable("needs tcp://HOST:PORT, or tls://HOST:PORT and Dask's TLS settings") from error
         return self._client
 
     def _threads(self) -> int:
@@ -122,8 +128,8 @@ class ClusterPasses(LocalPasses):
                 "thread, or use fewer terms.",
             ) from error
         except ImportError as error:
-            raise _other_release() from error
-        except (OSError, CancelledError) as error:
+            raise _other_release(_release()) from error
+        except _LOST as error:
             lost = "stopped answering" if self._client else f"did not answer within {self._patience:g} seconds"
             raise self._unreachable(lost) from error
 
@@ -132,30 +138,30 @@ class ClusterPasses(LocalPasses):
         return Unavailable("cluster_unavailable", detail)
 
 
-@dataclass(frozen=True, repr=False)
-class _Task:
-    """Packed, so that the scheduler opens no file, and Dask's logs quote no column or level."""
+def _submit(client: Client, calls: Iterable[Callable[[], bytes]]) -> list[Future[Any]]:
+    """Each call stays packed until it runs. So the scheduler needs no Fitline, a worker that lacks it fails the
+    task and lives, and Dask's logs quote no column or level."""
+    tasks = [io.BytesIO(pickle.dumps(call)) for call in calls]
+    futures: list[Future[Any]] = client.map(
+        lambda task: pickle.loads(task.getvalue())(), tasks, key="fitline", pure=False
+    )
+    return futures
 
-    release: str
-    function: bytes
-    partition: bytes
 
-
-def _carry_out(task: _Task) -> bytes | FitlineError:
+def _carry_out(release: str, function: bytes, partition: bytes) -> bytes:
     """Runs on a Dask worker. An expected error is a result, so that the one in the earliest rows is reported."""
-    if task.release != _release():
-        return _other_release()
     use_one_blas_thread()
     try:
-        return pickle.dumps(pickle.loads(task.function)(pickle.loads(task.partition)), pickle.HIGHEST_PROTOCOL)
+        outcome = pickle.loads(function)(pickle.loads(partition)) if release == _release() else _other_release(release)
     except FitlineError as error:
-        return type(error)(error.code, error.detail)  # Without its causes, which may quote data.
+        outcome = type(error)(error.code, error.detail)  # Without its causes, which may quote data.
     except (FileNotFoundError, PermissionError):
-        return NotFound(
+        outcome = NotFound(
             "dataset_file_missing",
-            "A Dask worker cannot open the dataset's file. Give the cluster the service's AWS_* variables or, "
-            "without FITLINE_DATASET_URL, its data folder at the same path.",
+            "A Dask worker cannot open the dataset's file. Set FITLINE_DATASET_URL, or give each Dask worker the "
+            "data folder at the same path.",
         )
+    return pickle.dumps(outcome, pickle.HIGHEST_PROTOCOL)
 
 
 @cache
@@ -163,5 +169,5 @@ def _release() -> str:
     return version("fitline")
 
 
-def _other_release() -> Unavailable:
-    return Unavailable("cluster_mismatch", f"The Dask scheduler and its workers need Fitline {_release()} installed.")
+def _other_release(needed: str) -> Unavailable:
+    return Unavailable("cluster_mismatch", f"Every Dask worker needs Fitline {needed} installed.")

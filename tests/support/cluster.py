@@ -21,11 +21,12 @@ class Cluster:
         wait_for(lambda: is_listening(self.port), "the Dask scheduler")
         self.client = Client(self.address, set_as_default=False)
 
-    def add_workers(self, count, *options):
-        """Each has one thread, and an `address` by which the scheduler knows it."""
+    def add_workers(self, count, memory_limit=None):
+        """Each has one thread and an `address`. With a limit, it runs under Dask's nanny, which kills it there."""
+        options = ["--memory-limit", str(memory_limit)] if memory_limit else ["--no-nanny"]
         for _ in range(count):
             address = f"tcp://127.0.0.1:{(port := free_port())}"
-            fixed = ["--worker-port", str(port), "--nthreads", "1", "--no-nanny"]
+            fixed = ["--worker-port", str(port), "--nthreads", "1"]
             self.workers.append(self._start("worker", self.address, *fixed, *options))
             self.workers[-1].address = address
         wait_for(lambda: len(self.client.nthreads()) == len(self.workers), "the Dask workers")

@@ -26,12 +26,11 @@ def with_store(environment, port):
 
 
 class ObjectStore:
-    """An S3 server with one bucket. The service reaches it through `relay`; `client` goes straight to it."""
+    """Moto's S3 server, with one bucket. The service reaches it through `relay`; `client` goes straight to it."""
 
     def __init__(self, folder):
         self.port = free_port()
-        command = [FITLINE.with_name("moto_server"), "--host", "127.0.0.1", "--port", str(self.port)]
-        self._process = Process(command, with_store(os.environ, self.port), folder / "s3.log")
+        self._process = Process(self._command(folder), with_store(os.environ, self.port), folder / "s3.log")
         wait_for(lambda: is_listening(self.port), "the S3 server")
         self.relay = Relay(self.port)
         with self.in_this_process():
@@ -55,6 +54,23 @@ class ObjectStore:
     def close(self):
         self.relay.close()
         self._process.kill()
+
+    def _command(self, _folder):
+        return [FITLINE.with_name("moto_server"), "--host", "127.0.0.1", "--port", str(self.port)]
+
+
+class SeaweedStore(ObjectStore):
+    """A store that is fast enough to measure against."""
+
+    def _command(self, folder):
+        (files := folder / "seaweed").mkdir()
+        servers = ("master", "volume", "filer")
+        return [
+            *("weed", "server", f"-dir={files}", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false"),
+            *("-s3", f"-s3.port={self.port}", f"-s3.port.grpc={free_port()}", "-s3.port.iceberg=0"),
+            *(f"-{server}.{port}={free_port()}" for server in servers for port in ("port", "port.grpc")),
+            *("-volume.max=0", "-master.volumeSizeLimitMB=1024"),
+        ]
 
 
 class SiteWithStore(Site):

@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from service.errors import NotFound
 from service.tabular.external.locations import filesystem_of, open_file, store_errors
 from service.tabular.external.partitions import fetched_table
 from service.tabular.schema import ColumnType, TableInfo
@@ -35,7 +36,7 @@ def remove_object(location: str) -> None:
 def open_object_table(location: str, info: TableInfo) -> Table:
     with store_errors(), open_file(location) as file:
         size = partition_rows(pa.ipc.open_file(file).schema)
-    kinds = {column.name: column.type for column in info.columns if column.type != "number"}
+    kinds: dict[str, ColumnType] = {column.name: column.type for column in info.columns if column.type != "number"}
     parts = (
         (min(size, info.rows - first), partial(_fetch, location, kinds, number))
         for number, first in enumerate(range(0, info.rows, size))
@@ -44,8 +45,12 @@ def open_object_table(location: str, info: TableInfo) -> Table:
 
 
 def _fetch(location: str, kinds: dict[str, ColumnType], number: int, names: tuple[str, ...]) -> list[NDArray[Any]]:
-    with store_errors():
-        batch = _reader(location, names, threading.get_ident()).get_batch(number)
+    try:
+        with store_errors():
+            batch = _reader(location, names, threading.get_ident()).get_batch(number)
+    except FileNotFoundError:
+        detail = "The dataset's object is gone, or a Dask worker's AWS_* variables lead to another store."
+        raise NotFound("dataset_file_missing", detail) from None
     return [stored_values(batch.column(name), kinds.get(name, "number")) for name in names]
 
 
