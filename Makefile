@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LOCK := $(BIN)/uv pip compile -q --python-version 3.11 --no-header --no-annotate
+TYPESCRIPT := tests/clients/typescript
+NODE_MODULES := $(if $(shell command -v npm),$(TYPESCRIPT)/node_modules/.package-lock.json)
 
 .PHONY: serve test lint bench openapi lock
 
 serve: .venv/serve.installed
 	$(BIN)/fitline serve $(ARGS)
 
-test: .venv/dev.installed
+test: .venv/dev.installed .venv/inference/installed $(NODE_MODULES)
 	$(BIN)/pytest -n 2 $(ARGS)
 
 lint: .venv/dev.installed
@@ -27,6 +29,7 @@ lock: $(BIN)/uv
 	$(LOCK) --universal pyproject.toml -c requirements/dev.txt -o requirements/serve.txt
 	$(LOCK) --universal pyproject.toml --extra dask -c requirements/dev.txt -o requirements/cluster.txt
 	$(LOCK) requirements/peers.in -o requirements/peers.txt
+	$(LOCK) requirements/inference.in -o requirements/inference.txt
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
@@ -36,7 +39,11 @@ $(BIN)/uv:
 	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -r $< -e .
 	touch $@
 
-.venv/peers/installed: requirements/peers.txt | $(BIN)/uv
-	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/peers
-	$(BIN)/uv pip install -q --python .venv/peers/bin/python --compile-bytecode -r $<
+# Benchmark peers and stock inference clients pin versions that the service does not, so each has its own environment.
+.venv/%/installed: requirements/%.txt | $(BIN)/uv
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/$*
+	$(BIN)/uv pip install -q --python .venv/$*/bin/python -r $<
 	touch $@
+
+$(TYPESCRIPT)/node_modules/.package-lock.json: $(TYPESCRIPT)/package-lock.json
+	npm ci --silent --no-audit --no-fund --prefix $(TYPESCRIPT)

@@ -36,6 +36,7 @@ def run(bench):
                 bench,
                 arrays=(f"{server.url}/predict", {"model": model["name"], "columns": names} | arrays),
                 objects=(f"{server.url}/predict", {"model": model["name"]} | objects),
+                tensor=(f"{server.url}/v2/models/{model['name']}/infer", {"inputs": [tensor]}),
                 baseline_arrays=(f"{baseline}/arrays", arrays),
                 baseline_objects=(f"{baseline}/objects", objects),
                 mlserver=(f"{mlserver}/v2/models/linear/infer", {"inputs": [tensor]}),
@@ -43,6 +44,7 @@ def run(bench):
             work = f"/predict, {count:,} × 10"
             bench.compare(f"{work}, arrays", rates["arrays"], "baseline", rates["baseline_arrays"], goals[0], "/s")
             bench.compare(f"{work}, arrays", rates["arrays"], "MLServer", rates["mlserver"], goals[1], "/s")
+            bench.compare(f"/v2 infer, {count:,} × 10", rates["tensor"], "MLServer", rates["mlserver"], unit="/s")
             bench.compare(f"{work}, objects", rates["objects"], "baseline", rates["baseline_objects"], goals[2], "/s")
 
 

@@ -1,5 +1,6 @@
 """Checks that a model from outside holds together, so that it fails at import and never when serving."""
 
+import cmath
 from collections.abc import Iterator
 
 import numpy as np
@@ -58,6 +59,9 @@ def _checks(model: FittedModel) -> Iterator[tuple[str, bool]]:
     if summary := model.memory and model.memory.summary:
         matrices = [summary.gram] + ([] if summary.factor is None else [summary.factor])
         yield "summary", all(_is(matrix, (width + 1, width + 1), kind) for matrix in matrices)
+    if losses := model.report.loss_history:
+        yield "loss_history", 0 < len(losses.loss) == len(losses.iterations)
+    yield "report", all(_is_number(entry.estimate or 0, encoder.is_complex) for entry in model.report.coefficients)
     if history := model.history:
         yield "history", _is(history.loss, (None,), "f") and _is(history.iterations, history.loss.shape, "i")
         yield (
@@ -69,6 +73,8 @@ def _checks(model: FittedModel) -> Iterator[tuple[str, bool]]:
             "path",
             _is(path.alphas, (None,), "f") and _is(path.coefficients, (len(path.alphas), width), kind),
         )
+        yield "path", len(path.alphas) > 0 and bool((path.alphas > 0).all())
+        yield "alpha", type(model.report.options.get("alpha")) in (int, float)
         yield "path", path.errors is None or path.errors.shape == path.alphas.shape
 
 
@@ -77,6 +83,13 @@ def _sound(feature: Feature, is_complex: bool) -> bool:
         bounded = (feature.minimum is None) == (feature.maximum is None)
         return bounded and not feature.levels and (is_complex or feature.type != "complex")
     return bool(feature.levels) and feature.fill in (None, *range(len(feature.levels)))
+
+
+def _is_number(estimate: float | str, is_complex: bool) -> bool:
+    try:
+        return cmath.isfinite(complex(estimate)) and (is_complex or not isinstance(estimate, str))
+    except ValueError:
+        return False
 
 
 def _is(array: Array, shape: tuple[int | None, ...], kind: str) -> bool:
