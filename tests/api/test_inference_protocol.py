@@ -18,6 +18,8 @@ TABLE = {
     "y": [3, 1, 4, 1, 5, 9, 2, 6, 5, 3],
 }
 MATRIX = [[2, 5], [3, 4], [7, 1]]
+# A long body goes through another decoder.
+IDS = ["7", "7" * 5_000]
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +68,7 @@ def error(response, status=422):
         [tensor(MATRIX)],
         [tensor([2, 5, 3, 4, 7, 1], shape=[3, 2])],
         [tensor(MATRIX, datatype="INT64")],
+        [tensor([5.0, 4, 1], "a"), tensor([[2], [3], [7]], "b", "FP32")],
         [tensor([["2", "5"], ["3", "4"], ["7", "1"]], datatype="BYTES")],
         [tensor([5, 4, 1], "A"), tensor([[2], [3], [7]], "b"), tensor(list("pqr"), "other", "BYTES")],
         [packed(np.float32([5, 4, 1]).tobytes(), [3], "a", "FP32"), tensor([2, 3, 7], "b")],
@@ -77,12 +80,13 @@ def error(response, status=422):
 )
 def test_every_encoding_gives_what_predict_gives(api, plane, inputs):
     expected = api.predict(plane, MATRIX, columns=["b", "a"])["predictions"]
-    assert ok(infer(api, plane, *inputs, id="7")) == {
-        "model_name": plane,
-        "model_version": "1",
-        "id": "7",
-        "outputs": [{"name": "predict", "datatype": "FP64", "shape": [3, 1], "data": expected}],
-    }
+    for request_id in IDS:
+        assert ok(infer(api, plane, *inputs, id=request_id)) == {
+            "model_name": plane,
+            "model_version": "1",
+            "id": request_id,
+            "outputs": [{"name": "predict", "datatype": "FP64", "shape": [3, 1], "data": expected}],
+        }
 
 
 def test_metadata_gives_the_order_and_the_types(api, mixed):
@@ -174,6 +178,8 @@ def test_versions_and_aliases(api):
         ([tensor([[1, 2, 3], [4, 5, 6]], shape=[3, 2])], "nested"),
         ([tensor([1, [2]], shape=[1, 2])], "not an array of values"),
         ([tensor([[1, [2]]], shape=[1, 2])], "not an array of values"),
+        ([tensor([[1, 2], "ab"], shape=[2, 2])], "not an array of values"),
+        ([tensor([10**400, 2], shape=[1, 2])], "Row 1: 'b'"),
         ([tensor(7, shape=[1, 2])], "not an array of values"),
         ([tensor([[1, 2], [True, 3]])], "Row 2: 'b' is 'true'"),
         ([tensor([[1, 2]], datatype="FLOAT")], "datatype"),
@@ -190,7 +196,8 @@ def test_versions_and_aliases(api):
     ],
 )
 def test_a_bad_tensor_is_named(api, plane, inputs, mention):
-    assert mention in error(infer(api, plane, *inputs))
+    for request_id in IDS:
+        assert mention in error(infer(api, plane, *inputs, id=request_id))
 
 
 def test_an_overflow_is_refused(api):

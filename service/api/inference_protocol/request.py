@@ -8,9 +8,9 @@ from typing import Annotated, Any
 
 import msgspec
 import numpy as np
-import simdjson
 
 from service.api.inference_protocol.schemas import Datatype
+from service.api.inference_protocol.shortcuts import read_floats
 from service.errors import Invalid, Malformed, TooLarge, listed, quoted
 from service.limits import Limits
 from service.numerics.arrays import Array
@@ -24,7 +24,8 @@ _DTYPES = {
     **{f"FP{8 * size}": np.dtype(f"<f{size}") for size in (2, 4, 8)},
 }
 _Size = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
-_Cell = int | float | str | bool | None
+# Below this, a Python object for each value costs less than setting the shortcut up.
+_SHORTCUT_BYTES = 4_000
 
 
 class Parameters(msgspec.Struct, frozen=True, gc=False):
@@ -44,7 +45,7 @@ class _Input(msgspec.Struct, gc=False):
     name: str
     datatype: Datatype
     shape: Annotated[list[_Size], msgspec.Meta(min_length=1, max_length=2)]
-    data: msgspec.Raw = msgspec.Raw()
+    data: Any = None
     parameters: Parameters | None = None
 
 
@@ -61,8 +62,6 @@ class Request(msgspec.Struct, gc=False):
 
 
 _decode_request = msgspec.json.Decoder(Request).decode
-_decode_flat = msgspec.json.Decoder(list[_Cell]).decode
-_decode_nested = msgspec.json.Decoder(list[list[_Cell]]).decode
 
 
 def read_request(body: bytes, json_length: bytes | None) -> tuple[Request, memoryview]:
@@ -74,6 +73,8 @@ def read_request(body: bytes, json_length: bytes | None) -> tuple[Request, memor
         end = int(json_length)
     whole = memoryview(body)
     try:
+        if json_length is None and end > _SHORTCUT_BYTES and (fields := read_floats(body)):
+            return msgspec.convert(fields, Request), whole[end:]
         return _decode_request(whole[:end]), whole[end:]
     except msgspec.ValidationError as error:
         raise Invalid("invalid_request", f"This is not an inference request: {_short(error)}.") from None
@@ -128,7 +129,7 @@ def _read_tensors(inputs: list[_Input], binary: memoryview) -> list[Array]:
     tensors, start = [], 0
     for tensor in inputs:
         size = (tensor.parameters or NO_PARAMETERS).binary_data_size
-        if (size is None) != bool(tensor.data):
+        if (size is None) == (tensor.data is None):
             raise _fault(tensor, "needs either `data` or the parameter `binary_data_size`")
         if size is None:
             cells = _from_json(tensor)
@@ -146,34 +147,26 @@ def _read_tensors(inputs: list[_Input], binary: memoryview) -> list[Array]:
 
 
 def _from_json(tensor: _Input) -> Array:
-    text = bytes(tensor.data)
-    nested = text[1:].lstrip().startswith(b"[")
-    # Large integers may be a category's levels, which float64 would round.
-    if tensor.datatype.startswith("FP"):
-        with suppress(ValueError, TypeError, RuntimeError, AttributeError):
-            return _floats(text, tensor.shape if nested else None)
-    try:
-        if not nested:
-            return np.array(_decode_flat(text), object)
-        rows = _decode_nested(text)
-    except (ValueError, RecursionError) as error:
-        raise _fault(tensor, f"has `data` that is not an array of values: {_short(error)}") from None
-    if len(rows) != tensor.shape[0] or len(set(map(len, rows))) != 1:
-        raise _fault(tensor, f"is nested in a way that does not match its shape {tensor.shape}")
-    return np.array(list(chain.from_iterable(rows)), object)
-
-
-def _floats(text: bytes, nested_shape: list[int] | None) -> Array:
-    """Plain numbers, without a Python object for each. The buffer flattens any nesting, so that is checked here."""
-    data: Any = simdjson.Parser().parse(text)
-    if nested_shape is None:
-        regular = text.find(b"[", 1) < 0
-    else:
-        rows, width = nested_shape
-        regular = len(data) == rows and set(map(len, data)) == {width} and text.count(b"[") == rows + 1
-    if not regular:
-        raise ValueError("irregular nesting")
-    return np.frombuffer(data.as_buffer(of_type="d"))
+    cells = tensor.data
+    if isinstance(cells, np.ndarray):
+        return cells
+    if type(cells) is not list:
+        raise _fault(tensor, "has `data` that is not an array of values")
+    kinds = set(map(type, cells))
+    if kinds == {list}:
+        if len(cells) != tensor.shape[0] or len(set(map(len, cells))) != 1:
+            raise _fault(tensor, f"is nested in a way that does not match its shape {tensor.shape}")
+        cells = list(chain.from_iterable(cells))
+        kinds = set(map(type, cells))
+    if list in kinds or dict in kinds:
+        raise _fault(tensor, "has `data` that is not an array of values")
+    # Integers stay exact where they can: large ones may be a category's levels.
+    with suppress(OverflowError):
+        if kinds == {int}:
+            return np.array(cells, np.int64)
+        if kinds <= {int, float}:
+            return np.array(cells, np.float64)
+    return np.array(cells, object)
 
 
 def _from_binary(tensor: _Input, data: memoryview) -> Array:
