@@ -53,8 +53,8 @@ def heat_map(
         axes.set_xticks(places, labels, size=size)
     else:
         axes.set_xticks(places, labels, size=size, rotation=45 if count <= 12 else 90, ha="right", va="center")
-        for text in axes.get_xticklabels():
-            text.set_rotation_mode("anchor")
+        for tick in axes.get_xticklabels():
+            tick.set_rotation_mode("anchor")
     axes.set_yticks(places, labels, size=size)
     axes.invert_yaxis()
     axes.grid(False)

@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 
+from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
 from service.tabular.table import Partition
 from service.training.passes import merged
@@ -13,7 +14,11 @@ from service.training.selection import Filter, Selection
 from service.training.splits import Split
 
 MOST_POINTS = 2_000
+_FEWEST_POINTS = 200
 _MOST_CELLS = 2_000_000
+# With more dimensions than this, a search for neighbours visits much of the tree.
+_TREE_DIMENSIONS = 8
+_MOST_SEARCHED_CELLS = 2_000_000_000
 # No validation has this seed, so the sample does not line up with the held-out rows.
 _SHUFFLE = Split(2**34)
 
@@ -37,9 +42,15 @@ class Sample:
         return f"A random sample of {len(self):,} of {self.total:,} rows." if len(self) < self.total else ""
 
 
-def sample_rows(rows: EncodedRows, held_out: Filter | None = None) -> Sample:
+def sample_size(model: FittedModel) -> int:
+    size = _MOST_CELLS // max(len(model.encoder.features), 1)
+    if model.neighbours and model.neighbours.points.shape[1] > _TREE_DIMENSIONS:
+        size = min(size, _MOST_SEARCHED_CELLS // model.neighbours.points.size)
+    return min(max(size, _FEWEST_POINTS), MOST_POINTS)
+
+
+def sample_rows(rows: EncodedRows, size: int, held_out: Filter | None) -> Sample:
     """The rows with the smallest hashes, so the same ones however the table is partitioned."""
-    size = min(MOST_POINTS, max(_MOST_CELLS // max(len(rows.selection.features), 1), 100))
     task = partial(_sample_partition, rows.selection, held_out, size)
     sample = merged(rows.passes.map(task, rows.table.partitions), partial(_merge, size))
     if sample is None:

@@ -12,7 +12,7 @@ from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
 from service.numerics.summary import Summary, cross_products
 from service.plots.canvas import BLUE, ORANGE, dots, label, too_large_to_draw
-from service.plots.sample import Sample, sample_rows
+from service.plots.sample import Sample, sample_rows, sample_size
 from service.serving.predictor import Prediction, Predictor
 from service.tabular.table import Table
 from service.training.evaluate import lenient, select_for
@@ -49,7 +49,7 @@ class Subject:
 
     @cached_property
     def sample(self) -> Sample:
-        return sample_rows(self.rows, self._holdout and self._holdout[1])
+        return sample_rows(self.rows, sample_size(self.model), self._holdout and self._holdout[1])
 
     @cached_property
     def prediction(self) -> Prediction:
