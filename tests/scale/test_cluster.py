@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_info
 
 from service.errors import Conflict, Invalid, NotFound, Unavailable
 from service.limits import Limits
+from service.numerics import fold_passes, frame
 from service.numerics.solvers.registry import SOLVERS
 from service.tabular.options import ReadOptions
 from service.tabular.reader import read_table
@@ -33,8 +34,15 @@ FIELDS = {
     "total_least_squares": NUMBERS,
     "lms": NUMBERS,
     "knn": NUMBERS,
+    "huber": {"options": {"tolerance": 1e-4}},
+    "bisquare": {"options": {"tolerance": 1e-4}},
 }
-PREPARATIONS = {
+VARIANTS = {
+    "three_classes": {"solver": "logistic", "target": "group", "features": ["b", "y"], "options": {"alpha": 1}},
+    "wide_descent": {"solver": "gradient_descent", "max_summary_terms": 2, "options": {"tolerance": 1e-3}},
+    "wide_ridge": {"solver": "ridge", "max_summary_terms": 2, "options": {"alpha": 1}},
+    "wide_lasso": {"solver": "lasso", "max_summary_terms": 2, "options": {"alpha": 0.1}},
+    "hc3": {"options": {"standard_errors": "hc3"}},
     "weights": {"weights": "weight", "missing": "impute", "max_correlation": 0.9},
     "refinement": {"degree": 8, "interactions": True},
     "folds": {"validation": {"folds": 2}},
@@ -64,7 +72,7 @@ def passes(cluster):
 
 @pytest.fixture(scope="module")
 def table(warehouse):
-    return open_in_place(write_parts(mixed(900), warehouse, 3), warehouse)
+    return open_in_place(write_parts(mixed(12_000), warehouse, 3), warehouse)
 
 
 @pytest.fixture(scope="module")
@@ -86,9 +94,9 @@ def many_parts(warehouse):
     return write_parts(mixed(6_000), warehouse, 100)
 
 
-def fitted(table, passes, **fields):
+def fitted(table, passes, max_summary_terms=4_000, **fields):
     request = {"name": "m", "dataset": "d", "target": "y", "features": ["a", "b", "group"], **fields}
-    return fit(FitRequest(**request), table, passes, Limits())
+    return fit(FitRequest(**request), table, passes, Limits(max_summary_terms=max_summary_terms))
 
 
 def exactly(report):
@@ -113,10 +121,12 @@ def held_up_job(api, dataset, cluster, worker):
 
 @pytest.mark.parametrize(
     "fields",
-    [{"solver": name, **FIELDS.get(name, {})} for name in SOLVERS] + list(PREPARATIONS.values()),
-    ids=[*SOLVERS, *PREPARATIONS],
+    [{"solver": name, **FIELDS.get(name, {})} for name in SOLVERS] + list(VARIANTS.values()),
+    ids=[*SOLVERS, *VARIANTS],
 )
-def test_a_fit_on_the_cluster_equals_the_local_one(cluster, passes, table, fields):
+def test_a_fit_on_the_cluster_equals_the_local_one(cluster, passes, table, fields, monkeypatch):
+    for module in (frame, fold_passes):
+        monkeypatch.setattr(module, "_HELD_CELLS", 0)  # Or so few rows would be kept, and not passed over.
     given = cluster.tasks_given()
     report = fitted(table, passes, **fields).report.model_dump()
     assert cluster.tasks_given() >= given + 2 * len(table.partitions)

@@ -19,7 +19,7 @@ from service.tabular.formats.columnar import CHUNK_CELLS
 _JOINED_CELLS = 2 << 20
 _MOST_CELLS = 32 << 20
 _MOST_PARTS_OF_A_GROUP = 8
-_BUFFER_BYTES = 4 << 20
+_BUFFER_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -65,12 +65,14 @@ class Extent:
         try:
             with _parsing(file.location), open_file(file.location) as opened:
                 metadata = metadata_of(file.location, file.stamp)
-                # An object store is best asked for whole columns at once; that is too much of a group that was cut.
-                whole = self.rows == sum(metadata.row_group(group).num_rows for group in self.groups)
+                # An object store is best asked for whole columns at once, unless the group was too large.
+                whole = file.location.startswith(S3) and self.rows == sum(
+                    metadata.row_group(group).num_rows for group in self.groups
+                )
                 parquet = pq.ParquetFile(
                     opened,
                     metadata=metadata,
-                    pre_buffer=whole and file.location.startswith(S3),
+                    pre_buffer=whole,
                     buffer_size=0 if whole else _BUFFER_BYTES,
                 )
                 start = -self.skip
