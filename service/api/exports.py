@@ -1,5 +1,6 @@
 """A model in other tools' formats."""
 
+import asyncio
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
@@ -34,9 +35,11 @@ async def export_model(
     service: ServiceDep, request: Request, model: ModelReference, export: Annotated[ExportRequest, Query()]
 ) -> Response:
     """A version as a file. The `json` of a knn model holds its training rows, and needs an `admin` key."""
-    name, version, predictor = await service.cache.load(model)
-    if export.format == "json" and predictor.model.neighbours and request.scope["caller"].scope != "admin":
-        raise Refusal(403, "forbidden", "A knn export holds the training rows, so it needs an admin key.")
+    name, version = await asyncio.to_thread(service.store.models.resolve, model)
+    if export.format == "json" and request.scope["caller"].scope != "admin":
+        loaded = await service.cache.load(f"{name}@{version}")
+        if loaded.predictor.model.neighbours:
+            raise Refusal(403, "forbidden", "A knn export holds the training rows, so it needs an `admin` key.")
     content = await service.pool.run(write_export, name, version, export)
     media_type, extension = _FILES[export.format]
     disposition = "inline" if media_type == "text/plain" else "attachment"

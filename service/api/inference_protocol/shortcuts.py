@@ -9,8 +9,7 @@ import numpy as np
 import orjson
 import simdjson
 
-from service.api.predict.shortcuts import _openings as count_openings
-from service.api.predict.shortcuts import _parse as parse_lazily
+from service.api.predict.shortcuts import count_openings, parse_lazily
 
 _FLOATS = ("FP64", "FP32")
 

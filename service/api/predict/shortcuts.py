@@ -46,7 +46,7 @@ def read_envelope(body: bytes) -> tuple[Envelope, Array | None] | None:
         envelope = _decode_envelope(body)
         if envelope.columns is None:
             return envelope, None
-        return envelope, _matrix(_parse(bytes(envelope.rows)), len(envelope.columns), body)
+        return envelope, _matrix(parse_lazily(bytes(envelope.rows)), len(envelope.columns), body)
     except (ValueError, TypeError, KeyError, RuntimeError):
         return None
 
@@ -64,11 +64,11 @@ def read_values(predictor: Predictor, envelope: Envelope, matrix: Array | None, 
     except (ValueError, RuntimeError):
         return None
     # The keys that were skipped could hide any amount of nesting.
-    return values if _openings(envelope.rows) - len(values) + 2 <= max_depth else None
+    return values if count_openings(envelope.rows) - len(values) + 2 <= max_depth else None
 
 
 def _read_large(body: bytes) -> tuple[Envelope, Array]:
-    document = _parse(body)
+    document = parse_lazily(body)
     fields = {key: document[key] for key in document}
     if len(fields) != len(document):
         raise ValueError("a key is repeated")
@@ -79,18 +79,18 @@ def _read_large(body: bytes) -> tuple[Envelope, Array]:
     return envelope, _matrix(rows, len(envelope.columns or ()), body)
 
 
-def _parse(body: bytes) -> Any:
+def parse_lazily(body: bytes) -> Any:
     return (_parser if len(body) <= _SHARED_PARSER_BYTES else simdjson.Parser()).parse(body)
 
 
 def _matrix(rows: Any, width: int, body: bytes) -> Array:
     # The buffer flattens whatever is nested, so the shape needs checks of its own.
-    if set(map(len, rows)) != {width} or _openings(body) != len(rows) + 3 or not isinstance(rows, simdjson.Array):
+    if set(map(len, rows)) != {width} or count_openings(body) != len(rows) + 3 or not isinstance(rows, simdjson.Array):
         raise ValueError("not a matrix")
     return np.frombuffer(rows.as_buffer(of_type="d")).reshape(-1, width)
 
 
-def _openings(text: bytes | msgspec.Raw) -> int:
+def count_openings(text: bytes | msgspec.Raw) -> int:
     """How many `[` and `{` there are."""
     if len(text) < 5_000:
         small = bytes(text)
