@@ -1,6 +1,8 @@
 """Uploads and batch scoring through HTTP: beside pandas, in each format, and at 2 GB."""
 
 import gzip
+import json
+import subprocess
 import threading
 from contextlib import contextmanager, suppress
 from functools import partial
@@ -30,17 +32,10 @@ def _megabytes(path):
 
 
 def _fit_file(api, path):
-    return data.fit_job(api, data.upload_file(api, path))
-
-
-def _score_file(api, job, path, destination):
-    with path.open("rb") as file, destination.open("wb") as out:
-        pieces = iter(partial(file.read, 1 << 20), b"")
-        with api.stream("POST", "/predict/batch", params={"model": job["model"]}, content=pieces) as response:
-            assert response.status_code == 200, response.read()
-            out.writelines(response.iter_raw())
-    assert response.headers["fitline-failed-rows"] == "0"
-    return int(response.headers["fitline-rows"])
+    """Sent with curl, as a client in Python would take a share of the cores that are being measured."""
+    key, url = f"Authorization: {api.headers['authorization']}", str(api.base_url.join("/datasets"))
+    command = ["curl", "-sS", "--fail-with-body", "--noproxy", "*", "-X", "POST", "-H", key, "-T", path, url]
+    return data.fit_job(api, json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout))
 
 
 def csv_to_model(bench):
@@ -62,7 +57,7 @@ def batch(bench):
     with bench.server() as server:
         job = data.fit_job(server.api, data.upload(server.api, frame))
         coefficients = data.estimates(data.model_of(server.api, job)).tolist()
-        seconds, _ = timed(partial(_score_file, server.api, job, path, ours), 3)
+        seconds, _ = timed(partial(data.score_file, server.api, job["model"], path, ours), 3)
     peer_seconds = bench.peer("tables:score_csv", path, theirs, coefficients)
     np.testing.assert_allclose(pl.read_csv(ours).drop("error"), pl.read_csv(theirs), rtol=1e-9, atol=1e-9)
     bench.compare(f"/predict/batch, {frame.height:,} × 10 as CSV", seconds, "pandas", peer_seconds, 3)
@@ -124,14 +119,15 @@ def large(bench):
     path, scored = bench.folder / "large.csv", bench.folder / "scored.csv"
     with bench.server() as server, _peak_memory(server) as peaks:
         api = server.api
-        _score_file(api, data.fit_job(api, data.upload(api, frame.head(100))), _write(path, frame.head(100), 1), scored)
+        warm_up = _fit_file(api, _write(path, frame.head(100), 1))
+        data.score_file(api, warm_up["model"], path, scored)
         for copies in (1, 10):
             size = _megabytes(_write(path, frame, copies))
             seconds, dataset = timed(partial(data.upload_file, api, path), 1, warm_up=False)
             bench.report(f"{size} of CSV: upload", seconds)
             seconds, job = timed(partial(data.fit_job, api, dataset), 1, warm_up=False)
             bench.report(f"{size} of CSV: fit", seconds)
-            seconds, rows = timed(partial(_score_file, api, job, path, scored), 1, warm_up=False)
+            seconds, rows = timed(partial(data.score_file, api, job["model"], path, scored), 1, warm_up=False)
             bench.report(f"{size} of CSV: batch", seconds)
             assert rows == dataset["rows"] == copies * frame.height
             bench.report(f"{size} of CSV: most anonymous memory in a process", max(peaks) / 1e6, "MB")
