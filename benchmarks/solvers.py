@@ -43,8 +43,10 @@ def penalised(bench):
 def online(bench):
     with bench.server() as server:
         for size, goal in ((SMALL, None), (LARGE, 1)):
-            race, options = _Case(bench, server.api, size).race, {"learning_rate": 1e-3, "epochs": 1}
-            race("lms, one epoch", "lms", "SGDRegressor", goal, 1e-8, [1e-3], solver="lms", options=options)
+            race = _Case(bench, server.api, size).race
+            for epochs, work in ((1, "lms, one epoch"), (5, "lms, five epochs")):
+                options = {"learning_rate": 1e-3, "epochs": epochs}
+                race(work, "lms", "SGDRegressor", goal, 1e-8, [1e-3, epochs], solver="lms", options=options)
             race("lms, until it settles", "sgd", "SGDRegressor", goal, None, solver="lms")
 
 

@@ -60,9 +60,9 @@ def elastic_net(path, alpha, l1_ratio):
     )
 
 
-def lms(path, rate):
+def lms(path, rate, epochs):
     estimator = SGDRegressor(
-        penalty=None, fit_intercept=False, learning_rate="constant", eta0=rate, max_iter=1, tol=None, shuffle=False
+        penalty=None, fit_intercept=False, learning_rate="constant", eta0=rate, max_iter=epochs, tol=None, shuffle=False
     )
     return _on_z_scores(path, estimator, own_constant=True)
 

@@ -19,20 +19,25 @@ def least_pinball(block: Block, quantile: float, tilt: Array, start: Array, tole
     weights = np.ones(len(y)) if block.weights is None else block.weights
     duals = np.outer([1 - quantile, quantile], weights)
     goal = design.adjoint_times(duals[0]) - tilt
-    reach = np.sqrt(design.gram(weights).diagonal() * block.weight) + np.abs(tilt)
+    sizes = np.sqrt(design.gram(weights).diagonal() / block.weight)
+    reach = sizes * block.weight + np.abs(tilt)
+    least = 100 * EPSILON * (np.median(np.abs(y[y != 0])) if y.any() else 1)
     at, residuals = start, y - design.times(start)
     # How far each row is below the fit, and how far above: the partners of `upper` and `lower`.
-    slacks = np.stack([-residuals, residuals]).clip(0) + (np.abs(residuals).mean() or 1.0)
+    slacks = np.stack([-residuals, residuals]).clip(0) + max(np.abs(residuals).mean(), 1e6 * least)
     first_gap = np.vdot(duals, slacks)
     for _ in range(_MOST_STEPS):
         gap, unmet = np.vdot(duals, slacks), goal - design.adjoint_times(duals[0])
         if not gap < 1e6 * first_gap:
             return None
-        if gap <= tolerance * first_gap and (np.abs(unmet) <= 1e-7 * reach).all():
-            # A few wild rows can be nearly all of the loss, so the gap is held against a typical row's.
-            typical = max(np.median(np.abs(residuals)), 100 * EPSILON * np.median(np.abs(y[y != 0]) if y.any() else 1))
-            if gap <= tolerance * typical * block.weight:
-                return at
+        # A few wild rows can be nearly all of the loss, so the gap is held against a typical row's.
+        near = gap <= tolerance * first_gap and (np.abs(unmet) <= 1e-7 * reach).all()
+        if near and gap <= max(tolerance * np.median(np.abs(residuals)), least / 100) * block.weight:
+            return at
+        # Chasing the rounding in the residuals would keep the slacks from ever getting smaller than that.
+        implied = slacks[1] - slacks[0]
+        if (np.abs(residuals - implied) <= 100 * EPSILON * (np.abs(y) + np.abs(at) @ sizes)).all():
+            residuals = implied
         step, dual_step, slack_step = _direction(design, residuals, unmet, duals, slacks, weights / block.weight)
         length = _longest(slacks, slack_step)
         duals += _longest(duals, dual_step) * dual_step

@@ -14,7 +14,7 @@ from service.numerics.arrays import Array, conjugate, squared
 from service.numerics.design import Block
 from service.numerics.scaling import Scaling
 
-_RUN = 64
+_RUN = 48
 _RUNS_AT_ONCE = 32
 
 

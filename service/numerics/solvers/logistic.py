@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 import scipy
@@ -20,6 +21,8 @@ from service.numerics.solvers.base import History, Solution, Solver, Uncertainty
 _MOST_COEFFICIENTS = 5_000
 # After a full step that moves no log odds by more than this, the next leaves an error near 1e-16.
 _SETTLED = 1e-4
+# Past this many multiplications, a curvature costs several times the rest of its pass.
+_COSTLY = 1e9
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class _Shape:
     loss: float
     downhill: Array
     curvature: Array
+    """Empty where it was not asked for."""
     moved: float
     """The most that the last step changed any log odds."""
     mistaken: bool
@@ -82,7 +86,14 @@ def _penalised(problem: Problem, options: Options, alpha: float) -> Solution:
     # With more classes the penalty is on each one's distance from their mean, so that none is special.
     penalty = np.kron(np.eye(others) - (others > 1) / problem.classes, np.diag(strengths))
     data = seen_as(problem, partial(restricted, terms))
-    fitted, _, history = _fit(problem, options, data, np.zeros((others, len(terms))), penalty)
+    fitted, curvature, history = _fit(problem, options, data, np.zeros((others, len(terms))), penalty)
+    factor, failed = scipy.linalg.lapack.dpotrf(curvature)
+    if failed or (factor.diagonal() ** 2 < 1e-13 * curvature.diagonal()).any():
+        raise Invalid(
+            "ill_conditioned",
+            f"The terms are so nearly dependent that alpha {alpha:.3g} is lost in rounding. "
+            "Raise it, or leave `standardize` on.",
+        )
     coefficients = np.zeros((problem.classes, problem.width))
     coefficients[1:, terms] = fitted
     rule = coefficients[1] if others == 1 else coefficients - coefficients.mean(axis=0)
@@ -101,42 +112,48 @@ def _fit(
         light = np.diag(np.tile(np.where(sizes > 0, sizes, 1) * 0.1, len(start)))
         try:
             light = light if penalty is None else light + penalty * share
-            start = _newton(Held([sample]), start, light, 0.0, 30, 0.1)[0]
+            start = _newton(Held([sample]), start, light, 0.0, 30, 0.3, 0.0)[0]
         except Invalid:
             pass
-    fitted, curvature, losses = _newton(data, start, penalty, weight / problem.rows, most, _SETTLED)
+    # Standard errors need the curvature at the answer itself.
+    thrifty = problem.rows * start.size**2 > _COSTLY and (penalty is not None or len(start) > 1)
+    slight = 1e-3 * weight * thrifty
+    fitted, curvature, losses = _newton(data, start, penalty, weight / problem.rows, most, _SETTLED, slight)
     return fitted, curvature, History(np.arange(len(losses)), np.array(losses) / weight)
 
 
 def _newton(
-    data: Passable, at: Array, penalty: Array | None, row_weight: float, most: int, settled: float
+    data: Passable, at: Array, penalty: Array | None, row_weight: float, most: int, settled: float, slight: float
 ) -> tuple[Array, Array, list[float]]:
+    """A step that promises less than `slight` keeps the last curvature, for as long as that converges fast."""
     losses: list[float] = []
-    step, whole, promised = np.zeros_like(at), False, np.inf
+    step, whole, promised, fresh = np.zeros_like(at), False, np.inf, True
     for _ in range(most):
-        shape = data.reduce(partial(_shape, at + step, step))
-        loss, downhill, curvature = shape.loss, shape.downhill.ravel(), shape.curvature
+        shape = data.reduce(partial(_shape, at + step, step, fresh))
+        loss, downhill = shape.loss, shape.downhill.ravel()
         if penalty is not None:
             held_back = penalty @ (at + step).ravel()
-            loss += (at + step).ravel() @ held_back / 2
-            downhill, curvature = downhill - held_back, curvature + penalty
+            loss, downhill = loss + (at + step).ravel() @ held_back / 2, downhill - held_back
         if losses and not loss <= losses[-1] * (1 + 1e-10):
-            step, whole = step / 4, False
+            step, whole, fresh = step / 4, False, True
             continue
         # At a true minimum, a step that gains nothing moves nothing. Here the loss only creeps to its limit.
         if penalty is None and (not shape.mistaken or (promised < 1e-11 * row_weight and shape.moved > 0.5)):
             raise _separated()
+        if fresh:
+            curvature = shape.curvature if penalty is None else shape.curvature + penalty
+            solve = definite_solver(curvature)
         losses.append(loss)
-        at = at + step
-        step = definite_solver(curvature)(downhill).reshape(at.shape)
-        promised = float(downhill @ step.ravel())
-        if whole and shape.moved < settled:
+        at, step = at + step, solve(downhill).reshape(at.shape)
+        promised, before = float(downhill @ step.ravel()), promised
+        fast = promised < before / 100
+        if whole and shape.moved < settled and (fresh or fast):
             return at + step, curvature, losses
-        whole = True
+        whole, fresh = True, not (0 < promised < slight and fast)
     raise Invalid(
         "not_converged",
         f"Logistic regression did not converge in {most:,} steps; the classes may be nearly separated. "
-        'Raise max_iterations, or use a stronger penalty, such as "options": {"alpha": 1}.',
+        'Raise max_iterations, or use a stronger penalty, such as "options": {"alpha": 1}, with `standardize` on.',
     )
 
 
@@ -153,13 +170,13 @@ def _sample(share: float, block: Block) -> list[Block]:
     return [rows_of(block, np.flatnonzero(draws(block.positions) < share))]
 
 
-def _shape(coefficients: Array, step: Array, block: Block) -> _Shape:
+def _shape(coefficients: Array, step: Array, curved: bool, block: Block) -> _Shape:
     scores, moves = np.split(block.design.times(np.vstack([coefficients, step])), 2)
-    parts = _two_classes(scores[0], block) if len(scores) == 1 else _many_classes(scores, block)
+    parts = _two_classes(scores[0], curved, block) if len(scores) == 1 else _many_classes(scores, curved, block)
     return _Shape(*parts[:3], float(np.abs(moves).max(initial=0)), parts[3])
 
 
-def _two_classes(scores: Array, block: Block) -> tuple[float, Array, Array, bool]:
+def _two_classes(scores: Array, curved: bool, block: Block) -> tuple[float, Array, Array, bool]:
     sides = 2.0 * block.y - 1
     margins = sides * scores
     odds = np.exp(-np.abs(scores))
@@ -167,11 +184,11 @@ def _two_classes(scores: Array, block: Block) -> tuple[float, Array, Array, bool
     rarer = odds * likelier
     loss = weighted(np.log1p(odds) - np.minimum(margins, 0), block.weights).sum()
     downhill = block.design.adjoint_times(weighted(sides * np.where(margins > 0, rarer, likelier), block.weights))
-    curvature = block.design.gram(weighted(likelier * rarer, block.weights))
+    curvature = block.design.gram(weighted(likelier * rarer, block.weights)) if curved else np.empty(0)
     return float(loss), downhill, curvature, bool((margins <= 1e-6).any())
 
 
-def _many_classes(scores: Array, block: Block) -> tuple[float, Array, Array, bool]:
+def _many_classes(scores: Array, curved: bool, block: Block) -> tuple[float, Array, Array, bool]:
     design, own = block.design, (block.y, np.arange(len(block.y)))
     logs = log_probabilities(np.vstack([np.zeros(design.rows), scores]))
     chances = np.exp(logs)
@@ -179,21 +196,31 @@ def _many_classes(scores: Array, block: Block) -> tuple[float, Array, Array, boo
     # One less a chance near 1 is the sum of the other chances, which keeps its digits.
     residuals[own] = 0
     residuals[own] = -residuals.sum(axis=0)
-    count = len(scores)
-    curvature = np.zeros((count + 1, design.width, count + 1, design.width))
-    for second in range(1, count + 1):
-        heavy = weighted(chances[second], block.weights)
-        for first in range(second):
-            shared = design.gram(heavy * chances[first])
-            curvature[first, :, second] = curvature[second, :, first] = -shared
-            curvature[first, :, first] += shared
-            curvature[second, :, second] += shared
     return (
         -float(weighted(logs[own], block.weights).sum()),
         design.adjoint_times(weighted(residuals[1:], block.weights)),
-        curvature[1:, :, 1:].reshape(count * design.width, -1),
+        _curvature(chances, block) if curved else np.empty(0),
         bool((chances[own] <= 0.5 + 1e-6).any()),
     )
+
+
+def _curvature(chances: Array, block: Block) -> Array:
+    """Between two classes it is minus the cross-products weighted by both chances. A class's own is their sum."""
+    design, classes, width = block.design, len(chances), block.design.width
+    shared = np.zeros((classes, width, classes, width))
+    if design.indicators or classes < 4:
+        for first, second in combinations(range(classes), 2):
+            weights = weighted(chances[first] * chances[second], block.weights)
+            shared[first, :, second] = shared[second, :, first] = design.gram(weights)
+    else:
+        scaled = chances if block.weights is None else chances * np.sqrt(block.weights)
+        for at in range(0, design.rows, 1024):
+            stacked = (scaled[:, None, at : at + 1024] * design.dense[:, at : at + 1024]).reshape(classes * width, -1)
+            shared += (stacked @ stacked.T).reshape(shared.shape)
+    each = np.arange(classes)
+    shared[each, :, each] = 0
+    shared[each, :, each] = -shared.sum(axis=2)
+    return -shared[1:, :, 1:].reshape((classes - 1) * width, -1)
 
 
 LOGISTIC = Solver(

@@ -1,4 +1,4 @@
-"""Huber and bisquare M-estimates by reweighted least squares, step for step as R's MASS::rlm."""
+"""Huber and bisquare M-estimates by reweighted least squares, as R's MASS::rlm defines them."""
 
 import math
 from collections.abc import Callable
@@ -19,6 +19,8 @@ from service.numerics.solvers.base import Solution, Solver, Uncertainty, option
 
 # The median of |z| for a standard normal z, rounded as MASS rounds it.
 _MEDIAN_SIZE = 0.6745
+# Most fits are done in fewer steps. The others creep, and are helped along.
+_PATIENCE = 30
 
 
 @dataclass(frozen=True)
@@ -66,19 +68,23 @@ def _solve(loss: _Loss, problem: Problem, options: Options) -> Solution:
     frame, basis, rows = Frame.of(problem), problem.basis, problem.rows
     tuning, most = options.tuning or loss.tuning, options.max_iterations or 2_000
     at = frame.root @ basis.projection
-    scale, guess = 0.0, None
+    scale, guess, step = 0.0, None, np.zeros_like(at)
+    # Where most targets are 0 the fit shrinks with its scale, so only the other targets show what is small.
+    least = frame.data.reduce(_least_target, min)
     for iteration in range(1, most + 1):
         middle = median(frame.data, partial(_sizes, at), rows, guess)
         margin = min(max(2 * abs(1 - scale * _MEDIAN_SIZE / middle), 1e-4), 0.05) if middle else 0
         scale, guess = middle / _MEDIAN_SIZE, (middle * (1 - margin), middle * (1 + margin))
-        rounding = 4 * EPSILON * float(np.abs(at) @ frame.norms) / math.sqrt(rows)
+        rounding = 4 * EPSILON * max(float(np.abs(at) @ frame.norms) / math.sqrt(rows), least)
         if scale <= rounding:
             return _exact(problem, frame.terms(at), iteration)
         gram, pull = frame.data.reduce(partial(_reweighted, loss, at, tuning * scale), add_each)
         if not gram.any():
             raise Invalid("invalid_option", f"With tuning {tuning:g} no row has any weight. Raise it.")
-        step = definite_solver(gram)(pull)
-        at = at + step
+        step, before = definite_solver(gram)(pull), step
+        at = at + step * (
+            _stride(step, before, gram, 2 * iteration) if iteration > _PATIENCE and iteration % 5 == 0 else 1
+        )
         moved = math.sqrt(max(step @ gram @ step, 0) / rows)
         if moved <= max((options.tolerance or 1e-8) * scale, rounding / 4):
             if scale <= 1e3 * rounding:
@@ -92,6 +98,15 @@ def _solve(loss: _Loss, problem: Problem, options: Options) -> Solution:
         f"The robust fit did not converge in {most:,} iterations. Raise max_iterations or tolerance, "
         "or use the solver quantile.",
     )
+
+
+def _stride(step: Array, before: Array, gram: Array, steps: int) -> float:
+    """Where each step is a multiple of the last, how far this many would go, or the middle of a swing."""
+    sizes = step @ gram @ step, before @ gram @ before
+    ratio = float(step @ gram @ before / sizes[1])
+    if not ratio**2 * sizes[1] > 0.9999 * sizes[0]:
+        return 1.0
+    return 1 / (1 - ratio) if ratio < 0 else float((min(ratio, 1) ** np.arange(min(steps, 10_000))).sum())
 
 
 def _exact(problem: Problem, coefficients: Array, iterations: int) -> Solution:
@@ -118,6 +133,11 @@ def _standardised(residuals: Array, block: Block) -> Array:
 
 def _sizes(coefficients: Array, block: Block) -> Array:
     return _standardised(block.y - block.design.times(coefficients), block)
+
+
+def _least_target(block: Block) -> float:
+    sizes = _standardised(block.y, block)
+    return float(sizes.min(where=sizes > 0, initial=np.inf))
 
 
 def _reweighted(loss: _Loss, coefficients: Array, reach: float, block: Block) -> tuple[Array, ...]:

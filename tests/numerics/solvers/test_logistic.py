@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 from service.errors import Invalid
+from service.numerics.solvers import logistic as solver
 from tests.numerics.solvers.samples import (
     columns,
     levels,
@@ -59,6 +60,17 @@ def test_alpha_is_one_over_c(rows, classes, features, standardize):
     assert set(vector(model, "std_error")) == {None}
     if not standardize:
         assert_allclose(vector(model), of_sklearn(expected), atol=1e-8)
+
+
+@pytest.mark.parametrize("options", [{}, {"alpha": 1.0}])
+def test_keeping_a_costly_curvature_gives_the_same_fit(options, monkeypatch):
+    x, y = labelled(2000, 4)
+    request = {"data": columns(x, y, w=weights_for(y)), "options": options, "weights": "w"}
+    careful = logistic(**request)
+    monkeypatch.setattr(solver, "_COSTLY", 0)
+    assert_allclose(vector(logistic(**request)), vector(careful), atol=1e-7)
+    with pytest.raises(Invalid, match="No finite estimate"):
+        logistic(SEPARATED["one class of three"])
 
 
 SEPARATED = {

@@ -16,6 +16,7 @@ from tests.numerics.solvers.samples import (
 from tests.training.tables import codes, fit, predict, table
 
 both = pytest.mark.parametrize("solver", ["huber", "bisquare"])
+SPARSE = [0] * 40 + [3, 1, 4, 1, 5, 9, 2, 6]
 
 
 def contaminated(rows):
@@ -61,6 +62,13 @@ def test_an_exact_fit_beside_an_outlier_is_no_error(solver):
     assert_allclose(vector(model), [0, 2], atol=1e-10)
     assert model.report.metrics.train.sigma == 0
     assert codes(model) == ["exact_fit"]
+
+
+@pytest.mark.parametrize(("solver", "y"), [("huber", [0, 0, 1]), ("huber", SPARSE), ("bisquare", SPARSE)])
+def test_a_target_that_is_mostly_zero_is_fitted_by_zero(solver, y):
+    model = fit({"x": np.arange(len(y)) % 4 * (len(y) > 3), "y": y}, solver=solver)
+    assert predict(model, {"x": [0, 3]}).values == pytest.approx([0, 0], abs=1e-12)
+    assert "exact_fit" in codes(model)
 
 
 @pytest.mark.parametrize("solver", ["huber", "bisquare", "quantile"])
