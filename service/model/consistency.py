@@ -2,11 +2,13 @@
 
 import cmath
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from service.errors import Invalid
-from service.features.feature import Feature
+from service.features.binding import BOOLEAN_LEVELS
+from service.features.feature import Feature, number_text
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
 
@@ -82,7 +84,14 @@ def _sound(feature: Feature, is_complex: bool) -> bool:
     if feature.type != "category":
         bounded = (feature.minimum is None) == (feature.maximum is None)
         return bounded and not feature.levels and (is_complex or feature.type != "complex")
-    return bool(feature.levels) and feature.fill in (None, *range(len(feature.levels)))
+    if not feature.levels or feature.centre or feature.fill not in (None, *range(len(feature.levels))):
+        return False
+    if feature.level_type == "number":
+        with suppress(ValueError):
+            return all(level == number_text(float(level)) and cmath.isfinite(float(level)) for level in feature.levels)
+    return feature.level_type == "category" or (
+        feature.level_type == "boolean" and set(feature.levels) <= set(BOOLEAN_LEVELS)
+    )
 
 
 def _is_number(estimate: float | str, is_complex: bool) -> bool:
