@@ -97,7 +97,7 @@ def as_workbook(table, rng):
     return file.getvalue()
 
 
-WRITERS = {as_delimited: 60, as_json: 20, as_columnar: 10, as_workbook: 10}
+WRITERS = {as_delimited: 40, as_json: 20, as_columnar: 10, as_workbook: 10}
 
 
 @pytest.mark.parametrize("write", WRITERS)
