@@ -86,7 +86,7 @@ def survive_kills(site: Site, postgres: Postgres | None, jobs: int, burst: int =
     """Each burst of jobs is struck, while it is being submitted and run, by one fault."""
     site.settings |= {"lease_seconds": 1, "max_job_attempts": 100}
     cluster, chance = Cluster(site, postgres), random.Random(jobs)
-    faults = ["api", "worker", "work processes", *(["postgres"] if postgres else [])]
+    faults = [*(["postgres"] if postgres else []), "api", "worker", "work processes"]
     ended = []
     with Api(cluster.url) as api, ThreadPoolExecutor(3) as clients:
         first = api.upload(_line(1))

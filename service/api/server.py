@@ -22,6 +22,7 @@ from uvicorn.supervisors import Multiprocess
 
 from service.api.app import create_app
 from service.api.front import Front
+from service.api.problems import Refusal
 from service.api.state import Deployment, Service
 from service.logs import configure_logs
 from service.settings import Settings
@@ -46,6 +47,14 @@ class _BoundedProtocol(HttpToolsProtocol):
         self._head_bytes += len(data)
         if self._head_bytes > _MAX_HEAD_BYTES:
             self.send_400_response(f"The request's line and headers are over {_MAX_HEAD_BYTES:,} bytes.")
+
+    def send_400_response(self, msg: str) -> None:
+        """What never reaches the front is answered with a problem all the same."""
+        path = getattr(self, "url", b"")[:100].decode("latin-1")
+        response = Refusal(400, "invalid_http", msg).response(path, "")
+        fields = b"".join(b"%s: %s\r\n" % field for field in response.raw_headers)
+        self.transport.write(b"HTTP/1.1 400 Bad Request\r\n%sconnection: close\r\n\r\n%s" % (fields, response.body))
+        self.transport.close()
 
 
 def serve_alone(

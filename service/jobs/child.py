@@ -3,10 +3,12 @@
 import gc
 import importlib
 import os
+import pickle
 import signal
 import sys
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
@@ -29,7 +31,7 @@ def _exit_with_parent() -> None:
 
 
 def _serve(parent: Connection) -> None:
-    from service.jobs.failures import as_known_error
+    # Imported only now, at low priority.
     from service.jobs.workbench import Workbench
     from service.logs import configure_logs
 
@@ -41,13 +43,16 @@ def _serve(parent: Connection) -> None:
         importlib.import_module(module)
     gc.freeze()
     while True:
-        function, arguments, keywords = parent.recv()
-        try:
-            parent.send(("result", function(bench, *arguments, **keywords)))
-        except (KeyboardInterrupt, SystemExit):
-            raise
-        except BaseException as error:  # A panic in a Rust library is no Exception.
-            parent.send(("error", as_known_error(error)))
+        parent.send_bytes(_reply(bench, *parent.recv()))
+
+
+def _reply(bench: object, task: Callable[..., object], arguments: tuple[object], keywords: dict[str, object]) -> bytes:
+    from service.jobs.failures import as_known_error
+
+    try:
+        return pickle.dumps(("result", task(bench, *arguments, **keywords)))
+    except BaseException as error:  # A panic in a Rust library is no Exception.
+        return pickle.dumps(("error", as_known_error(error)))
 
 
 class _Progress:

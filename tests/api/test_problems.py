@@ -63,3 +63,7 @@ def test_endless_headers_are_cut_off(api):
         link.sendall(b"GET /jobs HTTP/1.1\r\nHost: localhost\r\nX-Note: ")
         with pytest.raises(ConnectionError):
             link.sendall(b"a" * (64 << 20))
+
+
+def test_what_is_not_http_is_a_problem_too(api):
+    problem(api.get("/jobs", headers={"X-Note": "a\x01b"}), 400, "invalid_http")

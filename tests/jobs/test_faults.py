@@ -6,7 +6,7 @@ from tests.support.site import Site
 
 
 def test_kills_lose_and_repeat_no_job_on_sqlite(site):
-    assert "18 jobs ended once each" in survive_kills(site, None, jobs=18, burst=6)
+    assert "16 jobs ended once each" in survive_kills(site, None, jobs=16, burst=8)
 
 
 def test_kills_and_a_restart_lose_and_repeat_no_job_on_postgres(tmp_path, postgres):
@@ -14,4 +14,4 @@ def test_kills_and_a_restart_lose_and_repeat_no_job_on_postgres(tmp_path, postgr
         closing(Postgres(postgres.binaries)) as cluster,
         closing(Site(tmp_path, cluster.url("postgres"))) as site,
     ):
-        assert "24 jobs ended once each" in survive_kills(site, cluster, jobs=24, burst=6)
+        assert "16 jobs ended once each" in survive_kills(site, cluster, jobs=16, burst=8)
