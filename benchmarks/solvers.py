@@ -31,12 +31,12 @@ def lasso_cv(bench):
 def penalised(bench):
     with bench.server() as server:
         for size, goal in ((SMALL, None), (LARGE, 1), ((20_000, 500), 1), ((200, 5_000), None)):
-            race = _Case(bench, server.api, size).race
+            case = _Case(bench, server.api, size)
+            race, alpha = case.race, case.frame["y"].std() / 30
             race("ridge", "ridge", "Ridge", goal, 1e-8, [10.0], solver="ridge", options={"alpha": 10.0})
             for solver, ratio in (("lasso", 1.0), ("elastic_net", 0.5)):
-                race(
-                    solver, "elastic_net", "ElasticNet", goal, 1e-4, [0.1, ratio], solver=solver, options={"alpha": 0.1}
-                )
+                fields = {"solver": solver, "options": {"alpha": alpha}}
+                race(solver, "elastic_net", "ElasticNet", goal, 1e-4, [alpha, ratio], **fields)
             race("cross-validated ridge", "ridge_cv", "RidgeCV", goal, None, solver="ridge")
 
 
@@ -60,7 +60,11 @@ def robust(bench):
 
 
 def quantile(bench):
-    _small_and_large(bench, "quantile", "quant_reg", "QuantReg", 1e-3, target=_heavy_tailed, solver="quantile")
+    """QuantReg only approaches the answer, and takes minutes on the largest table."""
+    with bench.server() as server:
+        for size, goal in ((SMALL, None), ((200_000, 20), 1)):
+            case = _Case(bench, server.api, size, _heavy_tailed)
+            case.race("quantile", "quant_reg", "QuantReg", goal, 1e-3, solver="quantile")
 
 
 def logistic(bench):

@@ -88,7 +88,7 @@ def rlm(path, solver):
 
 
 def quant_reg(path):
-    return _with_constant(path, lambda y, design: sm.QuantReg(y, design).fit(p_tol=1e-4))
+    return _with_constant(path, lambda y, design: sm.QuantReg(y, design).fit())
 
 
 def logit(path):

@@ -11,11 +11,10 @@ import numpy as np
 from service.numerics.arrays import Array
 from service.numerics.design import Block, Design
 from service.numerics.held import Held, Passable
-from service.numerics.problem import Problem
+from service.numerics.problem import CHOLESKY_CONDITION, Problem
 
 T = TypeVar("T")
 
-_WELL_CONDITIONED = 1e3
 _HELD_CELLS = 1 << 19
 
 
@@ -33,7 +32,7 @@ class Frame:
     @staticmethod
     def of(problem: Problem) -> "Frame":
         basis = problem.basis
-        if basis.condition > _WELL_CONDITIONED:
+        if basis.condition > CHOLESKY_CONDITION:
             root, rank = basis.spread(basis.inverse), len(basis.kept)
             return Frame(seen_as(problem, partial(_rotated, root)), np.eye(rank), np.ones(rank), root.dot)
         return Frame(seen_as(problem, partial(restricted, basis.kept)), basis.inverse, basis.norms, basis.spread)

@@ -21,8 +21,8 @@ from service.numerics.solvers.base import History, Solution, Solver, Uncertainty
 _MOST_COEFFICIENTS = 5_000
 # After a full step that moves no log odds by more than this, the next leaves an error near 1e-16.
 _SETTLED = 1e-4
-# Past this many multiplications, a curvature costs several times the rest of its pass.
-_COSTLY = 1e9
+# Past this many multiplications, a curvature is worth saving.
+_COSTLY = 1e8
 
 
 @dataclass(frozen=True)

@@ -76,7 +76,7 @@ def _from_sample(frame: Frame, quantile: float, start: Array, size: float, rows:
         fitted = _exactly(near, quantile, rest.tilt, rough)
         if fitted is None:
             return None
-        strays = frame.data.reduce(partial(_strays, rough, fitted)) - _strays(rough, fitted, near)
+        strays = frame.data.reduce(partial(_strays, rough, fitted), dense=True) - _strays(rough, fitted, near)
         if not strays:
             return fitted
         if strays > size:
