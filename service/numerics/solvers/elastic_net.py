@@ -84,7 +84,7 @@ def _ambiguity(problem: Problem, coefficients: Array, alpha: float, l1_ratio: fl
         return []
     used = (working != 0) | (np.abs(pull - gram @ working) >= alpha * l1_ratio * (1 - 1e-7))
     try:
-        raised = gram[np.ix_(used, used)] + alpha * (1 - l1_ratio) * np.eye(np.count_nonzero(used))
+        raised = gram[np.ix_(used, used)] + alpha * (1 - l1_ratio) * np.eye(int(used.sum()))
         pivots = np.linalg.cholesky(raised).diagonal()
         if (pivots > 1e-5 * slopes.spread[used]).all():
             return []
