@@ -168,6 +168,9 @@ def test_a_changed_or_missing_file_is_found_at_each_use(scaled_api, warehouse):
     file = folder / "part-0001.parquet"
     dataset = register(scaled_api, folder)
     model = scaled_api.fit(dataset, "y")
+    views = [f"/datasets/{dataset['id']}/profile", f"/models/{model['name']}/diagnostics"]
+    for view in views:
+        ok(scaled_api.get(view))
 
     # One bit of one value, with the size and the modification time as they were.
     status, content = file.stat(), bytearray(file.read_bytes())
@@ -176,7 +179,8 @@ def test_a_changed_or_missing_file_is_found_at_each_use(scaled_api, warehouse):
     os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
     assert file.name in problem(scaled_api.try_fit(dataset, "y"), 409, "dataset_changed")
     evaluation = scaled_api.post(f"/models/{model['name']}/evaluate", json={"dataset": dataset["id"]})
-    problem(evaluation, 409, "dataset_changed")
+    for answer in (evaluation, *map(scaled_api.get, [*views, f"/models/{model['name']}/plots/residuals"])):
+        problem(answer, 409, "dataset_changed")
 
     file.unlink()
     assert file.name in problem(scaled_api.try_fit(dataset, "y"), 404, "dataset_file_missing")
