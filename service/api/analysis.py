@@ -5,9 +5,9 @@ import asyncio
 from service.api.parameters import DatasetReference, ModelReference
 from service.api.routing import new_router
 from service.api.state import ServiceDep
-from service.jobs import analysis
-from service.training.diagnostics_report import Diagnostics
-from service.training.profile_report import Profile
+from service.jobs.tasks import analysis
+from service.training.analysis.diagnostics_report import Diagnostics
+from service.training.analysis.profile_report import Profile
 
 router = new_router("analysis")
 

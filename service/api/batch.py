@@ -13,8 +13,8 @@ from pydantic import ConfigDict, Field
 from service.api.routing import new_router, requires
 from service.api.state import ServiceDep
 from service.api.uploads import TABLE_BODY, scratch_folder, spool
-from service.jobs.batch import score_batch
-from service.serving.batch_request import BatchRequest, OutputFormat
+from service.jobs.tasks.batch import score_batch
+from service.serving.batch.request import BatchRequest, OutputFormat
 from service.serving.predictor import Interval
 from service.tabular.options import ReadOptions
 

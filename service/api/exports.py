@@ -10,7 +10,7 @@ from service.api.problems import Refusal
 from service.api.routing import new_router
 from service.api.state import ServiceDep
 from service.exports.request import ExportRequest
-from service.jobs.exports import write_export
+from service.jobs.tasks.exports import write_export
 
 router = new_router("models")
 

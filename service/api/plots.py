@@ -9,7 +9,7 @@ from service.api.parameters import DatasetReference, ModelReference
 from service.api.routing import new_router
 from service.api.state import ServiceDep
 from service.errors import NotFound
-from service.jobs.plots import draw_correlations, draw_model
+from service.jobs.tasks.plots import draw_correlations, draw_model
 from service.plots.catalog import DatasetPlot, ImageFormat, ModelPlot, check_plot
 
 router = new_router("analysis")

@@ -11,7 +11,7 @@ from service.api.parameters import IdempotencyKey, ticket_for
 from service.api.routing import new_router
 from service.api.state import ServiceDep
 from service.api.uploads import scratch_folder
-from service.jobs.registration import read_in_place
+from service.jobs.tasks.registration import read_in_place
 from service.store.idempotency import Repeated, check_unused
 from service.store.records import Dataset
 from service.tabular.options import ReadOptions

@@ -13,8 +13,8 @@ from service.api.parameters import MAX_WAIT, WAIT_HELP, IdempotencyKey, ModelRef
 from service.api.routing import new_router, requires
 from service.api.state import ServiceDep
 from service.api.uploads import TABLE_BODY, read_as_table, scratch_folder, spool
-from service.jobs import tasks
 from service.jobs.requests import UpdateRequest
+from service.jobs.tasks import training as tasks
 from service.model.report import Metrics
 from service.store.idempotency import Repeated, check_unused
 from service.store.records import Job, ModelVersion

@@ -17,7 +17,7 @@ from service.api.bodies import declared_length
 from service.api.problems import Refusal
 from service.api.state import Service
 from service.errors import Invalid, Malformed, TooLarge, quoted
-from service.jobs.tasks import read_upload
+from service.jobs.tasks.training import read_upload
 from service.store.scratch import remove_folder
 from service.tabular.options import ReadOptions
 from service.tabular.schema import TableInfo

@@ -8,7 +8,7 @@ from service.jobs.processes import P, ProcessDied, T, Task, WarmProcesses
 from service.logs import log_warning
 from service.settings import Settings
 
-_WARM_MODULES = ("service.jobs.tasks", "service.tabular.reader")
+_WARM_MODULES = ("service.jobs.tasks.training", "service.tabular.reader")
 
 
 class Pool:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from service.errors import FitlineError, Invalid
 from service.jobs.processes import ProcessDied, WarmProcesses
-from service.jobs.tasks import run_job
+from service.jobs.tasks.training import run_job
 from service.logs import log, log_error
 from service.settings import Settings
 from service.store.database import DatabaseDown

@@ -15,8 +15,8 @@ from service.plots.canvas import BLUE, ORANGE, dots, label, too_large_to_draw
 from service.plots.sample import Sample, sample_rows, sample_size
 from service.serving.predictor import Prediction, Predictor
 from service.tabular.table import Table
+from service.training.analysis.fitted_rows import holdout_split
 from service.training.evaluate import lenient, select_for
-from service.training.fitted_rows import holdout_split
 from service.training.passes import Passes
 from service.training.rows import EncodedRows
 from service.training.selection import Filter

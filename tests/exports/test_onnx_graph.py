@@ -10,7 +10,7 @@ import pytest
 
 from service.errors import Invalid
 from service.exports.request import ExportRequest
-from service.jobs.exports import write_export
+from service.jobs.tasks.exports import write_export
 from tests.support.client import unique
 
 

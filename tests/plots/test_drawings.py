@@ -15,8 +15,8 @@ from service.plots.drawings import DRAWINGS
 from service.plots.grids import correlation_map
 from service.plots.sample import MOST_POINTS
 from service.plots.subject import Subject
+from service.training.analysis.profile import profile
 from service.training.passes import LocalPasses
-from service.training.profile import profile
 from tests.training.tables import fit, table
 
 RANDOM = np.random.default_rng(3)

@@ -10,7 +10,7 @@ from threadpoolctl import threadpool_info
 
 from service.errors import Conflict, Invalid, NotFound, Unavailable
 from service.limits import Limits
-from service.numerics import fold_passes, frame
+from service.numerics.methods import fold_passes, frame
 from service.numerics.solvers.registry import SOLVERS
 from service.tabular.options import ReadOptions
 from service.tabular.reader import read_table

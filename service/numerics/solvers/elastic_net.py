@@ -8,11 +8,11 @@ from operator import add
 import numpy as np
 
 from service.errors import Invalid, Notice
-from service.numerics import penalised
-from service.numerics.active_set import penalty_path
 from service.numerics.arrays import Array
-from service.numerics.fold_passes import FoldPasses
-from service.numerics.penalised import Slopes
+from service.numerics.methods import penalised
+from service.numerics.methods.active_set import penalty_path
+from service.numerics.methods.fold_passes import FoldPasses
+from service.numerics.methods.penalised import Slopes
 from service.numerics.problem import Problem
 from service.numerics.solvers.base import PenaltyPath, Solution, Solver, option
 from service.numerics.summary import Summary

@@ -11,8 +11,8 @@ from service.errors import Invalid, Notice
 from service.numerics.arrays import EPSILON, Array, conjugate, squared, weighted
 from service.numerics.basis import Basis, by_cholesky
 from service.numerics.design import Block
+from service.numerics.methods.refinement import refine
 from service.numerics.problem import CHOLESKY_CONDITION, Problem
-from service.numerics.refinement import refine
 from service.numerics.solvers.base import Solution, Solver, Uncertainty, option
 
 # Past this, whatever works on cross-products leaves standard errors fewer than seven digits.

@@ -10,11 +10,11 @@ import numpy as np
 from service.errors import Invalid, Notice
 from service.numerics.arrays import EPSILON, Array
 from service.numerics.design import Block
-from service.numerics.penalised import squared_errors
+from service.numerics.methods.penalised import squared_errors
+from service.numerics.methods.sweeps import Stepping, sweep
 from service.numerics.problem import Problem
 from service.numerics.scaling import Scaling
 from service.numerics.solvers.base import History, Solution, Solver, option
-from service.numerics.sweeps import Stepping, sweep
 
 # By default, epochs go on until the start has shrunk by e to this power.
 _FORGETTING = 30

@@ -9,12 +9,12 @@ import scipy
 
 from service.errors import Invalid
 from service.numerics.arrays import Array, weighted
-from service.numerics.definite import definite_solver
 from service.numerics.design import Block
-from service.numerics.frame import Frame, restricted, seen_as
-from service.numerics.held import Held, Passable, draws, joined, rows_of
+from service.numerics.methods.definite import definite_solver
+from service.numerics.methods.frame import Frame, restricted, seen_as
+from service.numerics.methods.held import Held, Passable, draws, joined, rows_of
+from service.numerics.methods.penalised import Slopes
 from service.numerics.metrics import log_probabilities
-from service.numerics.penalised import Slopes
 from service.numerics.problem import Problem
 from service.numerics.solvers.base import History, Solution, Solver, Uncertainty, option
 

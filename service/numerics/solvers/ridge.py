@@ -4,10 +4,10 @@ import numpy as np
 import scipy
 
 from service.errors import Invalid
-from service.numerics import penalised
 from service.numerics.arrays import Array, conjugate, squared
-from service.numerics.fold_passes import FoldPasses
-from service.numerics.penalised import Options, Slopes
+from service.numerics.methods import penalised
+from service.numerics.methods.fold_passes import FoldPasses
+from service.numerics.methods.penalised import Options, Slopes
 from service.numerics.problem import Problem
 from service.numerics.solvers.base import PenaltyPath, Solution, Solver
 from service.numerics.summary import Summary, qr_factor, triangular

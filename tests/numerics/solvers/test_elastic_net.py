@@ -6,7 +6,7 @@ from sklearn.model_selection import LeaveOneOut
 
 from service.errors import Invalid
 from service.limits import Limits
-from service.numerics.active_set import penalty_path
+from service.numerics.methods.active_set import penalty_path
 from service.numerics.solvers import elastic_net
 from tests.numerics.solvers.samples import (
     columns,

@@ -4,7 +4,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 from service.errors import Invalid
-from service.numerics import frame, order_statistics
+from service.numerics.methods import frame, order_statistics
 from tests.numerics.solvers.samples import (
     columns,
     levels,

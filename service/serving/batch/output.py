@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from service.serving.batch_request import OutputFormat
+from service.serving.batch.request import OutputFormat
 from service.tabular.cells.classify import Cells, as_text
 from service.tabular.cells.kinds import ABSENT, NUMBERS, Kind, among
 from service.tabular.plan import ColumnPlan

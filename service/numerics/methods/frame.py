@@ -10,7 +10,7 @@ import numpy as np
 
 from service.numerics.arrays import Array
 from service.numerics.design import Block, Design
-from service.numerics.held import Held, Passable
+from service.numerics.methods.held import Held, Passable
 from service.numerics.problem import CHOLESKY_CONDITION, Problem
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ from statsmodels.stats.outliers_influence import variance_inflation_factor
 from statsmodels.stats.stattools import durbin_watson, jarque_bera
 
 from service.limits import Limits
-from service.training.diagnostics import diagnose
+from service.training.analysis.diagnostics import diagnose
 from service.training.passes import LocalPasses
 from tests.numerics.solvers.samples import (
     columns,

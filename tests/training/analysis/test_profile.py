@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from service.training import profile as profiling
+from service.training.analysis import profile as profiling
 from service.training.passes import LocalPasses
 from tests.training.tables import table
 

@@ -10,9 +10,9 @@ from service.errors import Invalid, listed
 from service.features.feature import Feature
 from service.limits import Limits
 from service.numerics.arrays import Array
-from service.serving.batch_features import RowErrors, column_type, feature_values
-from service.serving.batch_output import ArrowType, arrow_type, for_arrow, for_csv, inert, table_writer
-from service.serving.batch_request import BatchRequest, BatchSummary
+from service.serving.batch.features import RowErrors, column_type, feature_values
+from service.serving.batch.output import ArrowType, arrow_type, for_arrow, for_csv, inert, table_writer
+from service.serving.batch.request import BatchRequest, BatchSummary
 from service.serving.predictor import Prediction, Predictor
 from service.tabular.formats.opening import open_source
 from service.tabular.plan import ColumnPlan

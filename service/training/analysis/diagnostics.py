@@ -13,12 +13,12 @@ from service.model.fitted import FittedModel
 from service.numerics import residual_checks as checks
 from service.numerics.arrays import EPSILON, Array, squared
 from service.numerics.design import Block
-from service.numerics.frame import Viewed
+from service.numerics.methods.frame import Viewed
 from service.numerics.problem import Problem
 from service.tabular.table import Table
-from service.training import diagnostics_report as report
+from service.training.analysis import diagnostics_report as report
+from service.training.analysis.fitted_rows import holdout_split
 from service.training.evaluate import finite, select_for
-from service.training.fitted_rows import holdout_split
 from service.training.passes import Passes
 from service.training.preparation import Prepared
 from service.training.rows import EncodedRows

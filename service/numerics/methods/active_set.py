@@ -4,7 +4,7 @@ import numpy as np
 
 from service.errors import Invalid
 from service.numerics.arrays import Array
-from service.numerics.definite import definite_solver
+from service.numerics.methods.definite import definite_solver
 
 _ROUNDING = 1e-13
 _MOST_STEPS = 5_000

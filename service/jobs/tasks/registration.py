@@ -1,4 +1,4 @@
-"""Registration in a work process. Its parent imports this too, so the heavy imports wait until they are used."""
+"""Registration of Parquet files in place."""
 
 from pathlib import Path
 

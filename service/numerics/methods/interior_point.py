@@ -3,8 +3,8 @@
 import numpy as np
 
 from service.numerics.arrays import EPSILON, Array
-from service.numerics.definite import definite_solver
 from service.numerics.design import Block, Design
+from service.numerics.methods.definite import definite_solver
 
 _MOST_STEPS = 200
 

@@ -23,6 +23,6 @@ def draw_model(
 def draw_correlations(bench: Workbench, dataset: Dataset, image_format: ImageFormat) -> bytes:
     from service.plots.canvas import render
     from service.plots.grids import correlation_map
-    from service.training.profile import profile
+    from service.training.analysis.profile import profile
 
     return render(partial(correlation_map, profile(bench.table(dataset), bench.passes())), image_format)

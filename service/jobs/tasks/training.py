@@ -1,4 +1,4 @@
-"""What runs in work processes. Their parents import this too, so heavy imports wait until they are used."""
+"""Reading, fitting and scoring."""
 
 from pathlib import Path
 

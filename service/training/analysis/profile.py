@@ -12,12 +12,12 @@ from service.features.binding import BOOLEAN_LEVELS
 from service.features.feature import Feature
 from service.numerics.arrays import Array, squared
 from service.numerics.exact import ceiling
-from service.numerics.held import add_each
+from service.numerics.methods.held import add_each
 from service.tabular.schema import Column
 from service.tabular.table import Partition, Table
+from service.training.analysis.profile_report import ColumnProfile, Correlation, LevelCount, Profile
 from service.training.evaluate import finite
 from service.training.passes import Passes, merged
-from service.training.profile_report import ColumnProfile, Correlation, LevelCount, Profile
 from service.training.rows import BLOCK_CELLS
 
 MOST_CORRELATED = 500

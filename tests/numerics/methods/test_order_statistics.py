@@ -3,8 +3,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from service.numerics import order_statistics
-from service.numerics.held import Held
+from service.numerics.methods import order_statistics
+from service.numerics.methods.held import Held
 
 RNG = np.random.default_rng(0)
 SIZES = {

@@ -1,0 +1,1 @@
+"""What solvers are built from: factorisations, searches and ways of passing over rows."""

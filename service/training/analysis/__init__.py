@@ -1,0 +1,1 @@
+"""Looks at a dataset or a fitted model: profiles and diagnostics."""
