@@ -2533,6 +2533,11 @@ components:
           - type: 'null'
           title: Levels
           description: A category's values in sorted order; null past the limit on levels.
+        range:
+          anyOf:
+          - $ref: '#/components/schemas/Range'
+          - type: 'null'
+          description: Of a number column.
         identifier:
           type: boolean
           title: Identifier
@@ -2567,6 +2572,7 @@ components:
       - type
       - missing
       - levels
+      - range
       - identifier
       - decimal
       - unit
@@ -4202,6 +4208,23 @@ components:
       - request_id
       title: Problem
       type: object
+    Range:
+      properties:
+        minimum:
+          type: number
+          title: Minimum
+        maximum:
+          type: number
+          title: Maximum
+        mean:
+          type: number
+          title: Mean
+      type: object
+      required:
+      - minimum
+      - maximum
+      - mean
+      title: Range
     Reading:
       properties:
         format:

@@ -19,6 +19,7 @@ RANKS: dict[Access, int] = {access: rank for rank, access in enumerate(get_args(
 
 _LOOPBACK_HOST = re.compile(rb"(?:localhost|127(?:\.[0-9]{1,3}){3}|\[::1\])(?::[0-9]{1,5})?", re.IGNORECASE)
 _RATE_SLOTS = 1 << 16
+_LONGEST_REMEMBERED = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,8 @@ class Gate:
             secret = settings.api_key.get_secret_value().strip().encode()
             self._configured[digest_of(secret)] = Caller("environment", "admin")
         self._callers = self._configured
+        # Valid headers since the last refresh, which spares a busy key its hashing.
+        self._recent: dict[bytes, Caller] = {}
         self._refreshing = asyncio.Lock()
         self.needs_key = bool(self._configured) or not loopback
         # For each key, the time at which its allowance is whole again.
@@ -54,6 +57,7 @@ class Gate:
                 for key in keys
                 if key.revoked_at is None
             }
+            self._recent = {}
             # Revoked keys count too: revoking the last one must not open the door.
             self.needs_key |= bool(keys)
 
@@ -62,9 +66,12 @@ class Gate:
             _refuse_foreign(headers)
             return _LOCAL
         credentials = headers.get(b"authorization", b"")
-        if credentials[:7].lower() != b"bearer ":
-            return ANONYMOUS
-        return self._callers.get(digest_of(credentials[7:].strip()), ANONYMOUS)
+        caller = self._recent.get(credentials)
+        if caller is None and credentials[:7].lower() == b"bearer ":
+            caller = self._callers.get(digest_of(credentials[7:].strip()))
+            if caller and len(credentials) < _LONGEST_REMEMBERED:
+                self._recent[credentials] = caller
+        return caller or ANONYMOUS
 
     def admit(self, caller: Caller, access: Access) -> None:
         if RANKS[caller.scope] < RANKS[access]:

@@ -17,44 +17,20 @@ from types import FrameType
 import uvicorn
 from fastapi import FastAPI
 from threadpoolctl import threadpool_limits
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.supervisors import Multiprocess
 
 from service.api.app import create_app
+from service.api.connection import Connection
 from service.api.front import Front
-from service.api.problems import Refusal
 from service.api.state import Deployment, Service
 from service.logs import configure_logs
+from service.memory import reuse_freed_memory
 from service.settings import Settings
 from service.store.scratch import Scratch
 from service.store.store import Store
 
 # These threads mostly wait, on the database or the disk.
 _THREADS = 40
-_MAX_HEAD_BYTES = 1 << 20
-
-
-class _BoundedProtocol(HttpToolsProtocol):
-    """uvicorn's own would go on buffering a request's line and headers for ever."""
-
-    _head_bytes = 0
-
-    def data_received(self, data: bytes) -> None:
-        super().data_received(data)
-        if not self.scope or "method" in self.scope:
-            self._head_bytes = 0
-            return
-        self._head_bytes += len(data)
-        if self._head_bytes > _MAX_HEAD_BYTES:
-            self.send_400_response(f"The request's line and headers are over {_MAX_HEAD_BYTES:,} bytes.")
-
-    def send_400_response(self, msg: str) -> None:
-        """What never reaches the front is answered with a problem all the same."""
-        path = getattr(self, "url", b"")[:100].decode("latin-1")
-        response = Refusal(400, "invalid_http", msg).response(path, "")
-        fields = b"".join(b"%s: %s\r\n" % field for field in response.raw_headers)
-        self.transport.write(b"HTTP/1.1 400 Bad Request\r\n%sconnection: close\r\n\r\n%s" % (fields, response.body))
-        self.transport.close()
 
 
 def serve_alone(
@@ -81,7 +57,7 @@ def _config(build: Callable[[], Front], settings: Settings, processes: int) -> u
         interface="asgi3",
         lifespan="on",
         workers=processes,
-        http=_BoundedProtocol,
+        http=Connection,
         ws="none",
         log_config=None,
         access_log=False,
@@ -109,6 +85,7 @@ def _exit_with_parent() -> None:
 
 def _build(settings: Settings, store: Store, deployment: Deployment, draining: threading.Event) -> Front:
     threadpool_limits(1)  # A prediction is too small to gain from BLAS threads, which spin while they wait.
+    reuse_freed_memory()
     service = Service(settings, store, deployment, draining)
 
     @asynccontextmanager

@@ -12,11 +12,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
+from service.memory import reuse_freed_memory
+
 _PROGRESS_SECONDS = 0.1
 
 
 def main(handle: int, niceness: int) -> None:
     os.nice(niceness)  # First of all, as threads inherit it.
+    reuse_freed_memory()
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # The work has threads of its own, and idle BLAS threads spin.
     # A terminal or systemd signals the whole group; the parent decides how long work may go on.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from operator import le
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -47,7 +48,7 @@ class _Plane(NamedTuple):
 
     centres: Array
     slopes: Array
-    height: float
+    height: Array
 
     @staticmethod
     def of(model: FittedModel) -> "_Plane | None":
@@ -56,14 +57,15 @@ class _Plane(NamedTuple):
             return None
         if encoder.plain_shifts is None:
             return None
-        return _Plane(
-            encoder.plain_shifts.T, linear.coefficients[1:], float(linear.coefficients[0] + model.target.centre)
-        )
+        return _Plane(encoder.plain_shifts.T, linear.coefficients[1:], linear.coefficients[:1] + model.target.centre)
 
     def at(self, values: Array) -> Array:
         # Each row is summed alone, so its last bit does not depend on the rows around it.
-        heights: Array = np.vecdot(np.subtract(values, self.centres, order="C"), self.slopes)
-        heights += self.height
+        if len(values) == 1:
+            sums = (values - self.centres).dot(self.slopes)
+        else:
+            sums = np.vecdot(np.subtract(values, self.centres, order="C"), self.slopes)
+        heights: Array = sums + self.height
         return heights
 
 
@@ -78,6 +80,7 @@ class Predictor:
         self._ranged = np.array([feature.minimum is not None for feature in features])
         self._lowest = np.array([[-_TAME if f.minimum is None else f.minimum for f in features]])
         self._highest = np.array([[_TAME if f.maximum is None else f.maximum for f in features]])
+        self._bounds = self._lowest[0].tolist(), self._highest[0].tolist()
         self._plane = _Plane.of(model)
         # Models are loaded off the event loop, so this is the time to build a search tree.
         self._places = model.neighbours and model.neighbours.places
@@ -129,8 +132,7 @@ class Predictor:
         if interval or explain:
             self.check(interval, level, explain)
         warnings: list[Notice] = []
-        real = values.real
-        if np.count_nonzero(real >= self._lowest) + np.count_nonzero(real <= self._highest) < 2 * real.size:
+        if not self._within_range(values.real):
             values = self._unusual(values, warnings)
         elif self._plane and not interval and not explain:
             return Prediction(self._plane.at(values))
@@ -154,6 +156,13 @@ class Predictor:
         index = int(np.nan_to_num(np.abs(row)).argmax())
         name, value = quoted(self.features[index].name), abs(row[index])
         return Invalid("out_of_range", f"{place}: {name} is so large ({value:.3g}) that the answer overflows.")
+
+    def _within_range(self, values: Array) -> bool:
+        if len(values) == 1:  # For one row, each call of NumPy costs more than the whole loop.
+            (row,), (lowest, highest) = values.tolist(), self._bounds
+            return all(map(le, lowest, row)) and all(map(le, row, highest))
+        inside = np.count_nonzero(values >= self._lowest) + np.count_nonzero(values <= self._highest)
+        return bool(inside == 2 * values.size)
 
     def _unusual(self, values: Array, warnings: list[Notice]) -> Array:
         gaps = np.isnan(values)

@@ -14,7 +14,7 @@ from service.tabular.odd_rows import Totals, refuse_ragged, refuse_units
 from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan
 from service.tabular.scan import Piece, Scan
-from service.tabular.schema import TableInfo
+from service.tabular.schema import Range, TableInfo
 from service.tabular.stored import TableWriter
 
 
@@ -23,19 +23,25 @@ def read_table(source: Path, destination: Path, options: ReadOptions, limits: Li
     try:
         with open_source(source, destination.parent, options, limits) as opened:
             scan = Scan(opened, options, limits)
-            plans, levels, notices = scan.run(scan.plans, partial(_store, scan, destination, limits))
+            plans, levels, notices, ranges = scan.run(scan.plans, partial(_store, scan, destination, limits))
     except BaseException:
         destination.unlink(missing_ok=True)
         raise
-    return describe_table(scan, plans, levels, notices, limits)
+    return describe_table(scan, plans, levels, notices, ranges, limits)
 
 
 def describe_table(
-    scan: Scan, plans: dict[str, ColumnPlan], levels: dict[str, Levels], notices: list[Notice], limits: Limits
+    scan: Scan,
+    plans: dict[str, ColumnPlan],
+    levels: dict[str, Levels],
+    notices: list[Notice],
+    ranges: dict[str, Range],
+    limits: Limits,
 ) -> TableInfo:
     columns, notices = [], [*scan.source.notices, *notices]
     for name, plan in plans.items():
         column, found = describe(name, plan, levels.get(name), scan, limits)
+        column.range = ranges.get(name)
         columns.append(column)
         notices += found
     warnings = first_of_each_kind([*notices, *similar_names(plans)])
@@ -44,7 +50,7 @@ def describe_table(
 
 def _store(
     scan: Scan, destination: Path, limits: Limits, plans: dict[str, ColumnPlan], pieces: Iterator[Piece]
-) -> tuple[dict[str, ColumnPlan], dict[str, Levels], list[Notice]]:
+) -> tuple[dict[str, ColumnPlan], dict[str, Levels], list[Notice], dict[str, Range]]:
     levels = {name: Levels(limits.max_levels) for name, plan in plans.items() if plan.type == "category"}
     # Only people lay tables out with units and totals, and they do so in sheets.
     is_sheet = scan.source.reading.header_row is not None
@@ -66,4 +72,4 @@ def _store(
         notices += totals.finish() if totals else []
         renumbered = ((i, levels[name].renumbering()) for i, name in enumerate(plans) if name in levels)
         writer.finish({position: codes for position, codes in renumbered if codes is not None})
-    return plans, levels, notices
+    return plans, levels, notices, writer.ranges.found()

@@ -30,7 +30,6 @@ Result = TypeVar("Result")
 
 # One more than the cores, as each sometimes waits for the interpreter lock.
 _THREADS = min(4, (os.cpu_count() or 1) + 1)
-_REUSED_BYTES = 30 << 20
 _PLAIN = {Kind.EMPTY, Kind.MISSING, Kind.NUMBER, Kind.POINT, Kind.EITHER_POINT}
 
 
@@ -103,8 +102,6 @@ class Scan:
         tasks = self.source.chunks(lambda: self._plain)
         # The first is read alone: a small table needs no threads, and a large one learns its plain columns.
         yield from filter(None, map(self._read, islice(tasks, 1)))
-        # Once glibc has freed a block this large, it reuses smaller ones instead of faulting in new pages.
-        np.empty(_REUSED_BYTES, np.uint8)
         with ThreadPoolExecutor(_THREADS) as pool:
             running: deque[Future[Piece | None]] = deque()
             while True:
@@ -139,9 +136,8 @@ class Scan:
         undeclared = {name: chunk.columns[name] for name, kind in declared.items() if kind in (None, "number")}
         cells = self._classifier.classify_together({n: a for n, a in undeclared.items() if n not in chunk.exact})
         for name, array in chunk.columns.items():
-            cells[name] = cells.pop(name, None) or self._classifier.classify(
-                array, declared[name], chunk.exact.get(name)
-            )
+            classified = cells.pop(name, None)
+            cells[name] = classified or self._classifier.classify(array, declared[name], chunk.exact.get(name))
             self._check_lengths(name, cells[name].array, chunk)
         return cells
 

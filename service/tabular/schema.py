@@ -17,6 +17,12 @@ def fold_name(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 
+class Range(BaseModel):
+    minimum: float
+    maximum: float
+    mean: float
+
+
 class Column(BaseModel):
     name: str
     type: ColumnType
@@ -24,6 +30,7 @@ class Column(BaseModel):
     levels: list[str] | None = Field(
         default=None, description="A category's values in sorted order; null past the limit on levels."
     )
+    range: Range | None = Field(default=None, description="Of a number column.")
     identifier: bool = Field(
         default=False, description="It labels rows: text with a new value in (nearly) every row, or an index."
     )

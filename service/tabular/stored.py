@@ -16,6 +16,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from service.errors import Conflict
+from service.tabular.ranges import Ranges
 from service.tabular.schema import ColumnType, TableInfo
 from service.tabular.table import Columns, Table
 
@@ -48,6 +49,8 @@ class TableWriter:
             list(zip(types, self._types, strict=True)),
             {_VERSION_KEY: str(FORMAT_VERSION), _PARTITION_ROWS_KEY: str(self._rows)},
         )
+        self._numbers = {position: name for position, (name, kind) in enumerate(types.items()) if kind == "number"}
+        self.ranges = Ranges(list(self._numbers.values()))
         self._file = pa.OSFile(str(path), "wb")
         self._writer = pa.ipc.new_file(self._file, self._schema)
         self._syncer = ThreadPoolExecutor(1)
@@ -64,7 +67,11 @@ class TableWriter:
         self._pending_rows += len(columns[0])
 
     def _flush(self) -> None:
-        columns = map(np.concatenate, zip(*self._pending, strict=True))
+        numbers = np.empty((len(self._numbers), sum(len(piece[0]) for piece in self._pending)))
+        places = dict(zip(self._numbers, numbers, strict=True))
+        parts = enumerate(zip(*self._pending, strict=True))
+        columns = [np.concatenate(pieces, out=places.get(position)) for position, pieces in parts]
+        self.ranges.add(numbers)
         arrays = [
             pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)], 0)
             for kind, values in zip(self._types, columns, strict=True)

@@ -18,7 +18,7 @@ from distributed import Client, Future, KilledWorker
 
 from service.errors import FitlineError, Invalid, NotFound, Unavailable, quoted
 from service.tabular.table import Partition
-from service.training.passes import LocalPasses, use_one_blas_thread
+from service.training.passes import LocalPasses, prepare_for_passes
 
 T = TypeVar("T")
 
@@ -51,7 +51,7 @@ class ClusterPasses(LocalPasses):
         if len(partitions) == 1 or len(packed := cloudpickle.dumps(function)) > _MOST_FUNCTION_BYTES:
             yield from super()._run(function, partitions)
             return
-        use_one_blas_thread()  # Merging and solving happen here, and must round as in a local fit.
+        prepare_for_passes()  # Merging and solving happen here, and must round as in a local fit.
         calls = (partial(_carry_out, _release(), packed, pickle.dumps(partition)) for partition in partitions)
         for outcome in map(pickle.loads, self._outcomes(calls, len(packed))):
             if isinstance(outcome, FitlineError):
@@ -150,7 +150,7 @@ def _submit(client: Client, calls: Iterable[Callable[[], bytes]]) -> list[Future
 
 def _carry_out(release: str, function: bytes, partition: bytes) -> bytes:
     """Runs on a Dask worker. An expected error is a result, so that the one in the earliest rows is reported."""
-    use_one_blas_thread()
+    prepare_for_passes()
     try:
         outcome = pickle.loads(function)(pickle.loads(partition)) if release == _release() else _other_release(release)
     except FitlineError as error:

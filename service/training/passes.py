@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from threadpoolctl import threadpool_limits
 
+from service.memory import reuse_freed_memory
 from service.tabular.table import Partition
 
 T = TypeVar("T")
@@ -60,14 +61,15 @@ class LocalPasses(Passes):
 
 
 @cache
-def use_one_blas_thread() -> None:
-    """Partitions use the cores. BLAS threads on top would fight them, and make results depend on the machine."""
+def prepare_for_passes() -> None:
+    reuse_freed_memory()
+    # Partitions use the cores. BLAS threads on top would fight them, and make results depend on the machine.
     import_module("scipy.linalg")
     threadpool_limits(1, "blas")
 
 
 @cache
 def _threads() -> tuple[ThreadPoolExecutor, int]:
-    use_one_blas_thread()
+    prepare_for_passes()
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return ThreadPoolExecutor(count, "pass"), count

@@ -21,7 +21,7 @@ from service.training.splits import Split, even_shares
 T = TypeVar("T")
 
 # Large enough that Python's share of the work is small; small enough to stay in the processor's cache.
-BLOCK_CELLS = 1 << 19
+BLOCK_CELLS = 1 << 18
 _MOST_BLOCK_ROWS = 1 << 15
 
 

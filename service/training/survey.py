@@ -12,6 +12,7 @@ from service.errors import Invalid, quoted
 from service.features.binding import Binding, too_many_levels
 from service.features.feature import Feature, number_text
 from service.numerics.arrays import Array
+from service.tabular.schema import TableInfo
 from service.tabular.table import Partition, Table
 from service.training.passes import Passes, merged
 from service.training.rows import no_rows
@@ -62,7 +63,9 @@ class Survey:
 
 
 def survey(selection: Selection, table: Table, passes: Passes) -> Survey:
-    result = merged(passes.map(partial(_survey, selection), table.partitions), operator.add)
+    result = _from_upload(selection, table.info) or merged(
+        passes.map(partial(_survey, selection), table.partitions), operator.add
+    )
     if result is None or not result.rows:
         raise no_rows()
     return result
@@ -92,6 +95,18 @@ def _shortened(value: float, spread: float) -> float:
         return value
     grid = math.ldexp(1, max(math.frexp(spread)[1] - 16, -1000))
     return round(value / grid) * grid if abs(value) < grid * 2**53 else value
+
+
+def _from_upload(selection: Selection, info: TableInfo) -> Survey | None:
+    """Where every row counts and every column is a number, the dataset already knows all that a pass would find."""
+    bindings = [*selection.features, selection.target]
+    if selection.filters or selection.weights or any(b.gaps or b.feature.type != "number" for b in bindings):
+        return None
+    ranges = [found for binding in bindings if (found := info.column(binding.column).range)]
+    if len(ranges) < len(bindings):
+        return None
+    minima, maxima, means = np.array([(found.minimum, found.maximum, found.mean) for found in ranges]).T
+    return Survey(info.rows, Skipped(), np.full(len(ranges), info.rows), means * info.rows, minima, maxima, {}, 1.0)
 
 
 def _survey(selection: Selection, partition: Partition) -> Survey:

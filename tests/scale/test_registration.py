@@ -42,6 +42,14 @@ def awkward(rows):
     )
 
 
+def summed_in_any_order(described):
+    """A dataset's description, with means that may differ in their last bits."""
+    for each in described["columns"]:
+        if each["range"]:
+            each["range"]["mean"] = pytest.approx(each["range"]["mean"], rel=1e-12)
+    return described
+
+
 def column(table, name):
     return np.concatenate([partition.read([name])[0] for partition in table.partitions])
 
@@ -63,7 +71,7 @@ def test_columns_are_read_exactly_as_in_an_upload(tmp_path, monkeypatch, files, 
     uploaded, registered = open_table(tmp_path / "stored", info), open_in_place(folder, tmp_path, **options)
 
     assert len(registered.partitions) == partitions
-    assert registered.info.model_dump(exclude={"reading"}) == info.model_dump(exclude={"reading"})
+    assert registered.info.model_dump(exclude={"reading"}) == summed_in_any_order(info.model_dump(exclude={"reading"}))
     for name in (each.name for each in info.columns if not each.problem):
         np.testing.assert_array_equal(column(registered, name), column(uploaded, name), strict=True)
 
@@ -100,7 +108,7 @@ def test_a_registered_dataset_fits_as_an_upload_and_leaves_its_files(scaled_api,
     path = {"folder": folder, "file": files[0], "objects": f"s3://{s3.bucket}/{prefix}/", "object": urls[0]}[place]
 
     dataset, upload = register(scaled_api, path, name=unique()), scaled_api.upload(as_parquet(table))
-    assert (dataset["rows"], dataset["columns"]) == (900, upload["columns"])
+    assert (dataset["rows"], dataset["columns"]) == (900, summed_in_any_order(upload)["columns"])
     assert dataset["reading"]["path"] == str(path)
     assert numbers(scaled_api.fit(dataset, "y")) == pytest.approx(numbers(scaled_api.fit(upload, "y")), rel=1e-9)
 

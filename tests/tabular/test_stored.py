@@ -25,6 +25,23 @@ def test_partitions_are_small_handles_that_cover_the_rows(table):
     assert (x[0], g[:2].tolist(), z[-1]) == (512, [1, 0], 599 + 1j)
 
 
+def test_ranges_span_the_partitions_and_pass_over_gaps(read, monkeypatch):
+    monkeypatch.setattr(stored, "_PARTITION_BYTES", 1)
+    info = read.info("x,late,huge,none,g\n" + "".join(f"{n},{n if n > 499 else ''},1.5e308,,a\n" for n in range(600)))
+    found = [column.range and tuple(column.range.model_dump().values()) for column in info.columns]
+    assert found == [pytest.approx((0, 599, 299.5)), pytest.approx((500, 599, 549.5)), (1.5e308,) * 3, None, None]
+
+
+@pytest.mark.parametrize("wanted", [range(1, 70), [*range(30), *range(31, 70)], [5, 3], [68, 69, 71]])
+def test_many_columns_read_together_are_the_ones_asked_for(read, wanted):
+    rows = [[f"c{n}" for n in range(72)]] + [
+        ["a" if n == 70 else str(1000 * row + n) for n in range(72)] for row in range(3)
+    ]
+    table = open_table(read.folder / "table", read.info("\n".join(map(",".join, rows))))
+    columns = table.partitions[0].read([f"c{n}" for n in wanted])
+    assert [column.tolist() for column in columns] == [[n, 1000 + n, 2000 + n] for n in wanted]
+
+
 def test_columns_are_read_only_views_of_the_file(table):
     first, again = (table.partitions[0].read(["x"])[0] for _ in range(2))
     assert np.shares_memory(first, again)

@@ -3,7 +3,6 @@
 import asyncio
 from typing import Annotated, Any
 
-import numpy as np
 import orjson
 from fastapi import Query
 from starlette.types import Receive, Scope
@@ -100,4 +99,4 @@ def _as_json(loaded: Loaded, values: Array, options: PredictOptions | Envelope) 
 
 
 def _plain(values: Array) -> Any:
-    return list(map(complex_text, values.tolist())) if values.dtype == np.complex128 else values
+    return list(map(complex_text, values.tolist())) if values.dtype.kind == "c" else values

@@ -20,6 +20,7 @@ from service.serving.predictor import Interval, Predictor
 # A parser keeps the memory of its largest document, so the shared one sees only small ones.
 _SHARED_PARSER_BYTES = 1 << 21
 _parser = simdjson.Parser()
+_SMALL_BYTES = 2_000
 
 
 class Envelope(msgspec.Struct, forbid_unknown_fields=True, gc=False):
@@ -34,6 +35,7 @@ class Envelope(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 
 
 _decode_envelope = msgspec.json.Decoder(Envelope).decode
+_decode_numbers = msgspec.json.Decoder(list[list[float]]).decode
 _object_readers: WeakKeyDictionary[Predictor, Callable[[msgspec.Raw], Array]] = WeakKeyDictionary()
 
 
@@ -41,12 +43,15 @@ def read_envelope(body: bytes) -> tuple[Envelope, Array | None] | None:
     """With the rows as a matrix, if they are arrays."""
     try:
         # Skipping over many rows to find the model would cost more than parsing them.
-        if len(body) > 2_000 and (b'"columns"' in body[:200] or b'"columns"' in body[-2_000:]):
+        if len(body) > _SMALL_BYTES and (b'"columns"' in body[:200] or b'"columns"' in body[-2_000:]):
             return _read_large(body)
         envelope = _decode_envelope(body)
         if envelope.columns is None:
             return envelope, None
-        return envelope, _matrix(parse_lazily(bytes(envelope.rows)), len(envelope.columns), body)
+        if len(body) > _SMALL_BYTES:
+            return envelope, _matrix(parse_lazily(bytes(envelope.rows)), len(envelope.columns), body)
+        matrix = np.array(_decode_numbers(envelope.rows))
+        return (envelope, matrix) if matrix.shape[1:] == (len(envelope.columns),) else None
     except (ValueError, TypeError, KeyError, RuntimeError):
         return None
 

@@ -19,9 +19,10 @@ from service.tabular.formats.source import Chunk, Plain, Source
 from service.tabular.levels import Levels
 from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan
+from service.tabular.ranges import Ranges
 from service.tabular.reader import describe_table
 from service.tabular.scan import Piece, Scan
-from service.tabular.schema import Reading, TableInfo
+from service.tabular.schema import Range, Reading, TableInfo
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
@@ -33,21 +34,25 @@ def register_table(
     source = _ParquetFiles(path, allowed, limits)
     # The limit on bytes protects the server's disk, which these never reach.
     scan = Scan(source, options, limits.model_copy(update={"max_upload_bytes": sys.maxsize}))
-    plans, levels = scan.run(scan.plans, partial(_gather_levels, limits))
-    info = describe_table(scan, plans, levels, [], limits)
+    plans, levels, ranges = scan.run(scan.plans, partial(_gather, limits))
+    info = describe_table(scan, plans, levels, [], ranges, limits)
     columns = {name: ColumnReading.of(plan, scan.declared(name)) for name, plan in plans.items()}
     Manifest(options=options, columns=columns, extents=source.extents).write(destination)
     return info
 
 
-def _gather_levels(
+def _gather(
     limits: Limits, plans: dict[str, ColumnPlan], pieces: Iterator[Piece]
-) -> tuple[dict[str, ColumnPlan], dict[str, Levels]]:
+) -> tuple[dict[str, ColumnPlan], dict[str, Levels], dict[str, Range]]:
     levels = {name: Levels(limits.max_levels) for name, plan in plans.items() if plan.type == "category"}
+    numbers = [name for name, plan in plans.items() if plan.type == "number"]
+    ranges = Ranges(numbers)
     for piece in pieces:
+        if numbers:
+            ranges.add(np.stack([plans[name].values(piece.column(name)) for name in numbers]))
         for name, found in levels.items():
             found.encode(piece.column(name))
-    return plans, levels
+    return plans, levels, ranges.found()
 
 
 class _ParquetFiles(Source):
