@@ -67,7 +67,7 @@ class Bench:
         if goal is not None and ratio < goal:
             self.missed.append(work)
         print(
-            f"{work:<58} {_shown(ours, unit):>11}   {peer}: {_shown(theirs, unit)}   {ratio:.1f}×{verdict}", flush=True
+            f"{work:<58} {_shown(ours, unit):>11}   {peer}: {_shown(theirs, unit)}   {ratio:.3g}×{verdict}", flush=True
         )
 
     def report(self, work, value, unit="s"):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping
-from fractions import Fraction
+from decimal import Context, Decimal, localcontext
 from typing import Any
 
 import numpy as np
@@ -11,19 +11,23 @@ from service.features.encoder import Encoder
 from service.features.terms import Term
 from service.numerics.arrays import Array
 
+# Twice the digits that refined coefficients have.
+_PRECISE = Context(prec=64)
+
 
 class Expansion:
-    """Multiplies out each term's (x - a)(z - b)…, in rational arithmetic: the parts nearly cancel."""
+    """Multiplies out each term's (x - a)(z - b)…, to many more digits than float64: the parts nearly cancel."""
 
     def __init__(self, encoder: Encoder, relations: Mapping[int, Array]) -> None:
         """`relations` are the dependent terms, which must end without a coefficient."""
         self._dtype = encoder.dtype
-        self._exact: Callable[[Any], Any] = complex if encoder.is_complex else Fraction
-        self._entries = [
-            (encoder.positions[monomial], column, weight)
-            for column, term in enumerate(encoder.terms)
-            for monomial, weight in self._multiply_out(encoder, term).items()
-        ]
+        self._exact: Callable[[Any], Any] = complex if encoder.is_complex else Decimal
+        with localcontext(_PRECISE):
+            self._entries = [
+                (encoder.positions[monomial], column, weight)
+                for column, term in enumerate(encoder.terms)
+                for monomial, weight in self._multiply_out(encoder, term).items()
+            ]
         rows, columns, weights = zip(*self._entries, strict=True)
         self._rows, self._columns = np.array(rows), np.array(columns)
         self._weights = np.array(weights, self._dtype)
@@ -32,11 +36,12 @@ class Expansion:
     def estimates(self, high: Array, low: Array | None, target_centre: complex) -> Array:
         exact = self._exact
         centred = [exact(value) for value in high.tolist()]
-        if low is not None:
-            centred = [value + exact(rest) for value, rest in zip(centred, low.tolist(), strict=True)]
         totals = [exact(target_centre)] + [exact(0)] * (len(centred) - 1)
-        for row, column, weight in self._entries:
-            totals[row] += weight * centred[column]
+        with localcontext(_PRECISE):
+            if low is not None:
+                centred = [value + exact(rest) for value, rest in zip(centred, low.tolist(), strict=True)]
+            for row, column, weight in self._entries:
+                totals[row] += weight * centred[column]
         return self._without_dependents(np.array(totals, self._dtype))
 
     def apply(self, matrix: Array) -> Array:

@@ -57,16 +57,17 @@ class Survey:
         mean = complex(self.sums[index] / self.counts[index])
         if low == high:
             mean = complex(low, mean.imag)
-        centre = complex(_shortened(mean.real, high - low), _shortened(mean.imag, high - low))
-        feature = replace(feature, centre=centre, fill=mean if impute else None)
-        return feature if feature.type == "complex" else replace(feature, minimum=low, maximum=high)
+        centre, fill = _shortened(mean.real, high - low), mean if impute else None
+        if feature.type == "complex":
+            return replace(feature, centre=complex(centre, _shortened(mean.imag, high - low)), fill=fill)
+        return replace(feature, centre=centre, minimum=low, maximum=high, fill=fill)
 
 
-def survey(selection: Selection, table: Table, passes: Passes) -> Survey:
+def survey(selection: Selection, table: Table, passes: Passes, *, may_be_empty: bool = False) -> Survey:
     result = _from_upload(selection, table.info) or merged(
         passes.map(partial(_survey, selection), table.partitions), operator.add
     )
-    if result is None or not result.rows:
+    if result is None or not (result.rows or may_be_empty):
         raise no_rows()
     return result
 

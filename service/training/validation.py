@@ -30,29 +30,36 @@ class HeldOut:
     def add(self, solved: Solved, testing: Filter) -> None:
         data, rule = solved.prepared.data, solved.solution.rule
         selection = lenient(replace(data.selection, filters=(testing,)))
-        try:
-            scores = score(rule, replace(data, selection=selection), keep_sizes=True)
-        except Invalid as error:
-            detail = "Every held-out row has a category level that the training rows lack. Leave that feature out."
-            raise Invalid("no_held_out_rows", detail) from error
-        self._scores.append(self._over_all_classes(scores, solved.prepared.target.levels))
         if any(binding.feature.levels for binding in (*selection.features, selection.target)):
-            self._unseen += survey(selection, data.table, data.passes).skipped.unknown
+            found = survey(selection, data.table, data.passes, may_be_empty=True)
+            self._unseen += found.skipped.unknown
+            if not found.rows:
+                return
+        scores = score(rule, replace(data, selection=selection), keep_sizes=True)
+        self._scores.append(self._over_all_classes(scores, solved.prepared.target.levels))
         if self._rival:
             # The same rows, with the same weights: those that both can predict.
             rival, theirs = self._rival
             ours = replace(data, selection=selection.where(theirs.usable))
+            if not survey(ours.selection, data.table, data.passes, may_be_empty=True).rows:
+                return
             theirs = replace(theirs, weights=selection.weights).where(selection.usable)
             their_rows = EncodedRows(data.table, data.passes, theirs, rival.encoder)
             our_scores = self._over_all_classes(score(rule, ours), solved.prepared.target.levels)
             self._duels.append((our_scores, score(rival.rule, their_rows)))
 
     def attach(self, model: FittedModel) -> FittedModel:
+        if not self._scores:
+            detail = "Every held-out row has a category level that the training rows lack. Leave that feature out."
+            raise Invalid("no_held_out_rows", detail)
         report, scores = model.report, reduce(pool, self._scores)
         report.metrics.test = summarise(scores, self._classes, model.encoder.intercept)
         if self._unseen:
             message = f"{self._unseen:,} held-out rows were not scored: the training rows lack their category level."
             report.warnings.append(Notice("unseen_levels", message))
+        if self._rival and not self._duels:
+            detail = "The live version can predict none of the held-out rows. Set `promote` to true or false."
+            raise Invalid("cannot_compare", detail)
         if self._rival:
             ours, theirs = (reduce(pool, side) for side in zip(*self._duels, strict=True))
             report.comparison = _compare(

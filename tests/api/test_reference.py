@@ -1,21 +1,15 @@
 """Least squares through HTTP, against NIST's certified values and against R."""
 
 import json
-import math
 import re
-from fractions import Fraction
 
 import pytest
 
 from tests.support.client import ok, problem
+from tests.support.digits import correct_digits
 
 NIST = ["Norris", "Pontius", "NoInt1", "NoInt2", "Filip", "Longley", *(f"Wampler{n}" for n in range(1, 6))]
 CLOSED_FORM = ["auto", "normal_equation", "qr", "svd"]
-
-
-def digits(value, certified):
-    error = abs(Fraction(value) / Fraction(certified) - 1)
-    return -math.log10(error) if error else math.inf
 
 
 @pytest.mark.parametrize("name", NIST)
@@ -26,9 +20,9 @@ def test_nist_coefficients_have_13_digits_and_standard_errors_6(api, reference, 
         model = api.fit(dataset, "y", degree=certified["degree"], intercept=certified["intercept"], solver=solver)
         expected = zip(model["coefficients"], certified["estimates"], certified["std_errors"], strict=True)
         for found, estimate, error in expected:
-            assert digits(found["estimate"], estimate) >= 13, (solver, found)
-            assert not float(error) or digits(found["std_error"], error) >= 6, (solver, found)
-        assert digits(model["metrics"]["train"]["r2"], certified["r2"]) >= 10
+            assert correct_digits(found["estimate"], estimate) >= 13, (solver, found)
+            assert not float(error) or correct_digits(found["std_error"], error) >= 6, (solver, found)
+        assert correct_digits(model["metrics"]["train"]["r2"], certified["r2"]) >= 10
 
 
 def r_name(term):
@@ -70,6 +64,6 @@ def test_penguins_with_every_default(api, reference):
     model = api.fit(dataset, "body_mass_g")
     assert (model["rows_dropped"], model["metrics"]["train"]["rows"]) == (11, 333)
     scores = ok(api.post(f"/models/{model['name']}/evaluate", json={"dataset": dataset["id"]}))
-    assert model["metrics"]["train"]["rmse"] == pytest.approx(scores.get("metrics", scores)["rmse"], rel=1e-12)
+    assert model["metrics"]["train"]["rmse"] == pytest.approx(scores["rmse"], rel=1e-12)
     detail = problem(api.try_fit(dataset, "body_mass_g", missing="error"), 422, "missing_value")
     assert detail.startswith("Data row 4: 'bill_length_mm'")

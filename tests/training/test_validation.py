@@ -66,8 +66,9 @@ def test_folds_in_time_order_only_look_back():
     assert scores(y[15:], np.concatenate(theirs)) == figures(model.report.metrics.test)
 
 
-def test_held_out_rows_with_an_unseen_level_are_counted():
-    model = fit(noisy(40) | {"g": ["rare"] + ["common"] * 39}, validation={"folds": 4})
+@pytest.mark.parametrize("folds", [4, 40])
+def test_held_out_rows_with_an_unseen_level_are_counted(folds):
+    model = fit(noisy(40) | {"g": ["rare"] + ["common"] * 39}, validation={"folds": folds})
     assert model.report.metrics.test.rows == 39
     assert "unseen_levels" in codes(model)
 
@@ -97,6 +98,8 @@ def test_a_rival_is_scored_on_the_same_held_out_rows():
     assert (comparison.rows, comparison.better) == (15, True)
     assert [comparison.candidate, comparison.live] == pytest.approx(errors)
     assert not fit(data, features=["x"], rival=model, **request).report.comparison.better
+    with pytest.raises(Invalid, match="can predict none"):
+        fit(data | {"z": np.where(np.arange(100) < 80, 1, np.nan)}, features=["x"], rival=rival, **request)
     with pytest.raises(Invalid, match="live version cannot be scored"):
         fit({"x": data["x"], "y": data["y"]}, rival=rival, promote="if_better")
 
