@@ -34,11 +34,7 @@ x-dask: &dask
   build: .
   init: true
   restart: unless-stopped
-  environment:
-    <<: *store-access
-    # Dask's default gives each freed block back to the system, only to fault it in again.
-    MALLOC_TRIM_THRESHOLD_: "268435456"
-    MALLOC_MMAP_THRESHOLD_: "33554432"
+  environment: *store-access
   healthcheck:
     test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8787/health', timeout=5)"]
     interval: 10s

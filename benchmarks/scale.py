@@ -20,7 +20,6 @@ from tests.support.relay import Relay
 
 FEATURES = 20
 WORKER_BYTES = 10**9
-AS_DOCUMENTED = {"MALLOC_TRIM_THRESHOLD_": "268435456", "MALLOC_MMAP_THRESHOLD_": "33554432"}
 
 
 def run(bench):
@@ -97,7 +96,7 @@ def object_store(bench):
 def _on_cluster(bench):
     with (
         bench.site(register_prefixes=bench.folder) as site,
-        closing(Cluster(site.folder, site.environment() | AS_DOCUMENTED)) as cluster,
+        closing(Cluster(site.folder, site.environment())) as cluster,
         closing(Relay(cluster.port)) as link,
     ):
         api = site.serve(dask_scheduler=f"tcp://127.0.0.1:{link.port}").api
