@@ -15,7 +15,7 @@ UNKNOWN = -1.0
 BOOLEAN_LEVELS = ("false", "true")
 _READABLE_AS = {
     "number": {"number"},
-    "complex": {"number", "complex"},
+    "complex": {"number", "complex", "boolean"},
     "boolean": {"boolean", "number"},
     "datetime": {"datetime"},
     "category": {"category", "number", "boolean"},

@@ -1,11 +1,10 @@
 """A model's input or target: its type, and what training learned about it."""
 
-import unicodedata
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
-from service.tabular.schema import ColumnType
+from service.tabular.schema import ColumnType, plain_text
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -47,7 +46,7 @@ class Feature:
 
     def position(self, text: str) -> int | None:
         """Of the level that this text spells."""
-        text = unicodedata.normalize("NFC", text).strip()
+        text = plain_text(text).strip()
         if text not in self.positions and self.level_type == "number":
             try:
                 text = number_text(float(text))

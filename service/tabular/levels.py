@@ -1,18 +1,17 @@
 """The levels of a category, gathered chunk by chunk."""
 
-import unicodedata
-
 import numpy as np
 from numpy.typing import NDArray
 
 from service.tabular.cells.classify import Cells
 from service.tabular.cells.kinds import Kind
+from service.tabular.schema import plain_text
 
 
 def level_texts(cells: Cells) -> tuple[list[str | None], NDArray[np.int32]]:
     """The different values in a chunk as levels are spelled, None for missing, and which each row has."""
     texts, indices = cells.distinct()
-    levels: list[str | None] = [unicodedata.normalize("NFC", text) or None for text in texts.to_pylist()]
+    levels: list[str | None] = [plain_text(text) or None for text in texts.to_pylist()]
     if Kind.MISSING in cells.counts:
         for index in np.unique(indices[cells.meanings.kinds == Kind.MISSING]):
             levels[index] = None

@@ -1,5 +1,6 @@
 """What is known about a table once it has been read."""
 
+import re
 import unicodedata
 from functools import cached_property
 from typing import Literal
@@ -11,10 +12,17 @@ from service.errors import Invalid, Notice, listed, quoted
 ColumnType = Literal["number", "category", "boolean", "datetime", "complex"]
 FileFormat = Literal["csv", "json", "jsonl", "parquet", "arrow", "xlsx"]
 
+_SPACES = re.compile("[\xa0\u2002\u2003\u2007\u2009\u202f]")
+
+
+def plain_text(text: str) -> str:
+    """One spelling for texts that look the same: composed accents, and ordinary spaces for no-break ones."""
+    return text if text.isascii() else _SPACES.sub(" ", unicodedata.normalize("NFC", text))
+
 
 def fold_name(name: str) -> str:
     """The form in which two spellings of a column name are the same."""
-    return unicodedata.normalize("NFC", name).strip().casefold()
+    return plain_text(name).strip().casefold()
 
 
 class Range(BaseModel):

@@ -62,6 +62,8 @@ def check_fit(request: FitRequest, info: TableInfo, limits: Limits) -> Plan:
         takers = ", ".join(name for name, other in SOLVERS.items() if other.takes_complex)
         raise Invalid("complex_not_supported", f"{solver.name} takes no complex numbers. Use one of {takers}.")
     features = tuple(_declare(column, column.name in categorical) for column in columns)
+    if is_complex:  # A complex feature makes the predictions complex, even of a real target.
+        target = target.model_copy(update={"type": "complex"})
     plan = Plan(
         request,
         solver,
@@ -111,6 +113,11 @@ def _usable_columns(info: TableInfo, reserved: dict[str, str], notices: list[Not
             notices.append(Notice("identifier_column", message))
         elif column.missing == info.rows:
             notices.append(Notice("empty_column", f"{quoted(column.name)} was left out: it has no values."))
+        elif 2 * column.missing > info.rows:
+            message = f"{quoted(column.name)} was left out: most rows lack it. Name it in `features` to use it."
+            notices.append(Notice("sparse_column", message))
+        elif column.levels and len(column.levels) == 1:
+            notices.append(Notice("constant_term", f"{quoted(column.name)} was left out: it is constant."))
         elif column.problem:
             advice = "To fit without this column, list the others in `features`."
             raise Invalid(column.problem.code, f"{column.problem.message} {advice}")

@@ -188,6 +188,12 @@ def test_complex(api):
     assert complex(row["prediction"]) == pytest.approx(-1.1 + 2j)
 
 
+def test_a_complex_feature_gives_complex_predictions_of_a_real_target(api):
+    model = api.fit("x,y\n1,2\n1+i,2\n", "y", intercept=False)["name"]
+    (row,) = scored(api, model, "x\n3\n")
+    assert complex(row["prediction"]) == pytest.approx(4 - 2j)
+
+
 def test_refusals(api, line, model):
     assert "'g', 'day'" in problem(send(api, model, "x\n1\n"), 422, "missing_feature")
     assert "'temperature'" in problem(send(api, line, '[{"x": 1}]'), 422, "missing_feature")

@@ -102,6 +102,20 @@ def test_an_id_column_is_left_out_by_name(api):
     assert "'id'" in warning(model, "identifier_column")
 
 
+def test_remarks_cost_no_rows_and_are_not_needed_to_predict(api):
+    remarks = {"status": ["checked"] * 6, "note": ["late", None, None, "lost", None, None]}
+    model = api.fit({"x": range(6), "y": range(0, 12, 2)} | remarks, "y")
+    assert (model["features"], model["rows_dropped"]) == (["x"], 0)
+    assert "'status'" in warning(model, "constant_term")
+    assert "'note'" in warning(model, "sparse_column")
+
+
+def test_a_no_break_space_makes_no_new_level(api):
+    model = api.fit({"sales\xa0area": ["West End", "West\xa0End", "East", "East"], "y": [1, 3, 7, 7]}, "y")
+    assert list(by_term(model)) == ["(intercept)", "sales area=West End"]
+    assert api.predict(model, [{"sales\xa0area": "West\xa0End"}])["predictions"] == approx([2])
+
+
 def test_a_date_counts_days_since_1970_and_its_powers_keep_their_digits(api):
     table = {"at": [f"2024-03-01T{hour:02}:00:00" for hour in range(0, 24, 3)], "y": range(0, 24, 3)}
     assert by_term(api.fit(table, "y")) == approx({"(intercept)": -24 * 19_783, "at": 24}, rel=1e-14)

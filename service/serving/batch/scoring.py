@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from service.errors import Invalid, listed
-from service.features.feature import Feature
+from service.features.feature import complex_text
 from service.limits import Limits
 from service.numerics.arrays import Array
 from service.serving.batch.features import RowErrors, column_type, feature_values
@@ -123,10 +123,10 @@ class _Scoring:
                 labels = labels.cast(pa.bool_() if target.level_type == "boolean" else pa.float64())
             answers = {"prediction": labels.take(pa.array(prediction.values, mask=failed))}
         else:
-            answers = {"prediction": _shown(target, prediction.values, failed)}
+            answers = {"prediction": _shown(prediction.values, failed)}
         for name, bound in {"lower": prediction.lower, "upper": prediction.upper}.items():
             if bound is not None:
-                answers[name] = pa.array(bound, mask=failed) if target.levels else _shown(target, bound, failed)
+                answers[name] = pa.array(bound, mask=failed)
         if prediction.probabilities is not None:
             for label, probabilities in zip(target.levels, prediction.probabilities.T, strict=True):
                 answers[f"probability_{label}"] = pa.array(probabilities, mask=failed)
@@ -134,11 +134,11 @@ class _Scoring:
         return answers | {"error": messages.take(pa.array(np.cumsum(failed) - 1, mask=~failed))}
 
 
-def _shown(target: Feature, values: Array, failed: Array) -> pa.Array:
-    if target.type not in ("complex", "datetime"):
+def _shown(values: Array, failed: Array) -> pa.Array:
+    if values.dtype.kind != "c":
         return pa.array(values, mask=failed)
     pairs = zip(values.tolist(), failed.tolist(), strict=True)
-    return pa.array([None if bad else target.show(value) for value, bad in pairs], pa.string())
+    return pa.array([None if bad else complex_text(value) for value, bad in pairs], pa.string())
 
 
 def _make_way(names: Sequence[str], answers: Sequence[str]) -> list[str]:

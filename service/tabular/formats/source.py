@@ -1,6 +1,5 @@
 """What every format hands on: a table in chunks."""
 
-import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 
 from service.errors import Invalid, Notice, TooLarge, quoted
 from service.limits import Limits
-from service.tabular.schema import ColumnType, Reading
+from service.tabular.schema import ColumnType, Reading, plain_text
 
 PADDING = " \t\r\n\v\f\0\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
 
@@ -63,7 +62,7 @@ class Source(ABC):
 
     def name_columns(self, header: Sequence[Any], limits: Limits) -> list[str]:
         check_width(len(header), limits)
-        names = [unicodedata.normalize("NFC", str(cell).strip(PADDING)) for cell in header]
+        names = [plain_text(str(cell).strip(PADDING)) for cell in header]
         positions: dict[str, int] = {}
         for position, name in enumerate(names, 1):
             if len(name) > limits.max_cell_length:
