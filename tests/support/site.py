@@ -101,7 +101,7 @@ class Site:
     def store(self):
         """The same store, opened in this process."""
         if self._store is None:
-            self._store = Store(Settings(**self.settings))
+            self._store = Store(Settings(**{name: value for name, value in self.settings.items() if value is not None}))
             self._store.migrate()
         return self._store
 
