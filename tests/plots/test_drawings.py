@@ -154,7 +154,7 @@ Z = NOISE[0] + 1j * NOISE[1]
 ODD_MODELS = {
     "one row": ({"x": [1], "y": [2]}, {}, "fit residuals qq coefficients"),
     "constant target": ({"x": [1, 2, 3], "y": [4, 4, 4]}, {}, "fit residuals qq coefficients cost"),
-    "one level": ({"x": ["a"] * 80, "y": Y}, {"solver": "ridge"}, "fit residuals qq coefficients"),
+    "one level": ({"x": ["a"] * 80, "y": Y}, {"solver": "ridge", "features": ["x"]}, "fit residuals qq coefficients"),
     "complex": ({"x": Z, "y": Z * (2 + 1j) + NOISE[2]}, {"solver": "ridge"}, "fit residuals qq coefficients path"),
     "levels": (
         {"g": [f"level {at % 3}" for at in range(79)] + ["rare"], "n": np.arange(80), "y": Y},
