@@ -185,15 +185,10 @@ class Predictor:
         if self._plane and not interval and not explain:
             return Prediction(self._plane.at(values))
         design = model.encoder.design(values.T, len(values))
-        if linear is None:
-            assert model.neighbours
-            scores = model.neighbours.predict(design.matrix())
-        else:
-            scores = design.times(linear.coefficients, repeatable=True)
-            scores = scores if model.classes and len(model.classes) > 2 else scores.reshape(-1)
         if not model.classes:
-            result = Prediction(self._plane.at(values) if self._plane else scores + model.target.centre)
+            result = Prediction(self._plane.at(values) if self._plane else self._scores(design) + model.target.centre)
         else:
+            scores = self._scores(design)
             probabilities = scores if linear is None else np.exp(log_probabilities(scores))
             result = Prediction(probabilities.argmax(axis=0), probabilities.T)
         if interval:
@@ -205,6 +200,14 @@ class Predictor:
         if explain and linear:
             self._explain(result, linear, design)
         return result
+
+    def _scores(self, design: Design) -> Array:
+        model = self.model
+        if model.linear is None:
+            assert model.neighbours
+            return model.neighbours.predict(design.matrix())
+        scores = design.times(model.linear.coefficients, repeatable=True)
+        return scores if len(model.classes) > 2 else scores.reshape(-1)
 
     def _radius(self, design: Design, interval: Interval, level: float) -> Array | float:
         linear = self.model.linear
