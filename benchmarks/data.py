@@ -24,13 +24,10 @@ def upload(api, frame):
 
 
 def upload_file(api, path):
-    return ok(post_file(api, "/datasets", path, name=unique("d")), 201)
-
-
-def post_file(api, route, path, **query):
     with path.open("rb") as file:
         pieces = iter(lambda: file.read(1 << 20), b"")
-        return api.post(route, params=query, content=pieces, headers={"Content-Length": str(path.stat().st_size)})
+        size = {"Content-Length": str(path.stat().st_size)}
+        return ok(api.post("/datasets", params={"name": unique("d")}, content=pieces, headers=size), 201)
 
 
 def save_arrays(frame, path):

@@ -17,7 +17,8 @@ import psutil
 
 from tests.support.client import Api, as_csv, ok
 from tests.support.conditions import is_alive, wait_for
-from tests.support.postgres import Postgres, free_port, postgres_binaries
+from tests.support.postgres import Postgres, postgres_binaries
+from tests.support.relay import free_port
 from tests.support.site import Site
 
 _ROWS = 50

@@ -14,7 +14,7 @@ from benchmarks import data
 from benchmarks.harness import KEY, PEERS, ROOT, on_cores
 from benchmarks.load import load
 from tests.support.conditions import wait_for
-from tests.support.postgres import free_port
+from tests.support.relay import free_port
 
 REPEATS = 3
 

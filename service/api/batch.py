@@ -78,8 +78,7 @@ async def predict_batch(
     predictor.check(query.interval, query.level, explain=False)
     upload = await spool(request, service, folder)
     output = query.output or _accepted(request.headers.get("accept", ""))
-    options = ReadOptions(**query.model_dump(include=set(ReadOptions.model_fields)))
-    batch = BatchRequest(upload.path, folder / "scored", options, output, query.interval, query.level)
+    batch = BatchRequest(upload.path, folder / "scored", query.plain(), output, query.interval, query.level)
     summary = await service.pool.run(score_batch, name, version, batch)
     service.metrics.predictions[name] += summary.rows - summary.failed
     headers = dict(zip(_COUNTS, map(str, (summary.rows, summary.failed, summary.extrapolated)), strict=True))

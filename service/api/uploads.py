@@ -82,8 +82,7 @@ async def spool(request: Request, service: Service, folder: Path) -> Upload:
 async def read_as_table(service: Service, upload: Upload, options: ReadOptions) -> tuple[Path, TableInfo]:
     """Uses up the upload, and gives the file of the typed table."""
     destination = upload.path.with_name("table")
-    plain = ReadOptions(**options.model_dump(include=set(ReadOptions.model_fields), exclude_unset=True))
-    info = await service.pool.run(read_upload, upload.path, destination, plain)
+    info = await service.pool.run(read_upload, upload.path, destination, options.plain())
     # Freeing a large file takes a while, and can go on while the table is stored.
     asyncio.get_running_loop().run_in_executor(None, partial(upload.path.unlink, missing_ok=True))
     return destination, info

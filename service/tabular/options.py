@@ -44,6 +44,10 @@ class ReadOptions(BaseModel):
         default=None, max_length=100, description="A workbook's sheet, by name or by number from 1."
     )
 
+    def plain(self) -> "ReadOptions":
+        """Without a route's own fields, so that a work process need not import the route to receive it."""
+        return ReadOptions(**self.model_dump(include=set(ReadOptions.model_fields), exclude_unset=True))
+
     def separator(self) -> str | None:
         if self.delimiter is None:
             return None
