@@ -10,10 +10,11 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import Lifespan
 
-from service.api import (
+from service.api import console
+from service.api.openapi import TAGS, complete_description
+from service.api.routes import (
     analysis,
     batch,
-    console,
     datasets,
     exports,
     health,
@@ -25,7 +26,6 @@ from service.api import (
     registration,
     training,
 )
-from service.api.openapi import TAGS, complete_description
 
 _RESOURCES = (
     datasets,
@@ -57,7 +57,7 @@ def create_app(lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
         redirect_slashes=False,
         # FastAPI's telemetry records the input that failed validation.
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
-        exception_handlers=dict.fromkeys((Exception, HTTPException, RequestValidationError), _leave_to_front),
+        exception_handlers=dict.fromkeys((Exception, HTTPException, RequestValidationError), _leave_to_gateway),
         lifespan=lifespan,
     )
     for resource in _RESOURCES:
@@ -74,5 +74,5 @@ def create_app(lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
     return app
 
 
-async def _leave_to_front(_request: Request, error: Exception) -> NoReturn:
+async def _leave_to_gateway(_request: Request, error: Exception) -> NoReturn:
     raise error

@@ -1,14 +1,14 @@
-"""Adds to FastAPI's description what only the front knows: keys, scopes and errors."""
+"""Adds to FastAPI's description what only the gateway knows: keys, scopes and errors."""
 
 from typing import Any
 
 from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
 
+from service.api.http.problems import MEDIA_TYPE, Problem
+from service.api.http.routing import access_of
+from service.api.http.uploads import TABLE_FILE
 from service.api.openapi_clients import shape_for_clients
-from service.api.problems import MEDIA_TYPE, Problem
-from service.api.routing import access_of
-from service.api.uploads import TABLE_FILE
 from service.training.imports import ImportRequest
 
 TAGS = [

@@ -20,9 +20,9 @@ from threadpoolctl import threadpool_limits
 from uvicorn.supervisors import Multiprocess
 
 from service.api.app import create_app
-from service.api.connection import Connection
-from service.api.front import Front
-from service.api.state import Deployment, Service
+from service.api.http.connection import Connection
+from service.api.http.gateway import Gateway
+from service.api.http.state import Deployment, Service
 from service.logs import configure_logs
 from service.memory import reuse_freed_memory
 from service.settings import Settings
@@ -50,7 +50,7 @@ def serve_in_processes(
         supervisor.run()
 
 
-def _config(build: Callable[[], Front], settings: Settings, processes: int) -> uvicorn.Config:
+def _config(build: Callable[[], Gateway], settings: Settings, processes: int) -> uvicorn.Config:
     return uvicorn.Config(
         build,
         factory=True,
@@ -70,7 +70,7 @@ def _config(build: Callable[[], Front], settings: Settings, processes: int) -> u
     )
 
 
-def _build_in_child(settings: Settings, deployment: Deployment) -> Front:
+def _build_in_child(settings: Settings, deployment: Deployment) -> Gateway:
     configure_logs(settings.log_level)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     return _build(settings, Store(settings), deployment, threading.Event())
@@ -83,7 +83,7 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
-def _build(settings: Settings, store: Store, deployment: Deployment, draining: threading.Event) -> Front:
+def _build(settings: Settings, store: Store, deployment: Deployment, draining: threading.Event) -> Gateway:
     threadpool_limits(1)  # A prediction is too small to gain from BLAS threads, which spin while they wait.
     reuse_freed_memory()
     service = Service(settings, store, deployment, draining)
@@ -97,7 +97,7 @@ def _build(settings: Settings, store: Store, deployment: Deployment, draining: t
             gc.freeze()  # What exists by now stays, and need not be walked by every collection.
             yield
 
-    return Front(create_app(lifespan), service)
+    return Gateway(create_app(lifespan), service)
 
 
 def _also_on_signal(number: int, action: Callable[[], None]) -> None:

@@ -36,25 +36,27 @@ def _exit_with_parent() -> None:
 
 def _serve(parent: Connection) -> None:
     # Imported only now, at low priority.
-    from service.jobs.workbench import Workbench
+    from service.jobs.context import TaskContext
     from service.logs import configure_logs
 
     settings, modules = parent.recv()
     configure_logs(settings.log_level)
     progress = _Progress(parent)
-    bench = Workbench(settings, progress.report)
+    context = TaskContext(settings, progress.report)
     for module in modules:
         importlib.import_module(module)
     gc.freeze()
     while True:
-        parent.send_bytes(_reply(bench, *parent.recv()))
+        parent.send_bytes(_reply(context, *parent.recv()))
 
 
-def _reply(bench: object, task: Callable[..., object], arguments: tuple[object], keywords: dict[str, object]) -> bytes:
+def _reply(
+    context: object, task: Callable[..., object], arguments: tuple[object], keywords: dict[str, object]
+) -> bytes:
     from service.jobs.failures import as_known_error
 
     try:
-        return pickle.dumps(("result", task(bench, *arguments, **keywords)))
+        return pickle.dumps(("result", task(context, *arguments, **keywords)))
     except BaseException as error:  # A panic in a Rust library is no Exception.
         return pickle.dumps(("error", as_known_error(error)))
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import orjson
 
+from service.jobs.context import TaskContext
 from service.jobs.requests import UpdateRequest
-from service.jobs.workbench import Workbench
 from service.model.codec import encode
 from service.store.database import DatabaseDown
 from service.store.leases import AliasMoved, Lease
@@ -20,22 +20,22 @@ Outcome = tuple[NewVersion, dict[str, int | None]]
 """A version, and where aliases must still point for it to stand."""
 
 
-def execute(bench: Workbench, lease: Lease) -> None:
+def execute(context: TaskContext, lease: Lease) -> None:
     while True:
         with suppress(AliasMoved):
-            _store(bench, lease, _fit(bench, lease) if lease.kind == "fit" else _update(bench, lease))
+            _store(context, lease, _fit(context, lease) if lease.kind == "fit" else _update(context, lease))
             return
 
 
-def _fit(bench: Workbench, lease: Lease) -> Outcome:
+def _fit(context: TaskContext, lease: Lease) -> Outcome:
     assert lease.dataset
     request = FitRequest.model_validate_json(lease.request)
-    table = bench.table(bench.store.datasets.get(lease.dataset))
+    table = context.table(context.store.datasets.get(lease.dataset))
     contested = request.promote == "if_better"
-    live = bench.store.models.find_version(lease.model, LIVE) if contested else None
-    rival = bench.model(lease.model, live) if live else None
-    with bench.job_passes() as passes:
-        model = fit(request, table, passes, bench.settings, rival)
+    live = context.store.models.find_version(lease.model, LIVE) if contested else None
+    rival = context.model(lease.model, live) if live else None
+    with context.job_passes() as passes:
+        model = fit(request, table, passes, context.settings, rival)
     comparison = model.report.comparison
     promote = (live is None or comparison is None or comparison.better) if contested else request.promote
     new = NewVersion(
@@ -50,15 +50,15 @@ def _fit(bench: Workbench, lease: Lease) -> Outcome:
     return new, {LIVE: live} if contested else {}
 
 
-def _update(bench: Workbench, lease: Lease) -> Outcome:
+def _update(context: TaskContext, lease: Lease) -> Outcome:
     request = UpdateRequest.model_validate_json(lease.request)
     reference = f"{lease.model}@{lease.base}"
-    name, parent = bench.store.models.resolve(reference)
+    name, parent = context.store.models.resolve(reference)
     selector = split_reference(reference)[1]
     alias = selector if isinstance(selector, str) else None
-    table = bench.store.files.open(lease.job, request.table)
-    with bench.job_passes() as passes:
-        model = update(bench.model(name, parent), table, passes, bench.settings, request.forgetting)
+    table = context.store.files.open(lease.job, request.table)
+    with context.job_passes() as passes:
+        model = update(context.model(name, parent), table, passes, context.settings, request.forgetting)
     new = NewVersion(
         name=name,
         origin="update",
@@ -71,11 +71,11 @@ def _update(bench: Workbench, lease: Lease) -> Outcome:
     return new, {alias: parent} if alias else {}
 
 
-def _store(bench: Workbench, lease: Lease, outcome: Outcome) -> None:
+def _store(context: TaskContext, lease: Lease, outcome: Outcome) -> None:
     """A finished fit waits out a database restart. Trying twice is safe: a job ends only once."""
     while True:
         try:
-            return bench.store.leases.succeed(lease, *outcome)
+            return context.store.leases.succeed(lease, *outcome)
         except DatabaseDown as error:
             if error.code == "disk_full":
                 raise

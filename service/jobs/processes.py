@@ -12,7 +12,7 @@ from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from service.jobs.workbench import Workbench
+from service.jobs.context import TaskContext
 from service.settings import Settings
 
 _IDLE_SECONDS = 120
@@ -21,7 +21,7 @@ _PATIENCE_SECONDS = 0.25
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Task = Callable[Concatenate[Workbench, P], T]
+Task = Callable[Concatenate[TaskContext, P], T]
 
 
 class ProcessDied(Exception):

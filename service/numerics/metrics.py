@@ -60,45 +60,45 @@ class Errors:
 
 
 @dataclass(frozen=True)
-class Votes:
+class ClassScores:
     """Sums over rows, for classification."""
 
     confusion: Array
     weight: float
     correct: float
-    surprise: float
+    neg_log_likelihood: float
     """The weighted sum of -log(probability of the actual class); NaN where it is not reported."""
     ranked: tuple[tuple[Array, Array, Array | None], ...] = ()
     """For two classes: each row's score, whether it is of the second class, and its weight."""
 
     @staticmethod
-    def of(actual: Array, scores: Array, weights: Array | None, logarithmic: bool, keep: slice) -> "Votes":
+    def of(actual: Array, scores: Array, weights: Array | None, logarithmic: bool, keep: slice) -> "ClassScores":
         """`scores` is classes × rows: log probabilities if `logarithmic`, else shares of a vote.
 
         `keep` picks the rows for `ranked`.
         """
         classes = len(scores)
         predicted = (scores[1] > scores[0]).astype(np.intp) if classes == 2 else scores.argmax(axis=0)
-        surprise = -weighted(scores[actual, np.arange(len(actual))], weights).sum() if logarithmic else np.nan
+        neg_log_likelihood = -weighted(scores[actual, np.arange(len(actual))], weights).sum() if logarithmic else np.nan
         ranked = (
             scores[1, keep] - scores[0, keep],
             actual[keep] == 1,
             None if weights is None else weights[keep].copy(),
         )
-        return Votes(
+        return ClassScores(
             np.bincount(actual * classes + predicted, minlength=classes**2).reshape(classes, classes),
             float(len(actual) if weights is None else weights.sum()),
             float(weighted(predicted == actual, weights).sum()),
-            float(surprise),
+            float(neg_log_likelihood),
             (ranked,) if logarithmic and classes == 2 else (),
         )
 
-    def __add__(self, other: "Votes") -> "Votes":
-        return Votes(
+    def __add__(self, other: "ClassScores") -> "ClassScores":
+        return ClassScores(
             self.confusion + other.confusion,
             self.weight + other.weight,
             self.correct + other.correct,
-            self.surprise + other.surprise,
+            self.neg_log_likelihood + other.neg_log_likelihood,
             self.ranked + other.ranked,
         )
 

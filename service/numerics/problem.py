@@ -12,7 +12,7 @@ from service.numerics import basis as bases
 from service.numerics.arrays import Array
 from service.numerics.basis import Basis
 from service.numerics.design import Block
-from service.numerics.remainder import factored
+from service.numerics.partial_qr import factored
 from service.numerics.summary import Moments, Summary, cross_products, moments, qr_factor
 
 T = TypeVar("T")

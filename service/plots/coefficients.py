@@ -7,15 +7,15 @@ from matplotlib.figure import Figure
 from service.features.terms import INTERCEPT
 from service.model.report import Coefficient
 from service.plots.canvas import BLUE, GREY, INK, ORANGE, PALETTE, label, legend, new_figure, plain_logarithms
+from service.plots.context import PlotContext
 from service.plots.numerals import numeral
-from service.plots.subject import Subject
 
 _MOST_TERMS = 20
 _MOST_PATHS = 60
 
 
-def coefficients(subject: Subject) -> Figure:
-    everything = subject.model.report.coefficients
+def coefficients(context: PlotContext) -> Figure:
+    everything = context.model.report.coefficients
     # The intercept is on a scale of its own, and would flatten the rest.
     terms = [entry for entry in everything if entry.term != INTERCEPT] or everything
     tested = any(entry.statistic is not None for entry in terms)
@@ -29,10 +29,10 @@ def coefficients(subject: Subject) -> Figure:
         f"The {len(shown)} of {len(terms):,} terms with the largest {ranking}." if len(shown) < len(terms) else "",
         height=max(3.8, 1.3 + 0.17 * len(shown)),
     )
-    effect = "log odds" if subject.model.classes else subject.target
+    effect = "log odds" if context.model.classes else context.target
     axes = figure.add_subplot(xlabel=f"change in {effect} per unit")
     axes.axvline(0, color=GREY, lw=1)
-    _estimates(axes, shown, subject.model.encoder.is_complex)
+    _estimates(axes, shown, context.model.encoder.is_complex)
     names = [label(entry.term if entry.label is None else f"{entry.label}: {entry.term}", 26) for entry in shown]
     axes.set_yticks(range(len(shown)), names, color=INK)
     axes.set_ylim(len(shown) - 0.4, -0.6)
@@ -55,8 +55,8 @@ def _estimates(axes: Axes, shown: list[Coefficient], is_complex: bool) -> None:
         axes.text(1.02, place, text, transform=axes.get_yaxis_transform(), va="center", size=8.5, color=GREY)
 
 
-def path(subject: Subject) -> Figure:
-    model, penalties = subject.model, subject.model.path
+def path(context: PlotContext) -> Figure:
+    model, penalties = context.model, context.model.path
     assert penalties
     chosen = model.report.options["alpha"]
     # Ridge's path goes on for many decades after the coefficients have settled.

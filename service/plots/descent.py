@@ -9,16 +9,16 @@ from matplotlib.figure import Figure
 from service.errors import Invalid, quoted
 from service.numerics.arrays import Array
 from service.plots.canvas import BLUE, GREY, INK, ORANGE, label, legend, new_figure, plain_logarithms
+from service.plots.context import PlotContext
 from service.plots.numerals import numeral
-from service.plots.subject import Subject
 
 # With the feature's mean further than this many deviations from zero, the contours would close up into a line.
 _MOST_SKEW = 6
 _SHADES = colormaps["Blues"](np.linspace(0, 0.62, 9))
 
 
-def convergence(subject: Subject) -> Figure:
-    history = subject.model.report.loss_history
+def convergence(context: PlotContext) -> Figure:
+    history = context.model.report.loss_history
     assert history
     steps, loss = np.array(history.iterations), np.array(history.loss)
     figure = new_figure("Convergence", f"The loss was {loss[-1]:.6g} at iteration {steps[-1]:,}.")
@@ -48,15 +48,15 @@ class _Surface:
     least: float
 
     @staticmethod
-    def of(subject: Subject) -> "_Surface":
-        summary, feature = subject.summary(), subject.model.encoder.features[0]
+    def of(context: PlotContext) -> "_Surface":
+        summary, feature = context.summary(), context.model.encoder.features[0]
         _, x, y = summary.moments.means.tolist()
         deviation = float(summary.moments.deviations[1])
         if not deviation:
             raise Invalid("plot_not_applicable", f"{quoted(feature.name)} does not vary, so no one line is best.")
         slope = float(summary.centred()[1, 2] / summary.centred()[1, 1])
         least = summary.rss(np.array([y - slope * x, slope])) / summary.weight
-        mean_x, mean_y = x + feature.centre.real, y + subject.model.target.centre.real
+        mean_x, mean_y = x + feature.centre.real, y + context.model.target.centre.real
         return _Surface(mean_x if abs(mean_x) > _MOST_SKEW * deviation else 0, mean_x, mean_y, deviation, slope, least)
 
     def excess(self, slope: Array, height: Array) -> Array:
@@ -80,8 +80,8 @@ class _Surface:
         return best_slope + sides * across, best_height + sides * up
 
 
-def cost(subject: Subject) -> Figure:
-    model, surface = subject.model, _Surface.of(subject)
+def cost(context: PlotContext) -> Figure:
+    model, surface = context.model, _Surface.of(context)
     fitted = np.array([[entry.estimate for entry in model.report.coefficients]], float)
     steps = model.history.coefficients if model.history else None
     intercepts, slopes = (fitted if steps is None else np.vstack([steps, fitted])).T

@@ -6,12 +6,12 @@ from matplotlib.figure import Figure
 
 from service.plots.catalog import ModelPlot
 from service.plots.coefficients import coefficients, path
+from service.plots.context import PlotContext
 from service.plots.descent import convergence, cost
 from service.plots.fit import fit
 from service.plots.residuals import qq, residuals
-from service.plots.subject import Subject
 
-DRAWINGS: dict[ModelPlot, Callable[[Subject], Figure]] = {
+DRAWINGS: dict[ModelPlot, Callable[[PlotContext], Figure]] = {
     "fit": fit,
     "residuals": residuals,
     "qq": qq,

@@ -10,8 +10,8 @@ from service.errors import Invalid
 from service.features.feature import Feature
 from service.numerics.arrays import Array
 from service.plots.canvas import BLUE, GREY, INK, ORANGE, dots, label, legend, new_figure, show_as
+from service.plots.context import PlotContext
 from service.plots.grids import heat_map
-from service.plots.subject import Subject
 from service.serving.predictor import Interval, Prediction
 
 _CURVE_POINTS = 300
@@ -19,86 +19,86 @@ _MOST_LEVELS = 20
 _MOST_CLASSES = 20
 
 
-def fit(subject: Subject) -> Figure:
-    model, features = subject.model, subject.model.encoder.features
+def fit(context: PlotContext) -> Figure:
+    model, features = context.model, context.model.encoder.features
     if model.encoder.is_complex:
-        return _complex_plane(subject)
+        return _complex_plane(context)
     alone = features[0] if len(features) == 1 else None
     if model.classes:
         if alone and alone.type in ("number", "datetime") and len(model.classes) == 2:
-            return _probability_curve(subject, alone)
-        return _confusion(subject)
+            return _probability_curve(context, alone)
+        return _confusion(context)
     if alone is None or len(alone.levels) > _MOST_LEVELS:
-        return _against_actual(subject)
-    return _by_level(subject, alone) if alone.type in ("category", "boolean") else _curve(subject, alone)
+        return _against_actual(context)
+    return _by_level(context, alone) if alone.type in ("category", "boolean") else _curve(context, alone)
 
 
-def _curve(subject: Subject, feature: Feature) -> Figure:
-    sample = subject.sample
-    figure = new_figure(f"{subject.target} by {label(feature.name, 20)}", sample.note)
-    axes = figure.add_subplot(xlabel=label(feature.name), ylabel=subject.target)
-    subject.scatter(axes, sample.values[:, 0], sample.y)
-    grid = _grid(subject, feature)
-    axes.plot(grid, subject.predictor.predict(grid[:, None]).values, color=INK, label="fit")
+def _curve(context: PlotContext, feature: Feature) -> Figure:
+    sample = context.sample
+    figure = new_figure(f"{context.target} by {label(feature.name, 20)}", sample.note)
+    axes = figure.add_subplot(xlabel=label(feature.name), ylabel=context.target)
+    context.scatter(axes, sample.values[:, 0], sample.y)
+    grid = _grid(context, feature)
+    axes.plot(grid, context.predictor.predict(grid[:, None]).values, color=INK, label="fit")
     # How far a new row may fall from the line depends on its weight, which a band cannot know.
     if (sample.weights == 1).all():
-        _band(axes, subject, grid, "prediction", 0.12)
-    _band(axes, subject, grid, "confidence", 0.3)
+        _band(axes, context, grid, "prediction", 0.12)
+    _band(axes, context, grid, "confidence", 0.3)
     show_as(axes.xaxis, feature)
-    show_as(axes.yaxis, subject.model.target)
+    show_as(axes.yaxis, context.model.target)
     legend(axes)
     return figure
 
 
-def _probability_curve(subject: Subject, feature: Feature) -> Figure:
-    sample, (first, second) = subject.sample, (label(name, 14) for name in subject.model.classes)
+def _probability_curve(context: PlotContext, feature: Feature) -> Figure:
+    sample, (first, second) = context.sample, (label(name, 14) for name in context.model.classes)
     note = f"Rows of {second} are at the top, and rows of {first} at the bottom."
-    figure = new_figure(f"{subject.target} by {label(feature.name, 20)}", note, sample.note)
+    figure = new_figure(f"{context.target} by {label(feature.name, 20)}", note, sample.note)
     axes = figure.add_subplot(xlabel=label(feature.name), ylabel=f"probability of {second}")
-    subject.scatter(axes, sample.values[:, 0], sample.y + _jitter(len(sample), 0.025))
-    grid = _grid(subject, feature)
-    probabilities = subject.predictor.predict(grid[:, None]).probabilities
+    context.scatter(axes, sample.values[:, 0], sample.y + _jitter(len(sample), 0.025))
+    grid = _grid(context, feature)
+    probabilities = context.predictor.predict(grid[:, None]).probabilities
     assert probabilities is not None
     axes.plot(grid, probabilities[:, 1], color=INK, label="fit")
-    _band(axes, subject, grid, "confidence", 0.3)
+    _band(axes, context, grid, "confidence", 0.3)
     show_as(axes.xaxis, feature)
     legend(axes)
     return figure
 
 
-def _by_level(subject: Subject, feature: Feature) -> Figure:
-    sample, levels = subject.sample, feature.levels or ("false", "true")
+def _by_level(context: PlotContext, feature: Feature) -> Figure:
+    sample, levels = context.sample, feature.levels or ("false", "true")
     height = max(3.8, 1.4 + 0.22 * len(levels))
-    figure = new_figure(f"{subject.target} by {label(feature.name, 20)}", sample.note, height=height)
-    axes = figure.add_subplot(xlabel=subject.target)
-    subject.scatter(axes, sample.y, sample.values[:, 0] + _jitter(len(sample), 0.22))
+    figure = new_figure(f"{context.target} by {label(feature.name, 20)}", sample.note, height=height)
+    axes = figure.add_subplot(xlabel=context.target)
+    context.scatter(axes, sample.y, sample.values[:, 0] + _jitter(len(sample), 0.22))
     places = np.arange(len(levels), dtype=np.float64)
-    axes.plot(subject.predictor.predict(places[:, None]).values, places, "D", ms=5, color=INK, label="fit")
-    if bounds := _bounds(subject, places, "confidence"):
+    axes.plot(context.predictor.predict(places[:, None]).values, places, "D", ms=5, color=INK, label="fit")
+    if bounds := _bounds(context, places, "confidence"):
         axes.hlines(places, bounds.lower, bounds.upper, color=INK, label="95% confidence")  # type: ignore[arg-type]
     axes.set_yticks(places, [label(level, 20) for level in levels])
     axes.set_ylim(len(levels) - 0.5, -0.5)
-    show_as(axes.xaxis, subject.model.target)
+    show_as(axes.xaxis, context.model.target)
     legend(axes)
     return figure
 
 
-def _against_actual(subject: Subject) -> Figure:
-    sample, predicted = subject.sample, subject.prediction.values
+def _against_actual(context: PlotContext) -> Figure:
+    sample, predicted = context.sample, context.prediction.values
     figure = new_figure("Predicted against actual", "A perfect model would put every row on the line.", sample.note)
-    axes = figure.add_subplot(xlabel=f"actual {subject.target}", ylabel=f"predicted {subject.target}")
-    subject.scatter(axes, sample.y, predicted)
+    axes = figure.add_subplot(xlabel=f"actual {context.target}", ylabel=f"predicted {context.target}")
+    context.scatter(axes, sample.y, predicted)
     ends = [sample.y.min(), sample.y.max()]
     axes.plot(ends, ends, color=INK, lw=1.2)
     for axis in (axes.xaxis, axes.yaxis):
-        show_as(axis, subject.model.target)
+        show_as(axis, context.model.target)
     legend(axes)
     return figure
 
 
-def _complex_plane(subject: Subject) -> Figure:
-    sample, predicted = subject.sample, subject.prediction.values
-    figure = new_figure(f"{subject.target} in the complex plane", sample.note)
+def _complex_plane(context: PlotContext) -> Figure:
+    sample, predicted = context.sample, context.prediction.values
+    figure = new_figure(f"{context.target} in the complex plane", sample.note)
     axes = figure.add_subplot(xlabel="real part", ylabel="imaginary part")
     dots(axes, sample.y.real, sample.y.imag, BLUE, len(sample), "actual")
     dots(axes, predicted.real, predicted.imag, ORANGE, len(sample), "predicted")
@@ -107,14 +107,14 @@ def _complex_plane(subject: Subject) -> Figure:
     return figure
 
 
-def _confusion(subject: Subject) -> Figure:
-    sample, classes = subject.sample, subject.model.classes
+def _confusion(context: PlotContext) -> Figure:
+    sample, classes = context.sample, context.model.classes
     counted = sample.held_out if sample.held_out.any() else np.ones(len(sample), bool)
     counts = np.zeros((len(classes), len(classes)))
-    np.add.at(counts, (sample.y[counted].astype(np.intp), subject.prediction.values[counted]), 1)
+    np.add.at(counts, (sample.y[counted].astype(np.intp), context.prediction.values[counted]), 1)
     shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_CLASSES])
     figure = new_figure(
-        f"{subject.target}: predicted against actual",
+        f"{context.target}: predicted against actual",
         "Colour is the share of each actual class.",
         sample.note,
         "Only held-out rows are counted." if sample.held_out.any() else "",
@@ -129,20 +129,20 @@ def _confusion(subject: Subject) -> Figure:
     return figure
 
 
-def _grid(subject: Subject, feature: Feature) -> Array:
-    seen = subject.sample.values[:, 0]
+def _grid(context: PlotContext, feature: Feature) -> Array:
+    seen = context.sample.values[:, 0]
     ends = [seen.min(), seen.max(), *(end for end in (feature.minimum, feature.maximum) if end is not None)]
     return np.linspace(min(ends), max(ends), _CURVE_POINTS)
 
 
-def _bounds(subject: Subject, grid: Array, interval: Interval) -> Prediction | None:
+def _bounds(context: PlotContext, grid: Array, interval: Interval) -> Prediction | None:
     with suppress(Invalid):  # The model has no interval of this kind.
-        return subject.predictor.predict(grid[:, None], interval)
+        return context.predictor.predict(grid[:, None], interval)
     return None
 
 
-def _band(axes: Axes, subject: Subject, grid: Array, interval: Interval, alpha: float) -> None:
-    if bounds := _bounds(subject, grid, interval):
+def _band(axes: Axes, context: PlotContext, grid: Array, interval: Interval, alpha: float) -> None:
+    if bounds := _bounds(context, grid, interval):
         assert bounds.lower is not None
         assert bounds.upper is not None
         axes.fill_between(grid, bounds.lower, bounds.upper, color=GREY, alpha=alpha, lw=0, label=f"95% {interval}")

@@ -7,34 +7,34 @@ from matplotlib.figure import Figure
 
 from service.numerics.arrays import Array
 from service.plots.canvas import BLUE, INK, ORANGE, dots, legend, new_figure, show_as
-from service.plots.subject import Subject
+from service.plots.context import PlotContext
 
 _NORMAL = NormalDist()
 
 
-def residuals(subject: Subject) -> Figure:
-    errors, name = _errors(subject)
+def residuals(context: PlotContext) -> Figure:
+    errors, name = _errors(context)
     if np.iscomplexobj(errors):
-        figure = new_figure("Residuals", "A good fit leaves a round cloud about zero.", subject.sample.note)
+        figure = new_figure("Residuals", "A good fit leaves a round cloud about zero.", context.sample.note)
         axes = figure.add_subplot(xlabel=f"{name}, real part", ylabel="imaginary part")
-        subject.scatter(axes, errors.real, errors.imag)
+        context.scatter(axes, errors.real, errors.imag)
         axes.axvline(0, color=INK, lw=1.2)
         axes.set_aspect("equal", "datalim")
     else:
         advice = "A bend calls for a higher degree; a funnel, for weights."
-        figure = new_figure("Residuals", advice, subject.sample.note)
-        axes = figure.add_subplot(xlabel=f"predicted {subject.target}", ylabel=name)
-        subject.scatter(axes, subject.prediction.values, errors)
-        show_as(axes.xaxis, subject.model.target)
+        figure = new_figure("Residuals", advice, context.sample.note)
+        axes = figure.add_subplot(xlabel=f"predicted {context.target}", ylabel=name)
+        context.scatter(axes, context.prediction.values, errors)
+        show_as(axes.xaxis, context.model.target)
     axes.axhline(0, color=INK, lw=1.2)
     legend(axes)
     return figure
 
 
-def qq(subject: Subject) -> Figure:
-    errors, name = _errors(subject)
+def qq(context: PlotContext) -> Figure:
+    errors, name = _errors(context)
     advice = "Normal errors follow the line; heavy tails call for a robust solver."
-    figure = new_figure("Normal Q-Q", advice, subject.sample.note)
+    figure = new_figure("Normal Q-Q", advice, context.sample.note)
     axes = figure.add_subplot(xlabel="normal quantile", ylabel=name)
     count = len(errors)
     quantiles = np.array([_NORMAL.inv_cdf((rank + 0.5) / count) for rank in range(count)])
@@ -50,7 +50,7 @@ def qq(subject: Subject) -> Figure:
     return figure
 
 
-def _errors(subject: Subject) -> tuple[Array, str]:
-    sample = subject.sample
-    errors = (sample.y - subject.prediction.values) * np.sqrt(sample.weights)
+def _errors(context: PlotContext) -> tuple[Array, str]:
+    sample = context.sample
+    errors = (sample.y - context.prediction.values) * np.sqrt(sample.weights)
     return errors, "residual" if (sample.weights == 1).all() else "residual × √weight"

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from service.errors import Notice, quoted
+from service.tabular.cell_counts import Tally
 from service.tabular.cells.classify import Cells
 from service.tabular.cells.kinds import ABSENT, DATES, EITHER_NUMBER, FRACTIONS, NUMBERS, Kind, among
 from service.tabular.options import ReadOptions
 from service.tabular.schema import ColumnType
-from service.tabular.survey import Tally
 
 _ANY = frozenset(Kind)
 _IMAGINARY = frozenset({Kind.COMPLEX, Kind.IMAGINARY_UNIT})

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from service.errors import Notice
 from service.limits import Limits
-from service.tabular.findings import describe, first_of_each_kind, similar_names
+from service.tabular.column_warnings import describe, first_of_each_kind, similar_names
 from service.tabular.formats.opening import open_source
 from service.tabular.levels import Levels
 from service.tabular.odd_rows import Totals, refuse_ragged, refuse_units

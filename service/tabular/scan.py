@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 
 from service.errors import Invalid, Notice, listed, quoted
 from service.limits import Limits
+from service.tabular.cell_counts import Tally
 from service.tabular.cells.classify import STRING, Cells, Classifier
 from service.tabular.cells.kinds import Kind
 from service.tabular.cells.numbers import octets_of
@@ -23,7 +24,6 @@ from service.tabular.formats.source import Chunk, Plain, Source, cell_too_long, 
 from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan, plan_columns
 from service.tabular.schema import ColumnType, fold_name
-from service.tabular.survey import Tally
 
 Plan = TypeVar("Plan")
 Result = TypeVar("Result")

@@ -13,11 +13,11 @@ from service.model.fitted import FittedModel, Linear, Memory
 from service.model.report import Coefficient, LossHistory, Metrics, ModelMetrics, Report
 from service.numerics import inference
 from service.numerics.arrays import Array
-from service.numerics.metrics import Errors, Votes
+from service.numerics.metrics import ClassScores, Errors
 from service.numerics.neighbours import Neighbours
 from service.numerics.problem import Problem
 from service.numerics.solvers.base import Solution, Solver
-from service.training import notices
+from service.training import fit_warnings
 from service.training.evaluate import Scores, finite, summarise
 from service.training.preparation import Prepared
 
@@ -36,7 +36,7 @@ class Solved:
         if not (problem.intercept or plainly_there or problem.moments.squares[1:-1].any()):
             raise Invalid("no_features", "Every feature is zero in every row, and there is no intercept to fit.")
         solution = solver.solve(problem, options)
-        if not isinstance(solution.rule, Neighbours) and not np.isfinite(solution.rule).all():
+        if not isinstance(solution.estimator, Neighbours) and not np.isfinite(solution.estimator).all():
             raise Invalid("out_of_range", "The fit overflowed. Change the units of the features or the weights.")
         return Solved(solver, options, prepared, problem, solution)
 
@@ -48,7 +48,7 @@ def assemble(solved: Solved, train: Metrics, scores: Scores | None, count: float
     rank = len(solution.basis.kept if solution.basis else solved.problem.terms)
     if solution.least_squares and isinstance(scores, Errors):
         train = _with_least_squares(train, scores, solved, rank, count)
-    elif isinstance(scores, Votes) and solution.basis:
+    elif isinstance(scores, ClassScores) and solution.basis:
         train = _with_likelihood(train, scores, rank * (len(target.levels) - 1))
     elif solution.sigma is not None:
         train = train.model_copy(update={"sigma": solution.sigma})
@@ -69,15 +69,15 @@ def assemble(solved: Solved, train: Metrics, scores: Scores | None, count: float
         iterations=solution.iterations,
         loss_history=history and LossHistory(iterations=history.iterations.tolist(), loss=history.loss.tolist()),
         warnings=[
-            *notices.about_rows(prepared),
-            *notices.about_fit(prepared, solution, train),
+            *fit_warnings.about_rows(prepared),
+            *fit_warnings.about_fit(prepared, solution, train),
             *solution.notices,
         ],
     )
     model = FittedModel(report, encoder, target, memory=_memory(solved, scores))
-    if isinstance(solution.rule, Neighbours):
-        return replace(model, neighbours=solution.rule)
-    return _with_coefficients(model, solved, solution.rule, train.sigma, count - rank)
+    if isinstance(solution.estimator, Neighbours):
+        return replace(model, neighbours=solution.estimator)
+    return _with_coefficients(model, solved, solution.estimator, train.sigma, count - rank)
 
 
 def training_metrics(solved: Solved, scores: Scores) -> Metrics:
@@ -102,8 +102,8 @@ def _with_least_squares(train: Metrics, scores: Errors, solved: Solved, rank: in
     return train.model_copy(update=figures)
 
 
-def _with_likelihood(train: Metrics, scores: Votes, parameters: int) -> Metrics:
-    deviance, rows = 2 * scores.surprise, scores.rows
+def _with_likelihood(train: Metrics, scores: ClassScores, parameters: int) -> Metrics:
+    deviance, rows = 2 * scores.neg_log_likelihood, scores.rows
     figures = {"aic": deviance + 2 * parameters, "bic": deviance + math.log(rows) * parameters}
     return train.model_copy(update=figures | {"df_residual": float(max(rows - parameters, 0))})
 

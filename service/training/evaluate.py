@@ -8,14 +8,14 @@ from service.model.fitted import FittedModel
 from service.model.report import ConfusionMatrix, Metrics
 from service.numerics.arrays import Array
 from service.numerics.design import Block
-from service.numerics.metrics import Errors, Votes, log_probabilities
+from service.numerics.metrics import ClassScores, Errors, log_probabilities
 from service.numerics.neighbours import Neighbours
 from service.tabular.table import Table
 from service.training.passes import Passes
 from service.training.rows import EncodedRows
 from service.training.selection import Selection
 
-Scores = Errors | Votes
+Scores = Errors | ClassScores
 
 # AUC and conformal intervals rank single rows. Past this many they take an evenly spaced sample.
 _MOST_RANKED_ROWS = 5_000_000
@@ -51,11 +51,11 @@ def pool(first: Scores, second: Scores) -> Scores:
 
 
 def summarise(scores: Scores, classes: tuple[str, ...], centred: bool) -> Metrics:
-    if isinstance(scores, Votes):
+    if isinstance(scores, ClassScores):
         return Metrics(
             rows=scores.rows,
             accuracy=scores.correct / scores.weight,
-            log_loss=finite(scores.surprise / scores.weight),
+            log_loss=finite(scores.neg_log_likelihood / scores.weight),
             auc=scores.auc(),
             confusion_matrix=ConfusionMatrix(labels=list(classes), counts=scores.confusion.tolist()),
         )
@@ -87,7 +87,7 @@ def _errors(rule: Array | Neighbours, centre: complex, keep: slice | None, block
     return Errors.of(block.y, _fitted(rule, block), block.weights, centre, keep)
 
 
-def _votes(rule: Array | Neighbours, keep: slice, block: Block) -> Votes:
+def _votes(rule: Array | Neighbours, keep: slice, block: Block) -> ClassScores:
     linear = not isinstance(rule, Neighbours)
     fitted = _fitted(rule, block)
-    return Votes.of(block.y, log_probabilities(fitted) if linear else fitted, block.weights, linear, keep)
+    return ClassScores.of(block.y, log_probabilities(fitted) if linear else fitted, block.weights, linear, keep)

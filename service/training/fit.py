@@ -14,6 +14,7 @@ from service.numerics.metrics import Errors
 from service.numerics.neighbours import Neighbours
 from service.tabular.table import Partition, Table
 from service.training.assembly import Solved, assemble, training_metrics
+from service.training.column_stats import with_numeric_levels
 from service.training.evaluate import Scores, score
 from service.training.passes import Passes
 from service.training.plan import Plan, check_fit
@@ -21,7 +22,6 @@ from service.training.preparation import prepare, select
 from service.training.request import FitRequest
 from service.training.selection import Filter
 from service.training.splits import Split, rounds
-from service.training.survey import with_numeric_levels
 from service.training.validation import HeldOut
 
 # Predicting every training row from its neighbours would cost far more than the fit.
@@ -63,11 +63,11 @@ def _validated(plan: Plan, table: Table, passes: Passes, rival: FittedModel | No
 def _finish(solved: Solved) -> FittedModel:
     solution, data, rows = solved.solution, solved.prepared.data, solved.prepared.rows
     share = 1.0
-    if isinstance(solution.rule, Neighbours):
-        share = max(_MOST_NEIGHBOUR_SEARCHES // solution.rule.points.size, 200) / rows
+    if isinstance(solution.estimator, Neighbours):
+        share = max(_MOST_NEIGHBOUR_SEARCHES // solution.estimator.points.size, 200) / rows
     if share < 1:
         data = replace(data, selection=data.selection.where(partial(_sample, share)))
-    scores: Scores = score(solution.rule, data)
+    scores: Scores = score(solution.estimator, data)
     if solution.rss is not None and isinstance(scores, Errors):
         scores = replace(scores, squares=solution.rss)
     model = assemble(solved, training_metrics(solved, scores), scores, rows)

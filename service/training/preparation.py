@@ -12,12 +12,12 @@ from service.model.report import DroppedFeature
 from service.numerics.problem import Problem
 from service.numerics.summary import cross_products
 from service.tabular.table import Table
+from service.training.column_stats import survey
 from service.training.passes import Passes
 from service.training.plan import Plan, check_size
 from service.training.request import FitRequest
 from service.training.rows import EncodedRows
 from service.training.selection import Filter, Selection, Skipped
-from service.training.survey import survey
 
 # A weight times the square of a term, summed over the rows, must stay inside float64's 1e±308.
 _MOST_DECADES = 95

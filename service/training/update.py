@@ -20,12 +20,12 @@ from service.numerics.metrics import Errors
 from service.numerics.solvers.registry import SOLVERS
 from service.tabular.table import Table
 from service.training.assembly import Solved, assemble, training_metrics
+from service.training.column_stats import distinct_numbers, survey
 from service.training.passes import Passes
 from service.training.preparation import Prepared, check_magnitudes
 from service.training.request import FitRequest, solver_options
 from service.training.rows import EncodedRows
 from service.training.selection import Selection
-from service.training.survey import distinct_numbers, survey
 
 
 def check_update(model: FittedModel) -> Memory:
@@ -154,7 +154,7 @@ def _carry_over(old: Encoder, new: Encoder, resumes: bool) -> Array | None:
 
 def _merged_errors(solved: Solved, rows: int, old_log_weights: float | None) -> Errors:
     """From the summary alone, which cannot give the absolute errors."""
-    summary, rule = solved.problem.summary, solved.solution.rule
+    summary, rule = solved.problem.summary, solved.solution.estimator
     assert isinstance(rule, np.ndarray)
     log_weights = math.nan if old_log_weights is None else old_log_weights
     if solved.prepared.data.selection.weights:

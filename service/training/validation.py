@@ -10,13 +10,13 @@ from service.features.feature import Feature
 from service.model.fitted import FittedModel
 from service.model.report import Comparison, Metrics
 from service.numerics.inference import Conformal
-from service.numerics.metrics import Errors, Votes
+from service.numerics.metrics import ClassScores, Errors
 from service.tabular.table import Table
 from service.training.assembly import Solved
+from service.training.column_stats import survey
 from service.training.evaluate import Scores, lenient, pool, score, select_for, summarise
 from service.training.rows import EncodedRows
 from service.training.selection import Filter, Selection
-from service.training.survey import survey
 
 
 class HeldOut:
@@ -28,7 +28,7 @@ class HeldOut:
         self._unseen = 0
 
     def add(self, solved: Solved, testing: Filter) -> None:
-        data, rule = solved.prepared.data, solved.solution.rule
+        data, rule = solved.prepared.data, solved.solution.estimator
         selection = lenient(replace(data.selection, filters=(testing,)))
         if any(binding.feature.levels for binding in (*selection.features, selection.target)):
             found = survey(selection, data.table, data.passes, may_be_empty=True)
@@ -72,7 +72,7 @@ class HeldOut:
 
     def _over_all_classes(self, scores: Scores, known: tuple[str, ...]) -> Scores:
         """A round may lack a rare class; every confusion matrix needs the same rows and columns."""
-        if not isinstance(scores, Votes) or known == self._classes:
+        if not isinstance(scores, ClassScores) or known == self._classes:
             return scores
         places = [self._classes.index(label) for label in known]
         confusion = np.zeros((len(self._classes),) * 2, np.int64)

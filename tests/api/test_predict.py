@@ -4,7 +4,7 @@ import random
 import pytest
 from pydantic import ValidationError
 
-from service.api.predict.schemas import Predictions, PredictRequest
+from service.api.routes.predict.schemas import Predictions, PredictRequest
 from tests.support.client import ok, problem, unique
 
 PLANE = {"b": [1, 2, 4, 3, 9, 5], "a": [3, 1, 2, 7, 4, 0]}

@@ -11,10 +11,10 @@ from numpy.testing import assert_allclose
 from service.limits import Limits
 from service.plots.canvas import render
 from service.plots.catalog import plots_of
+from service.plots.context import PlotContext
 from service.plots.drawings import DRAWINGS
 from service.plots.grids import correlation_map
 from service.plots.sample import MOST_POINTS
-from service.plots.subject import Subject
 from service.training.analysis.profile import profile
 from service.training.passes import LocalPasses
 from tests.training.tables import fit, table
@@ -28,7 +28,7 @@ LINE = {"x": X, "y": Y}
 
 def subject_of(columns, partition_rows=65_536, **request):
     data = table(columns, partition_rows)
-    return Subject(fit(data, **request), lambda: data, True, LocalPasses(), Limits())
+    return PlotContext(fit(data, **request), lambda: data, True, LocalPasses(), Limits())
 
 
 def draw(plot, columns, **request):

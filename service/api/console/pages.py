@@ -5,12 +5,12 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
-from service.api import datasets, jobs, models, training
 from service.api.console import forms, wording
 from service.api.console.rendering import Page, page, static_file
-from service.api.parameters import Cursor
-from service.api.routing import new_router, requires
-from service.api.state import ServiceDep
+from service.api.http.parameters import Cursor
+from service.api.http.routing import new_router, requires
+from service.api.http.state import ServiceDep
+from service.api.routes import datasets, jobs, models, training
 from service.plots.catalog import OF_ROWS, plots_of
 
 router = new_router("console", include_in_schema=False)

@@ -11,8 +11,8 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 
 from service.api.console import forms, wording
-from service.api.problems import as_refusal
-from service.api.routing import requires
+from service.api.http.problems import as_refusal
+from service.api.http.routing import requires
 from service.errors import NotFound
 from service.plots.numerals import numeral
 

@@ -1,11 +1,11 @@
 """Batch scoring."""
 
-from service.jobs.workbench import Workbench
+from service.jobs.context import TaskContext
 from service.serving.batch.request import BatchRequest, BatchSummary
 from service.serving.predictor import Predictor
 
 
-def score_batch(bench: Workbench, name: str, version: int, request: BatchRequest) -> BatchSummary:
+def score_batch(context: TaskContext, name: str, version: int, request: BatchRequest) -> BatchSummary:
     from service.serving.batch.scoring import score_table
 
-    return score_table(Predictor(bench.model(name, version)), request, bench.settings)
+    return score_table(Predictor(context.model(name, version)), request, context.settings)

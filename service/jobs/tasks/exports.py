@@ -7,14 +7,14 @@ from service.exports.document import write_document
 from service.exports.request import ExportRequest
 from service.exports.sql import write_sql
 from service.exports.text import write_text
-from service.jobs.workbench import Workbench
+from service.jobs.context import TaskContext
 
 
-def write_export(bench: Workbench, name: str, version: int, request: ExportRequest) -> bytes:
-    model, reference = bench.model(name, version), f"{name}@{version}"
+def write_export(context: TaskContext, name: str, version: int, request: ExportRequest) -> bytes:
+    model, reference = context.model(name, version), f"{name}@{version}"
     match request.format:
         case "json":
-            return write_document(model, name, None if request.allow_large else bench.settings.max_request_bytes)
+            return write_document(model, name, None if request.allow_large else context.settings.max_request_bytes)
         case "sql":
             return write_sql(model, reference, request.dialect, request.probability_of).encode()
         case "text":

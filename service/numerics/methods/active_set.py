@@ -42,9 +42,9 @@ def _with_same_signs(gram: Array, pull: Array, l1: Array, l2: Array, signs: Arra
         values = np.linalg.solve(raised, (pull[active] - l1[:, None] * sides)[:, :, None])[:, :, 0]
     else:
         values = definite_solver(curvature)(pull[active, None] - sides[:, None] * l1).T
-    downhill = pull - values @ rows
-    downhill[:, active] = 0
-    holds = (values * sides > 0).all(axis=1) & (np.abs(downhill) <= l1[:, None]).all(axis=1)
+    neg_gradient = pull - values @ rows
+    neg_gradient[:, active] = 0
+    holds = (values * sides > 0).all(axis=1) & (np.abs(neg_gradient) <= l1[:, None]).all(axis=1)
     count = len(holds) if holds.all() else holds.argmin()
     minima = np.zeros((count, len(pull)))
     minima[:, active] = values[:count]
@@ -54,32 +54,32 @@ def _with_same_signs(gram: Array, pull: Array, l1: Array, l2: Array, signs: Arra
 def _minimum(gram: Array, pull: Array, norms: Array, l1: float, l2: float, x: Array) -> Array:
     slack = None
     for step_number in range(_MOST_STEPS):
-        downhill = pull - gram @ x - l2 * x
+        neg_gradient = pull - gram @ x - l2 * x
         signs = np.sign(x)
         if slack is not None or not step_number:
-            excess = (np.abs(downhill) - l1) / norms
+            excess = (np.abs(neg_gradient) - l1) / norms
             entering = ((excess > (slack or 0.0)) & (signs == 0)).nonzero()[0]
             if slack is not None and not len(entering):
                 return x
             if len(entering) > (room := 8 + np.count_nonzero(signs) // 2):
                 entering = entering[np.argsort(-excess[entering], kind="stable")[:room]]
-            signs[entering] = np.sign(downhill[entering])
+            signs[entering] = np.sign(neg_gradient[entering])
         before = slack
         slack = None
-        active, settled = _step(gram, downhill - l1 * signs, signs, l2, x)
+        active, settled = _step(gram, neg_gradient - l1 * signs, signs, l2, x)
         if settled:
             # An entry that rounding alone pushes in is thrown straight out, so each such round asks for more.
             slack = max(_ROUNDING * float(np.abs(x[active]) @ norms[active]), 2 * (before or 0.0))
     raise Invalid("not_converged", "The penalised fit did not converge. Raise `alpha`, or drop near-duplicate terms.")
 
 
-def _step(gram: Array, downhill: Array, signs: Array, l2: float, x: Array) -> tuple[Array, bool]:
+def _step(gram: Array, neg_gradient: Array, signs: Array, l2: float, x: Array) -> tuple[Array, bool]:
     """Moves `x` towards the minimum with these signs. Gives the active entries, and whether it got there."""
     active = signs.nonzero()[0]
     while True:
         curvature = gram.take(active, axis=0).take(active, axis=1)
         curvature.flat[:: len(active) + 1] += l2
-        old, slope, sides = x[active], downhill[active], signs[active]
+        old, slope, sides = x[active], neg_gradient[active], signs[active]
         step = _newton(curvature, slope)
         crossing = (old + step) * sides < 0
         if not crossing.any():

@@ -9,8 +9,8 @@ import numpy as np
 
 from service.numerics.arrays import Array, squared, weighted
 from service.numerics.design import Block
-from service.numerics.methods.frame import restricted
-from service.numerics.methods.held import Held, Passable, add_each, rows_of
+from service.numerics.methods.cached_blocks import Held, Passable, add_each, rows_of
+from service.numerics.methods.conditioned_design import restricted
 from service.numerics.methods.penalised import Slopes
 from service.numerics.problem import Problem
 from service.numerics.summary import Moments, Summary, cross_products, moments

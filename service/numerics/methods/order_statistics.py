@@ -8,7 +8,7 @@ import numpy as np
 
 from service.numerics.arrays import Array
 from service.numerics.design import Block
-from service.numerics.methods.held import Passable
+from service.numerics.methods.cached_blocks import Passable
 
 MOST_KEPT = 1 << 17
 _BIN_BITS = 14

@@ -63,7 +63,7 @@ class PenaltyPath:
 
 @dataclass(frozen=True)
 class Solution:
-    rule: Array | Neighbours
+    estimator: Array | Neighbours
     """A coefficient for every term, zero for those not used. For more than two classes, classes × terms."""
     low: Array | None = None
     """The digits of the coefficients past float64."""

@@ -106,22 +106,22 @@ def _gram_times(coefficients: Array, block: Block) -> Array:
 
 
 def _plain(bowl: _Bowl, rate: float) -> Iterator[Step]:
-    working, downhill = np.zeros_like(bowl.pull), bowl.pull
+    working, neg_gradient = np.zeros_like(bowl.pull), bowl.pull
     while True:
-        yield working, downhill
-        working = working + rate * downhill
-        downhill = bowl.pull - bowl.curve(working)
+        yield working, neg_gradient
+        working = working + rate * neg_gradient
+        neg_gradient = bowl.pull - bowl.curve(working)
 
 
 def _conjugate(bowl: _Bowl) -> Iterator[Step]:
     """Descent with the best step and the best momentum each time: conjugate gradients."""
-    working, downhill, direction = np.zeros_like(bowl.pull), bowl.pull, bowl.pull
+    working, neg_gradient, direction = np.zeros_like(bowl.pull), bowl.pull, bowl.pull
     while True:
-        yield working, downhill
-        bent, steepness = bowl.curve(direction), np.vdot(downhill, downhill).real
+        yield working, neg_gradient
+        bent, steepness = bowl.curve(direction), np.vdot(neg_gradient, neg_gradient).real
         step = steepness / np.vdot(direction, bent).real
-        working, downhill = working + step * direction, downhill - step * bent
-        direction = downhill + np.vdot(downhill, downhill).real / steepness * direction
+        working, neg_gradient = working + step * direction, neg_gradient - step * bent
+        direction = neg_gradient + np.vdot(neg_gradient, neg_gradient).real / steepness * direction
 
 
 def _descend(bowl: _Bowl, steps: Iterator[Step], options: Options, keep_path: bool) -> tuple[Array, int, History]:
@@ -133,13 +133,13 @@ def _descend(bowl: _Bowl, steps: Iterator[Step], options: Options, keep_path: bo
     first_slope = _length(bowl.pull)
     wanted = set(History.points(most + 1).tolist()) | set(range(200))
     kept: list[tuple[int, float, Array]] = []
-    for iteration, (working, downhill) in enumerate(steps):
-        loss = bowl.loss - np.vdot(working, bowl.pull + downhill).real
+    for iteration, (working, neg_gradient) in enumerate(steps):
+        loss = bowl.loss - np.vdot(working, bowl.pull + neg_gradient).real
         if not loss <= bowl.loss * (1 + 1e-6):
             raise _diverged(bowl, options, iteration)
         # The slope over the least curvature bounds the distance to the minimum.
         enough = first_slope if bowl.curvatures is None else bowl.curvatures[0] * _length(working)
-        done = _length(downhill) <= tolerance * enough
+        done = _length(neg_gradient) <= tolerance * enough
         if done or iteration in wanted:
             kept.append((iteration, max(loss, 0.0), working if keep_path else working[:0]))
         if done:

@@ -10,8 +10,8 @@ import numpy as np
 from service.errors import Invalid, Notice
 from service.numerics.arrays import EPSILON, Array
 from service.numerics.design import Block
+from service.numerics.methods.block_lms import Stepping, sweep
 from service.numerics.methods.penalised import squared_errors
-from service.numerics.methods.sweeps import Stepping, sweep
 from service.numerics.problem import Problem
 from service.numerics.scaling import Scaling
 from service.numerics.solvers.base import History, Solution, Solver, option

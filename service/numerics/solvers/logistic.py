@@ -10,9 +10,9 @@ import scipy
 from service.errors import Invalid
 from service.numerics.arrays import Array, weighted
 from service.numerics.design import Block
+from service.numerics.methods.cached_blocks import Held, Passable, draws, joined, rows_of
+from service.numerics.methods.conditioned_design import Frame, restricted, seen_as
 from service.numerics.methods.definite import definite_solver
-from service.numerics.methods.frame import Frame, restricted, seen_as
-from service.numerics.methods.held import Held, Passable, draws, joined, rows_of
 from service.numerics.methods.penalised import Slopes
 from service.numerics.metrics import log_probabilities
 from service.numerics.problem import Problem
@@ -38,7 +38,7 @@ class _Shape:
     """The loss around some coefficients: (classes − 1) × columns, each class against the first."""
 
     loss: float
-    downhill: Array
+    neg_gradient: Array
     curvature: Array
     """Empty where it was not asked for."""
     moved: float
@@ -49,7 +49,7 @@ class _Shape:
     def __add__(self, other: "_Shape") -> "_Shape":
         return _Shape(
             self.loss + other.loss,
-            self.downhill + other.downhill,
+            self.neg_gradient + other.neg_gradient,
             self.curvature + other.curvature,
             max(self.moved, other.moved),
             self.mistaken or other.mistaken,
@@ -70,13 +70,13 @@ def _solve(problem: Problem, options: Options) -> Solution:
     fitted, curvature, history = _fit(problem, options, frame.data, np.zeros((others, len(frame.norms))), None)
     solution = Solution(frame.terms(fitted.T).T, basis=problem.basis, iterations=len(history.loss), history=history)
     if others > 1:
-        assert isinstance(solution.rule, np.ndarray)
-        return replace(solution, rule=np.vstack([np.zeros(problem.width), solution.rule]))
+        assert isinstance(solution.estimator, np.ndarray)
+        return replace(solution, estimator=np.vstack([np.zeros(problem.width), solution.estimator]))
     try:
         root = scipy.linalg.solve_triangular(scipy.linalg.cholesky(curvature), np.eye(len(curvature)))
     except np.linalg.LinAlgError:
         raise _separated() from None
-    return replace(solution, rule=frame.terms(fitted[0]), uncertainty=Uncertainty(frame.terms(root), "normal"))
+    return replace(solution, estimator=frame.terms(fitted[0]), uncertainty=Uncertainty(frame.terms(root), "normal"))
 
 
 def _penalised(problem: Problem, options: Options, alpha: float) -> Solution:
@@ -130,10 +130,10 @@ def _newton(
     step, whole, promised, fresh = np.zeros_like(at), False, np.inf, True
     for _ in range(most):
         shape = data.reduce(partial(_shape, at + step, step, fresh))
-        loss, downhill = shape.loss, shape.downhill.ravel()
+        loss, neg_gradient = shape.loss, shape.neg_gradient.ravel()
         if penalty is not None:
             held_back = penalty @ (at + step).ravel()
-            loss, downhill = loss + (at + step).ravel() @ held_back / 2, downhill - held_back
+            loss, neg_gradient = loss + (at + step).ravel() @ held_back / 2, neg_gradient - held_back
         if losses and not loss <= losses[-1] * (1 + 1e-10):
             step, whole, fresh = step / 4, False, True
             continue
@@ -144,8 +144,8 @@ def _newton(
             curvature = shape.curvature if penalty is None else shape.curvature + penalty
             solve = definite_solver(curvature)
         losses.append(loss)
-        at, step = at + step, solve(downhill).reshape(at.shape)
-        promised, before = float(downhill @ step.ravel()), promised
+        at, step = at + step, solve(neg_gradient).reshape(at.shape)
+        promised, before = float(neg_gradient @ step.ravel()), promised
         fast = promised < before / 100
         if whole and shape.moved < settled and (fresh or fast):
             return at + step, curvature, losses
@@ -183,9 +183,9 @@ def _two_classes(scores: Array, curved: bool, block: Block) -> tuple[float, Arra
     likelier = 1 / (1 + odds)
     rarer = odds * likelier
     loss = weighted(np.log1p(odds) - np.minimum(margins, 0), block.weights).sum()
-    downhill = block.design.adjoint_times(weighted(sides * np.where(margins > 0, rarer, likelier), block.weights))
+    neg_gradient = block.design.adjoint_times(weighted(sides * np.where(margins > 0, rarer, likelier), block.weights))
     curvature = block.design.gram(weighted(likelier * rarer, block.weights)) if curved else np.empty(0)
-    return float(loss), downhill, curvature, bool((margins <= 1e-6).any())
+    return float(loss), neg_gradient, curvature, bool((margins <= 1e-6).any())
 
 
 def _many_classes(scores: Array, curved: bool, block: Block) -> tuple[float, Array, Array, bool]:

@@ -13,9 +13,9 @@ import numpy as np
 from service.errors import Invalid
 from service.numerics.arrays import Array, weighted
 from service.numerics.design import Block
+from service.numerics.methods.cached_blocks import draws, joined, rows_of
+from service.numerics.methods.conditioned_design import Frame
 from service.numerics.methods.definite import definite_solver
-from service.numerics.methods.frame import Frame
-from service.numerics.methods.held import draws, joined, rows_of
 from service.numerics.methods.interior_point import least_pinball
 from service.numerics.problem import Problem
 from service.numerics.solvers.base import Solution, Solver, option

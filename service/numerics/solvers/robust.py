@@ -10,9 +10,9 @@ import numpy as np
 from service.errors import Invalid, Notice
 from service.numerics.arrays import EPSILON, Array, weighted
 from service.numerics.design import Block
+from service.numerics.methods.cached_blocks import add_each
+from service.numerics.methods.conditioned_design import Frame
 from service.numerics.methods.definite import definite_solver
-from service.numerics.methods.frame import Frame
-from service.numerics.methods.held import add_each
 from service.numerics.methods.order_statistics import median
 from service.numerics.problem import Problem
 from service.numerics.solvers.base import Solution, Solver, Uncertainty, option

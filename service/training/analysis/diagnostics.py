@@ -13,7 +13,7 @@ from service.model.fitted import FittedModel
 from service.numerics import residual_checks as checks
 from service.numerics.arrays import EPSILON, Array, squared
 from service.numerics.design import Block
-from service.numerics.methods.frame import Viewed
+from service.numerics.methods.conditioned_design import Viewed
 from service.numerics.problem import Problem
 from service.tabular.table import Table
 from service.training.analysis import diagnostics_report as report

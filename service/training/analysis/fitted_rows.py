@@ -3,13 +3,13 @@
 from service.limits import Limits
 from service.model.fitted import FittedModel
 from service.tabular.table import Table
+from service.training.column_stats import with_numeric_levels
 from service.training.passes import Passes
 from service.training.plan import check_fit
 from service.training.preparation import select
 from service.training.request import FitRequest
 from service.training.selection import Filter
 from service.training.splits import rounds
-from service.training.survey import with_numeric_levels
 
 
 def holdout_split(model: FittedModel, table: Table, passes: Passes, limits: Limits) -> tuple[Filter, Filter] | None:

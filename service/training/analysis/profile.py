@@ -12,7 +12,7 @@ from service.features.binding import BOOLEAN_LEVELS
 from service.features.feature import Feature
 from service.numerics.arrays import Array, squared
 from service.numerics.exact import ceiling
-from service.numerics.methods.held import add_each
+from service.numerics.methods.cached_blocks import add_each
 from service.tabular.schema import Column
 from service.tabular.table import Partition, Table
 from service.training.analysis.profile_report import ColumnProfile, Correlation, LevelCount, Profile

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from service.numerics.methods import order_statistics
-from service.numerics.methods.held import Held
+from service.numerics.methods.cached_blocks import Held
 
 RNG = np.random.default_rng(0)
 SIZES = {

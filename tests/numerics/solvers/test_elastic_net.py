@@ -83,8 +83,8 @@ def test_the_minimum_is_exact_on_singular_and_badly_scaled_problems(seed):
     l1 = np.abs(pull).max() * np.geomspace(1, 1e-6, 12)
     l2 = l1 * (seed >= 8)
     path = penalty_path(gram, pull, l1, l2, np.zeros(width))
-    downhill = pull - path @ gram - l2[:, None] * path
-    unmet = np.where(path == 0, np.abs(downhill) - l1[:, None], np.abs(downhill - l1[:, None] * np.sign(path)))
+    neg_gradient = pull - path @ gram - l2[:, None] * path
+    unmet = np.where(path == 0, np.abs(neg_gradient) - l1[:, None], np.abs(neg_gradient - l1[:, None] * np.sign(path)))
     assert (unmet <= 1e-8 * np.sqrt(gram.diagonal() * rows)).all()
 
 

@@ -1,0 +1,83 @@
+"""How a route is declared: its router, the scope that it needs, and whether it bypasses FastAPI."""
+
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, TypeVar
+
+from fastapi import APIRouter, Request, Response, params
+from fastapi.routing import APIRoute, RouteContext
+from starlette.types import Receive, Scope
+
+from service.api.http.access import Access
+from service.api.http.bodies import parse_json, read_body
+from service.api.http.state import Service
+
+Answer = bytes | tuple[bytes, list[tuple[bytes, bytes]]]
+"""The body of a 200: JSON, or else with headers of its own that include its content type."""
+
+FastHandler = Callable[[Service, Scope, Receive], Awaitable[Answer]]
+
+_Endpoint = TypeVar("_Endpoint", bound=Callable[..., Any])
+_DOCS_PATHS = ("/docs", "/openapi.json")
+
+
+def new_router(tag: str, *, include_in_schema: bool = True) -> APIRouter:
+    return APIRouter(tags=[tag], route_class=_JsonRoute, include_in_schema=include_in_schema)
+
+
+def requires(access: Access) -> Callable[[_Endpoint], _Endpoint]:
+    """Without this, a GET needs `read` and anything else `admin`."""
+    return _marking("access", access)
+
+
+def served_by(handler: FastHandler) -> Callable[[_Endpoint], _Endpoint]:
+    """The gateway calls `handler` itself; the decorated function only describes the route for OpenAPI."""
+    return _marking("fast_handler", handler)
+
+
+def access_of(route: RouteContext, method: str) -> Access:
+    if (route.path or "").startswith(_DOCS_PATHS):
+        return "public"
+    default: Access = "read" if method in ("GET", "HEAD") else "admin"
+    return getattr(route.endpoint, "access", default)
+
+
+def fast_handler_of(route: RouteContext) -> FastHandler | None:
+    return getattr(route.endpoint, "fast_handler", None)
+
+
+def _marking(name: str, value: object) -> Callable[[_Endpoint], _Endpoint]:
+    def mark(endpoint: _Endpoint) -> _Endpoint:
+        setattr(endpoint, name, value)
+        return endpoint
+
+    return mark
+
+
+class _JsonRoute(APIRoute):
+    """Reads a declared body as strict JSON within the limits, whatever content type it came with."""
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        handle = super().get_route_handler()
+        if self.body_field is None or isinstance(self.body_field.field_info, params.Form):
+            return handle
+
+        async def handle_json(request: Request) -> Response:
+            limits = request.scope["service"].settings
+            body = await read_body(request.scope, request.receive, limits)
+            return await handle(_ParsedRequest(request, body, parse_json(body, limits)))
+
+        return handle_json
+
+
+class _ParsedRequest(Request):
+    def __init__(self, request: Request, body: bytes, value: object) -> None:
+        others = [header for header in request.scope["headers"] if header[0] != b"content-type"]
+        request.scope["headers"] = [*others, (b"content-type", b"application/json")]
+        super().__init__(request.scope, request.receive)
+        self._sent, self._value = body, value
+
+    async def body(self) -> bytes:
+        return self._sent
+
+    async def json(self) -> object:
+        return self._value

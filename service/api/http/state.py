@@ -1,0 +1,120 @@
+"""What one API process holds, and the background work that keeps it current."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from service.api.http.access import Gate
+from service.api.http.access_log import AccessLog
+from service.api.http.metrics import Metrics
+from service.api.http.waiting import JobWaits
+from service.jobs.pool import Pool
+from service.logs import log, log_error, log_warning
+from service.serving.cache import ModelCache
+from service.settings import Settings
+from service.store import signals
+from service.store.database import DatabaseDown
+from service.store.scratch import Scratch
+from service.store.store import Store
+
+_REFRESH_SECONDS = 0.5
+_TIDY_SECONDS = 15
+
+
+@dataclass(frozen=True)
+class Deployment:
+    """How this process was started."""
+
+    loopback: bool
+    shared: Path | None = None
+    """A folder that it shares with the server's other API processes, if there are any."""
+
+
+class Service:
+    def __init__(self, settings: Settings, store: Store, deployment: Deployment, draining: threading.Event) -> None:
+        self.settings = settings
+        self.store = store
+        self.draining = draining
+        self.scratch = Scratch(settings.data_dir)
+        self.pool = Pool(settings)
+        self.cache = ModelCache(store, settings.cache_bytes)
+        self.gate = Gate(settings, store, deployment.shared, deployment.loopback)
+        self.metrics = Metrics(store, self.cache, deployment.shared)
+        self.access_log = AccessLog(settings.access_log and settings.log_level in ("debug", "info"))
+        self.waits = JobWaits(store, self.cache, draining, settings.drain_seconds)
+        self._stale = {signals.MODELS: asyncio.Event(), signals.KEYS: asyncio.Event()}
+        self._database_up = True
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        await self.gate.refresh()
+        await self.cache.refresh()
+        loop = asyncio.get_running_loop()
+        chores = [
+            loop.create_task(_repeat(self._refresh_models, _REFRESH_SECONDS, self._stale[signals.MODELS])),
+            loop.create_task(_repeat(self.gate.refresh, _REFRESH_SECONDS, self._stale[signals.KEYS])),
+            loop.create_task(_repeat(self.metrics.publish, _REFRESH_SECONDS, asyncio.Event())),
+            loop.create_task(_repeat(self._tidy, _TIDY_SECONDS, asyncio.Event())),
+        ]
+
+        def relay(message: str) -> None:
+            loop.call_soon_threadsafe(self._hear, message)
+
+        try:
+            with self.store.database.signals.listening(relay):
+                yield
+        finally:
+            for chore in chores:
+                chore.cancel()
+            self.pool.close()
+            self.access_log.close()
+            self.scratch.close()
+
+    def _hear(self, message: str) -> None:
+        if message in self._stale:
+            self._stale[message].set()
+        elif message.startswith(signals.ENDED):
+            self.waits.wake(message.removeprefix(signals.ENDED))
+
+    async def _refresh_models(self) -> None:
+        was_up, self._database_up = self._database_up, True
+        try:
+            await self.cache.refresh()
+        except DatabaseDown:
+            self._database_up = False
+        if was_up and not self._database_up:
+            log_warning("database is down")
+        elif self._database_up and not was_up:
+            log("database is back")
+
+    async def _tidy(self) -> None:
+        await asyncio.to_thread(self.pool.trim)
+        await asyncio.to_thread(self.store.tidy, self.scratch)
+
+
+async def _repeat(chore: Callable[[], Awaitable[None]], seconds: float, sooner: asyncio.Event) -> None:
+    while True:
+        sooner.clear()
+        try:
+            await chore()
+        except DatabaseDown:
+            pass
+        except Exception as error:
+            log_error("background work failed", error)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await sooner.wait()
+
+
+async def _service(request: Request) -> Service:
+    service: Service = request.scope["service"]
+    return service
+
+
+ServiceDep = Annotated[Service, Depends(_service)]

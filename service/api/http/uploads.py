@@ -1,0 +1,184 @@
+"""Tables as they arrive: streamed to a temporary file, then read in the pool."""
+
+import asyncio
+import hashlib
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from fastapi import Request
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+
+from service.api.http.bodies import declared_length
+from service.api.http.problems import Refusal
+from service.api.http.state import Service
+from service.errors import Invalid, Malformed, TooLarge, quoted
+from service.jobs.tasks.training import read_upload
+from service.store.scratch import remove_folder
+from service.tabular.options import ReadOptions
+from service.tabular.schema import TableInfo
+
+_BINARY = {"type": "string", "format": "binary"}
+TABLE_BODY: dict[str, Any] = {
+    "requestBody": {
+        "required": True,
+        "description": "CSV, TSV, JSON, JSON Lines, Parquet, Arrow IPC or xlsx, gzipped or not."
+        " The format is known from the bytes, whatever the content type.",
+        "content": {
+            "application/octet-stream": {"schema": _BINARY},
+            "multipart/form-data": {"schema": {"$ref": "#/components/schemas/TableFile"}},
+        },
+    }
+}
+"""The `openapi_extra` of a route that takes a table."""
+TABLE_FILE = {"title": "TableFile", "type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
+
+_WRITE_BYTES = 1 << 20
+_STALL_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Upload:
+    path: Path
+    filename: str | None
+
+    def digest(self) -> bytes:
+        with self.path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").digest()
+
+
+@asynccontextmanager
+async def scratch_folder(service: Service) -> AsyncIterator[Path]:
+    """A folder that goes when the block ends or, after a crash, when the service next runs."""
+    folder = service.scratch.new_folder()
+    try:
+        yield folder
+    finally:
+        await asyncio.to_thread(remove_folder, folder)
+
+
+async def spool(request: Request, service: Service, folder: Path) -> Upload:
+    """Writes the raw body, or its multipart field `file`, into the folder."""
+    limit = service.settings.max_upload_bytes
+    _check_size(declared_length(request.scope), limit)
+    path = folder / "upload"
+    media_type, parameters = parse_options_header(request.headers.get("content-type"))
+    with path.open("wb") as file:
+        if media_type.lower() != b"multipart/form-data":
+            await _copy(request, file.write, limit)
+            return Upload(path, None)
+        try:
+            form = _FileField(parameters.get(b"boundary", b""), file)
+            await _copy(request, lambda data: form.parser.write(bytes(data)), limit)
+        except FormParserError:
+            raise _broken_form() from None
+        return Upload(path, form.finish())
+
+
+async def read_as_table(service: Service, upload: Upload, options: ReadOptions) -> tuple[Path, TableInfo]:
+    """Uses up the upload, and gives the file of the typed table."""
+    destination = upload.path.with_name("table")
+    info = await service.pool.run(read_upload, upload.path, destination, options.plain())
+    # Freeing a large file takes a while, and can go on while the table is stored.
+    asyncio.get_running_loop().run_in_executor(None, partial(upload.path.unlink, missing_ok=True))
+    return destination, info
+
+
+async def _copy(request: Request, write: Callable[[memoryview], object], limit: int) -> None:
+    """One buffer is written, on a thread, while the other fills. Fresh ones would cost a page fault every 4 KB."""
+    loop = asyncio.get_running_loop()
+    filling, spare = bytearray(), bytearray()
+    received = filled = 0
+    writing: asyncio.Future[None] | None = None
+    try:
+        async with asyncio.timeout(_STALL_SECONDS) as stall:
+            async for chunk in request.stream():
+                received += len(chunk)
+                _check_size(received, limit)
+                filling[filled : filled + len(chunk)] = chunk
+                filled += len(chunk)
+                if filled >= _WRITE_BYTES or not chunk:
+                    if writing:
+                        await writing
+                    writing = loop.run_in_executor(None, _write_start, write, filling, filled)
+                    filling, spare, filled = spare, filling, 0
+                stall.reschedule(loop.time() + _STALL_SECONDS)
+    except TimeoutError:
+        raise Refusal(408, "upload_stalled", f"No bytes came for {_STALL_SECONDS} seconds.") from None
+    finally:
+        if writing:
+            await writing
+
+
+def _write_start(write: Callable[[memoryview], object], buffer: bytearray, size: int) -> None:
+    with memoryview(buffer) as whole, whole[:size] as start:
+        write(start)
+
+
+def _check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise TooLarge("upload_too_large", f"The upload is over {limit:,} bytes (FITLINE_MAX_UPLOAD_BYTES).")
+
+
+def _broken_form() -> Malformed:
+    return Malformed("invalid_multipart", "The multipart body is cut short, or does not match its boundary.")
+
+
+class _FileField:
+    """Copies the field `file` out of a multipart body as it streams by."""
+
+    def __init__(self, boundary: bytes, file: BinaryIO) -> None:
+        self._file = file
+        self._header = bytearray()
+        self._disposition: dict[bytes, bytes] = {}
+        self._found: dict[bytes, bytes] | None = None
+        self._ended = False
+        self.parser = MultipartParser(
+            boundary,
+            {
+                "on_header_field": self._add_to_header,
+                "on_header_value": self._add_to_header,
+                "on_header_end": self._end_header,
+                "on_headers_finished": self._start_data,
+                "on_part_data": self._add_data,
+                "on_end": self._end,
+            },
+        )
+
+    def finish(self) -> str | None:
+        """The name that the file came with."""
+        if not self._ended:
+            raise _broken_form()
+        if self._found is None:
+            raise Invalid("missing_file", "A multipart upload carries its table in the field `file`.")
+        return self._found.get(b"filename", b"").decode(errors="replace") or None
+
+    def _add_to_header(self, data: bytes, start: int, end: int) -> None:
+        self._header += data[start:end]
+
+    def _end_header(self) -> None:
+        name = b"content-disposition"
+        if self._header[: len(name)].lower() == name:
+            self._disposition = parse_options_header(bytes(self._header[len(name) :]))[1]
+        self._header.clear()
+
+    def _start_data(self) -> None:
+        field = self._disposition.get(b"name", b"")
+        if field != b"file" or self._found is not None:
+            # Ignoring a field such as `decimal` would misread the table unnoticed.
+            raise Invalid(
+                "unexpected_field",
+                "A multipart upload has the one field `file`, but this has a field"
+                f" {quoted(field.decode(errors='replace'))}. `name` and other options go in the query.",
+            )
+        self._found, self._disposition = self._disposition, {}
+
+    def _add_data(self, data: bytes, start: int, end: int) -> None:
+        self._file.write(memoryview(data)[start:end])
+
+    def _end(self) -> None:
+        self._ended = True

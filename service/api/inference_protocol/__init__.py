@@ -1,5 +1,0 @@
-"""The Open Inference Protocol, version 2, over REST: tensors in and out of the one prediction path."""
-
-from service.api.inference_protocol.routes import router
-
-__all__ = ["router"]

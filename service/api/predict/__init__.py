@@ -1,5 +1,0 @@
-"""Predictions for rows sent as JSON or as a query."""
-
-from service.api.predict.routes import router
-
-__all__ = ["router"]

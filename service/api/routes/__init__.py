@@ -1,0 +1,1 @@
+"""The routes, a file or folder for each resource."""

@@ -1,0 +1,47 @@
+"""A model in other tools' formats."""
+
+import asyncio
+from typing import Annotated, Any
+
+from fastapi import Query, Request, Response
+
+from service.api.http.parameters import ModelReference
+from service.api.http.problems import Refusal
+from service.api.http.routing import new_router
+from service.api.http.state import ServiceDep
+from service.exports.request import ExportRequest
+from service.jobs.tasks.exports import write_export
+
+router = new_router("models")
+
+_FILES = {
+    "json": ("application/json", "json"),
+    "sql": ("text/plain", "sql"),
+    "onnx": ("application/octet-stream", "onnx"),
+    "text": ("text/plain", "txt"),
+}
+_EXPORTED: dict[str, Any] = {
+    "description": "The export, as a file.",
+    "content": {
+        "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+        "application/json": {"schema": {"$ref": "#/components/schemas/ImportRequest"}},
+        "text/plain": {"schema": {"type": "string"}},
+    },
+}
+
+
+@router.get("/models/{model}/export", response_class=Response, responses={200: _EXPORTED})
+async def export_model(
+    service: ServiceDep, request: Request, model: ModelReference, export: Annotated[ExportRequest, Query()]
+) -> Response:
+    """A version as a file. The `json` of a knn model holds its training rows, and needs an `admin` key."""
+    name, version = await asyncio.to_thread(service.store.models.resolve, model)
+    if export.format == "json" and request.scope["caller"].scope != "admin":
+        loaded = await service.cache.load(f"{name}@{version}")
+        if loaded.predictor.model.neighbours:
+            raise Refusal(403, "forbidden", "A knn export holds the training rows, so it needs an `admin` key.")
+    content = await service.pool.run(write_export, name, version, export)
+    media_type, extension = _FILES[export.format]
+    disposition = "inline" if media_type == "text/plain" else "attachment"
+    headers = {"Content-Disposition": f'{disposition}; filename="{name}-v{version}.{extension}"'}
+    return Response(content, media_type=media_type, headers=headers)

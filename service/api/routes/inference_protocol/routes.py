@@ -1,0 +1,151 @@
+"""Health, metadata and inference. Inference is answered ahead of FastAPI, as /predict is."""
+
+import asyncio
+from contextlib import suppress
+from importlib.metadata import version as installed_version
+from typing import Annotated
+
+from fastapi import Path
+from starlette.types import Receive, Scope
+
+from service.api.http.bodies import read_body
+from service.api.http.parameters import ModelName, ModelReference
+from service.api.http.problems import Refusal
+from service.api.http.routing import Answer, new_router, requires, served_by
+from service.api.http.state import Service, ServiceDep
+from service.api.routes.health import check_ready
+from service.api.routes.inference_protocol.request import NO_PARAMETERS, Request, read_request, request_values
+from service.api.routes.inference_protocol.response import BOUNDS, interval_of, prediction_datatype, write_response
+from service.api.routes.inference_protocol.schemas import (
+    Datatype,
+    InferenceRequest,
+    InferenceResponse,
+    ModelMetadata,
+    ModelReady,
+    ServerLive,
+    ServerMetadata,
+    ServerReady,
+    TensorMetadata,
+)
+from service.errors import Invalid
+from service.exports.formula import source_type
+from service.numerics.arrays import Array
+from service.serving.cache import Loaded
+from service.serving.predictor import Interval
+
+router = new_router("inference")
+
+Version = Annotated[str, Path(description="A version's number, or an alias.", examples=["1"])]
+
+_MOST_VERSIONS = 1_000
+_INPUT_DATATYPES: dict[str, Datatype] = {"number": "FP64", "boolean": "BOOL"}
+
+
+async def _answer(service: Service, scope: Scope, receive: Receive) -> Answer:
+    path, headers = scope["path_params"], dict(scope["headers"])
+    if headers.get(b"content-encoding", b"identity") != b"identity":
+        raise Refusal(415, "compressed_request", "Send the request uncompressed.")
+    body = await read_body(scope, receive, service.settings)
+    reference = path["model"] if "model" in path else f"{path['name']}@{path['version']}"
+    loaded = service.cache.get(reference) or await service.cache.load(reference)
+    request, binary = read_request(body, headers.get(b"inference-header-content-length"))
+    values, interval = request_values(loaded.predictor, request, binary, service.settings), interval_of(request)
+    if loaded.predictor.is_slow(len(values), interval is not None):
+        answer = await asyncio.to_thread(_predict, loaded, request, values, interval)
+    else:
+        answer = _predict(loaded, request, values, interval)
+    service.metrics.predictions[loaded.name] += len(values)
+    return answer
+
+
+def _predict(loaded: Loaded, request: Request, values: Array, interval: Interval | None) -> Answer:
+    result = loaded.predictor.predict(values, interval, (request.parameters or NO_PARAMETERS).level)
+    if result.overflowed is not None:
+        row = int(result.overflowed.argmax())
+        raise loaded.predictor.overflow(values[row], f"Row {row + 1}")
+    return write_response(loaded, request, result)
+
+
+@router.post("/v2/models/{model}/infer")
+@requires("predict")
+@served_by(_answer)
+async def infer(model: ModelReference, request: InferenceRequest) -> InferenceResponse:
+    """Predict. Tensors may also be binary, both ways, with the header `Inference-Header-Content-Length`."""
+    raise NotImplementedError("the gateway answers this route")
+
+
+@router.post("/v2/models/{name}/versions/{version}/infer")
+@requires("predict")
+@served_by(_answer)
+async def infer_version(name: ModelName, version: Version, request: InferenceRequest) -> InferenceResponse:
+    """The same, from one version."""
+    raise NotImplementedError("the gateway answers this route")
+
+
+@router.get("/v2")
+@requires("predict")
+async def server_metadata() -> ServerMetadata:
+    """The server's name, and the protocol's extensions that it has."""
+    return ServerMetadata(name="fitline", version=installed_version("fitline"), extensions=["binary_tensor_data"])
+
+
+@router.get("/v2/health/live")
+@requires("public")
+async def server_live() -> ServerLive:
+    """Whether the process answers at all."""
+    return ServerLive(live=True)
+
+
+@router.get("/v2/health/ready")
+@requires("public")
+async def server_ready(service: ServiceDep) -> ServerReady:
+    """Whether every call can be served. If not, a 503 says what is wrong."""
+    await check_ready(service)
+    return ServerReady(ready=True)
+
+
+@router.get("/v2/models/{model}")
+@requires("predict")
+async def model_metadata(service: ServiceDep, model: ModelReference) -> ModelMetadata:
+    """The tensors that the model takes and gives."""
+    name, _, predictor = await service.cache.load(model)
+    versions, _ = await asyncio.to_thread(service.store.models.versions, name, None, _MOST_VERSIONS)
+    classes = predictor.model.classes
+    outputs = [TensorMetadata(name="predict", datatype=prediction_datatype(predictor.model.target), shape=[-1, 1])]
+    if classes:
+        outputs.append(TensorMetadata(name="predict_proba", datatype="FP64", shape=[-1, len(classes)]))
+    with suppress(Invalid):
+        predictor.check("prediction", NO_PARAMETERS.level, explain=False)
+        outputs += [TensorMetadata(name=bound, datatype="FP64", shape=[-1, 1]) for bound in BOUNDS]
+    return ModelMetadata(
+        name=name,
+        versions=[str(summary.version) for summary in versions],
+        platform="fitline",
+        inputs=[
+            TensorMetadata(name=feature.name, datatype=_INPUT_DATATYPES.get(source_type(feature), "BYTES"), shape=[-1])
+            for feature in predictor.features
+        ],
+        outputs=outputs,
+        classes=list(classes) or None,
+    )
+
+
+@router.get("/v2/models/{name}/versions/{version}")
+@requires("predict")
+async def version_metadata(service: ServiceDep, name: ModelName, version: Version) -> ModelMetadata:
+    """The same, for one version."""
+    return await model_metadata(service, f"{name}@{version}")
+
+
+@router.get("/v2/models/{model}/ready")
+@requires("predict")
+async def model_ready(service: ServiceDep, model: ModelReference) -> ModelReady:
+    """Loads the model if it is not in memory. One that does not exist is a 404."""
+    return ModelReady(name=(await service.cache.load(model)).name, ready=True)
+
+
+@router.get("/v2/models/{name}/versions/{version}/ready")
+@requires("predict")
+async def version_ready(service: ServiceDep, name: ModelName, version: Version) -> ModelReady:
+    """The same, for one version."""
+    return await model_ready(service, f"{name}@{version}")

@@ -1,0 +1,81 @@
+"""What a plot is of: a model and, where it needs them, rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from service.limits import Limits
+from service.model.fitted import FittedModel
+from service.numerics.arrays import Array
+from service.numerics.summary import Summary, cross_products
+from service.plots.canvas import BLUE, ORANGE, dots, label, too_large_to_draw
+from service.plots.sample import Sample, sample_rows, sample_size
+from service.serving.predictor import Prediction, Predictor
+from service.tabular.table import Table
+from service.training.analysis.fitted_rows import holdout_split
+from service.training.evaluate import lenient, select_for
+from service.training.passes import Passes
+from service.training.rows import EncodedRows
+from service.training.selection import Filter
+
+
+@dataclass(frozen=True)
+class PlotContext:
+    model: FittedModel
+    open_table: Callable[[], Table]
+    """Called only by plots that show rows, so the others outlive the dataset."""
+    own_rows: bool
+    """Whether that table is the one that the model was fitted on."""
+    passes: Passes
+    limits: Limits
+
+    @property
+    def target(self) -> str:
+        return label(self.model.target.name, 24)
+
+    @cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.model)
+
+    @cached_property
+    def rows(self) -> EncodedRows:
+        table = self.open_table()
+        selection = select_for(self.model, table)
+        # A held-out row may have a level that the training rows lacked.
+        return EncodedRows(table, self.passes, lenient(selection) if self.own_rows else selection, self.model.encoder)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return sample_rows(self.rows, sample_size(self.model), self._holdout and self._holdout[1])
+
+    @cached_property
+    def prediction(self) -> Prediction:
+        values = self.sample.values.astype(self.predictor.dtype)
+        prediction = self.predictor.predict(values)
+        if prediction.overflowed is not None:
+            raise self.predictor.overflow(values[prediction.overflowed.argmax()], "A row of the dataset")
+        return prediction
+
+    def summary(self) -> Summary:
+        """Of every row that was fitted, or of the other dataset."""
+        if self.own_rows and self.model.memory and self.model.memory.summary:
+            return self.model.memory.summary
+        selection = self.rows.selection.where(self._holdout[0]) if self._holdout else self.rows.selection
+        summary = replace(self.rows, selection=selection).reduce(cross_products)
+        if not np.isfinite(summary.gram).all():
+            raise too_large_to_draw()
+        return summary
+
+    def scatter(self, axes: Axes, x: Array, y: Array) -> None:
+        """A dot for each row of the sample, with the held-out ones set apart."""
+        held_out = self.sample.held_out
+        dots(axes, x[~held_out], y[~held_out], BLUE, len(x), "training rows" if held_out.any() else None)
+        if held_out.any():
+            dots(axes, x[held_out], y[held_out], ORANGE, len(x), "held-out rows")
+
+    @cached_property
+    def _holdout(self) -> tuple[Filter, Filter] | None:
+        return holdout_split(self.model, self.rows.table, self.passes, self.limits) if self.own_rows else None
