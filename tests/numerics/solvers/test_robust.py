@@ -4,7 +4,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 from service.errors import Invalid
-from service.numerics.methods import frame, order_statistics
+from service.numerics.methods import conditioned_design, order_statistics
 from tests.numerics.solvers.samples import (
     columns,
     levels,
@@ -38,7 +38,7 @@ def rlm(solver, design, y):
 def test_it_agrees_with_statsmodels_with_weights_and_levels(solver, in_passes, monkeypatch):
     if in_passes:
         monkeypatch.setattr(order_statistics, "MOST_KEPT", 20)
-        monkeypatch.setattr(frame, "_HELD_CELLS", 0)
+        monkeypatch.setattr(conditioned_design, "_HELD_CELLS", 0)
     x, y = contaminated(400)
     weights, (groups, dummies) = weights_for(y), levels(400, 14)
     model = fit(table(columns(x, y, g=groups, w=weights), 150), solver=solver, weights="w")
