@@ -4,6 +4,7 @@ from bisect import bisect_left
 from datetime import timedelta
 from typing import Any
 
+import orjson
 from sqlalchemy import Connection, Row, bindparam, func, select
 
 from service.errors import Conflict, NotFound, Unavailable, quoted
@@ -113,7 +114,8 @@ class Jobs:
 def end_job(connection: Connection, row: JobRow, status: JobStatus, **outcome: object) -> None:
     """The one place where a job ends."""
     ended = now()
-    connection.execute(jobs.update().filter_by(id=row.id).values(status=status, ended_at=ended, **outcome))
+    fields = {"status": status, "ended_at": ended, "stage": None, "promoted": False, **outcome}
+    connection.execute(jobs.update().filter_by(id=row.id).values(fields))
     if row.kind == "update":
         release(connection, row.id)
     seconds = max((ended - (row.started_at or ended)).total_seconds(), 0)
@@ -137,4 +139,5 @@ def _read(connection: Connection, job_id: str) -> JobRow:
 
 def _record(row: JobRow) -> Job:
     error = row.error_code and JobError(kind=row.error_kind, code=row.error_code, detail=row.error_detail)
-    return Job(**row._asdict(), error=error, attempts=row.attempt)
+    warnings = orjson.loads(row.warnings or "[]")
+    return Job(**row._asdict() | {"warnings": warnings}, error=error, attempts=row.attempt)

@@ -6,6 +6,7 @@ job's attempt number, and only the holder of the current attempt can end it, so 
 
 from dataclasses import dataclass
 
+import orjson
 from sqlalchemy import ColumnElement, Connection, exists, select
 
 from service.errors import FitlineError
@@ -71,9 +72,9 @@ class Leases:
             return None
         return Lease(row.id, row.attempt, row.kind, row.model, row.dataset, row.base, row.request, row.request_id)
 
-    def heartbeat(self, lease: Lease, progress: float) -> bool:
+    def heartbeat(self, lease: Lease, progress: float, stage: str | None = None) -> bool:
         """False once the job has ended, by cancellation too, or has gone to another worker."""
-        renewed = jobs.update().where(_held(lease)).values(lease_until=self._lease_end, progress=progress)
+        renewed = jobs.update().where(_held(lease)).values(lease_until=self._lease_end, progress=progress, stage=stage)
         with self._database.write() as connection:
             return connection.execute(renewed).rowcount == 1
 
@@ -84,7 +85,8 @@ class Leases:
                 if any(find_version(connection, new.name, alias) != was for alias, was in expected.items()):
                     raise AliasMoved
                 version = insert_version(connection, new, lease.job)
-                end_job(connection, row, "succeeded", version=version, progress=1)
+                outcome = {"promoted": new.alias is not None, "warnings": orjson.dumps(new.report.warnings).decode()}
+                end_job(connection, row, "succeeded", version=version, progress=1, **outcome)
 
     def fail(self, lease: Lease, error: FitlineError) -> None:
         with self._database.write() as connection:
@@ -131,7 +133,8 @@ def _held_row(connection: Connection, lease: Lease) -> JobRow | None:
 
 
 def _requeue(connection: Connection, row: JobRow, crashes: int) -> None:
-    connection.execute(jobs.update().filter_by(id=row.id).values(status="queued", progress=0, crashes=crashes))
+    queued = jobs.update().values(status="queued", progress=0, stage=None, crashes=crashes)
+    connection.execute(queued.filter_by(id=row.id))
     announce(connection, QUEUED)
 
 

@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from service.errors import Notice
 from service.model.report import Report
 from service.tabular.schema import TableInfo
 
@@ -74,12 +75,17 @@ class JobError(BaseModel):
 
 
 class Job(BaseModel):
+    """A fit or an update that runs in the background."""
+
     id: str
     kind: JobKind
     status: JobStatus
     progress: float = Field(ge=0, le=1)
+    stage: str | None = Field(description="What a running job is doing.", examples=["fold 2 of 5"])
     model: str = Field(examples=["stock"])
     version: int | None = Field(description="The version that it made.")
+    promoted: bool | None = Field(description="Whether that version took the alias; null until the job has ended.")
+    warnings: list[Notice] = Field(description="That version's warnings.")
     dataset: str | None = Field(description="The id of the dataset that a fit reads.")
     error: JobError | None
     attempts: int = Field(description="How often it has been started.")

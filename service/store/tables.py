@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy import (
     BigInteger,
+    Boolean,
     Column,
     DateTime,
     Dialect,
@@ -18,7 +19,7 @@ from sqlalchemy import (
     TypeDecorator,
 )
 
-REVISION = "0001"
+REVISION = "0002"
 """The migration that these tables match."""
 
 
@@ -180,6 +181,10 @@ jobs = Table(
     Column("started_at", UtcTime),
     Column("ended_at", UtcTime),
     Column("request", Text, nullable=False),
+    Column("stage", AnyText),
+    # Copied from the version when the job ends, so that listing jobs reads no report.
+    Column("promoted", Boolean),
+    Column("warnings", Text),
     Index("jobs_by_status", "status", "seq"),
     Index("jobs_by_end", "ended_at"),
     Index("jobs_by_model", "model", "status", "seq"),

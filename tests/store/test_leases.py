@@ -2,6 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from service.errors import Notice
 from service.store.leases import AliasMoved
 from tests.support.stored import add_dataset, new_version
 
@@ -77,3 +78,24 @@ def test_a_result_is_refused_once_its_alias_has_moved(store, submit):
         store.leases.succeed(lease, new_version(), {"live": 1})
     store.leases.succeed(lease, new_version(), {"live": 2})
     assert store.jobs.get(job.id).version == 3
+
+
+def test_a_job_has_a_stage_while_it_runs_and_an_outcome_once_it_has_ended(store, submit):
+    def seen(job):
+        job = store.jobs.get(job.id)
+        return job.stage, job.promoted, job.warnings
+
+    job, lease = submit(), store.leases.claim()
+    store.leases.heartbeat(lease, 0.4, "fold 2 of 5")
+    assert seen(job) == ("fold 2 of 5", None, [])
+    store.leases.give_back(lease)
+    assert seen(job) == (None, None, [])
+    store.jobs.cancel(job.id)
+    assert seen(job) == (None, False, [])
+
+    for alias in ("live", None):
+        job, lease, new = submit(), store.leases.claim(), new_version(alias=alias)
+        new.report.warnings = [Notice("odd", "Column 'a\0b' is odd.")]
+        store.leases.heartbeat(lease, 0.9, "storing")
+        store.leases.succeed(lease, new, {})
+        assert seen(job) == (None, alias == "live", new.report.warnings)
