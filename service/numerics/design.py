@@ -1,7 +1,8 @@
 """A block of rows of the design matrix."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import scipy
@@ -11,7 +12,7 @@ from service.numerics.arrays import Array, conjugate
 
 @dataclass(frozen=True)
 class Design:
-    """Held as terms × rows. Term 0 is always the constant 1, even in a model that does not use it.
+    """Z, the design matrix, as terms × rows. Term 0 is the constant 1, even in a model that does not use it.
 
     Large categories stay as `indicators`, so their cost does not grow with their levels: each holds, for
     every row, the one term that is 1 there, or `width` on the baseline level.
@@ -87,18 +88,66 @@ class Design:
         return scipy.sparse.csr_array((entries, *layout), shape=(self.rows, self.width + 1))
 
 
+def _not_kept() -> tuple[Array, Array]:
+    raise LookupError("A copied block does not keep what rounding lost.")
+
+
 @dataclass(frozen=True)
 class Block:
+    """Consecutive usable rows, encoded: what one step of a pass works on."""
+
     design: Design
     y: Array
-    """The target less its centre or, when classifying, each row's class as an integer."""
+    """The target less its centre. With a family it is the target itself; with classes, each row's as an integer."""
     weights: Array | None
     """All positive: rows of zero weight never get here."""
     positions: Array
     """Where each row stands in the dataset."""
-    rounding: Callable[[], tuple[Array, Array]]
+    rounding: Callable[[], tuple[Array, Array]] = _not_kept
     """What float64 lost in `design.dense` and in `y`."""
+    offset: Array | None = None
+    """Added to the linear predictor under a log or logit link. Otherwise it has been taken from `y`."""
+    clusters: tuple[Array, ...] = ()
+    """Each row's cluster, from 0, for each way of clustering."""
+    absorbed: tuple[Array, ...] = ()
+    """Each row's level, from 0, for each absorbed effect."""
 
     @property
     def weight(self) -> float:
         return float(len(self.y) if self.weights is None else self.weights.sum())
+
+    def linear_predictor(self, coefficients: Array) -> Array:
+        eta = self.design.times(coefficients)
+        return eta if self.offset is None else eta + self.offset
+
+    def take(self, rows: Array) -> "Block":
+        return Block(
+            self.design.take(rows),
+            self.y[rows],
+            None if self.weights is None else self.weights[rows],
+            self.positions[rows],
+            offset=None if self.offset is None else self.offset[rows],
+            clusters=tuple(codes[rows] for codes in self.clusters),
+            absorbed=tuple(codes[rows] for codes in self.absorbed),
+        )
+
+    @staticmethod
+    def joined(blocks: Sequence["Block"]) -> "Block":
+        def one(parts: list[Any]) -> Any:
+            return None if parts[0] is None else np.concatenate(parts, axis=-1)
+
+        def each(parts: list[tuple[Array, ...]]) -> tuple[Array, ...]:
+            return tuple(map(np.concatenate, zip(*parts, strict=True)))
+
+        designs = [block.design for block in blocks]
+        return Block(
+            replace(
+                designs[0], dense=one([d.dense for d in designs]), indicators=each([d.indicators for d in designs])
+            ),
+            one([block.y for block in blocks]),
+            one([block.weights for block in blocks]),
+            one([block.positions for block in blocks]),
+            offset=one([block.offset for block in blocks]),
+            clusters=each([block.clusters for block in blocks]),
+            absorbed=each([block.absorbed for block in blocks]),
+        )

@@ -12,6 +12,7 @@ from service.numerics import basis as bases
 from service.numerics.arrays import Array
 from service.numerics.basis import Basis
 from service.numerics.design import Block
+from service.numerics.methods.cached_blocks import add_each, by_fold
 from service.numerics.partial_qr import factored
 from service.numerics.summary import Moments, Summary, cross_products, moments, qr_factor
 
@@ -23,7 +24,7 @@ _SMALL_CELLS = 100_000
 
 
 class Rows(Protocol):
-    """`dense` asks for blocks small enough for `Design.matrix()`. No block is empty."""
+    """The encoded rows, as blocks in row order, none empty. `dense` asks for ones small enough to write out."""
 
     def reduce(
         self,
@@ -43,6 +44,8 @@ class Rows(Protocol):
 
 @dataclass
 class Problem:
+    """One fit as a solver sees it: the encoded rows, what is known of their terms, and summaries made on demand."""
+
     data: Rows
     rows: int
     names: list[str]
@@ -62,6 +65,10 @@ class Problem:
     """In an update, the rows that are gone. `summary` and `basis` include them; `data` does not."""
     resume: dict[str, Array] = field(default_factory=dict)
     """In an update, the `Solution.state` of the last version."""
+    cluster_levels: tuple[int, ...] = ()
+    """How many codes each of `Block.clusters` may hold. Some may have no rows."""
+    absorbed_levels: tuple[int, ...] = ()
+    """The same for `Block.absorbed`."""
 
     @property
     def width(self) -> int:
@@ -113,22 +120,12 @@ class Problem:
 
     def fold_summaries(self, count: int, seed: int) -> list[Summary]:
         """A summary for each fold, in one pass. Their sum becomes `summary`."""
-        folds = self.data.reduce(
-            partial(_by_fold, self.data.folds(count, seed), count), lambda a, b: list(map(operator.add, a, b))
-        )
+        folds = self.data.reduce(partial(by_fold, cross_products, self.data.folds(count, seed), count), add_each)
         self.summary = reduce(operator.add, folds)
-        return folds
+        return list(folds)
 
     @property
     def _magnification(self) -> Array:
         sizes = np.sqrt(self.summary.moments.squares / self.summary.weight)
         ratios = 1 + np.abs(self.offsets) / np.where(sizes > 0, sizes, np.inf)
         return np.array([max((ratios[term] for term in terms), default=1.0) for terms in self.linear_terms])
-
-
-def _by_fold(assign: Callable[[Array], Array], count: int, block: Block) -> list[Summary]:
-    folds = assign(block.positions)
-    return [
-        Summary.of(block.design.take(rows), block.y[rows], None if block.weights is None else block.weights[rows])
-        for rows in (np.flatnonzero(folds == fold) for fold in range(count))
-    ]

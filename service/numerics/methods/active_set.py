@@ -14,47 +14,47 @@ _MOST_FACTORED = 250
 _MOST_AT_ONCE = 50
 
 
-def penalty_path(gram: Array, pull: Array, l1: Array, l2: Array, start: Array) -> Array:
+def penalty_path(gram: Array, xty: Array, l1: Array, l2: Array, start: Array) -> Array:
     """The minimum for each pair of penalties, each found from the one before."""
-    path = np.empty((len(l1), len(pull)))
+    path = np.empty((len(l1), len(xty)))
     norms = np.sqrt(gram.diagonal().clip(0))
     norms = np.where(norms > 0, norms, np.inf)
     done = 0
     while done < len(l1):
-        path[done] = start = _minimum(gram, pull, norms, l1[done], l2[done], start.copy())
-        ahead = _with_same_signs(gram, pull, l1[done + 1 :], l2[done + 1 :], np.sign(start))
+        path[done] = start = _minimum(gram, xty, norms, l1[done], l2[done], start.copy())
+        ahead = _with_same_signs(gram, xty, l1[done + 1 :], l2[done + 1 :], np.sign(start))
         path[done + 1 : done + 1 + len(ahead)] = ahead
         done += 1 + len(ahead)
         start = path[done - 1]
     return path
 
 
-def _with_same_signs(gram: Array, pull: Array, l1: Array, l2: Array, signs: Array) -> Array:
+def _with_same_signs(gram: Array, xty: Array, l1: Array, l2: Array, signs: Array) -> Array:
     """The next minima, all at once, for as long as no entry enters or leaves."""
     active = signs.nonzero()[0]
     if not len(l1) or len(active) > _MOST_AT_ONCE:
-        return np.empty((0, len(pull)))
+        return np.empty((0, len(xty)))
     rows, sides = gram.take(active, axis=0), signs[active]
     curvature = rows.take(active, axis=1)
     if l2[0]:
         l1, l2 = l1[:12], l2[:12]
         raised = curvature + (l2[:, None] + 1e-15 * curvature.diagonal())[:, None] * np.eye(len(active))
-        values = np.linalg.solve(raised, (pull[active] - l1[:, None] * sides)[:, :, None])[:, :, 0]
+        values = np.linalg.solve(raised, (xty[active] - l1[:, None] * sides)[:, :, None])[:, :, 0]
     else:
-        values = definite_solver(curvature)(pull[active, None] - sides[:, None] * l1).T
-    neg_gradient = pull - values @ rows
+        values = definite_solver(curvature)(xty[active, None] - sides[:, None] * l1).T
+    neg_gradient = xty - values @ rows
     neg_gradient[:, active] = 0
     holds = (values * sides > 0).all(axis=1) & (np.abs(neg_gradient) <= l1[:, None]).all(axis=1)
     count = len(holds) if holds.all() else holds.argmin()
-    minima = np.zeros((count, len(pull)))
+    minima = np.zeros((count, len(xty)))
     minima[:, active] = values[:count]
     return minima
 
 
-def _minimum(gram: Array, pull: Array, norms: Array, l1: float, l2: float, x: Array) -> Array:
+def _minimum(gram: Array, xty: Array, norms: Array, l1: float, l2: float, x: Array) -> Array:
     slack = None
     for step_number in range(_MOST_STEPS):
-        neg_gradient = pull - gram @ x - l2 * x
+        neg_gradient = xty - gram @ x - l2 * x
         signs = np.sign(x)
         if slack is not None or not step_number:
             excess = (np.abs(neg_gradient) - l1) / norms
@@ -105,10 +105,10 @@ def _newton(curvature: Array, slope: Array) -> Array:
         for _ in range(len(slope) // 25):
             if size <= 1e-24 * first:
                 return step
-            bent = curvature @ direction
-            length = size / (direction @ bent)
+            curved = curvature @ direction
+            length = size / (direction @ curved)
             step += length * direction
-            left -= length * bent
+            left -= length * curved
             size, last = left @ (left / diagonal), size
             direction = left / diagonal + size / last * direction
     return definite_solver(curvature)(slope)

@@ -3,13 +3,14 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
 import numpy as np
 
 from service.numerics.arrays import Array
 from service.numerics.design import Block
+from service.numerics.hashing import uniform_hash
 
 T = TypeVar("T")
 
@@ -23,7 +24,9 @@ class Passable(Protocol):
 
 
 @dataclass(frozen=True)
-class Held:
+class CachedBlocks:
+    """Blocks in memory, which passes run over as they do over a table."""
+
     blocks: Sequence[Block]
 
     def reduce(
@@ -32,39 +35,21 @@ class Held:
         return functools.reduce(merge, map(function, self.blocks))
 
 
-def rows_of(block: Block, rows: Array) -> Block:
-    weights = None if block.weights is None else block.weights[rows]
-    return Block(block.design.take(rows), block.y[rows], weights, block.positions[rows], _not_kept)
+def sampled(share: float, block: Block) -> list[Block]:
+    """A pass that gathers about this share of the rows, for `Block.joined`."""
+    return [block.take(np.flatnonzero(uniform_hash(block.positions) < share))]
 
 
-def joined(blocks: Sequence[Block]) -> Block:
-    designs = [block.design for block in blocks]
-    design = replace(
-        designs[0],
-        dense=np.hstack([design.dense for design in designs]),
-        indicators=tuple(map(np.concatenate, zip(*(design.indicators for design in designs), strict=True))),
-    )
-    weights = [block.weights for block in blocks if block.weights is not None]
-    return Block(
-        design,
-        np.concatenate([block.y for block in blocks]),
-        np.concatenate(weights) if weights else None,
-        np.concatenate([block.positions for block in blocks]),
-        _not_kept,
-    )
-
-
-def draws(positions: Array) -> Array:
-    """Evenly spread over [0, 1), and the same for a row wherever the pass runs: multiples of the golden ratio."""
-    bits = positions.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    result: Array = (bits >> np.uint64(11)).view(np.int64) * 2.0**-53
-    return result
+def by_fold(
+    function: Callable[[Block], T], assign: Callable[[Array], Array], count: int, block: Block
+) -> tuple[T, ...]:
+    """A pass that gives `function` of each fold's rows. `add_each` merges it."""
+    if count == 1:
+        return (function(block),)
+    folds = assign(block.positions)
+    return tuple(function(block.take(np.flatnonzero(folds == fold))) for fold in range(count))
 
 
 def add_each(first: tuple[T, ...], second: tuple[T, ...]) -> tuple[T, ...]:
     """Merges passes that give several sums."""
     return tuple(map(operator.add, first, second))
-
-
-def _not_kept() -> tuple[Array, Array]:
-    raise LookupError("A copied block does not keep what rounding lost.")

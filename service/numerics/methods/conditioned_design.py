@@ -10,16 +10,16 @@ import numpy as np
 
 from service.numerics.arrays import Array
 from service.numerics.design import Block, Design
-from service.numerics.methods.cached_blocks import Held, Passable
+from service.numerics.methods.cached_blocks import CachedBlocks, Passable
 from service.numerics.problem import CHOLESKY_CONDITION, Problem
 
 T = TypeVar("T")
 
-_HELD_CELLS = 1 << 19
+_CACHED_CELLS = 1 << 19
 
 
 @dataclass(frozen=True)
-class Frame:
+class ConditionedDesign:
     """The independent terms themselves or, where they are nearly dependent, an orthonormal basis of them."""
 
     data: Passable
@@ -30,18 +30,20 @@ class Frame:
     """Coefficients of the terms from those of the columns (along the first axis)."""
 
     @staticmethod
-    def of(problem: Problem) -> "Frame":
+    def of(problem: Problem) -> "ConditionedDesign":
         basis = problem.basis
         if basis.condition > CHOLESKY_CONDITION:
             root, rank = basis.spread(basis.inverse), len(basis.kept)
-            return Frame(seen_as(problem, partial(_rotated, root)), np.eye(rank), np.ones(rank), root.dot)
-        return Frame(seen_as(problem, partial(restricted, basis.kept)), basis.inverse, basis.norms, basis.spread)
+            return ConditionedDesign(seen_as(problem, partial(_rotated, root)), np.eye(rank), np.ones(rank), root.dot)
+        return ConditionedDesign(
+            seen_as(problem, partial(restricted, basis.kept)), basis.inverse, basis.norms, basis.spread
+        )
 
 
 def seen_as(problem: Problem, view: Callable[[Block], Block]) -> Passable:
     """The rows through a view. Few rows are kept, which saves reading and encoding them in every pass."""
-    if problem.rows * problem.width <= _HELD_CELLS:
-        return Held([view(block) for block in problem.data.blocks()])
+    if problem.rows * problem.width <= _CACHED_CELLS:
+        return CachedBlocks([view(block) for block in problem.data.blocks()])
     return Viewed(problem.data, view)
 
 

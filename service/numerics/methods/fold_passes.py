@@ -9,13 +9,13 @@ import numpy as np
 
 from service.numerics.arrays import Array, squared, weighted
 from service.numerics.design import Block
-from service.numerics.methods.cached_blocks import Held, Passable, add_each, rows_of
+from service.numerics.methods.cached_blocks import CachedBlocks, Passable, add_each, by_fold
 from service.numerics.methods.conditioned_design import restricted
 from service.numerics.methods.penalised import Slopes
 from service.numerics.problem import Problem
-from service.numerics.summary import Moments, Summary, cross_products, moments
+from service.numerics.summary import Summary, cross_products, moments
 
-_HELD_CELLS = 1 << 24
+_CACHED_CELLS = 1 << 24
 
 Assign = Callable[[Array], Array]
 
@@ -34,10 +34,10 @@ class FoldPasses:
 
     @staticmethod
     def of(problem: Problem, folds: int, seed: int) -> "FoldPasses":
-        small = problem.rows * problem.width <= _HELD_CELLS
-        data: Passable = Held(list(problem.data.blocks())) if small else problem.data
+        small = problem.rows * problem.width <= _CACHED_CELLS
+        data: Passable = CachedBlocks(list(problem.data.blocks())) if small else problem.data
         assign = problem.data.folds(folds, seed) if folds else _no_fold
-        parts = data.reduce(partial(_moments, assign, max(folds, 1)), add_each)
+        parts = data.reduce(partial(by_fold, moments, assign, max(folds, 1)), add_each)
         problem.moments = reduce(add, parts)
         sets = [reduce(add, parts[:fold] + parts[fold + 1 :]) for fold in range(folds)] + [problem.moments]
         means, weights = np.array([part.means for part in sets]), np.array([part.weight for part in sets])
@@ -50,10 +50,12 @@ class FoldPasses:
         """Of all terms, from working slopes; both are fits × any × their width."""
         return np.array([self.slopes.coefficients(*pair) for pair in zip(working, self.means, strict=True)])
 
-    def pulls(self, working: Array) -> tuple[Array, Array]:
+    def neg_gradients(self, working: Array) -> tuple[Array, Array]:
         """XᴴWr over each fit's training rows, and the held-out squared error of all folds together."""
-        pulls, errors = self.data.reduce(partial(_pulls, self._others, self.coefficients(working)), add_each)
-        return pulls[..., self.slopes.terms] / self.slopes.scale, errors
+        neg_gradients, errors = self.data.reduce(
+            partial(_neg_gradients, self._others, self.coefficients(working)), add_each
+        )
+        return neg_gradients[..., self.slopes.terms] / self.slopes.scale, errors
 
     def curve(self, directions: Array) -> Array:
         """XᴴWX times one direction for each fit."""
@@ -66,7 +68,7 @@ class FoldPasses:
 
     def summaries(self, terms: Array) -> list[Summary]:
         """Of each fold (of all rows, where there are no folds), over these terms only."""
-        found = self.data.reduce(partial(_summaries, self.assign, max(self.folds, 1), terms), add_each)
+        found = self.data.reduce(partial(by_fold, partial(_summary, terms), self.assign, max(self.folds, 1)), add_each)
         return list(found)
 
     @property
@@ -83,26 +85,17 @@ def _training_rows(assign: Assign, folds: int, positions: Array) -> Array:
     return result
 
 
-def _split(assign: Assign, count: int, block: Block) -> list[Block]:
-    folds = assign(block.positions)
-    return [block] if count == 1 else [rows_of(block, np.flatnonzero(folds == fold)) for fold in range(count)]
+def _summary(terms: Array, block: Block) -> Summary:
+    return cross_products(restricted(terms, block))
 
 
-def _moments(assign: Assign, count: int, block: Block) -> tuple[Moments, ...]:
-    return tuple(map(moments, _split(assign, count, block)))
-
-
-def _summaries(assign: Assign, count: int, terms: Array, block: Block) -> tuple[Summary, ...]:
-    return tuple(map(cross_products, _split(assign, count, restricted(terms, block))))
-
-
-def _pulls(training: Assign, coefficients: Array, block: Block) -> tuple[Array, ...]:
-    pulls, errors = np.empty_like(coefficients), np.zeros(coefficients.shape[1])
+def _neg_gradients(training: Assign, coefficients: Array, block: Block) -> tuple[Array, ...]:
+    neg_gradients, errors = np.empty_like(coefficients), np.zeros(coefficients.shape[1])
     for fit, used in enumerate(training(block.positions)):
         residuals = block.y - block.design.times(coefficients[fit])
         errors += squared(residuals) @ weighted(1.0 - used, block.weights)
-        pulls[fit] = block.design.adjoint_times(residuals * weighted(used, block.weights))
-    return pulls, errors
+        neg_gradients[fit] = block.design.adjoint_times(residuals * weighted(used, block.weights))
+    return neg_gradients, errors
 
 
 def _curve(training: Assign, coefficients: Array, block: Block) -> Array:

@@ -13,6 +13,8 @@ import numpy as np
 from service.errors import Notice
 from service.numerics.arrays import Array
 from service.numerics.basis import Basis
+from service.numerics.families import Family
+from service.numerics.losses import RMSE, Loss
 from service.numerics.neighbours import Neighbours
 from service.numerics.problem import Problem
 
@@ -29,6 +31,8 @@ def option(default: T, description: str, **bounds: float) -> T:
 
 @dataclass(frozen=True)
 class Uncertainty:
+    """The covariance of the coefficients, and the distribution that tests of them use."""
+
     root: Array
     """terms × k, such that the covariance of the coefficients is `root @ rootᴴ`."""
     distribution: Literal["t", "normal"] | None
@@ -39,6 +43,8 @@ class Uncertainty:
 
 @dataclass(frozen=True)
 class History:
+    """The loss, and perhaps the coefficients, step by step."""
+
     iterations: Array
     loss: Array
     coefficients: Array | None = None
@@ -54,6 +60,8 @@ class History:
 
 @dataclass(frozen=True)
 class PenaltyPath:
+    """The coefficients at each strength of a penalty."""
+
     alphas: Array
     coefficients: Array
     """alphas × terms."""
@@ -63,6 +71,8 @@ class PenaltyPath:
 
 @dataclass(frozen=True)
 class Solution:
+    """What a solver found, over the encoder's columns."""
+
     estimator: Array | Neighbours
     """A coefficient for every term, zero for those not used. For more than two classes, classes × terms."""
     low: Array | None = None
@@ -86,10 +96,16 @@ class Solution:
     state: dict[str, Array] = field(default_factory=dict)
     """What `Problem.resume` will hold in an update."""
     notices: list[Notice] = field(default_factory=list)
+    family: Family | None = None
+    """As fitted, where the linear predictor goes through a link."""
+    loss: Loss = RMSE
+    """By which this fit should be compared with another."""
 
 
 @dataclass(frozen=True)
 class Solver(Generic[Options]):
+    """A way of fitting: its options, its function, and what it can take."""
+
     name: str
     when: str
     """When to use it, in a sentence or two."""
@@ -98,6 +114,8 @@ class Solver(Generic[Options]):
     any_basis: Callable[[Options], bool] = lambda _: True
     """Whether the fit is the same for powers of x - c as for powers of x. Penalties and distances are not."""
     classifies: Callable[[Options, bool], bool] = lambda _options, _target_is_label: False
+    family: Callable[[Options], Family | None] = lambda _: None
+    """With one, `Block.y` is not centred and an offset comes in `Block.offset`."""
     robust: bool = False
     """It expects wild targets, whose mean would be no centre for the others."""
     takes_complex: bool = False

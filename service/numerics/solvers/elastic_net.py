@@ -38,9 +38,9 @@ def _solve(problem: Problem, options: penalised.Options, l1_ratio: float) -> Sol
         return penalised.without_penalty(problem)
     folds = penalised.fold_count(problem, options)
     by_passes = penalised.prefers_passes(problem)
-    pull, walk = (_from_passes if by_passes else _from_summaries)(problem, folds, options.seed, l1_ratio)
+    xty, walk = (_from_passes if by_passes else _from_summaries)(problem, folds, options.seed, l1_ratio)
     # Where no slope can leave zero, any alpha gives the same fit.
-    top = float(np.abs(pull).max(initial=0) / max(l1_ratio, 1e-3)) or 1.0
+    top = float(np.abs(xty).max(initial=0) / max(l1_ratio, 1e-3)) or 1.0
     alphas = top * _FRACTIONS if options.alpha is None else _down_to(options.alpha, top, problem.width)
     stages: list[Stage] = []
     for stage in walk(alphas):
@@ -78,11 +78,11 @@ def _past_the_best(errors: Array, impatient: bool) -> bool:
 def _ambiguity(problem: Problem, coefficients: Array, alpha: float, l1_ratio: float) -> list[Notice]:
     """The minimum is unique if the terms in it, with those on the verge of entering, are independent."""
     slopes = Slopes.of(problem, problem.moments)
-    gram, pull = (part / problem.summary.weight for part in slopes.cross_products(problem.summary))
+    gram, xty = (part / problem.summary.weight for part in slopes.cross_products(problem.summary))
     working = coefficients[slopes.terms] * slopes.scale
     if not working.any():
         return []
-    used = (working != 0) | (np.abs(pull - gram @ working) >= alpha * l1_ratio * (1 - 1e-7))
+    used = (working != 0) | (np.abs(xty - gram @ working) >= alpha * l1_ratio * (1 - 1e-7))
     try:
         raised = gram[np.ix_(used, used)] + alpha * (1 - l1_ratio) * np.eye(int(used.sum()))
         pivots = np.linalg.cholesky(raised).diagonal()
@@ -112,7 +112,7 @@ class _Fits:
         """fits × alphas × slopes."""
         l1, l2 = alphas * self._l1_ratio, alphas * (1 - self._l1_ratio)
         pairs = zip(self.products, starts, strict=True)
-        return np.array([penalty_path(gram, pull, l1, l2, start) for (gram, pull), start in pairs])
+        return np.array([penalty_path(gram, xty, l1, l2, start) for (gram, xty), start in pairs])
 
 
 def _stages(alphas: Array, size: int) -> Iterator[Array]:
@@ -141,14 +141,14 @@ def _from_passes(problem: Problem, folds: int, seed: int, l1_ratio: float) -> tu
     passes = FoldPasses.of(problem, folds, seed)
     slopes, weights = passes.slopes, passes.weights[:, None, None]
     zeros = np.zeros((folds + 1, 1, len(slopes.terms)))
-    first_pulls = passes.pulls(zeros)[0] / weights
+    first_gradients = passes.neg_gradients(zeros)[0] / weights
 
     def walk(alphas: Array) -> Iterator[Stage]:
-        working, pulls = zeros, first_pulls
+        working, neg_gradients = zeros, first_gradients
         for stage in _stages(alphas, _STAGE):
             starts, l1 = working[:, -1], stage[:, None] * l1_ratio
             candidates = np.count_nonzero(starts, axis=0) > 0
-            excess = np.abs(pulls[:, -1]).max(axis=0) - l1[-1]
+            excess = np.abs(neg_gradients[:, -1]).max(axis=0) - l1[-1]
             while True:
                 wanting = np.flatnonzero((excess > 0) & ~candidates)
                 if np.count_nonzero(candidates) + bool(len(wanting)) > _MOST_CANDIDATES:
@@ -160,14 +160,14 @@ def _from_passes(problem: Problem, folds: int, seed: int, l1_ratio: float) -> tu
                 working = np.zeros((folds + 1, len(stage), len(slopes.terms)))
                 fits = _Fits(passes.summaries(terms), folds, narrow, l1_ratio)
                 working[..., candidates] = fits.paths(stage, starts[:, candidates])
-                pulls, errors = passes.pulls(working)
-                pulls /= weights
-                excess = (np.abs(pulls) - l1 * (1 + 1e-9)).max(axis=(0, 1))
+                neg_gradients, errors = passes.neg_gradients(working)
+                neg_gradients /= weights
+                excess = (np.abs(neg_gradients) - l1 * (1 + 1e-9)).max(axis=(0, 1))
                 if not (excess[~candidates] > 0).any():
                     break
             yield slopes.coefficients(working[-1], passes.means[-1]), errors
 
-    return first_pulls[-1, 0], walk
+    return first_gradients[-1, 0], walk
 
 
 LASSO = Solver(

@@ -33,11 +33,11 @@ class Options(least_squares.Options):
 
 
 @dataclass(frozen=True)
-class _Bowl:
+class _Quadratic:
     """The loss in working coordinates: its value and descent direction at zero, and its curvature."""
 
     loss: float
-    pull: Array
+    xty: Array
     curve: Callable[[Array], Array]
     curvatures: Array | None
     """The Hessian's eigenvalues in rising order, where there is room for a Hessian."""
@@ -55,9 +55,9 @@ def _solve(problem: Problem, options: Options) -> Solution:
     # A given step starts from the line y = 0, as in the textbook; the default from the target's centre.
     origin = np.zeros(problem.width, problem.offsets.dtype)
     origin[0] = 0 if options.learning_rate is None else -problem.offsets[-1]
-    bowl = _bowl(problem, scaling, free, origin[0])
-    steps = _conjugate(bowl) if options.learning_rate is None else _plain(bowl, options.learning_rate)
-    working, iterations, history = _descend(bowl, steps, options, keep_path=problem.width <= 100)
+    quadratic = _quadratic(problem, scaling, free, origin[0])
+    steps = _conjugate(quadratic) if options.learning_rate is None else _plain(quadratic, options.learning_rate)
+    working, iterations, history = _descend(quadratic, steps, options, keep_path=problem.width <= 100)
     coefficients = scaling.coefficients(working) + origin
     if history.coefficients is not None:
         history = History(history.iterations, history.loss, scaling.coefficients(history.coefficients) + origin)
@@ -71,12 +71,12 @@ def _solve(problem: Problem, options: Options) -> Solution:
     return Solution(coefficients, None, basis, errors, True, iterations=iterations, history=history, notices=notices)
 
 
-def _bowl(problem: Problem, scaling: Scaling, free: Array, start: complex) -> _Bowl:
+def _quadratic(problem: Problem, scaling: Scaling, free: Array, start: complex) -> _Quadratic:
     moments = problem.moments
     weight = moments.weight
     loss = float(moments.deviations[-1] ** 2 + abs(moments.means[-1] - start) ** 2)
     across = problem.data.reduce(_across) if problem.wide else problem.summary.gram[:-1, -1]
-    pull = free * scaling.gradient(across - start * moments.sums[:-1].conj()) / weight
+    xty = free * scaling.gradient(across - start * moments.sums[:-1].conj()) / weight
     if problem.wide:
 
         def curve(direction: Array) -> Array:
@@ -84,11 +84,11 @@ def _bowl(problem: Problem, scaling: Scaling, free: Array, start: complex) -> _B
             result: Array = free * scaling.gradient(product) / weight
             return result
 
-        return _Bowl(loss, pull, curve, None)
+        return _Quadratic(loss, xty, curve, None)
     half = scaling.gradient(problem.summary.gram[:-1, :-1].T).T
     hessian = scaling.gradient(half.conj()).conj() * np.outer(free, free) / weight
     used = np.flatnonzero(free)
-    return _Bowl(loss, pull, hessian.dot, _curvatures(hessian[np.ix_(used, used)]))
+    return _Quadratic(loss, xty, hessian.dot, _curvatures(hessian[np.ix_(used, used)]))
 
 
 def _curvatures(hessian: Array) -> Array:
@@ -105,40 +105,42 @@ def _gram_times(coefficients: Array, block: Block) -> Array:
     return block.design.adjoint_times(weighted(block.design.times(coefficients), block.weights))
 
 
-def _plain(bowl: _Bowl, rate: float) -> Iterator[Step]:
-    working, neg_gradient = np.zeros_like(bowl.pull), bowl.pull
+def _plain(quadratic: _Quadratic, rate: float) -> Iterator[Step]:
+    working, neg_gradient = np.zeros_like(quadratic.xty), quadratic.xty
     while True:
         yield working, neg_gradient
         working = working + rate * neg_gradient
-        neg_gradient = bowl.pull - bowl.curve(working)
+        neg_gradient = quadratic.xty - quadratic.curve(working)
 
 
-def _conjugate(bowl: _Bowl) -> Iterator[Step]:
+def _conjugate(quadratic: _Quadratic) -> Iterator[Step]:
     """Descent with the best step and the best momentum each time: conjugate gradients."""
-    working, neg_gradient, direction = np.zeros_like(bowl.pull), bowl.pull, bowl.pull
+    working, neg_gradient, direction = np.zeros_like(quadratic.xty), quadratic.xty, quadratic.xty
     while True:
         yield working, neg_gradient
-        bent, steepness = bowl.curve(direction), np.vdot(neg_gradient, neg_gradient).real
-        step = steepness / np.vdot(direction, bent).real
-        working, neg_gradient = working + step * direction, neg_gradient - step * bent
+        curved, steepness = quadratic.curve(direction), np.vdot(neg_gradient, neg_gradient).real
+        step = steepness / np.vdot(direction, curved).real
+        working, neg_gradient = working + step * direction, neg_gradient - step * curved
         direction = neg_gradient + np.vdot(neg_gradient, neg_gradient).real / steepness * direction
 
 
-def _descend(bowl: _Bowl, steps: Iterator[Step], options: Options, keep_path: bool) -> tuple[Array, int, History]:
-    wide = bowl.curvatures is None
+def _descend(
+    quadratic: _Quadratic, steps: Iterator[Step], options: Options, keep_path: bool
+) -> tuple[Array, int, History]:
+    wide = quadratic.curvatures is None
     most = options.max_iterations or (2_000 if wide else 100_000)
     tolerance = options.tolerance or 1e-10
-    if bowl.curvatures is not None and options.tolerance is None and options.learning_rate is not None:
-        tolerance = min(max(tolerance, 4 * EPSILON * bowl.curvatures[-1] / bowl.curvatures[0]), 1e-6)
-    first_slope = _length(bowl.pull)
+    if quadratic.curvatures is not None and options.tolerance is None and options.learning_rate is not None:
+        tolerance = min(max(tolerance, 4 * EPSILON * quadratic.curvatures[-1] / quadratic.curvatures[0]), 1e-6)
+    first_slope = _length(quadratic.xty)
     wanted = set(History.points(most + 1).tolist()) | set(range(200))
     kept: list[tuple[int, float, Array]] = []
     for iteration, (working, neg_gradient) in enumerate(steps):
-        loss = bowl.loss - np.vdot(working, bowl.pull + neg_gradient).real
-        if not loss <= bowl.loss * (1 + 1e-6):
-            raise _diverged(bowl, options, iteration)
+        loss = quadratic.loss - np.vdot(working, quadratic.xty + neg_gradient).real
+        if not loss <= quadratic.loss * (1 + 1e-6):
+            raise _diverged(quadratic, options, iteration)
         # The slope over the least curvature bounds the distance to the minimum.
-        enough = first_slope if bowl.curvatures is None else bowl.curvatures[0] * _length(working)
+        enough = first_slope if quadratic.curvatures is None else quadratic.curvatures[0] * _length(working)
         done = _length(neg_gradient) <= tolerance * enough
         if done or iteration in wanted:
             kept.append((iteration, max(loss, 0.0), working if keep_path else working[:0]))
@@ -159,8 +161,8 @@ def _length(vector: Array) -> float:
     return math.sqrt(np.vdot(vector, vector).real)
 
 
-def _diverged(bowl: _Bowl, options: Options, iteration: int) -> Invalid:
-    smaller = "a smaller one" if bowl.curvatures is None else f"one below {2 / bowl.curvatures[-1]:.3g}"
+def _diverged(quadratic: _Quadratic, options: Options, iteration: int) -> Invalid:
+    smaller = "a smaller one" if quadratic.curvatures is None else f"one below {2 / quadratic.curvatures[-1]:.3g}"
     return Invalid(
         "diverged",
         f"Gradient descent diverged: with learning_rate {options.learning_rate} the loss had grown by "

@@ -10,8 +10,10 @@ import scipy
 from service.errors import Invalid
 from service.numerics.arrays import Array, weighted
 from service.numerics.design import Block
-from service.numerics.methods.cached_blocks import Held, Passable, draws, joined, rows_of
-from service.numerics.methods.conditioned_design import Frame, restricted, seen_as
+from service.numerics.families import Binomial
+from service.numerics.losses import LOG_LOSS
+from service.numerics.methods.cached_blocks import CachedBlocks, Passable, sampled
+from service.numerics.methods.conditioned_design import ConditionedDesign, restricted, seen_as
 from service.numerics.methods.definite import definite_solver
 from service.numerics.methods.penalised import Slopes
 from service.numerics.metrics import log_probabilities
@@ -66,9 +68,13 @@ def _solve(problem: Problem, options: Options) -> Solution:
         )
     if options.alpha:
         return _penalised(problem, options, options.alpha)
-    frame = Frame.of(problem)
-    fitted, curvature, history = _fit(problem, options, frame.data, np.zeros((others, len(frame.norms))), None)
-    solution = Solution(frame.terms(fitted.T).T, basis=problem.basis, iterations=len(history.loss), history=history)
+    conditioned = ConditionedDesign.of(problem)
+    fitted, curvature, history = _fit(
+        problem, options, conditioned.data, np.zeros((others, len(conditioned.norms))), None
+    )
+    solution = Solution(
+        conditioned.terms(fitted.T).T, basis=problem.basis, iterations=len(history.loss), history=history, loss=LOG_LOSS
+    )
     if others > 1:
         assert isinstance(solution.estimator, np.ndarray)
         return replace(solution, estimator=np.vstack([np.zeros(problem.width), solution.estimator]))
@@ -76,7 +82,9 @@ def _solve(problem: Problem, options: Options) -> Solution:
         root = scipy.linalg.solve_triangular(scipy.linalg.cholesky(curvature), np.eye(len(curvature)))
     except np.linalg.LinAlgError:
         raise _separated() from None
-    return replace(solution, estimator=frame.terms(fitted[0]), uncertainty=Uncertainty(frame.terms(root), "normal"))
+    return replace(
+        solution, estimator=conditioned.terms(fitted[0]), uncertainty=Uncertainty(conditioned.terms(root), "normal")
+    )
 
 
 def _penalised(problem: Problem, options: Options, alpha: float) -> Solution:
@@ -97,7 +105,7 @@ def _penalised(problem: Problem, options: Options, alpha: float) -> Solution:
     coefficients = np.zeros((problem.classes, problem.width))
     coefficients[1:, terms] = fitted
     rule = coefficients[1] if others == 1 else coefficients - coefficients.mean(axis=0)
-    return Solution(rule, iterations=len(history.loss), history=history)
+    return Solution(rule, iterations=len(history.loss), history=history, loss=LOG_LOSS)
 
 
 def _fit(
@@ -107,12 +115,12 @@ def _fit(
     share = max(20_000, 50 * start.size) / problem.rows
     if share < 0.25:
         # The early steps, far from the answer, are as good on a sample. A light penalty keeps them finite.
-        sample = joined(data.reduce(partial(_sample, share)))
+        sample = Block.joined(data.reduce(partial(sampled, share)))
         sizes = sample.design.gram(sample.weights).diagonal() / len(sample.y)
         light = np.diag(np.tile(np.where(sizes > 0, sizes, 1) * 0.1, len(start)))
         try:
             light = light if penalty is None else light + penalty * share
-            start = _newton(Held([sample]), start, light, 0.0, 30, 0.3, 0.0)[0]
+            start = _newton(CachedBlocks([sample]), start, light, 0.0, 30, 0.3, 0.0)[0]
         except Invalid:
             pass
     # Standard errors need the curvature at the answer itself.
@@ -164,10 +172,6 @@ def _separated() -> Invalid:
         'category\'s level has only one class). Add a penalty, such as "options": {"alpha": 1}, '
         "or leave out the feature that gives the class away.",
     )
-
-
-def _sample(share: float, block: Block) -> list[Block]:
-    return [rows_of(block, np.flatnonzero(draws(block.positions) < share))]
 
 
 def _shape(coefficients: Array, step: Array, curved: bool, block: Block) -> _Shape:
@@ -229,5 +233,6 @@ LOGISTIC = Solver(
     Options,
     _solve,
     any_basis=lambda options: not options.alpha,
+    family=lambda _: Binomial(),
     classifies=lambda _options, _target_is_label: True,
 )

@@ -13,8 +13,9 @@ import numpy as np
 from service.errors import Invalid
 from service.numerics.arrays import Array, weighted
 from service.numerics.design import Block
-from service.numerics.methods.cached_blocks import draws, joined, rows_of
-from service.numerics.methods.conditioned_design import Frame
+from service.numerics.hashing import uniform_hash
+from service.numerics.losses import pinball
+from service.numerics.methods.conditioned_design import ConditionedDesign
 from service.numerics.methods.definite import definite_solver
 from service.numerics.methods.interior_point import least_pinball
 from service.numerics.problem import Problem
@@ -42,48 +43,50 @@ class _Sorted:
 
 
 def _solve(problem: Problem, options: Options) -> Solution:
-    frame, quantile = Frame.of(problem), options.quantile
-    start = frame.root @ problem.basis.projection
+    conditioned, quantile = ConditionedDesign.of(problem), options.quantile
+    start = conditioned.root @ problem.basis.projection
     near_rows = 2 * _REACH * math.sqrt(max(quantile * (1 - quantile), 0.05) * len(start)) * problem.rows
     # The size at which the sample and the rows near its fit are equally many.
     size = max(near_rows ** (2 / 3), _FEWEST_SAMPLED)
     fitted = None
     while fitted is None and 3 * size < problem.rows:
-        fitted, size = _from_sample(frame, quantile, start, size, problem.rows), 3 * size
+        fitted, size = _from_sample(conditioned, quantile, start, size, problem.rows), 3 * size
     if fitted is None:
-        fitted = _exactly(joined(frame.data.reduce(_listed)), quantile, np.zeros_like(start), start)
+        fitted = _exactly(Block.joined(conditioned.data.reduce(_listed)), quantile, np.zeros_like(start), start)
     if fitted is None:
         raise Invalid(
             "not_converged",
             "Quantile regression did not converge. Drop nearly dependent terms, even out the weights, or use huber.",
         )
-    return Solution(frame.terms(fitted), basis=problem.basis)
+    return Solution(conditioned.terms(fitted), basis=problem.basis, loss=pinball(quantile))
 
 
-def _from_sample(frame: Frame, quantile: float, start: Array, size: float, rows: int) -> Array | None:
+def _from_sample(conditioned: ConditionedDesign, quantile: float, start: Array, size: float, rows: int) -> Array | None:
     """None where the sample's fit was too far off."""
-    sample = joined(frame.data.reduce(partial(_sample, frame.root, size / rows, size / len(start)), dense=True))
+    sample = Block.joined(
+        conditioned.data.reduce(partial(_sample, conditioned.root, size / rows, size / len(start)), dense=True)
+    )
     rough = least_pinball(sample, quantile, np.zeros_like(start), start, 1e-4)
     if rough is None:
         return None
-    distances = np.abs(sample.y - sample.design.times(rough)) / np.sqrt(_variances(frame.root, sample))
+    distances = np.abs(sample.y - sample.design.times(rough)) / np.sqrt(_variances(conditioned.root, sample))
     share = size / rows + len(start) / len(distances)
     band = np.quantile(np.nan_to_num(distances), min(share, 1), weights=sample.weights, method="inverted_cdf")
-    sort = partial(_sort, frame.root, quantile, rough, float(band))
-    first = rest = frame.data.reduce(partial(sort, []), dense=True)
-    near, fits = joined(first.near), []
+    sort = partial(_sort, conditioned.root, quantile, rough, float(band))
+    first = rest = conditioned.data.reduce(partial(sort, []), dense=True)
+    near, fits = Block.joined(first.near), []
     for _ in range(4):
         fitted = _exactly(near, quantile, rest.tilt, rough)
         if fitted is None:
             return None
-        strays = frame.data.reduce(partial(_strays, rough, fitted), dense=True) - _strays(rough, fitted, near)
+        strays = conditioned.data.reduce(partial(_strays, rough, fitted), dense=True) - _strays(rough, fitted, near)
         if not strays:
             return fitted
         if strays > size:
             return None
         fits.append(fitted)
-        rest = frame.data.reduce(partial(sort, list(fits)), dense=True)
-        near = joined(rest.near)
+        rest = conditioned.data.reduce(partial(sort, list(fits)), dense=True)
+        near = Block.joined(rest.near)
     return None
 
 
@@ -103,7 +106,7 @@ def _exactly(block: Block, quantile: float, tilt: Array, start: Array) -> Array 
 
 
 def _listed(block: Block) -> list[Block]:
-    return [rows_of(block, np.arange(len(block.y)))]
+    return [block.take(np.arange(len(block.y)))]
 
 
 def _variances(root: Array, block: Block) -> Array:
@@ -116,8 +119,8 @@ def _variances(root: Array, block: Block) -> Array:
 def _sample(root: Array, evenly: float, by_leverage: float, block: Block) -> list[Block]:
     """Rows of high leverage, such as those of a rare level, are likelier, and weigh less to make up for it."""
     chances = np.minimum((evenly + by_leverage * weighted(_variances(root, block), block.weights)) / 2, 1)
-    chosen = np.flatnonzero(draws(block.positions) < chances)
-    sample = rows_of(block, chosen)
+    chosen = np.flatnonzero(uniform_hash(block.positions) < chances)
+    sample = block.take(chosen)
     return [replace(sample, weights=weighted(1 / chances[chosen], sample.weights))]
 
 
@@ -127,7 +130,7 @@ def _sort(root: Array, quantile: float, rough: Array, band: float, fits: list[Ar
     for fitted in fits:
         near |= residuals * (block.y - block.design.times(fitted)) < 0
     slopes = weighted((quantile - (residuals < 0)) * ~near, block.weights)
-    return _Sorted([rows_of(block, np.flatnonzero(near))], block.design.adjoint_times(slopes))
+    return _Sorted([block.take(np.flatnonzero(near))], block.design.adjoint_times(slopes))
 
 
 def _strays(rough: Array, fitted: Array, block: Block) -> int:

@@ -46,11 +46,11 @@ def _alphas(slopes: Slopes, weight: float, least: float, count: int) -> Array:
 
 
 def _path(summary: Summary, slopes: Slopes, alphas: Array) -> Array:
-    gram, pull = slopes.cross_products(summary)
+    gram, xty = slopes.cross_products(summary)
     values, vectors = np.linalg.eigh(gram / np.outer(slopes.spread, slopes.spread))
     real = values > 1e-14 * values.max(initial=0)
     roots, vectors = np.sqrt(values[real]), vectors[:, real]
-    projection = conjugate(vectors).T @ (pull / slopes.spread) / roots
+    projection = conjugate(vectors).T @ (xty / slopes.spread) / roots
     if not np.allclose(slopes.spread, 1, rtol=1e-12, atol=0) and real.any():
         # Units go in after the square root, where unequal ones cost half as many digits.
         vectors, roots, right = np.linalg.svd(vectors * roots * slopes.spread[:, None], full_matrices=False)
@@ -66,7 +66,7 @@ def _at(problem: Problem, alpha: float) -> Array:
     if not len(slopes.terms):
         return slopes.coefficients(np.zeros(0), summary.moments.means)
     if summary.factor is None:
-        gram, pull = slopes.cross_products(summary)
+        gram, xty = slopes.cross_products(summary)
         gram[np.diag_indices_from(gram)] += alpha
         norms = np.sqrt(gram.diagonal().real)
         gram /= np.outer(norms, norms)
@@ -75,7 +75,7 @@ def _at(problem: Problem, alpha: float) -> Array:
         # An update has no rows to go back to, so it makes do with fewer digits.
         least = 1e-8 if problem.past is None else 1e-13
         if not failed and estimate(factor, np.linalg.norm(gram, 1))[0] > least:
-            working = scipy.linalg.cho_solve((factor, False), pull / norms) / norms
+            working = scipy.linalg.cho_solve((factor, False), xty / norms) / norms
             return slopes.coefficients(working, summary.moments.means)
         if problem.past is not None:
             raise Invalid("ill_conditioned", "The new rows make the terms nearly dependent. Fit again on all rows.")
@@ -104,7 +104,7 @@ def _path_by_passes(problem: Problem, options: Options, folds: int) -> tuple[flo
     else:
         working = _descend(passes, alphas, 1e-5, _MOST_PASSES // 5)
         alphas = alphas[: working.shape[1]]
-        errors = passes.pulls(working)[1] / problem.moments.weight
+        errors = passes.neg_gradients(working)[1] / problem.moments.weight
         alpha = float(alphas[errors.argmin()])
     needed = alphas[alphas >= alpha]
     final = _descend(passes.last_fit(), needed, 1e-11, _MOST_PASSES)[0]
@@ -126,7 +126,7 @@ def _descend(passes: FoldPasses, alphas: Array, tolerance: float, most: int) -> 
     (Jegerlehner's shifted method), so one pass advances every fit at every alpha.
     """
     fits = passes.folds + 1
-    residuals = passes.pulls(np.zeros((fits, 1, len(passes.slopes.terms))))[0][:, 0]
+    residuals = passes.neg_gradients(np.zeros((fits, 1, len(passes.slopes.terms))))[0][:, 0]
     directions = np.repeat(residuals[:, None], len(alphas), axis=1)
     working = np.zeros_like(directions)
     sizes = first_sizes = squared(residuals).sum(axis=1, keepdims=True)
@@ -137,14 +137,14 @@ def _descend(passes: FoldPasses, alphas: Array, tolerance: float, most: int) -> 
         done = int(np.count_nonzero(~open_.any(axis=0)))
         if done == len(alphas):
             break
-        bent = passes.curve(directions[:, -1]) + alphas[-1] * directions[:, -1]
+        curved = passes.curve(directions[:, -1]) + alphas[-1] * directions[:, -1]
         running = open_[:, -1:]
         carried = momentum / step
-        step = np.where(running, sizes / np.vecdot(directions[:, -1], bent).real[:, None], 1)
+        step = np.where(running, sizes / np.vecdot(directions[:, -1], curved).real[:, None], 1)
         ratios = 1 / (1 + step * (alphas - alphas[-1]) + step * carried * (1 - ratios))
         shares = shares * ratios
         working[:, done:] += (running * step * ratios)[:, done:, None] * directions[:, done:]
-        residuals = residuals - running * step * bent
+        residuals = residuals - running * step * curved
         sizes, before = squared(residuals).sum(axis=1, keepdims=True), sizes
         momentum = np.where(running, sizes / before, 0)
         directions[:, done:] *= (momentum * ratios**2)[:, done:, None]

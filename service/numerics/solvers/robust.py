@@ -10,8 +10,9 @@ import numpy as np
 from service.errors import Invalid, Notice
 from service.numerics.arrays import EPSILON, Array, weighted
 from service.numerics.design import Block
+from service.numerics.losses import MAE
 from service.numerics.methods.cached_blocks import add_each
-from service.numerics.methods.conditioned_design import Frame
+from service.numerics.methods.conditioned_design import ConditionedDesign
 from service.numerics.methods.definite import definite_solver
 from service.numerics.methods.order_statistics import median
 from service.numerics.problem import Problem
@@ -65,20 +66,20 @@ def _bisquare_bend(sizes: Array) -> Array:
 
 
 def _solve(loss: _Loss, problem: Problem, options: Options) -> Solution:
-    frame, basis, rows = Frame.of(problem), problem.basis, problem.rows
+    conditioned, basis, rows = ConditionedDesign.of(problem), problem.basis, problem.rows
     tuning, most = options.tuning or loss.tuning, options.max_iterations or 2_000
-    at = frame.root @ basis.projection
+    at = conditioned.root @ basis.projection
     scale, guess, step = 0.0, None, np.zeros_like(at)
     # Where most targets are 0 the fit shrinks with its scale, so only the other targets show what is small.
-    least = frame.data.reduce(_least_target, min)
+    least = conditioned.data.reduce(_least_target, min)
     for iteration in range(1, most + 1):
-        middle = median(frame.data, partial(_sizes, at), rows, guess)
+        middle = median(conditioned.data, partial(_sizes, at), rows, guess)
         margin = min(max(2 * abs(1 - scale * _MEDIAN_SIZE / middle), 1e-4), 0.05) if middle else 0
         scale, guess = middle / _MEDIAN_SIZE, (middle * (1 - margin), middle * (1 + margin))
-        rounding = 4 * EPSILON * max(float(np.abs(at) @ frame.norms) / math.sqrt(rows), least)
+        rounding = 4 * EPSILON * max(float(np.abs(at) @ conditioned.norms) / math.sqrt(rows), least)
         if scale <= rounding:
-            return _exact(problem, frame.terms(at), iteration)
-        gram, pull = frame.data.reduce(partial(_reweighted, loss, at, tuning * scale), add_each)
+            return _exact(problem, conditioned.terms(at), iteration)
+        gram, pull = conditioned.data.reduce(partial(_reweighted, loss, at, tuning * scale), add_each)
         if not gram.any():
             raise Invalid("invalid_option", f"With tuning {tuning:g} no row has any weight. Raise it.")
         step, before = definite_solver(gram)(pull), step
@@ -88,10 +89,17 @@ def _solve(loss: _Loss, problem: Problem, options: Options) -> Solution:
         moved = math.sqrt(max(step @ gram @ step, 0) / rows)
         if moved <= max((options.tolerance or 1e-8) * scale, rounding / 4):
             if scale <= 1e3 * rounding:
-                return _exact(problem, frame.terms(at), iteration)
-            errors = _uncertainty(loss, frame, at, tuning * scale, rows)
+                return _exact(problem, conditioned.terms(at), iteration)
+            errors = _uncertainty(loss, conditioned, at, tuning * scale, rows)
             return Solution(
-                frame.terms(at), None, basis, errors, sigma=scale, chosen={"tuning": tuning}, iterations=iteration
+                conditioned.terms(at),
+                None,
+                basis,
+                errors,
+                sigma=scale,
+                chosen={"tuning": tuning},
+                iterations=iteration,
+                loss=MAE,
             )
     raise Invalid(
         "not_converged",
@@ -112,17 +120,19 @@ def _stride(step: Array, before: Array, gram: Array, steps: int) -> float:
 def _exact(problem: Problem, coefficients: Array, iterations: int) -> Solution:
     message = "At least half the rows lie on the fit, so the scale is zero and there are no standard errors."
     notices = [Notice("exact_fit", message)]
-    return Solution(coefficients, basis=problem.basis, sigma=0.0, iterations=iterations, notices=notices)
+    return Solution(coefficients, basis=problem.basis, sigma=0.0, iterations=iterations, notices=notices, loss=MAE)
 
 
-def _uncertainty(loss: _Loss, frame: Frame, at: Array, reach: float, rows: int) -> Uncertainty | None:
+def _uncertainty(loss: _Loss, conditioned: ConditionedDesign, at: Array, reach: float, rows: int) -> Uncertainty | None:
     """Huber's asymptotic formula with his correction for small samples. It has no exact distribution."""
-    influence, bends, squared_bends = frame.data.reduce(partial(_spread, loss, at, reach))
+    influence, bends, squared_bends = conditioned.data.reduce(partial(_spread, loss, at, reach))
     rank, mean = len(at), bends / rows
     if rows <= rank or mean <= 0:
         return None
     correction = 1 + rank * (squared_bends - rows * mean**2) / (rows - 1) / (rows * mean**2)
-    return Uncertainty(frame.terms(frame.root) * (math.sqrt(influence / (rows - rank)) * correction / mean), None)
+    return Uncertainty(
+        conditioned.terms(conditioned.root) * (math.sqrt(influence / (rows - rank)) * correction / mean), None
+    )
 
 
 def _standardised(residuals: Array, block: Block) -> Array:

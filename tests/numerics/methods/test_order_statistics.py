@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from service.numerics.methods import order_statistics
-from service.numerics.methods.cached_blocks import Held
+from service.numerics.methods.cached_blocks import CachedBlocks
 
 RNG = np.random.default_rng(0)
 SIZES = {
@@ -21,5 +21,5 @@ SIZES = {
 def test_the_median_is_exact_whatever_the_guess(case, guess, monkeypatch):
     monkeypatch.setattr(order_statistics, "MOST_KEPT", 50)
     sizes = SIZES[case]
-    data = Held([SimpleNamespace(y=part) for part in np.array_split(sizes, 7)])
+    data = CachedBlocks([SimpleNamespace(y=part) for part in np.array_split(sizes, 7)])
     assert order_statistics.median(data, lambda block: block.y, len(sizes), guess) == np.median(sizes)

@@ -38,7 +38,7 @@ def rlm(solver, design, y):
 def test_it_agrees_with_statsmodels_with_weights_and_levels(solver, in_passes, monkeypatch):
     if in_passes:
         monkeypatch.setattr(order_statistics, "MOST_KEPT", 20)
-        monkeypatch.setattr(conditioned_design, "_HELD_CELLS", 0)
+        monkeypatch.setattr(conditioned_design, "_CACHED_CELLS", 0)
     x, y = contaminated(400)
     weights, (groups, dummies) = weights_for(y), levels(400, 14)
     model = fit(table(columns(x, y, g=groups, w=weights), 150), solver=solver, weights="w")

@@ -1,0 +1,56 @@
+"""What each solver minimises, as a measure by which two models are compared on the same rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from service.numerics.arrays import Array, squared
+from service.numerics.families import Family
+
+
+@dataclass(frozen=True)
+class Loss:
+    """A cost for each row, of (actual, predicted) in the target's own units. Less is better."""
+
+    name: Literal["rmse", "mae", "pinball", "deviance", "log_loss"]
+    per_row: Callable[[Array, Array], Array]
+
+    def figure(self, mean: float) -> float:
+        """What is reported under `name`, from the weighted mean of `per_row`."""
+        return float(np.sqrt(mean)) if self.name == "rmse" else mean
+
+
+def _squared(actual: Array, predicted: Array) -> Array:
+    return squared(actual - predicted)
+
+
+def _absolute(actual: Array, predicted: Array) -> Array:
+    result: Array = np.abs(actual - predicted)
+    return result
+
+
+def _pinball(quantile: float, actual: Array, predicted: Array) -> Array:
+    result: Array = (actual - predicted) * (quantile - (actual < predicted))
+    return result
+
+
+def _log_loss(actual: Array, probabilities: Array) -> Array:
+    result: Array = -np.log(probabilities[actual, np.arange(len(actual))])
+    return result
+
+
+RMSE = Loss("rmse", _squared)
+MAE = Loss("mae", _absolute)
+LOG_LOSS = Loss("log_loss", _log_loss)
+"""Of each row's class as an integer, and probabilities as classes × rows."""
+
+
+def pinball(quantile: float) -> Loss:
+    return Loss("pinball", partial(_pinball, quantile))
+
+
+def deviance(family: Family) -> Loss:
+    return Loss("deviance", family.deviance)
