@@ -6,12 +6,14 @@ from collections.abc import Iterable, Iterator
 
 from service.errors import Notice, listed, quoted
 from service.limits import Limits
-from service.tabular.cell_counts import Tally
+from service.tabular.cell_counts import CellCounts
 from service.tabular.cells.kinds import DATES, FRACTIONS, NUMBERS, Kind
 from service.tabular.levels import Levels
+from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan
 from service.tabular.scan import Scan
-from service.tabular.schema import Column, fold_name
+from service.tabular.schema import Column, Range, fold_name
+from service.tabular.spelling import Spelling
 
 _MOST_OF_A_KIND = 20
 _PUNCTUATION = re.compile(r"""[\s_;:!'"’]|(?<![0-9])[.,]|[.,](?![0-9])|(?<=[^\W\d])-(?=\w)""")
@@ -20,15 +22,20 @@ _STARTS_AS_NUMBER = re.compile(r"\W{0,3}\d")
 
 
 def describe(
-    name: str, plan: ColumnPlan, levels: Levels | None, scan: Scan, limits: Limits
+    name: str, plan: ColumnPlan, levels: Levels | None, span: Range | None, scan: Scan, limits: Limits
 ) -> tuple[Column, list[Notice]]:
-    tally = scan.tallies[name]
-    filled = levels.filled if levels else tally.count(plan.accepted | plan.strays)
-    column = Column(name=name, type=plan.type, missing=scan.rows - filled, problem=_stray(name, plan, tally))
+    counts = scan.cell_counts[name]
+    filled = levels.filled if levels else counts.count(plan.accepted | plan.strays)
+    column = Column(name=name, type=plan.type, missing=scan.rows - filled, range=span)
+    column.problem = _stray(name, plan, counts, name in scan.expected)
+    spelling = scan.expected[name].spelling if name in scan.expected else None
+    remembered = spelling or Spelling()
+    missing = remembered.missing_values if scan.options.missing_values is None else scan.options.missing_spellings()
+    column.missing_values = None if missing is None else sorted(missing)
     notices: list[Notice] = []
     if levels:
         column.levels, column.identifier = levels.sorted(), levels.identifier and not scan.declared(name)
-        notices += _category_notices(column, tally, scan)
+        notices += _category_notices(column, counts, scan)
         if levels.too_many and not column.problem:
             column.problem = Notice(
                 "too_many_levels",
@@ -36,14 +43,18 @@ def describe(
                 "too many for a category. Group them, or leave the column out of `features`.",
             )
     elif plan.type == "number":
-        if tally.count(FRACTIONS & plan.accepted):
+        if counts.count(FRACTIONS & plan.accepted):
             column.decimal = "," if plan.other else "."
-        column.unit = next(filter(None, tally.units), None)
-        column.problem = column.problem or _mixed_units(name, tally)
-        notices += _number_notices(column, tally)
-    elif plan.type == "datetime" and tally.count(plan.accepted - {Kind.DATE}):
-        column.date_format = "mdy" if plan.other else "dmy"
-        notices += _date_notices(name, tally)
+        elif plan.other or Kind.POINT in plan.accepted:
+            column.assumed_decimal = "," if plan.other else "."
+        column.unit = spelling.unit if spelling else next(filter(None, counts.units), None)
+        if not column.problem:
+            column.problem = bare_percentages(column, spelling) if spelling and "" in counts.units else None
+        column.problem = column.problem or (None if spelling else _mixed_units(name, counts))
+        notices += _number_notices(column, counts)
+    elif plan.type == "datetime":
+        column.date_format = _date_format(plan, counts, scan.options.date_format or remembered.date_format)
+        notices += _date_notices(name, counts)
     if name in scan.source.unnamed:
         column.identifier = True
         message = f"A column without a name, such as an index, is called {quoted(name)}."
@@ -53,24 +64,44 @@ def describe(
     return column, notices
 
 
-def _stray(name: str, plan: ColumnPlan, tally: Tally) -> Notice | None:
-    first = tally.first(plan.strays)
+def _date_format(plan: ColumnPlan, counts: CellCounts, given: str | None) -> str | None:
+    if not counts.count(plan.accepted - {Kind.DATE}):
+        return given
+    order = "mdy" if plan.other else "dmy"
+    return given if ReadOptions(date_format=given).date_order() == order else order
+
+
+def bare_percentages(column: Column, spelling: Spelling) -> Notice | None:
+    """A plain number is a fraction. But rows that teach or judge a model of 5% must not be taken for 500%."""
+    if spelling.largest_share is None or column.range is None:
+        return None
+    size = max(column.range.minimum, column.range.maximum, key=abs)
+    if abs(size) <= min(10 * spelling.largest_share, max(1, 2 * spelling.largest_share)):
+        return None
+    return Notice(
+        "ambiguous_percentage",
+        f"Column {quoted(column.name)} has numbers such as {size:g} without a sign, but the model was fitted on "
+        f"percentages up to {100 * spelling.largest_share:g}%. "
+        f"Write {size:g}% or {size / 100:g}, or else {100 * size:g}%.",
+    )
+
+
+def _stray(name: str, plan: ColumnPlan, counts: CellCounts, expected: bool) -> Notice | None:
+    first = counts.first(plan.strays)
     if first is None:
         return None
     fault = plan.fault(first.kind, first.text)
     message = f"Row {first.row}, column {quoted(name)}: {fault.message}"
     if fault.code == "stray_value":
-        more = tally.count(plan.strays) - 1
+        more = counts.count(plan.strays) - 1
         message += f" {more} more of its cells cannot be read." if more else ""
-        message += (
-            " Correct the cell, name it in `missing_values`, leave the row out with `skip_rows`, "
-            "or make the column a category with `types`."
-        )
+        message += " Correct the cell, name it in `missing_values`, or leave the row out with `skip_rows`."
+        message += "" if expected else " `types` can make the column a category."
     return Notice(fault.code, message)
 
 
-def _mixed_units(name: str, tally: Tally) -> Notice | None:
-    units = dict(tally.units)
+def _mixed_units(name: str, counts: CellCounts) -> Notice | None:
+    units = dict(counts.units)
     # Accountants put the currency sign on the first row only; 5 among percentages may be 5% or 500%.
     if "%" not in units:
         units.pop("", None)
@@ -84,24 +115,24 @@ def _mixed_units(name: str, tally: Tally) -> Notice | None:
     )
 
 
-def _number_notices(column: Column, tally: Tally) -> Iterator[Notice]:
+def _number_notices(column: Column, counts: CellCounts) -> Iterator[Notice]:
     name = quoted(column.name)
     if column.unit and not column.problem:
         meaning = "as fractions: 5% is 0.05" if column.unit == "%" else f"without their {quoted(column.unit)}"
         yield Notice("unit_removed", f"The numbers in column {name} were read {meaning}.")
-    if tally.rounded and tally.largest < 1e20:
+    if counts.rounded and counts.largest < 1e20:
         yield Notice(
             "digits_rounded",
             f"Column {name} has whole numbers of more than 15 digits, which were rounded. "
             "If they are codes, make it a category with `types`.",
         )
-    first = tally.first([Kind.NUMBER]) if tally.whole and 19e6 < tally.largest < 21e6 else None
+    first = counts.first([Kind.NUMBER]) if counts.whole and 19e6 < counts.largest < 21e6 else None
     if first and re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?", first.text):
         yield Notice(
             "dates_as_numbers",
             f"Column {name} was read as numbers. If {quoted(first.text)} is a date, make it a datetime with `types`.",
         )
-    if _DATE_NAME.search(column.name) and tally.whole and 30_000 < tally.largest < 55_000:
+    if _DATE_NAME.search(column.name) and counts.whole and 30_000 < counts.largest < 55_000:
         yield Notice(
             "dates_as_numbers",
             f"Column {name} was read as numbers. If they are a spreadsheet's dates, make it a datetime with "
@@ -109,10 +140,10 @@ def _number_notices(column: Column, tally: Tally) -> Iterator[Notice]:
         )
 
 
-def _date_notices(name: str, tally: Tally) -> Iterator[Notice]:
+def _date_notices(name: str, counts: CellCounts) -> Iterator[Notice]:
     """A spreadsheet set to another order leaves 13/01 as text, and quietly turns 01/02 into the wrong day."""
-    stored, text = tally.first([Kind.DATE]), tally.first([Kind.DAY_FIRST, Kind.MONTH_FIRST])
-    if stored and text and stored.text[:4].isdigit() and not tally.counts[Kind.EITHER_DATE]:
+    stored, text = counts.first([Kind.DATE]), counts.first([Kind.DAY_FIRST, Kind.MONTH_FIRST])
+    if stored and text and stored.text[:4].isdigit() and not counts.kinds[Kind.EITHER_DATE]:
         yield Notice(
             "mixed_date_spellings",
             f"Column {quoted(name)} has both {quoted(stored.text)} (row {stored.row}) and {quoted(text.text)} "
@@ -120,23 +151,23 @@ def _date_notices(name: str, tally: Tally) -> Iterator[Notice]:
         )
 
 
-def _category_notices(column: Column, tally: Tally, scan: Scan) -> Iterator[Notice]:
+def _category_notices(column: Column, counts: CellCounts, scan: Scan) -> Iterator[Notice]:
     name, levels = quoted(column.name), column.levels or []
-    if scan.options.missing_values is None and (missing := tally.first([Kind.MISSING])):
+    if scan.options.missing_values is None and (missing := counts.first([Kind.MISSING])):
         yield Notice(
             "read_as_missing",
             f"In column {name}, {quoted(missing.text)} (row {missing.row}) was read as missing, in all "
-            f"{tally.counts[Kind.MISSING]} such cells. If it is a name, pass `missing_values` without it; "
+            f"{counts.kinds[Kind.MISSING]} such cells. If it is a name, pass `missing_values` without it; "
             "`missing_values=` leaves only empty cells missing.",
         )
-    if scan.options.missing_values is None and (nothing := tally.first([Kind.NOTHING])):
+    if scan.options.missing_values is None and (nothing := counts.first([Kind.NOTHING])):
         yield Notice(
             "read_as_level",
             f"In column {name}, {quoted(nothing.text)} (row {nothing.row}) was read as a level. "
             "If it stands for a missing value, name it in `missing_values`.",
         )
     if not scan.declared(column.name):
-        yield from _why_text(column, tally)
+        yield from _why_text(column, counts)
     if not column.identifier:
         for group in _alike(levels)[:3]:
             yield Notice(
@@ -146,15 +177,15 @@ def _category_notices(column: Column, tally: Tally, scan: Scan) -> Iterator[Noti
             )
 
 
-def _why_text(column: Column, tally: Tally) -> Iterator[Notice]:
-    name, word = quoted(column.name), tally.first([Kind.WORD])
-    if code := tally.first([Kind.CODE]):
+def _why_text(column: Column, counts: CellCounts) -> Iterator[Notice]:
+    name, word = quoted(column.name), counts.first([Kind.WORD])
+    if code := counts.first([Kind.CODE]):
         yield Notice(
             "codes_as_text",
             f"Column {name} is a category, since {quoted(code.text)} (row {code.row}) starts with a zero. "
             "`types` can make it a number.",
         )
-    elif word and (figure := tally.first(NUMBERS | DATES)):
+    elif word and (figure := counts.first(NUMBERS | DATES)):
         yield Notice(
             "numbers_as_text",
             f"Column {name} is a category: most of it is text such as {quoted(word.text)} (row {word.row}), "

@@ -1,7 +1,7 @@
 """How each column is read: decided from all its cells and, where those allow two ways, from the others."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Any
 
@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from service.errors import Notice, quoted
-from service.tabular.cell_counts import Tally
+from service.tabular.cell_counts import CellCounts
 from service.tabular.cells.classify import Cells
 from service.tabular.cells.kinds import ABSENT, DATES, EITHER_NUMBER, FRACTIONS, NUMBERS, Kind, among
 from service.tabular.options import ReadOptions
 from service.tabular.schema import ColumnType
+from service.tabular.spelling import ExpectedColumn
 
 _ANY = frozenset(Kind)
 _IMAGINARY = frozenset({Kind.COMPLEX, Kind.IMAGINARY_UNIT})
@@ -26,17 +27,46 @@ _NOUNS = {
 
 
 @dataclass(frozen=True)
+class _Convention:
+    """Two ways to write one type: the kind of cell that proves each, by its name, and the kinds that fit both."""
+
+    named: Mapping[str | None, Kind]
+    other: Kind
+    either: frozenset[Kind]
+    neutral: frozenset[Kind]
+
+    @cached_property
+    def proofs(self) -> frozenset[Kind]:
+        return frozenset(self.named.values())
+
+
+_MARKS = _Convention({".": Kind.POINT, ",": Kind.COMMA}, Kind.COMMA, EITHER_NUMBER, frozenset({Kind.NUMBER, Kind.CODE}))
+_ORDERS = _Convention(
+    {"dmy": Kind.DAY_FIRST, "mdy": Kind.MONTH_FIRST},
+    Kind.MONTH_FIRST,
+    frozenset({Kind.EITHER_DATE}),
+    frozenset({Kind.DATE}),
+)
+
+
+@dataclass(frozen=True)
 class ColumnPlan:
+    """How one column is read: its type, the kinds of cell that it takes, and which way where there are two."""
+
     type: ColumnType
     accepted: frozenset[Kind]
     """Any other kind of cell is missing or a stray."""
     other: bool = False
     """Decimal commas, or the month first."""
+    unit: str | None = None
+    """The one that a model expects."""
 
     def values(self, cells: Cells) -> NDArray[Any]:
         """The values of a column that is not a category, with NaN for what is missing or stray."""
         found = cells.meanings
         values: NDArray[Any] = found.other if self.other and found.other is not None else found.values
+        if found.other is not None and any(convention.proofs <= self.accepted for convention in (_MARKS, _ORDERS)):
+            values = np.where(np.isnan(values), found.values if self.other else found.other, values)
         if not cells.counts.keys() - {Kind.EMPTY} <= self.accepted:
             values = np.where(among(found.kinds, self.accepted), values, np.nan)
         if self.type == "complex":
@@ -51,6 +81,9 @@ class ColumnPlan:
     def fault(self, kind: Kind, text: str) -> Notice:
         """What is wrong with a stray cell, as the end of a sentence."""
         value = quoted(text)
+        if self.type == "number" and kind is Kind.OTHER_UNIT:
+            fitted = f"numbers in {quoted(self.unit)}" if self.unit else "numbers without one"
+            return Notice("wrong_unit", f"{value} has another unit: the model was fitted on {fitted}.")
         if self.type == "number" and kind in EITHER_NUMBER:
             return Notice(
                 "ambiguous_number",
@@ -82,67 +115,94 @@ class ColumnPlan:
 
 
 def plan_columns(
-    tallies: Mapping[str, Tally],
+    cell_counts: Mapping[str, CellCounts],
     declared: Callable[[str], ColumnType | None],
     options: ReadOptions,
     delimiter: str | None,
+    expected: Mapping[str, ExpectedColumn],
 ) -> dict[str, ColumnPlan]:
-    types = {name: declared(name) or _find_type(tally) for name, tally in tallies.items()}
+    types = {name: declared(name) or _find_type(counts) for name, counts in cell_counts.items()}
 
     def evidence(of_type: ColumnType, *kinds: Kind) -> set[Kind]:
-        columns = (tallies[name] for name, kind in types.items() if kind == of_type)
-        return {kind for tally in columns if (kind := _commoner(tally, *kinds))}
+        columns = (cell_counts[name] for name, kind in types.items() if kind == of_type)
+        return {kind for counts in columns if (kind := _commoner(counts, *kinds))}
 
     marks = evidence("number", Kind.POINT, Kind.COMMA)
     orders = evidence("datetime", Kind.DAY_FIRST, Kind.MONTH_FIRST)
     plans = {}
-    for name, tally in tallies.items():
+    for name, counts in cell_counts.items():
         match types[name]:
             case "number":
-                plans[name] = _number_plan(tally, options.decimal, marks, delimiter)
+                plans[name] = _number_plan(counts, options.decimal, marks, delimiter)
             case "datetime":
-                plans[name] = _date_plan(tally, options.date_order(), orders)
+                plans[name] = _date_plan(counts, options.date_order(), orders)
             case "complex":
                 plans[name] = ColumnPlan("complex", _IMAGINARY | NUMBERS - {Kind.COMMA, Kind.EITHER_COMMA})
             case "boolean":
                 plans[name] = ColumnPlan("boolean", frozenset({Kind.BOOLEAN}))
             case "category":
                 plans[name] = ColumnPlan("category", _ANY if declared(name) else _ANY - {Kind.ERROR})
+    spellings = {name: column.spelling for name, column in expected.items() if column.spelling}
+    if not options.decimal:
+        known = {name: spelling.decimal for name, spelling in spellings.items() if types[name] == "number"}
+        plans |= _remembered_plans("number", _MARKS, known, cell_counts)
+    if not options.date_format:
+        known_orders = {
+            name: ReadOptions(date_format=spelling.date_format).date_order()
+            for name, spelling in spellings.items()
+            if types[name] == "datetime"
+        }
+        plans |= _remembered_plans("datetime", _ORDERS, known_orders, cell_counts)
+    return plans | {name: replace(plans[name], unit=s.unit) for name, s in spellings.items() if s.unit}
+
+
+def _remembered_plans(
+    of_type: ColumnType, convention: _Convention, known: Mapping[str, str | None], cell_counts: Mapping[str, CellCounts]
+) -> dict[str, ColumnPlan]:
+    """A cell that can be read one way is. The others follow the model, unless their table is written otherwise."""
+    remembered = {name: convention.named[way] for name, way in known.items() if way in convention.named}
+    proven = {name: {kind for kind in convention.proofs if cell_counts[name].kinds[kind]} for name in remembered}
+    departures = {kind for name, way in remembered.items() for kind in proven[name] - {way}}
+    plans = {}
+    for name, way in remembered.items():
+        ways = proven[name] or departures | {way}
+        accepted = convention.neutral | convention.proofs | (convention.either if len(ways) == 1 else frozenset())
+        plans[name] = _plan(of_type, accepted, ways == {convention.other})
     return plans
 
 
-def _find_type(tally: Tally) -> ColumnType:
+def _find_type(counts: CellCounts) -> ColumnType:
     """The type of at least half the cells. The rest are then strays: a few words never make a category."""
-    counts = tally.counts
-    numbers = tally.count(NUMBERS)
-    if counts[Kind.CODE] and not tally.count(FRACTIONS) and tally.whole:
+    kinds = counts.kinds
+    numbers = counts.count(NUMBERS)
+    if kinds[Kind.CODE] and not counts.count(FRACTIONS) and counts.whole:
         return "category"
     # One `5i` among many real numbers is a slip of the finger, and `i` among letters is a letter.
-    imaginary = tally.count(_IMAGINARY) if counts[Kind.COMPLEX] or numbers else 0
+    imaginary = counts.count(_IMAGINARY) if kinds[Kind.COMPLEX] or numbers else 0
     is_complex = 20 * imaginary > numbers
     typed: dict[ColumnType, int] = {
         "complex" if is_complex else "number": numbers + imaginary,
-        "datetime": tally.count(DATES),
-        "boolean": counts[Kind.BOOLEAN],
+        "datetime": counts.count(DATES),
+        "boolean": kinds[Kind.BOOLEAN],
     }
     best = max(typed, key=typed.__getitem__)
-    return best if typed[best] >= counts[Kind.WORD] + tally.count(_IMAGINARY) - imaginary else "category"
+    return best if typed[best] >= kinds[Kind.WORD] + counts.count(_IMAGINARY) - imaginary else "category"
 
 
-def _commoner(tally: Tally, *kinds: Kind) -> Kind | None:
-    kind = max(kinds, key=tally.counts.__getitem__)
-    return kind if tally.counts[kind] else None
+def _commoner(counts: CellCounts, *kinds: Kind) -> Kind | None:
+    kind = max(kinds, key=counts.kinds.__getitem__)
+    return kind if counts.kinds[kind] else None
 
 
 # A wide table has thousands of columns, but only a few plans.
 _plan = cache(ColumnPlan)
 
 
-def _number_plan(tally: Tally, decimal: str | None, marks: set[Kind], delimiter: str | None) -> ColumnPlan:
-    either_way = frozenset({Kind.NUMBER, Kind.CODE})
-    mark = {".": Kind.POINT, ",": Kind.COMMA, None: _commoner(tally, Kind.POINT, Kind.COMMA)}[decimal]
+def _number_plan(counts: CellCounts, decimal: str | None, marks: set[Kind], delimiter: str | None) -> ColumnPlan:
+    either_way = _MARKS.neutral
+    mark = _MARKS.named.get(decimal) or _commoner(counts, Kind.POINT, Kind.COMMA)
     # Between commas, another column's "1,2" may as well be a list, and says too little about 1.234.
-    doubtful = delimiter == "," and Kind.COMMA in marks and tally.counts[Kind.EITHER_POINT]
+    doubtful = delimiter == "," and Kind.COMMA in marks and counts.kinds[Kind.EITHER_POINT]
     if mark is None and len(marks) == 1 and not doubtful:
         (mark,) = marks
     if mark:
@@ -153,9 +213,8 @@ def _number_plan(tally: Tally, decimal: str | None, marks: set[Kind], delimiter:
     return _plan("number", either_way | {Kind.EITHER_POINT})
 
 
-def _date_plan(tally: Tally, given: str | None, orders: set[Kind]) -> ColumnPlan:
-    order = {"dmy": Kind.DAY_FIRST, "mdy": Kind.MONTH_FIRST}.get(given or "")
-    order = order or _commoner(tally, Kind.DAY_FIRST, Kind.MONTH_FIRST)
+def _date_plan(counts: CellCounts, given: str | None, orders: set[Kind]) -> ColumnPlan:
+    order = _ORDERS.named.get(given) or _commoner(counts, Kind.DAY_FIRST, Kind.MONTH_FIRST)
     if order is None and len(orders) == 1:
         (order,) = orders
     if order is None:

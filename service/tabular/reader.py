@@ -1,6 +1,6 @@
 """An uploaded file in, a stored table out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -15,14 +15,17 @@ from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan
 from service.tabular.scan import Piece, Scan
 from service.tabular.schema import Range, TableInfo
+from service.tabular.spelling import ExpectedColumn
 from service.tabular.stored import TableWriter
 
 
-def read_table(source: Path, destination: Path, options: ReadOptions, limits: Limits) -> TableInfo:
+def read_table(
+    source: Path, destination: Path, options: ReadOptions, limits: Limits, expected: Sequence[ExpectedColumn] = ()
+) -> TableInfo:
     """Writes the table to `destination`, which the caller makes durable. A failure leaves nothing there."""
     try:
         with open_source(source, destination.parent, options, limits) as opened:
-            scan = Scan(opened, options, limits)
+            scan = Scan(opened, options, limits, expected=expected)
             plans, levels, notices, ranges = scan.run(scan.plans, partial(_store, scan, destination, limits))
     except BaseException:
         destination.unlink(missing_ok=True)
@@ -40,8 +43,7 @@ def describe_table(
 ) -> TableInfo:
     columns, notices = [], [*scan.source.notices, *notices]
     for name, plan in plans.items():
-        column, found = describe(name, plan, levels.get(name), scan, limits)
-        column.range = ranges.get(name)
+        column, found = describe(name, plan, levels.get(name), ranges.get(name), scan, limits)
         columns.append(column)
         notices += found
     warnings = first_of_each_kind([*notices, *similar_names(plans)])

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from service.errors import Invalid, Notice, listed, quoted
 from service.limits import Limits
-from service.tabular.cell_counts import Tally
+from service.tabular.cell_counts import CellCounts
 from service.tabular.cells.classify import STRING, Cells, Classifier
 from service.tabular.cells.kinds import Kind
 from service.tabular.cells.numbers import octets_of
@@ -23,8 +23,10 @@ from service.tabular.filler_rows import filler_rows
 from service.tabular.formats.source import Chunk, Plain, Source, cell_too_long, check_size, check_width, no_rows
 from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan, plan_columns
-from service.tabular.schema import ColumnType, fold_name
+from service.tabular.schema import ColumnType, match_names
+from service.tabular.spelling import ExpectedColumn, Spelling
 
+Item = TypeVar("Item")
 Plan = TypeVar("Plan")
 Result = TypeVar("Result")
 
@@ -47,6 +49,8 @@ class Piece:
 
 
 class Scan:
+    """A reading of a source, which counts the kinds of cell in each column and so comes to a plan for it."""
+
     def __init__(
         self,
         source: Source,
@@ -54,29 +58,34 @@ class Scan:
         limits: Limits,
         *,
         types: Mapping[str, ColumnType] | None = None,
+        expected: Sequence[ExpectedColumn] = (),
         verbatim: bool = False,
     ) -> None:
-        """`types` override the request's. `verbatim` keeps what is needed to write the table out again."""
+        """`expected` columns are read as a model read them. `verbatim` keeps what writing the table out needs."""
         self.source, self.options, self._limits = source, options, limits
-        self.tallies = {name: Tally() for name in source.names}
+        self.cell_counts = {name: CellCounts() for name in source.names}
+        self.tallies = self.cell_counts
         self.rows = 0
         self._classifier = Classifier(options)
         self._skipped = options.skipped_ranges()
         self._asked = options.column_types()
-        self._types = self._asked | dict(types or {})
-        self._folded = {fold_name(name): name for name in self._types}
+        self._wanted = {name: ExpectedColumn(name, kind) for name, kind in (types or {}).items()}
+        self._wanted |= {column.name: column for column in expected}
+        self._classifiers = {name: Classifier(options, column) for name, column in self._wanted.items()}
+        self._declared, self.expected = self._match(self.cell_counts)
         self._verbatim = verbatim
         self._plain: Plain = {}
 
     def declared(self, name: str) -> ColumnType | None:
-        if name in self._types:
-            return self._types[name]
-        # `types=x:category` leaves a column X alone if there is an x too.
-        spelled = self._folded.get(fold_name(name)) if self._folded else None
-        return self._types[spelled] if spelled and spelled not in self.tallies else self.source.types.get(name)
+        return self._declared.get(name)
+
+    def _match(self, names: Iterable[str]) -> tuple[dict[str, ColumnType], dict[str, ExpectedColumn]]:
+        """The types that columns were given and what a model expects of them, by the table's own names."""
+        asked, expected = _by_own_name(self._asked, names), _by_own_name(self._wanted, names)
+        return self.source.types | asked | {name: column.type for name, column in expected.items()}, expected
 
     def plans(self) -> dict[str, ColumnPlan]:
-        return plan_columns(self.tallies, self.declared, self.options, self.source.reading.delimiter)
+        return plan_columns(self.cell_counts, self.declared, self.options, self.source.reading.delimiter, self.expected)
 
     def run(self, decide: Callable[[], Plan], consume: Callable[[Plan, Iterator[Piece]], Result]) -> Result:
         """Consumes the table as its first chunk suggests, and again if the whole of it says otherwise."""
@@ -87,11 +96,11 @@ class Scan:
                 raise no_rows()
             plan, rows = decide(), self.rows
             result = consume(plan, chain([first], surveyed))
-        known = set(map(fold_name, self.tallies)) if self._asked else set()
-        if unknown := [name for name in self._asked if fold_name(name) not in known]:
+        matches = zip(self._asked, match_names(list(self._asked), self.cell_counts), strict=True)
+        if unknown := [name for name, found in matches if found is None]:
             raise Invalid(
                 "unknown_column",
-                f"`types` names {listed(unknown)}, but the table has {listed(self.tallies)}.",
+                f"`types` names {listed(unknown)}, but the table has {listed(self.cell_counts)}.",
             )
         if self.rows == rows or (final := decide()) == plan:
             return result
@@ -132,12 +141,23 @@ class Scan:
         return Piece(chunk, cells, notes)
 
     def _classify(self, chunk: Chunk) -> dict[str, Cells]:
-        declared = {name: self.declared(name) for name in chunk.columns}
-        undeclared = {name: chunk.columns[name] for name, kind in declared.items() if kind in (None, "number")}
-        cells = self._classifier.classify_together({n: a for n, a in undeclared.items() if n not in chunk.exact})
+        # JSON rows may bring names that no earlier chunk had.
+        declared, expected = self._match(self.cell_counts.copy() | chunk.columns)
+        classifiers = {name: self._classifiers[column.name] for name, column in expected.items()}
+        cells = self._classifier.classify_together(
+            {
+                name: array
+                for name, array in chunk.columns.items()
+                if declared.get(name) in (None, "number")
+                and name not in chunk.exact
+                and not classifiers.get(name, self._classifier).missing_numbers
+            }
+        )
         for name, array in chunk.columns.items():
             classified = cells.pop(name, None)
-            cells[name] = classified or self._classifier.classify(array, declared[name], chunk.exact.get(name))
+            cells[name] = classified or classifiers.get(name, self._classifier).classify(
+                array, declared.get(name), chunk.exact.get(name)
+            )
             self._check_lengths(name, cells[name].array, chunk)
         return cells
 
@@ -152,20 +172,27 @@ class Scan:
 
     def _survey(self, piece: Piece) -> Piece:
         for name, cells in piece.cells.items():
-            if name not in self.tallies:
-                self.tallies[name] = Tally()
-            self.tallies[name].add(cells, piece.chunk.rows)
+            if name not in self.cell_counts:
+                self.cell_counts[name] = CellCounts()
+            self.cell_counts[name].add(cells, piece.chunk.rows)
+        self._declared, self.expected = self._match(self.cell_counts)
         self.rows += len(piece.chunk.rows)
-        check_width(len(self.tallies), self._limits)
-        check_size(self.rows * len(self.tallies), self._limits)
+        check_width(len(self.cell_counts), self._limits)
+        check_size(self.rows * len(self.cell_counts), self._limits)
         if (self._plain or not piece.chunk.last) and not self._verbatim and self.options.decimal != ",":
             # Once a column has shown its decimal point, no spelling of a bare number can change its reading.
             self._plain = {
-                name: tally.examples[Kind.MISSING].text if Kind.MISSING in tally.examples else None
-                for name, tally in self.tallies.items()
-                if tally.counts[Kind.POINT]
-                and tally.counts.keys() <= _PLAIN
-                and tally.units.keys() == {""}
+                name: counts.examples[Kind.MISSING].text if Kind.MISSING in counts.examples else None
+                for name, counts in self.cell_counts.items()
+                if counts.kinds[Kind.POINT]
+                and counts.kinds.keys() <= _PLAIN
+                and counts.units.keys() == {""}
                 and self.declared(name) in (None, "number")
+                and not (name in self.expected and (self.expected[name].spelling or Spelling()).decimal == ",")
             }
         return piece
+
+
+def _by_own_name(wanted: Mapping[str, Item], names: Iterable[str]) -> dict[str, Item]:
+    matches = match_names(list(wanted), names) if wanted else []
+    return {name: item for name, item in zip(matches, wanted.values(), strict=True) if name is not None}

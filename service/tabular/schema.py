@@ -2,6 +2,8 @@
 
 import re
 import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Literal
 
@@ -25,6 +27,25 @@ def fold_name(name: str) -> str:
     return plain_text(name).strip().casefold()
 
 
+def match_names(wanted: Sequence[str], given: Iterable[str]) -> list[str | None]:
+    """The given name that stands for each wanted one: itself, or else the one that folds to the same."""
+    counts = Counter(iter(given))
+    if counts.total() > len(counts):
+        repeated = listed(name for name, count in counts.items() if count > 1)
+        raise Invalid("repeated_feature", f"The request gives {repeated} more than once.")
+    spellings: dict[str, list[str]] = {}
+    if not all(map(counts.__contains__, wanted)):
+        for name in counts.keys() - wanted:
+            spellings.setdefault(fold_name(name), []).append(name)
+    found = []
+    for name in wanted:
+        matches = [name] if name in counts else spellings.get(fold_name(name), [])
+        if len(matches) > 1:
+            raise Invalid("repeated_feature", f"{listed(sorted(matches))} could each be {quoted(name)}.")
+        found.append(matches[0] if matches else None)
+    return found
+
+
 class Range(BaseModel):
     minimum: float
     maximum: float
@@ -32,6 +53,8 @@ class Range(BaseModel):
 
 
 class Column(BaseModel):
+    """One column of a table: its type, what it holds, and how its text was read."""
+
     name: str
     type: ColumnType
     missing: int
@@ -43,10 +66,14 @@ class Column(BaseModel):
         default=False, description="It labels rows: text with a new value in (nearly) every row, or an index."
     )
     decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark found in its text.")
+    assumed_decimal: Literal[".", ","] | None = Field(
+        default=None, description="Where its text has none: the mark of the rest of the table, for later rows."
+    )
     unit: str | None = Field(
         default=None, description="The currency or percent sign on its numbers; 5% is read as 0.05."
     )
     date_format: str | None = Field(default=None, description="The order or pattern its dates were read in.")
+    missing_values: list[str] | None = Field(default=None, description="The `missing_values` it was read with.")
     problem: Notice | None = Field(default=None, description="Why no fit can use this column as it was read.")
 
 
@@ -63,6 +90,8 @@ class Reading(BaseModel):
 
 
 class TableInfo(BaseModel):
+    """All that is known of a table without reading its rows."""
+
     rows: int
     columns: list[Column]
     warnings: list[Notice] = []
@@ -70,11 +99,14 @@ class TableInfo(BaseModel):
 
     @cached_property
     def _by_name(self) -> dict[str, Column]:
-        folded = {fold_name(column.name): column for column in self.columns}
-        return folded | {column.name: column for column in self.columns}
+        return {column.name: column for column in self.columns}
 
     def find(self, name: str) -> Column | None:
-        return self._by_name.get(name) or self._by_name.get(fold_name(name))
+        return self._by_name.get(name) or self.match([name])[0]
+
+    def match(self, names: Sequence[str]) -> list[Column | None]:
+        """The column for each of the names, which no two of them share by differing in case."""
+        return [None if found is None else self._by_name[found] for found in match_names(names, self._by_name)]
 
     def column(self, name: str) -> Column:
         """The column of that name, fit for use."""

@@ -1,9 +1,19 @@
 """How a column's values were written, so that later rows can be read the same way."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
-from service.tabular.schema import ColumnType
+from service.tabular.schema import Column, ColumnType
+
+_PLAIN_CODE = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+
+
+def missing_numbers(missing_values: Iterable[str] | None) -> list[float]:
+    """The codes that are numbers. They are missing however they are written: -999 is also -999.0."""
+    return [float(code) for code in missing_values or () if _PLAIN_CODE.fullmatch(code)]
 
 
 @dataclass(frozen=True)
@@ -15,6 +25,19 @@ class Spelling:
     date_format: str | None = None
     missing_values: tuple[str, ...] | None = None
     """In place of the usual spellings of a missing value."""
+    largest_share: float | None = None
+    """Of percentages: the size of the largest, by which a later 5 is told from a later 0.05."""
+
+    @staticmethod
+    def of(column: Column) -> "Spelling":
+        shares = column.range if column.unit == "%" else None
+        return Spelling(
+            column.decimal or column.assumed_decimal,
+            column.unit,
+            column.date_format,
+            None if column.missing_values is None else tuple(column.missing_values),
+            max(-shares.minimum, shares.maximum) if shares else None,
+        )
 
 
 @dataclass(frozen=True)
@@ -27,3 +50,7 @@ class ExpectedColumn:
     """None where the model never recorded one: the rows' own evidence then decides, as in an upload."""
     levels: tuple[str, ...] = ()
     """Of a text column. Text that spells one is that level, even if it is `NA`."""
+
+    @cached_property
+    def level_set(self) -> frozenset[str]:
+        return frozenset(self.levels)

@@ -2,9 +2,9 @@
 
 import copy
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -17,6 +17,7 @@ from service.tabular.cells.kinds import NUMBERS, Kind, Meanings, among
 from service.tabular.formats.source import PADDING
 from service.tabular.options import ReadOptions
 from service.tabular.schema import ColumnType
+from service.tabular.spelling import ExpectedColumn, missing_numbers
 
 MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT", "\\N", "?")
 # In any letter case. Among words they are levels: no treatment is "none", and "Na" is sodium.
@@ -47,12 +48,14 @@ _KEYWORDS = (
 _ANSWERS = dict.fromkeys(("yes", "y", "t", "on", "wahr", "vrai"), (Kind.BOOLEAN, 1.0)) | dict.fromkeys(
     ("no", "n", "f", "off", "falsch", "faux"), (Kind.BOOLEAN, 0.0)
 )
-_SENTINEL = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 _BARE_NUMBER = re.compile(r"-?[0-9.,]+(?:[eE][-+]?[0-9]+)?")
 _FIGURES = re.compile(r"[-+0-9.,:eETZ ]+")
 _MAY_HAVE_VALUE = f"(?:{numbers.NUMBER})|(?:{numbers.COMPLEX_SHAPE})|(?:{dates.DATE})"
+_ZERO_OR_ONE = frozenset({Kind.NUMBER, Kind.POINT})
 _KINDS = list(Kind)
 _STACK_CELLS = 1 << 16
+
+_Parser = Callable[[pl.Series], tuple[NDArray[np.intp], Meanings]]
 
 STRING, FLOAT = pa.string(), pa.float64()
 
@@ -122,11 +125,21 @@ def _encode(text: pa.Array) -> tuple[pa.Array, NDArray[np.int32]]:
 
 
 class Classifier:
-    def __init__(self, options: ReadOptions) -> None:
+    """Finds the kind and value of each cell, under a request's options and what a model expects of the column."""
+
+    def __init__(self, options: ReadOptions, expected: ExpectedColumn | None = None) -> None:
+        spelling = expected.spelling if expected else None
         given = options.missing_spellings()
-        spellings = MISSING if given is None else sorted(given - {""})
+        if given is None:
+            given = set(MISSING if not spelling or spelling.missing_values is None else spelling.missing_values)
+            given -= expected.level_set if expected else set()
+        if spelling and not options.date_format:
+            options = ReadOptions(date_format=spelling.date_format)
+        spellings = sorted(given - {""})
+        self._unit = (spelling.unit or "") if spelling else None
+        self._expected = expected is not None
         self._missing = pa.array(spellings, pa.string())
-        self._sentinels = [float(spelling) for spelling in spellings if _SENTINEL.fullmatch(spelling)]
+        self.missing_numbers = missing_numbers(spellings)
         self._order = options.date_order()
         self._pattern = options.date_format if "%" in (options.date_format or "") else None
         self._serials = options.date_format == "serial"
@@ -134,7 +147,7 @@ class Classifier:
     def classify_together(self, columns: Mapping[str, pa.Array]) -> dict[str, Cells]:
         """Those of the columns that prove to be bare numbers when many short ones are taken as one."""
         found: dict[str, Cells] = {}
-        if self._sentinels or self._pattern:
+        if self._pattern:
             return found
         names = [name for name, array in columns.items() if array.type == STRING and _starts_as_number(array)]
         rows = len(columns[names[0]]) if names else _STACK_CELLS
@@ -175,16 +188,21 @@ class Classifier:
             positions = np.flatnonzero(~np.isnan(stored))
             found = cells.meanings = copy.deepcopy(found)  # Arrow's values are read-only
             found.put(positions, numbers.stored_numbers(stored[positions]))
-        if self._sentinels:
-            found.kinds[np.isin(found.values, self._sentinels) & among(found.kinds, NUMBERS)] = Kind.MISSING
+        if self.missing_numbers:
+            values = (
+                found.values if found.other is None else np.where(found.kinds == Kind.COMMA, found.other, found.values)
+            )
+            found.kinds[np.isin(values, self.missing_numbers) & among(found.kinds, NUMBERS)] = Kind.MISSING
         if declared == "boolean":
-            found.kinds[(found.kinds == Kind.NUMBER) & np.isin(found.values, (0, 1))] = Kind.BOOLEAN
+            found.kinds[among(found.kinds, _ZERO_OR_ONE) & np.isin(found.values, (0, 1))] = Kind.BOOLEAN
         return cells
 
     def _from_text(self, text: pa.Array, declared: ColumnType | None) -> Cells:
         pattern = self._pattern or ("%Y%m%d" if declared == "datetime" else None)
-        if declared not in (None, "datetime") or (pattern and not self._matches(text, pattern)):
+        if declared not in (None, "datetime") or (pattern and not self._expected and not self._matches(text, pattern)):
             pattern = None
+        if pattern and not self._pattern and (found := dates.iso_dates(text)):
+            return Cells(text, found)
         head = text[:8].to_pylist()
         if not pattern and (not any(head) or any(map(_FIGURES.fullmatch, filter(None, head)))):
             found = numbers.bare_numbers(text) or dates.iso_dates(text) or self._gappy_numbers(text)
@@ -213,16 +231,9 @@ class Classifier:
         if not ((octets >= ord("0")) & (octets <= ord("9"))).any() and np.diff(edges).min(initial=3) > 2:
             return found
         series = pl.Series(text)
-        if not series.str.contains(_MAY_HAVE_VALUE).any() and not pattern:
+        if not pattern and declared != "datetime" and not series.str.contains(_MAY_HAVE_VALUE).any():
             return found
-        parsers = [
-            numbers.written_numbers,
-            lambda cells: dates.written_dates(cells, self._order),
-            numbers.complex_numbers,
-        ]
-        if pattern:
-            parsers.insert(0, lambda cells: dates.patterned_dates(cells, pattern))
-        for parse in parsers:
+        for parse in self._parsers(declared, pattern):
             words = np.flatnonzero(found.kinds == Kind.WORD)
             if not len(words):
                 break
@@ -230,3 +241,16 @@ class Classifier:
             if len(positions):
                 found.put(words[positions], part)
         return found
+
+    def _parsers(self, declared: ColumnType | None, pattern: str | None) -> list[_Parser]:
+        """Each is given the cells that none before it could read."""
+        written_dates = partial(dates.written_dates, order=self._order)
+        parsers: list[_Parser] = [partial(numbers.written_numbers, only_unit=self._unit), numbers.complex_numbers]
+        if not pattern:
+            parsers.insert(1, written_dates)
+        elif self._order:
+            # A pattern would hide that other cells prove another order.
+            parsers[:0] = [written_dates, partial(dates.patterned_dates, pattern=pattern)]
+        else:
+            parsers[:0] = [partial(dates.patterned_dates, pattern=pattern), written_dates]
+        return [*parsers, dates.rare_iso_dates] if declared == "datetime" else parsers

@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from service.errors import Invalid, quoted
+from service.tabular.cells.iso import iso_days
 from service.tabular.cells.kinds import NUMBERS, Kind, Meanings, among
 
 _NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -61,6 +62,14 @@ def iso_dates(text: pa.Array) -> Meanings | None:
         except pa.ArrowInvalid:
             continue
     return None
+
+
+def rare_iso_dates(text: pl.Series) -> tuple[NDArray[np.intp], Meanings]:
+    """The positions and meanings of such as 2024-W05-3 and 20240131T1030, which the table libraries do not read."""
+    positions = np.flatnonzero(text.str.contains(r"^[0-9]{4}-?(?:W|[0-9]{2}-?[0-9]{2})").to_numpy())
+    days = np.array([iso_days(cell) for cell in text.gather(positions)], np.float64)
+    read = ~np.isnan(days)
+    return positions[read], Meanings(np.full(read.sum(), Kind.DATE, np.uint8), days[read])
 
 
 def patterned_dates(text: pl.Series, pattern: str) -> tuple[NDArray[np.intp], Meanings]:

@@ -28,6 +28,7 @@ class Kind(IntEnum):
     MONTH_FIRST = auto()  # 01/31/2024
     EITHER_DATE = auto()  # 01/02/2024
     EITHER_YEAR = auto()  # 24/01/31
+    OTHER_UNIT = auto()  # 50 lb, where a model expects kg
 
 
 ABSENT = frozenset({Kind.EMPTY, Kind.MISSING, Kind.NOTHING})

@@ -78,7 +78,11 @@ def bare_numbers(text: pa.Array) -> Meanings | None:
         found.kinds[zeros[pc.ascii_is_decimal(text.take(zeros)).to_numpy(zero_copy_only=False)]] = Kind.CODE
     if not marked:
         return found
-    found.kinds[np.floor(values) < values] = sure
+    fractional = np.floor(values) < values
+    found.kinds[fractional] = sure
+    if np.count_nonzero(marks) > np.count_nonzero(fractional):
+        pointed_whole = pc.match_substring(text, ".").fill_null(False).to_numpy(zero_copy_only=False)
+        found.kinds[pointed_whole & (found.kinds == Kind.NUMBER)] = sure
     size = np.abs(values)
     rows = np.flatnonzero((octets.take(ends - 4, mode="clip") == mark) & (size >= 1) & (size < 1000))
     rows = rows[ends[rows] - starts[rows] > 4]
@@ -91,8 +95,11 @@ def bare_numbers(text: pa.Array) -> Meanings | None:
     return found
 
 
-def written_numbers(text: pl.Series) -> tuple[NDArray[np.intp], Meanings]:
-    """The positions and meanings of the cells that are numbers, with any grouping, sign or unit."""
+def written_numbers(text: pl.Series, only_unit: str | None = None) -> tuple[NDArray[np.intp], Meanings]:
+    """The positions and meanings of the cells that are numbers, with any grouping, sign or unit.
+
+    With `only_unit`, which may be empty, a number that has another unit is marked as such.
+    """
     positions = np.flatnonzero(text.str.contains(NUMBER).to_numpy())
     if not len(positions):
         return positions, Meanings.words(0)
@@ -130,6 +137,8 @@ def written_numbers(text: pl.Series) -> tuple[NDArray[np.intp], Meanings]:
     numbers = kinds != Kind.WORD
     point, comma, units = point[numbers], comma[numbers], parsed["unit"].filter(numbers)
     found = Meanings(kinds[numbers], point, comma)
+    if only_unit is not None:
+        found.kinds[~units.is_in(["", only_unit]).to_numpy()] = Kind.OTHER_UNIT
     found.units = {units[index]: index for index in units.arg_unique()}
     return positions[numbers], found
 

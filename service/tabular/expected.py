@@ -1,0 +1,109 @@
+"""Later rows, read as a model's column was read: from a chunk of a table, or from the strings of a request.
+
+The table libraries are imported on use, as the API process needs them only for text that is not plain.
+"""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from service.errors import Notice
+from service.tabular.cells.iso import iso_days
+from service.tabular.cells.kinds import Kind, among
+from service.tabular.options import ReadOptions
+from service.tabular.spelling import ExpectedColumn, Spelling, missing_numbers
+
+if TYPE_CHECKING:
+    from service.tabular.cells.classify import Cells
+    from service.tabular.plan import ColumnPlan
+
+_PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
+_MAY_BE_GROUPED = re.compile(r"[-+]?[0-9]{1,3}\.[0-9]{3}(?:[eE].*)?")
+_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2})?(?:Z|[-+][01][0-9]:[03]0)?)?")
+_PLAIN_BOOLEANS = {"true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0}
+_NO_OPTIONS = ReadOptions()
+_NO_SPELLING = Spelling()
+
+
+@dataclass(frozen=True)
+class Values:
+    """What some cells of one column mean."""
+
+    array: NDArray[Any]
+    """As `Partition.read` gives it: NaN where a cell is missing or faulty. For text, indices in `levels`, or -1."""
+    levels: Sequence[str] = ()
+    """The texts of a text column, trimmed and normalised, in no order."""
+    faults: dict[int, Notice] = field(default_factory=dict)
+    """By position, what is wrong with each cell that cannot be read, as the end of a sentence."""
+
+
+def read_cells(plan: "ColumnPlan", cells: "Cells") -> Values:
+    """A chunk's column, under its plan from a `Scan` that was told what to expect."""
+    from service.tabular.cells.classify import as_text
+    from service.tabular.levels import level_texts
+
+    if plan.type == "category":
+        texts, indices = level_texts(cells)
+        codes: dict[str, int] = {}
+        lookup = [-1 if text is None else codes.setdefault(text, len(codes)) for text in texts]
+        return Values(np.array(lookup, np.int32)[indices], list(codes))
+    if plan.strays.isdisjoint(cells.counts):
+        return Values(plan.values(cells))
+    strays = np.flatnonzero(among(cells.meanings.kinds, plan.strays))
+    kinds = map(Kind, cells.meanings.kinds[strays].tolist())
+    faults = map(cache(plan.fault), kinds, as_text(cells.array.take(strays)).to_pylist())
+    return Values(plan.values(cells), faults=dict(zip(strays.tolist(), faults, strict=True)))
+
+
+def read_texts(expected: ExpectedColumn, texts: Sequence[str]) -> Values:
+    """Strings that together are one column, so that `1,234.5` among them says how to read `1.500`."""
+    return _read_plain(expected, texts) or _read_written(expected, texts)
+
+
+def _read_written(expected: ExpectedColumn, texts: Sequence[str]) -> Values:
+    import pyarrow as pa
+
+    from service.tabular.cell_counts import CellCounts
+    from service.tabular.cells.classify import Classifier
+    from service.tabular.plan import plan_columns
+
+    # JSON can hold half of a surrogate pair, and UTF-8 cannot.
+    array = pa.array([text.encode(errors="replace") for text in texts], pa.string())
+    cells = Classifier(_NO_OPTIONS, expected).classify(array, expected.type)
+    counts = CellCounts()
+    counts.kinds.update(cells.counts)
+    plans = plan_columns({"": counts}, lambda _: expected.type, _NO_OPTIONS, None, {"": expected})
+    return read_cells(plans[""], cells)
+
+
+def _read_plain(expected: ExpectedColumn, texts: Sequence[str]) -> Values | None:
+    """The shortcut for known levels, plain numbers and ISO dates. None unless all the texts are such."""
+    spelling = expected.spelling or _NO_SPELLING
+    if expected.type == "category":
+        codes: dict[str, int] = {}
+        indices = [codes.setdefault(text, len(codes)) for text in texts]
+        return Values(np.array(indices, np.int32), list(codes)) if codes.keys() <= expected.level_set else None
+    values = [_plain_value(expected, spelling, text) for text in texts]
+    if not all(map(math.isfinite, values)):
+        return None
+    missing = spelling.missing_values
+    if missing and not {*missing, *missing_numbers(missing)}.isdisjoint([*texts, *values]):
+        return None
+    return Values(np.array(values, np.complex128 if expected.type == "complex" else np.float64))
+
+
+def _plain_value(expected: ExpectedColumn, spelling: Spelling, text: str) -> float:
+    if expected.type == "boolean":
+        return _PLAIN_BOOLEANS.get(text, math.nan)
+    if expected.type != "datetime":
+        grouped = spelling.decimal == "," and _MAY_BE_GROUPED.fullmatch(text)
+        return float(text) if _PLAIN_NUMBER.fullmatch(text) and not grouped else math.nan
+    if "%" in (spelling.date_format or "") or not _ISO_DATE.fullmatch(text):
+        return math.nan
+    return iso_days(text)
