@@ -47,7 +47,11 @@ def _serve(parent: Connection) -> None:
         importlib.import_module(module)
     gc.freeze()
     while True:
-        parent.send_bytes(_reply(context, *parent.recv()))
+        call = parent.recv()
+        progress.reset()
+        parent.send(("began", None))
+        parent.send_bytes(_reply(context, *call))
+        del call  # An idle process holds no request's body.
 
 
 def _reply(
@@ -62,16 +66,22 @@ def _reply(
 
 
 class _Progress:
+    """Sends the parent each new stage, and its share now and then."""
+
     def __init__(self, parent: Connection) -> None:
         self._parent = parent
         self._lock = threading.Lock()
         self._due = 0.0
+        self._stage = ""
 
-    def report(self, fraction: float) -> None:
+    def report(self, stage: str, share: float | None) -> None:
         with self._lock:
-            if time.monotonic() >= self._due:
-                self._due = time.monotonic() + _PROGRESS_SECONDS
-                self._parent.send(("progress", float(fraction)))
+            if stage != self._stage or time.monotonic() >= self._due:
+                self._stage, self._due = stage, time.monotonic() + _PROGRESS_SECONDS
+                self._parent.send(("progress", (stage, float(share or 0))))
+
+    def reset(self) -> None:
+        self._stage = ""
 
 
 if __name__ == "__main__":

@@ -16,16 +16,22 @@ if TYPE_CHECKING:
 
 
 class TaskContext:
-    def __init__(self, settings: Settings, progress: Callable[[float], None]) -> None:
+    """The first argument of every task: the settings, the store, and a way to report progress."""
+
+    def __init__(self, settings: Settings, progress: Callable[[str, float | None], None]) -> None:
         self.settings = settings
         self.store = Store(settings)
         self._progress = progress
+
+    def report(self, stage: str, share: float | None = None) -> None:
+        """Says what a job is doing and, where known, the share of that stage that is done. Cheap, on any thread."""
+        self._progress(stage, share)
 
     def passes(self) -> "Passes":
         """For the work behind a request, which never waits for a cluster."""
         from service.training.passes import LocalPasses
 
-        return LocalPasses(self._progress)
+        return LocalPasses()
 
     @contextmanager
     def job_passes(self) -> Iterator["Passes"]:
@@ -36,7 +42,7 @@ class TaskContext:
         from service.training.cluster import ClusterPasses
 
         address, patience = self.settings.dask_scheduler, self.settings.dask_wait_seconds
-        with closing(ClusterPasses(address, patience, self._progress)) as passes:
+        with closing(ClusterPasses(address, patience)) as passes:
             yield passes
 
     def model(self, name: str, version: int) -> "FittedModel":

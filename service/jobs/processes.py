@@ -1,5 +1,6 @@
 """Warm, low-priority work processes, seen from the parent. child.py is their inside."""
 
+import math
 import signal
 import socket
 import subprocess
@@ -18,6 +19,8 @@ from service.settings import Settings
 _IDLE_SECONDS = 120
 _PATIENCE_SECONDS = 0.25
 """A new process takes about a second to start, and most tasks end much sooner."""
+SHORT_SECONDS = 2
+"""Work that runs longer in a spare process must give it up to the next in line, and start again in its own turn."""
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -29,6 +32,8 @@ class ProcessDied(Exception):
 
 
 class WorkProcess:
+    """A child process that runs one task at a time."""
+
     def __init__(self, settings: Settings, modules: Sequence[str]) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
@@ -41,7 +46,9 @@ class WorkProcess:
             )
         self._link = Connection(ours.detach())
         self._send((settings, modules))
-        self.progress = 0.0
+        self.progress: tuple[str | None, float] = (None, 0.0)
+        """The task's stage, and the share of it that is done."""
+        self._began = math.inf
         self.busy = False
         self._outcome: tuple[str, Any] | None = None
 
@@ -49,8 +56,13 @@ class WorkProcess:
     def alive(self) -> bool:
         return self._process.poll() is None
 
+    @property
+    def seconds(self) -> float:
+        """How long the task has run, as far as `wait` has seen; the process's own start does not count."""
+        return max(time.monotonic() - self._began, 0)
+
     def start(self, task: Task[P, Any], /, *arguments: P.args, **keywords: P.kwargs) -> None:
-        self.progress, self.busy, self._outcome = 0.0, True, None
+        self.progress, self._began, self.busy, self._outcome = (None, 0.0), math.inf, True, None
         self._send((task, arguments, keywords))
 
     def wait(self, seconds: float | None) -> bool:
@@ -61,6 +73,8 @@ class WorkProcess:
                 kind, value = self._link.recv()
                 if kind == "progress":
                     self.progress = value
+                elif kind == "began":
+                    self._began = time.monotonic()
                 else:
                     self.busy, self._outcome = False, (kind, value)
         except (EOFError, OSError):

@@ -132,8 +132,9 @@ class Worker:
             while not process.wait(_HEARTBEAT_SECONDS):
                 if time.monotonic() > self._give_up_at:
                     return False
+                stage, share = process.progress
                 with suppress(DatabaseDown):
-                    if not self._store.leases.heartbeat(lease, min(max(process.progress, 0), 0.99)):
+                    if not self._store.leases.heartbeat(lease, min(max(share, 0), 0.99), stage):
                         # It may just have stored its result, and is then worth keeping warm.
                         return process.wait(0.1)
             process.result()
