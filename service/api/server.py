@@ -9,13 +9,16 @@ import signal
 import socket
 import threading
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing
+from contextlib import asynccontextmanager
 from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import FrameType
 
 import uvicorn
 from fastapi import FastAPI
+from starlette.middleware.cors import CORSMiddleware
+from starlette.types import ASGIApp
 from threadpoolctl import threadpool_limits
 from uvicorn.supervisors import Multiprocess
 
@@ -26,11 +29,19 @@ from service.api.http.state import Deployment, Service
 from service.logs import configure_logs
 from service.memory import reuse_freed_memory
 from service.settings import Settings
-from service.store.scratch import Scratch
 from service.store.store import Store
 
-# These threads mostly wait, on the database or the disk.
-_THREADS = 40
+_EXPOSED_HEADERS = (
+    "Location",
+    "Retry-After",
+    "X-Request-ID",
+    "Content-Disposition",
+    "Inference-Header-Content-Length",
+    "Fitline-Model",
+    "Fitline-Rows",
+    "Fitline-Failed-Rows",
+    "Fitline-Extrapolated-Rows",
+)
 
 
 def serve_alone(
@@ -43,21 +54,22 @@ def serve_alone(
 def serve_in_processes(
     settings: Settings, listener: socket.socket, loopback: bool, draining: threading.Event, processes: int
 ) -> None:
-    with closing(Scratch(settings.data_dir)) as shared:
-        build = partial(_build_in_child, settings, Deployment(loopback, shared.folder))
+    # Not in the data folder, which other hosts may share and tidy.
+    with TemporaryDirectory(prefix="fitline-") as shared:
+        build = partial(_build_in_child, settings, Deployment(loopback, Path(shared)))
         supervisor = Multiprocess(_config(build, settings, processes), [listener])
         supervisor.should_exit = draining
         supervisor.run()
 
 
-def _config(build: Callable[[], Gateway], settings: Settings, processes: int) -> uvicorn.Config:
+def _config(build: Callable[[], ASGIApp], settings: Settings, processes: int) -> uvicorn.Config:
     return uvicorn.Config(
         build,
         factory=True,
         interface="asgi3",
         lifespan="on",
         workers=processes,
-        http=Connection,
+        http=partial(Connection, settings),  # type: ignore[arg-type]
         ws="none",
         log_config=None,
         access_log=False,
@@ -70,7 +82,7 @@ def _config(build: Callable[[], Gateway], settings: Settings, processes: int) ->
     )
 
 
-def _build_in_child(settings: Settings, deployment: Deployment) -> Gateway:
+def _build_in_child(settings: Settings, deployment: Deployment) -> ASGIApp:
     configure_logs(settings.log_level)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     return _build(settings, Store(settings), deployment, threading.Event())
@@ -83,24 +95,30 @@ def _exit_with_parent() -> None:
     os._exit(1)
 
 
-def _build(settings: Settings, store: Store, deployment: Deployment, draining: threading.Event) -> Gateway:
+def _build(settings: Settings, store: Store, deployment: Deployment, draining: threading.Event) -> ASGIApp:
     threadpool_limits(1)  # A prediction is too small to gain from BLAS threads, which spin while they wait.
     reuse_freed_memory()
     service = Service(settings, store, deployment, draining)
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
+        # Not in the handler itself: `set` takes a lock, and a second signal can arrive while the first holds it.
+        start_draining = partial(asyncio.get_running_loop().call_soon_threadsafe, draining.set)
         for number in (signal.SIGTERM, signal.SIGINT):
-            _also_on_signal(number, draining.set)
+            _also_on_signal(number, start_draining)
         async with service.running():
             gc.freeze()  # What exists by now stays, and need not be walked by every collection.
             yield
 
-    return Gateway(create_app(lifespan), service)
+    gateway = Gateway(create_app(lifespan), service)
+    if not settings.allowed_origins:
+        return gateway
+    return CORSMiddleware(
+        gateway, settings.allowed_origins, allow_methods=["*"], allow_headers=["*"], expose_headers=_EXPOSED_HEADERS
+    )
 
 
-def _also_on_signal(number: int, action: Callable[[], None]) -> None:
+def _also_on_signal(number: int, action: Callable[[], object]) -> None:
     earlier = signal.getsignal(number)
 
     def handle(number: int, frame: FrameType | None) -> None:

@@ -44,6 +44,7 @@ class Gate:
             secret = settings.api_key.get_secret_value().strip().encode()
             self._configured[digest_of(secret)] = Caller("environment", "admin")
         self._callers = self._configured
+        self._origins = {origin.encode() for origin in settings.allowed_origins if origin != "*"}
         # Valid headers since the last refresh, which spares a busy key its hashing.
         self._recent: dict[bytes, Caller] = {}
         self._refreshing = asyncio.Lock()
@@ -65,7 +66,7 @@ class Gate:
 
     def identify(self, headers: dict[bytes, bytes]) -> Caller:
         if not self.needs_key:
-            _refuse_foreign(headers)
+            _refuse_foreign(headers, self._origins)
             return _LOCAL
         credentials = headers.get(b"authorization", b"")
         caller = self._recent.get(credentials)
@@ -103,11 +104,11 @@ def _memory(size: int, shared: Path | None) -> mmap.mmap:
         return mmap.mmap(file.fileno(), size)
 
 
-def _refuse_foreign(headers: dict[bytes, bytes]) -> None:
+def _refuse_foreign(headers: dict[bytes, bytes], origins: set[bytes]) -> None:
     """A web page can reach loopback, by a cross-site request or by pointing its own name there."""
     host, origin = headers.get(b"host", b""), headers.get(b"origin")
     advice = "Without a key, Fitline answers only at localhost and not to other sites' pages. See `fitline keys`."
     if not _LOOPBACK_HOST.fullmatch(host):
         raise Refusal(403, "foreign_host", advice)
-    if origin is not None and origin != b"http://" + host:
+    if origin is not None and origin != b"http://" + host and origin not in origins:
         raise Refusal(403, "foreign_origin", advice)

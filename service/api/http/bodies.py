@@ -1,6 +1,10 @@
 """Request bodies that are held in memory. uploads.py handles tables."""
 
+import asyncio
 import codecs
+import gzip
+import io
+import zlib
 from typing import Any
 
 import orjson
@@ -10,12 +14,17 @@ from starlette.types import Receive, Scope
 from service.errors import Invalid, Malformed, TooLarge
 from service.limits import Limits
 
+# No JSON starts with these, so the bytes tell a compressed body, as they do a table.
+_GZIP = b"\x1f\x8b"
+_COMPRESSED = {_GZIP, b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda"}
+
 
 def declared_length(scope: Scope) -> int:
     return next((int(value) for name, value in scope["headers"] if name == b"content-length"), 0)
 
 
 async def read_body(scope: Scope, receive: Receive, limits: Limits) -> bytes:
+    """The whole body, decompressed if it came as gzip or deflate."""
     chunks: list[bytes] = []
     size = 0
     while True:
@@ -27,14 +36,36 @@ async def read_body(scope: Scope, receive: Receive, limits: Limits) -> bytes:
         if size > limits.max_request_bytes or (
             more and not chunks and declared_length(scope) > limits.max_request_bytes
         ):
-            raise TooLarge(
-                "request_too_large",
-                f"The body is over {limits.max_request_bytes:,} bytes (FITLINE_MAX_REQUEST_BYTES)."
-                " Send many rows as a table, to /predict/batch or /datasets.",
-            )
+            raise _too_large(limits)
         chunks.append(message["body"])
         if not more:
-            return b"".join(chunks)
+            body = b"".join(chunks)
+            return await asyncio.to_thread(_decompress, body, limits) if body[:2] in _COMPRESSED else body
+
+
+def _decompress(body: bytes, limits: Limits) -> bytes:
+    most = limits.max_request_bytes
+    try:
+        if body.startswith(_GZIP):
+            plain = gzip.GzipFile(fileobj=io.BytesIO(body)).read(most + 1)
+        else:
+            stream = zlib.decompressobj()
+            plain = stream.decompress(body, most + 1)
+            if len(plain) <= most and not stream.eof:
+                raise EOFError
+    except (OSError, EOFError, zlib.error):
+        raise Malformed("invalid_compression", "The compressed body is damaged or cut short.") from None
+    if len(plain) > most:
+        raise _too_large(limits, " once decompressed")
+    return plain
+
+
+def _too_large(limits: Limits, when: str = "") -> TooLarge:
+    return TooLarge(
+        "request_too_large",
+        f"The body is over {limits.max_request_bytes:,} bytes{when} (FITLINE_MAX_REQUEST_BYTES)."
+        " Send many rows as a table, to /predict/batch or /datasets.",
+    )
 
 
 def parse_json(body: bytes, limits: Limits) -> Any:

@@ -1,39 +1,159 @@
-"""uvicorn's HTTP connection, with a limit on a request's head and with fewer system calls."""
+"""uvicorn's HTTP connection, with limits and deadlines on what a client sends, and with fewer system calls."""
 
 import asyncio
+import heapq
+import resource
+from functools import cache
+from http import HTTPStatus
 from typing import Any, cast
 
+import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from service.api.http.problems import Refusal
+from service.settings import Settings
 
 _MAX_HEAD_BYTES = 1 << 20
 _GATHERED_BYTES = 1 << 13
+_MOST_DESCRIPTORS = 1 << 16
+_CHECKS_PER_DEADLINE = 5
+
+
+@cache
+def connection_limit() -> int:
+    """Raises this process's limit on descriptors, and keeps a quarter of them for files, pipes and the database."""
+    soft, hard = (
+        _MOST_DESCRIPTORS if limit == resource.RLIM_INFINITY else limit
+        for limit in resource.getrlimit(resource.RLIMIT_NOFILE)
+    )
+    descriptors = max(soft, min(hard, _MOST_DESCRIPTORS))
+    resource.setrlimit(resource.RLIMIT_NOFILE, (descriptors, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+    return descriptors * 3 // 4
 
 
 class Connection(HttpToolsProtocol):
-    _head_bytes = 0
+    """One client's connection. A request's `scope["state"]["left"]` is a future that ends when it is lost."""
+
+    def __init__(self, settings: Settings, **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self._settings = settings
+        self._left = self.loop.create_future()
+        self.app_state = {"left": self._left}
+        self._heard = self.loop.time()
+        """When the client last made progress, or was last owed something."""
+        self._head_began: float | None = self._heard
+        self._head_bytes = 0
+        self._unsent = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = cast("asyncio.Transport", _Gathering(transport, self.loop))
+        self._check_later()
+        if len(self.connections) > connection_limit():
+            self._make_room()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._check.cancel()
+        self._left.set_result(None)
 
     def data_received(self, data: bytes) -> None:
-        """uvicorn's own would go on buffering a request's line and headers for ever."""
-        super().data_received(data)
-        if not self.scope or "method" in self.scope:
-            self._head_bytes = 0
-            return
+        self._unset_keepalive_if_required()
+        self._heard = self.loop.time()
+        unread = data
+        while unread:
+            try:
+                self.parser.feed_data(unread)
+                break
+            except httptools.HttpParserUpgrade as upgrade:
+                if self.scope["method"] == "CONNECT":
+                    return self._refuse(400, "invalid_http", "Fitline is no proxy.")
+                unread = self._decline_upgrade() + unread[upgrade.args[0] :]
+            except httptools.HttpParserError:
+                return self._refuse(400, "invalid_http", "Invalid HTTP request received.")
+        if self.scope and "method" in self.scope:
+            self._head_began, self._head_bytes = None, 0
+            if self.flow.read_paused and not (self.cycle.more_body or self.pipeline):
+                self.flow.resume_reading()  # Only a connection that is read shows that its client has left.
+            return None
+        self._head_began = self._head_began or self._heard
         self._head_bytes += len(data)
         if self._head_bytes > _MAX_HEAD_BYTES:
-            self.send_400_response(f"The request's line and headers are over {_MAX_HEAD_BYTES:,} bytes.")
+            self._refuse(400, "invalid_http", f"The request's line and headers are over {_MAX_HEAD_BYTES:,} bytes.")
+        return None
 
-    def send_400_response(self, msg: str) -> None:
-        """What never reaches the gateway is answered with a problem all the same."""
+    def _should_upgrade(self) -> bool:
+        """Keeps uvicorn from starting on a request that asks for an upgrade: the parser skips the body of one."""
+        return True
+
+    def _decline_upgrade(self) -> bytes:
+        """Gives the request's head without `Upgrade`, for a new parser to read as plain HTTP."""
+        line = b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
+        self.parser = httptools.HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
+        return b"\r\n".join([line, *(b"%s: %s" % field for field in self.headers if field[0] != b"upgrade"), b"\r\n"])
+
+    @property
+    def _in_request(self) -> bool:
+        return self.cycle is not None and not self.cycle.response_complete
+
+    @property
+    def _awaits_body(self) -> bool:
+        cycle = self.cycle
+        return self._in_request and cycle.more_body and not (cycle.waiting_for_100_continue or self.flow.read_paused)
+
+    @property
+    def _awaits_client(self) -> bool:
+        return not self._in_request or self._awaits_body or self.transport.get_write_buffer_size() > 0
+
+    def _check_later(self) -> None:
+        shortest = min(self._settings.header_seconds, self._settings.stall_seconds)
+        self._check = self.loop.call_later(shortest / _CHECKS_PER_DEADLINE, self._check_deadlines)
+
+    def _check_deadlines(self) -> None:
+        """One slow timer for each connection, as one for each request would cost every prediction."""
+        self._check_later()
+        now, unsent = self.loop.time(), self.transport.get_write_buffer_size()
+        header_seconds, stall_seconds = self._settings.header_seconds, self._settings.stall_seconds
+        if unsent != self._unsent or not self._awaits_client:
+            self._heard, self._unsent = now, unsent
+        stalled = now - self._heard > stall_seconds
+        if unsent:
+            if stalled:
+                self.transport.abort()
+        elif self._in_request:
+            if stalled:
+                detail = f"No bytes came for {stall_seconds:g} seconds (FITLINE_STALL_SECONDS)."
+                self._refuse(408, "upload_stalled", detail)
+        elif self._head_began is not None and now - self._head_began > header_seconds:
+            detail = f"The request's headers did not come within {header_seconds:g} seconds (FITLINE_HEADER_SECONDS)."
+            self._refuse(408, "headers_stalled", detail)
+        elif stalled and self.timeout_keep_alive_task is None:  # It sent more of a body after its answer.
+            self.transport.close()
+
+    def _make_room(self) -> None:
+        """Drops the tenth that has kept us waiting longest. If all are being served, the newcomer is refused."""
+        waiting = [
+            other
+            for other in self.connections
+            if isinstance(other, Connection) and other is not self and other._awaits_client
+        ]
+        # A request under way may pause, and still outlast connections that have sent none.
+        grace = self._settings.header_seconds
+        dropped = heapq.nsmallest(len(waiting) // 10 + 1, waiting, lambda it: it._heard + grace * it._in_request)
+        for other in dropped:
+            self.connections.discard(other)
+            other.transport.abort()
+        if not dropped:
+            self._refuse(503, "too_many_connections", "The server has no connection to spare. Try again shortly.")
+
+    def _refuse(self, status: int, code: str, detail: str) -> None:
+        """What the gateway cannot answer is answered with a problem all the same."""
         path = getattr(self, "url", b"")[:100].decode("latin-1")
-        response = Refusal(400, "invalid_http", msg).response(path, "")
+        response = Refusal(status, code, detail).response(path, "")
+        line = b"HTTP/1.1 %d %s\r\n" % (status, HTTPStatus(status).phrase.encode())
         fields = b"".join(b"%s: %s\r\n" % field for field in response.raw_headers)
-        self.transport.write(b"HTTP/1.1 400 Bad Request\r\n%sconnection: close\r\n\r\n%s" % (fields, response.body))
+        self.transport.write(b"%s%sconnection: close\r\n\r\n%s" % (line, fields, response.body))
         self.transport.close()
 
 

@@ -18,10 +18,13 @@ from starlette.routing import compile_path
 from starlette.types import Message, Receive, Scope, Send
 
 from service.api.http.access import ANONYMOUS, Access
+from service.api.http.departure import client_left
+from service.api.http.lanes import Lane, current_lane
 from service.api.http.metrics import REQUEST_SECONDS, RouteCounts
 from service.api.http.problems import Refusal, as_refusal
-from service.api.http.routing import FastHandler, access_of, fast_handler_of
+from service.api.http.routing import FastHandler, access_of, fast_handler_of, lane_of
 from service.api.http.state import Service
+from service.jobs.pool import queue_full
 
 _REQUEST_ID = re.compile(rb"[A-Za-z0-9._:-]{1,64}")
 _JSON = [(b"content-type", b"application/json")]
@@ -34,15 +37,19 @@ class _Target:
     method: str
     pattern: re.Pattern[str]
     access: Access
+    lane: Lane
     handler: FastHandler | None
     counts: RouteCounts
     logged: bytes
 
 
 class Gateway:
+    """The ASGI application that the server runs."""
+
     def __init__(self, app: FastAPI, service: Service) -> None:
         self._app = app
         self._service = service
+        self._prefix = service.settings.path_prefix or ""
         self._id_prefix = secrets.token_hex(4).encode()
         self._numbers = itertools.count(1)
         self._targets: list[_Target] = []
@@ -74,6 +81,11 @@ class Gateway:
             request_id = b"%s-%x" % (self._id_prefix, next(self._numbers))
         method, path = scope["method"], scope["path"]
         target = self._fixed.get((method, path)) or self._match(method, path, scope)
+        if target is self._unknown and self._prefix and f"{path}/".startswith(f"{self._prefix}/"):
+            path = scope["path"] = path.removeprefix(self._prefix) or "/"  # The proxy has left the prefix on.
+            target = self._match(method, path, scope)
+        current_lane.set(target.lane)
+        client_left.set(scope["state"]["left"])
         caller, reply = ANONYMOUS, None
         try:
             caller = service.gate.identify(headers)
@@ -86,8 +98,11 @@ class Gateway:
                 await send({"type": "http.response.body", "body": body})
                 status = 200
             else:
+                if service.lanes.queued(target.lane) >= service.settings.max_queued_requests:
+                    raise queue_full(service.settings)
                 scope.update(service=service, caller=caller, request_id=request_id.decode())
-                reply = _Reply(send, request_id)
+                scope.update(root_path=self._prefix, path=self._prefix + path)
+                reply = _Reply(send, request_id, self._prefix)
                 await self._app(scope, receive, reply.send)
                 status = reply.status
         except ClientDisconnect:
@@ -96,7 +111,8 @@ class Gateway:
             refusal = as_refusal(error, request_id.decode())
             status = refusal.status
             if not (reply and reply.status):
-                await refusal.response(path, request_id.decode())(scope, receive, _Reply(send, request_id).send)
+                reply = _Reply(send, request_id, self._prefix)
+                await refusal.response(path, request_id.decode())(scope, receive, reply.send)
         seconds = perf_counter() - started
         counts = target.counts
         counts.statuses[status] += 1
@@ -107,7 +123,7 @@ class Gateway:
     def _target(self, method: str, path: str, access: Access, handler: FastHandler | None) -> _Target:
         counts = self._service.metrics.routes[method, path]
         logged = orjson.dumps({"method": method, "route": path})[1:-1]
-        return _Target(method, compile_path(path)[0], access, handler, counts, logged)
+        return _Target(method, compile_path(path)[0], access, lane_of(path, access), handler, counts, logged)
 
     def _match(self, method: str, path: str, scope: Scope) -> _Target:
         """The first route that fits, as the router would choose it."""
@@ -126,7 +142,10 @@ class Gateway:
 
 
 class _Reply:
-    def __init__(self, send: Send, request_id: bytes) -> None:
+    """Adds to an answer what all of them carry, and puts its `Location` under the path prefix."""
+
+    def __init__(self, send: Send, request_id: bytes, prefix: str) -> None:
+        self._prefix = prefix.encode()
         self._send = send
         self._request_id = request_id
         self.status = 0
@@ -135,7 +154,10 @@ class _Reply:
         if message["type"] == "http.response.start":
             self.status = message["status"]
             message["headers"] = [
-                *message.get("headers", ()),
+                *(
+                    (name, self._prefix + value if name == b"location" else value)
+                    for name, value in message.get("headers", ())
+                ),
                 (b"x-request-id", self._request_id),
                 _NO_SNIFFING,
             ]

@@ -16,12 +16,14 @@ import orjson
 from prometheus_client import Metric, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
+from service.api.http.lanes import in_lane
 from service.serving.cache import ModelCache
 from service.store.database import DatabaseDown, new_id
 from service.store.jobs import JOB_SECONDS
 from service.store.store import Store
 
 REQUEST_SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60)
+_PATIENCE_SECONDS = 2
 
 Snapshot = dict[str, Any]
 
@@ -51,12 +53,21 @@ class Metrics:
                 await asyncio.to_thread(_replace, self._file, orjson.dumps(self._snapshot()))
 
     async def render(self) -> bytes:
+        jobs = await self._job_families()
         if self._file is None:
-            return await asyncio.to_thread(self._render, [self._snapshot()])
+            return await asyncio.to_thread(_render, [self._snapshot()], jobs)
         # Its own counts are read from its file too, or the next scrape could find them lower.
         await self.publish()
         files = self._file.parent.glob("*.counts")
-        return await asyncio.to_thread(self._render, (orjson.loads(file.read_bytes()) for file in files))
+        return await asyncio.to_thread(_render, (orjson.loads(file.read_bytes()) for file in files), jobs)
+
+    async def _job_families(self) -> list[Metric]:
+        """A scrape matters most when the database hangs, so it does not wait long for it."""
+        families: list[Metric] = []
+        with suppress(DatabaseDown, TimeoutError):
+            async with asyncio.timeout(_PATIENCE_SECONDS):
+                families = await in_lane("health", lambda: _read_job_families(self._store))
+        return [*families, GaugeMetricFamily("fitline_database_up", "Whether the database answers.", bool(families))]
 
     def _snapshot(self) -> Snapshot:
         return {
@@ -70,9 +81,9 @@ class Metrics:
             "cache": [len(self._cache), self._cache.nbytes],
         }
 
-    def _render(self, snapshots: Iterable[Snapshot]) -> bytes:
-        families = [*_process_families(list(snapshots)), *_job_families(self._store)]
-        return generate_latest(_Collected(families))
+
+def _render(snapshots: Iterable[Snapshot], jobs: list[Metric]) -> bytes:
+    return generate_latest(_Collected([*_process_families(list(snapshots)), *jobs]))
 
 
 class _Collected:
@@ -117,17 +128,14 @@ def _process_families(snapshots: list[Snapshot]) -> list[Metric]:
     ]
 
 
-def _job_families(store: Store) -> list[Metric]:
+def _read_job_families(store: Store) -> list[Metric]:
     depth = GaugeMetricFamily("fitline_jobs", "Jobs that have not ended.", labels=["status"])
     times = HistogramMetricFamily("fitline_job_seconds", "Time that ended jobs ran for.", labels=["status"])
-    up = 0
-    with suppress(DatabaseDown):
-        for status, count in store.jobs.depth().items():
-            depth.add_metric([status], count)
-        for status, counts in store.jobs.times().items():
-            _add_histogram(times, [status], JOB_SECONDS, counts)
-        up = 1
-    return [depth, times, GaugeMetricFamily("fitline_database_up", "Whether the database answers.", up)]
+    for status, count in store.jobs.depth().items():
+        depth.add_metric([status], count)
+    for status, counts in store.jobs.times().items():
+        _add_histogram(times, [status], JOB_SECONDS, counts)
+    return [depth, times]
 
 
 def _add_histogram(

@@ -1,6 +1,9 @@
 """How a route is declared: its router, the scope that it needs, and whether it bypasses FastAPI."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
+from functools import wraps
+from inspect import iscoroutinefunction
 from typing import Any, TypeVar
 
 from fastapi import APIRouter, Request, Response, params
@@ -9,6 +12,7 @@ from starlette.types import Receive, Scope
 
 from service.api.http.access import Access
 from service.api.http.bodies import parse_json, read_body
+from service.api.http.lanes import Lane
 from service.api.http.state import Service
 
 Answer = bytes | tuple[bytes, list[tuple[bytes, bytes]]]
@@ -41,6 +45,17 @@ def access_of(route: RouteContext, method: str) -> Access:
     return getattr(route.endpoint, "access", default)
 
 
+def lane_of(path: str, access: Access) -> Lane:
+    """The threads on which a route's blocking calls run."""
+    if "/health/" in path:
+        return "health"
+    if path == "/metrics":
+        return "metrics"
+    if "/aliases/" in path:
+        return "aliases"
+    return "writes" if access == "admin" else "predictions" if access == "predict" else "reads"
+
+
 def fast_handler_of(route: RouteContext) -> FastHandler | None:
     return getattr(route.endpoint, "fast_handler", None)
 
@@ -53,8 +68,21 @@ def _marking(name: str, value: object) -> Callable[[_Endpoint], _Endpoint]:
     return mark
 
 
+def _in_its_lane(endpoint: Callable[..., Any]) -> Callable[..., Any]:
+    """FastAPI would run every plain function on one set of threads."""
+
+    @wraps(endpoint)
+    async def call(**parameters: Any) -> Any:
+        return await asyncio.to_thread(endpoint, **parameters)
+
+    return call
+
+
 class _JsonRoute(APIRoute):
     """Reads a declared body as strict JSON within the limits, whatever content type it came with."""
+
+    def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
+        super().__init__(path, endpoint if iscoroutinefunction(endpoint) else _in_its_lane(endpoint), **options)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()

@@ -12,9 +12,12 @@ from fastapi import Depends, Request
 
 from service.api.http.access import Gate
 from service.api.http.access_log import AccessLog
+from service.api.http.departure import unless_client_leaves
+from service.api.http.lanes import Lanes
 from service.api.http.metrics import Metrics
 from service.api.http.waiting import JobWaits
 from service.jobs.pool import Pool
+from service.jobs.processes import P, T, Task
 from service.logs import log, log_error, log_warning
 from service.serving.cache import ModelCache
 from service.settings import Settings
@@ -36,13 +39,21 @@ class Deployment:
     """A folder that it shares with the server's other API processes, if there are any."""
 
 
+class _RequestPool(Pool):
+    async def run(self, task: Task[P, T], /, *arguments: P.args, **keywords: P.kwargs) -> T:
+        return await unless_client_leaves(super().run(task, *arguments, **keywords))
+
+
 class Service:
+    """The parts of an API process that routes use."""
+
     def __init__(self, settings: Settings, store: Store, deployment: Deployment, draining: threading.Event) -> None:
         self.settings = settings
         self.store = store
         self.draining = draining
         self.scratch = Scratch(settings.data_dir)
-        self.pool = Pool(settings)
+        self.lanes = Lanes()
+        self.pool = _RequestPool(settings)
         self.cache = ModelCache(store, settings.cache_bytes)
         self.gate = Gate(settings, store, deployment.shared, deployment.loopback)
         self.metrics = Metrics(store, self.cache, deployment.shared)
@@ -53,9 +64,10 @@ class Service:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        loop = asyncio.get_running_loop()
+        loop.set_default_executor(self.lanes)
         await self.gate.refresh()
         await self.cache.refresh()
-        loop = asyncio.get_running_loop()
         chores = [
             loop.create_task(_repeat(self._refresh_models, _REFRESH_SECONDS, self._stale[signals.MODELS])),
             loop.create_task(_repeat(self.gate.refresh, _REFRESH_SECONDS, self._stale[signals.KEYS])),

@@ -14,7 +14,6 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
 from service.api.http.bodies import declared_length
-from service.api.http.problems import Refusal
 from service.api.http.state import Service
 from service.errors import Invalid, Malformed, TooLarge, quoted
 from service.jobs.tasks.training import read_upload
@@ -38,7 +37,6 @@ TABLE_BODY: dict[str, Any] = {
 TABLE_FILE = {"title": "TableFile", "type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
 
 _WRITE_BYTES = 1 << 20
-_STALL_SECONDS = 300
 
 
 @dataclass(frozen=True)
@@ -95,20 +93,16 @@ async def _copy(request: Request, write: Callable[[memoryview], object], limit: 
     received = filled = 0
     writing: asyncio.Future[None] | None = None
     try:
-        async with asyncio.timeout(_STALL_SECONDS) as stall:
-            async for chunk in request.stream():
-                received += len(chunk)
-                _check_size(received, limit)
-                filling[filled : filled + len(chunk)] = chunk
-                filled += len(chunk)
-                if filled >= _WRITE_BYTES or not chunk:
-                    if writing:
-                        await writing
-                    writing = loop.run_in_executor(None, _write_start, write, filling, filled)
-                    filling, spare, filled = spare, filling, 0
-                stall.reschedule(loop.time() + _STALL_SECONDS)
-    except TimeoutError:
-        raise Refusal(408, "upload_stalled", f"No bytes came for {_STALL_SECONDS} seconds.") from None
+        async for chunk in request.stream():
+            received += len(chunk)
+            _check_size(received, limit)
+            filling[filled : filled + len(chunk)] = chunk
+            filled += len(chunk)
+            if filled >= _WRITE_BYTES or not chunk:
+                if writing:
+                    await writing
+                writing = loop.run_in_executor(None, _write_start, write, filling, filled)
+                filling, spare, filled = spare, filling, 0
     finally:
         if writing:
             await writing

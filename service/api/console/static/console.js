@@ -3,7 +3,9 @@
 
 const $ = (selector, within = document) => within.querySelector(selector);
 const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
-const here = () => location.pathname + location.search;
+// Paths in this script are the API's own; behind a proxy they lie under this prefix.
+const ROOT = new URL("../..", import.meta.url).pathname.slice(0, -1);
+const here = () => (`${location.pathname}/`.startsWith(`${ROOT}/`) ? location.pathname.slice(ROOT.length) || "/" : location.pathname) + location.search;
 const credentials = (key = sessionStorage.getItem("key")) => (key ? { Authorization: `Bearer ${key}` } : {});
 const UNREACHABLE = "The server did not answer. Check that it is running, and try again.";
 let shown = here();
@@ -23,7 +25,7 @@ async function failure(response) {
 
 // A read waits out the key's rate limit; a change never repeats itself.
 async function ask(path, options) {
-  const response = await fetch(path, options).catch(() => Promise.reject(new Error(UNREACHABLE)));
+  const response = await fetch(ROOT + path, options).catch(() => Promise.reject(new Error(UNREACHABLE)));
   if (response.status !== 429 || options.method !== "GET") return response;
   await new Promise((resume) => setTimeout(resume, 1000 * (response.headers.get("Retry-After") ?? 1)));
   return ask(path, options);
@@ -45,7 +47,7 @@ async function show(path, key = undefined) {
     throw new Error($("#sign-in .failure", next).textContent || "This key is unknown or has been revoked.");
   }
   if (key) sessionStorage.setItem("key", key);
-  if (path !== here()) history.pushState(null, "", path);
+  if (path !== here()) history.pushState(null, "", ROOT + path);
   shown = here();
   document.title = next.title;
   document.body.replaceWith(next.body);
@@ -86,7 +88,7 @@ async function follow(form, id) {
     const job = await (await call(`/jobs/${id}?wait=${wait}`)).json();
     if (job.status === "succeeded") return `/console/models/${job.model}@${job.version}`;
     if (job.error || job.status === "cancelled") throw new Error(job.error?.detail ?? "It was cancelled.");
-    report(form, job.status === "queued" ? "Waiting for a worker…" : "Fitting…", job.progress);
+    report(form, job.status === "queued" ? "Waiting for a worker…" : job.stage ? `Fitting: ${job.stage}…` : "Fitting…", job.progress);
   }
 }
 
@@ -95,7 +97,7 @@ function send(form, path, file) {
   return new Promise((resolve, reject) => {
     const [request, body] = [new XMLHttpRequest(), new FormData()];
     body.append("file", file);
-    request.open("POST", path);
+    request.open("POST", ROOT + path);
     for (const header of Object.entries(credentials())) request.setRequestHeader(...header);
     request.upload.onprogress = ({ loaded, total }) => report(form, "Uploading…", loaded / total);
     request.upload.onload = () => report(form, "Reading…");
@@ -138,7 +140,7 @@ const actions = {
 
   signOut() {
     sessionStorage.removeItem("key");
-    location.assign("/");
+    location.assign(`${ROOT}/`);
   },
 
   async upload(form) {
@@ -201,7 +203,7 @@ function start() {
   for (const form of $$("[data-job]")) {
     attempt(form, async () => {
       const page = await follow(form, form.dataset.job);
-      if (page) form.append(" ", Object.assign(element("a", "is ready"), { href: page }));
+      if (page) form.append(" ", Object.assign(element("a", "is ready"), { href: ROOT + page }));
     });
   }
   drawPlots();
