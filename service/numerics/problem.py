@@ -38,8 +38,8 @@ class Rows(Protocol):
     def blocks(self, *, dense: bool = False) -> Iterator[Block]:
         """Each block in row order, here. For solvers that cannot be split into passes."""
 
-    def folds(self, count: int, seed: int) -> Callable[[Array], Array]:
-        """A function from `Block.positions` to fold numbers, in folds of equal size."""
+    def folds(self, count: int, seed: int) -> Callable[[Block], Array]:
+        """A function from a block, just as a pass hands it over, to each row's fold."""
 
 
 @dataclass

@@ -92,6 +92,7 @@ class EncodedRows:
         for partition in self.table.partitions:
             yield from _Blocks(self.selection, self.encoder, dense)(partition)
 
-    def folds(self, count: int, seed: int) -> Callable[[Array], Array]:
+    def folds(self, count: int, seed: int) -> Callable[[Block], Array]:
         # Seeds past 2^32 are not a validation's, whose held-out rows would otherwise line up with a fold.
-        return Split(seed + 2**32).cut(even_shares(count), self.selection, self.table, self.passes).part_at
+        split = Split(seed + 2**32).cut(even_shares(count), self.selection, self.table, self.passes)
+        return lambda block: split.part_at(block.positions)

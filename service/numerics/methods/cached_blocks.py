@@ -41,12 +41,12 @@ def sampled(share: float, block: Block) -> list[Block]:
 
 
 def by_fold(
-    function: Callable[[Block], T], assign: Callable[[Array], Array], count: int, block: Block
+    function: Callable[[Block], T], assign: Callable[[Block], Array], count: int, block: Block
 ) -> tuple[T, ...]:
     """A pass that gives `function` of each fold's rows. `add_each` merges it."""
     if count == 1:
         return (function(block),)
-    folds = assign(block.positions)
+    folds = assign(block)
     return tuple(function(block.take(np.flatnonzero(folds == fold))) for fold in range(count))
 
 

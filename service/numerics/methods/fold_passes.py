@@ -17,7 +17,7 @@ from service.numerics.summary import Summary, cross_products, moments
 
 _CACHED_CELLS = 1 << 24
 
-Assign = Callable[[Array], Array]
+Assign = Callable[[Block], Array]
 
 
 @dataclass(frozen=True)
@@ -72,16 +72,16 @@ class FoldPasses:
         return list(found)
 
     @property
-    def _others(self) -> Callable[[Array], Array]:
+    def _others(self) -> Assign:
         return partial(_training_rows, self.assign, self.folds)
 
 
-def _no_fold(positions: Array) -> Array:
-    return np.zeros(len(positions), np.int8)
+def _no_fold(block: Block) -> Array:
+    return np.zeros(len(block.y), np.int8)
 
 
-def _training_rows(assign: Assign, folds: int, positions: Array) -> Array:
-    result: Array = assign(positions) != np.append(np.arange(folds), -1)[:, None]
+def _training_rows(assign: Assign, folds: int, block: Block) -> Array:
+    result: Array = assign(block) != np.append(np.arange(folds), -1)[:, None]
     return result
 
 
@@ -91,7 +91,7 @@ def _summary(terms: Array, block: Block) -> Summary:
 
 def _neg_gradients(training: Assign, coefficients: Array, block: Block) -> tuple[Array, ...]:
     neg_gradients, errors = np.empty_like(coefficients), np.zeros(coefficients.shape[1])
-    for fit, used in enumerate(training(block.positions)):
+    for fit, used in enumerate(training(block)):
         residuals = block.y - block.design.times(coefficients[fit])
         errors += squared(residuals) @ weighted(1.0 - used, block.weights)
         neg_gradients[fit] = block.design.adjoint_times(residuals * weighted(used, block.weights))
@@ -99,5 +99,5 @@ def _neg_gradients(training: Assign, coefficients: Array, block: Block) -> tuple
 
 
 def _curve(training: Assign, coefficients: Array, block: Block) -> Array:
-    weights = weighted(training(block.positions), block.weights)
+    weights = weighted(training(block), block.weights)
     return block.design.adjoint_times(block.design.times(coefficients) * weights)
