@@ -55,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     create = _command(actions, "create", _create_key)
     create.add_argument("--name", default="", help="a note of who holds it")
     create.add_argument(
-        "--scope", choices=["predict", "read", "admin"], required=True, help="each includes those before it"
+        "--scope", choices=["predict", "read", "rows", "admin"], required=True, help="each includes those before it"
     )
     create.add_argument("--rate-limit", type=_within(float, 1e-6, 1e9), metavar="N", help="requests a second")
     _command(actions, "list", _list_keys)
@@ -102,8 +102,14 @@ def _open() -> tuple["Settings", "Store"]:
 
 def _unwind_on_signals() -> None:
     """Leave through the `with` blocks, which drain."""
+
+    def unwind(*_: object) -> None:
+        # Sent to a process group, SIGTERM comes again from a parent such as make, and would cut the drain short.
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+        sys.exit(0)
+
     for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: sys.exit(0))
+        signal.signal(number, unwind)
 
 
 def _serve(arguments: argparse.Namespace) -> None:
@@ -185,7 +191,7 @@ def _create_key(arguments: argparse.Namespace) -> None:
     """Make a key and print it, this once."""
     with closing(_open()[1]) as store:
         key_id, secret = store.keys.create(arguments.name, arguments.scope, arguments.rate_limit)
-    place = store.database.engine.url.database
+    place = store.database.backend.name
     print(f"Key {key_id}, with the scope {arguments.scope}, is in {place}. It is shown only now:", file=sys.stderr)
     print(secret)
 

@@ -1,50 +1,22 @@
 """Connections and transactions, alike on SQLite and Postgres."""
 
 import secrets
-import select
-import sqlite3
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
-from typing import Any
+from time import monotonic
 
-from sqlalchemy import (
-    URL,
-    ColumnElement,
-    Connection,
-    Double,
-    create_engine,
-    event,
-    exc,
-    literal_column,
-    make_url,
-)
+from sqlalchemy import URL, Connection, exc, make_url
 
-from service.errors import Invalid, Unavailable
 from service.settings import Settings
-from service.store.signals import PipeSignals, PostgresSignals, Signals
+from service.store.backend import LOCK_SECONDS, PATIENCE_SECONDS, Backend, invalid_url, not_answering
+from service.store.backend import DatabaseDown as DatabaseDown
+from service.store.sqlite import Sqlite
 
-_LOCK_SECONDS = 60
-_WRITE_LOCK = int.from_bytes(b"fitline")
-_POSTGRES_DEFAULTS = {
-    "connect_timeout": "3",
-    "tcp_user_timeout": "10000",
-    "keepalives_idle": "5",
-    "keepalives_interval": "2",
-    "application_name": "fitline",
-    "client_encoding": "utf8",
-}
-# A writer that hangs or loses its network must not hold the lock for ever.
-_BEGIN_POSTGRES = (
-    "BEGIN ISOLATION LEVEL READ COMMITTED;"
-    f" SELECT set_config('lock_timeout', '{_LOCK_SECONDS}s', true),"
-    f" set_config('idle_in_transaction_session_timeout', '{_LOCK_SECONDS // 2}s', true),"
-    f" pg_advisory_xact_lock({_WRITE_LOCK})"
-)
-
-
-class DatabaseDown(Unavailable):
-    """The database did not take the call; the same call may work later."""
+_GLANCE_SECONDS = 0.25
+_STUCK_SECONDS = 2
+_MOST_STUCK_WRITERS = 16
 
 
 def new_id() -> str:
@@ -61,82 +33,115 @@ def announce(connection: Connection, message: str) -> None:
 
 
 class Database:
+    """A pool of connections. Every call ends in bounded time, with DatabaseDown if it cannot be served."""
+
     def __init__(self, settings: Settings) -> None:
-        url = _url(settings)
-        self.is_sqlite = url.drivername == "sqlite"
-        self.engine = create_engine(
-            url,
-            hide_parameters=True,
-            isolation_level="AUTOCOMMIT",  # Only `write` begins a transaction, which saves a read two round trips.
-            pool_size=5,
-            max_overflow=10,
-            pool_use_lifo=True,
-            connect_args={"timeout": _LOCK_SECONDS} if self.is_sqlite else {},
-        )
-        self.signals: Signals
-        self.clock: ColumnElement[float]
-        if self.is_sqlite:
-            event.listen(self.engine, "connect", _configure_sqlite)
-            self.signals = PipeSignals(settings.data_dir / "run" / "signals")
-            self.clock = literal_column("((julianday('now') - 2440587.5) * 86400)", Double)
-        else:
-            event.listen(self.engine, "checkout", _refuse_if_closed)
-            self.signals = PostgresSignals(self.engine)
-            self.clock = literal_column("extract(epoch from clock_timestamp())::float8", Double)
+        self.backend = _backend(settings)
+        self.engine, self.signals, self.clock = self.backend.engine, self.backend.signals, self.backend.clock
+        self._silent = False
+        self._probe = threading.Lock()
+        self._turn = threading.Lock()
+        self._turn_began = monotonic()
+        self._stuck_writers = threading.Semaphore(_MOST_STUCK_WRITERS)
 
     @contextmanager
-    def read(self) -> Iterator[Connection]:
+    def read(self, patience: float = PATIENCE_SECONDS) -> Iterator[Connection]:
+        """A connection, on which Postgres may take `patience` seconds to answer a statement."""
         try:
-            with self.engine.connect() as connection:
+            if self._silent:
+                self._probe_server()
+            with self.engine.connect() as connection, self.backend.waiting(connection, patience):
                 yield connection
         except (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError) as error:
-            raise _explain(error) from error
+            cause = getattr(error, "orig", error)
+            if self.backend.is_disk_full(cause):
+                raise DatabaseDown(
+                    "disk_full", "The database's disk is full. Free some space and try again."
+                ) from error
+            self._silent |= self.backend.is_silence(cause)
+            raise not_answering() from error
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
+    def write(self, patience: float = PATIENCE_SECONDS) -> Iterator[Connection]:
         """A durable transaction. Writers take turns, so what one has checked stays true until it commits."""
-        with self.read() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else _BEGIN_POSTGRES)
-            messages = connection.info["messages"] = []
-            yield connection
-            with self.signals.sending(connection, messages):
-                connection.commit()
+        deadline = monotonic() + max(LOCK_SECONDS, patience)
+        try:
+            with self._own_turn(deadline), self.read() as connection:
+                while not self.backend.begin(connection):
+                    if monotonic() > deadline:
+                        raise _locked()
+                messages = connection.info["messages"] = []
+                with self.backend.waiting(connection, patience):
+                    yield connection
+                    with self.signals.sending(connection, messages):
+                        connection.commit()
+        except DatabaseDown as error:
+            if error.code == "disk_full":  # What the failed write put in the log would keep the disk full.
+                self._empty_log()
+            raise
+
+    def shrink(self) -> Iterator[None]:
+        """Give the space of deleted rows back to the disk, a step at a time. Postgres's autovacuum does its own."""
+        more = True
+        while more and isinstance(self.backend, Sqlite):
+            self._empty_log()
+            with self.write() as connection:
+                more = self.backend.drop_free_pages(connection)
+            yield
+        self._empty_log()
+
+    def _empty_log(self) -> None:
+        if isinstance(self.backend, Sqlite):
+            with suppress(DatabaseDown), self.read() as connection:
+                self.backend.empty_log(connection)
+
+    def _probe_server(self) -> None:
+        """After a silence, one caller at a time waits to see whether it has ended. The others fail at once."""
+        if not self._probe.acquire(timeout=_GLANCE_SECONDS):
+            raise not_answering()
+        try:
+            with self.engine.connect() as connection:
+                connection.exec_driver_sql("SELECT 1")
+            self._silent = False
+        finally:
+            self._probe.release()
+
+    @contextmanager
+    def _own_turn(self, deadline: float) -> Iterator[None]:
+        """This process's writers queue here, without a connection. Behind one that is stuck, only a few may."""
+        with ExitStack() as place:
+            counted = False
+            while not self._turn.acquire(timeout=_GLANCE_SECONDS):
+                if self._silent:
+                    raise not_answering()
+                if not counted and monotonic() > self._turn_began + _STUCK_SECONDS:
+                    if not (counted := self._stuck_writers.acquire(blocking=False)):
+                        raise _locked()
+                    place.callback(self._stuck_writers.release)
+                if monotonic() > deadline:
+                    raise _locked()
+        self._turn_began = monotonic()
+        try:
+            yield
+        finally:
+            self._turn.release()
 
 
-def _url(settings: Settings) -> URL:
+def _locked() -> DatabaseDown:
+    return DatabaseDown("database_unavailable", "Another writer is holding the database's lock. Try again shortly.")
+
+
+def _backend(settings: Settings) -> Backend:
+    run = settings.data_dir / "run"
     if settings.database_url is None:
-        return URL.create("sqlite", database=str(settings.data_dir.absolute() / "fitline.db"))
-    refusal = Invalid(
-        "invalid_setting",
-        "FITLINE_DATABASE_URL must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE.",
-    )
-    try:
-        url = make_url(settings.database_url.get_secret_value())
-    except (exc.ArgumentError, ValueError):
-        raise refusal from None
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg", query={**_POSTGRES_DEFAULTS, **url.query})
-    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
-        return url.set(drivername="sqlite")
-    raise refusal
+        return Sqlite(URL.create("sqlite", database=str(settings.data_dir.absolute() / "fitline.db")), run)
+    text = settings.database_url.get_secret_value()
+    if text.startswith("postgres"):
+        from service.store.postgres import Postgres  # Its driver is slow to import.
 
-
-def _configure_sqlite(connection: sqlite3.Connection, _record: Any) -> None:
-    connection.execute("PRAGMA synchronous = FULL")
-    connection.execute("PRAGMA foreign_keys = ON")
-    connection.execute(f"PRAGMA journal_size_limit = {64 << 20}")
-
-
-def _refuse_if_closed(connection: Any, _record: Any, _proxy: Any) -> None:
-    """Postgres speaks on an idle connection only to close it, so this finds a restart without a round trip."""
-    poller = select.poll()
-    poller.register(connection.fileno(), select.POLLIN)
-    if poller.poll(0):
-        raise exc.InvalidatePoolError
-
-
-def _explain(error: exc.SQLAlchemyError) -> DatabaseDown:
-    cause = getattr(error, "orig", error)
-    if getattr(cause, "sqlite_errorname", "") == "SQLITE_FULL" or getattr(cause, "sqlstate", "") == "53100":
-        return DatabaseDown("disk_full", "The database's disk is full. Free some space and try again.")
-    return DatabaseDown("database_unavailable", "The database is not answering. Try again shortly.")
+        return Postgres(text)
+    with suppress(exc.ArgumentError, ValueError):
+        url = make_url(text)
+        if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+            return Sqlite(url.set(drivername="sqlite"), run)
+    raise invalid_url()

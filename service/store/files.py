@@ -25,7 +25,7 @@ class TableFiles:
         self._folder = settings.data_dir.absolute() / "datasets"
         if not self._bucket and not self._folder.is_dir():
             self._folder.mkdir(parents=True, exist_ok=True)
-            _sync(self._folder.parent)
+            sync_to_disk(self._folder.parent)
 
     def put(self, file_id: str, source: Path) -> None:
         """Take over a file that the reader wrote. It is durable when this returns."""
@@ -36,8 +36,8 @@ class TableFiles:
             put_object(location, source)
         else:
             shutil.move(source, location)
-            _sync(location)
-            _sync(self._folder)
+            sync_to_disk(location)
+            sync_to_disk(self._folder)
 
     def open(self, file_id: str, info: TableInfo) -> Table:
         try:
@@ -49,6 +49,16 @@ class TableFiles:
                 f"The file of dataset {file_id} is gone. If the dataset was not deleted, check that the API"
                 f" and the workers share one {shared}, and that it has not changed since the upload.",
             ) from None
+
+    def copy_out(self, file_id: str, destination: Path) -> None:
+        """Write a durable copy. Raises FileNotFoundError if there is no such file."""
+        if self._bucket:
+            from service.tabular.external.objects import get_object
+
+            get_object(self._location(file_id), destination)
+        else:
+            shutil.copyfile(self._location(file_id), destination)
+        sync_to_disk(destination)
 
     def remove(self, file_id: str) -> None:
         """Of a registered dataset, this is only its manifest."""
@@ -92,7 +102,7 @@ def _check(settings: Settings) -> None:
         )
 
 
-def _sync(path: Path | str) -> None:
+def sync_to_disk(path: Path | str) -> None:
     handle = os.open(path, os.O_RDONLY)
     try:
         os.fsync(handle)

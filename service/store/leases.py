@@ -4,10 +4,12 @@ A worker holds a job on a lease that its heartbeats renew, by the database's clo
 job's attempt number, and only the holder of the current attempt can end it, so it ends exactly once.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from time import monotonic
 
 import orjson
-from sqlalchemy import ColumnElement, Connection, exists, select
+from sqlalchemy import ColumnElement, Connection, Executable, exists, select
 
 from service.errors import FitlineError
 from service.settings import Settings
@@ -16,20 +18,23 @@ from service.store.database import Database, announce, now
 from service.store.jobs import JobRow, end_job
 from service.store.records import PENDING, JobKind
 from service.store.signals import QUEUED
-from service.store.tables import jobs
+from service.store.tables import datasets, jobs
 from service.store.versions import NewVersion, insert_version
 
 _earlier = jobs.alias("earlier")
 # One model's jobs run in the order in which they came, so that each update builds on the one before.
-_NEXT = (
-    select(jobs.c.seq)
-    .where(
-        jobs.c.status == "queued",
-        ~exists().where(_earlier.c.model == jobs.c.model, _earlier.c.status.in_(PENDING), _earlier.c.seq < jobs.c.seq),
-    )
-    .order_by(jobs.c.seq)
-    .limit(1)
+_READY = select(jobs.c.seq).where(
+    jobs.c.status == "queued",
+    ~exists().where(_earlier.c.model == jobs.c.model, _earlier.c.status.in_(PENDING), _earlier.c.seq < jobs.c.seq),
 )
+_NEXT = _READY.order_by(jobs.c.seq).limit(1)
+_SMALL_ROWS = 100_000
+_IS_SMALL = (jobs.c.kind == "update") | exists().where(datasets.c.id == jobs.c.dataset, datasets.c.rows <= _SMALL_ROWS)
+_NEWEST_SMALL = _READY.where(_IS_SMALL).order_by(jobs.c.seq.desc()).limit(1)
+
+GRACE_SECONDS = 0.9
+"""How long the database must have been taking writes before an expired lease counts as lost."""
+_PROMPT_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -56,18 +61,28 @@ class Leases:
         self._max_attempts = settings.max_job_attempts
         self._claim = (
             jobs.update()
-            .where(jobs.c.seq == _NEXT.correlate(None).scalar_subquery())
             .values(status="running", attempt=jobs.c.attempt + 1, lease_until=self._lease_end)
             .returning(jobs)
         )
+        self._claim_next = self._claim.where(jobs.c.seq == _NEXT.correlate(None).scalar_subquery())
+        self._overdue_since: dict[tuple[str, float], float] = {}
 
     def claim(self) -> Lease | None:
+        """The job that has waited longest."""
+        return self._take(_NEXT, self._claim_next)
+
+    def claim_small(self, skip: Collection[str]) -> Lease | None:
+        """The newest update or fit of a small table, apart from the jobs in `skip`."""
+        query = _NEWEST_SMALL.where(jobs.c.id.not_in(skip))
+        return self._take(query, self._claim.where(jobs.c.seq == query.correlate(None).scalar_subquery()))
+
+    def _take(self, candidate: Executable, claim: Executable) -> Lease | None:
         with self._database.read() as connection:
             # An idle worker never takes the write lock.
-            if connection.scalar(_NEXT) is None:
+            if connection.scalar(candidate) is None:
                 return None
         with self._database.write() as connection:
-            row = connection.execute(self._claim, {"started_at": now()}).first()
+            row = connection.execute(claim, {"started_at": now()}).first()
         if row is None:
             return None
         return Lease(row.id, row.attempt, row.kind, row.model, row.dataset, row.base, row.request, row.request_id)
@@ -105,13 +120,24 @@ class Leases:
                 self._count_crash(connection, row, reason)
 
     def recover_expired(self) -> None:
+        """Queue again the jobs of silent workers. To be called about once a second.
+
+        While the database is locked or down no worker can renew its lease, so a lease must be found expired twice,
+        some time apart, with no failure or wait for the lock in between.
+        """
         expired = select(jobs).where(jobs.c.status == "running", jobs.c.lease_until < self._database.clock)
+        earlier, self._overdue_since = self._overdue_since, {}
+        asked = monotonic()
         with self._database.read() as connection:
             if connection.execute(expired).first() is None:
                 return
         with self._database.write() as connection:
+            found = monotonic()
             for row in connection.execute(expired).all():
-                self._count_crash(connection, row, "its worker stopped answering")
+                key = (row.id, row.lease_until)
+                since = self._overdue_since[key] = earlier.get(key, found) if found < asked + _PROMPT_SECONDS else found
+                if found >= since + GRACE_SECONDS:
+                    self._count_crash(connection, row, "its worker stopped answering")
 
     def _count_crash(self, connection: Connection, row: JobRow, reason: str) -> None:
         if row.crashes + 1 < self._max_attempts:

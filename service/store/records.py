@@ -80,7 +80,11 @@ class Job(BaseModel):
     id: str
     kind: JobKind
     status: JobStatus
-    progress: float = Field(ge=0, le=1)
+    progress: float = Field(
+        ge=0,
+        le=1,
+        description="The share of `stage` that is done; 0 where that is not known, 1 once the job has succeeded.",
+    )
     stage: str | None = Field(description="What a running job is doing.", examples=["fold 2 of 5"])
     model: str = Field(examples=["stock"])
     version: int | None = Field(description="The version that it made.")

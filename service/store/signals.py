@@ -6,14 +6,14 @@ A signal only saves waiting: one may be lost, so whoever listens also looks for 
 import errno
 import os
 import secrets
+import select
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Protocol
 
-from sqlalchemy import Connection, Engine, func, select
+from sqlalchemy import Connection
 
 from service.logs import log_warning
 
@@ -24,6 +24,10 @@ ENDED = "ended:"
 """Followed by the job's id."""
 
 Listener = Callable[[str], None]
+
+_PIPE_BYTES = 1 << 20
+_REMAKE_MILLISECONDS = 1_000
+"""How soon a listener notices that its pipe has been removed."""
 
 
 class Signals(Protocol):
@@ -60,63 +64,44 @@ class PipeSignals:
 
     @contextmanager
     def listening(self, listener: Listener) -> Iterator[None]:
-        self._folder.mkdir(parents=True, exist_ok=True)
-        path = self._folder / secrets.token_hex(8)
+        path = self._folder / f"{secrets.token_hex(8)}.pipe"
+        stopped = threading.Event()
+
+        def relay(pipe: int) -> None:
+            while not stopped.is_set():
+                poller = select.poll()
+                poller.register(pipe, select.POLLIN)
+                if poller.poll(_REMAKE_MILLISECONDS):
+                    for message in os.read(pipe, _PIPE_BYTES).decode().split():
+                        listener(message)
+                elif not path.exists():
+                    with suppress(OSError):
+                        lost, pipe = pipe, _open_pipe(path)
+                        os.close(lost)
+            os.close(pipe)
+
         try:
-            os.mkfifo(path)
+            thread = threading.Thread(target=relay, args=[_open_pipe(path)], name="signals", daemon=True)
         except OSError:
             log_warning("the data folder cannot hold named pipes, so jobs start and report more slowly")
             yield
             return
-        pipe = os.open(path, os.O_RDWR)
-        # Only now that it has a reader may senders see it, or they would take it for a dead one.
-        path = path.rename(path.with_suffix(".pipe"))
-
-        def relay() -> None:
-            with os.fdopen(pipe) as lines:
-                while message := lines.readline().strip():
-                    listener(message)
-
-        thread = threading.Thread(target=relay, name="signals", daemon=True)
         thread.start()
         try:
             yield
         finally:
-            path.unlink(missing_ok=True)
-            os.write(pipe, b"\n")
-            thread.join()
-
-
-class PostgresSignals:
-    def __init__(self, engine: Engine) -> None:
-        self._engine = engine
-
-    @contextmanager
-    def sending(self, connection: Connection, messages: list[str]) -> Iterator[None]:
-        if messages:
-            connection.execute(select(func.pg_notify("fitline", " ".join(messages))))
-        yield
-
-    @contextmanager
-    def listening(self, listener: Listener) -> Iterator[None]:
-        import psycopg
-
-        stopped = threading.Event()
-        arguments, options = self._engine.dialect.create_connect_args(self._engine.url)
-
-        def relay() -> None:
-            while not stopped.is_set():
-                with suppress(psycopg.Error), psycopg.connect(*arguments, **options, autocommit=True) as link:
-                    link.execute("LISTEN fitline")
-                    for notice in link.notifies():
-                        if stopped.is_set():
-                            return
-                        for message in notice.payload.split():
-                            listener(message)
-                time.sleep(0.5)
-
-        threading.Thread(target=relay, name="signals", daemon=True).start()
-        try:
-            yield
-        finally:
             stopped.set()
+            self._send(b"\n")
+            thread.join()
+            path.unlink(missing_ok=True)
+
+
+def _open_pipe(path: Path) -> int:
+    for folder in (path.parent.parent, path.parent):
+        folder.mkdir(exist_ok=True)
+    draft = path.with_suffix(".draft")
+    os.mkfifo(draft)
+    pipe = os.open(draft, os.O_RDWR)
+    # Only now that it has a reader may senders see it, or they would take it for a dead one.
+    draft.rename(path)
+    return pipe

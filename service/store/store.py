@@ -33,7 +33,7 @@ class Store:
         self.keys = Keys(self.database)
 
     def migrate(self) -> None:
-        migrate(self.database, self._settings.data_dir)
+        migrate(self.database)
 
     def tidy(self, scratch: Scratch) -> None:
         """Remove what dead processes left behind, and records past their time."""

@@ -1,9 +1,12 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import patch
 
 import pytest
 
 from service.errors import Notice
 from service.store.leases import AliasMoved
+from tests.support.conditions import wait_for
 from tests.support.stored import add_dataset, new_version
 
 
@@ -15,7 +18,8 @@ def submit(each_new_site):
 
 def expire(site):
     site.sql("UPDATE jobs SET lease_until = lease_until - 1000")
-    site.store.leases.recover_expired()
+    with patch("service.store.leases.GRACE_SECONDS", 0):
+        site.store.leases.recover_expired()
 
 
 def test_each_job_goes_to_one_of_many_claimants(store, submit):
@@ -99,3 +103,30 @@ def test_a_job_has_a_stage_while_it_runs_and_an_outcome_once_it_has_ended(store,
         store.leases.heartbeat(lease, 0.9, "storing")
         store.leases.succeed(lease, new, {})
         assert seen(job) == (None, alias == "live", new.report.warnings)
+
+
+def test_a_lease_is_not_lost_for_time_in_which_nobody_could_renew_it(each_new_site, store, submit, monkeypatch):
+    monkeypatch.setattr("service.store.leases.GRACE_SECONDS", 0.1)
+    monkeypatch.setattr("service.store.leases._PROMPT_SECONDS", 0.1)
+    job, lease = submit(), store.leases.claim()
+    each_new_site.sql("UPDATE jobs SET lease_until = lease_until - 1000")
+    store.leases.recover_expired()
+    with ThreadPoolExecutor(1) as thread, store.database.write():
+        recovery = thread.submit(store.leases.recover_expired)
+        wait_for(recovery.running, "the recovery")
+        time.sleep(0.4)
+    recovery.result()
+    assert store.leases.heartbeat(lease, 0.5)
+
+    each_new_site.sql("UPDATE jobs SET lease_until = lease_until - 1000")
+    wait_for(lambda: store.leases.recover_expired() or store.jobs.get(job.id).status == "queued", "the takeover")
+
+
+def test_small_jobs_can_be_claimed_newest_first(each_new_site, store, submit):
+    first, second, _behind_first = submit("a"), submit("b"), submit("a")
+    large = add_dataset(each_new_site, "large")
+    each_new_site.sql("UPDATE datasets SET rows = 100001 WHERE name = 'large'")
+    store.jobs.submit_fit("c", large.id, "{}", "request", None)
+    assert store.leases.claim_small([second.id]).job == first.id
+    assert store.leases.claim_small([]).job == second.id
+    assert store.leases.claim_small([]) is None

@@ -1,4 +1,4 @@
-import os
+import shutil
 
 import pytest
 
@@ -6,6 +6,7 @@ from service.errors import Unavailable
 from service.store.database import DatabaseDown
 from service.store.scratch import Scratch
 from service.tabular.schema import TableInfo
+from tests.support.conditions import wait_for
 from tests.support.stored import add_dataset
 
 
@@ -22,7 +23,7 @@ def test_tidying_removes_only_what_a_dead_process_was_adding(each_new_site, stor
     (site.data_dir / "datasets" / "of-another-database.arrow").touch()
     living, dead = Scratch(site.data_dir), Scratch(site.data_dir)
     (_living, in_progress), (_dead, orphan) = begin_adding(site, living), begin_adding(site, dead)
-    os.close(dead._lock)  # As its death would.
+    dead._held.close()  # As its death would.
 
     store.tidy(living)
 
@@ -59,3 +60,15 @@ def test_a_file_given_up_while_the_database_was_down_goes_later(site, monkeypatc
     assert site.files() == {file_id}
     site.store.tidy(scratch)
     assert site.files() == set()
+
+
+def test_a_removed_run_folder_is_made_again_and_locked(site):
+    store, scratch, heard = site.store, Scratch(site.data_dir), []
+    with store.database.signals.listening(heard.append):
+        shutil.rmtree(site.data_dir / "run")
+        folder = scratch.new_folder()
+        store.tidy(Scratch(site.data_dir))
+        assert folder.is_dir()
+        wait_for(lambda: list(site.data_dir.glob("run/signals/*.pipe")), "a new pipe")
+        store.keys.create("", "read", None)
+        wait_for(lambda: heard == ["keys"], "the signal")

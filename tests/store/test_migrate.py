@@ -1,6 +1,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+import psycopg
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
@@ -8,15 +9,20 @@ from alembic.script import ScriptDirectory
 
 from service.errors import Conflict
 from service.settings import Settings
-from service.store.migrate import SCRIPTS
+from service.store.migrate import SCRIPTS, VERSION_TABLE
 from service.store.store import Store
 from service.store.tables import REVISION, metadata
+from tests.support.client import unique
+from tests.support.stored import new_version
 
 
 def test_migrations_make_exactly_the_tables(store):
     assert ScriptDirectory(str(SCRIPTS)).get_current_head() == REVISION
     with store.database.read() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+        assert (
+            compare_metadata(MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE}), metadata)
+            == []
+        )
 
 
 def test_processes_that_start_together_migrate_once(each_new_site):
@@ -26,11 +32,11 @@ def test_processes_that_start_together_migrate_once(each_new_site):
 
     with ThreadPoolExecutor(4) as threads:
         list(threads.map(migrate, range(4)))
-    assert each_new_site.sql("SELECT * FROM alembic_version") == [(REVISION,)]
+    assert each_new_site.sql("SELECT * FROM fitline_version") == [(REVISION,)]
 
 
 def test_a_database_from_a_later_release_is_refused(site):
-    site.sql("UPDATE alembic_version SET version_num = '9999'")
+    site.sql("UPDATE fitline_version SET version_num = '9999'")
     with pytest.raises(Conflict, match="Upgrade Fitline"):
         site.store.migrate()
 
@@ -38,3 +44,33 @@ def test_a_database_from_a_later_release_is_refused(site):
 def test_sqlite_commits_are_durable(site):
     assert site.sql("PRAGMA journal_mode") == [("wal",)]
     assert site.sql("PRAGMA synchronous") == [(2,)]
+
+
+def run_sql(site, *statements):
+    """Without migrating first."""
+    with closing(Store(Settings(**site.settings))) as store, store.database.read() as connection:
+        for statement in statements:
+            connection.exec_driver_sql(statement)
+
+
+def test_another_applications_migrations_are_left_alone(each_new_site):
+    site = each_new_site
+    run_sql(site, "CREATE TABLE alembic_version (version_num text)", "INSERT INTO alembic_version VALUES ('0001')")
+    assert site.store.models.add(new_version(), None) == 1
+    assert site.sql("SELECT * FROM alembic_version") == [("0001",)]
+
+
+def test_another_applications_table_of_the_same_name_is_named(each_new_site):
+    run_sql(each_new_site, "CREATE TABLE jobs (title text)")
+    with closing(Store(Settings(**each_new_site.settings))) as store, pytest.raises(Conflict, match="jobs"):
+        store.migrate()
+
+
+def test_a_user_who_may_not_create_tables_is_told_so(site, postgres):
+    url, user = postgres.new_database(), unique("user").replace("-", "_")
+    with psycopg.connect(url) as connection:
+        connection.execute(f"CREATE ROLE {user} LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC")
+    result = site.run("migrate", database_url=url.replace("fitline@", f"{user}@"))
+    assert result.returncode == 1
+    assert result.stderr.startswith("fitline: The database refused to create")
+    assert "permission denied for schema public" in result.stderr

@@ -1,5 +1,6 @@
 """Stored tables in an object store. They are the same files as in the data folder, read by ranges."""
 
+import shutil
 import threading
 from contextlib import suppress
 from functools import lru_cache, partial
@@ -25,6 +26,11 @@ def put_object(location: str, source: Path) -> None:
         while piece := file.read_buffer(_BYTES_IN_FLIGHT):
             stream.write(piece)
             stream.flush()  # Or Arrow would queue the whole file in memory.
+
+
+def get_object(location: str, destination: Path) -> None:
+    with store_errors(), open_file(location) as stored, destination.open("wb") as file:
+        shutil.copyfileobj(stored, file, _BYTES_IN_FLIGHT)
 
 
 def remove_object(location: str) -> None:

@@ -1,0 +1,65 @@
+"""What differs between SQLite and Postgres, and how either one's failures are reported."""
+
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+from sqlalchemy import ColumnElement, Connection, Engine, Table
+
+from service.errors import Invalid, Unavailable
+from service.store.signals import Signals
+
+PATIENCE_SECONDS = 5.0
+"""How long the database may leave a call without any answer."""
+LOCK_SECONDS = 60
+"""How long a writer waits for its turn."""
+
+ENGINE_OPTIONS: dict[str, Any] = {
+    "hide_parameters": True,
+    "isolation_level": "AUTOCOMMIT",  # Only `write` begins a transaction, which saves a read two round trips.
+    "pool_size": 5,
+    "max_overflow": 10,
+    "pool_timeout": PATIENCE_SECONDS,
+    "pool_use_lifo": True,
+}
+
+
+class DatabaseDown(Unavailable):
+    """The database did not take the call; the same call may work later."""
+
+
+class Backend(Protocol):
+    """One kind of database."""
+
+    name: str
+    """The file, or the database's name on its server."""
+    engine: Engine
+    signals: Signals
+    clock: ColumnElement[float]
+    """The database's own time, in seconds."""
+
+    def begin(self, connection: Connection) -> bool:
+        """Begin a transaction with the write lock. False if another process has it still, after a short wait."""
+
+    def waiting(self, connection: Connection, seconds: float) -> AbstractContextManager[None]:
+        """Let each statement take this long."""
+
+    def insert_columns(self, connection: Connection, table: Table, columns: dict[str, Sequence[Any]]) -> None:
+        """Insert many rows, given by column. The values go to the driver as they are."""
+
+    def is_silence(self, error: BaseException) -> bool:
+        """Whether the driver's error came from waiting in vain for an answer."""
+
+    def is_disk_full(self, error: BaseException) -> bool: ...
+
+
+def not_answering() -> DatabaseDown:
+    return DatabaseDown("database_unavailable", "The database is not answering. Try again shortly.")
+
+
+def invalid_url() -> Invalid:
+    return Invalid(
+        "invalid_setting",
+        "FITLINE_DATABASE_URL must be sqlite:///FILE, or a URL that libpq takes, such as"
+        " postgresql://USER:PASSWORD@HOST/NAME.",
+    )

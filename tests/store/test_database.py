@@ -1,0 +1,94 @@
+"""A database that is locked, frozen, pooled, or named in one of libpq's other ways."""
+
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from urllib.parse import quote
+
+import pytest
+
+from service.errors import Invalid
+from service.store.database import DatabaseDown
+from service.store.postgres import Postgres
+from tests.support.client import ok
+from tests.support.conditions import wait_for
+from tests.support.relay import free_port
+from tests.support.site import Site
+
+
+def test_writers_behind_a_held_lock_leave_reads_alone_and_only_so_many_wait(site, monkeypatch):
+    monkeypatch.setattr("service.store.database._STUCK_SECONDS", 0.1)
+    store = site.store
+    with ThreadPoolExecutor(30) as threads, closing(sqlite3.connect(site.data_dir / "fitline.db")) as other:
+        other.execute("BEGIN IMMEDIATE")
+        writes = [threads.submit(store.keys.create, "", "read", None) for _ in range(30)]
+        wait_for(lambda: sum(write.done() for write in writes) == 13, "the excess to be refused")
+        assert store.database.engine.pool.checkedout() == 1
+        assert store.keys.all() == []
+    assert sum(isinstance(write.exception(), DatabaseDown) for write in writes) == 13
+    assert len(store.keys.all()) == 17
+
+
+def test_a_writer_outwaits_another_process_that_holds_the_postgres_lock(tmp_path, postgres):
+    url = postgres.new_database()
+    with closing(Site(tmp_path, url)) as site, closing(Site(tmp_path, url)) as other, ThreadPoolExecutor(1) as thread:
+        keys, waits = site.store.keys, set()
+        with other.store.database.write():
+            write = thread.submit(keys.create, "", "read", None)
+            query = "SELECT waitstart FROM pg_locks WHERE NOT granted AND waitstart IS NOT NULL"
+            wait_for(lambda: waits.update(other.sql(query)) or len(waits) > 1, "a second try")
+        assert write.result()[0] == keys.all()[0].id
+
+
+def test_every_call_to_a_frozen_postgres_fails_and_then_it_is_used_again(tmp_path, postgres):
+    with closing(Site(tmp_path, postgres.new_database() + "?connect_timeout=2")) as site:
+        store = site.store
+        with ThreadPoolExecutor(8) as threads, postgres.frozen():
+            with pytest.raises(DatabaseDown), store.database.read(patience=0.2) as connection:
+                connection.exec_driver_sql("SELECT 1")
+            calls = [threads.submit(store.keys.all) for _ in range(4)]
+            calls += [threads.submit(store.keys.create, "", "read", None) for _ in range(4)]
+            assert all(isinstance(call.exception(30), DatabaseDown) for call in calls)
+        store.keys.create("", "read", None)
+        assert len(store.keys.all()) == 1
+
+
+def test_fits_and_updates_work_behind_pgbouncer(tmp_path, postgres):
+    with postgres.pooled(postgres.new_database()) as url, closing(Site(tmp_path, url)) as site:
+        server = site.serve()
+        api, table = server.api, {"x": [1, 2, 3], "y": [3, 5, 7]}
+        dataset = api.upload(table)
+        with ThreadPoolExecutor(8) as threads:
+            jobs = threads.map(lambda _: ok(api.try_fit(dataset, "y", name="m"), 201), range(8))
+            assert sorted(job["version"] for job in jobs) == list(range(1, 9))
+        assert ok(api.post("/models/m/observations?wait=60", content="x,y\n4,9\n"), 201)["version"] == 9
+        # No notification gets through, so the server has to find this change by itself.
+        site.store.aliases.set("m", "live", 2)
+        wait_for(lambda: api.predict("m", [{"x": 10}])["version"] == 2, "the rollback")
+        assert '"level":"error"' not in server.log()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "postgresql://fitline@127.0.0.1:{closed},127.0.0.1:{port}/{name}?target_session_attrs=read-write",
+        "postgres://fitline@{quoted_folder}:{port}/{name}",
+        "postgresql:///{name}?host={folder}&port={port}&user=fitline",
+        "postgresql+psycopg://fitline@127.0.0.1:{port}/{name}",
+    ],
+)
+def test_libpqs_urls_connect(postgres, form):
+    folder = str(postgres.folder)
+    parts = {"closed": free_port(), "port": postgres.port, "folder": folder, "quoted_folder": quote(folder, safe="")}
+    engine = Postgres(form.format(name="postgres", **parts)).engine
+    with engine.connect() as connection:
+        assert connection.exec_driver_sql("SELECT current_database()").scalar() == "postgres"
+    engine.dispose()
+
+
+def test_a_password_is_read_whole_and_never_echoed():
+    for written, meant in {"a/b+c=": "a/b+c=", "a%40b": "a@b", "100%": "100%", "a?b": "a?b"}.items():
+        assert Postgres(f"postgresql://me:{written}@127.0.0.1/db").parameters["password"] == meant
+    with pytest.raises(Invalid) as refusal:
+        Postgres("postgresql://me:hunter2@127.0.0.1/db?nonsense=1")
+    assert "hunter2" not in refusal.value.detail
