@@ -12,6 +12,9 @@ class Limits(BaseModel):
     max_workbook_cells: int = Field(
         default=25_000_000, gt=0, description="Most cells that a sheet spans; a sheet is read whole."
     )
+    max_batch_expansion: int = Field(
+        default=100, gt=0, description="Most times that a compressed Arrow batch of over 256 MiB grows when unpacked."
+    )
     max_json_depth: int = Field(default=32, gt=0, description="Deepest nesting in a JSON body.")
     max_levels: int = Field(default=2_000, gt=0, description="Most levels in a category that a model uses.")
     max_terms: int = Field(default=50_000, gt=0, description="Most terms in a model.")

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 from service.errors import Invalid, Notice, listed, quoted
 
 ColumnType = Literal["number", "category", "boolean", "datetime", "complex"]
-FileFormat = Literal["csv", "json", "jsonl", "parquet", "arrow", "xlsx"]
+FileFormat = Literal["csv", "json", "jsonl", "parquet", "arrow", "xlsx", "xls", "ods"]
 
 _SPACES = re.compile("[\xa0\u2002\u2003\u2007\u2009\u202f]")
 
@@ -82,6 +82,9 @@ class Reading(BaseModel):
 
     format: FileFormat
     gzip: bool = False
+    packing: list[Literal["gzip", "zstd", "zip"]] | None = Field(
+        default=None, description="What the table was compressed or archived in, outermost first."
+    )
     charset: str | None = None
     delimiter: str | None = None
     header_row: int | None = None

@@ -1,6 +1,7 @@
 """Parquet and Arrow IPC, whose columns come with types."""
 
 import mmap
+import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,9 +11,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from service.errors import Invalid
 from service.limits import Limits
-from service.tabular.formats.source import Chunk, Plain, Source, check_size
+from service.tabular.formats.arrow_batches import ipc_batches, open_ipc, parquet_batches
+from service.tabular.formats.arrow_types import period_frequency, period_starts
+from service.tabular.formats.source import Chunk, Plain, Source, check_size, damaged
 from service.tabular.schema import Reading
 
 CHUNK_CELLS = 1 << 20
@@ -27,6 +29,8 @@ def adopt_schema(source: Source, schema: pa.Schema, limits: Limits) -> None:
 
 
 class ColumnarSource(Source):
+    """A Parquet or Arrow IPC file, mapped into memory."""
+
     def __init__(self, file: BinaryIO, reading: Reading, limits: Limits) -> None:
         super().__init__(reading)
         self._limits = limits
@@ -36,51 +40,31 @@ class ColumnarSource(Source):
                 parquet = pq.ParquetFile(self._data)
                 groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
                 check_size(sum(max(g.total_byte_size, g.num_rows * g.num_columns) for g in groups), limits)
-                schema = parquet.schema_arrow
+                self._metadata, schema = parquet.metadata, parquet.schema_arrow
             else:
-                schema = self._open_arrow().schema
+                schema = open_ipc(self._data).schema
+            self._frequencies = list(map(period_frequency, schema))
         adopt_schema(self, schema, limits)
 
     @contextmanager
     def _parsing(self) -> Iterator[None]:
         try:
             yield
-        except (pa.ArrowException, OSError, ValueError) as error:
-            raise Invalid(
-                "damaged_file",
-                f"The file is not whole, valid {self.reading.format.title()}. With curl, send it with --data-binary.",
-            ) from error
-
-    def _open_arrow(self) -> pa.ipc.RecordBatchFileReader | pa.ipc.RecordBatchStreamReader:
-        is_file = self._data[:6].to_pybytes() == b"ARROW1"
-        return pa.ipc.open_file(self._data) if is_file else pa.ipc.open_stream(self._data)
-
-    def _batches(self, rows: int) -> Iterator[pa.RecordBatch]:
-        with self._parsing():
-            if self.reading.format == "parquet":
-                yield from pq.ParquetFile(self._data, pre_buffer=False).iter_batches(rows)
-                return
-            reader = self._open_arrow()
-            if isinstance(reader, pa.ipc.RecordBatchFileReader):
-                reader = map(reader.get_batch, range(reader.num_record_batches))
-            for batch in reader:
-                # Arrow trusts the offsets in a file unless it is asked to check them.
-                batch.validate(full=True)
-                yield batch
+        except (pa.ArrowException, OSError, ValueError, LookupError, struct.error) as error:
+            raise damaged(self.reading.format.title()) from error
 
     def chunks(self, plain: Callable[[], Plain]) -> Iterator[Callable[[], Chunk]]:
         rows = max(256, CHUNK_CELLS // max(1, len(self.names)))
-        first, size = 1, 0
-        for batch in self._batches(rows):
-            size += batch.nbytes
-            check_size(size, self._limits)
-            for offset in range(0, batch.num_rows, rows):
-                yield partial(self._chunk, batch.slice(offset, rows), first + offset)
-            first += batch.num_rows
-
-    def _chunk(self, batch: pa.RecordBatch, first: int) -> Chunk:
-        if self.reading.format == "parquet":
-            with self._parsing():
-                batch.validate(full=True)
-        columns = dict(zip(self.names, batch.columns, strict=True))
-        return Chunk(columns, np.arange(first, first + batch.num_rows))
+        first = 1
+        with self._parsing():
+            if self.reading.format == "parquet":
+                batches = parquet_batches(self._data, self._metadata, rows, self._limits, pre_buffer=False)
+            else:
+                batches = ipc_batches(self._data, rows, self._limits)
+            for batch in batches:
+                columns = {
+                    name: period_starts(array, frequency) if frequency else array
+                    for name, array, frequency in zip(self.names, batch.columns, self._frequencies, strict=True)
+                }
+                yield partial(Chunk, columns, np.arange(first, first + batch.num_rows))
+                first += batch.num_rows

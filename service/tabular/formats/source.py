@@ -21,6 +21,8 @@ Plain = Mapping[str, str | None]
 
 @dataclass
 class Chunk:
+    """Consecutive rows of a table, as one Arrow array for each column."""
+
     columns: dict[str, pa.Array]
     rows: NDArray[np.int64]
     """Each row's number in the file, as a spreadsheet would show it."""
@@ -46,6 +48,8 @@ class Chunk:
 
 
 class Source(ABC):
+    """An opened table: its column names, how it is being read, and its rows in chunks."""
+
     def __init__(self, reading: Reading) -> None:
         self.reading = reading
         self.names: list[str] = []
@@ -110,6 +114,10 @@ def cell_too_long(place: str, limits: Limits) -> Invalid:
 
 def row_too_long(place: str, limits: Limits) -> TooLarge:
     return TooLarge("row_too_long", f"{place} is longer than {limits.max_row_bytes} bytes (`max_row_bytes`).")
+
+
+def damaged(what: str) -> Invalid:
+    return Invalid("damaged_file", f"The file is not whole, valid {what}. With curl, send it with --data-binary.")
 
 
 def no_rows() -> Invalid:
