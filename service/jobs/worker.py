@@ -5,12 +5,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
 from service.errors import FitlineError, Invalid
-from service.jobs.processes import ProcessDied, WarmProcesses
+from service.jobs.processes import SHORT_SECONDS, ProcessDied, WarmProcesses
 from service.jobs.tasks.training import run_job
 from service.logs import log, log_error
 from service.settings import Settings
@@ -23,9 +24,25 @@ _WARM_MODULES = ("service.jobs.execute", "service.tabular.stored", "scipy.linalg
 _HEARTBEAT_SECONDS = 0.3
 _POLL_SECONDS = 0.5
 _RECOVERY_SECONDS = 1.0
+_BUSY_SECONDS = 0.5
+"""Until its jobs have run this long, a worker expects a place to be free sooner than a process could start."""
+
+
+@dataclass(eq=False)
+class _Run:
+    lease: Lease
+    claimed_at: float = field(default_factory=time.monotonic)
+    proved_long: bool = False
+    displaced: bool = False
 
 
 class Worker:
+    """Runs the oldest jobs in its regular places.
+
+    While those are all busy, a spare place tries the newest job on a small table. If that proves long and another
+    such job comes, it goes back to the queue, to start again in its own turn.
+    """
+
     def __init__(
         self, settings: Settings, store: Store, draining: threading.Event, alive_file: Path | None = None
     ) -> None:
@@ -38,7 +55,9 @@ class Worker:
         cluster = ["service.training.cluster"] if settings.dask_scheduler else []
         self._processes = WarmProcesses(settings, [*_WARM_MODULES, *cluster])
         self._wake = threading.Event()
-        self._running: set[Lease] = set()
+        self._running: set[_Run] = set()
+        self._spare: _Run | None = None
+        self._tried: set[str] = set()
         self._give_up_at = math.inf
         self._recover_at = 0.0
 
@@ -72,11 +91,9 @@ class Worker:
 
     def _look_for_work(self) -> None:
         try:
-            while len(self._running) < self._settings.job_concurrency and not self._draining.is_set():
-                if (lease := self._store.leases.claim()) is None:
-                    break
-                self._running.add(lease)
-                threading.Thread(target=self._attend, args=[lease], name="job", daemon=True).start()
+            while not self._draining.is_set() and (run := self._claim()):
+                self._running.add(run)
+                threading.Thread(target=self._attend, args=[run], name="job", daemon=True).start()
             if time.monotonic() >= self._recover_at:
                 self._recover_at = time.monotonic() + _RECOVERY_SECONDS
                 self._store.leases.recover_expired()
@@ -84,12 +101,34 @@ class Worker:
                 if self._alive_file:
                     self._alive_file.touch()
         except DatabaseDown:
-            # Nobody could renew a lease meanwhile, so once it is back they get time to.
-            self._recover_at = time.monotonic() + 3 * _RECOVERY_SECONDS
+            pass
         except Exception as error:
             log_error("could not look for work", error)
 
-    def _attend(self, lease: Lease) -> None:
+    def _claim(self) -> _Run | None:
+        places, running = self._settings.job_concurrency, self._running.copy()
+        spare = self._spare if self._spare in running else None
+        regular = [run for run in running if run is not spare and not run.displaced]
+        if len(regular) < places:
+            if lease := self._store.leases.claim():
+                self._tried.discard(lease.job)
+                return _Run(lease)
+            self._spare = None  # No job waits for the free place, so one in the spare place takes it.
+            self._tried.clear()
+            return None
+        busy = all(time.monotonic() - run.claimed_at > _BUSY_SECONDS for run in regular)
+        if places == 1 or not busy or (spare and not spare.proved_long):
+            return None
+        if (lease := self._store.leases.claim_small(self._tried)) is None:
+            return None
+        if spare:
+            self._tried.add(spare.lease.job)
+            spare.displaced = True
+        self._spare = _Run(lease)
+        return self._spare
+
+    def _attend(self, run: _Run) -> None:
+        lease = run.lease
         fields = {
             "job": lease.job,
             "model": lease.model,
@@ -99,7 +138,7 @@ class Worker:
         started = time.monotonic()
         log("job started", **fields)
         try:
-            outcome = self._see_through(lease)
+            outcome = self._see_through(run)
             log("job stopped", **fields, outcome=outcome, seconds=round(time.monotonic() - started, 3))
             if lease.kind == "update":
                 with suppress(DatabaseDown):
@@ -107,13 +146,13 @@ class Worker:
         except Exception as error:
             log_error("could not attend to a job", error, **fields)
         finally:
-            self._running.remove(lease)
+            self._running.remove(run)
             self._wake.set()
 
-    def _see_through(self, lease: Lease) -> str:
-        leases = self._store.leases
+    def _see_through(self, run: _Run) -> str:
+        leases, lease = self._store.leases, run.lease
         try:
-            if self._supervise(lease):
+            if self._supervise(run):
                 return "finished"
             self._record(partial(leases.give_back, lease))
             return "interrupted"
@@ -125,16 +164,17 @@ class Worker:
             self._record(partial(leases.give_back, lease) if passing else partial(leases.fail, lease, error))
             return error.code
 
-    def _supervise(self, lease: Lease) -> bool:
-        """False if the process was stopped, because the job is no longer ours or time has run out."""
+    def _supervise(self, run: _Run) -> bool:
+        """False if the process was stopped: the job is no longer ours, has been displaced, or is out of time."""
         with self._processes.borrow() as process:
-            process.start(run_job, lease)
+            process.start(run_job, run.lease)
             while not process.wait(_HEARTBEAT_SECONDS):
-                if time.monotonic() > self._give_up_at:
+                run.proved_long = process.seconds > SHORT_SECONDS
+                if run.displaced or time.monotonic() > self._give_up_at:
                     return False
                 stage, share = process.progress
                 with suppress(DatabaseDown):
-                    if not self._store.leases.heartbeat(lease, min(max(share, 0), 0.99), stage):
+                    if not self._store.leases.heartbeat(run.lease, min(max(share, 0), 0.99), stage):
                         # It may just have stored its result, and is then worth keeping warm.
                         return process.wait(0.1)
             process.result()

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 
 from service.settings import Settings
 from tests.support.client import Api, ok, problem, unique
+from tests.support.conditions import wait_for
 from tests.support.site import FITLINE, Site
 
 PAGE = "https://app.example"
@@ -133,3 +134,15 @@ def test_only_the_listed_origins_may_call(server, api):
 def test_a_prefix_or_origin_that_could_never_match_is_refused(setting):
     with pytest.raises(ValidationError, match="give "):
         Settings(**setting)
+
+
+def test_a_storm_of_sigterms_ends_the_server_cleanly(server):
+    """It stands last, as it ends the module's server."""
+
+    def ended():
+        for _ in range(200):
+            server.popen.terminate()
+        return server.popen.poll() is not None
+
+    wait_for(ended, "the server to end")
+    assert server.popen.returncode == 0, server.log()[-2000:]

@@ -1,9 +1,16 @@
+import asyncio
 import resource
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
+from service.errors import Unavailable
+from service.jobs import pool as pool_module
+from service.settings import Settings
 from tests.support.client import ok, problem
 from tests.support.conditions import is_alive, wait_for
+from tests.support.tasks import wait_for_file
 
 TABLE = "x,y\n" + "1,2\n3,5\n" * 150_000
 
@@ -25,3 +32,30 @@ def test_the_pool_survives_a_full_disk_and_a_dead_process(site):
     wait_for(lambda: not is_alive(process), "the process to die")
     wait_for(lambda: server.api.try_upload("x,y\n1,2\n").is_success, "a new process")
     assert server.stop() == 0
+
+
+def test_short_work_passes_long_work_and_a_full_queue_refuses(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setattr(pool_module, "_WARM_MODULES", ())
+    monkeypatch.setattr(pool_module, "SHORT_SECONDS", 0.3)
+    released = tmp_path / "released"
+
+    async def scenario(pool):
+        def start(name, until=released):
+            return asyncio.create_task(pool.run(wait_for_file, tmp_path / name, until))
+
+        long = [start(name) for name in "abc"]
+        await asyncio.to_thread(wait_for, (tmp_path / "c").exists, "the spare process to be taken")
+        assert await start("short", until=tmp_path) == "x"
+        long.append(start("d"))
+        await asyncio.to_thread(wait_for, (tmp_path / "d").exists, "the spare process to be taken again")
+        long.append(start("e"))
+        with pytest.raises(Unavailable, match="MAX_QUEUED_REQUESTS"):
+            await start("f")
+        released.touch()
+        assert (await asyncio.gather(*long))[:3] == ["x", "x", "xx"]
+
+    with closing(
+        pool_module.Pool(Settings(data_dir=tmp_path, pool_processes=2, max_queued_requests=2, niceness=0))
+    ) as pool:
+        asyncio.run(asyncio.wait_for(scenario(pool), 60))

@@ -67,6 +67,19 @@ def test_cancelling_kills_the_fit_and_the_worker_goes_on(queue, api):
     assert api.fit(LINE, "y")["version"] == 1
 
 
+def test_a_small_job_passes_long_ones(queue, api):
+    worker = queue.worker()
+    first, held = held_job(api, worker)
+    second = ok(api.try_fit(LINE, "y", wait=0), 202)
+    [other] = wait_for(lambda: set(worker.descendants()) - {held}, "a second work process")
+    wait_for(lambda: "service.jobs.child" in other.cmdline(), "it to be a process of its own")
+    other.suspend()
+    assert api.fit(LINE, "y")["version"] == 1
+    assert [read(api, job)["status"] for job in (first, second)] == ["running", "running"]
+    for process in (held, other):
+        process.kill()
+
+
 def test_a_job_that_keeps_killing_its_process_fails_with_the_reason(queue, api):
     worker = queue.worker()
     job, _ = held_job(api, worker)
