@@ -1,0 +1,1 @@
+"""Time series as arrays: calendars, the automatic autoregression, forecasts and backtests."""

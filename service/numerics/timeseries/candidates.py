@@ -1,0 +1,144 @@
+"""Autoregressions of one differencing, for a batch of series: every candidate from one Gram matrix a series."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from service.numerics.arrays import Array
+from service.numerics.timeseries.stationarity import is_stationary
+
+# Added to the Gram matrix's diagonal as a share of it, so that dependent terms share a coefficient.
+_RIDGE = 1e-12
+# Fits that leave less than this share of the sum of squares are all exact, and the smallest of them wins.
+_EXACT = 1e-9
+# Occam's window: a candidate with less than this share of the best one's weight is left out.
+_WINDOW = 0.1
+# Changes more persistent than this, summed over their lags, would make a trend accelerate for years.
+_MOST_PERSISTENCE = 0.95
+
+
+@dataclass(frozen=True)
+class Search:
+    """The candidates to try. They regress z[t] - z[t - difference], or z itself where `difference` is 0, on its own
+    first few `lags`, with or without the `seasonal_lags`, and on one of the `wave_sets`, which index the waves.
+    """
+
+    difference: int
+    lags: tuple[int, ...]
+    seasonal_lags: tuple[int, ...] = ()
+    wave_sets: tuple[tuple[int, ...], ...] = ((),)
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """Fitted candidates, along the second axis, for each series along the first.
+
+    `coefficients` are of the constant, the waves, x[t], x[t - 1] and last the differenced series at `lags`.
+    """
+
+    difference: int
+    lags: Array
+    coefficients: Array
+    criterion: Array
+    parameters: Array
+    seasonal: Array
+    rows: Array
+
+    def seasonal_evidence(self) -> Array:
+        """How much better the criterion is with some seasonal term than with none."""
+        plain = self.criterion.min(axis=1, where=~self.seasonal, initial=np.inf)
+        result: Array = plain - self.criterion.min(axis=1, where=self.seasonal, initial=np.inf)
+        return result
+
+    def weights(self, seasonal: Array, only_best: Array) -> Array:
+        """Akaike weights of the stationary candidates, at half their usual sharpness since none is the true model."""
+        criterion = np.where(self.seasonal & ~seasonal[:, None], np.inf, self.criterion)
+        unchecked = np.ones(criterion.shape, bool)
+        while True:
+            weights = np.exp((criterion.min(axis=1, keepdims=True) - criterion) / 4)
+            weights[weights < _WINDOW] = 0
+            weights[only_best] = np.eye(weights.shape[1])[criterion[only_best].argmin(axis=1)]
+            series, chosen = np.nonzero(unchecked & (weights > 0))
+            unchecked[series, chosen] = False
+            ar = self.coefficients[series, chosen, self.coefficients.shape[2] - len(self.lags) :]
+            explosive = ~is_stationary(self.lags, ar) | ((self.difference == 1) & (ar.sum(axis=1) > _MOST_PERSISTENCE))
+            if not explosive.any():
+                result: Array = weights / weights.sum(axis=1, keepdims=True)
+                return result
+            criterion[series[explosive], chosen[explosive]] = np.inf
+
+    def averaged(self, weights: Array, lags: Array) -> Array:
+        """The weighted equation, with the differencing multiplied out into coefficients of z itself at `lags`."""
+        mean = (weights[:, None] @ self.coefficients)[:, 0]
+        known, own = np.split(mean, [mean.shape[1] - len(self.lags)], axis=1)
+        ar = np.zeros((len(mean), len(lags)))
+        ar[:, np.searchsorted(lags, self.lags)] = own
+        if self.difference:
+            ar[:, np.searchsorted(lags, self.difference)] += 1
+            ar[:, np.searchsorted(lags, self.lags + self.difference)] -= own
+        return np.hstack([known, ar])
+
+
+def lagged(values: Array, lag: int) -> Array:
+    """Moved later along the last axis, with NaN in front."""
+    moved = np.full(values.shape, np.nan)
+    moved[..., lag:] = values[..., : max(values.shape[-1] - lag, 0)]
+    return moved
+
+
+def fit_candidates(search: Search, z: Array, known: Array, inputs: int) -> Candidates:
+    """`z` is series × steps. `known` is series × terms × steps: the constant, the waves, x[t] and x[t - 1].
+
+    All candidates share the rows on which the largest can be fitted, so that their criteria compare. Without inputs
+    the criterion is AICc, which suits averaging. With them it is BIC, which finds a plain relation where there is one.
+    """
+    lags = np.array([*search.lags, *search.seasonal_lags], np.int64)
+    target = z - lagged(z, search.difference) if search.difference else z
+    width = known.shape[1]
+    now, before = np.arange(width - 2 * inputs, width).reshape(2, inputs)
+    own = np.stack([lagged(target, lag) for lag in (*lags, 0)], axis=1)
+    gram, rows = _gram(np.concatenate([known, own[:, :-1], known[:, now] - known[:, before], own[:, -1:]], axis=1))
+    short, seasonal, changes = np.split(np.arange(width, gram.shape[1] - 1), [len(search.lags), len(lags)])
+
+    constants = [[], [0]] if search.difference else [[0]]
+    input_sets: list[Array] = [now, changes, np.append(now, before)] if inputs else [now]
+    # Averaging is content to reach the seasonal lags through all the short ones; a single choice is not.
+    lag_sets = [(short[:0], np.append(short, seasonal))] + ([(seasonal, short)] if inputs and len(seasonal) else [])
+    fits, sizes, has_season = [], [], []
+    for constant, wave_set, input_set, (first, nested) in product(constants, search.wave_sets, input_sets, lag_sets):
+        order = np.array([*constant, *(1 + wave for wave in wave_set), *input_set, *first, *nested], np.int64)
+        counts = np.arange(len(order) - len(nested), len(order) + 1)
+        fits.append(_nested_fits(gram, order, counts))
+        sizes.append(counts)
+        has_season += [bool(wave_set) or bool(np.isin(order[:count], seasonal).any()) for count in counts]
+    coefficients, rss = (np.concatenate(part, axis=1) for part in zip(*fits, strict=True))
+    coefficients[..., now] += coefficients[..., changes]
+    coefficients[..., before] -= coefficients[..., changes]
+
+    parameters, n = np.concatenate(sizes), rows[:, None]
+    k = parameters + 1
+    penalty = (np.log(n).clip(2) if inputs else 2) * k + 2 * k * (k + 1) / np.maximum(n - k - 1, 1e-3)
+    criterion = n * np.log(np.maximum(rss / gram[:, -1:, -1], _EXACT)) + penalty
+    kept = coefficients[..., : width + len(lags)]
+    return Candidates(search.difference, lags, kept, criterion, parameters, np.array(has_season), rows)
+
+
+def _gram(columns: Array) -> tuple[Array, Array]:
+    complete = np.isfinite(columns.sum(axis=1))
+    np.copyto(columns, 0, where=~complete[:, None])
+    gram = columns @ columns.transpose(0, 2, 1)
+    diagonal = np.einsum("sii->si", gram)
+    # A column that holds only the rounding of a difference is as good as empty, and gets no coefficient.
+    diagonal += _RIDGE * diagonal + 1e-20
+    return gram, complete.sum(axis=1)
+
+
+def _nested_fits(gram: Array, order: Array, counts: Array) -> tuple[Array, Array]:
+    """Least squares on the first `count` columns of `order`, for each count. One Cholesky factor serves them all."""
+    inverse = np.tril(np.linalg.inv(np.linalg.cholesky(gram[:, order[:, None], order])))
+    projection = inverse @ gram[:, order, -1:]
+    included = (np.arange(len(order)) < counts[:, None]).astype(np.float64)
+    coefficients = np.zeros((len(gram), len(counts), gram.shape[1] - 1))
+    coefficients[..., order] = included @ (inverse * projection)
+    return coefficients, gram[:, -1:, -1] - projection[..., 0] ** 2 @ included.T

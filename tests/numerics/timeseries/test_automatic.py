@@ -1,0 +1,92 @@
+"""The automatic equation finds what is there, never explodes, and gives intervals that cover."""
+
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from service.numerics.timeseries.automatic import fit_equations
+from service.numerics.timeseries.calendar import Cycles
+from service.numerics.timeseries.panel import Panel, taken
+from service.numerics.timeseries.stationarity import is_stationary
+
+MONTHS, DAYS = Cycles(12, 12), Cycles(7, 7, year=365.2425)
+
+
+def fitted(series, cycles, inputs=None):
+    lengths = np.array([len(values) for values in series])
+    values, stops = np.concatenate(series).astype(float), lengths.cumsum()
+    inputs = np.zeros((len(values), 0)) if inputs is None else inputs
+    panel = Panel(values, inputs, np.concatenate([np.arange(length) for length in lengths]), stops - lengths, stops)
+    return panel, fit_equations(panel, panel.starts, panel.stops, cycles)
+
+
+def forecast(series, cycles, horizon):
+    panel, equations = fitted(series, cycles)
+    history = taken(panel.values, panel.stops[:, None] + np.arange(-equations.reach, 0), panel.starts[:, None])
+    ticks = (panel.stops - panel.starts)[:, None] + np.arange(horizon)
+    ahead = equations.ahead(history, np.zeros((len(series), horizon + 1, 0)), ticks)
+    return [equations.in_own_units(z, np.arange(len(series))[:, None]) for z in (ahead.centre, *ahead.bounds(0.95))]
+
+
+def test_stationarity_agrees_with_the_roots():
+    lags, coefficients = np.array([1, 2, 5]), np.random.default_rng(0).uniform(-1, 1, (300, 3))
+    largest = np.array([np.abs(np.roots([1, -a, -b, 0, 0, -c])).max() for a, b, c in coefficients])
+    for radius in (0.9, 1):
+        np.testing.assert_array_equal(is_stationary(lags, coefficients, radius), largest < radius)
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_a_plain_relation_is_found_with_no_other_terms(noise):
+    rng = np.random.default_rng(1)
+    temperature = 18 + 8 * np.sin(np.arange(400) / 58) + rng.normal(0, 3, 400)
+    price = lfilter([1], [1, -0.6], 1.2 * temperature + rng.normal(0, noise, 400))
+    _, equations = fitted([price], DAYS, temperature[:, None])
+    assert equations.lags.tolist() == [1]
+    assert not equations.root[0]
+    assert not equations.seasonal.any()
+    found = [equations.ar[0, 0], *equations.inputs[0, :, 0]]
+    np.testing.assert_allclose(found, [0.6, 1.2, 0], atol=0.03 if noise else 1e-8)
+
+
+def test_exact_patterns_continue():
+    steps = np.arange(72.0)
+    whole = [0 * steps, 7 + 0 * steps, 1e9 + 0.1 * steps, 5 - 3 * steps, 10 + steps % 12, 2 * steps + steps % 12 - 30]
+    centre, lower, upper = forecast([values[:60] for values in whole], MONTHS, 12)
+    for found in (centre, lower, upper):
+        np.testing.assert_allclose(found, np.array(whole)[:, 60:], rtol=0, atol=1e-4)
+
+
+@pytest.mark.parametrize("cycles", [Cycles(), Cycles(4, 4), MONTHS])
+def test_no_forecast_explodes(cycles):
+    rng = np.random.default_rng(2)
+    series = []
+    for length in rng.integers(4, 50, 60):
+        steps = np.arange(length)
+        spikes = rng.poisson(5, length) * (rng.random(length) < 0.2)
+        swings = (-1.2) ** steps + rng.normal(size=length)
+        series += [1.3**steps, swings, spikes, rng.standard_cauchy(length).cumsum(), np.exp(rng.normal(0, 2, length))]
+    centre, lower, upper = forecast(series, cycles, 400)
+    assert np.isfinite([lower, upper]).all()
+    assert ((lower <= centre) & (centre <= upper)).all()
+    # A line on the square root is a parabola, so twice as far ahead is at most about four times as large.
+    sizes = np.array([np.abs(values).max() for values in series])
+    assert (np.abs(centre[:, 200:]).max(axis=1) <= 5 * np.maximum(np.abs(centre[:, :200]).max(axis=1), sizes)).all()
+    assert (lower[2::5] >= 0).all()
+
+
+@pytest.mark.parametrize("ar", [[1, -0.7], [1, -1], [1, -1.4, 0.4]])
+def test_intervals_widen_and_cover(ar):
+    rng = np.random.default_rng(3)
+    whole = lfilter([1], ar, rng.normal(size=(300, 132))) + 3 * np.sin(np.arange(132) * np.pi / 6) - 100
+    _, lower, upper = forecast(list(whole[:, :120]), MONTHS, 12)
+    assert (np.diff(upper - lower) >= -1e-9).all()
+    assert 0.92 < ((lower <= whole[:, 120:]) & (whole[:, 120:] <= upper)).mean() < 0.98
+
+
+def test_a_series_among_others_is_fitted_as_if_alone():
+    rng = np.random.default_rng(4)
+    series = [50 + rng.normal(size=length).cumsum() + np.arange(length) % 12 for length in (7, 20, 45, 61, 140)]
+    series[3][[10, 30]] = np.nan
+    together = np.array(forecast(series, MONTHS, 6))
+    for place, values in enumerate(series):
+        np.testing.assert_allclose(np.array(forecast([values], MONTHS, 6))[:, 0], together[:, place], rtol=1e-8)
