@@ -18,7 +18,7 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/dev.installed .venv/peers/installed
+bench: .venv/dev.installed .venv/peers/installed .venv/forecasters/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 openapi: .venv/serve.installed
@@ -29,6 +29,7 @@ lock: $(BIN)/uv
 	$(LOCK) --universal pyproject.toml -c requirements/dev.txt -o requirements/serve.txt
 	$(LOCK) --universal pyproject.toml --extra dask -c requirements/dev.txt -o requirements/cluster.txt
 	$(LOCK) requirements/peers.in -o requirements/peers.txt
+	$(LOCK) requirements/forecasters.in -o requirements/forecasters.txt
 	$(LOCK) requirements/inference.in -o requirements/inference.txt
 
 $(BIN)/uv:

@@ -54,9 +54,10 @@ class Bench:
         with self.site(postgres, **settings) as site:
             yield site.serve()
 
-    def peer(self, function, *arguments):
-        """The result of `module:function` in benchmarks/peers/, run in the peers' environment."""
-        command = [PEERS / "python", "-m", "benchmarks.peers", function, json.dumps(arguments, default=str)]
+    def peer(self, function, *arguments, environment="peers"):
+        """The result of `module:function` in benchmarks/peers/, run in that environment under .venv/."""
+        python = ROOT / ".venv" / environment / "bin" / "python"
+        command = [python, "-m", "benchmarks.peers", function, json.dumps(arguments, default=str)]
         output = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, text=True, check=True).stdout
         return json.loads(output.splitlines()[-1])
 
