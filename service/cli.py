@@ -48,6 +48,10 @@ def _parser() -> argparse.ArgumentParser:
         "--alive-file", type=Path, metavar="FILE", help="touched while the worker reaches the database"
     )
     _command(commands, "migrate", _migrate)
+    backup = _command(commands, "backup", _back_up)
+    backup.add_argument("folder", type=Path, help="new or empty")
+    backup.add_argument("--database-only", action="store_true", help="leave out the datasets' files")
+    _command(commands, "restore", _restore).add_argument("folder", type=Path, help="a backup")
     _command(commands, "openapi", _print_openapi)
 
     keys = commands.add_parser("keys", help="Create, list and revoke API keys.")
@@ -82,7 +86,7 @@ def _within(kind: Callable[[str], float], low: float, high: float) -> Callable[[
     return number
 
 
-def _open() -> tuple["Settings", "Store"]:
+def _open(migrate: bool = True) -> tuple["Settings", "Store"]:
     from pydantic import ValidationError
 
     from service.logs import configure_logs
@@ -96,17 +100,18 @@ def _open() -> tuple["Settings", "Store"]:
         raise Invalid("invalid_setting", " ".join(faults)) from None
     configure_logs(settings.log_level)
     store = Store(settings)
-    store.migrate()
+    if migrate:
+        store.migrate()
     return settings, store
 
 
-def _unwind_on_signals() -> None:
+def _unwind_on_signals(status: int = 0) -> None:
     """Leave through the `with` blocks, which drain."""
 
     def unwind(*_: object) -> None:
         # Sent to a process group, SIGTERM comes again from a parent such as make, and would cut the drain short.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        sys.exit(0)
+        sys.exit(status)
 
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, unwind)
@@ -173,6 +178,36 @@ def _work(arguments: argparse.Namespace) -> None:
 def _migrate(_arguments: argparse.Namespace) -> None:
     """Bring the database up to date."""
     _open()[1].close()
+
+
+def _back_up(arguments: argparse.Namespace) -> None:
+    """Copy the database and the datasets to a folder, while the service runs."""
+    from service.store.backup import back_up
+
+    # A backup before an upgrade must leave the database as the running release knows it.
+    settings, store = _open(migrate=False)
+    _unwind_on_signals(status=1)
+    with closing(store):
+        missing = back_up(store, settings, arguments.folder, with_files=not arguments.database_only)
+    if missing:
+        sys.exit(f"fitline: {arguments.folder} has all else, but the service has lost the files of {_some(missing)}.")
+    print(f"Backed up to {arguments.folder}.", file=sys.stderr)
+
+
+def _restore(arguments: argparse.Namespace) -> None:
+    """Fill a new data folder and an empty database from a backup."""
+    from service.store.backup import restore
+
+    settings, store = _open(migrate=False)
+    with closing(store):
+        missing = restore(store, settings, arguments.folder)
+    print(f"Restored to {store.database.backend.name}.", file=sys.stderr)
+    if missing:
+        print(f"The backup has no files for {_some(missing)}. Models predict without them.", file=sys.stderr)
+
+
+def _some(things: list[str], most: int = 20) -> str:
+    return ", ".join(things[:most]) + (f" and {len(things) - most:,} more" if len(things) > most else "")
 
 
 def _print_openapi(_arguments: argparse.Namespace) -> None:

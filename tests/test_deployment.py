@@ -1,4 +1,4 @@
-"""The ways in which Fitline is installed, deployed and restored. No container is started."""
+"""The ways in which Fitline is installed and deployed. No container is started."""
 
 import json
 import re
@@ -12,8 +12,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.support.client import ok
-from tests.support.conditions import require, wait_for
+from tests.support.conditions import wait_for
 from tests.support.site import FITLINE, Site
 
 ROOT = Path(__file__).parents[1]
@@ -77,32 +76,3 @@ def test_the_compose_files_commands_work_as_processes(tmp_path, postgres):
         run(sys.executable, *locally(api_check, server.port)[1:])
         wait_for(lambda: subprocess.run(worker_check).returncode == 0, "the worker to be healthy")
         assert [server.stop(), worker.stop()] == [0, 0]
-
-
-def test_the_documented_backup_restores_everything(each_new_site, tmp_path, request):
-    site = each_new_site
-    kind = "Postgres" if site.database_url else "SQLite"
-    section = (ROOT / "docs" / "backup.md").read_text().split(f"## {kind}\n")[1]
-    back_up, restore = re.findall(r"```sh\n(.*?)```", section, re.DOTALL)[:2]
-    if site.database_url:
-        postgres = request.getfixturevalue("postgres")
-        tools, empty_database = postgres.binaries, postgres.new_database()
-    else:
-        tools, empty_database = Path(require(shutil.which("python3"), "python3 on PATH")).parent, None
-
-    def follow(script, site):
-        environment = site.environment()
-        run("sh", "-ec", script, cwd=tmp_path, env=environment | {"PATH": f"{tools}:{environment['PATH']}"})
-
-    api = site.serve().api
-    model = api.fit(LINE, "y", name="old")
-    follow(back_up, site)
-    site.close()
-    shutil.rmtree(site.data_dir)
-
-    with closing(Site(tmp_path / "restored", empty_database)) as restored:
-        follow(restore, restored)
-        api = restored.serve().api
-        assert ok(api.get("/models/old")) == model
-        assert api.predict("old", [{"x": 10}])["predictions"] == pytest.approx([21])
-        assert api.fit(ok(api.get(f"/datasets/{model['dataset']}")), "y", name="old")["version"] == 2

@@ -1,8 +1,6 @@
 """Whatever a released build stored still opens, and answers as it did."""
 
 import json
-import shutil
-import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -29,9 +27,8 @@ def restored(request, release, tmp_path_factory):
     backup = release / request.param
     url = request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
     with closing(Site(tmp_path_factory.mktemp("released"), url)) as site:
-        shutil.copytree(backup, site.data_dir)
-        if url:
-            subprocess.run(["pg_restore", "--no-owner", "--dbname", url, backup / "fitline.dump"], check=True)
+        result = site.run("restore", backup)
+        assert result.returncode == 0, result.stderr
         yield site.serve().api, read_calls(backup)
 
 

@@ -77,20 +77,22 @@ class Database:
                         connection.commit()
         except DatabaseDown as error:
             if error.code == "disk_full":  # What the failed write put in the log would keep the disk full.
-                self._empty_log()
+                self.empty_log()
             raise
 
-    def shrink(self) -> Iterator[None]:
-        """Give the space of deleted rows back to the disk, a step at a time. Postgres's autovacuum does its own."""
-        more = True
-        while more and isinstance(self.backend, Sqlite):
-            self._empty_log()
-            with self.write() as connection:
-                more = self.backend.drop_free_pages(connection)
-            yield
-        self._empty_log()
+    def shrink(self) -> bool:
+        """Give the disk a little of the space of deleted rows; False if there is none. Postgres needs no help."""
+        if not isinstance(self.backend, Sqlite):
+            return False
+        with self.read() as connection:
+            if not self.backend.can_shrink(connection):
+                return False
+        with self.write() as connection:
+            self.backend.shrink(connection)
+        self.empty_log()
+        return True
 
-    def _empty_log(self) -> None:
+    def empty_log(self) -> None:
         if isinstance(self.backend, Sqlite):
             with suppress(DatabaseDown), self.read() as connection:
                 self.backend.empty_log(connection)

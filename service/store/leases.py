@@ -99,7 +99,7 @@ class Leases:
             if row := _held_row(connection, lease):
                 if any(find_version(connection, new.name, alias) != was for alias, was in expected.items()):
                     raise AliasMoved
-                version = insert_version(connection, new, lease.job)
+                version = insert_version(self._database.backend, connection, new, lease.job)
                 outcome = {"promoted": new.alias is not None, "warnings": orjson.dumps(new.report.warnings).decode()}
                 end_job(connection, row, "succeeded", version=version, progress=1, **outcome)
 

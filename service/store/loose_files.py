@@ -9,12 +9,18 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, exists, select
 
 from service.errors import Unavailable
 from service.store.database import Database, DatabaseDown, new_id, now
 from service.store.files import TableFiles
 from service.store.tables import loose_files
+
+_HOLD = "hold-"
+_holds = loose_files.alias("holds")
+_REMOVABLE = select(loose_files.c.id).where(
+    loose_files.c.owner.is_(None), ~exists().where(_holds.c.id.startswith(_HOLD), _holds.c.owner.is_not(None))
+)
 
 
 class LooseFiles:
@@ -39,6 +45,18 @@ class LooseFiles:
                 self.remove_released()
             raise
 
+    @contextmanager
+    def removing_none(self, owner: str) -> Iterator[None]:
+        """No process removes a file meanwhile. The hold is noted as a loose file, so it ends if its owner dies."""
+        hold = _HOLD + owner
+        with self._database.write() as connection:
+            connection.execute(loose_files.insert().values(id=hold, owner=owner, created_at=now()))
+        try:
+            yield
+        finally:
+            with suppress(DatabaseDown), self._database.write() as connection:
+                connection.execute(loose_files.delete().filter_by(id=hold))
+
     def disown(self, dead_owners: list[str]) -> None:
         """Release what this process gave up on, and what dead ones were adding."""
         given_up = list(self._given_up)
@@ -51,7 +69,7 @@ class LooseFiles:
 
     def remove_released(self) -> None:
         with self._database.read() as connection:
-            ids = connection.scalars(select(loose_files.c.id).where(loose_files.c.owner.is_(None))).all()
+            ids = connection.scalars(_REMOVABLE).all()
         removed = []
         with suppress(Unavailable):  # While an object store is down, they stay noted for a later call.
             for file_id in ids:

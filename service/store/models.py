@@ -3,16 +3,17 @@
 from collections import defaultdict
 
 import orjson
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import Connection, func, select
 
-from service.errors import Conflict, listed, quoted
-from service.store.aliases import find_version, mark_changed, require_model, resolve
+from service.store.aliases import find_version, require_model, resolve
+from service.store.coefficients import read_coefficients
 from service.store.database import Database
+from service.store.deletion import delete_model, delete_old_versions, delete_version
 from service.store.idempotency import Ticket, redeem
 from service.store.paging import read_page
-from service.store.records import PENDING, ModelSummary, ModelVersion, VersionSummary
+from service.store.records import DeletedVersions, ModelSummary, ModelVersion, VersionSummary
 from service.store.references import split_reference, unknown_version
-from service.store.tables import alias_changes, aliases, jobs, model_parts, versions
+from service.store.tables import aliases, model_parts, versions
 from service.store.versions import NewVersion, insert_version
 
 _SUMMARY = select(
@@ -27,7 +28,7 @@ class Models:
 
     def add(self, new: NewVersion, ticket: Ticket | None) -> int:
         with self._database.write() as connection:
-            version = insert_version(connection, new, job=None)
+            version = insert_version(self._database.backend, connection, new, job=None)
             redeem(connection, ticket, f"{new.name}@{version}")
         return version
 
@@ -44,13 +45,16 @@ class Models:
         name, selector = split_reference(reference)
         with self._database.read() as connection:
             version = resolve(connection, name, selector)
+            # First, so that a version that is being deleted is not found, rather than found without them.
+            coefficients = read_coefficients(connection, name, version)
             query = _SUMMARY.add_columns(versions.c.request, versions.c.report)
             row = connection.execute(query.filter_by(model=name, version=version)).first()
             pointing = _aliases_by_version(connection, name)[version]
         if row is None:
             raise unknown_version(name, version)
-        parsed = {**orjson.loads(row.report), "request": row.request and orjson.loads(row.request)}
-        return ModelVersion(**row._asdict() | parsed, aliases=pointing)
+        report = {"coefficients": coefficients} | orjson.loads(row.report)
+        request = row.request and orjson.loads(row.request)
+        return ModelVersion(**row._asdict() | report | {"request": request}, aliases=pointing)
 
     def encoded(self, name: str, version: int) -> bytes:
         query = select(model_parts.c.data).filter_by(model=name, version=version).order_by(model_parts.c.part)
@@ -88,35 +92,16 @@ class Models:
     def delete(self, reference: str) -> None:
         """One version, or for a bare name the whole model."""
         name, selector = split_reference(reference)
-        with self._database.write() as connection:
-            if reference == name:
-                _delete_model(connection, name)
-            else:
-                _delete_version(connection, name, resolve(connection, name, selector))
-            mark_changed(connection, name, deleted=True)
+        if reference == name:
+            delete_model(self._database, name)
+        else:
+            delete_version(self._database, name, selector)
 
-
-def _delete_model(connection: Connection, name: str) -> None:
-    _refuse_if_needed(connection, name)
-    require_model(connection, name)
-    for table in (aliases, alias_changes, versions):
-        connection.execute(table.delete().where(table.c.model == name))
-
-
-def _delete_version(connection: Connection, name: str, version: int) -> None:
-    if pointing := _aliases_by_version(connection, name)[version]:
-        raise Conflict(
-            "version_in_use",
-            f"Version {version} of {quoted(name)} has the alias {listed(pointing)}. Move that first.",
-        )
-    _refuse_if_needed(connection, name, jobs.c.base == str(version))
-    connection.execute(versions.delete().filter_by(model=name, version=version))
-
-
-def _refuse_if_needed(connection: Connection, name: str, *conditions: ColumnElement[bool]) -> None:
-    pending = select(jobs.c.id).where(jobs.c.model == name, jobs.c.status.in_(PENDING), *conditions)
-    if job := connection.scalar(pending.limit(1)):
-        raise Conflict("model_in_use", f"Job {job} still needs model {quoted(name)}. Wait for it to end, or cancel it.")
+    def delete_old(self, name: str, keep: int, before: int) -> DeletedVersions:
+        deleted = delete_old_versions(self._database, name, keep, before)
+        with self._database.read() as connection:
+            left = connection.execute(select(func.count()).where(versions.c.model == name)).scalar_one()
+        return DeletedVersions(deleted=deleted, remaining=left)
 
 
 def _aliases_by_version(connection: Connection, name: str) -> dict[int, list[str]]:

@@ -1,19 +1,24 @@
 """Postgres, directly or behind a pooler: nothing here outlasts a transaction, except the optional LISTEN."""
 
+import os
 import re
 import select
+import shutil
+import subprocess
 import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 from urllib.parse import quote, unquote
 
 import psycopg
 from psycopg.abc import PQGen
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from sqlalchemy import ColumnElement, Connection, Double, Table, create_engine, event, exc, func, literal_column
 
+from service.errors import Invalid
 from service.store.backend import ENGINE_OPTIONS, LOCK_SECONDS, PATIENCE_SECONDS, invalid_url
 from service.store.signals import Listener, Signals
 
@@ -85,6 +90,18 @@ class Postgres:
 
     def is_disk_full(self, error: BaseException) -> bool:
         return isinstance(error, psycopg.errors.DiskFull)
+
+    def load_dump(self, dump: Path) -> None:
+        """Run `pg_restore`, with the password kept out of the list of processes."""
+        if not (program := shutil.which("pg_restore")):
+            raise Invalid("no_pg_restore", f"{dump} was made by pg_dump, and needs pg_restore on PATH.")
+        parameters, environment = dict(self.parameters), dict(os.environ)
+        if password := parameters.pop("password", None):
+            environment["PGPASSWORD"] = password
+        options = ["--no-owner", "--no-privileges", "--single-transaction", "--dbname", make_conninfo(**parameters)]
+        result = subprocess.run([program, *options, dump.absolute()], env=environment, capture_output=True, text=True)
+        if result.returncode:
+            raise Invalid("damaged_backup", f"{dump} cannot be restored.\n{result.stderr.strip()}")
 
     def _connect(self, _dialect: Any, _record: Any, _arguments: Any, options: dict[str, Any]) -> "_WatchedConnection":
         # A pooler gives each transaction another session, which would not know a prepared statement.

@@ -54,6 +54,11 @@ class ModelSummary(BaseModel):
     updated_at: datetime = Field(description="When its latest version was made.")
 
 
+class DeletedVersions(BaseModel):
+    deleted: int = Field(description="How many versions were deleted.")
+    remaining: int = Field(description="How many the model still has.")
+
+
 class Alias(BaseModel):
     model: str
     alias: str

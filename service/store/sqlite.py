@@ -58,14 +58,17 @@ class Sqlite:
                 connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")  # Only a new file takes this.
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 
-    def drop_free_pages(self, connection: Connection) -> bool:
-        """In a transaction, cut some free pages off the file. False once there are no more."""
-        free = connection.exec_driver_sql("SELECT * FROM pragma_freelist_count, pragma_auto_vacuum").one()
-        pages = min(free.freelist_count, _PAGES_AT_ONCE) if free.auto_vacuum else 0
+    def can_shrink(self, connection: Connection) -> bool:
+        query = (
+            f"SELECT auto_vacuum AND freelist_count >= {_PAGES_AT_ONCE} FROM pragma_auto_vacuum, pragma_freelist_count"
+        )
+        return bool(connection.exec_driver_sql(query).scalar())
+
+    def shrink(self, connection: Connection) -> None:
+        """In a transaction, cut some free pages off the file."""
         # The driver takes one step of a statement that has no columns, and a step frees one page.
-        for _ in range(pages):
+        for _ in range(_PAGES_AT_ONCE):
             connection.exec_driver_sql("PRAGMA incremental_vacuum(1)")
-        return pages == _PAGES_AT_ONCE
 
     def empty_log(self, connection: Connection) -> None:
         """Give back the space of the write-ahead log, unless that means waiting for anyone."""

@@ -5,6 +5,7 @@ from service.store import idempotency
 from service.store.aliases import Aliases
 from service.store.database import Database
 from service.store.datasets import Datasets
+from service.store.deletion import give_back_space
 from service.store.files import TableFiles
 from service.store.jobs import Jobs, forget_ended
 from service.store.keys import Keys
@@ -45,6 +46,7 @@ class Store:
         with self.database.write() as connection:
             idempotency.forget_old(connection)
             forget_ended(connection, self._settings.job_retention_days)
+        give_back_space(self.database)
 
     def close(self) -> None:
         self.database.engine.dispose()

@@ -23,6 +23,10 @@ REVISION = "0002"
 """The migration that these tables match."""
 
 
+def storable(text: str) -> str:
+    return text.encode(errors="replace").decode().replace("\0", "\ufffd")
+
+
 class AnyText(TypeDecorator[str]):
     """Text that may hold a NUL, which Postgres refuses, or a lone surrogate, which both databases do."""
 
@@ -30,7 +34,7 @@ class AnyText(TypeDecorator[str]):
     cache_ok = True
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
-        return value and value.encode(errors="replace").decode().replace("\0", "\ufffd")
+        return value and storable(value)
 
 
 class UtcTime(TypeDecorator[datetime]):

@@ -2,15 +2,16 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy import Connection
 
-from service.model.report import Coefficient, Report
+from service.model.report import Report
 from service.store.aliases import move_alias
+from service.store.backend import Backend
+from service.store.coefficients import CoefficientRows
 from service.store.database import now
 from service.store.records import Origin
-from service.store.tables import coefficients, metrics, model_parts, models, versions
+from service.store.tables import metrics, model_parts, models, versions
 
 # Both databases cap one value at about a gigabyte, and a driver copies each value whole.
 _PART_BYTES = 4 << 20
@@ -18,6 +19,8 @@ _PART_BYTES = 4 << 20
 
 @dataclass(frozen=True)
 class NewVersion:
+    """A fitted or imported model, ready to be stored."""
+
     name: str
     origin: Origin
     report: Report
@@ -29,7 +32,8 @@ class NewVersion:
     request: str | None = None
 
 
-def insert_version(connection: Connection, new: NewVersion, job: str | None) -> int:
+def insert_version(backend: Backend, connection: Connection, new: NewVersion, job: str | None) -> int:
+    rows = CoefficientRows(new.report.coefficients)
     version = _next_number(connection, new.name)
     key = {"model": new.name, "version": version}
     connection.execute(
@@ -44,25 +48,21 @@ def insert_version(connection: Connection, new: NewVersion, job: str | None) -> 
             "job": job,
             "created_at": now(),
             "request": new.request,
-            "report": new.report.model_dump_json(),
+            "report": new.report.model_dump_json(exclude={"coefficients"} if rows.exact else None),
         },
     )
     for part, start in enumerate(range(0, len(new.encoded), _PART_BYTES)):
         data = new.encoded[start : start + _PART_BYTES]
         connection.execute(model_parts.insert(), {**key, "part": part, "data": data})
-    coefficient_rows = [
-        {**key, "position": position, **_coefficient_row(coefficient)}
-        for position, coefficient in enumerate(new.report.coefficients)
-    ]
+    rows.insert(backend, connection, new.name, version)
     metric_rows = [
         {**key, "split": split, "name": name, "value": value}
         for split, figures in new.report.metrics
         for name, value in figures or ()
         if isinstance(value, int | float) and math.isfinite(value)
     ]
-    for table, rows in ((coefficients, coefficient_rows), (metrics, metric_rows)):
-        if rows:
-            connection.execute(table.insert(), rows)
+    if metric_rows:
+        connection.execute(metrics.insert(), metric_rows)
     if new.alias:
         move_alias(connection, new.name, new.alias, version, job)
     return version
@@ -74,11 +74,3 @@ def _next_number(connection: Connection, name: str) -> int:
         return int(version)
     connection.execute(models.insert(), {"name": name, "last_version": 1, "deletions": 0, "revision": 0})
     return 1
-
-
-def _coefficient_row(coefficient: Coefficient) -> dict[str, Any]:
-    row = {**coefficient.model_dump(), "estimate_imaginary": None}
-    if isinstance(coefficient.estimate, str):
-        estimate = complex(coefficient.estimate)
-        row |= {"estimate": estimate.real, "estimate_imaginary": estimate.imag}
-    return row

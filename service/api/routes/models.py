@@ -4,14 +4,14 @@ import asyncio
 import re
 from typing import Annotated
 
-from fastapi import Path
+from fastapi import Path, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from service.api.http.parameters import Cursor, Limit, ModelName, ModelReference, Page
 from service.api.http.routing import new_router
 from service.api.http.state import ServiceDep
 from service.errors import Invalid
-from service.store.records import Alias, AliasChange, ModelSummary, ModelVersion, VersionSummary
+from service.store.records import Alias, AliasChange, DeletedVersions, ModelSummary, ModelVersion, VersionSummary
 from service.store.references import MAX_VERSION
 
 router = new_router("models")
@@ -65,6 +65,21 @@ def list_versions(service: ServiceDep, name: ModelName, cursor: Cursor = None, l
     """Newest first."""
     items, next_cursor = service.store.models.versions(name, cursor, limit)
     return VersionPage(items=items, next_cursor=next_cursor)
+
+
+@router.delete("/models/{name}/versions")
+async def delete_old_versions(
+    service: ServiceDep,
+    name: ModelName,
+    keep: Annotated[int | None, Query(ge=1, le=MAX_VERSION, description="Spare this many of the newest.")] = None,
+    before: Annotated[int | None, Query(ge=1, le=MAX_VERSION, description="Spare this version and later ones.")] = None,
+) -> DeletedVersions:
+    """Delete many at once. The newest always stays, as does any that an alias or a pending update names."""
+    if keep is None and before is None:
+        raise Invalid("invalid_request", "Say which versions stay: `keep=10` for the newest ten, or `before=120`.")
+    result = await asyncio.to_thread(service.store.models.delete_old, name, keep or 1, before or MAX_VERSION)
+    await service.cache.refresh()
+    return result
 
 
 @router.put("/models/{name}/aliases/{alias}")
