@@ -58,7 +58,6 @@ class Connection(HttpToolsProtocol):
         self._left.set_result(None)
 
     def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
         self._heard = self.loop.time()
         unread = data
         while unread:
@@ -81,6 +80,14 @@ class Connection(HttpToolsProtocol):
         if self._head_bytes > _MAX_HEAD_BYTES:
             self._refuse(400, "invalid_http", f"The request's line and headers are over {_MAX_HEAD_BYTES:,} bytes.")
         return None
+
+    def on_response_complete(self) -> None:
+        """uvicorn's own also starts a timer, which `_check_deadlines` makes needless."""
+        self._heard = self.loop.time()
+        if self.pipeline:
+            super().on_response_complete()
+        elif self.flow.read_paused and not self.transport.is_closing():
+            self.flow.resume_reading()
 
     def _should_upgrade(self) -> bool:
         """Keeps uvicorn from starting on a request that asks for an upgrade: the parser skips the body of one."""
@@ -128,7 +135,7 @@ class Connection(HttpToolsProtocol):
         elif self._head_began is not None and now - self._head_began > header_seconds:
             detail = f"The request's headers did not come within {header_seconds:g} seconds (FITLINE_HEADER_SECONDS)."
             self._refuse(408, "headers_stalled", detail)
-        elif stalled and self.timeout_keep_alive_task is None:  # It sent more of a body after its answer.
+        elif now - self._heard > self.timeout_keep_alive:
             self.transport.close()
 
     def _make_room(self) -> None:
