@@ -8,8 +8,9 @@ import re
 import shutil
 from pathlib import Path
 
-from service.errors import Invalid, NotFound
+from service.errors import Invalid, NotFound, quoted
 from service.settings import Settings
+from service.store.records import Dataset
 from service.tabular.schema import TableInfo
 from service.tabular.table import Table
 
@@ -40,8 +41,9 @@ class TableFiles:
             sync_to_disk(self._folder)
 
     def open(self, file_id: str, info: TableInfo) -> Table:
+        dataset = f"{quoted(info.name)} ({file_id})" if isinstance(info, Dataset) else file_id
         try:
-            return self._open(self._location(file_id), info)
+            return self._open(self._location(file_id), info, dataset)
         except FileNotFoundError:
             shared = "FITLINE_DATASET_URL" if self._bucket else "FITLINE_DATA_DIR"
             raise NotFound(
@@ -72,7 +74,7 @@ class TableFiles:
     def _location(self, file_id: str) -> str:
         return f"{self._bucket or self._folder}/{file_id}.arrow"
 
-    def _open(self, location: str, info: TableInfo) -> Table:
+    def _open(self, location: str, info: TableInfo, dataset: str) -> Table:
         if info.reading and info.reading.path:
             from service.tabular.external.prefixes import AllowedPrefixes
             from service.tabular.external.registered import open_registered_table
@@ -81,10 +83,10 @@ class TableFiles:
         if self._bucket:
             from service.tabular.external.objects import open_object_table
 
-            return open_object_table(location, info)
+            return open_object_table(location, info, dataset)
         from service.tabular.stored import open_table
 
-        return open_table(Path(location), info)
+        return open_table(Path(location), info, dataset)
 
 
 def _check(settings: Settings) -> None:

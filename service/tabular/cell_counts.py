@@ -9,9 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from service.tabular.cells.classify import Cells
-from service.tabular.cells.kinds import FRACTIONS, NUMBERS, Kind
+from service.tabular.cells.kinds import FRACTIONS, NUMBERS, Form, Kind, among
+from service.tabular.cells.number_dates import packed_dates
 
 _EXACT_INTEGERS = 2.0**53
+_WORDS = frozenset({Kind.WORD, Kind.BOOLEAN})
 
 
 class Example(NamedTuple):
@@ -28,9 +30,16 @@ class CellCounts:
     examples: dict[Kind, Example] = field(default_factory=dict)
     """The first cell of each kind."""
     units: dict[str, Example] = field(default_factory=dict)
+    forms: dict[Form, Example] = field(default_factory=dict)
+    answers: dict[str, float] | None = field(default_factory=dict)
+    """Its words for true and false, while it has no other words."""
     whole: bool = True
     largest: float = 0
     """The size of the largest number, while all are whole."""
+    packed_dates: bool = True
+    """Whether all its numbers could be dates such as 20240131."""
+    midnights: bool = True
+    """Whether all its numbers are whole days in seconds."""
 
     def add(self, cells: Cells, rows: NDArray[np.int64]) -> None:
         found = cells.meanings
@@ -45,6 +54,10 @@ class CellCounts:
         for unit, index in found.units.items():
             if unit not in self.units:
                 self.units[unit] = example(index)
+        for form, index in found.forms.items():
+            self.forms.setdefault(form, example(index))
+        if self.answers is not None and cells.encoded and cells.counts.keys() & _WORDS:
+            self.answers = None if (answers := _answers(cells)) is None else self.answers | answers
         if not found.units and "" not in self.units:
             bare = self.first(cells.counts.keys() & (FRACTIONS | {Kind.NUMBER}))
             self.units |= {"": bare} if bare else {}
@@ -52,6 +65,17 @@ class CellCounts:
             self.whole = not any(v is not None and (np.floor(v) < v).any() for v in (found.values, found.other))
         if self.whole and not NUMBERS.isdisjoint(cells.counts):
             self.largest = np.fmax.reduce(np.abs(found.values), initial=self.largest)
+        if (self.packed_dates or self.midnights) and not NUMBERS.isdisjoint(cells.counts):
+            self._add_possible_dates(found.kinds, found.values)
+
+    def _add_possible_dates(self, kinds: NDArray[np.uint8], values: NDArray[np.float64]) -> None:
+        if not self.whole or self.largest < 1e5:
+            self.packed_dates = self.midnights = False
+            return
+        values = values[among(kinds, NUMBERS)]
+        for some in (values[:8], values):
+            self.packed_dates = self.packed_dates and not np.isnan(packed_dates(some)).any()
+            self.midnights = self.midnights and not (some % 86_400).any()
 
     def count(self, kinds: Container[Kind]) -> int:
         return sum([count for kind, count in self.kinds.items() if kind in kinds])
@@ -67,6 +91,18 @@ class CellCounts:
     @property
     def counts(self) -> Counter[Kind]:
         return self.kinds
+
+
+def _answers(cells: Cells) -> dict[str, float] | None:
+    """None if a word is neither yes nor no."""
+    found = cells.meanings
+    words = among(found.kinds, _WORDS)
+    if np.isnan(found.values[words]).any():
+        return None
+    texts, indices = cells.distinct()
+    values = np.full(len(texts), np.nan)
+    values[indices[words]] = found.values[words]
+    return {texts[index].as_py(): values[index] for index in np.flatnonzero(~np.isnan(values))}
 
 
 Tally = CellCounts

@@ -6,35 +6,48 @@ from collections.abc import Iterable, Iterator
 
 from service.errors import Notice, listed, quoted
 from service.limits import Limits
+from service.tabular import ambiguities
 from service.tabular.cell_counts import CellCounts
-from service.tabular.cells.kinds import DATES, FRACTIONS, NUMBERS, Kind
+from service.tabular.cells.kinds import DATES, FRACTIONS, NUMBERS, Form, Kind
+from service.tabular.cells.times import SECONDS
 from service.tabular.levels import Levels
 from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan
+from service.tabular.ranges import Extremes
 from service.tabular.scan import Scan
-from service.tabular.schema import Column, Range, fold_name
-from service.tabular.spelling import Spelling
+from service.tabular.schema import Column, fold_name
+from service.tabular.spelling import ExpectedColumn
 
 _MOST_OF_A_KIND = 20
+_TIMES = {Form.HOURS_OR_MINUTES, Form.WITH_SECONDS}
 _PUNCTUATION = re.compile(r"""[\s_;:!'"’]|(?<![0-9])[.,]|[.,](?![0-9])|(?<=[^\W\d])-(?=\w)""")
 _DATE_NAME = re.compile(r"(?<![a-z])(date|day|datum|fecha|month|week)(?![a-z])", re.IGNORECASE)
 _STARTS_AS_NUMBER = re.compile(r"\W{0,3}\d")
+# Three groups of digits, or a year beside another group: not an age band such as 18-24, nor 500 ml.
+_LIKE_A_DATE = re.compile(r"\d+[^\d,]+\d+[^\d,]+\d\d|(?<!\d)(19|20)\d\d\D+\d\d?(?!\d)|(?<!\d)\d\d?\D+(19|20)\d\d(?!\d)")
 
 
 def describe(
-    name: str, plan: ColumnPlan, levels: Levels | None, span: Range | None, scan: Scan, limits: Limits
+    name: str, plan: ColumnPlan, levels: Levels | None, extremes: Extremes | None, scan: Scan, limits: Limits
 ) -> tuple[Column, list[Notice]]:
-    counts = scan.cell_counts[name]
+    counts, expected = scan.cell_counts[name], scan.expected.get(name)
+    spelling = expected.spelling if expected else None
+    options = spelling.complete(scan.options) if spelling else scan.options
     filled = levels.filled if levels else counts.count(plan.accepted | plan.strays)
-    column = Column(name=name, type=plan.type, missing=scan.rows - filled, range=span)
-    column.problem = _stray(name, plan, counts, name in scan.expected)
-    spelling = scan.expected[name].spelling if name in scan.expected else None
-    remembered = spelling or Spelling()
-    missing = remembered.missing_values if scan.options.missing_values is None else scan.options.missing_spellings()
-    column.missing_values = None if missing is None else sorted(missing)
+    missing = options.missing_spellings()
+    column = Column(
+        name=name,
+        type=plan.type,
+        missing=scan.rows - filled,
+        range=extremes.range if extremes else None,
+        declared=scan.asked(name) or bool(spelling and spelling.declared),
+        missing_values=None if missing is None else sorted(missing),
+        problem=_stray(name, plan, counts, expected is not None),
+    )
     notices: list[Notice] = []
     if levels:
-        column.levels, column.identifier = levels.sorted(), levels.identifier and not scan.declared(name)
+        column.levels, column.level_count = levels.sorted(), levels.count
+        column.identifier = levels.identifier and not scan.declared(name)
         notices += _category_notices(column, counts, scan)
         if levels.too_many and not column.problem:
             column.problem = Notice(
@@ -43,17 +56,15 @@ def describe(
                 "too many for a category. Group them, or leave the column out of `features`.",
             )
     elif plan.type == "number":
-        if counts.count(FRACTIONS & plan.accepted):
-            column.decimal = "," if plan.other else "."
-        elif plan.other or Kind.POINT in plan.accepted:
-            column.assumed_decimal = "," if plan.other else "."
-        column.unit = spelling.unit if spelling else next(filter(None, counts.units), None)
-        if not column.problem:
-            column.problem = bare_percentages(column, spelling) if spelling and "" in counts.units else None
-        column.problem = column.problem or (None if spelling else _mixed_units(name, counts))
+        _note_number_spelling(column, plan, counts, options)
+        column.unit = spelling.unit if spelling else column.unit
+        column.problem = column.problem or next(filter(None, _doubts(column, counts, extremes, expected)), None)
         notices += _number_notices(column, counts)
     elif plan.type == "datetime":
-        column.date_format = _date_format(plan, counts, scan.options.date_format or remembered.date_format)
+        column.date_format, column.first_year = _date_format(plan, counts, options.date_format), options.first_year
+        column.proven = bool(scan.options.date_format or counts.count({Kind.DAY_FIRST, Kind.MONTH_FIRST}))
+        if options.first_year is None and (spelling or not expected):
+            column.problem = column.problem or ambiguities.far_years(name, counts)
         notices += _date_notices(name, counts)
     if name in scan.source.unnamed:
         column.identifier = True
@@ -64,26 +75,37 @@ def describe(
     return column, notices
 
 
+def _note_number_spelling(column: Column, plan: ColumnPlan, counts: CellCounts, options: ReadOptions) -> None:
+    if counts.count(FRACTIONS & plan.accepted):
+        column.decimal = "," if plan.other else "."
+    elif plan.other or Kind.POINT in plan.accepted:
+        column.assumed_decimal = "," if plan.other else "."
+    column.proven = bool(options.decimal or counts.count({Kind.POINT, Kind.COMMA}))
+    column.unit = next(filter(None, counts.units), None)
+    column.time_format = options.time_format if column.unit == SECONDS else None
+
+
+def _doubts(
+    column: Column, counts: CellCounts, extremes: Extremes | None, expected: ExpectedColumn | None
+) -> Iterator[Notice | None]:
+    """Why a column of numbers, each of them readable, may not be what it seems."""
+    if not expected or not expected.spelling:
+        yield _mixed_units(column.name, counts)
+    elif "" in counts.units:
+        yield ambiguities.bare_percentages(column, expected.spelling)
+    if not column.time_format:
+        yield ambiguities.short_times(column.name, counts)
+    if not column.declared and extremes and column.missing_values != [""]:
+        yield ambiguities.missing_code(column.name, extremes, counts.count(NUMBERS))
+    if not column.declared and not expected:
+        yield ambiguities.dates_as_numbers(column, counts)
+
+
 def _date_format(plan: ColumnPlan, counts: CellCounts, given: str | None) -> str | None:
     if not counts.count(plan.accepted - {Kind.DATE}):
         return given
     order = "mdy" if plan.other else "dmy"
     return given if ReadOptions(date_format=given).date_order() == order else order
-
-
-def bare_percentages(column: Column, spelling: Spelling) -> Notice | None:
-    """A plain number is a fraction. But rows that teach or judge a model of 5% must not be taken for 500%."""
-    if spelling.largest_share is None or column.range is None:
-        return None
-    size = max(column.range.minimum, column.range.maximum, key=abs)
-    if abs(size) <= min(10 * spelling.largest_share, max(1, 2 * spelling.largest_share)):
-        return None
-    return Notice(
-        "ambiguous_percentage",
-        f"Column {quoted(column.name)} has numbers such as {size:g} without a sign, but the model was fitted on "
-        f"percentages up to {100 * spelling.largest_share:g}%. "
-        f"Write {size:g}% or {size / 100:g}, or else {100 * size:g}%.",
-    )
 
 
 def _stray(name: str, plan: ColumnPlan, counts: CellCounts, expected: bool) -> Notice | None:
@@ -103,7 +125,8 @@ def _stray(name: str, plan: ColumnPlan, counts: CellCounts, expected: bool) -> N
 def _mixed_units(name: str, counts: CellCounts) -> Notice | None:
     units = dict(counts.units)
     # Accountants put the currency sign on the first row only; 5 among percentages may be 5% or 500%.
-    if "%" not in units:
+    # And 850 K beside 1.2 M is no temperature.
+    if "%" not in units and not counts.forms.keys() & _TIMES and not ("K" in units and Form.SUFFIX in counts.forms):
         units.pop("", None)
     if len(units) < 2:
         return None
@@ -119,18 +142,23 @@ def _number_notices(column: Column, counts: CellCounts) -> Iterator[Notice]:
     name = quoted(column.name)
     if column.unit and not column.problem:
         meaning = "as fractions: 5% is 0.05" if column.unit == "%" else f"without their {quoted(column.unit)}"
+        meaning = "as seconds" if column.unit == SECONDS else meaning
+        if not column.time_format and (short := counts.forms.get(Form.HOURS_OR_MINUTES)):
+            meaning += (
+                f", and {quoted(short.text)} as hours and minutes. For minutes and seconds, pass `time_format=m:ss`"
+            )
         yield Notice("unit_removed", f"The numbers in column {name} were read {meaning}.")
+    if suffixed := counts.forms.get(Form.SUFFIX):
+        yield Notice(
+            "suffix_expanded",
+            f"In column {name}, K, M, B and T, as in {quoted(suffixed.text)} (row {suffixed.row}), were read as "
+            "thousands, millions, billions and trillions. If they are labels, make it a category with `types`.",
+        )
     if counts.rounded and counts.largest < 1e20:
         yield Notice(
             "digits_rounded",
             f"Column {name} has whole numbers of more than 15 digits, which were rounded. "
             "If they are codes, make it a category with `types`.",
-        )
-    first = counts.first([Kind.NUMBER]) if counts.whole and 19e6 < counts.largest < 21e6 else None
-    if first and re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])(\.0)?", first.text):
-        yield Notice(
-            "dates_as_numbers",
-            f"Column {name} was read as numbers. If {quoted(first.text)} is a date, make it a datetime with `types`.",
         )
     if _DATE_NAME.search(column.name) and counts.whole and 30_000 < counts.largest < 55_000:
         yield Notice(
@@ -196,7 +224,8 @@ def _why_text(column: Column, counts: CellCounts) -> Iterator[Notice]:
         yield Notice(
             "numbers_as_text",
             f"Column {name} is a category, since {quoted(word.text)} (row {word.row}) is neither a number "
-            "nor a date in a known form. For dates, pass a `date_format`.",
+            "nor a date in a known form."
+            + (" For dates, pass a `date_format`." if _LIKE_A_DATE.search(word.text) else ""),
         )
 
 

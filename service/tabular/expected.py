@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -63,7 +63,19 @@ def read_cells(plan: "ColumnPlan", cells: "Cells") -> Values:
 
 def read_texts(expected: ExpectedColumn, texts: Sequence[str]) -> Values:
     """Strings that together are one column, so that `1,234.5` among them says how to read `1.500`."""
-    return _read_plain(expected, texts) or _read_written(expected, texts)
+    if plain := _read_plain(expected, texts):
+        return plain
+    if len(texts) == 1 and len(texts[0]) < 100 and not expected.levels:
+        return _read_one(expected, texts[0])
+    return _read_written(expected, texts)
+
+
+@lru_cache(4096)
+def _read_one(expected: ExpectedColumn, text: str) -> Values:
+    """The table libraries take a millisecond or more however few the cells, and requests repeat themselves."""
+    values = _read_written(expected, [text])
+    values.array.flags.writeable = False
+    return values
 
 
 def _read_written(expected: ExpectedColumn, texts: Sequence[str]) -> Values:

@@ -1,29 +1,86 @@
 """The levels of a category, gathered chunk by chunk."""
 
+import io
+from collections.abc import Iterable
+
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
 from service.tabular.cells.classify import Cells
 from service.tabular.cells.kinds import Kind
-from service.tabular.schema import plain_text
+from service.tabular.schema import SPACES, plain_text
+
+MOST_LEVEL_BYTES = 256 << 20
+"""For all of a table's columns that are past `max_levels`: room for some eight million short texts."""
 
 
 def level_texts(cells: Cells) -> tuple[list[str | None], NDArray[np.int32]]:
     """The different values in a chunk as levels are spelled, None for missing, and which each row has."""
     texts, indices = cells.distinct()
     levels: list[str | None] = [plain_text(text) or None for text in texts.to_pylist()]
-    if Kind.MISSING in cells.counts:
-        for index in np.unique(indices[cells.meanings.kinds == Kind.MISSING]):
-            levels[index] = None
+    for index in _missing(cells):
+        levels[index] = None
     return levels, indices
 
 
-class Levels:
-    """Numbers levels in sorted order within the first chunk, and as they appear after it."""
+def _missing(cells: Cells) -> NDArray[np.int32]:
+    """Which of the different texts are spellings of a missing value."""
+    if Kind.MISSING not in cells.counts:
+        return np.empty(0, np.int32)
+    return np.unique(cells.distinct()[1][cells.meanings.kinds == Kind.MISSING])
 
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
+
+class _ManyLevels:
+    """Numbers texts as they appear, with no Python work for each.
+
+    A text is known by a hash of 64 bits. Among two million, two share one in about one table in ten million.
+    """
+
+    def __init__(self, first: list[str]) -> None:
+        self._hashes, self._codes = np.empty(0, np.uint64), np.empty(0, np.int32)
+        self.texts = pl.Series("level", [], pl.String)
+        self.bytes = 0
+        self._number(pl.Series(first, dtype=pl.String))
+
+    def encode(self, cells: Cells) -> NDArray[np.int32]:
+        distinct, indices = cells.distinct()
+        texts = pl.Series(distinct)
+        sizes = texts.str.len_bytes()
+        if not sizes.equals(texts.str.len_chars()):
+            texts = texts.str.normalize("NFC").str.replace_all(SPACES.pattern, " ")
+        present = sizes.to_numpy() > 0
+        present[_missing(cells)] = False
+        codes = np.full(len(texts), -1, np.int32)
+        codes[present] = self._number(texts if present.all() else texts.filter(present))
+        return codes[indices]
+
+    def _number(self, texts: pl.Series) -> NDArray[np.int32]:
+        hashes, indices = np.unique(texts.hash().to_numpy(), return_inverse=True)
+        places = np.searchsorted(self._hashes, hashes)
+        known = places < len(self._hashes)
+        known[known] = self._hashes[places[known]] == hashes[known]
+        codes, first = np.empty(len(hashes), np.int32), np.empty(len(hashes), np.intp)
+        codes[known] = self._codes[places[known]]
+        first[indices[::-1]] = np.arange(len(texts))[::-1]
+        appearances = np.sort(first[~known])
+        codes[indices[appearances]] = len(self.texts) + np.arange(len(appearances))
+        self._hashes = np.insert(self._hashes, places[~known], hashes[~known])
+        self._codes = np.insert(self._codes, places[~known], codes[~known])
+        # Through Arrow, which copies: a view would keep the whole chunk's text alive.
+        new = texts.gather(appearances).to_arrow()
+        self.texts.append(pl.Series(new))
+        self.bytes += new.nbytes + 12 * len(new)
+        return codes[indices]
+
+
+class Levels:
+    """One column's levels: in sorted order up to the limit, and past it as they appear, if there is room."""
+
+    def __init__(self, limit: int, *, past_limit: bool = False) -> None:
+        self._limit, self._past_limit = limit, past_limit
         self._codes: dict[str, int] = {}
+        self._many: _ManyLevels | None = None
         self.too_many = False
         self.filled = 0
         self._distinct_in_chunks = 0
@@ -32,16 +89,17 @@ class Levels:
         texts, indices = cells.distinct()
         self.filled += len(indices) - cells.counts.get(Kind.EMPTY, 0) - cells.counts.get(Kind.MISSING, 0)
         self._distinct_in_chunks += len(texts)
-        # Padding, accents and missing values can make a few texts one level.
-        self.too_many |= len(texts) > 4 * self._limit + 100
         if not self.too_many:
-            levels, _ = level_texts(cells)
+            # Padding, accents and missing values can make a few texts one level.
+            self.too_many = len(texts) > 4 * self._limit + 100
+            levels = [] if self.too_many else level_texts(cells)[0]
             for level in sorted({level for level in levels if level} - self._codes.keys()):
                 self._codes[level] = len(self._codes)
-            self.too_many = len(self._codes) > self._limit
-        if self.too_many:
-            return np.full(len(indices), -1, np.int32)
-        return np.array([self._codes[level] if level else -1 for level in levels], np.int32)[indices]
+            self.too_many |= len(self._codes) > self._limit
+            if not self.too_many:
+                return np.array([self._codes[level] if level else -1 for level in levels], np.int32)[indices]
+            self._many = _ManyLevels(list(self._codes)) if self._past_limit else None
+        return self._many.encode(cells) if self._many else np.full(len(indices), -1, np.int32)
 
     def sorted(self) -> list[str] | None:
         return None if self.too_many else sorted(self._codes)
@@ -54,7 +112,29 @@ class Levels:
         positions = {level: position for position, level in enumerate(levels)}
         return np.array([*map(positions.__getitem__, self._codes), -1], np.int32)
 
+    def packed(self) -> bytes | None:
+        """The texts past the limit, for `unpack_levels`."""
+        return self._many.texts.to_frame().write_ipc_stream(None).getvalue() if self._many else None
+
+    @property
+    def count(self) -> int | None:
+        """None if their codes were not kept."""
+        return len(self._many.texts) if self._many else None if self.too_many else len(self._codes)
+
     @property
     def identifier(self) -> bool:
-        distinct = self._distinct_in_chunks if self.too_many else len(self._codes)
+        distinct = self._distinct_in_chunks if self.count is None else self.count
         return self.filled > 2 and distinct >= 0.9 * self.filled
+
+    @staticmethod
+    def keep_within_memory(columns: Iterable["Levels"]) -> None:
+        """Gives up the columns with the most text, which is seldom a grouping."""
+        room = MOST_LEVEL_BYTES
+        for size, levels in sorted(((c._many.bytes, c) for c in columns if c._many), key=lambda pair: pair[0]):
+            room -= size
+            if room < 0:
+                levels._many = None
+
+
+def unpack_levels(packed: bytes) -> list[str]:
+    return pl.read_ipc_stream(io.BytesIO(packed)).to_series().to_list()

@@ -6,7 +6,7 @@ from typing import Literal, cast, get_args
 from pydantic import BaseModel, Field
 
 from service.errors import Invalid, listed, quoted
-from service.tabular.schema import ColumnType, FileFormat
+from service.tabular.schema import ColumnType, FileFormat, TimeFormat
 
 _TYPES = get_args(ColumnType)
 _TYPED_NAME = re.compile(rf"(.+?):\s*({'|'.join(_TYPES)})\s*(?:,|\Z)", re.DOTALL)
@@ -16,6 +16,8 @@ _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "comma": ",", "semicolon": ";", "p
 
 
 class ReadOptions(BaseModel):
+    """How to read a table, where its bytes do not say."""
+
     format: FileFormat | None = Field(default=None, description="Default: known from the bytes.")
     charset: str = Field(default="utf-8", max_length=40, description="Such as `windows-1252` or `utf-16`.")
     delimiter: str | None = Field(
@@ -32,8 +34,14 @@ class ReadOptions(BaseModel):
     )
     check_totals: bool = Field(default=True, description="Refuse a table with what looks like a totals row.")
     date_format: str | None = Field(
-        default=None, max_length=100, description="`dmy`, `mdy`, `ymd`, `serial`, or a pattern such as `%d/%m/%Y`."
+        default=None,
+        max_length=100,
+        description="`dmy`, `mdy`, `ymd`, `serial`, `unix`, `unix_ms`, or a pattern such as `%d/%m/%Y`.",
     )
+    first_year: int | None = Field(
+        default=None, ge=1000, le=9900, description="The first of the hundred years that two digits stand for."
+    )
+    time_format: TimeFormat | None = Field(default=None, description="How to read a time in two parts, as `18:30`.")
     missing_values: list[str] | None = Field(
         default=None,
         max_length=100,
@@ -64,10 +72,11 @@ class ReadOptions(BaseModel):
         """`dmy`, `mdy` or `ymd`, given outright or implied by a pattern."""
         if self.date_format is None or self.date_format in ("dmy", "mdy", "ymd"):
             return self.date_format
-        if self.date_format != "serial" and not _DATE_PATTERN.fullmatch(self.date_format):
+        if self.date_format not in ("serial", "unix", "unix_ms") and not _DATE_PATTERN.fullmatch(self.date_format):
             raise Invalid(
                 "invalid_option",
-                f"`date_format` is dmy, mdy, ymd, serial or a pattern like %d/%m/%Y, not {quoted(self.date_format)}.",
+                "`date_format` is dmy, mdy, ymd, serial, unix, unix_ms or a pattern like %d/%m/%Y, "
+                f"not {quoted(self.date_format)}.",
             )
         order = "".join(re.findall("%-?([dmyY])", self.date_format)).lower()
         return order if order in ("dmy", "mdy", "ymd") else None

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from service.errors import Notice, quoted
 from service.tabular.cell_counts import CellCounts
 from service.tabular.cells.classify import Cells
-from service.tabular.cells.kinds import ABSENT, DATES, EITHER_NUMBER, FRACTIONS, NUMBERS, Kind, among
+from service.tabular.cells.kinds import ABSENT, DATES, EITHER_NUMBER, FRACTIONS, NUMBERS, Form, Kind, among
 from service.tabular.options import ReadOptions
 from service.tabular.schema import ColumnType
 from service.tabular.spelling import ExpectedColumn
@@ -139,7 +139,8 @@ def plan_columns(
             case "complex":
                 plans[name] = ColumnPlan("complex", _IMAGINARY | NUMBERS - {Kind.COMMA, Kind.EITHER_COMMA})
             case "boolean":
-                plans[name] = ColumnPlan("boolean", frozenset({Kind.BOOLEAN}))
+                words = {Kind.WORD} if not declared(name) and _only_answers(counts) else set()
+                plans[name] = ColumnPlan("boolean", frozenset({Kind.BOOLEAN, *words}))
             case "category":
                 plans[name] = ColumnPlan("category", _ANY if declared(name) else _ANY - {Kind.ERROR})
     spellings = {name: column.spelling for name, column in expected.items() if column.spelling}
@@ -177,6 +178,12 @@ def _find_type(counts: CellCounts) -> ColumnType:
     numbers = counts.count(NUMBERS)
     if kinds[Kind.CODE] and not counts.count(FRACTIONS) and counts.whole:
         return "category"
+    if _only_answers(counts):
+        return "boolean"
+    # Seat 12B and the ratio 1:10 stand among their like, which are no numbers.
+    labels = counts.forms.keys() & {Form.SUFFIX, Form.HOURS_OR_MINUTES} and not counts.count(FRACTIONS)
+    if labels and 10 * kinds[Kind.WORD] > numbers:
+        return "category"
     # One `5i` among many real numbers is a slip of the finger, and `i` among letters is a letter.
     imaginary = counts.count(_IMAGINARY) if kinds[Kind.COMPLEX] or numbers else 0
     is_complex = 20 * imaginary > numbers
@@ -187,6 +194,17 @@ def _find_type(counts: CellCounts) -> ColumnType:
     }
     best = max(typed, key=typed.__getitem__)
     return best if typed[best] >= kinds[Kind.WORD] + counts.count(_IMAGINARY) - imaginary else "category"
+
+
+def _only_answers(counts: CellCounts) -> bool:
+    """Postgres's t and f, or yes and no in several spellings. Spelled one way they are two good labels."""
+    answers = counts.answers or {}
+    if len(set(answers.values())) < 2 or not counts.kinds.keys() <= ABSENT | {Kind.WORD, Kind.BOOLEAN}:
+        return False
+    words = {word.lower() for word in answers}
+    # Alone, letters may stand for anything: N, F and T are no answers.
+    letters = {word for word in words if len(word) == 1}
+    return words == {"t", "f"} or (len(answers) > 2 and (letters <= {"y", "n"} or letters <= {"t", "f"}))
 
 
 def _commoner(counts: CellCounts, *kinds: Kind) -> Kind | None:

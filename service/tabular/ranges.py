@@ -1,23 +1,39 @@
 """The range and the mean of each number column, gathered while a table is written."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from service.tabular.schema import Range
 
+_NINES = [10.0**digits - 1 for digits in range(2, 10)] + [99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99, 99999.9]
+MISSING_CODES = frozenset([*_NINES, *(-code for code in _NINES), -8888.0, -7777.0, -32768.0, -2147483648.0])
+"""What loggers, surveys and statistics offices write for a missing value."""
+_CODES = np.array(list(MISSING_CODES))
+
+
+class Extremes(NamedTuple):
+    range: Range
+    inner: tuple[float, float]
+    """The least and the greatest value that is not among the missing codes. NaN if all are."""
+
 
 class Ranges:
+    """A running minimum, maximum and mean for each of some columns."""
+
     def __init__(self, names: list[str]) -> None:
         self._names = names
-        self._minima, self._maxima = np.full((2, len(names)), np.nan)
+        self._minima, self._maxima, self._inner_minima, self._inner_maxima = np.full((4, len(names)), np.nan)
         self._means, self._counts = np.zeros((2, len(names)))
 
     def add(self, matrix: NDArray[Any]) -> None:
         """A row of the matrix for each column."""
-        self._minima = np.fmin(self._minima, np.fmin.reduce(matrix, axis=1))
-        self._maxima = np.fmax(self._maxima, np.fmax.reduce(matrix, axis=1))
+        lows, highs = np.fmin.reduce(matrix, axis=1), np.fmax.reduce(matrix, axis=1)
+        self._minima, self._maxima = np.fmin(self._minima, lows), np.fmax(self._maxima, highs)
+        for column in np.flatnonzero(np.isin(lows, _CODES) | np.isin(highs, _CODES)):
+            lows[column], highs[column] = _inner(matrix[column], lows[column], highs[column])
+        self._inner_minima, self._inner_maxima = np.fmin(self._inner_minima, lows), np.fmax(self._inner_maxima, highs)
         rows = matrix.shape[1]
         # Dividing first, the largest numbers do not overflow.
         shares, counts = np.full(rows, 0.5 / rows), np.full(len(matrix), float(rows))
@@ -29,7 +45,19 @@ class Ranges:
         total = np.maximum(self._counts, 1)
         self._means = self._means * (before / total) + halves * (rows / total)
 
-    def found(self) -> dict[str, Range]:
+    def found(self) -> dict[str, Extremes]:
         means = 2 * self._means.clip(self._minima / 2, self._maxima / 2)
-        figures = zip(self._names, self._minima.tolist(), self._maxima.tolist(), means.tolist(), strict=True)
-        return {name: Range(minimum=low, maximum=high, mean=mean) for name, low, high, mean in figures if low <= high}
+        figures = np.stack([self._minima, self._maxima, means, self._inner_minima, self._inner_maxima], 1).tolist()
+        return {
+            name: Extremes(Range(minimum=low, maximum=high, mean=mean), (inner_low, inner_high))
+            for name, (low, high, mean, inner_low, inner_high) in zip(self._names, figures, strict=True)
+            if low <= high
+        }
+
+
+def _inner(values: NDArray[Any], low: float, high: float) -> tuple[float, float]:
+    while low in MISSING_CODES:
+        low = np.fmin.reduce(values[values > low], initial=np.nan)
+    while high in MISSING_CODES:
+        high = np.fmax.reduce(values[values < high], initial=np.nan)
+    return low, high

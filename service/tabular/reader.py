@@ -13,10 +13,16 @@ from service.tabular.levels import Levels
 from service.tabular.odd_rows import Totals, refuse_ragged, refuse_units
 from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan
+from service.tabular.ranges import Extremes
 from service.tabular.scan import Piece, Scan
-from service.tabular.schema import Range, TableInfo
+from service.tabular.schema import TableInfo
 from service.tabular.spelling import ExpectedColumn
 from service.tabular.stored import TableWriter
+from service.tabular.table import levels_key
+
+SOURCE_KEY, OPTIONS_KEY = "source", "options"
+_MOST_SOURCE_BYTES = 4 << 20
+_MOST_SOURCE_CELLS = 4 << 20
 
 
 def read_table(
@@ -26,7 +32,7 @@ def read_table(
     try:
         with open_source(source, destination.parent, options, limits) as opened:
             scan = Scan(opened, options, limits, expected=expected)
-            plans, levels, notices, ranges = scan.run(scan.plans, partial(_store, scan, destination, limits))
+            plans, levels, notices, ranges = scan.run(scan.plans, partial(_store, scan, source, destination, limits))
     except BaseException:
         destination.unlink(missing_ok=True)
         raise
@@ -38,7 +44,7 @@ def describe_table(
     plans: dict[str, ColumnPlan],
     levels: dict[str, Levels],
     notices: list[Notice],
-    ranges: dict[str, Range],
+    ranges: dict[str, Extremes],
     limits: Limits,
 ) -> TableInfo:
     columns, notices = [], [*scan.source.notices, *notices]
@@ -51,9 +57,11 @@ def describe_table(
 
 
 def _store(
-    scan: Scan, destination: Path, limits: Limits, plans: dict[str, ColumnPlan], pieces: Iterator[Piece]
-) -> tuple[dict[str, ColumnPlan], dict[str, Levels], list[Notice], dict[str, Range]]:
-    levels = {name: Levels(limits.max_levels) for name, plan in plans.items() if plan.type == "category"}
+    scan: Scan, source: Path, destination: Path, limits: Limits, plans: dict[str, ColumnPlan], pieces: Iterator[Piece]
+) -> tuple[dict[str, ColumnPlan], dict[str, Levels], list[Notice], dict[str, Extremes]]:
+    levels = {
+        name: Levels(limits.max_levels, past_limit=True) for name, plan in plans.items() if plan.type == "category"
+    }
     # Only people lay tables out with units and totals, and they do so in sheets.
     is_sheet = scan.source.reading.header_row is not None
     totals = Totals(plans) if is_sheet and scan.options.check_totals else None
@@ -67,11 +75,22 @@ def _store(
                 name: (levels[name].encode if name in levels else plan.values)(piece.column(name))
                 for name, plan in plans.items()
             }
+            Levels.keep_within_memory(levels.values())
             if totals:
                 totals.add(piece, values)
             writer.write(list(values.values()))
             notices += piece.notes
         notices += totals.finish() if totals else []
         renumbered = ((i, levels[name].renumbering()) for i, name in enumerate(plans) if name in levels)
-        writer.finish({position: codes for position, codes in renumbered if codes is not None})
+        writer.finish(
+            {position: codes for position, codes in renumbered if codes is not None}, _attachments(scan, source, levels)
+        )
     return plans, levels, notices, writer.ranges.found()
+
+
+def _attachments(scan: Scan, source: Path, levels: dict[str, Levels]) -> dict[str, bytes]:
+    attachments = {levels_key(name): packed for name, found in levels.items() if (packed := found.packed())}
+    # A model that is scored on this table may have to read its text in another way.
+    if source.stat().st_size <= _MOST_SOURCE_BYTES and scan.rows * len(scan.cell_counts) <= _MOST_SOURCE_CELLS:
+        attachments |= {SOURCE_KEY: source.read_bytes(), OPTIONS_KEY: scan.options.plain().model_dump_json().encode()}
+    return attachments

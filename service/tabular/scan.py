@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Se
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from typing import TypeVar
 
@@ -78,6 +79,14 @@ class Scan:
 
     def declared(self, name: str) -> ColumnType | None:
         return self._declared.get(name)
+
+    def asked(self, name: str) -> bool:
+        """Once the table is read: whether the request itself gave the column's type."""
+        return name in self._asked_columns
+
+    @cached_property
+    def _asked_columns(self) -> dict[str, ColumnType]:
+        return _by_own_name(self._asked, self.cell_counts)
 
     def _match(self, names: Iterable[str]) -> tuple[dict[str, ColumnType], dict[str, ExpectedColumn]]:
         """The types that columns were given and what a model expects of them, by the table's own names."""
@@ -187,6 +196,7 @@ class Scan:
                 if counts.kinds[Kind.POINT]
                 and counts.kinds.keys() <= _PLAIN
                 and counts.units.keys() == {""}
+                and not counts.forms
                 and self.declared(name) in (None, "number")
                 and not (name in self.expected and (self.expected[name].spelling or Spelling()).decimal == ",")
             }

@@ -12,14 +12,15 @@ from pydantic import BaseModel, Field
 from service.errors import Invalid, Notice, listed, quoted
 
 ColumnType = Literal["number", "category", "boolean", "datetime", "complex"]
+TimeFormat = Literal["h:mm", "m:ss"]
 FileFormat = Literal["csv", "json", "jsonl", "parquet", "arrow", "xlsx", "xls", "ods"]
 
-_SPACES = re.compile("[\xa0\u2002\u2003\u2007\u2009\u202f]")
+SPACES = re.compile("[\xa0\u2002\u2003\u2007\u2009\u202f]")
 
 
 def plain_text(text: str) -> str:
     """One spelling for texts that look the same: composed accents, and ordinary spaces for no-break ones."""
-    return text if text.isascii() else _SPACES.sub(" ", unicodedata.normalize("NFC", text))
+    return text if text.isascii() else SPACES.sub(" ", unicodedata.normalize("NFC", text))
 
 
 def fold_name(name: str) -> str:
@@ -61,6 +62,9 @@ class Column(BaseModel):
     levels: list[str] | None = Field(
         default=None, description="A category's values in sorted order; null past the limit on levels."
     )
+    level_count: int | None = Field(
+        default=None, description="How many values a category has, also past the limit; null if they were not kept."
+    )
     range: Range | None = Field(default=None, description="Of a number column.")
     identifier: bool = Field(
         default=False, description="It labels rows: text with a new value in (nearly) every row, or an index."
@@ -70,9 +74,15 @@ class Column(BaseModel):
         default=None, description="Where its text has none: the mark of the rest of the table, for later rows."
     )
     unit: str | None = Field(
-        default=None, description="The currency or percent sign on its numbers; 5% is read as 0.05."
+        default=None, description="The currency, unit or percent sign on its numbers. 5% is 0.05; times are in `s`."
     )
     date_format: str | None = Field(default=None, description="The order or pattern its dates were read in.")
+    proven: bool = Field(
+        default=False, description="Its own cells or the request showed its `decimal` or the order of its dates."
+    )
+    declared: bool = Field(default=False, description="`types` gave its type.")
+    first_year: int | None = Field(default=None, description="The `first_year` it was read with.")
+    time_format: TimeFormat | None = Field(default=None, description="The `time_format` it was read with.")
     missing_values: list[str] | None = Field(default=None, description="The `missing_values` it was read with.")
     problem: Notice | None = Field(default=None, description="Why no fit can use this column as it was read.")
 

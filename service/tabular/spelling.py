@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from service.tabular.schema import Column, ColumnType
+from service.tabular.options import ReadOptions
+from service.tabular.schema import Column, ColumnType, TimeFormat
 
 _PLAIN_CODE = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
@@ -27,6 +28,10 @@ class Spelling:
     """In place of the usual spellings of a missing value."""
     largest_share: float | None = None
     """Of percentages: the size of the largest, by which a later 5 is told from a later 0.05."""
+    first_year: int | None = None
+    time_format: TimeFormat | None = None
+    declared: bool = False
+    """The user gave its type, so that a number which looks like a missing code is a number."""
 
     @staticmethod
     def of(column: Column) -> "Spelling":
@@ -37,7 +42,20 @@ class Spelling:
             column.date_format,
             None if column.missing_values is None else tuple(column.missing_values),
             max(-shares.minimum, shares.maximum) if shares else None,
+            column.first_year,
+            column.time_format,
+            column.declared,
         )
+
+    def complete(self, options: ReadOptions) -> ReadOptions:
+        """A request's options, with this spelling for those that it leaves open. The decimal mark is the plan's."""
+        remembered = {
+            "date_format": self.date_format,
+            "first_year": self.first_year,
+            "time_format": self.time_format,
+            "missing_values": None if self.missing_values is None else list(self.missing_values),
+        }
+        return options.model_copy(update={key: way for key, way in remembered.items() if getattr(options, key) is None})
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,15 @@
 """The file that holds a dataset: uncompressed Arrow IPC, with one record batch for each partition.
 
-Columns hold what `Partition.read` returns, without validity bitmaps, so reading is mapping.
+Columns hold what `Partition.read` returns, without validity bitmaps, so reading is mapping. An appendix follows them.
 """
 
 import os
 import threading
+import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +18,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from service.errors import Conflict
+from service.tabular.appendix import MARK, Appendix, checksums_of, damage_errors, write_appendix
 from service.tabular.ranges import Ranges
 from service.tabular.schema import ColumnType, TableInfo
 from service.tabular.table import Columns, Table
@@ -23,8 +26,10 @@ from service.tabular.table import Columns, Table
 FORMAT_VERSION = 1
 _VERSION_KEY = b"fitline.format"
 _PARTITION_ROWS_KEY = b"fitline.partition_rows"
+_MAGIC_BYTES = 8  # after which a file is a stream
 _PARTITION_BYTES = 16 << 20
 _MOST_SEPARATE_COLUMNS = 64
+_SECONDS_TRUSTED = 600
 _DTYPES: dict[ColumnType, type] = {"category": np.int32, "complex": np.complex128}
 _ARROW_TYPES: dict[ColumnType, pa.DataType] = {"category": pa.int32(), "complex": pa.binary(16)}
 
@@ -44,10 +49,11 @@ class TableWriter:
         self._rows = max(256, _PARTITION_BYTES // (8 * len(types)) // 256 * 256)
         self._pending: list[Sequence[NDArray[Any]]] = []
         self._pending_rows = 0
+        self._checksums: list[NDArray[np.uint64]] = []
         self._types = [_ARROW_TYPES.get(kind, pa.float64()) for kind in types.values()]
         self._schema = pa.schema(
             list(zip(types, self._types, strict=True)),
-            {_VERSION_KEY: str(FORMAT_VERSION), _PARTITION_ROWS_KEY: str(self._rows)},
+            {_VERSION_KEY: str(FORMAT_VERSION), _PARTITION_ROWS_KEY: str(self._rows), **MARK},
         )
         self._numbers = {position: name for position, (name, kind) in enumerate(types.items()) if kind == "number"}
         self.ranges = Ranges(list(self._numbers.values()))
@@ -72,6 +78,7 @@ class TableWriter:
         parts = enumerate(zip(*self._pending, strict=True))
         columns = [np.concatenate(pieces, out=places.get(position)) for position, pieces in parts]
         self.ranges.add(numbers)
+        self._checksums.append(checksums_of(columns))
         arrays = [
             pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)], 0)
             for kind, values in zip(self._types, columns, strict=True)
@@ -90,27 +97,30 @@ class TableWriter:
         if self._sync:
             self._sync.result()
 
-    def finish(self, renumbered: Mapping[int, NDArray[np.int32]]) -> None:
+    def finish(self, renumbered: Mapping[int, NDArray[np.int32]], attachments: Mapping[str, bytes]) -> None:
         """Ends the file, and replaces each code `c` of category `i` with `renumbered[i][c]`.
 
         Levels are numbered as they appear, and their sorted order is known only after the last row.
         """
         if self._pending_rows:
             self._flush()
+        if renumbered:
+            self._renumber(renumbered)
+        write_appendix(self._writer, self._schema, self._checksums, attachments)
         self._writer.close()
         self._await_sync()
         self._file.close()
-        if not renumbered:
-            return
+
+    def _renumber(self, renumbered: Mapping[int, NDArray[np.int32]]) -> None:
         with pa.memory_map(str(self._path)) as mapped, self._path.open("r+b") as file:
-            start = mapped.read_buffer(1).address
-            reader = pa.ipc.open_file(mapped)
-            for number in range(reader.num_record_batches):
-                batch = reader.get_batch(number)
+            start = mapped.read_buffer(_MAGIC_BYTES).address
+            for batch, checksums in zip(pa.ipc.open_stream(mapped), self._checksums, strict=True):
                 for position, codes in renumbered.items():
                     array = batch.column(position)
+                    values = codes[stored_values(array, "category")]
+                    checksums[position] = checksums_of([values])[0]
                     file.seek(array.buffers()[1].address - start)
-                    file.write(codes[stored_values(array, "category")].data)
+                    file.write(values.data)
 
     def close(self) -> None:
         self._syncer.shutdown()
@@ -125,16 +135,29 @@ def partition_rows(schema: pa.Schema) -> int:
     return int(schema.metadata[_PARTITION_ROWS_KEY])
 
 
+@lru_cache(64)
+def _verified(*_file: object) -> dict[int, set[str]]:
+    """By partition, the columns that this process has found whole, so that fit after fit does not pay for it.
+
+    Any write changes the key. So does time, as a disk can decay without one.
+    """
+    return {}
+
+
 class _MappedFile:
     """One mapping that a table's partitions share, so that later passes fault no pages in."""
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, dataset: str) -> None:
+        self._path, self._dataset = path, dataset
+        status = path.stat()
+        self._verified = _verified(path, status.st_ino, status.st_ctime_ns, time.monotonic() // _SECONDS_TRUSTED)
         self._bytes = pa.memory_map(str(path)).read_buffer()
-        self._reader = pa.ipc.open_file(self._bytes)
         self._lock = threading.Lock()
-        schema = self._reader.schema
-        self.partition_rows = partition_rows(schema)
+        with damage_errors(dataset):
+            self._reader = pa.ipc.open_file(self._bytes)
+            schema = self._reader.schema
+            self.partition_rows = partition_rows(schema)
+            self._appendix = Appendix(self._reader, dataset)
         kinds = {arrow_type: kind for kind, arrow_type in _ARROW_TYPES.items()}
         self._columns = {
             name: (position, kinds.get(kind, "number"))
@@ -142,15 +165,26 @@ class _MappedFile:
         }
         self._kinds = [kind for _, kind in self._columns.values()]
 
-    def __reduce__(self) -> tuple[type, tuple[Path]]:
-        return _MappedFile, (self._path,)
+    def __reduce__(self) -> tuple[type, tuple[Path, str]]:
+        return _MappedFile, (self._path, self._dataset)
+
+    def attachment(self, name: str) -> bytes | None:
+        with self._lock:
+            return self._appendix.attachment(name)
 
     def read(self, number: int, names: Sequence[str]) -> Columns:
-        with self._lock:
-            batch = self._reader.get_batch(number)
-        wanted = [self._columns[name] for name in names]
-        matrix = self._as_matrix(batch, wanted)
-        return [stored_values(batch.column(position), kind) for position, kind in wanted] if matrix is None else matrix
+        with damage_errors(self._dataset):
+            with self._lock:
+                batch = self._reader.get_batch(number)
+            wanted = [self._columns[name] for name in names]
+            columns: Columns | None = self._as_matrix(batch, wanted)
+            if columns is None:
+                columns = [stored_values(batch.column(position), kind) for position, kind in wanted]
+            verified = self._verified.setdefault(number, set())
+            if not verified.issuperset(names):
+                self._appendix.verify(number, [position for position, _ in wanted], columns)
+                verified.update(names)
+        return columns
 
     def _as_matrix(self, batch: pa.RecordBatch, wanted: list[tuple[int, ColumnType]]) -> NDArray[Any] | None:
         """Number columns that follow each other in the file already are a matrix."""
@@ -179,8 +213,9 @@ class StoredPartition:
         return self.file.read(self.number, names)
 
 
-def open_table(path: Path, info: TableInfo) -> Table:
-    file = _MappedFile(path)
+def open_table(path: Path, info: TableInfo, dataset: str | None = None) -> Table:
+    """`dataset` is what messages call it."""
+    file = _MappedFile(path, dataset or path.stem)
     size = file.partition_rows
     return Table(
         info,
@@ -188,4 +223,5 @@ def open_table(path: Path, info: TableInfo) -> Table:
             StoredPartition(file, number, first, min(size, info.rows - first))
             for number, first in enumerate(range(0, info.rows, size))
         ],
+        file.attachment,
     )

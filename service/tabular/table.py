@@ -1,11 +1,12 @@
 """A typed table, as the code that computes on it sees it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
+from service.errors import Invalid, quoted
 from service.tabular.schema import TableInfo
 
 Columns = Sequence[NDArray[Any]] | NDArray[Any]
@@ -26,11 +27,39 @@ class Partition(Protocol):
 
         Numbers, booleans (0 or 1) and datetimes (days since 1970-01-01 UTC) are float64, and complex numbers
         complex128; NaN is missing and nothing is infinite. A category is signed integer positions in the
-        column's `levels`; -1 is missing.
+        table's `levels` for it; -1 is missing.
         """
+
+
+def nothing_attached(name: str) -> None:
+    return None
+
+
+def levels_key(column: str) -> str:
+    return f"levels:{column}"
 
 
 @dataclass(frozen=True)
 class Table:
+    """A dataset, open for reading: what is known of it, and its rows in partitions."""
+
     info: TableInfo
     partitions: Sequence[Partition]
+    attachment: Callable[[str], bytes | None] = nothing_attached
+    """What was stored beside the rows under a name."""
+
+    def levels(self, name: str) -> list[str]:
+        """A category's texts in the order of their codes, also past `max_levels`, where they are not sorted."""
+        column = self.info.find(name) or self.info.column(name)
+        if column.levels is not None:
+            return column.levels
+        packed = self.attachment(levels_key(column.name))
+        if packed is None:
+            raise Invalid(
+                "too_many_levels",
+                f"The texts of column {quoted(column.name)} were not kept. Past `max_levels` they are only for an "
+                "upload, and up to 256 MB. If the dataset is registered or from an earlier version, upload it again.",
+            )
+        from service.tabular.levels import unpack_levels
+
+        return unpack_levels(packed)

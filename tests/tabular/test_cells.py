@@ -195,7 +195,6 @@ def test_bad_dates(read):
 
 
 def test_dates_that_look_like_numbers(read):
-    assert "`types`" in read.column("20240131", "20240201").warning("dates_as_numbers")
     expected = [days(2024, 1, 31), days(2024, 2, 1)]
     assert read.column("20240131", "20240201", types=["x:datetime"]).values["x"] == expected
     assert read.column("31012024", "01022024", date_format="%d%m%Y").values["x"] == expected

@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from service.errors import Conflict
+from service.errors import Conflict, Invalid
 from service.tabular import stored
 from service.tabular.stored import TableWriter, open_table
 
@@ -69,3 +69,50 @@ def test_a_full_disk_leaves_nothing(read, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         read("x\n1\n")
     assert [path.name for path in read.folder.iterdir()] == ["upload"]
+
+
+def test_damage_anywhere_is_found_or_harmless(read, monkeypatch):
+    monkeypatch.setattr(stored, "_PARTITION_BYTES", 1)
+    info = read.info("x,one,g\n" + "".join(f"{n + 1},1,{'cba'[n // 200]}\n" for n in range(600)))
+    whole = (read.folder / "table").read_bytes()
+
+    def contents(path):
+        table = open_table(path, info, "'prices'")
+        columns = [values.tolist() for part in table.partitions for values in part.read(["x", "one", "g"])]
+        return columns, table.attachment("source")
+
+    sound, refusals = contents(read.folder / "table"), set()
+    starts = range(0, len(whole), 97)
+    for start in starts:
+        path = read.folder / f"zeroed-{start}"
+        path.write_bytes((whole[:start] + bytes(64) + whole[start + 64 :])[: len(whole)])
+        try:
+            assert contents(path) == sound
+        except Conflict as error:
+            refusals.add((start, error.code, "'prices'" in error.detail))
+    assert {refusal[1:] for refusal in refusals} == {("dataset_damaged", True)}
+    assert len(refusals) > len(starts) / 2
+
+
+def test_damage_after_a_first_reading_is_found(read, table):
+    table.partitions[0].read(["x"])
+    path = read.folder / "table"
+    written = path.stat().st_ctime_ns
+    while path.stat().st_ctime_ns == written:
+        path.write_bytes(path.read_bytes().replace(np.float64(5).tobytes(), bytes(8)))
+    with pytest.raises(Conflict, match="damaged"):
+        open_table(path, table.info).partitions[0].read(["x"])
+
+
+def test_codes_are_kept_past_the_limit_on_levels(read, small_chunks, monkeypatch):
+    texts = [f"é{n * 7 % 150}" if n % 9 else "NA" for n in range(900)]
+    data = "g,x\n" + "".join(
+        f"{text.replace('é', 'é' if n % 2 else ' e' + chr(0x301))},1\n" for n, text in enumerate(texts)
+    )
+    table = open_table(read.folder / "table", read.info(data, {"max_levels": 60}))
+    levels, column = table.levels("G"), table.info.find("g")
+    assert (column.levels, column.level_count) == (None, len(set(texts)) - 1) == (None, len(levels))
+    assert [levels[code] if code >= 0 else "NA" for code in table.partitions[0].read(["g"])[0]] == texts
+    monkeypatch.setattr("service.tabular.levels.MOST_LEVEL_BYTES", 1000)
+    with pytest.raises(Invalid, match="not kept"):
+        open_table(read.folder / "table", read.info(data, {"max_levels": 60})).levels("g")

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -12,8 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from service.tabular.cells import dates, numbers
+from service.tabular.cells import dates, numbers, times
+from service.tabular.cells.answers import ANSWERS, answer_pair
 from service.tabular.cells.kinds import NUMBERS, Kind, Meanings, among
+from service.tabular.cells.number_dates import as_dates
+from service.tabular.formats.arrow_types import nested_text
 from service.tabular.formats.source import PADDING
 from service.tabular.options import ReadOptions
 from service.tabular.schema import ColumnType
@@ -27,35 +30,30 @@ _NOTHING = (
     *("-", "--", "---", "–", "—", ".", "..", "...", "$-", "$ -"),
 )
 _ERRORS = (
-    "#div/0!",
-    "#value!",
-    "#ref!",
-    "#name?",
-    "#num!",
-    "#null!",
-    "#spill!",
-    "#calc!",
-    "#error!",
-    "#wert!",
+    *("#div/0!", "#value!", "#ref!", "#name?", "#num!", "#null!", "#spill!", "#calc!", "#error!", "#wert!"),
+    *("#field!", "#blocked!", "#connect!", "#busy!", "#unknown!", "#python!", "#getting_data"),
 )
 _INFINITE = tuple(sign + word for sign in ("", "+", "-") for word in ("inf", "infinity", "∞"))
 _KEYWORDS = (
     dict.fromkeys(_NOTHING, (Kind.NOTHING, np.nan))
     | dict.fromkeys(_ERRORS, (Kind.ERROR, np.nan))
     | dict.fromkeys(_INFINITE, (Kind.INFINITE, np.nan))
+    # Yes and no are words with a value, which counts only if their column turns out to be a boolean.
+    | {word: (Kind.WORD, value) for word, value in ANSWERS.items()}
     | {"true": (Kind.BOOLEAN, 1.0), "false": (Kind.BOOLEAN, 0.0), "": (Kind.EMPTY, np.nan)}
 )
-_ANSWERS = dict.fromkeys(("yes", "y", "t", "on", "wahr", "vrai"), (Kind.BOOLEAN, 1.0)) | dict.fromkeys(
-    ("no", "n", "f", "off", "falsch", "faux"), (Kind.BOOLEAN, 0.0)
-)
+_ANSWERS = {word: (Kind.BOOLEAN, value) for word, value in ANSWERS.items()}
 _BARE_NUMBER = re.compile(r"-?[0-9.,]+(?:[eE][-+]?[0-9]+)?")
 _FIGURES = re.compile(r"[-+0-9.,:eETZ ]+")
-_MAY_HAVE_VALUE = f"(?:{numbers.NUMBER})|(?:{numbers.COMPLEX_SHAPE})|(?:{dates.DATE})"
+_MAY_HAVE_VALUE = "|".join(
+    f"(?:{shape})"
+    for shape in (numbers.NUMBER, numbers.COMPLEX_SHAPE, dates.DATE, dates.OTHER_DATE_SHAPES, times.TIME_SHAPE)
+)
 _ZERO_OR_ONE = frozenset({Kind.NUMBER, Kind.POINT})
 _KINDS = list(Kind)
 _STACK_CELLS = 1 << 16
 
-_Parser = Callable[[pl.Series], tuple[NDArray[np.intp], Meanings]]
+_Parser = Callable[[pl.Series], dates.Parsed]
 
 STRING, FLOAT = pa.string(), pa.float64()
 
@@ -82,7 +80,7 @@ def as_text(array: pa.Array) -> pa.Array:
     try:
         return array.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        return pa.array([None if value is None else str(value) for value in array.to_pylist()], pa.string())
+        return nested_text(array)
 
 
 @dataclass
@@ -127,22 +125,25 @@ def _encode(text: pa.Array) -> tuple[pa.Array, NDArray[np.int32]]:
 class Classifier:
     """Finds the kind and value of each cell, under a request's options and what a model expects of the column."""
 
-    def __init__(self, options: ReadOptions, expected: ExpectedColumn | None = None) -> None:
+    def __init__(self, options: ReadOptions, expected: ExpectedColumn | None = None, *, released: bool = False) -> None:
+        """What an earlier version stored, `released` or with no spelling, has durations in ticks and no clock times."""
         spelling = expected.spelling if expected else None
-        given = options.missing_spellings()
-        if given is None:
-            given = set(MISSING if not spelling or spelling.missing_values is None else spelling.missing_values)
-            given -= expected.level_set if expected else set()
-        if spelling and not options.date_format:
-            options = ReadOptions(date_format=spelling.date_format)
-        spellings = sorted(given - {""})
-        self._unit = (spelling.unit or "") if spelling else None
-        self._expected = expected is not None
+        if options.missing_values is None and expected:
+            usual = MISSING if not spelling or spelling.missing_values is None else spelling.missing_values
+            spellings = sorted(set(usual) - expected.level_set - {""})
+        else:
+            given = options.missing_spellings()
+            spellings = sorted(set(MISSING if given is None else given) - {""})
+        self._options = options = spelling.complete(options) if spelling else options
         self._missing = pa.array(spellings, pa.string())
         self.missing_numbers = missing_numbers(spellings)
         self._order = options.date_order()
         self._pattern = options.date_format if "%" in (options.date_format or "") else None
-        self._serials = options.date_format == "serial"
+        self._first_year = options.first_year or dates.USUAL_FIRST_YEAR
+        self._expected = expected is not None
+        self._unit = (spelling.unit or "") if spelling else None
+        self._times = not released and (not expected or spelling is not None)
+        self._answers = answer_pair(expected.levels) if expected else None
 
     def classify_together(self, columns: Mapping[str, pa.Array]) -> dict[str, Cells]:
         """Those of the columns that prove to be bare numbers when many short ones are taken as one."""
@@ -160,9 +161,6 @@ class Classifier:
         return found
 
     def classify(self, array: pa.Array, declared: ColumnType | None, exact: pa.Array | None = None) -> Cells:
-        if self._serials and declared == "datetime":
-            cells = self.classify(array, "number", exact)
-            return Cells(cells.array, dates.from_serials(cells.meanings), cells.encoded)
         kind = array.type
         if kind == STRING:
             cells = self._from_text(array, declared)
@@ -172,6 +170,8 @@ class Classifier:
             return self.classify(array.dictionary_decode(), declared)
         elif pa.types.is_timestamp(kind) or pa.types.is_date(kind):
             return Cells(array, dates.stored_dates(array))
+        elif self._times and (pa.types.is_duration(kind) or pa.types.is_time(kind)):
+            return Cells(array, self._in_expected_unit(times.stored_times(array)))
         elif pa.types.is_boolean(kind):
             cells = Cells(array, numbers.stored_numbers(numbers.floats_of(array.cast(pa.float64()))))
             cells.meanings.kinds[cells.meanings.kinds == Kind.NUMBER] = Kind.BOOLEAN
@@ -195,14 +195,27 @@ class Classifier:
             found.kinds[np.isin(values, self.missing_numbers) & among(found.kinds, NUMBERS)] = Kind.MISSING
         if declared == "boolean":
             found.kinds[among(found.kinds, _ZERO_OR_ONE) & np.isin(found.values, (0, 1))] = Kind.BOOLEAN
+        elif declared == "datetime":
+            cells.meanings = as_dates(found, self._options.date_format)
+        elif self._answers:
+            texts, indices = cells.distinct()
+            meant = _BOOLEAN_KEYWORDS.find(texts).values
+            cells.encoded = (
+                pc.coalesce(pa.array(self._answers).take(pa.array(meant, from_pandas=True).cast("int8")), texts),
+                indices,
+            )
         return cells
 
+    def _in_expected_unit(self, found: Meanings) -> Meanings:
+        """For times, which all have one unit."""
+        if self._unit not in (None, times.SECONDS):
+            found.kinds[found.kinds == Kind.NUMBER] = Kind.OTHER_UNIT
+        return found
+
     def _from_text(self, text: pa.Array, declared: ColumnType | None) -> Cells:
-        pattern = self._pattern or ("%Y%m%d" if declared == "datetime" else None)
-        if declared not in (None, "datetime") or (pattern and not self._expected and not self._matches(text, pattern)):
+        pattern = self._pattern if declared in (None, "datetime") else None
+        if pattern and not self._expected and not self._matches(text, pattern):
             pattern = None
-        if pattern and not self._pattern and (found := dates.iso_dates(text)):
-            return Cells(text, found)
         head = text[:8].to_pylist()
         if not pattern and (not any(head) or any(map(_FIGURES.fullmatch, filter(None, head)))):
             found = numbers.bare_numbers(text) or dates.iso_dates(text) or self._gappy_numbers(text)
@@ -242,15 +255,23 @@ class Classifier:
                 found.put(words[positions], part)
         return found
 
-    def _parsers(self, declared: ColumnType | None, pattern: str | None) -> list[_Parser]:
+    def _parsers(self, declared: ColumnType | None, pattern: str | None) -> Iterator[_Parser]:
         """Each is given the cells that none before it could read."""
-        written_dates = partial(dates.written_dates, order=self._order)
-        parsers: list[_Parser] = [partial(numbers.written_numbers, only_unit=self._unit), numbers.complex_numbers]
-        if not pattern:
-            parsers.insert(1, written_dates)
-        elif self._order:
+        written_dates = partial(dates.written_dates, order=self._order, first_year=self._first_year)
+        if pattern:
             # A pattern would hide that other cells prove another order.
-            parsers[:0] = [written_dates, partial(dates.patterned_dates, pattern=pattern)]
-        else:
-            parsers[:0] = [partial(dates.patterned_dates, pattern=pattern), written_dates]
-        return [*parsers, dates.rare_iso_dates] if declared == "datetime" else parsers
+            yield from [written_dates] if self._order else []
+            yield partial(dates.patterned_dates, pattern=pattern, first_year=self._first_year)
+        written_numbers = partial(numbers.written_numbers, only_unit=self._unit)
+        yield from (written_numbers, written_dates, numbers.complex_numbers)
+        yield partial(dates.periods, first_year=self._first_year)
+        yield partial(dates.short_months, first_year=self._first_year, certain=declared == "datetime")
+        yield partial(dates.unspaced_dates, first_year=self._first_year)
+        yield partial(dates.rare_iso_dates, weeks_only=declared != "datetime")
+        if self._times:
+            yield partial(self._read_times, partial(times.clock_times, time_format=self._options.time_format))
+            yield partial(self._read_times, times.iso_durations)
+
+    def _read_times(self, parse: _Parser, text: pl.Series) -> dates.Parsed:
+        positions, found = parse(text)
+        return positions, self._in_expected_unit(found)

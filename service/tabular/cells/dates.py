@@ -1,6 +1,7 @@
 """Dates and times as people write them, in days since 1970-01-01 UTC. A time without a zone is UTC."""
 
-import copy
+import re
+from datetime import UTC, datetime
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 
 from service.errors import Invalid, quoted
 from service.tabular.cells.iso import iso_days
-from service.tabular.cells.kinds import NUMBERS, Kind, Meanings, among
+from service.tabular.cells.kinds import Form, Kind, Meanings
+from service.tabular.cells.times import hour_of_day
 
 _NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTHS = {name[:length]: number for number, name in enumerate(_NAMES, 1) for length in (3, None)} | {"sept": 9}
@@ -24,9 +26,23 @@ DATE = (
     r"\s*(?:Z|UTC|GMT)?(?:(?P<zone>[-+][01][0-9]):?(?P<zone_minute>[0-5][0-9])?)?)?)?$"
 )
 _TICKS_A_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6}
-_SERIAL_OF_1970 = 25_569
+USUAL_FIRST_YEAR = 1969  # as in POSIX
+_YEARS_AHEAD = 10
+_PERIOD = r"(?P<length>[QHSM])(?P<number>[0-9]{1,2})"
+_PERIODS = (
+    rf"(?i)^(?P<year>[12][0-9]{{3}})[-/:. ]?{_PERIOD}$",
+    r"(?i)^(?P<length>[QH])(?P<number>[1-4])(?:[-/ ]| ?')(?P<year>(?:[12][0-9])?[0-9]{2})$",
+    r"^(?P<number>[1-4])(?P<length>[QH])[-' ]?(?P<year>(?:[12][0-9])?[0-9]{2})$",
+)
+_MONTHS_IN = {"M": 1, "Q": 3, "H": 6, "S": 6}
+_SHORT_MONTH = rf"(?i)^(?P<month>{_MONTH})(?:-| ?['’])(?P<year>[0-9]{{2}})$"
+_UNSPACED = rf"(?i)^([0-9]{{1,2}})?({_MONTH})([0-9]{{4}}|[0-9]{{2}})(?:[: ]|$)"
+_WEEK = r"^[0-9]{4}-?W[0-9]{2}"
+OTHER_DATE_SHAPES = rf"^[12][0-9]{{3}}[-/:. ]?(?i:[QHSMW])[0-9]|^(?i:[QH])[1-4]|^[1-4][QH]|^[0-9]{{0,2}}(?i:{_MONTH})"
 
 Floats = NDArray[np.float64]
+Parsed = tuple[NDArray[np.intp], Meanings]
+"""The positions of the cells that a parser could read, and their meanings."""
 
 
 def stored_dates(array: pa.Array) -> Meanings:
@@ -42,17 +58,6 @@ def stored_dates(array: pa.Array) -> Meanings:
     return found
 
 
-def from_serials(found: Meanings) -> Meanings:
-    """Takes numbers as a spreadsheet's count of days, which is true to the calendar from March 1900."""
-    serials = among(found.kinds, NUMBERS)
-    values = found.values if found.other is None else np.fmin(found.values, found.other)
-    serials &= (values > 60) & (values < 3e6)
-    positions = np.flatnonzero(serials)
-    dated = copy.deepcopy(found)
-    dated.put(positions, Meanings(np.full(len(positions), Kind.DATE, np.uint8), values[positions] - _SERIAL_OF_1970))
-    return dated
-
-
 def iso_dates(text: pa.Array) -> Meanings | None:
     """The usual case, without patterns."""
     for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
@@ -64,15 +69,78 @@ def iso_dates(text: pa.Array) -> Meanings | None:
     return None
 
 
-def rare_iso_dates(text: pl.Series) -> tuple[NDArray[np.intp], Meanings]:
+def rare_iso_dates(text: pl.Series, weeks_only: bool) -> Parsed:
     """The positions and meanings of such as 2024-W05-3 and 20240131T1030, which the table libraries do not read."""
-    positions = np.flatnonzero(text.str.contains(r"^[0-9]{4}-?(?:W|[0-9]{2}-?[0-9]{2})").to_numpy())
+    positions = np.flatnonzero(
+        text.str.contains(_WEEK if weeks_only else r"^[0-9]{4}-?(?:W|[0-9]{2}-?[0-9]{2})").to_numpy()
+    )
     days = np.array([iso_days(cell) for cell in text.gather(positions)], np.float64)
+    return _dated(positions, days)
+
+
+def _dated(positions: NDArray[np.intp], days: Floats, short_year: NDArray[np.bool_] | bool = False) -> Parsed:
     read = ~np.isnan(days)
-    return positions[read], Meanings(np.full(read.sum(), Kind.DATE, np.uint8), days[read])
+    found = Meanings(np.full(read.sum(), Kind.DATE, np.uint8), days[read])
+    found.note(Form.FAR_YEAR, (short_year & _far_ahead(days))[read])
+    return positions[read], found
 
 
-def patterned_dates(text: pl.Series, pattern: str) -> tuple[NDArray[np.intp], Meanings]:
+def _far_ahead(days: Floats) -> NDArray[np.bool_]:
+    return days > (datetime.now(UTC).year + _YEARS_AHEAD + 1 - 1970) * 365.25
+
+
+def _full_years(years: Floats, first_year: int) -> Floats:
+    return np.where(years < 100, first_year + (years - first_year) % 100, years)
+
+
+def periods(text: pl.Series, first_year: int) -> Parsed:
+    """The first day of such as `2024M01`, `2024-Q1`, `Q1 2024`, `1Q24` and `2024-H2`."""
+    positions = np.flatnonzero(text.str.contains("|".join(re.sub(r"\?P<\w+>", "", p) for p in _PERIODS)).to_numpy())
+    if not len(positions):
+        return positions, Meanings.words(0)
+    spellings = [pl.first().str.extract_groups(pattern).struct for pattern in _PERIODS]
+    year, length, number = (
+        text.gather(positions)
+        .to_frame()
+        .select(pl.coalesce(s.field(name) for s in spellings) for name in ("year", "length", "number"))
+    )
+    years = year.cast(pl.Float64).to_numpy()
+    months = (number.cast(pl.Float64) - 1) * length.str.to_uppercase().replace_strict(_MONTHS_IN) + 1
+    days = calendar_days(_full_years(years, first_year), months.to_numpy(), np.ones(len(years)))
+    return _dated(positions, days, years < 100)
+
+
+def short_months(text: pl.Series, first_year: int, certain: bool) -> Parsed:
+    """`Jan-24`, as spreadsheets show a month. Unless `certain`, only where it does not run like days of a month."""
+    positions = np.flatnonzero(text.str.contains(_SHORT_MONTH).to_numpy())
+    if not len(positions):
+        return positions, Meanings.words(0)
+    month, year = text.gather(positions).str.extract_groups(_SHORT_MONTH).struct.unnest()
+    months, years = _month_numbers(month), year.cast(pl.Float64).to_numpy()
+    if (
+        not certain
+        and 1 <= years.min() <= years.max() <= 31
+        and 2 * np.count_nonzero(np.diff(months)) < len(months) - 1
+    ):
+        return positions[:0], Meanings.words(0)
+    return _dated(positions, calendar_days(_full_years(years, first_year), months, np.ones(len(years))), True)
+
+
+def unspaced_dates(text: pl.Series, first_year: int) -> Parsed:
+    """`04MAR2024`, `04MAR2024:10:30:00` and `MAR2024`, as SAS and Stata write them."""
+    positions = np.flatnonzero(text.str.contains(_UNSPACED).to_numpy())
+    if not len(positions):
+        return positions, Meanings.words(0)
+    spaced = text.gather(positions).str.replace(_UNSPACED, "$1 $2 $3 ").str.strip_chars()
+    read, found = written_dates(spaced, "dmy", first_year)
+    return positions[read], found
+
+
+def _month_numbers(names: pl.Series) -> Floats:
+    return names.str.to_lowercase().replace_strict(_MONTHS, default=None).cast(pl.Float64).to_numpy()
+
+
+def patterned_dates(text: pl.Series, pattern: str, first_year: int = USUAL_FIRST_YEAR) -> Parsed:
     """The positions and meanings of the cells that match a strftime pattern."""
     try:
         times = text.str.to_datetime(pattern, time_unit="us", strict=False)
@@ -81,12 +149,17 @@ def patterned_dates(text: pl.Series, pattern: str) -> tuple[NDArray[np.intp], Me
             "invalid_option",
             f"`date_format` {quoted(pattern)} is not dmy, mdy, ymd or a pattern like %d/%m/%Y.",
         ) from error
+    short_year = bool(re.search("%[yD]", pattern))
+    if short_year:
+        years = times.dt.year().cast(pl.Float64).to_numpy()
+        shifts = pl.Series(_full_years(years % 100, first_year) - years).cast(pl.Int64, strict=False)
+        times = times.dt.offset_by(shifts.cast(pl.String) + "y")
     # To the library %Y is any number of digits, which would put 01/02/24 in the year 24.
     positions = np.flatnonzero((times.dt.year() >= 1000).fill_null(False).to_numpy())
-    return positions, stored_dates(times.gather(positions).to_arrow())
+    return _dated(positions, stored_dates(times.gather(positions).to_arrow()).values, short_year)
 
 
-def _days(year: Floats, month: Floats, day: Floats) -> Floats:
+def calendar_days(year: Floats, month: Floats, day: Floats) -> Floats:
     """NaN where the calendar has no such date."""
     valid = (year >= 1000) & (month >= 1) & (month <= 12) & (day >= 1)
     months = np.where(valid, (year - 1970) * 12 + month - 1, 0).astype(np.int64).view("datetime64[M]")
@@ -95,18 +168,18 @@ def _days(year: Floats, month: Floats, day: Floats) -> Floats:
 
 
 def _seconds(parts: pl.DataFrame) -> Floats:
+    if not parts["hour"].count():
+        return np.zeros(len(parts))
+
     def number(name: str) -> Floats:
         return parts[name].str.replace(",", ".", literal=True).cast(pl.Float64).fill_null(0).to_numpy()
 
-    hour, half = number("hour"), parts["half"].str.to_lowercase().fill_null("")
-    on_dial = (half != "").to_numpy()
-    valid = hour <= np.where(on_dial, 12, 24)
-    hour = np.where(on_dial, hour % 12 + 12 * (half == "p").to_numpy(), hour)
+    hour = hour_of_day(number("hour"), parts["half"])
     zone = 60 * number("zone") + np.copysign(number("zone_minute"), number("zone"))
-    return np.where(valid, 3600 * hour + 60 * (number("minute") - zone) + number("second"), np.nan)
+    return np.where(hour <= 24, 3600 * hour + 60 * (number("minute") - zone) + number("second"), np.nan)
 
 
-def written_dates(text: pl.Series, order: str | None) -> tuple[NDArray[np.intp], Meanings]:
+def written_dates(text: pl.Series, order: str | None, first_year: int) -> Parsed:
     """The positions and meanings of the cells that are dates."""
     positions = np.flatnonzero(text.str.contains(DATE).to_numpy())
     if not len(positions):
@@ -115,27 +188,26 @@ def written_dates(text: pl.Series, order: str | None) -> tuple[NDArray[np.intp],
     a, b, c = (parts[name].cast(pl.Float64, strict=False).to_numpy() for name in "abc")
     a_size, b_size, c_size = (parts[name].str.len_bytes().fill_null(0).to_numpy() for name in "abc")
     a_name, b_name = (
-        parts[name].str.to_lowercase().replace_strict(_MONTHS, default=None).cast(pl.Float64).to_numpy()
-        for name in "ab"
+        _month_numbers(parts[name]) if np.isnan(figure).any() else np.full(len(a), np.nan)
+        for name, figure in (("a", a), ("b", b))
     )
     named_first, named_second = ~np.isnan(a_name), ~np.isnan(b_name)
     middle, first_day = np.where(named_second, b_name, b), np.ones(len(a))
-    # Two-digit years run from 1969 to 2068, as in POSIX.
-    a_year, c_year = (np.where(n == 2, y + np.where(y < 69, 2000, 1900), y) for y, n in ((a, a_size), (c, c_size)))
+    a_year, c_year = (np.where(n == 2, _full_years(y, first_year), y) for y, n in ((a, a_size), (c, c_size)))
     mark = parts["mark"].str.strip_chars(", ")
     dashed, dotted, spaced = ((mark == sign).to_numpy() for sign in ("-", ".", ""))
 
-    year_first = _days(a_year, middle, c)
+    year_first = calendar_days(a_year, middle, c)
     cases = [
-        ((c_size == 0) & named_first, _days(b, a_name, first_day)),
+        ((c_size == 0) & named_first, calendar_days(b, a_name, first_day)),
         (
             (c_size == 0) & (a_size == 4) & (named_second | (b_size == 2) & ~spaced),
-            _days(a, middle, first_day),
+            calendar_days(a, middle, first_day),
         ),
-        ((c_size == 0) & ~dashed & ~spaced, _days(b, a, first_day)),
-        (named_first, _days(c_year, a_name, b)),
+        ((c_size == 0) & ~dashed & ~spaced, calendar_days(b, a, first_day)),
+        (named_first, calendar_days(c_year, a_name, b)),
         ((a_size == 4) | (order == "ymd") & (c_size <= 2), year_first),
-        (named_second, _days(c_year, middle, a)),
+        (named_second, calendar_days(c_year, middle, a)),
         # Neither 1 2 10 nor the version 1.2.10 is a date.
         (spaced | dotted & (c_size == 2) & (a_size + b_size < 4), np.full(len(a), np.nan)),
     ]
@@ -144,7 +216,7 @@ def written_dates(text: pl.Series, order: str | None) -> tuple[NDArray[np.intp],
     seconds = _seconds(parts)
     day_first, month_first = (
         (np.select(conditions, choices, days) * 86_400 + seconds) / 86_400
-        for days in (_days(c_year, b, a), _days(c_year, a, b))
+        for days in (calendar_days(c_year, b, a), calendar_days(c_year, a, b))
     )
     no_day_first, no_month_first = np.isnan(day_first), np.isnan(month_first)
     kinds = np.select(
@@ -159,4 +231,6 @@ def written_dates(text: pl.Series, order: str | None) -> tuple[NDArray[np.intp],
         last = c[short]
         if dashed[short].any() or np.ptp(last) > np.ptp(a[short]) or (last == 1).all() or (last >= 28).all():
             kinds[short] = Kind.EITHER_YEAR
-    return positions[dates], Meanings(kinds[dates], day_first[dates], month_first[dates])
+    found = Meanings(kinds[dates], day_first[dates], month_first[dates])
+    found.note(Form.FAR_YEAR, ((a_size < 4) & (c_size == 2) & _far_ahead(np.fmin(day_first, month_first)))[dates])
+    return positions[dates], found

@@ -1,7 +1,7 @@
 """The kinds of cell. A column's type and spelling are decided from how many of each it holds."""
 
 from dataclasses import dataclass, field
-from enum import IntEnum, auto
+from enum import Enum, IntEnum, auto
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,15 @@ class Kind(IntEnum):
     OTHER_UNIT = auto()  # 50 lb, where a model expects kg
 
 
+class Form(Enum):
+    """Ways of writing that leave a cell's kind alone, but say something about its column."""
+
+    SUFFIX = auto()  # 1.2M
+    HOURS_OR_MINUTES = auto()  # 18:30
+    WITH_SECONDS = auto()  # 1:18:30
+    FAR_YEAR = auto()  # 3/14/55, when that is 2055
+
+
 ABSENT = frozenset({Kind.EMPTY, Kind.MISSING, Kind.NOTHING})
 EITHER_NUMBER = frozenset({Kind.EITHER_POINT, Kind.EITHER_COMMA})
 FRACTIONS = EITHER_NUMBER | {Kind.POINT, Kind.COMMA}
@@ -55,10 +64,16 @@ class Meanings:
     imaginary: NDArray[np.float64] | None = None
     units: dict[str, int] = field(default_factory=dict)
     """Where each sign of a unit first appears; the empty sign stands for a bare number."""
+    forms: dict[Form, int] = field(default_factory=dict)
+    """Where each first appears."""
 
     @classmethod
     def words(cls, count: int) -> "Meanings":
         return cls(np.full(count, Kind.WORD, np.uint8), np.full(count, np.nan))
+
+    def note(self, form: Form, cells: NDArray[np.bool_]) -> None:
+        if cells.any():
+            self.forms[form] = int(cells.argmax())
 
     def put(self, positions: NDArray[np.intp], part: "Meanings") -> None:
         if part.other is not None and self.other is None:
@@ -70,6 +85,7 @@ class Meanings:
         if self.other is not None:
             self.other[positions] = part.values if part.other is None else part.other
         self.units |= {unit: int(positions[index]) for unit, index in part.units.items()}
+        self.forms |= {form: int(positions[index]) for form, index in part.forms.items()}
 
     def take(self, indices: NDArray[np.int32] | slice) -> "Meanings":
         return Meanings(
@@ -78,4 +94,5 @@ class Meanings:
             None if self.other is None else self.other[indices],
             None if self.imaginary is None else self.imaginary[indices],
             {unit: int(np.argmax(indices == index)) for unit, index in self.units.items()},
+            {form: int(np.argmax(indices == index)) for form, index in self.forms.items()},
         )

@@ -1,16 +1,22 @@
 """Numbers as people write them."""
 
+import re
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from service.tabular.cells.kinds import Kind, Meanings
+from service.tabular.cells.kinds import Form, Kind, Meanings
 
 _CURRENCY = r"(?:(?:US|[ACR])?\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr|zł|Kč)"
 _MEASURE = r"(?:°[CF]?|kg|mg|lbs?|oz|km|cm|mm|mi|ft|m[²³]|ml|mL|ms|min|kWh?|km/h|mph|\s[gmshlLtWVK])"
-_UNIT = rf"(?:\s*(?:%|{_CURRENCY}|{_MEASURE}))?"
+_EXPONENTS = {"%": "e-2", "k": "e3", "K": "e3", "M": "e6", "B": "e9", "bn": "e9", "T": "e12"}
+# After a space, K is kelvin.
+_SUFFIX = r"[KT]|\s?(?:[kMB]|bn)"
+_UNIT = rf"(?:(?:{_SUFFIX})(?:\s*{_CURRENCY})?|\s*(?:%|{_CURRENCY}|{_MEASURE}))?"
 _DIGITS = r"[.,]?[0-9](?:[0-9.,'’\s]*[0-9.])?(?:[eE][-+]?[0-9]+)?"
 NUMBER = (
     rf"^(?:(?:[-+−–]\s*{_CURRENCY}?|{_CURRENCY}\s*[-+−–]?)?\s*{_DIGITS}{_UNIT}"
@@ -95,6 +101,24 @@ def bare_numbers(text: pa.Array) -> Meanings | None:
     return found
 
 
+class _Affixes(NamedTuple):
+    """What stands before and after a number's digits."""
+
+    sign: float
+    exponent: str
+    unit: str
+    suffixed: bool
+    bare: bool
+
+    @staticmethod
+    def of(text: str) -> "_Affixes":
+        """`text` has a # for the digits."""
+        suffix = re.search(rf"#[-)]?({_SUFFIX})(?![a-zč]|W)", text)
+        unit = re.sub(r"[-+−–()\s#]", "", text.replace(suffix[0], "", 1) if suffix else text)
+        exponent = _EXPONENTS[suffix[1].strip()] if suffix else _EXPONENTS["%"] if unit == "%" else ""
+        return _Affixes(-1 if re.search("[-−–(]", text) else 1, exponent, unit, bool(suffix), text == "#")
+
+
 def written_numbers(text: pl.Series, only_unit: str | None = None) -> tuple[NDArray[np.intp], Meanings]:
     """The positions and meanings of the cells that are numbers, with any grouping, sign or unit.
 
@@ -103,43 +127,45 @@ def written_numbers(text: pl.Series, only_unit: str | None = None) -> tuple[NDAr
     positions = np.flatnonzero(text.str.contains(NUMBER).to_numpy())
     if not len(positions):
         return positions, Meanings.words(0)
-    digits, unit = pl.col("digits"), pl.col("rest").str.replace_all(r"[-+−–()\s]", "")
+    cells = text.gather(positions)
+    # The few different signs and units that stand around the digits are read once each.
+    around = cells.str.replace(_DIGITS, "#").to_arrow().dictionary_encode()
+    which, affixes = around.indices.to_numpy(), [_Affixes.of(text) for text in around.dictionary.to_pylist()]
+    signs, exponents, units, suffixed, bare = (np.array(field) for field in zip(*affixes, strict=True))
+    digits = pl.col("digits")
 
     def value(group: str, mark: str) -> pl.Expr:
-        bare = digits.str.replace_all(rf"[{group}'’\s]", "").str.replace(",", ".", literal=True)
+        plain = digits.str.replace_all(rf"[{group}'’\s]", "").str.replace(",", ".", literal=True)
         # Moving the exponent rounds once, so that 1.1% is exactly 0.011.
-        percent = (bare + "e-2").cast(pl.Float64, strict=False)
-        size = pl.when(unit == "%").then(percent).otherwise(bare.cast(pl.Float64, strict=False))
-        signed = pl.when(pl.col("rest").str.contains(r"[-−–(]")).then(-size).otherwise(size)
-        return pl.when(digits.str.contains(_grouped(group, mark))).then(signed)
+        size = (plain + pl.col("exponent")).cast(pl.Float64, strict=False)
+        return pl.when(digits.str.contains(_grouped(group, mark))).then(size)
 
-    cells = text.gather(positions)
-    frame = pl.LazyFrame({"digits": cells.str.extract(_DIGITS, 0), "rest": cells.str.replace(_DIGITS, "")})
-    parsed = frame.select(
+    columns = {"digits": cells.str.extract(_DIGITS, 0), "exponent": pa.array(exponents.tolist()).take(which)}
+    parsed = pl.DataFrame(columns).select(
         point=value(",", "."),
         comma=value(".", ","),
         pointed=digits.str.contains(".", literal=True),
-        code=digits.str.contains(r"^0[0-9]+$") & (pl.col("rest") == ""),
-        unit=unit,
-    ).collect()
-    point, comma = parsed["point"].to_numpy(), parsed["comma"].to_numpy()
+        code=digits.str.contains(r"^0[0-9]+$"),
+    )
+    point, comma = (signs[which] * parsed[name].to_numpy() for name in ("point", "comma"))
     no_point, no_comma = np.isnan(point), np.isnan(comma)
     cases = {
         Kind.WORD: no_point & no_comma,
         Kind.INFINITE: np.isinf(point) | np.isinf(comma),
         Kind.POINT: no_comma,
         Kind.COMMA: no_point,
-        Kind.CODE: parsed["code"].to_numpy(),
+        Kind.CODE: parsed["code"].to_numpy() & bare[which],
         Kind.NUMBER: point == comma,
         Kind.EITHER_POINT: parsed["pointed"].to_numpy(),
     }
     kinds = np.select(list(cases.values()), list(cases), Kind.EITHER_COMMA).astype(np.uint8)
     numbers = kinds != Kind.WORD
-    point, comma, units = point[numbers], comma[numbers], parsed["unit"].filter(numbers)
-    found = Meanings(kinds[numbers], point, comma)
+    found, which = Meanings(kinds[numbers], point[numbers], comma[numbers]), which[numbers]
     if only_unit is not None:
-        found.kinds[~units.is_in(["", only_unit]).to_numpy()] = Kind.OTHER_UNIT
-    found.units = {units[index]: index for index in units.arg_unique()}
+        found.kinds[~np.isin(units, ["", only_unit])[which]] = Kind.OTHER_UNIT
+    for affix, first in zip(*np.unique(which, return_index=True), strict=True):
+        found.units.setdefault(str(units[affix]), int(first))
+    found.note(Form.SUFFIX, suffixed[which])
     return positions[numbers], found
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from service.errors import NotFound
+from service.tabular.appendix import Appendix, damage_errors
 from service.tabular.external.locations import filesystem_of, open_file, store_errors
 from service.tabular.external.partitions import fetched_table
 from service.tabular.schema import ColumnType, TableInfo
@@ -39,31 +40,45 @@ def remove_object(location: str) -> None:
         filesystem.delete_file(path)
 
 
-def open_object_table(location: str, info: TableInfo) -> Table:
-    with store_errors(), open_file(location) as file:
+def open_object_table(location: str, info: TableInfo, dataset: str) -> Table:
+    """`dataset` is what messages call it."""
+    with damage_errors(dataset), store_errors(), open_file(location) as file:
         size = partition_rows(pa.ipc.open_file(file).schema)
     kinds: dict[str, ColumnType] = {column.name: column.type for column in info.columns if column.type != "number"}
     parts = (
-        (min(size, info.rows - first), partial(_fetch, location, kinds, number))
+        (min(size, info.rows - first), partial(_fetch, location, dataset, kinds, number))
         for number, first in enumerate(range(0, info.rows, size))
     )
-    return fetched_table(info, parts)
+    return fetched_table(info, parts, partial(_attachment, location, dataset))
 
 
-def _fetch(location: str, kinds: dict[str, ColumnType], number: int, names: tuple[str, ...]) -> list[NDArray[Any]]:
+def _attachment(location: str, dataset: str, name: str) -> bytes | None:
+    with damage_errors(dataset), store_errors(), open_file(location) as file:
+        return Appendix(pa.ipc.open_file(file), dataset).attachment(name)
+
+
+def _fetch(
+    location: str, dataset: str, kinds: dict[str, ColumnType], number: int, names: tuple[str, ...]
+) -> list[NDArray[Any]]:
     try:
-        with store_errors():
-            batch = _reader(location, names, threading.get_ident()).get_batch(number)
+        with damage_errors(dataset), store_errors():
+            reader, appendix, positions = _reader(location, dataset, names, threading.get_ident())
+            batch = reader.get_batch(number)
+            columns = [stored_values(batch.column(name), kinds.get(name, "number")) for name in names]
     except FileNotFoundError:
         detail = "The dataset's object is gone, or a Dask worker's AWS_* variables lead to another store."
         raise NotFound("dataset_file_missing", detail) from None
-    return [stored_values(batch.column(name), kinds.get(name, "number")) for name in names]
+    appendix.verify(number, positions, columns)
+    return columns
 
 
 @lru_cache(64)
-def _reader(location: str, names: tuple[str, ...], _thread: int) -> pa.ipc.RecordBatchFileReader:
+def _reader(
+    location: str, dataset: str, names: tuple[str, ...], _thread: int
+) -> tuple[pa.ipc.RecordBatchFileReader, Appendix, list[int]]:
     """Opening takes several requests, and an object never changes. A reader serves one thread."""
     file = open_file(location)
-    schema = pa.ipc.open_file(file).schema
-    options = pa.ipc.IpcReadOptions(included_fields=sorted(map(schema.get_field_index, names)), use_threads=False)
-    return pa.ipc.open_file(file, options=options)
+    whole = pa.ipc.open_file(file)
+    positions = list(map(whole.schema.get_field_index, names))
+    options = pa.ipc.IpcReadOptions(included_fields=sorted(positions), use_threads=False)
+    return pa.ipc.open_file(file, options=options), Appendix(whole, dataset), positions

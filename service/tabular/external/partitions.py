@@ -8,7 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from service.tabular.schema import TableInfo
-from service.tabular.table import Table
+from service.tabular.table import Table, nothing_attached
 
 Fetch = Callable[[tuple[str, ...]], list[NDArray[Any]]]
 """Gives one partition's columns as `Partition.read` does. It can be pickled."""
@@ -53,10 +53,12 @@ class FetchedPartition:
         return [fetched[name] if name in fetched else known[self.first_row, name] for name in names]
 
 
-def fetched_table(info: TableInfo, parts: Iterable[tuple[int, Fetch]]) -> Table:
+def fetched_table(
+    info: TableInfo, parts: Iterable[tuple[int, Fetch]], attachment: Callable[[str], bytes | None] = nothing_attached
+) -> Table:
     """`parts` has each partition's number of rows, and the way to fetch it."""
     memo, partitions, first_row = _Memo(_MEMO_BYTES), [], 0
     for rows, fetch in parts:
         partitions.append(FetchedPartition(fetch, memo, first_row, rows))
         first_row += rows
-    return Table(info, partitions)
+    return Table(info, partitions, attachment)

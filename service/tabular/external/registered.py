@@ -5,7 +5,7 @@ The manifest holds what the reader decided from all the rows, so that any partit
 
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -51,6 +51,8 @@ class Manifest(BaseModel):
     options: ReadOptions
     columns: dict[str, ColumnReading]
     extents: list[Extent]
+    released: bool = True
+    """Written by a version that knew fewer spellings, and whose values must stay as they were."""
 
     def write(self, path: Path) -> None:
         """As an Arrow file with no rows, which is kept, copied and removed like any dataset's file."""
@@ -89,9 +91,15 @@ def open_registered_table(location: str, info: TableInfo, allowed: AllowedPrefix
     for column in info.columns:
         stored = manifest.columns[column.name]
         plan = ColumnPlan(column.type, frozenset(Kind[name] for name in stored.accepted), stored.other)
+        if manifest.released and column.type == "number":
+            # It took 850.0 and 850,0 for whole numbers, under either mark.
+            plan = replace(plan, accepted=plan.accepted | {Kind.POINT, Kind.COMMA})
         codes: dict[str | None, int] = {level: code for code, level in enumerate(column.levels or [])}
         decoders[column.name] = _Decoder(stored.declared, plan, codes)
-    parts = ((extent.rows, partial(_fetch, manifest.options, decoders, extent)) for extent in manifest.extents)
+    parts = (
+        (extent.rows, partial(_fetch, manifest.options, manifest.released, decoders, extent))
+        for extent in manifest.extents
+    )
     return fetched_table(info, parts)
 
 
@@ -107,9 +115,9 @@ def _check_files(files: Iterable[SourceFile], allowed: AllowedPrefixes) -> None:
 
 
 def _fetch(
-    options: ReadOptions, decoders: dict[str, _Decoder], extent: Extent, names: tuple[str, ...]
+    options: ReadOptions, released: bool, decoders: dict[str, _Decoder], extent: Extent, names: tuple[str, ...]
 ) -> list[NDArray[Any]]:
-    classifier = Classifier(options)
+    classifier = Classifier(options, released=released)
     columns: dict[str, NDArray[Any]] = {}
     start = 0
     for rows, arrays in extent.chunks(names):

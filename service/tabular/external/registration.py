@@ -19,10 +19,10 @@ from service.tabular.formats.source import Chunk, Plain, Source
 from service.tabular.levels import Levels
 from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan
-from service.tabular.ranges import Ranges
+from service.tabular.ranges import Extremes, Ranges
 from service.tabular.reader import describe_table
 from service.tabular.scan import Piece, Scan
-from service.tabular.schema import Range, Reading, TableInfo
+from service.tabular.schema import Reading, TableInfo
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
@@ -37,13 +37,13 @@ def register_table(
     plans, levels, ranges = scan.run(scan.plans, partial(_gather, limits))
     info = describe_table(scan, plans, levels, [], ranges, limits)
     columns = {name: ColumnReading.of(plan, scan.declared(name)) for name, plan in plans.items()}
-    Manifest(options=options, columns=columns, extents=source.extents).write(destination)
+    Manifest(options=options, columns=columns, extents=source.extents, released=False).write(destination)
     return info
 
 
 def _gather(
     limits: Limits, plans: dict[str, ColumnPlan], pieces: Iterator[Piece]
-) -> tuple[dict[str, ColumnPlan], dict[str, Levels], dict[str, Range]]:
+) -> tuple[dict[str, ColumnPlan], dict[str, Levels], dict[str, Extremes]]:
     levels = {name: Levels(limits.max_levels) for name, plan in plans.items() if plan.type == "category"}
     numbers = [name for name, plan in plans.items() if plan.type == "number"]
     ranges = Ranges(numbers)
