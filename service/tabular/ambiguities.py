@@ -44,7 +44,7 @@ def missing_code(name: str, extremes: Extremes, count: int) -> Notice | None:
 
 def dates_as_numbers(column: Column, counts: CellCounts) -> Notice | None:
     """20231231 to 20240101 is one day, but a leap for a number."""
-    span, first = column.range, counts.first(NUMBERS)
+    span, first = column.range, counts.first(NUMBERS) if counts.whole else None
     if not span or not first or column.unit or span.minimum == span.maximum:
         return None
     # Any large count could be a Unix time, so that takes the name's word or whole days.

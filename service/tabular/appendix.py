@@ -47,7 +47,8 @@ def write_appendix(
     attachments: Mapping[str, bytes],
 ) -> None:
     """`checksums` has each partition's, column by column."""
-    empty = pa.RecordBatch.from_pylist([], schema)
+    nothing = {kind: pa.array([], kind) for kind in set(schema.types)}
+    empty = pa.RecordBatch.from_arrays([nothing[kind] for kind in schema.types], schema=schema)
     for content in attachments.values():
         writer.write_batch(empty, {b"content": content})
     index = {name: (len(checksums) + place, checksum(data)) for place, (name, data) in enumerate(attachments.items())}

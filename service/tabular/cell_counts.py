@@ -1,7 +1,7 @@
 """What the cells of each column have been so far."""
 
 from collections import Counter
-from collections.abc import Container
+from collections.abc import Collection, Container
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from service.tabular.cells.classify import Cells
-from service.tabular.cells.kinds import FRACTIONS, NUMBERS, Form, Kind, among
+from service.tabular.cells.kinds import FRACTIONS, NUMBERS, Form, Kind, Meanings, among
 from service.tabular.cells.number_dates import packed_dates
 
 _EXACT_INTEGERS = 2.0**53
@@ -61,24 +61,28 @@ class CellCounts:
         if not found.units and "" not in self.units:
             bare = self.first(cells.counts.keys() & (FRACTIONS | {Kind.NUMBER}))
             self.units |= {"": bare} if bare else {}
-        if self.whole:
-            self.whole = not any(v is not None and (np.floor(v) < v).any() for v in (found.values, found.other))
         if self.whole and not NUMBERS.isdisjoint(cells.counts):
-            self.largest = np.fmax.reduce(np.abs(found.values), initial=self.largest)
-        if (self.packed_dates or self.midnights) and not NUMBERS.isdisjoint(cells.counts):
-            self._add_possible_dates(found.kinds, found.values)
+            self._add_while_whole(found)
 
-    def _add_possible_dates(self, kinds: NDArray[np.uint8], values: NDArray[np.float64]) -> None:
+    def _add_while_whole(self, found: Meanings) -> None:
+        ways = [found.values] if found.other is None else [found.values, found.other]
+        self.whole = not 0 < found.values.item(0) % 1 < 1 and not any((np.floor(v) < v).any() for v in ways)
+        if self.whole:
+            self.largest = np.fmax.reduce(np.abs(found.values), initial=self.largest)
         if not self.whole or self.largest < 1e5:
             self.packed_dates = self.midnights = False
+        if not self.packed_dates and not self.midnights:
             return
-        values = values[among(kinds, NUMBERS)]
+        values = found.values[among(found.kinds, NUMBERS)]
         for some in (values[:8], values):
             self.packed_dates = self.packed_dates and not np.isnan(packed_dates(some)).any()
             self.midnights = self.midnights and not (some % 86_400).any()
 
     def count(self, kinds: Container[Kind]) -> int:
         return sum([count for kind, count in self.kinds.items() if kind in kinds])
+
+    def has(self, kinds: Collection[Kind]) -> bool:
+        return not self.kinds.keys().isdisjoint(kinds)
 
     def first(self, kinds: Container[Kind]) -> Example | None:
         return min([example for kind, example in self.examples.items() if kind in kinds], default=None)

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from service.errors import Notice, listed, quoted
 from service.limits import Limits
@@ -16,7 +17,7 @@ from service.tabular.plan import ColumnPlan
 from service.tabular.ranges import Extremes
 from service.tabular.scan import Scan
 from service.tabular.schema import Column, fold_name
-from service.tabular.spelling import ExpectedColumn
+from service.tabular.spelling import ExpectedColumn, Spelling
 
 _MOST_OF_A_KIND = 20
 _TIMES = {Form.HOURS_OR_MINUTES, Form.WITH_SECONDS}
@@ -33,7 +34,7 @@ def describe(
     counts, expected = scan.cell_counts[name], scan.expected.get(name)
     spelling = expected.spelling if expected else None
     options = spelling.complete(scan.options) if spelling else scan.options
-    filled = levels.filled if levels else counts.count(plan.accepted | plan.strays)
+    filled = levels.filled if levels else counts.count(plan.filled)
     missing = options.missing_spellings()
     column = Column(
         name=name,
@@ -43,6 +44,7 @@ def describe(
         declared=scan.asked(name) or bool(spelling and spelling.declared),
         missing_values=None if missing is None else sorted(missing),
         problem=_stray(name, plan, counts, expected is not None),
+        **(_number_spelling(plan, counts, options, spelling) if plan.type == "number" else {}),
     )
     notices: list[Notice] = []
     if levels:
@@ -56,9 +58,8 @@ def describe(
                 "too many for a category. Group them, or leave the column out of `features`.",
             )
     elif plan.type == "number":
-        _note_number_spelling(column, plan, counts, options)
-        column.unit = spelling.unit if spelling else column.unit
-        column.problem = column.problem or next(filter(None, _doubts(column, counts, extremes, expected)), None)
+        if not column.problem and (doubt := next(filter(None, _doubts(column, counts, extremes, expected)), None)):
+            column.problem = doubt
         notices += _number_notices(column, counts)
     elif plan.type == "datetime":
         column.date_format, column.first_year = _date_format(plan, counts, options.date_format), options.first_year
@@ -75,14 +76,19 @@ def describe(
     return column, notices
 
 
-def _note_number_spelling(column: Column, plan: ColumnPlan, counts: CellCounts, options: ReadOptions) -> None:
-    if counts.count(FRACTIONS & plan.accepted):
-        column.decimal = "," if plan.other else "."
-    elif plan.other or Kind.POINT in plan.accepted:
-        column.assumed_decimal = "," if plan.other else "."
-    column.proven = bool(options.decimal or counts.count({Kind.POINT, Kind.COMMA}))
-    column.unit = next(filter(None, counts.units), None)
-    column.time_format = options.time_format if column.unit == SECONDS else None
+def _number_spelling(
+    plan: ColumnPlan, counts: CellCounts, options: ReadOptions, spelling: Spelling | None
+) -> dict[str, Any]:
+    """As fields of a `Column`."""
+    mark, shown = "," if plan.other else ".", counts.has(FRACTIONS & plan.accepted)
+    unit = spelling.unit if spelling else next(filter(None, counts.units), None)
+    return {
+        "decimal": mark if shown else None,
+        "assumed_decimal": mark if not shown and (plan.other or Kind.POINT in plan.accepted) else None,
+        "proven": bool(options.decimal) or counts.has((Kind.POINT, Kind.COMMA)),
+        "unit": unit,
+        "time_format": options.time_format if unit == SECONDS else None,
+    }
 
 
 def _doubts(
@@ -96,7 +102,7 @@ def _doubts(
     if not column.time_format:
         yield ambiguities.short_times(column.name, counts)
     if not column.declared and extremes and column.missing_values != [""]:
-        yield ambiguities.missing_code(column.name, extremes, counts.count(NUMBERS))
+        yield ambiguities.missing_code(column.name, extremes, counts.kinds.total())
     if not column.declared and not expected:
         yield ambiguities.dates_as_numbers(column, counts)
 
@@ -109,7 +115,7 @@ def _date_format(plan: ColumnPlan, counts: CellCounts, given: str | None) -> str
 
 
 def _stray(name: str, plan: ColumnPlan, counts: CellCounts, expected: bool) -> Notice | None:
-    first = counts.first(plan.strays)
+    first = counts.first(plan.strays) if counts.has(plan.strays) else None
     if first is None:
         return None
     fault = plan.fault(first.kind, first.text)
@@ -123,6 +129,8 @@ def _stray(name: str, plan: ColumnPlan, counts: CellCounts, expected: bool) -> N
 
 
 def _mixed_units(name: str, counts: CellCounts) -> Notice | None:
+    if len(counts.units) < 2:
+        return None
     units = dict(counts.units)
     # Accountants put the currency sign on the first row only; 5 among percentages may be 5% or 500%.
     # And 850 K beside 1.2 M is no temperature.

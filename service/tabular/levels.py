@@ -1,14 +1,15 @@
 """The levels of a category, gathered chunk by chunk."""
 
-import io
 from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from service.tabular.cells.classify import Cells
 from service.tabular.cells.kinds import Kind
+from service.tabular.cells.numbers import octets_of
 from service.tabular.schema import SPACES, plain_text
 
 MOST_LEVEL_BYTES = 256 << 20
@@ -39,38 +40,41 @@ class _ManyLevels:
 
     def __init__(self, first: list[str]) -> None:
         self._hashes, self._codes = np.empty(0, np.uint64), np.empty(0, np.int32)
-        self.texts = pl.Series("level", [], pl.String)
+        self.texts: list[pa.Array] = []
         self.bytes = 0
-        self._number(pl.Series(first, dtype=pl.String))
+        self._number(pa.array(first, pa.string()))
+
+    @property
+    def count(self) -> int:
+        return len(self._codes)
 
     def encode(self, cells: Cells) -> NDArray[np.int32]:
-        distinct, indices = cells.distinct()
-        texts = pl.Series(distinct)
-        sizes = texts.str.len_bytes()
-        if not sizes.equals(texts.str.len_chars()):
-            texts = texts.str.normalize("NFC").str.replace_all(SPACES.pattern, " ")
-        present = sizes.to_numpy() > 0
+        texts, indices = cells.distinct()
+        octets, edges = octets_of(texts)
+        if octets.max(initial=0) > 127:
+            plain = pl.Series(texts).str.normalize("NFC").str.replace_all(SPACES.pattern, " ")
+            texts = plain.to_arrow().cast(pa.string())
+        present = np.diff(edges) > 0
         present[_missing(cells)] = False
         codes = np.full(len(texts), -1, np.int32)
         codes[present] = self._number(texts if present.all() else texts.filter(present))
         return codes[indices]
 
-    def _number(self, texts: pl.Series) -> NDArray[np.int32]:
-        hashes, indices = np.unique(texts.hash().to_numpy(), return_inverse=True)
+    def _number(self, texts: pa.Array) -> NDArray[np.int32]:
+        hashes, indices = np.unique(pl.Series(texts).hash().to_numpy(), return_inverse=True)
         places = np.searchsorted(self._hashes, hashes)
-        known = places < len(self._hashes)
+        known = places < self.count
         known[known] = self._hashes[places[known]] == hashes[known]
         codes, first = np.empty(len(hashes), np.int32), np.empty(len(hashes), np.intp)
         codes[known] = self._codes[places[known]]
-        first[indices[::-1]] = np.arange(len(texts))[::-1]
-        appearances = np.sort(first[~known])
-        codes[indices[appearances]] = len(self.texts) + np.arange(len(appearances))
-        self._hashes = np.insert(self._hashes, places[~known], hashes[~known])
-        self._codes = np.insert(self._codes, places[~known], codes[~known])
-        # Through Arrow, which copies: a view would keep the whole chunk's text alive.
-        new = texts.gather(appearances).to_arrow()
-        self.texts.append(pl.Series(new))
-        self.bytes += new.nbytes + 12 * len(new)
+        if not known.all():
+            first[indices[::-1]] = np.arange(len(texts))[::-1]
+            appearances = np.sort(first[~known])
+            codes[indices[appearances]] = self.count + np.arange(len(appearances))
+            self._hashes = np.insert(self._hashes, places[~known], hashes[~known])
+            self._codes = np.insert(self._codes, places[~known], codes[~known])
+            self.texts.append(texts if len(appearances) == len(texts) else texts.take(appearances))
+            self.bytes += self.texts[-1].nbytes + 12 * len(appearances)
         return codes[indices]
 
 
@@ -114,12 +118,17 @@ class Levels:
 
     def packed(self) -> bytes | None:
         """The texts past the limit, for `unpack_levels`."""
-        return self._many.texts.to_frame().write_ipc_stream(None).getvalue() if self._many else None
+        if not self._many:
+            return None
+        table, packed = pa.table({"level": pa.chunked_array(self._many.texts, pa.string())}), pa.BufferOutputStream()
+        with pa.ipc.new_stream(packed, table.schema, options=pa.ipc.IpcWriteOptions(compression="lz4")) as writer:
+            writer.write_table(table)
+        return bytes(packed.getvalue())
 
     @property
     def count(self) -> int | None:
         """None if their codes were not kept."""
-        return len(self._many.texts) if self._many else None if self.too_many else len(self._codes)
+        return self._many.count if self._many else None if self.too_many else len(self._codes)
 
     @property
     def identifier(self) -> bool:
@@ -137,4 +146,4 @@ class Levels:
 
 
 def unpack_levels(packed: bytes) -> list[str]:
-    return pl.read_ipc_stream(io.BytesIO(packed)).to_series().to_list()
+    return pl.Series(pa.ipc.open_stream(packed).read_all()["level"]).to_list()

@@ -18,6 +18,7 @@ from service.tabular.spelling import ExpectedColumn
 
 _ANY = frozenset(Kind)
 _IMAGINARY = frozenset({Kind.COMPLEX, Kind.IMAGINARY_UNIT})
+_SURELY_NUMBERS = NUMBERS - {Kind.CODE} | ABSENT - {Kind.NOTHING}
 _NOUNS = {
     "number": "a number",
     "complex": "a complex number",
@@ -77,6 +78,10 @@ class ColumnPlan:
     @cached_property
     def strays(self) -> frozenset[Kind]:
         return _ANY - self.accepted - ABSENT
+
+    @cached_property
+    def filled(self) -> frozenset[Kind]:
+        return self.accepted | self.strays
 
     def fault(self, kind: Kind, text: str) -> Notice:
         """What is wrong with a stray cell, as the end of a sentence."""
@@ -175,6 +180,8 @@ def _remembered_plans(
 def _find_type(counts: CellCounts) -> ColumnType:
     """The type of at least half the cells. The rest are then strays: a few words never make a category."""
     kinds = counts.kinds
+    if kinds.keys() <= _SURELY_NUMBERS:
+        return "number"
     numbers = counts.count(NUMBERS)
     if kinds[Kind.CODE] and not counts.count(FRACTIONS) and counts.whole:
         return "category"
