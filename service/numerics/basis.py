@@ -18,6 +18,8 @@ _SAVED_NOISE = 1e-14
 
 @dataclass(frozen=True)
 class Basis:
+    """The terms that earlier ones do not explain, factored, and how the others depend on them."""
+
     kept: Array
     """The independent terms, in order."""
     triangle: Array
@@ -82,22 +84,23 @@ def by_cholesky(summary: Summary, terms: Array) -> Basis | None:
     return Basis(kept, triangle, projection, relations, summary)
 
 
-def clear_of_rounding(basis: Basis, magnification: Array) -> bool:
+def clear_of_rounding(basis: Basis, magnification: Array, noise: Array) -> bool:
     """Whether no term could be a rounded copy of others, which only a QR factor can settle."""
-    noise = _SAVED_NOISE * (basis.norms * magnification[basis.kept]) @ np.abs(basis.inverse)
-    return bool((noise < 1e-2).all())
+    errors = _SAVED_NOISE * basis.norms * magnification[basis.kept] + noise[basis.kept]
+    return bool((errors @ np.abs(basis.inverse) < 1e-2).all())
 
 
-def by_elimination(summary: Summary, terms: Array, magnification: Array) -> Basis:
+def by_elimination(summary: Summary, terms: Array, magnification: Array, noise: Array) -> Basis:
     """Walk the QR factor in order, dropping each term that earlier ones explain to within rounding.
 
     `magnification` is how much larger each term's values were before centring: rounding scales with those.
+    `noise` is the length of any further error in each.
     """
     assert summary.factor is not None
     work = summary.factor[:, np.append(terms, -1)]
     norms = np.linalg.norm(work[:, :-1], axis=0)
-    own_noise = norms * (_ARITHMETIC_NOISE + _OWN_NOISE * magnification[terms])
-    lent_noise = norms * (_ARITHMETIC_NOISE + _SAVED_NOISE * magnification[terms])
+    own_noise = norms * (_ARITHMETIC_NOISE + _OWN_NOISE * magnification[terms]) + noise[terms]
+    lent_noise = norms * (_ARITHMETIC_NOISE + _SAVED_NOISE * magnification[terms]) + noise[terms]
     inverse = np.zeros((len(terms), len(terms)), work.dtype)
     kept: list[int] = []
     relations = {}
@@ -107,7 +110,9 @@ def by_elimination(summary: Summary, terms: Array, magnification: Array) -> Basi
         remainder = work[rank : term + 1, column:]
         if np.linalg.norm(remainder[:, 0]) <= own_noise[column] + np.abs(combination) @ lent_noise[kept]:
             relation = np.zeros(len(summary.gram) - 1, work.dtype)
-            relation[terms[kept]] = combination * (np.abs(combination) * norms[kept] > 1e-9 * norms[column])
+            relation[terms[kept]] = combination * (
+                np.abs(combination) * norms[kept] > 1e-9 * norms[column] + noise[term]
+            )
             relations[int(term)] = relation
             continue
         if len(remainder) > 1:

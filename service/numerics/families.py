@@ -1,11 +1,14 @@
 """Links and families: how a generalised linear model's mean follows its terms, and how the target varies about it."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from functools import partial
+from typing import ClassVar, Literal
 
 import numpy as np
+import scipy
 
 from service.numerics.arrays import Array
 
@@ -46,6 +49,13 @@ class Family(ABC):
     """Tweedie's power, or the negative binomial's theta."""
     link: Link = LOG
 
+    counts: ClassVar[bool] = False
+    """Its likelihood holds for whole numbers only, though its fit holds for any."""
+    estimates_dispersion: ClassVar[bool] = False
+    has_distribution: ClassVar[bool] = False
+    """Whether `quantile` is defined."""
+    range: ClassVar[str] = "of 0 or more"
+
     @abstractmethod
     def variance(self, mean: Array) -> Array:
         """V(μ): the target's variance is the dispersion times this, over the row's weight."""
@@ -60,7 +70,36 @@ class Family(ABC):
 
     def information(self, eta: Array) -> Array:
         """The expected curvature, (dμ/dη)² / V(μ), on which standard errors rest."""
-        return self.derivatives(self.link.inverse(eta), eta)[2]
+        mean = np.exp(eta)
+        result: Array = mean / self.variance(mean) * mean
+        return result
+
+    def deviance_at(self, y: Array, eta: Array) -> Array:
+        return self.deviance(y, self.link.inverse(eta))
+
+    def outside(self, y: Array) -> Array:
+        return y < 0
+
+    def start(self, y: Array, mean: float) -> Array:
+        """A first guess at each row's mean, which the link can take."""
+        return np.where(y > 0, y, 0.5 * min(mean, 1) if self.counts else 0.1 * mean)
+
+    def free_direction(self, y: Array) -> Array:
+        """The sign of the way in which η may go to infinity without cost, or 0."""
+        result: Array = -(y == 0).view(np.int8)
+        return result
+
+    def saturated(self, y: Array) -> Array:
+        """What `log_likelihood` needs beside the deviance: by default, the log likelihood of a mean of `y`."""
+        return np.zeros(len(y))
+
+    def log_likelihood(self, deviance: float, saturated: float, weight: float) -> float | None:
+        """From weighted sums over the rows. None where it has no closed form."""
+        return saturated - deviance / 2
+
+    def quantile(self, share: float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
+        """Of a new target, whose mean's logarithm has the variance `uncertainty`. `dispersion` is over the weight."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True)
@@ -86,12 +125,28 @@ class Binomial(Family):
         rarer = odds * likelier
         return np.log1p(odds) - np.minimum(margins, 0), sides * np.where(margins > 0, rarer, likelier), likelier * rarer
 
+    def information(self, eta: Array) -> Array:
+        odds = np.exp(-np.abs(eta))
+        result: Array = odds / (1 + odds) ** 2
+        return result
+
+    def deviance_at(self, y: Array, eta: Array) -> Array:
+        result: Array = 2 * (np.log1p(np.exp(-np.abs(eta))) - np.minimum(self.free_direction(y) * eta, 0))
+        return result
+
+    def start(self, y: Array, mean: float) -> Array:
+        return np.full(len(y), mean)
+
+    def free_direction(self, y: Array) -> Array:
+        return 2.0 * y - 1
+
 
 @dataclass(frozen=True)
 class Poisson(Family):
     """V(μ) = μ."""
 
     name: str = "poisson"
+    counts = has_distribution = True
 
     def variance(self, mean: Array) -> Array:
         return mean
@@ -104,6 +159,16 @@ class Poisson(Family):
         mean = np.exp(eta)
         return mean - y * eta, y - mean, mean
 
+    def information(self, eta: Array) -> Array:
+        result: Array = np.exp(eta)
+        return result
+
+    def saturated(self, y: Array) -> Array:
+        return _tabulated(lambda y: _times_log(y, y) - y - scipy.special.gammaln(y + 1), y)
+
+    def quantile(self, share: float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
+        return _count_quantile(share, mean, 0.0, uncertainty)
+
 
 @dataclass(frozen=True)
 class NegativeBinomial(Family):
@@ -111,6 +176,7 @@ class NegativeBinomial(Family):
 
     name: str = "negative_binomial"
     parameter: float = 1.0
+    counts = has_distribution = True
 
     def variance(self, mean: Array) -> Array:
         result: Array = mean + mean * mean / self.parameter
@@ -126,12 +192,34 @@ class NegativeBinomial(Family):
         share = theta / (theta + mean)
         return (y + theta) * np.log1p(mean / theta) - y * eta, (y - mean) * share, mean * share**2 * (1 + y / theta)
 
+    def saturated(self, y: Array) -> Array:
+        def at(y: Array) -> Array:
+            theta = self.parameter
+            ways = -scipy.special.betaln(theta, y + 1) - np.log(theta + y)
+            result: Array = ways - theta * np.log1p(y / theta) + _times_log(y, y / (y + theta))
+            return result
+
+        return _tabulated(at, y)
+
+    def theta_derivatives(self, y: Array, mean: Array) -> tuple[Array, Array]:
+        """The log likelihood's slope in log θ, and minus its curvature."""
+        theta = self.parameter
+        digammas, trigammas = (_tabulated(partial(_rise, order, theta), y) for order in (0, 1))
+        slope = theta * (digammas - np.log1p(mean / theta) + (mean - y) / (mean + theta))
+        second = trigammas + mean / (theta * (mean + theta)) - (mean - y) / (mean + theta) ** 2
+        return slope, -slope - theta**2 * second
+
+    def quantile(self, share: float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
+        return _count_quantile(share, mean, 1 / self.parameter, uncertainty)
+
 
 @dataclass(frozen=True)
 class Gamma(Family):
     """V(μ) = μ²."""
 
     name: str = "gamma"
+    estimates_dispersion = has_distribution = True
+    range = "above 0"
 
     def variance(self, mean: Array) -> Array:
         return mean * mean
@@ -144,6 +232,28 @@ class Gamma(Family):
         ratio = y * np.exp(-eta)
         return ratio + eta, ratio - 1, ratio
 
+    def information(self, eta: Array) -> Array:
+        return np.ones(len(eta))
+
+    def outside(self, y: Array) -> Array:
+        return y <= 0
+
+    def saturated(self, y: Array) -> Array:
+        result: Array = -np.log(y)
+        return result
+
+    def log_likelihood(self, deviance: float, saturated: float, weight: float) -> float | None:
+        """At R's estimate of the shape, weight / deviance."""
+        if not deviance > 0:
+            return None
+        shape = weight / deviance
+        return saturated + weight * (shape * math.log(shape) - shape - math.lgamma(shape) - 0.5)
+
+    def quantile(self, share: float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
+        """The target over its estimated mean is a ratio of two gamma variables, and so has an F distribution."""
+        result: Array = mean * scipy.special.fdtri(2 / dispersion.clip(1e-9), 2 / uncertainty.clip(1e-9), share)
+        return result
+
 
 @dataclass(frozen=True)
 class Tweedie(Family):
@@ -151,6 +261,7 @@ class Tweedie(Family):
 
     name: str = "tweedie"
     parameter: float = 1.5
+    estimates_dispersion = True
 
     def variance(self, mean: Array) -> Array:
         return mean**self.parameter
@@ -165,10 +276,34 @@ class Tweedie(Family):
         falling, rising = y * np.exp(a * eta), np.exp(b * eta)
         return rising / b - falling / a, falling - rising, b * rising - a * falling
 
+    def log_likelihood(self, deviance: float, saturated: float, weight: float) -> None:
+        return None
+
+
+def _count_quantile(share: float, mean: Array, spread: float, uncertainty: Array) -> Array:
+    """Of a Poisson count whose rate is gamma, with the squared variation `spread` and that of the estimate."""
+    size = 1 / (spread + uncertainty * (1 + spread)).clip(1e-9)
+    chance = size / (size + mean)
+    count: Array = np.ceil(scipy.special.nbdtrik(share, size, chance) - 1e-9).clip(0)
+    return count
+
+
+def _rise(order: int, theta: float, y: Array) -> Array:
+    result: Array = scipy.special.polygamma(order, theta + y) - scipy.special.polygamma(order, theta)
+    return result
+
+
+def _tabulated(function: Callable[[Array], Array], y: Array) -> Array:
+    """A costly function of counts, computed once for each count."""
+    whole = y.astype(np.intp) if y.max() < len(y) else None
+    if whole is None or (whole != y).any():
+        return function(y)
+    return function(np.arange(whole.max() + 1.0)).take(whole)
+
 
 def _times_log(y: Array, ratio: Array) -> Array:
     """y·log(ratio), which is 0 where y is."""
-    result: Array = y * np.log(np.where(y > 0, ratio, 1))
+    result: Array = y * np.log(ratio + (y == 0))
     return result
 
 

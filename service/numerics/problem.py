@@ -69,6 +69,8 @@ class Problem:
     """How many codes each of `Block.clusters` may hold. Some may have no rows."""
     absorbed_levels: tuple[int, ...] = ()
     """The same for `Block.absorbed`."""
+    noise: Array | None = None
+    """For each term, the length of the error that its column holds beside rounding."""
 
     @property
     def width(self) -> int:
@@ -104,19 +106,19 @@ class Problem:
         """From cross-products where they keep their digits; otherwise from QR."""
         if self.summary.factor is None:
             quick = bases.by_cholesky(self.summary, self.terms)
-            if quick and quick.condition <= CHOLESKY_CONDITION and bases.clear_of_rounding(quick, self._magnification):
+            if quick and quick.condition <= CHOLESKY_CONDITION and bases.clear_of_rounding(quick, *self._errors):
                 return quick
             if self.past is None:
                 if self.small:
                     return self.qr_basis
                 self.summary = factored(self.summary, self.data.reduce)
-        return bases.by_elimination(self.summary, self.terms, self._magnification)
+        return bases.by_elimination(self.summary, self.terms, *self._errors)
 
     @cached_property
     def qr_basis(self) -> Basis:
         if self.past is None:
             self.summary = self.data.reduce(qr_factor, dense=True)
-        return bases.by_elimination(self.summary, self.terms, self._magnification)
+        return bases.by_elimination(self.summary, self.terms, *self._errors)
 
     def fold_summaries(self, count: int, seed: int) -> list[Summary]:
         """A summary for each fold, in one pass. Their sum becomes `summary`."""
@@ -125,7 +127,9 @@ class Problem:
         return list(folds)
 
     @property
-    def _magnification(self) -> Array:
+    def _errors(self) -> tuple[Array, Array]:
+        """How much larger each term's values were before centring, and its `noise`."""
         sizes = np.sqrt(self.summary.moments.squares / self.summary.weight)
         ratios = 1 + np.abs(self.offsets) / np.where(sizes > 0, sizes, np.inf)
-        return np.array([max((ratios[term] for term in terms), default=1.0) for terms in self.linear_terms])
+        magnification = [max((ratios[term] for term in terms), default=1.0) for terms in self.linear_terms]
+        return np.array(magnification), np.zeros(self.width) if self.noise is None else self.noise

@@ -23,6 +23,7 @@ class ConditionedDesign:
     """The independent terms themselves or, where they are nearly dependent, an orthonormal basis of them."""
 
     data: Passable
+    view: Callable[[Block], Block]
     root: Array
     """columns × columns: `root @ root.T` is the inverse of their cross-products."""
     norms: Array
@@ -34,10 +35,10 @@ class ConditionedDesign:
         basis = problem.basis
         if basis.condition > CHOLESKY_CONDITION:
             root, rank = basis.spread(basis.inverse), len(basis.kept)
-            return ConditionedDesign(seen_as(problem, partial(_rotated, root)), np.eye(rank), np.ones(rank), root.dot)
-        return ConditionedDesign(
-            seen_as(problem, partial(restricted, basis.kept)), basis.inverse, basis.norms, basis.spread
-        )
+            view = partial(_rotated, root)
+            return ConditionedDesign(seen_as(problem, view), view, np.eye(rank), np.ones(rank), root.dot)
+        view = partial(restricted, basis.kept)
+        return ConditionedDesign(seen_as(problem, view), view, basis.inverse, basis.norms, basis.spread)
 
 
 def seen_as(problem: Problem, view: Callable[[Block], Block]) -> Passable:
@@ -67,13 +68,16 @@ def _rotated(root: Array, block: Block) -> Block:
 
 @dataclass(frozen=True)
 class Viewed:
+    """Rows whose every block goes through `view`, which may need them `dense`."""
+
     data: Passable
     view: Callable[[Block], Block]
+    dense: bool = False
 
     def reduce(
         self, function: Callable[[Block], T], merge: Callable[[T, T], T] = operator.add, *, dense: bool = False
     ) -> T:
-        return self.data.reduce(partial(_through, self.view, function), merge, dense=dense)
+        return self.data.reduce(partial(_through, self.view, function), merge, dense=dense or self.dense)
 
 
 def _through(view: Callable[[Block], Block], function: Callable[[Block], T], block: Block) -> T:

@@ -85,4 +85,4 @@ def prefers_passes(problem: Problem) -> bool:
 def without_penalty(problem: Problem) -> Solution:
     if problem.wide:
         raise Invalid("invalid_option", "With this many terms `alpha` must be above 0. Or use gradient_descent.")
-    return replace(least_squares.AUTO.solve(problem, least_squares.Options()), route=None)
+    return replace(least_squares.AUTO.solve(problem, least_squares.Options()), route=None, chosen={})

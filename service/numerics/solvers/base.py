@@ -13,6 +13,7 @@ import numpy as np
 from service.errors import Notice
 from service.numerics.arrays import Array
 from service.numerics.basis import Basis
+from service.numerics.effects import Effects
 from service.numerics.families import Family
 from service.numerics.losses import RMSE, Loss
 from service.numerics.neighbours import Neighbours
@@ -39,6 +40,35 @@ class Uncertainty:
     """None gives standard errors and their ratios, but no p-values or intervals."""
     per_sigma: bool = False
     """`root` is still to be multiplied by the residual standard deviation."""
+    df: float | None = None
+    """Of the t distribution, where it is not the residual degrees of freedom."""
+
+
+@dataclass(frozen=True)
+class Deviance:
+    """How well a family's likelihood fits the training rows."""
+
+    fitted: float
+    null: float
+    """With the intercept and the offset alone."""
+    dispersion: float | None
+    """Pearson's statistic over the residual degrees of freedom."""
+    log_likelihood: float | None
+    further_parameters: int = 0
+    """That the likelihood has beside the coefficients and a dispersion."""
+    distributed: bool = False
+    """Whether a new target may be taken to follow the family's own distribution."""
+
+
+@dataclass(frozen=True)
+class AbsorbedFit:
+    """The part of a fit that its absorbed effects make."""
+
+    effects: Effects
+    parameters: int
+    """With the intercept, which they hold."""
+    variation: float
+    """The target's sum of squares that the effects alone would leave."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +128,12 @@ class Solution:
     notices: list[Notice] = field(default_factory=list)
     family: Family | None = None
     """As fitted, where the linear predictor goes through a link."""
+    deviance: Deviance | None = None
+    absorbed: AbsorbedFit | None = None
+    at_bounds: dict[int, float] = field(default_factory=dict)
+    """The terms that a bound holds, and its value."""
+    explained: frozenset[int] = frozenset()
+    """Dependent terms for which `notices` give the reason."""
     loss: Loss = RMSE
     """By which this fit should be compared with another."""
 
@@ -120,5 +156,6 @@ class Solver(Generic[Options]):
     """It expects wild targets, whose mean would be no centre for the others."""
     takes_complex: bool = False
     takes_wide: bool = False
+    absorbs: bool = False
     update: Literal["merge", "resume"] | None = None
     """How new rows alone make a next version: through `Problem.past`, or through `Problem.resume`."""

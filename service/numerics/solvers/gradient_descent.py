@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from service.errors import Invalid, Notice
 from service.numerics.arrays import EPSILON, Array, spectral_norm, weighted
+from service.numerics.covariance import Covariance
 from service.numerics.design import Block
 from service.numerics.problem import Problem
 from service.numerics.scaling import Scaling
@@ -20,7 +21,7 @@ Step = tuple[Array, Array]
 
 
 @dataclass(frozen=True)
-class Options(least_squares.Options):
+class Options(Covariance):
     learning_rate: float | None = option(
         None, "A fixed step for plain descent. By default each step comes from the data.", gt=0
     )
@@ -67,8 +68,9 @@ def _solve(problem: Problem, options: Options) -> Solution:
             "With this many terms there are no standard errors, and dependent terms share their effect.",
         )
         return Solution(coefficients, iterations=iterations, history=history, notices=[notice])
-    errors, notices = least_squares.uncertainty(problem, options, coefficients, basis.spread(basis.inverse))
-    return Solution(coefficients, None, basis, errors, True, iterations=iterations, history=history, notices=notices)
+    errors = least_squares.covariance(problem, options, coefficients, basis.spread(basis.inverse))
+    solution = Solution(coefficients, None, basis, errors.uncertainty, True, iterations=iterations, history=history)
+    return replace(solution, chosen=errors.chosen, notices=errors.notices)
 
 
 def _quadratic(problem: Problem, scaling: Scaling, free: Array, start: complex) -> _Quadratic:

@@ -4,6 +4,7 @@ from typing import Any
 
 from service.numerics.solvers import (
     elastic_net,
+    glm,
     gradient_descent,
     knn,
     least_squares,
@@ -30,6 +31,10 @@ _ALL: list[Solver[Any]] = [
     robust.HUBER,
     robust.BISQUARE,
     quantile.QUANTILE,
+    glm.POISSON,
+    glm.NEGATIVE_BINOMIAL,
+    glm.GAMMA,
+    glm.TWEEDIE,
     logistic.LOGISTIC,
     knn.KNN,
 ]

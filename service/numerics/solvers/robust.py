@@ -2,26 +2,26 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from service.errors import Invalid, Notice
+from service.errors import Invalid, Notice, listed
 from service.numerics.arrays import EPSILON, Array, weighted
 from service.numerics.design import Block
+from service.numerics.irls import Expansion, irls
 from service.numerics.losses import MAE
-from service.numerics.methods.cached_blocks import add_each
-from service.numerics.methods.conditioned_design import ConditionedDesign
-from service.numerics.methods.definite import definite_solver
+from service.numerics.methods.cached_blocks import Passable
+from service.numerics.methods.conditioned_design import ConditionedDesign, Viewed
 from service.numerics.methods.order_statistics import median
 from service.numerics.problem import Problem
 from service.numerics.solvers.base import Solution, Solver, Uncertainty, option
 
 # The median of |z| for a standard normal z, rounded as MASS rounds it.
 _MEDIAN_SIZE = 0.6745
-# Most fits are done in fewer steps. The others creep, and are helped along.
-_PATIENCE = 30
+# Most fits converge within this many steps. After them, every fifth step is extrapolated.
+_PLAIN_STEPS = 30
 
 
 @dataclass(frozen=True)
@@ -36,13 +36,12 @@ class Options:
 
 
 @dataclass(frozen=True)
-class _Loss:
-    """Both functions take |residual| / (tuning × scale)."""
+class _Psi:
+    """ψ, the slope of an M-estimate's loss, as ψ(u) / u and ψ′(u). Both take u = |residual| / (tuning × scale)."""
 
     tuning: float
     weight: Callable[[Array], Array]
-    bend: Callable[[Array], Array]
-    """The second derivative of the loss."""
+    psi_prime: Callable[[Array], Array]
 
 
 def _huber_weight(sizes: Array) -> Array:
@@ -50,7 +49,7 @@ def _huber_weight(sizes: Array) -> Array:
     return result
 
 
-def _huber_bend(sizes: Array) -> Array:
+def _huber_psi_prime(sizes: Array) -> Array:
     return (sizes <= 1).astype(np.float64)
 
 
@@ -59,52 +58,96 @@ def _bisquare_weight(sizes: Array) -> Array:
     return result
 
 
-def _bisquare_bend(sizes: Array) -> Array:
+def _bisquare_psi_prime(sizes: Array) -> Array:
     squares = np.minimum(sizes, 1) ** 2
     result: Array = (1 - squares) * (1 - 5 * squares)
     return result
 
 
-def _solve(loss: _Loss, problem: Problem, options: Options) -> Solution:
-    conditioned, basis, rows = ConditionedDesign.of(problem), problem.basis, problem.rows
-    tuning, most = options.tuning or loss.tuning, options.max_iterations or 2_000
-    at = conditioned.root @ basis.projection
-    scale, guess, step = 0.0, None, np.zeros_like(at)
+@dataclass
+class _Objective:
+    """Reweights the rows by their residuals, in units of a scale that each pass estimates anew."""
+
+    psi: _Psi
+    tuning: float
+    data: Passable
+    rows: int
+    scale: float = 0.0
+    guess: tuple[float, float] | None = None
+
+    def __call__(self, at: Array, _step: Array, _curved: bool) -> Expansion:
+        middle = median(self.data, partial(_sizes, at), self.rows, self.guess)
+        margin = min(max(2 * abs(1 - self.scale * _MEDIAN_SIZE / middle), 1e-4), 0.05) if middle else 0
+        self.scale, self.guess = middle / _MEDIAN_SIZE, (middle * (1 - margin), middle * (1 + margin))
+        return self.data.reduce(partial(_reweighted, self.psi, at, self.reach))
+
+    @property
+    def reach(self) -> float:
+        return self.tuning * self.scale or math.inf
+
+
+def _solve(psi: _Psi, problem: Problem, options: Options) -> Solution:
+    columns, rows, most = ConditionedDesign.of(problem), problem.rows, options.max_iterations or 2_000
+    objective = _Objective(psi, options.tuning or psi.tuning, columns.data, rows)
     # Where most targets are 0 the fit shrinks with its scale, so only the other targets show what is small.
-    least = conditioned.data.reduce(_least_target, min)
-    for iteration in range(1, most + 1):
-        middle = median(conditioned.data, partial(_sizes, at), rows, guess)
-        margin = min(max(2 * abs(1 - scale * _MEDIAN_SIZE / middle), 1e-4), 0.05) if middle else 0
-        scale, guess = middle / _MEDIAN_SIZE, (middle * (1 - margin), middle * (1 + margin))
-        rounding = 4 * EPSILON * max(float(np.abs(at) @ conditioned.norms) / math.sqrt(rows), least)
+    least = columns.data.reduce(_least_target, min)
+    start = columns.root @ problem.basis.projection
+    before = np.zeros_like(start)
+    for point in irls(objective, start, most):
+        scale, step, gram = objective.scale, point.step, point.curvature
+        rounding = 4 * EPSILON * max(float(np.abs(point.at) @ columns.norms) / math.sqrt(rows), least)
         if scale <= rounding:
-            return _exact(problem, conditioned.terms(at), iteration)
-        gram, pull = conditioned.data.reduce(partial(_reweighted, loss, at, tuning * scale), add_each)
+            return _exact(problem, columns.terms(point.at), point.number)
         if not gram.any():
-            raise Invalid("invalid_option", f"With tuning {tuning:g} no row has any weight. Raise it.")
-        step, before = definite_solver(gram)(pull), step
-        at = at + step * (
-            _stride(step, before, gram, 2 * iteration) if iteration > _PATIENCE and iteration % 5 == 0 else 1
+            raise Invalid("invalid_option", f"With tuning {objective.tuning:g} no row has any weight. Raise it.")
+        if point.number > _PLAIN_STEPS and point.number % 5 == 0:
+            point.step = step * _stride(step, before, gram, 2 * point.number)
+        before, at = step, point.at + point.step
+        if math.sqrt(max(point.decrement, 0) / rows) > max((options.tolerance or 1e-8) * scale, rounding / 4):
+            continue
+        if scale <= 1e3 * rounding:
+            return _exact(problem, columns.terms(at), point.number)
+        solution = Solution(
+            columns.terms(at),
+            basis=problem.basis,
+            uncertainty=_uncertainty(psi, columns, at, objective.reach, rows),
+            sigma=scale,
+            chosen={"tuning": objective.tuning},
+            iterations=point.number,
+            loss=MAE,
         )
-        moved = math.sqrt(max(step @ gram @ step, 0) / rows)
-        if moved <= max((options.tolerance or 1e-8) * scale, rounding / 4):
-            if scale <= 1e3 * rounding:
-                return _exact(problem, conditioned.terms(at), iteration)
-            errors = _uncertainty(loss, conditioned, at, tuning * scale, rows)
-            return Solution(
-                conditioned.terms(at),
-                None,
-                basis,
-                errors,
-                sigma=scale,
-                chosen={"tuning": tuning},
-                iterations=iteration,
-                loss=MAE,
-            )
+        if np.linalg.eigvalsh(columns.root.T @ gram @ columns.root)[0] > 1e-9:
+            return solution
+        return _without_weightless(solution, problem, partial(_with_weights, psi, columns.terms(at), objective.reach))
     raise Invalid(
         "not_converged",
         f"The robust fit did not converge in {most:,} iterations. Raise max_iterations or tolerance, "
         "or use the solver quantile.",
+    )
+
+
+def _without_weightless(solution: Solution, problem: Problem, reweigh: Callable[[Block], Block]) -> Solution:
+    """Leaves out the terms that only rows of no weight told apart from the others."""
+    basis = replace(problem, data=Viewed(problem.data, reweigh)).basis  # type: ignore[arg-type]  # it only reduces
+    lost = sorted(basis.relations.keys() - problem.basis.relations.keys())
+    if not lost:
+        return solution
+    carry = np.eye(problem.width)
+    for term in lost:
+        carry[:, term] = basis.relations[term]
+    message = (
+        f"{listed(problem.names[term] for term in lost)} cannot be estimated: every row that would tell is so far "
+        "off that it has no weight. Check those rows, or use the solver huber."
+    )
+    errors = solution.uncertainty
+    assert isinstance(solution.estimator, np.ndarray)
+    return replace(
+        solution,
+        estimator=carry @ solution.estimator,
+        basis=basis,
+        uncertainty=errors and replace(errors, root=carry @ errors.root),
+        explained=frozenset(lost),
+        notices=[Notice("weightless_term", message)],
     )
 
 
@@ -123,13 +166,13 @@ def _exact(problem: Problem, coefficients: Array, iterations: int) -> Solution:
     return Solution(coefficients, basis=problem.basis, sigma=0.0, iterations=iterations, notices=notices, loss=MAE)
 
 
-def _uncertainty(loss: _Loss, conditioned: ConditionedDesign, at: Array, reach: float, rows: int) -> Uncertainty | None:
+def _uncertainty(psi: _Psi, conditioned: ConditionedDesign, at: Array, reach: float, rows: int) -> Uncertainty | None:
     """Huber's asymptotic formula with his correction for small samples. It has no exact distribution."""
-    influence, bends, squared_bends = conditioned.data.reduce(partial(_spread, loss, at, reach))
-    rank, mean = len(at), bends / rows
+    influence, slopes, squared_slopes = conditioned.data.reduce(partial(_spread, psi, at, reach))
+    rank, mean = len(at), slopes / rows
     if rows <= rank or mean <= 0:
         return None
-    correction = 1 + rank * (squared_bends - rows * mean**2) / (rows - 1) / (rows * mean**2)
+    correction = 1 + rank * (squared_slopes - rows * mean**2) / (rows - 1) / (rows * mean**2)
     return Uncertainty(
         conditioned.terms(conditioned.root) * (math.sqrt(influence / (rows - rank)) * correction / mean), None
     )
@@ -150,29 +193,34 @@ def _least_target(block: Block) -> float:
     return float(sizes.min(where=sizes > 0, initial=np.inf))
 
 
-def _reweighted(loss: _Loss, coefficients: Array, reach: float, block: Block) -> tuple[Array, ...]:
+def _reweighted(psi: _Psi, coefficients: Array, reach: float, block: Block) -> Expansion:
+    """The loss is left at 0: it cannot be compared from one scale to the next, and each step lowers it anyway."""
     residuals = block.y - block.design.times(coefficients)
-    weights = weighted(loss.weight(_standardised(residuals, block) / reach), block.weights)
-    return block.design.gram(weights), block.design.adjoint_times(weights * residuals)
+    weights = psi.weight(_standardised(residuals, block) / reach)
+    return Expansion.of(block, 0.0, weights * residuals, weights)
 
 
-def _spread(loss: _Loss, coefficients: Array, reach: float, block: Block) -> Array:
+def _with_weights(psi: _Psi, coefficients: Array, reach: float, block: Block) -> Block:
+    return replace(block, weights=weighted(psi.weight(_sizes(coefficients, block) / reach), block.weights))
+
+
+def _spread(psi: _Psi, coefficients: Array, reach: float, block: Block) -> Array:
     sizes = _sizes(coefficients, block)
-    influence, bends = sizes * loss.weight(sizes / reach), loss.bend(sizes / reach)
-    return np.array([influence @ influence, bends.sum(), bends @ bends])
+    influence, slopes = sizes * psi.weight(sizes / reach), psi.psi_prime(sizes / reach)
+    return np.array([influence @ influence, slopes.sum(), slopes @ slopes])
 
 
 HUBER = Solver(
     "huber",
     "Limits the pull of rows whose target is far off: for heavy-tailed errors and a few outliers.",
     Options,
-    partial(_solve, _Loss(1.345, _huber_weight, _huber_bend)),
+    partial(_solve, _Psi(1.345, _huber_weight, _huber_psi_prime)),
     robust=True,
 )
 BISQUARE = Solver(
     "bisquare",
     "Gives no weight at all to rows whose target is far off: for gross errors.",
     Options,
-    partial(_solve, _Loss(4.685, _bisquare_weight, _bisquare_bend)),
+    partial(_solve, _Psi(4.685, _bisquare_weight, _bisquare_psi_prime)),
     robust=True,
 )

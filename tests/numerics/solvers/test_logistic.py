@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LogisticRegression
 
 from service.errors import Invalid
-from service.numerics.solvers import logistic as solver
+from service.numerics import likelihood
 from tests.numerics.solvers.samples import (
     columns,
     levels,
@@ -64,10 +64,11 @@ def test_alpha_is_one_over_c(rows, classes, features, standardize):
 
 @pytest.mark.parametrize("options", [{}, {"alpha": 1.0}])
 def test_keeping_a_costly_curvature_gives_the_same_fit(options, monkeypatch):
-    x, y = labelled(2000, 4)
+    x, y = labelled(4000, 4)
     request = {"data": columns(x, y, w=weights_for(y)), "options": options, "weights": "w"}
     careful = logistic(**request)
-    monkeypatch.setattr(solver, "_COSTLY", 0)
+    monkeypatch.setattr(likelihood, "_COSTLY", 0)
+    monkeypatch.setattr(likelihood, "_SAMPLE_ROWS", 0)
     assert_allclose(vector(logistic(**request)), vector(careful), atol=1e-7)
     with pytest.raises(Invalid, match="No finite estimate"):
         logistic(SEPARATED["one class of three"])

@@ -1,0 +1,324 @@
+"""Generalised linear models: counts and amounts under a log link, and the fit of two-class logistic regression."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy
+
+from service.errors import Invalid, Notice, quoted
+from service.numerics import losses
+from service.numerics.arrays import Array, weighted
+from service.numerics.covariance import Covariance, Estimated, Scores
+from service.numerics.design import Block
+from service.numerics.families import Family, Gamma, NegativeBinomial, Poisson, Tweedie
+from service.numerics.irls import Expansion
+from service.numerics.likelihood import Likelihood, Maximiser
+from service.numerics.methods.cached_blocks import Passable
+from service.numerics.methods.conditioned_design import restricted, seen_as
+from service.numerics.methods.definite import definite_solver
+from service.numerics.problem import Problem
+from service.numerics.solvers.base import Deviance, History, Solution, Solver, Uncertainty, option
+
+_ALL_ZERO = (
+    "No finite estimate exists: the features single out rows whose target is always zero (as when a category's level "
+    'has only zeros). Leave those rows or that feature out, or add a penalty, such as "options": {"alpha": 1}.'
+)
+
+
+@dataclass(frozen=True)
+class Options(Covariance):
+    alpha: float | None = option(
+        None, "A ridge penalty on the slopes: 1 / C of scikit-learn. By default there is none.", ge=0, le=1e100
+    )
+    max_iterations: int | None = option(None, "The fit fails past this: by default 100.", ge=1, le=10_000)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.alpha and self.kind:
+            raise Invalid("invalid_option", "A penalised fit has no standard errors. Leave out `alpha` to get them.")
+
+
+@dataclass(frozen=True)
+class NegativeBinomialOptions(Options):
+    theta: float | None = option(
+        None, "The variance is mean + mean² / theta. By default it is estimated.", ge=1e-10, le=1e100
+    )
+
+
+@dataclass(frozen=True)
+class TweedieOptions(Options):
+    power: float = option(1.5, "The variance grows as the mean to this power: 1 is poisson, 2 is gamma.", ge=1, le=2)
+
+
+def fit(problem: Problem, options: Options, family: Family, unbounded: str = _ALL_ZERO) -> Solution:
+    maximiser = Maximiser.of(problem, options.alpha, options.max_iterations)
+    likelihood = _likelihood(problem, family, unbounded)
+    fitted, steps = maximiser.maximise(likelihood, rough=not options.alpha)
+    return _solution(maximiser, options, family, likelihood, fitted, steps)
+
+
+def _likelihood(problem: Problem, family: Family, unbounded: str) -> Likelihood:
+    mean = float(problem.moments.means[-1])
+    if not mean > 0:
+        problem.data.reduce(partial(_check_range, family, problem.target), max)
+        raise Invalid("constant_target", f"The target {quoted(problem.target)} is zero in every row.")
+    expand = partial(_expand, family, problem.target)
+    return Likelihood(expand, partial(_start, family, problem.target, mean), unbounded)
+
+
+def _check_range(family: Family, target: str, block: Block) -> int:
+    if (outside := family.outside(block.y)).any():
+        at = outside.argmax()
+        advice = " The solver tweedie takes zeros." if block.y[at] == 0 else ""
+        raise Invalid(
+            "target_out_of_range",
+            f"Data row {block.positions[at] + 1}: the target {quoted(target)} is {block.y[at]:g}, and {family.name} "
+            f"takes only values {family.range}.{advice}",
+        )
+    return 0
+
+
+def _start(family: Family, target: str, mean: float, data: Passable, _width: int, penalty: Array | None) -> Array:
+    """The weighted regression of the linked target on the columns."""
+    expansion = data.reduce(partial(_linked_target, family, target, mean))
+    return definite_solver(expansion.curvature + (0 if penalty is None else penalty))(expansion.neg_gradient)
+
+
+def _linked_target(family: Family, target: str, mean: float, block: Block) -> Expansion:
+    _check_range(family, target, block)
+    eta = family.link.function(family.start(block.y, mean))
+    weights = family.information(eta)
+    return Expansion.of(block, 0.0, weights * (eta if block.offset is None else eta - block.offset), weights)
+
+
+def _expand(family: Family, target: str, at: Array, step: Array, curved: bool, block: Block) -> Expansion:
+    if not step.any():
+        _check_range(family, target, block)
+    eta, moves = block.design.times(np.stack([at, step]))
+    costs, scores, weights = family.derivatives(block.y, eta if block.offset is None else eta + block.offset)
+    expansion = Expansion.of(block, _total(costs, block), scores, weights, curved)
+    sizes = np.abs(moves)
+    resisted = (sizes * (moves * family.free_direction(block.y) <= 0)).max()
+    return replace(expansion, moved=float(sizes.max()), resisted=float(resisted))
+
+
+def _total(values: Array, block: Block) -> float:
+    return float(values.sum() if block.weights is None else values @ block.weights)
+
+
+def _solution(
+    maximiser: Maximiser, options: Options, family: Family, likelihood: Likelihood, fitted: Array, steps: Array
+) -> Solution:
+    problem, penalised = maximiser.problem, maximiser.penalty is not None
+    null = _null_intercept(maximiser, likelihood, family)
+    sums = maximiser.data.reduce(partial(_Sums.of, family, fitted, null, not penalised))
+    df = None if penalised else problem.rows - maximiser.width
+    dispersion = 1.0 if problem.classes else sums.pearson / df if df else None
+    log_likelihood = None
+    if not penalised and (sums.fractional == 0 or not family.counts):
+        log_likelihood = family.log_likelihood(sums.expansion.loss * 2, sums.saturated, problem.moments.weight)
+    deviance = Deviance(2 * sums.expansion.loss, sums.null_deviance, dispersion, log_likelihood)
+    solution = Solution(
+        maximiser.terms(fitted),
+        iterations=len(steps),
+        history=History(np.arange(len(steps)), (steps - steps[-1] + sums.expansion.loss) / problem.moments.weight),
+        family=family,
+        deviance=deviance,
+        loss=losses.LOG_LOSS if problem.classes else losses.deviance(family),
+    )
+    if df is None:
+        return solution
+    try:
+        triangle = scipy.linalg.cholesky(sums.expansion.curvature)
+    except (np.linalg.LinAlgError, ValueError):
+        raise Invalid("separation", likelihood.unbounded) from None
+    root = scipy.linalg.solve_triangular(triangle, np.eye(len(triangle)))
+    # This pass has the makings of one more step.
+    fitted = fitted + root @ (sums.expansion.neg_gradient @ root)
+    overdispersed = family.name == "poisson" and sums.overdispersed(df)
+    estimated = _covariance(maximiser, options, family, fitted, root, sums.pearson / df if df else None, overdispersed)
+    errors = estimated.uncertainty
+    exact = family.has_distribution and not overdispersed and (sums.fractional == 0 or not family.counts)
+    return replace(
+        solution,
+        estimator=maximiser.terms(fitted),
+        basis=problem.basis,
+        uncertainty=errors and replace(errors, root=maximiser.terms(errors.root)),
+        deviance=replace(deviance, distributed=exact and dispersion is not None),
+        chosen=estimated.chosen,
+        notices=estimated.notices,
+    )
+
+
+def _covariance(
+    maximiser: Maximiser,
+    options: Options,
+    family: Family,
+    fitted: Array,
+    root: Array,
+    dispersion: float | None,
+    overdispersed: bool,
+) -> Estimated:
+    problem = maximiser.problem
+    kind = options.kind or ("quasi" if overdispersed else "classical")
+    scaled = kind == "quasi" or family.estimates_dispersion
+    if dispersion is None and (scaled or options.is_sandwich):
+        return Estimated(None, {"standard_errors": kind}, [])
+    if options.is_sandwich:
+        of_rows = partial(_scores, family, fitted)
+        scores = Scores(
+            maximiser.data, problem.rows, root, of_rows, "t" if scaled else "normal", problem.cluster_levels
+        )
+        return options.sandwich(scores)
+    errors = Uncertainty(root * math.sqrt(dispersion or 0), "t") if scaled else Uncertainty(root, "normal")
+    effect = "so the standard errors are scaled to match" if scaled else "so these standard errors are too small"
+    message = (
+        f"The counts vary {dispersion or 0:.3g} times as much as a Poisson model allows, {effect}. "
+        "The solver negative_binomial models the extra spread."
+    )
+    return Estimated(errors, {"standard_errors": kind}, [Notice("overdispersed", message)] * overdispersed)
+
+
+def _scores(family: Family, fitted: Array, block: Block) -> tuple[Array, Array]:
+    eta = block.linear_predictor(fitted)
+    return weighted(family.derivatives(block.y, eta)[1], block.weights), weighted(
+        family.information(eta), block.weights
+    )
+
+
+def _null_intercept(maximiser: Maximiser, likelihood: Likelihood, family: Family) -> float:
+    """The linear predictor of the model with no features, apart from the offset."""
+    problem = maximiser.problem
+    if not problem.intercept:
+        return 0.0
+    if (maximiser.sample or next(problem.data.blocks())).offset is None:
+        return float(family.link.function(problem.moments.means[-1]))
+    view = partial(restricted, np.array([0]))
+    alone = replace(maximiser, data=seen_as(problem, view), sample=None, width=1, penalty=None, most=100)
+    return float(alone.maximise(likelihood)[0][0])
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """Over the rows, at the estimates."""
+
+    expansion: Expansion
+    """Of half the deviance itself, with the expected curvature."""
+    others: Array
+
+    @staticmethod
+    def of(family: Family, fitted: Array, null: float, curved: bool, block: Block) -> "_Sums":
+        y, eta = block.y, block.linear_predictor(fitted)
+        scores, information = family.derivatives(y, eta)[1], family.information(eta)
+        half = _total(family.deviance_at(y, eta), block) / 2
+        null_eta = np.full(1, null) if block.offset is None else block.offset + null
+        others = [
+            _total(family.deviance_at(y, null_eta), block),
+            _total(scores**2 / np.maximum(information, 1e-300), block),
+            _total(family.saturated(y), block),
+            np.count_nonzero(y != np.rint(y)),
+            (1 / weighted(information, block.weights)).sum(),
+        ]
+        return _Sums(Expansion.of(block, half, scores, information, curved), np.array(others))
+
+    def __add__(self, other: "_Sums") -> "_Sums":
+        return _Sums(self.expansion + other.expansion, self.others + other.others)
+
+    @property
+    def null_deviance(self) -> float:
+        return float(self.others[0])
+
+    @property
+    def pearson(self) -> float:
+        return float(self.others[1])
+
+    @property
+    def saturated(self) -> float:
+        return float(self.others[2])
+
+    @property
+    def fractional(self) -> int:
+        return int(self.others[3])
+
+    def overdispersed(self, df: int) -> bool:
+        """Whether Pearson's statistic is too large to be chance, and by enough to matter.
+
+        Of Poisson counts its variance is 2 df + Σ 1 / μ, so it is held against a χ² scaled to have that.
+        """
+        if df < 1 or self.pearson < 1.1 * df:
+            return False
+        scale = 1 + min(self.others[4] / (2 * df), 10)
+        return bool(scipy.special.chdtrc(df / scale, self.pearson / scale) < 0.01)
+
+
+def _negative_binomial(problem: Problem, options: NegativeBinomialOptions) -> Solution:
+    """Theta and the coefficients are nearly orthogonal, so it pays to take turns, as MASS's glm.nb does."""
+    if options.theta is not None:
+        return fit(problem, options, NegativeBinomial(parameter=options.theta))
+    maximiser = Maximiser.of(problem, options.alpha, options.max_iterations)
+    # Past this, the variance is Poisson's to four digits in an ordinary row.
+    limit = 1e4 * max(float(problem.moments.means[-1]), 1)
+    theta, fitted, iterations = 1.0, None, 0
+    for _ in range(100):
+        family = NegativeBinomial(parameter=theta)
+        likelihood = _likelihood(problem, family, _ALL_ZERO)
+        fitted, steps = maximiser.maximise(likelihood, fitted)
+        iterations += len(steps)
+        slope, curvature = maximiser.data.reduce(partial(_theta_derivatives, family, fitted))
+        step = np.clip(slope / curvature if curvature > 0 else math.copysign(2, slope), -2, 2)
+        if abs(step) < 1e-9 or abs(slope * step) < 1e-16 * problem.moments.weight or (theta == limit and step > 0):
+            break
+        theta = min(theta * math.exp(step), limit)
+    else:
+        raise Invalid("not_converged", "The estimate of theta did not settle. Give `theta`, or use the solver poisson.")
+    solution = _solution(maximiser, options, family, likelihood, fitted, steps)
+    assert solution.deviance
+    message = "The counts vary no more than Poisson's do, so theta has no finite estimate. Use the solver poisson."
+    return replace(
+        solution,
+        iterations=iterations,
+        deviance=replace(solution.deviance, further_parameters=1),
+        chosen=solution.chosen | {"theta": theta},
+        notices=solution.notices + [Notice("not_overdispersed", message)] * (theta == limit),
+    )
+
+
+def _theta_derivatives(family: NegativeBinomial, fitted: Array, block: Block) -> Array:
+    parts = family.theta_derivatives(block.y, np.exp(block.linear_predictor(fitted)))
+    return np.array([_total(part, block) for part in parts])
+
+
+def _tweedie(options: TweedieOptions) -> Family:
+    return {1: Poisson(), 2: Gamma()}.get(options.power, Tweedie(parameter=options.power))  # type: ignore[call-overload,no-any-return]
+
+
+def _solver(name: str, when: str, options: type[Options], family: Callable[[Any], Family]) -> Solver[Any]:
+    def solve(problem: Problem, given: Options) -> Solution:
+        return fit(problem, given, family(given))
+
+    return Solver(name, when, options, solve, any_basis=lambda given: not given.alpha, family=family)
+
+
+POISSON = _solver(
+    "poisson",
+    "Counts, or rates with `offset(log(exposure))`. Effects multiply, and predictions are never negative.",
+    Options,
+    lambda _: Poisson(),
+)
+NEGATIVE_BINOMIAL = replace(
+    _solver(
+        "negative_binomial",
+        "Counts that vary more than Poisson's, with prediction intervals that allow for it.",
+        NegativeBinomialOptions,
+        lambda _: NegativeBinomial(),
+    ),
+    solve=_negative_binomial,
+)
+GAMMA = _solver(
+    "gamma", "Positive amounts whose spread grows with their size. It predicts their mean.", Options, lambda _: Gamma()
+)
+TWEEDIE = _solver("tweedie", "Amounts that are often exactly zero, such as claims or rain.", TweedieOptions, _tweedie)
