@@ -1,4 +1,4 @@
-"""Rows that would spoil a fit without spoiling a column: ragged rows, units and totals."""
+"""Rows that would spoil a fit without spoiling a column: a second table, ragged rows, units and totals."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -22,6 +22,45 @@ _LABELS = pa.array(
     ]
 )
 _MOST_LABELS = 200
+_NO_VALUES = ABSENT | {Kind.WORD}
+
+
+def refuse_second_table(piece: Piece) -> None:
+    """Names where the rows above have values, or rows of another width, after a gap or a title."""
+    rows, ragged = piece.chunk.rows, piece.chunk.ragged
+    valued = {name: cells for name, cells in piece.cells.items() if not cells.counts.keys() <= _NO_VALUES}
+    words = [cells.meanings.kinds == Kind.WORD for cells in valued.values() if Kind.WORD in cells.counts]
+    if not words and not ragged:
+        return
+    suspects = np.sum(words, axis=0) >= min(2, len(valued)) if words else np.zeros(len(rows), bool)
+    suspects |= np.isin(rows, [row for row in ragged if row + 1 in ragged and row - 1 not in ragged])
+    for index in (1 + np.flatnonzero(suspects[1:-1])[:_MOST_LABELS]).tolist():
+        row, texts = rows[index], [cells.text(index) for cells in piece.cells.values()]
+        if len(texts) > 1 and all(text == name for text, name in zip(texts, piece.cells, strict=True) if text):
+            raise Invalid(
+                "second_table",
+                f"Row {row} repeats the header, so a second table starts there. Join the two with "
+                f"`skip_rows={row}`, or read only the first with `skip_rows={row}-`.",
+            )
+        start = index
+        while start > max(1, index - 3) and _is_title(piece, start - 1):
+            start -= 1
+        while index < min(len(rows) - 2, start + 3) and _is_title(piece, index):
+            index += 1
+        names = [text for cells in piece.cells.values() if (text := cells.text(index))]
+        set_apart = start < index or rows[start] > rows[start - 1] + 1
+        worded = all(cells.meanings.kinds[index] in _NO_VALUES for cells in piece.cells.values())
+        if set_apart and worded and len(set(names)) == len(names) > 1:
+            raise Invalid(
+                "second_table",
+                f"A second table starts at row {rows[start]}, with the columns {listed(names, 4)}. Read the first "
+                f"with `skip_rows={rows[start]}-`, or the second with `header_row={rows[index]}`.",
+            )
+
+
+def _is_title(piece: Piece, index: int) -> bool:
+    first, *rest = (cells.meanings.kinds[index] for cells in piece.cells.values())
+    return bool(first == Kind.WORD) and all(kind == Kind.EMPTY for kind in rest)
 
 
 def refuse_ragged(piece: Piece) -> None:
@@ -43,7 +82,7 @@ def refuse_units(piece: Piece, plans: Mapping[str, ColumnPlan]) -> None:
             continue
         if plans[name].type == "category":
             labels += 1
-        elif kind == Kind.WORD:
+        elif kind == Kind.WORD and kind in plans[name].strays:
             words.append(name)
         else:
             return

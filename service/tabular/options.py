@@ -19,7 +19,9 @@ class ReadOptions(BaseModel):
     """How to read a table, where its bytes do not say."""
 
     format: FileFormat | None = Field(default=None, description="Default: known from the bytes.")
-    charset: str = Field(default="utf-8", max_length=40, description="Such as `windows-1252` or `utf-16`.")
+    charset: str = Field(
+        default="utf-8", max_length=40, description="Such as `windows-1252`. A byte order mark needs none."
+    )
     delimiter: str | None = Field(
         default=None,
         max_length=10,

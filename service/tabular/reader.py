@@ -10,7 +10,7 @@ from service.limits import Limits
 from service.tabular.column_warnings import describe, first_of_each_kind, similar_names
 from service.tabular.formats.opening import open_source
 from service.tabular.levels import Levels
-from service.tabular.odd_rows import Totals, refuse_ragged, refuse_units
+from service.tabular.odd_rows import Totals, refuse_ragged, refuse_second_table, refuse_units
 from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan
 from service.tabular.ranges import Extremes
@@ -68,6 +68,8 @@ def _store(
     notices: list[Notice] = []
     with closing(TableWriter(destination, {name: plan.type for name, plan in plans.items()})) as writer:
         for number, piece in enumerate(pieces):
+            if is_sheet:
+                refuse_second_table(piece)
             refuse_ragged(piece)
             if is_sheet and number == 0:
                 refuse_units(piece, plans)

@@ -14,6 +14,7 @@ from service.errors import Invalid, Notice, listed, quoted
 ColumnType = Literal["number", "category", "boolean", "datetime", "complex"]
 TimeFormat = Literal["h:mm", "m:ss"]
 FileFormat = Literal["csv", "json", "jsonl", "parquet", "arrow", "xlsx", "xls", "ods"]
+Packing = Literal["gzip", "zstd", "zip"]
 
 SPACES = re.compile("[\xa0\u2002\u2003\u2007\u2009\u202f]")
 
@@ -92,7 +93,7 @@ class Reading(BaseModel):
 
     format: FileFormat
     gzip: bool = False
-    packing: list[Literal["gzip", "zstd", "zip"]] | None = Field(
+    packing: list[Packing] | None = Field(
         default=None, description="What the table was compressed or archived in, outermost first."
     )
     charset: str | None = None

@@ -3,7 +3,6 @@
 import gzip
 import io
 import json
-import zipfile
 from datetime import date, datetime
 from decimal import Decimal
 
@@ -191,14 +190,6 @@ def test_damaged_files(read):
     for data in (parquet(pa.table(VALUES)), workbook([["x"], [1]]), gzip.compress(b"x\n1\n" * 99)):
         read.refusal(data[:-10], "damaged_file")
     read.refusal("x,y\n1,2\n", "damaged_file", format="parquet")
-
-
-def test_other_formats_are_named(read):
-    archive = io.BytesIO()
-    with zipfile.ZipFile(archive, "w") as file:
-        file.writestr("table.csv", "x\n1\n")
-    assert "zip" in read.refusal(archive.getvalue(), "unsupported_format")
-    assert ".xls" in read.refusal(b"\xd0\xcf\x11\xe0" + bytes(99), "unsupported_format")
 
 
 @pytest.mark.parametrize(

@@ -54,6 +54,9 @@ SAME = {
     "row count of psql": CLEAN + "(4 rows)\n",
     "decomposed accents": CLEAN.replace("ü", "u\u0308"),
     "padding of NUL": CLEAN.replace("Süd", "Süd\0"),
+    "utf-16 with a byte order mark": CLEAN.replace(",", "\t").encode("utf-16"),
+    "big-endian utf-16 with a byte order mark": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "a table of details": "lat,lon,height,zone\n52.5,13.4,38,GMT\n\n" + CLEAN,
     "gzip": gzip.compress(CLEAN.encode()),
 }
 
@@ -69,12 +72,12 @@ def test_reports_how_it_was_read(read):
     text = "Umsatz\n\n" + CLEAN.replace(",", ";").replace(".", ",")
     info = read(gzip.compress(text.encode("cp1252")), charset="windows-1252").info
     assert info.reading.model_dump(exclude_none=True) == {
-        "format": "csv", "gzip": True, "charset": "cp1252", "delimiter": ";", "header_row": 3,
+        "format": "csv", "gzip": True, "packing": ["gzip"], "charset": "cp1252", "delimiter": ";", "header_row": 3,
     }  # fmt: skip
     assert [column.decimal for column in info.columns] == [None, ",", None]
 
 
-@pytest.mark.parametrize("charset", ["cp1252", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("charset", ["cp1252", "utf-16-be", "utf-16-le", "utf-32-le"])
 def test_other_charsets_must_be_named(read, charset):
     assert "`charset`" in read.refusal(CLEAN.encode(charset), "wrong_charset")
     assert read(CLEAN.encode(charset), charset=charset).values == VALUES

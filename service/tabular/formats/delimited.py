@@ -1,6 +1,5 @@
 """CSV, TSV and their kin."""
 
-import csv
 import io
 import re
 from collections import Counter
@@ -15,47 +14,72 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from service.errors import Invalid, quoted
+from service.errors import Invalid, Notice, quoted
 from service.limits import Limits
-from service.tabular.formats.header import SAMPLE_ROWS, find_header
+from service.tabular.formats.delimiters import find_delimiter, split_lines
+from service.tabular.formats.header import SAMPLE_ROWS, find_header, has_row_names
 from service.tabular.formats.lines import Block, blocks, quoted_cell
-from service.tabular.formats.source import PADDING, Chunk, Plain, Source, check_width, row_too_long, wrong_charset
+from service.tabular.formats.source import (
+    PADDING,
+    Chunk,
+    Plain,
+    Source,
+    Spool,
+    check_width,
+    row_too_long,
+    wrong_charset,
+)
 from service.tabular.options import ReadOptions
 from service.tabular.schema import Reading
 
 BLOCK_BYTES = 4 << 20
 _SAMPLE_BYTES = 1 << 20
 _MOST_PADDING = 1 << 22
-# On a tie the comma loses, as it also turns up inside numbers.
-_DELIMITERS = "\t;|,"
 _SEP_LINE = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t ]*[\r\n]*', re.IGNORECASE)
-_COMMA_NUMBER = re.compile(r" *-?[\d.]+(?:,\d+)?[ \r\n]*")
-
-csv.field_size_limit(1 << 30)
 
 
 class DelimitedSource(Source):
-    def __init__(self, file: BinaryIO, start: int, reading: Reading, options: ReadOptions, limits: Limits) -> None:
+    """A text table with a row on each line, parsed in blocks."""
+
+    def __init__(
+        self, file: BinaryIO, start: int, reading: Reading, spool: Spool, options: ReadOptions, limits: Limits
+    ) -> None:
         super().__init__(reading)
         self._file, self._start, self._limits = file, start, limits
         lines = self._first_lines(options.header_row or 0)
         declared = _SEP_LINE.fullmatch(lines[0]) if lines else None
         if declared:
             lines[0] = "\n"
-        self._delimiter = options.separator() or (declared[1] if declared else _find_delimiter(lines))
-        rows = [[cell.strip(PADDING) for cell in row] for row in _split(lines, self._delimiter)]
-        check_width(max(map(len, rows), default=0), limits)
-        self._header_row = find_header(rows, options.header_row)
-        reading.delimiter, reading.header_row = self._delimiter, self._header_row
-        body = [row for row in rows[self._header_row :] if any(row)]
+        delimiter = find_delimiter(lines, options.separator() or (declared[1] if declared else None))
+        reading.delimiter = delimiter if isinstance(delimiter, str) else " "
+        self._delimiter = delimiter if isinstance(delimiter, str) else "\t"
+        if not isinstance(delimiter, str):
+            spaced = map(_check_utf8, blocks(file, start, 0, " ", BLOCK_BYTES, limits))
+            self._file, self._start = spool(map(delimiter.with_tabs, spaced)), 0
+            lines = self._first_lines(options.header_row or 0)
+        self._read_header(lines, options)
+
+    def _read_header(self, lines: list[str], options: ReadOptions) -> None:
+        rows = [[cell.strip(PADDING) for cell in row] for row in split_lines(lines, self._delimiter)]
+        check_width(max(map(len, rows), default=0), self._limits)
+        found = find_header(rows, options)
+        self.notices += found.notices
+        top = self._header_row = self.reading.header_row = found.row
+        skipped = options.skipped_ranges()
+        body = [row for n, row in enumerate(rows[top:], top + 1) if any(row) and not any(n in s for s in skipped)]
         usual = Counter(map(len, body)).most_common(1)[0][0] if body else 0
-        header = rows[self._header_row - 1] if self._header_row else [""] * usual
+        header = found.names or [""] * max(1, usual)
+        quotes = any(line.startswith(f'"{body[0][0]}"') for line in lines[top:]) if body else False
+        if usual == len(header) + 1 and has_row_names(header, body, quotes, self._delimiter):
+            header = ["", *header]
+            message = f"Row {top} has one name fewer than the rows have cells, so the first were read as row names."
+            self.notices.append(Notice("row_names", message))
         if header[0].startswith("# ") and header[0][2:].isidentifier():
             header[0] = header[0][2:]  # as numpy.savetxt writes it
         kept = len(header)
         while kept > 1 and not header[kept - 1] and not any(any(row[kept - 1 : kept]) for row in body):
             kept -= 1
-        self.names = self.name_columns(header[:kept], limits)
+        self.names = self.name_columns(header[:kept], self._limits)
         # Rows may end in empty cells that the header lacks, or the other way round, if most of them do.
         self._width = usual if usual >= kept else len(header)
         self._widths = {self._width, len(header)}
@@ -92,12 +116,7 @@ class DelimitedSource(Source):
             yield partial(self._parse, block, plain())
 
     def _parse(self, block: Block, plain: Plain) -> Chunk:
-        if not block.data.isascii():
-            try:
-                block.data.decode()
-            except UnicodeDecodeError as error:
-                row = block.first_row + block.data.count(b"\n", 0, error.start)
-                raise wrong_charset(f"Row {row}", "UTF-8") from error
+        _check_utf8(block)
         rows = np.arange(block.first_row, block.first_row + block.rows)
         ragged: dict[int, str] = {}
         columns = self._parse_plain(block, plain) or self._parse_as_text(block, ragged)
@@ -150,7 +169,7 @@ class DelimitedSource(Source):
         odd: dict[int, list[str]] = {}
 
         def set_aside(row: pa.csv.InvalidRow) -> str:
-            odd[row.number - 1] = next(_split([row.text], self._delimiter), [])
+            odd[row.number - 1] = next(split_lines([row.text], self._delimiter), [])
             return "skip"
 
         keys = [str(position) for position in range(self._width)]
@@ -191,27 +210,11 @@ class DelimitedSource(Source):
         return f"has {cells} cell{'s' * (cells != 1)} where the header has {len(self.names)}: {quoted(text)}"
 
 
-def _split(lines: list[str], delimiter: str) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=delimiter != " ")
-
-
-def _is_one_number(line: str) -> bool:
-    return bool(_COMMA_NUMBER.fullmatch(line))
-
-
-def _find_delimiter(lines: list[str]) -> str:
-    """The one that cuts the most rows into the same number of cells."""
-    lines = [line for line in lines if line.strip()]
-    if len(lines) > 1 and "," not in lines[0] and 4 * sum(map(_is_one_number, lines)) >= 3 * (len(lines) - 1):
-        return ";" if any("," in line for line in lines) else ","  # one column, perhaps of decimal commas
-    text = "".join(lines)
-
-    def agreeing_rows(delimiter: str) -> float:
-        widths = Counter(map(len, _split(lines, delimiter)))
-        single = widths.pop(1, 0)
-        best = max(widths.values(), default=0)
-        # A mark that is missing from most rows is more likely part of the text.
-        return best if 2 * widths.total() >= single else 0
-
-    scores = {delimiter: agreeing_rows(delimiter) for delimiter in _DELIMITERS if delimiter in text}
-    return max(scores, key=scores.__getitem__) if any(scores.values()) else ","
+def _check_utf8(block: Block) -> Block:
+    if not block.data.isascii():
+        try:
+            block.data.decode()
+        except UnicodeDecodeError as error:
+            row = block.first_row + block.data.count(b"\n", 0, error.start)
+            raise wrong_charset(f"Row {row}", "UTF-8") from error
+    return block

@@ -1,11 +1,9 @@
 """From uploaded bytes to the source that can parse them."""
 
 import codecs
-import gzip
-import io
+import json
 import re
 import tempfile
-import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -16,31 +14,14 @@ from service.limits import Limits
 from service.tabular.formats.columnar import ColumnarSource
 from service.tabular.formats.delimited import DelimitedSource
 from service.tabular.formats.json_table import JsonSource
-from service.tabular.formats.source import Source, check_size, wrong_charset
+from service.tabular.formats.signatures import binary_kind, check_text, unsupported
+from service.tabular.formats.source import Source, Spool, check_size
+from service.tabular.formats.unpacking import to_utf8, unpack, workbook_format
 from service.tabular.formats.workbook import WorkbookSource
 from service.tabular.options import ReadOptions
-from service.tabular.schema import FileFormat, Reading
+from service.tabular.schema import FileFormat, Packing, Reading
 
-_PIECE = 1 << 20
-_SIGNATURES: dict[bytes, FileFormat] = {
-    b"PAR1\x15": "parquet",
-    b"ARROW1\0\0": "arrow",
-    b"\xff\xff\xff\xff": "arrow",
-    b"PK\x03\x04": "xlsx",
-}
-_UNSUPPORTED = {
-    b"\xd0\xcf\x11\xe0": "an .xls or password-protected workbook",
-    b"%PDF-": "a PDF",
-    b"\x89PNG": "a picture",
-    b"\xff\xd8\xff": "a picture",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd",
-    b"\xfd7zXZ": "compressed with xz",
-    b"BZh91AY": "compressed with bzip2",
-    b"<?xml": "XML",
-    b"<!DOCTYPE": "a web page",
-    b"<!doctype": "a web page",
-    b"<html": "a web page",
-}
+_MOST_LAYERS = 2
 # A header such as `[kg],[m]` is not JSON; JSON under a comment or a code fence is, if not valid.
 _JSON = re.compile(rb'\s*(?:(?://|```)[^\n]*\n\s*)?(?:\[\s*(?:[\[\]{]|\Z)|\{\s*(?:["\'}]|\Z)|\[[^\]]*\]\s*\Z)')
 
@@ -55,28 +36,51 @@ def open_source(path: Path, scratch: Path, options: ReadOptions, limits: Limits)
             for piece in pieces:
                 check_size(copy.tell() + len(piece), limits)
                 copy.write(piece)
-            copy.flush()
+            copy.seek(0)
             return copy
 
         check_size(path.stat().st_size, limits)
-        file: BinaryIO = stack.enter_context(path.open("rb"))
-        zipped = _head(file).startswith(b"\x1f\x8b")
-        if zipped:
-            file = spool(_gunzip(file))
-        kind = options.format or _binary_format(_head(file))
-        if kind in ("parquet", "arrow"):
-            yield ColumnarSource(file, Reading(format=kind, gzip=zipped), limits)
-        elif kind == "xlsx":
-            yield WorkbookSource(file, Reading(format=kind, gzip=zipped), options, limits)
+        file, found, layers = _unpack(stack.enter_context(path.open("rb")), spool, limits)
+        reading = Reading(format=options.format or found or "csv", gzip="gzip" in layers, packing=layers or None)
+        if reading.format in ("parquet", "arrow"):
+            yield ColumnarSource(file, reading, limits)
+        elif reading.format in ("xlsx", "xls", "ods"):
+            yield WorkbookSource(file, reading, options, limits)
         else:
-            charset = _charset(options.charset)
-            if charset != "utf-8":
-                file = spool(_decode(file, charset))
-            head = _head(file)
-            start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
-            kind = kind or ("json" if _JSON.match(head, start) else "csv")
-            text_source = DelimitedSource if kind == "csv" else JsonSource
-            yield text_source(file, start, Reading(format=kind, gzip=zipped, charset=charset), options, limits)
+            yield _open_text(file, reading, spool, options, limits)
+
+
+def _unpack(file: BinaryIO, spool: Spool, limits: Limits) -> tuple[BinaryIO, FileFormat | None, list[Packing]]:
+    """The table's own bytes, their format unless they are text, and what they were packed in."""
+    layers: list[Packing] = []
+    while True:
+        kind = binary_kind(_head(file))
+        if kind == "zip" and (workbook := workbook_format(file, limits)):
+            return file, workbook, layers
+        if kind not in ("gzip", "zstd", "zip"):
+            return file, kind, layers
+        if len(layers) == _MOST_LAYERS:
+            raise unsupported(f"packed more than {_MOST_LAYERS} times over")
+        layers.append(kind)
+        file = spool(unpack(file, kind))
+
+
+def _open_text(file: BinaryIO, reading: Reading, spool: Spool, options: ReadOptions, limits: Limits) -> Source:
+    reading.charset = _charset(options.charset)
+    if reading.charset == "utf-8":
+        # Given three bytes, it goes by a byte order mark and by nothing else.
+        reading.charset = json.detect_encoding(_head(file)[:3]).removesuffix("-sig")
+    if options.format is None and not reading.charset.startswith(("utf-16", "utf-32")):
+        check_text(_head(file))
+    if reading.charset != "utf-8":
+        file = spool(to_utf8(file, reading.charset))
+    head = _head(file)
+    start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
+    if options.format is None and _JSON.match(head, start):
+        reading.format = "json"
+    if reading.format == "csv":
+        return DelimitedSource(file, start, reading, spool, options, limits)
+    return JsonSource(file, start, reading, options, limits)
 
 
 def _head(file: BinaryIO) -> bytes:
@@ -84,27 +88,6 @@ def _head(file: BinaryIO) -> bytes:
     head = file.read(4096)
     file.seek(0)
     return head
-
-
-def _binary_format(head: bytes) -> FileFormat | None:
-    for signature, what in _UNSUPPORTED.items():
-        if head.startswith(signature):
-            raise Invalid(
-                "unsupported_format",
-                f"The file is {what}. Send CSV, JSON, JSON Lines, Parquet, Arrow or xlsx, gzipped or not.",
-            )
-    return next((kind for signature, kind in _SIGNATURES.items() if head.startswith(signature)), None)
-
-
-def _gunzip(file: BinaryIO) -> Iterator[bytes]:
-    try:
-        with gzip.open(file) as stream:
-            while piece := stream.read(_PIECE):
-                yield piece
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise Invalid(
-            "damaged_file", "The gzip data is damaged or cut short. With curl, send it with --data-binary."
-        ) from error
 
 
 def _charset(name: str) -> str:
@@ -115,12 +98,3 @@ def _charset(name: str) -> str:
             "invalid_option", f"`charset` {quoted(name)} is not known. Try windows-1252 or utf-16."
         ) from error
     return codecs.lookup(name).name
-
-
-def _decode(file: BinaryIO, charset: str) -> Iterator[bytes]:
-    try:
-        with io.TextIOWrapper(file, charset, newline="") as text:
-            while piece := text.read(_PIECE):
-                yield piece.encode()
-    except UnicodeError as error:
-        raise wrong_charset("The text", charset) from error

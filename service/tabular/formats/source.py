@@ -1,9 +1,9 @@
 """What every format hands on: a table in chunks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,9 @@ PADDING = " \t\r\n\v\f\0\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
 
 Plain = Mapping[str, str | None]
 """Columns whose spelling no longer matters, each with the way it writes a missing value."""
+
+Spool = Callable[[Iterable[bytes]], BinaryIO]
+"""Writes pieces to a temporary file, within the limit on a table's size."""
 
 
 @dataclass

@@ -1,16 +1,14 @@
-"""Excel workbooks. A sheet is read whole, within a limit on its cells."""
+"""Workbooks: xlsx, xls and ods. A sheet is read whole, within a limit on its cells."""
 
-import zipfile
-import zlib
+import os
+import subprocess
+import sys
 from collections.abc import Callable, Iterator
-from functools import partial
-from operator import itemgetter
-from string import ascii_uppercase, digits
-from typing import BinaryIO, Literal
+from pathlib import Path
+from typing import Any, BinaryIO
 
-import fastexcel
 import numpy as np
-import polars as pl
+import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -18,138 +16,100 @@ from service.errors import Invalid, Notice, TooLarge, listed, quoted
 from service.limits import Limits
 from service.tabular.cells.classify import as_text
 from service.tabular.formats.header import SAMPLE_ROWS, find_header
-from service.tabular.formats.source import PADDING, Chunk, Plain, Source, check_size, check_width, no_rows
+from service.tabular.formats.signatures import unsupported
+from service.tabular.formats.source import PADDING, Chunk, Plain, Source, check_size, check_width, damaged, no_rows
 from service.tabular.options import ReadOptions
 from service.tabular.schema import Reading
 
-_FILLED_CELL = r'c r="[A-Z]{1,9}[0-9]{1,12}"[^>/]*>'
-_ERRORS = {
-    "Div0": "#DIV/0!",
-    "NA": "#N/A",
-    "Name": "#NAME?",
-    "Null": "#NULL!",
-    "Num": "#NUM!",
-    "Ref": "#REF!",
-}
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, fastexcel.FastExcelError)
+_SCRIPT = Path(__file__).with_name("sheet_process.py")
 
 
 class WorkbookSource(Source):
+    """One sheet of a workbook, as a single chunk."""
+
     def __init__(self, file: BinaryIO, reading: Reading, options: ReadOptions, limits: Limits) -> None:
         super().__init__(reading)
-        try:
-            _check_archive(file, limits)
-            file.seek(0)
-            self._book = fastexcel.read_excel(file.read())
-            name, truths = self._choose_sheet(options.sheet)
-            reading.sheet = name
-            check_width(len(truths), limits)
-            texts = _texts(self._load(name, "string"))
-            numbers = list(map(_numbers, self._load(name, "float").to_arrow().columns, truths, texts))
-        except _DAMAGE as error:
-            raise Invalid(
-                "damaged_file",
-                "The file is not a whole, valid workbook. With curl, send it with --data-binary.",
-            ) from error
-        sample = (text[: (options.header_row or 0) + SAMPLE_ROWS].to_pylist() for text in texts)
-        rows = [[(cell or "").strip(PADDING) for cell in row] for row in zip(*sample, strict=True)]
-        top = reading.header_row = find_header(rows, options.header_row)
-        header = rows[top - 1] if top else [""] * len(texts)
-        kept = [i for i, text in enumerate(texts) if header[i] or text[top:].null_count < len(text) - top]
-        self.names = self.name_columns([header[i] for i in kept], limits)
-        self._chunk = Chunk({}, np.arange(top + 1, len(texts[0]) + 1), last=True)
+        summary, columns = _read_sheet(file, reading.format, options.sheet, limits)
+        sheets, reading.sheet = summary["sheets"], summary.get("sheet")
+        if options.sheet is not None and reading.sheet is None:
+            raise Invalid("unknown_sheet", f"There is no `sheet` {quoted(options.sheet)}, only {listed(sheets)}.")
+        if not columns:
+            raise no_rows()
+        if len(sheets) > 1 and options.sheet is None:
+            message = f"Of the sheets {listed(sheets)}, {quoted(reading.sheet)} was read. `sheet` picks another."
+            self.notices.append(Notice("several_sheets", message))
+        _fill_merged(columns, summary["merges"])
+        sample = (_spelled(cells[: (options.header_row or 0) + SAMPLE_ROWS]).to_pylist() for cells in columns)
+        header = find_header(
+            [[(cell or "").strip(PADDING) for cell in row] for row in zip(*sample, strict=True)], options
+        )
+        self.notices += header.notices
+        top = reading.header_row = header.row
+        names = header.names or [""] * len(columns)
+        kept = [i for i, cells in enumerate(columns) if names[i] or _filled(cells[top:]).any()]
+        self.names = self.name_columns([names[i] for i in kept], limits)
+        self._chunk = Chunk({}, np.arange(top + 1, len(columns[0]) + 1), last=True)
         for name, position in zip(self.names, kept, strict=True):
-            text, exact = texts[position][top:], numbers[position][top:]
-            if exact.null_count == text.null_count:
-                self._chunk.columns[name] = exact
+            cells = columns[position][top:]
+            if cells["text"].null_count == len(cells):
+                self._chunk.columns[name] = cells["number"]
             else:
-                # The library's text for a number has lost digits.
-                self._chunk.columns[name] = pc.coalesce(as_text(exact), text)
-                self._chunk.exact[name] = exact
+                self._chunk.columns[name], self._chunk.exact[name] = _spelled(cells), cells["number"]
 
     def chunks(self, plain: Callable[[], Plain]) -> Iterator[Callable[[], Chunk]]:
         yield lambda: self._chunk
 
-    def _load(self, name: str, cells: Literal["string", "float", "boolean"]) -> fastexcel.ExcelSheet:
-        return self._book.load_sheet(name, header_row=None, skip_rows=0, dtypes=cells)
 
-    def _choose_sheet(self, wanted: str | None) -> tuple[str, list[pa.Array]]:
-        """Also gives its cells as booleans, which are null but where it stores a number or a boolean."""
-        names = self._book.sheet_names
-        if wanted is not None:
-            known = {str(number): name for number, name in enumerate(names, 1)}
-            known |= {name.casefold(): name for name in names}
-            if wanted.casefold() not in known:
-                raise Invalid("unknown_sheet", f"There is no `sheet` {quoted(wanted)}, only {listed(names)}.")
-            names = [known[wanted.casefold()]]
-        if not names:
-            raise no_rows()
-        largest: list[tuple[int, str, list[pa.Array]]] = []
-        for name in names:
-            sheet = self._load(name, "boolean")
-            truths = sheet.to_arrow().columns if sheet.width else []
-            size = sheet.width * sheet.height if sheet.visible == "visible" else 0
-            if size and any(len(column) - column.null_count > 1 for column in truths):
-                break
-            largest = [max([*largest, (size, name, truths)], key=itemgetter(0))]
-        else:
-            _, name, truths = largest[0]
-        if not truths:
-            raise no_rows()
-        if len(names) > 1:
-            message = f"Of the sheets {listed(names)}, {quoted(name)} was read. `sheet` picks another."
-            self.notices.append(Notice("several_sheets", message))
-        return name, truths
-
-
-def _numbers(floats: pa.Array, truths: pa.Array, text: pa.Array) -> pa.Array:
-    """The cells stored as numbers. Asked for floats, the library converts text and booleans too."""
-    return pc.if_else(pc.and_not(truths.is_valid(), pc.is_in(text, pa.array(["true", "false"]))), floats, None)
+def _read_sheet(
+    file: BinaryIO, file_format: str, sheet: str | None, limits: Limits
+) -> tuple[dict[str, Any], list[pa.RecordBatch]]:
+    """What the script says of the workbook, and for each column its cells as `number` or as `text`."""
+    file.seek(0)
+    command = [
+        sys.executable,
+        "-P",
+        str(_SCRIPT),
+        orjson.dumps([file_format, sheet, limits.max_workbook_cells]).decode(),
+    ]
+    # Rust needs memory to print a backtrace.
+    environment = os.environ | {"RUST_BACKTRACE": "0"}
+    child = subprocess.run(command, input=file.read(), env=environment, capture_output=True, check=False)
+    if child.returncode < 0 or b"MemoryError" in child.stderr:
+        raise TooLarge(
+            "too_many_cells",
+            f"A sheet spans more than {limits.max_workbook_cells} cells (`max_workbook_cells`), or takes more memory "
+            "than those would. Delete stray cells, or save it as CSV.",
+        )
+    if child.returncode:
+        raise RuntimeError(child.stderr.decode(errors="replace"))
+    lines = child.stdout.splitlines()
+    summary = orjson.loads(lines[0])
+    if "fault" in summary:
+        raise unsupported("a workbook with a password") if summary["fault"] == "password" else damaged(file_format)
+    check_width(len(lines) - 1, limits)
+    schema = pa.schema({"number": pa.float64(), "text": pa.string()})
+    columns = [pa.record_batch(orjson.loads(line), schema) for line in lines[1:]]
+    check_size(sum(cells["text"].nbytes for cells in columns), limits)
+    return summary, columns
 
 
-def _texts(sheet: fastexcel.ExcelSheet) -> list[pa.Array]:
-    """Every cell as text, with errors such as #DIV/0! put back where the library leaves them empty."""
-    batch, failures = sheet.to_arrow_with_errors()
-    columns: list[pa.Array] = batch.columns
-    errors: dict[int, dict[int, str]] = {}
-    for failure in failures.errors if failures else ():
-        row, column = failure.offset_position
-        kind = failure.detail.rpartition("(")[2].partition(")")[0]
-        errors.setdefault(column, {})[row] = _ERRORS.get(kind, "#VALUE!")
-    for column, cells in errors.items():
-        failed = np.zeros(batch.num_rows, bool)
-        failed[list(cells)] = True
-        spelled = pa.array([cells[row] for row in sorted(cells)], columns[column].type)
-        columns[column] = pc.replace_with_mask(columns[column], pa.array(failed), spelled)
-    return columns
+def _spelled(cells: pa.RecordBatch) -> pa.Array:
+    return pc.coalesce(as_text(cells["number"]), cells["text"])
 
 
-def _check_archive(file: BinaryIO, limits: Limits) -> None:
-    with zipfile.ZipFile(file) as archive:
-        if "xl/workbook.xml" not in archive.namelist():
-            raise Invalid(
-                "unsupported_format",
-                "The file is a zip archive but not an xlsx workbook. Send the table itself, gzipped or not.",
-            )
-        check_size(sum(member.file_size for member in archive.infolist()), limits)
-        for name in archive.namelist():
-            if name.startswith("xl/worksheets/") and name.endswith(".xml"):
-                with archive.open(name) as sheet:
-                    _check_extent(iter(partial(sheet.read, 1 << 20), b""), limits)
+def _filled(cells: pa.RecordBatch) -> Any:
+    return pc.or_(cells["number"].is_valid(), cells["text"].is_valid()).to_numpy(zero_copy_only=False)
 
 
-def _check_extent(pieces: Iterator[bytes], limits: Limits) -> None:
-    """The library allocates the whole rectangle, so one stray cell far out would exhaust memory."""
-    width, height, overlap = 0, 0, b""
-    for piece in pieces:
-        text, overlap = pl.Series([(overlap + piece).decode("latin-1")]), piece[-200:]
-        cells = text.str.extract_all(_FILLED_CELL)[0].str.split_exact('"', 1).struct.field("field_1")
-        for letters in cells.str.strip_chars_end(digits).unique():
-            width = max(width, sum((ord(letter) - 64) * 26**place for place, letter in enumerate(letters[::-1])))
-        height = int(cells.str.strip_chars_start(ascii_uppercase).cast(pl.Int64).to_numpy().max(initial=height))
-        if width * height > limits.max_workbook_cells:
-            raise TooLarge(
-                "too_many_cells",
-                f"A sheet spans {height} rows and {width} columns, more than {limits.max_workbook_cells} "
-                "cells (`max_workbook_cells`). Delete stray cells, or save it as CSV.",
-            )
+def _fill_merged(columns: list[pa.RecordBatch], merges: list[list[int]]) -> None:
+    """A merged cell holds for each of its rows, but for those that have nothing else: they only make it taller."""
+    sources: dict[int, Any] = {}
+    rows = np.arange(len(columns[0]))
+    for column, first, last in merges:
+        if last > first and column < len(columns):
+            if column not in sources:
+                sources[column] = rows.copy()
+            sources[column][first : last + 1] = first
+    used = np.logical_or.reduce(list(map(_filled, columns)))
+    for column, source in sources.items():
+        columns[column] = columns[column].take(np.where(used, source, rows))

@@ -1,0 +1,133 @@
+"""Tables whose cells are set apart by spaces. They are rewritten line for line with tabs, and read as TSV."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from service.tabular.cells import dates, numbers
+from service.tabular.formats.lines import Block
+
+# The mark of a comment stays with the first name after it, as numpy.savetxt writes a header.
+_WORD = r'^# +[^ \t\r\n]+|"(?:[^"\\]|\\.|"")*"|[^ \t\r\n]+'
+_VALUE = re.compile(r"[-+]?[$€£]?[.,]?\d(?:[\d.,]*[\d.])?(?:[eE][-+]?\d+)?%?|NA|NaN|nan")
+_RULE = r"^[-=\s]*[-=]{3}[-=\s]*$"
+_NOTE = r"(?i)^(?:# |(?:sources?|notes?)\s*:)"
+
+
+@dataclass(frozen=True)
+class Spacing:
+    """How to cut the lines of a table into cells."""
+
+    first_row: int
+    """Lines above it are titles, and stay whole."""
+    cuts: tuple[int, ...] = ()
+    """For aligned columns, a blank position between each two. Otherwise each word is a cell."""
+
+    def with_tabs(self, block: Block) -> bytes:
+        edges = np.append(0, np.cumsum(block.lengths))
+        rows = pa.Array.from_buffers(pa.large_string(), block.rows, [None, *map(pa.py_buffer, (edges, block.data))])
+        line, row = pl.col("line").str.strip_chars_end(), block.first_row + pl.int_range(pl.len())
+        words = line.str.extract_all(_WORD)
+        # R writes a quote inside a cell as \".
+        cells = words.list.join("\t").str.replace_all('\\"', '""', literal=True)
+        if self.cuts:
+            spans = zip((0, *self.cuts), (*np.diff([0, *self.cuts]).tolist(), None), strict=True)
+            cells = (
+                pl.when(pl.all_horizontal(line.str.slice(cut, 1).is_in([" ", ""]) for cut in self.cuts))
+                .then(pl.concat_str([line.str.slice(*span).str.strip_chars() for span in spans], separator="\t"))
+                .when(words.list.len() == len(self.cuts) + 1)
+                .then(cells)
+                .otherwise(line)
+            )
+        text = (
+            pl.when(line.str.contains(_RULE) | (line == ""))
+            .then(pl.lit(""))
+            .when((row < self.first_row) | (row > self.first_row) & line.str.contains(_NOTE))
+            .then(line)
+            .otherwise(cells)
+        )
+        joined: str = pl.DataFrame({"line": pl.Series(rows)}).select(text.str.join("\n")).item()
+        return joined.encode() + b"\n"
+
+
+def find_spacing(lines: list[str], sure: bool) -> Spacing | str | None:
+    """None if the lines are no such table, and a space if each single one ends a cell, empty or not."""
+    lines = [line.rstrip("\r\n") for line in lines]
+    words = {i: re.findall(_WORD, line) for i, line in enumerate(lines) if line.strip() and not re.match(_RULE, line)}
+    data = [i for i in words if not re.match(_NOTE, lines[i]) and any(map(_VALUE.fullmatch, words[i]))]
+    if not data:
+        return None
+    # Titles may hold numbers too, so the rows are followed upwards from the middle.
+    order = list(words)
+    top = order.index(data[len(data) // 2])
+    while top and order[top - 1] in data:
+        top -= 1
+    body, header = [i for i in data if i >= order[top]], order[top - 1] if top else None
+    table = body if header is None else [header, *body]
+    width = Counter(len(words[i]) for i in body).most_common(1)[0][0]
+    if width < 2 or (not sure and _is_one_column([lines[i] for i in body], [words[i] for i in body])):
+        return None
+    if any(len(words[i]) != width for i in table):
+        if header is not None and (cuts := _find_cuts(lines[header], [lines[i] for i in body])):
+            return Spacing(header + 1, cuts)
+        if len({re.sub(_WORD, "", lines[i]) for i in table}) == 1:
+            return " "
+    if not sure and 2 * sum(len(words[i]) == width for i in body) <= len(body):
+        return None
+    # A header is as wide as its rows or, over row names, one short. Among comments only the last can be one.
+    above = [i for i in order[:top] if not lines[i].startswith("# ") or i == header]
+    fitting = [i for i in above if len(words[i]) == width]
+    short = header is not None and len(words[header]) == width - 1 and header - 1 not in fitting
+    if not sure and not fitting:
+        # One name may stand over numbers such as `1 234`, and words with a number among them are an address.
+        few_values = sum(1 for word in words[body[0]] if _VALUE.fullmatch(word)) < 2
+        if (width == 2 and '"' not in lines[body[0]]) if short else few_values:
+            return None
+    first = table[0] if short else fitting[-1] if fitting else body[0]
+    while first - 1 in fitting:
+        first -= 1
+    return Spacing(first + 1)
+
+
+def _is_one_column(lines: list[str], words: list[list[str]]) -> bool:
+    """`5 Jan 2024`, `5 kg` and `Store 5` are one cell each."""
+    if all(len(row) == 2 for row in words) and len(words) > 1:
+        for column in zip(*words, strict=True):
+            if len(set(column)) == 1 and not _VALUE.fullmatch(column[0]):
+                return True
+    text = pl.Series(lines).str.strip_chars()
+    whole = text.str.contains(f"(?:{numbers.NUMBER})|(?:{dates.DATE})") & text.str.contains(r"[^-+0-9., ]")
+    return bool(2 * whole.sum() > len(lines))
+
+
+def _find_cuts(header: str, rows: list[str]) -> tuple[int, ...]:
+    """Where aligned columns part: at the positions that are blank in every line, but for those inside a cell."""
+    lines = [header, *rows]
+    if header.startswith("#") or re.search(r'["\t]', "".join(lines)) or "  " not in "\n".join(lines):
+        return ()
+    length = max(map(len, lines))
+    inked = np.array([line.ljust(length) for line in lines]).view(np.uint32).reshape(len(lines), length) != ord(" ")
+    runs = np.flatnonzero(np.diff(inked.any(axis=0), prepend=False, append=False)).reshape(-1, 2).tolist()
+    spans = runs[:1]
+
+    def stands_alone(start: int, end: int) -> bool:
+        """It has a name and values or, as row names do, a value in every row."""
+        valued = inked[1:, start:end].any(axis=1)
+        return bool(valued.any() if inked[0, start:end].any() else valued.all())
+
+    for start, end in runs[1:]:
+        named, filled = inked[0, start:end].any(), inked[1:, start:end].any()
+        # One space away, a part without a name or without values belongs to its neighbour.
+        if start == spans[-1][1] + 1 and not (named and filled and stands_alone(*spans[-1])):
+            spans[-1] = [spans[-1][0], end]
+        else:
+            spans.append([start, end])
+    cells = [row[start:end].split() for row in rows for start, end in spans]
+    if any(len(cell) > 1 and all(map(_VALUE.fullmatch, cell)) for cell in cells):
+        return ()
+    return tuple((left[1] + right[0] - 1) // 2 for left, right in pairwise(spans))
