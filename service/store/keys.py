@@ -13,7 +13,7 @@ from service.store.database import Database, announce, now
 from service.store.signals import KEYS
 from service.store.tables import api_keys
 
-KeyScope = Literal["predict", "read", "admin"]
+KeyScope = Literal["predict", "read", "rows", "admin"]
 
 
 @dataclass(frozen=True)

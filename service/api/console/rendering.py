@@ -49,7 +49,7 @@ def page(read: Callable[..., Awaitable[Page]]) -> Callable[..., Awaitable[Respon
             if refusal.status != 401 or "authorization" in request.headers:
                 status = refusal.status
         variables |= {"may_change": caller.scope == "admin", "signed_in": gate.needs_key and caller.scope != "public"}
-        variables["root"] = request.scope["root_path"]
+        variables |= {"root": request.scope["root_path"], "sees_rows": caller.sees_rows}
         html = await asyncio.to_thread(lambda: _templates().get_template(template).render(variables))
         return HTMLResponse(html, status, _HEADERS)
 

@@ -14,8 +14,12 @@ from service.settings import Settings
 from service.store.keys import digest_of
 from service.store.store import Store
 
-Access = Literal["public", "predict", "read", "admin"]
-"""Each scope includes those before it."""
+Access = Literal["public", "predict", "read", "rows", "admin"]
+"""Each scope includes those before it.
+
+`read` learns what describes whole columns and models. Whatever shows single rows of data needs `rows`: a route says
+so with `requires("rows")`, or leaves them out of its answer by `SeesRows`. docs/keys.md lists the cases.
+"""
 
 RANKS: dict[Access, int] = {access: rank for rank, access in enumerate(get_args(Access))}
 
@@ -26,10 +30,16 @@ _LONGEST_REMEMBERED = 100
 
 @dataclass(frozen=True, slots=True)
 class Caller:
+    """The holder of a key."""
+
     key_id: str
     scope: Access
     rate_limit: float | None = None
     slot: int = 0
+
+    @property
+    def sees_rows(self) -> bool:
+        return RANKS[self.scope] >= RANKS["rows"]
 
 
 ANONYMOUS = Caller("", "public")
@@ -37,6 +47,8 @@ _LOCAL = Caller("", "admin")
 
 
 class Gate:
+    """Tells who calls, and whether they may, from keys that it keeps in memory."""
+
     def __init__(self, settings: Settings, store: Store, shared: Path | None, loopback: bool) -> None:
         self._store = store
         self._configured: dict[str, Caller] = {}

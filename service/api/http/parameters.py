@@ -3,7 +3,7 @@
 import hashlib
 from typing import Annotated, Generic, TypeVar
 
-from fastapi import Header, Path, Query, Request
+from fastapi import Depends, Header, Path, Query, Request
 from pydantic import BaseModel, Field
 
 from service.store.idempotency import Ticket
@@ -31,6 +31,14 @@ IdempotencyKey = Annotated[
         description="For a day, a repeat of the request with this key gets what the first one made.",
     ),
 ]
+
+
+async def _sees_rows(request: Request) -> bool:
+    return bool(request.scope["caller"].sees_rows)
+
+
+SeesRows = Annotated[bool, Depends(_sees_rows)]
+"""Whether the caller's key may see single rows of data."""
 
 
 class Page(BaseModel, Generic[_Item]):

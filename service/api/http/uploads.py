@@ -25,8 +25,8 @@ _BINARY = {"type": "string", "format": "binary"}
 TABLE_BODY: dict[str, Any] = {
     "requestBody": {
         "required": True,
-        "description": "CSV, TSV, JSON, JSON Lines, Parquet, Arrow IPC or xlsx, gzipped or not."
-        " The format is known from the bytes, whatever the content type.",
+        "description": "One table as CSV, TSV, text aligned with spaces, JSON, JSON Lines, Parquet, Arrow IPC, xlsx,"
+        " xls or ods; plain, or in gzip, zstd or zip. The format is known from the bytes, whatever the content type.",
         "content": {
             "application/octet-stream": {"schema": _BINARY},
             "multipart/form-data": {"schema": {"$ref": "#/components/schemas/TableFile"}},

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from service.api.http.parameters import DatasetReference, ModelReference
+from service.api.http.parameters import DatasetReference, ModelReference, SeesRows
 from service.api.http.routing import new_router
 from service.api.http.state import ServiceDep
 from service.jobs.tasks import analysis
@@ -22,16 +22,22 @@ class ModelDiagnostics(Diagnostics):
 
 
 @router.get("/datasets/{dataset}/profile")
-async def get_profile(service: ServiceDep, dataset: DatasetReference) -> DatasetProfile:
+async def get_profile(service: ServiceDep, dataset: DatasetReference, sees_rows: SeesRows) -> DatasetProfile:
     """Each column's range, mean, spread and levels, and the correlation matrix."""
     found = await asyncio.to_thread(service.store.datasets.get, dataset)
     profile = await service.pool.run(analysis.profile_dataset, found)
+    for column in profile.columns:
+        if not sees_rows and (declared := found.find(column.name)) and declared.identifier:
+            column.levels = None
     return DatasetProfile(**dict(profile), dataset=found.id)
 
 
 @router.get("/models/{model}/diagnostics")
-async def get_diagnostics(service: ServiceDep, model: ModelReference) -> ModelDiagnostics:
+async def get_diagnostics(service: ServiceDep, model: ModelReference, sees_rows: SeesRows) -> ModelDiagnostics:
     """Checks of a version's assumptions on the rows that it was fitted on, each with advice."""
     name, version = await asyncio.to_thread(service.store.models.resolve, model)
     diagnostics = await service.pool.run(analysis.diagnose_model, name, version)
+    if diagnostics.influence.rows and not sees_rows:
+        diagnostics.influence.rows = []
+        diagnostics.influence.advice += " Listing the rows needs the scope `rows`."
     return ModelDiagnostics(**dict(diagnostics), model=name, version=version)

@@ -8,7 +8,7 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 from pydantic import ConfigDict, Field
 
-from service.api.http.parameters import Cursor, DatasetReference, IdempotencyKey, Limit, Page, ticket_for
+from service.api.http.parameters import Cursor, DatasetReference, IdempotencyKey, Limit, Page, SeesRows, ticket_for
 from service.api.http.routing import new_router
 from service.api.http.state import ServiceDep
 from service.api.http.uploads import TABLE_BODY, Upload, read_as_table, scratch_folder, spool
@@ -78,9 +78,13 @@ def list_datasets(
 
 
 @router.get("/datasets/{dataset}")
-def get_dataset(service: ServiceDep, dataset: DatasetReference) -> Dataset:
-    """A dataset's columns, and how it was read."""
-    return service.store.datasets.get(dataset)
+def get_dataset(service: ServiceDep, dataset: DatasetReference, sees_rows: SeesRows = False) -> Dataset:
+    """A dataset's columns, and how it was read. The levels of an identifier need a `rows` key."""
+    found = service.store.datasets.get(dataset)
+    for column in found.columns:
+        if column.identifier and not sees_rows:
+            column.levels = None
+    return found
 
 
 @router.delete("/datasets/{dataset}", status_code=204)
@@ -95,5 +99,5 @@ def check_name(name: str | None) -> None:
 
 
 def _name_of(upload: Upload) -> str | None:
-    stem = PurePosixPath((upload.filename or "").removesuffix(".gz")).stem
+    stem = PurePosixPath(re.sub(r"\.(gz|zst|zip)$", "", upload.filename or "")).stem
     return stem if _NAME.fullmatch(stem) else None

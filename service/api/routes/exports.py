@@ -3,9 +3,9 @@
 import asyncio
 from typing import Annotated, Any
 
-from fastapi import Query, Request, Response
+from fastapi import Query, Response
 
-from service.api.http.parameters import ModelReference
+from service.api.http.parameters import ModelReference, SeesRows
 from service.api.http.problems import Refusal
 from service.api.http.routing import new_router
 from service.api.http.state import ServiceDep
@@ -32,14 +32,14 @@ _EXPORTED: dict[str, Any] = {
 
 @router.get("/models/{model}/export", response_class=Response, responses={200: _EXPORTED})
 async def export_model(
-    service: ServiceDep, request: Request, model: ModelReference, export: Annotated[ExportRequest, Query()]
+    service: ServiceDep, sees_rows: SeesRows, model: ModelReference, export: Annotated[ExportRequest, Query()]
 ) -> Response:
-    """A version as a file. The `json` of a knn model holds its training rows, and needs an `admin` key."""
+    """A version as a file. The `json` of a knn model holds its training rows, and needs a `rows` key."""
     name, version = await asyncio.to_thread(service.store.models.resolve, model)
-    if export.format == "json" and request.scope["caller"].scope != "admin":
+    if export.format == "json" and not sees_rows:
         loaded = await service.cache.load(f"{name}@{version}")
         if loaded.predictor.model.neighbours:
-            raise Refusal(403, "forbidden", "A knn export holds the training rows, so it needs an `admin` key.")
+            raise Refusal(403, "forbidden", "A knn export holds the training rows, so it needs the scope `rows`.")
     content = await service.pool.run(write_export, name, version, export)
     media_type, extension = _FILES[export.format]
     disposition = "inline" if media_type == "text/plain" else "attachment"
