@@ -3,6 +3,7 @@ import decimal
 import os
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -86,6 +87,49 @@ def test_partitioning_folders_become_columns(tmp_path):
     assert registered.info.column("city").levels == ["A/B", "Oslo"]
     rows = zip(*(column(registered, name) for name in ("y", "year", "city")), strict=True)
     assert sorted(rows) == [(1, 2023, 0), (2, 2024, -1), (3, 2024, 1)]
+
+
+TABLE_LOGS = {
+    "_delta_log/00000000000000000000.json": "Delta Lake",
+    ".hoodie/hoodie.properties": "Hudi",
+    "metadata/00001-5f2c.metadata.json": "Iceberg",
+}
+
+
+@pytest.mark.parametrize("place", ["folder", "objects"])
+def test_a_table_with_a_log_is_refused_and_folder_markers_are_passed_over(scaled_api, s3, warehouse, place):
+    def put(name, content=b""):
+        if place == "objects":
+            return s3.put(f"warehouse/{name}", content).removesuffix(name)
+        (warehouse / name).parent.mkdir(parents=True, exist_ok=True)
+        (warehouse / name).write_bytes(content)
+        return f"{warehouse}/"
+
+    for log, kind in TABLE_LOGS.items():
+        lake = unique("lake")
+        root = put(f"{lake}/sales/data/year=2024/part", as_parquet(mixed(10))) + lake
+        put(f"{lake}/sales/data/year=2024_$folder$")
+        assert register(scaled_api, root)["rows"] == 10
+        put(f"{lake}/sales/{log}", b"{}")
+        for path in (root, f"{root}/sales", f"{root}/sales/data/year=2024"):
+            assert kind in problem(try_register(scaled_api, path), 422, "table_has_log")
+
+
+def test_repeated_long_text_is_never_written_out_at_once(tmp_path):
+    text = pa.DictionaryArray.from_arrays(np.zeros(2_000, np.int32), ["long " * 10_000])
+    pq.write_table(pa.table({"text": text}), tmp_path / "file", store_schema=False, compression="zstd")
+    stamp, metadata = parquet.inspect(str(tmp_path / "file"))
+    [extent] = parquet.extents_of(parquet.SourceFile(str(tmp_path / "file"), stamp, {}, {}), metadata, 1)
+    sizes = [columns["text"].nbytes for _, columns in extent.chunks(["text"])]
+    assert sum(sizes) >= 100_000_000
+    assert max(sizes) < 20_000_000
+
+
+def test_pandas_periods_are_dates(tmp_path):
+    pd.DataFrame({"month": pd.period_range("1970-01", periods=3, freq="M")}).to_parquet(tmp_path / "file")
+    registered = open_in_place(tmp_path / "file", tmp_path)
+    assert registered.info.column("month").type == "datetime"
+    assert column(registered, "month").tolist() == [0, 31, 59]
 
 
 def test_a_row_group_too_large_to_read_in_parts_is_refused(tmp_path, monkeypatch):

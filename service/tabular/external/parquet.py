@@ -1,17 +1,22 @@
 """Parquet files that Fitline does not own: how they are cut into partitions, and read only while unchanged."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from service.errors import Conflict, Invalid, NotFound
+from service.limits import Limits
 from service.tabular.external.locations import S3, open_file, store_errors
 from service.tabular.external.prefixes import shown
+from service.tabular.formats.arrow_batches import parquet_batches
+from service.tabular.formats.arrow_types import period_starts
 from service.tabular.formats.columnar import CHUNK_CELLS
 
 # Small row groups are joined up to the size of a stored table's partitions. A large one is kept whole if memory
@@ -20,10 +25,13 @@ _JOINED_CELLS = 2 << 20
 _MOST_CELLS = 32 << 20
 _MOST_PARTS_OF_A_GROUP = 8
 _BUFFER_BYTES = 1 << 20
+_ALREADY_CHECKED = Limits(max_upload_bytes=sys.maxsize, max_row_bytes=sys.maxsize)
 
 
 @dataclass(frozen=True)
 class SourceFile:
+    """One file of a registered dataset."""
+
     location: str
     stamp: str
     """Differs once the file has been written to or replaced."""
@@ -31,6 +39,8 @@ class SourceFile:
     """The columns that the dataset has renamed: their names in the file."""
     constants: dict[str, str | None]
     """The columns that folders such as `year=2024` stand for."""
+    periods: dict[str, str] = field(default_factory=dict)
+    """The frequency of each column of pandas Periods."""
 
     def check_unchanged(self) -> None:
         try:
@@ -58,8 +68,10 @@ class Extent:
     rows: int
     chunk_rows: int
 
-    def chunks(self, names: Sequence[str]) -> Iterator[tuple[int, dict[str, pa.Array]]]:
-        """Each chunk's length and columns. Whatever the columns, it cuts at the same rows, so cells read alike."""
+    def chunks(
+        self, names: Sequence[str], limits: Limits = _ALREADY_CHECKED
+    ) -> Iterator[tuple[int, dict[str, pa.Array]]]:
+        """Each chunk's length and columns. A chunk has `chunk_rows` rows, or fewer where the text is long."""
         file = self.file
         fields = {name: file.fields.get(name, name) for name in names if name not in file.constants}
         try:
@@ -69,19 +81,20 @@ class Extent:
                 whole = file.location.startswith(S3) and self.rows == sum(
                     metadata.row_group(group).num_rows for group in self.groups
                 )
-                parquet = pq.ParquetFile(
-                    opened,
-                    metadata=metadata,
-                    pre_buffer=whole,
-                    buffer_size=0 if whole else _BUFFER_BYTES,
+                buffering: dict[str, Any] = {"pre_buffer": whole, "buffer_size": 0 if whole else _BUFFER_BYTES}
+                stored_names = set(fields.values())
+                in_file_order = [name for name in metadata.schema.to_arrow_schema().names if name in stored_names]
+                batches = parquet_batches(
+                    opened, metadata, self.chunk_rows, limits, self.groups, in_file_order, **buffering
                 )
                 start = -self.skip
-                for batch in parquet.iter_batches(self.chunk_rows, self.groups, [*fields.values()], use_threads=False):
+                for batch in batches:
                     wanted = batch[max(-start, 0) : self.rows - start]
                     start += len(batch)
                     if len(wanted):
-                        wanted.validate(full=True)
-                        columns = {name: wanted.column(field) for name, field in fields.items()}
+                        columns = {name: wanted.column(stored) for name, stored in fields.items()}
+                        for name in file.periods.keys() & names:
+                            columns[name] = period_starts(columns[name], file.periods[name])
                         for name in file.constants.keys() & names:
                             columns[name] = pa.repeat(pa.scalar(file.constants[name], pa.string()), len(wanted))
                         yield len(wanted), columns

@@ -9,6 +9,7 @@ from pyarrow import fs
 
 from service.errors import Invalid, quoted
 from service.tabular.external.locations import S3, filesystem_of, store_errors
+from service.tabular.external.table_logs import refuse_part_of_table, refuse_table_log
 
 MOST_FILES = 100_000
 _SHOWN = 200
@@ -68,8 +69,8 @@ def _resolved(location: str) -> str:
 
 
 def _is_hidden(name: str) -> bool:
-    """Writers leave `_SUCCESS`, `.crc` files and `_temporary/` beside the data."""
-    return any(part.startswith((".", "_")) for part in name.split("/"))
+    """Writers leave `_SUCCESS`, `.crc` files and `_temporary/` beside the data, and EMR a marker for each folder."""
+    return name.endswith("$folder$") or any(part.startswith((".", "_")) for part in name.split("/"))
 
 
 def _objects(root: str) -> Iterator[str]:
@@ -77,15 +78,20 @@ def _objects(root: str) -> Iterator[str]:
     if filesystem.get_file_info(path).is_file:
         yield ""
         return
+    refuse_part_of_table(root)
     for entry in filesystem.get_file_info(fs.FileSelector(path, allow_not_found=True, recursive=True)):
-        if entry.is_file and not _is_hidden(name := entry.path.removeprefix(f"{path}/")):
+        refuse_table_log(name := entry.path.removeprefix(f"{path}/"))
+        if entry.is_file and not _is_hidden(name):
             yield name
 
 
 def _files(path: Path, name: str = "") -> Iterator[str]:
     if stat.S_ISDIR(path.lstat().st_mode):
+        if not name:
+            refuse_part_of_table(str(path))
         for child in path.iterdir():
+            refuse_table_log(below := f"{name}/{child.name}".removeprefix("/"))
             if not _is_hidden(child.name):
-                yield from _files(child, f"{name}/{child.name}".removeprefix("/"))
+                yield from _files(child, below)
     else:
         yield name

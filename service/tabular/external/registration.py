@@ -14,6 +14,7 @@ from service.limits import Limits
 from service.tabular.external.parquet import Extent, SourceFile, extents_of, inspect
 from service.tabular.external.prefixes import AllowedPrefixes, shown
 from service.tabular.external.registered import ColumnReading, Manifest
+from service.tabular.formats.arrow_types import period_frequency
 from service.tabular.formats.columnar import adopt_schema
 from service.tabular.formats.source import Chunk, Plain, Source
 from service.tabular.levels import Levels
@@ -31,9 +32,10 @@ def register_table(
     path: str, destination: Path, options: ReadOptions, allowed: AllowedPrefixes, limits: Limits
 ) -> TableInfo:
     """Writes the manifest to `destination`, which the caller makes durable."""
-    source = _ParquetFiles(path, allowed, limits)
     # The limit on bytes protects the server's disk, which these never reach.
-    scan = Scan(source, options, limits.model_copy(update={"max_upload_bytes": sys.maxsize}))
+    limits = limits.model_copy(update={"max_upload_bytes": sys.maxsize})
+    source = _ParquetFiles(path, allowed, limits)
+    scan = Scan(source, options, limits)
     plans, levels, ranges = scan.run(scan.plans, partial(_gather, limits))
     info = describe_table(scan, plans, levels, [], ranges, limits)
     columns = {name: ColumnReading.of(plan, scan.declared(name)) for name, plan in plans.items()}
@@ -58,6 +60,7 @@ def _gather(
 class _ParquetFiles(Source):
     def __init__(self, path: str, allowed: AllowedPrefixes, limits: Limits) -> None:
         super().__init__(Reading(format="parquet", path=path))
+        self._limits = limits
         self.extents: list[Extent] = []
         header: list[str] = []
         for name, location in allowed.files_at(path).items():
@@ -81,13 +84,14 @@ class _ParquetFiles(Source):
                 stamp,
                 {new: field for field, new in names.items() if new != field},
                 {names[key]: value for key, value in constants.items()},
+                {names[field.name]: frequency for field in schema if (frequency := period_frequency(field))},
             )
             self.extents += extents_of(file, metadata, len(header))
 
     def chunks(self, plain: Callable[[], Plain]) -> Iterator[Callable[[], Chunk]]:
         first = 1
         for extent in self.extents:
-            for rows, columns in extent.chunks(self.names):
+            for rows, columns in extent.chunks(self.names, self._limits):
                 yield partial(Chunk, {name: columns[name] for name in self.names}, np.arange(first, first + rows))
                 first += rows
 
