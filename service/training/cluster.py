@@ -3,18 +3,22 @@
 import asyncio
 import io
 import pickle
+import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import cache, partial
+from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import version
 from itertools import islice, takewhile
+from operator import methodcaller
 from typing import Any, TypeVar
 
 import cloudpickle
 from distributed import Client, Future, KilledWorker
+from toolz import compose  # type: ignore[import-untyped]
 
 from service.errors import FitlineError, Invalid, NotFound, Unavailable, quoted
 from service.tabular.table import Partition
@@ -52,13 +56,13 @@ class ClusterPasses(LocalPasses):
             yield from super()._run(function, partitions)
             return
         prepare_for_passes()  # Merging and solving happen here, and must round as in a local fit.
-        calls = (partial(_carry_out, _release(), packed, pickle.dumps(partition)) for partition in partitions)
+        calls = (_Call(_release(), packed, pickle.dumps(partition)) for partition in partitions)
         for outcome in map(pickle.loads, self._outcomes(calls, len(packed))):
             if isinstance(outcome, FitlineError):
                 raise outcome
             yield outcome
 
-    def _outcomes(self, calls: Iterator[Callable[[], bytes]], call_bytes: int) -> Iterator[bytes]:
+    def _outcomes(self, calls: Iterator["_Call"], call_bytes: int) -> Iterator[bytes]:
         waiting: deque[Future[Any]] = deque()
         largest = 0
         with self._explained():
@@ -138,13 +142,25 @@ class ClusterPasses(LocalPasses):
         return Unavailable("cluster_unavailable", detail)
 
 
-def _submit(client: Client, calls: Iterable[Callable[[], bytes]]) -> list[Future[Any]]:
+@dataclass(frozen=True)
+class _Call:
+    """A task, which runs as it is unpickled."""
+
+    release: str
+    function: bytes
+    partition: bytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _carry_out, (self.release, self.function, self.partition)
+
+
+def _submit(client: Client, calls: Iterable[_Call]) -> list[Future[Any]]:
     """Each call stays packed until it runs. So the scheduler needs no Fitline, a worker that lacks it fails the
     task and lives, and Dask's logs quote no column or level."""
     tasks = [io.BytesIO(pickle.dumps(call)) for call in calls]
-    futures: list[Future[Any]] = client.map(
-        lambda task: pickle.loads(task.getvalue())(), tasks, key="fitline", pure=False
-    )
+    # Not a lambda: its bytecode would crash another Python before `_carry_out` could compare versions.
+    unpack = compose(pickle.loads, methodcaller("getvalue"))
+    futures: list[Future[Any]] = client.map(unpack, tasks, key="fitline", pure=False)
     return futures
 
 
@@ -166,8 +182,8 @@ def _carry_out(release: str, function: bytes, partition: bytes) -> bytes:
 
 @cache
 def _release() -> str:
-    return version("fitline")
+    return f"Fitline {version('fitline')} on Python {sys.version_info.major}.{sys.version_info.minor}"
 
 
 def _other_release(needed: str) -> Unavailable:
-    return Unavailable("cluster_mismatch", f"Every Dask worker needs Fitline {needed} installed.")
+    return Unavailable("cluster_mismatch", f"Every Dask worker needs {needed}, as the job has.")

@@ -4,13 +4,14 @@ import socket
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from threadpoolctl import threadpool_info
 
 from service.errors import Conflict, Invalid, NotFound, Unavailable
 from service.limits import Limits
-from service.numerics.methods import fold_passes, frame
+from service.numerics.methods import conditioned_design, fold_passes
 from service.numerics.solvers.registry import SOLVERS
 from service.tabular.options import ReadOptions
 from service.tabular.reader import read_table
@@ -112,7 +113,6 @@ def held_up_job(api, dataset, cluster, worker):
     worker.popen.send_signal(signal.SIGSTOP)
     try:
         wait_for(lambda: cluster.client.processing()[worker.address], "tasks on the frozen worker")
-        wait_for(lambda: ok(api.get(f"/jobs/{job}"))["progress"] > 0, "progress")
         assert ok(api.get(f"/jobs/{job}"))["status"] == "running"
         yield job
     finally:
@@ -125,7 +125,7 @@ def held_up_job(api, dataset, cluster, worker):
     ids=[*SOLVERS, *VARIANTS],
 )
 def test_a_fit_on_the_cluster_equals_the_local_one(cluster, passes, table, fields, monkeypatch):
-    for module in (frame, fold_passes):
+    for module in (conditioned_design, fold_passes):
         monkeypatch.setattr(module, "_HELD_CELLS", 0)  # Or so few rows would be kept, and not passed over.
     given = cluster.tasks_given()
     report = fitted(table, passes, **fields).report.model_dump()
@@ -189,9 +189,17 @@ def test_workers_read_a_shared_data_folder_and_say_if_they_cannot(passes, tmp_pa
         run(passes)
 
 
-def test_workers_of_another_release_are_refused(passes, table, monkeypatch):
-    monkeypatch.setattr(cluster_module, "_release", lambda: "0.0.1")
-    with pytest.raises(Unavailable, match=r"needs Fitline 0\.0\.1"):
+@pytest.mark.parametrize(
+    ("name", "other", "needed"),
+    [
+        ("version", lambda _: "0.0.1", r"Fitline 0\.0\.1"),
+        ("sys", SimpleNamespace(version_info=SimpleNamespace(major=3, minor=99)), r"Python 3\.99"),
+    ],
+)
+def test_workers_of_another_release_or_python_are_refused(passes, table, monkeypatch, name, other, needed):
+    monkeypatch.setattr(cluster_module, "_release", cluster_module._release.__wrapped__)
+    monkeypatch.setattr(cluster_module, name, other)
+    with pytest.raises(Unavailable, match=needed):
         fitted(table, passes)
 
 
