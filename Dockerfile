@@ -1,6 +1,6 @@
 FROM python:3.11-slim AS build
 RUN python -m venv /opt/fitline
-# With Dask, so that one image is also the scheduler and the workers of a cluster.
+# With every extra. Dask makes the one image also the scheduler and the workers of a cluster.
 COPY requirements/cluster.txt /source/requirements.txt
 RUN /opt/fitline/bin/pip install --no-cache-dir -r /source/requirements.txt
 COPY pyproject.toml README.md /source/

@@ -27,7 +27,7 @@ openapi: .venv/serve.installed
 lock: $(BIN)/uv
 	$(LOCK) --universal pyproject.toml --all-extras --group dev -o requirements/dev.txt
 	$(LOCK) --universal pyproject.toml -c requirements/dev.txt -o requirements/serve.txt
-	$(LOCK) --universal pyproject.toml --extra dask -c requirements/dev.txt -o requirements/cluster.txt
+	$(LOCK) --universal pyproject.toml --all-extras -c requirements/dev.txt -o requirements/cluster.txt
 	$(LOCK) requirements/peers.in -o requirements/peers.txt
 	$(LOCK) requirements/forecasters.in -o requirements/forecasters.txt
 	$(LOCK) requirements/inference.in -o requirements/inference.txt

@@ -2,20 +2,27 @@
 # The profile `scale` adds an object store and a Dask cluster. See docs/scaling.md.
 name: fitline
 
+# Your own AWS_* variables come first. With STORE_PASSWORD, the rest lead to the service `store`.
 x-store-access: &store-access
-  AWS_ENDPOINT_URL: http://store:8333
-  AWS_REGION: us-east-1
-  AWS_ACCESS_KEY_ID: fitline
-  AWS_SECRET_ACCESS_KEY: ${STORE_PASSWORD:-}
+  AWS_ENDPOINT_URL: ${AWS_ENDPOINT_URL:-${STORE_PASSWORD:+http://store:8333}}
+  AWS_REGION: ${AWS_REGION:-${AWS_DEFAULT_REGION:-us-east-1}}
+  AWS_ACCESS_KEY_ID: ${AWS_ACCESS_KEY_ID:-${STORE_PASSWORD:+fitline}}
+  AWS_SECRET_ACCESS_KEY: ${AWS_SECRET_ACCESS_KEY:-${STORE_PASSWORD:-}}
+  AWS_ENDPOINT_URL_S3:
+  AWS_SESSION_TOKEN:
 
 x-fitline: &fitline
   build: .
   init: true
   restart: unless-stopped
   stop_grace_period: 30s
+  env_file:
+    - path: .env
+      required: false
   environment:
     <<: *store-access
-    FITLINE_DATABASE_URL: postgresql://fitline@postgres/fitline
+    FITLINE_DATA_DIR: /data
+    FITLINE_DATABASE_URL: ${FITLINE_DATABASE_URL:-postgresql://fitline@postgres/fitline}
     # Apart from the URL, so that the password may hold any character.
     PGPASSWORD: ${POSTGRES_PASSWORD:?set it to a long random secret}
     FITLINE_API_KEY: ${FITLINE_API_KEY:?set it to a long random secret}
@@ -73,7 +80,8 @@ services:
     image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
     environment: *store-access
-    # Without a secret it would let anyone in. Only its S3 port listens beyond loopback.
+    # Without a secret it would let anyone in. Beside S3 on 8333, the gRPC port 18333 listens on the same address and
+    # manages S3's users. So, as with Dask, no port is published, and this network must hold only trusted containers.
     entrypoint: [sh, -c, ': "$${AWS_SECRET_ACCESS_KEY:?set STORE_PASSWORD}"; exec weed "$$@"', weed]
     command:
       - server
