@@ -101,7 +101,7 @@ class Covariance:
             return Estimated(None, chosen, notices)
         # Clustering two ways can leave directions of negative variance, which are taken as zero.
         values, vectors = np.linalg.eigh(meat)
-        root = scores.root @ (vectors * np.sqrt(values.clip(0)))
+        root = scores.root @ (vectors * np.sqrt(values * (values > 1e-14 * values.max(initial=0))))
         distribution = scores.distribution if df is None else "t"
         return Estimated(Uncertainty(root, distribution, df=df), chosen, notices)
 

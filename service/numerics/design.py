@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -55,7 +56,7 @@ class Design:
         if self.indicators:
             padded = np.concatenate([coefficients, np.zeros_like(coefficients[..., :1])], axis=-1)
             for terms in self.indicators:
-                result += padded[..., terms]
+                result += padded.take(terms, axis=-1)
         return result
 
     def adjoint_times(self, values: Array) -> Array:
@@ -73,9 +74,12 @@ class Design:
         on_dense: Array = conjugate(scaled) @ scaled.T
         if not self.indicators:
             return on_dense
-        heavy = self._sparse(weights).T
-        result: Array = (heavy @ self._sparse()).toarray()[:-1, :-1].astype(on_dense.dtype)
-        across = (heavy @ self.dense.T)[:-1]
+        size, heavy = self.width + 1, np.ones(self.rows) if weights is None else weights
+        pairs = np.zeros(size * size)
+        for first, second in product(self.indicators, repeat=2):
+            np.add.at(pairs, first * size + second, heavy)
+        result: Array = pairs.reshape(size, size)[:-1, :-1].astype(on_dense.dtype, copy=False)
+        across = (self._sparse(weights).T @ self.dense.T)[:-1]
         result[:, self.dense_terms] = across
         result[self.dense_terms] = conjugate(across).T
         result[np.ix_(self.dense_terms, self.dense_terms)] = on_dense

@@ -1,6 +1,7 @@
 """Tests and intervals, whatever factorisation or solver gave the estimates."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -28,6 +29,28 @@ def p_values(statistics: Array, df: float | None) -> Array:
 def f_test(explained: float, rss: float, df_model: int, df_residual: float) -> tuple[float, float]:
     statistic = max(explained, 0) / df_model / (rss / df_residual)
     return statistic, float(scipy.special.fdtrc(df_model, df_residual, statistic))
+
+
+def wald_statistic(estimates: Array, root: Array, tested: Sequence[int], given: Sequence[int]) -> float | None:
+    """The χ² that the `tested` coefficients are zero, in the model where the `given` ones already are.
+
+    It is None where their covariance, `root @ root.T`, is singular, as with fewer clusters than coefficients.
+    """
+    order = [*given, *tested]
+    errors = np.linalg.norm(root[order], axis=1)
+    if len(order) > root.shape[1] or not errors.all():
+        return None
+    triangle = np.linalg.qr(root[order].T / errors, "r")
+    if np.abs(triangle.diagonal()).min() < 1e-12:
+        return None
+    whitened = scipy.linalg.solve_triangular(triangle, estimates[order] / errors, "T")[len(given) :]
+    return float(whitened @ whitened)
+
+
+def wald_p_value(statistic: float, tested: int, df: float | None) -> float:
+    """Of `statistic / tested` under F, or of `statistic` under χ² where `df` is None."""
+    special = scipy.special
+    return float(special.chdtrc(tested, statistic) if df is None else special.fdtrc(tested, df, statistic / tested))
 
 
 def gaussian_deviance(rss: float, rows: int, log_weights: float) -> float:

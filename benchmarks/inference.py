@@ -1,0 +1,56 @@
+"""Poisson fits and absorbed effects through POST /models?wait, with standard errors, beside peers on data in memory.
+
+The two answers are compared before any time is reported.
+"""
+
+from functools import partial
+
+import numpy as np
+import polars as pl
+
+from benchmarks import data
+from benchmarks.timing import timed
+
+ROWS = 1_000_000
+
+
+def run(bench):
+    with bench.server() as server:
+        race = partial(_race, bench, server.api)
+        rows = bench.rows(ROWS)
+        work = f"poisson, {rows:,} × 10 and categories of 10, 50 and 200"
+        race(work, counts(rows, 10, (10, 50, 200)), "glum", "glum", 3, 1e-5, solver="poisson")
+        race(f"poisson, {rows:,} × 20", counts(rows, 20), "scikit_learn", "PoissonRegressor", 2, 1e-4, solver="poisson")
+        work = f"absorb {rows // 10:,} and {rows // 1000:,} levels, clustered, {rows:,} × 5"
+        race(work, panel(rows, rows // 10, rows // 1000), "fixest", "pyfixest", 4, 1e-6, absorb=["worker", "firm"])
+
+
+def counts(rows, features, categories=()):
+    rng = np.random.default_rng(1)
+    frame = data.linear(rows, features)
+    eta = 0.5 * (frame["y"] - frame["y"].mean()).to_numpy() / frame["y"].std()
+    x = frame.drop("y").to_numpy()
+    eta = (x - x.mean(axis=0)) @ np.linalg.lstsq(x - x.mean(axis=0), eta)[0]
+    for levels in categories:
+        codes = rng.integers(0, levels, rows)
+        eta += rng.normal(0, 0.2, levels)[codes]
+        frame = frame.with_columns(pl.Series(f"c{levels}", [f"l{level:03}" for level in range(levels)]).gather(codes))
+    return frame.with_columns(y=rng.poisson(np.exp(0.5 + eta)))
+
+
+def panel(rows, workers, firms):
+    rng = np.random.default_rng(2)
+    worker, firm = rng.integers(0, workers, rows), rng.integers(0, firms, rows)
+    effects = rng.normal(size=workers)[worker] + rng.normal(size=firms)[firm]
+    return data.linear(rows, 5).with_columns(pl.all() + pl.Series(effects), worker=worker, firm=firm)
+
+
+def _race(bench, api, work, frame, function, peer, goal, tolerance, **fields):
+    frame.write_parquet(path := bench.folder / "table.parquet")
+    seconds, job = timed(partial(data.fit_job, api, data.upload(api, frame), **fields), 7)
+    theirs, expected = bench.peer(f"inference:{function}", path)
+    slopes = [entry for entry in data.model_of(api, job)["coefficients"] if entry["term"].startswith("x")]
+    for field, values in expected.items():
+        ours = np.array([entry[field] for entry in slopes])
+        assert np.abs(ours - values).max() <= tolerance * np.abs(ours).max(), (work, field)
+    bench.compare(work, seconds, peer, theirs, goal)
