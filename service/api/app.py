@@ -15,6 +15,7 @@ from service.api.openapi import TAGS, complete_description
 from service.api.routes import (
     analysis,
     batch,
+    coefficients,
     datasets,
     exports,
     health,
@@ -32,6 +33,7 @@ _RESOURCES = (
     registration,
     training,
     models,
+    coefficients,
     jobs,
     predict,
     batch,

@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from service.numerics.arrays import Array
+from service.numerics.summary import triangular
 
 _KEPT_RESIDUALS = 4096
 
@@ -40,7 +41,7 @@ def wald_statistic(estimates: Array, root: Array, tested: Sequence[int], given: 
     errors = np.linalg.norm(root[order], axis=1)
     if len(order) > root.shape[1] or not errors.all():
         return None
-    triangle = np.linalg.qr(root[order].T / errors, "r")
+    triangle = triangular(root[order].T / errors)
     if np.abs(triangle.diagonal()).min() < 1e-12:
         return None
     whitened = scipy.linalg.solve_triangular(triangle, estimates[order] / errors, "T")[len(given) :]

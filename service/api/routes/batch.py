@@ -1,6 +1,5 @@
 """Predictions for a whole table."""
 
-import re
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,6 +12,7 @@ from pydantic import ConfigDict, Field
 from service.api.http.routing import new_router, requires
 from service.api.http.state import ServiceDep
 from service.api.http.uploads import TABLE_BODY, scratch_folder, spool
+from service.api.routes.table_formats import MEDIA_TYPES, TABLE_CONTENT, accepted_format
 from service.jobs.tasks.batch import score_batch
 from service.serving.batch.request import BatchRequest, OutputFormat
 from service.serving.predictor import Interval
@@ -20,18 +20,6 @@ from service.tabular.options import ReadOptions
 
 router = new_router("predictions")
 
-_MEDIA_TYPES: dict[OutputFormat, str] = {
-    "csv": "text/csv",
-    "arrow": "application/vnd.apache.arrow.stream",
-    "arrow_file": "application/vnd.apache.arrow.file",
-    "parquet": "application/vnd.apache.parquet",
-}
-_FORMATS: dict[str, OutputFormat] = {
-    **{media_type: output for output, media_type in _MEDIA_TYPES.items()},
-    "application/parquet": "parquet",
-    "application/x-parquet": "parquet",
-}
-_QUALITY = re.compile(r";\s*q=([01](?:\.[0-9]*)?)")
 _COUNTS = {
     "Fitline-Rows": "Rows in the answer.",
     "Fitline-Failed-Rows": "Rows with an `error` in place of a prediction.",
@@ -39,8 +27,7 @@ _COUNTS = {
 }
 _SCORED: dict[str, Any] = {
     "description": "The table, with `prediction`, any bounds and class probabilities, and `error`.",
-    "content": {"text/csv": {"schema": {"type": "string"}}}
-    | {media: {"schema": {"type": "string", "format": "binary"}} for media in list(_MEDIA_TYPES.values())[1:]},
+    "content": TABLE_CONTENT,
     "headers": {name: {"description": text, "schema": {"type": "integer"}} for name, text in _COUNTS.items()}
     | {"Fitline-Model": {"description": "The version that answered, as `stock@3`.", "schema": {"type": "string"}}},
 }
@@ -77,22 +64,11 @@ async def predict_batch(
     name, version, predictor = service.cache.get(query.model) or await service.cache.load(query.model)
     predictor.check(query.interval, query.level, explain=False)
     upload = await spool(request, service, folder)
-    output = query.output or _accepted(request.headers.get("accept", ""))
+    # Many clients send `Accept: application/json` with every call.
+    output = query.output or accepted_format(request.headers.get("accept", "")) or "csv"
     batch = BatchRequest(upload.path, folder / "scored", query.plain(), output, query.interval, query.level)
     summary = await service.pool.run(score_batch, name, version, batch)
     service.metrics.predictions[name] += summary.rows - summary.failed
     headers = dict(zip(_COUNTS, map(str, (summary.rows, summary.failed, summary.extrapolated)), strict=True))
     headers["Fitline-Model"] = f"{quote(name)}@{version}"
-    return _TableResponse(batch.destination, media_type=_MEDIA_TYPES[output], headers=headers)
-
-
-def _accepted(accept: str) -> OutputFormat:
-    """CSV when nothing else is asked for: many clients send `Accept: application/json` with every call."""
-    best: OutputFormat = "csv"
-    highest = 0.0
-    for offer in accept.lower().split(","):
-        stated = _QUALITY.search(offer)
-        quality = float(stated[1]) if stated else 1.0
-        if (output := _FORMATS.get(offer.partition(";")[0].strip())) and quality > highest:
-            best, highest = output, quality
-    return best
+    return _TableResponse(batch.destination, media_type=MEDIA_TYPES[output], headers=headers)
