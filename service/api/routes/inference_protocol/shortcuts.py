@@ -7,15 +7,19 @@ from typing import Any
 
 import numpy as np
 import orjson
-import simdjson
 
-from service.api.routes.predict.shortcuts import count_openings, parse_lazily
+from service.api.routes.predict.shortcuts import HAS_SIMDJSON, count_openings, parse_lazily
+
+if HAS_SIMDJSON:
+    import simdjson
 
 _FLOATS = ("FP64", "FP32")
 
 
 def read_floats(body: bytes) -> dict[str, Any] | None:
     """The request, with a flat array as each input's `data`."""
+    if not HAS_SIMDJSON:
+        return None
     try:
         request = _fields(parse_lazily(body), "inputs")
         request["inputs"] = inputs = [_fields(tensor, "data") for tensor in request["inputs"]]

@@ -4,6 +4,7 @@ A shortcut never reports an error. It gives None for anything unusual, and the g
 """
 
 import struct
+import sys
 from collections.abc import Callable
 from itertools import starmap
 from typing import Annotated, Any
@@ -11,16 +12,20 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
-import simdjson
 
 from service.numerics.arrays import Array
 from service.serving.decoding import locate
 from service.serving.predictor import Interval, Predictor
 
+# pysimdjson has no wheels for later Pythons, where large matrices are read as small ones are.
+if HAS_SIMDJSON := sys.version_info < (3, 14):
+    import simdjson
+
+    _parser = simdjson.Parser()
+
 # A parser keeps the memory of its largest document, so the shared one sees only small ones.
 _SHARED_PARSER_BYTES = 1 << 21
-_parser = simdjson.Parser()
-_SMALL_BYTES = 2_000
+_SMALL_BYTES = 2_000 if HAS_SIMDJSON else sys.maxsize
 
 
 class Envelope(msgspec.Struct, forbid_unknown_fields=True, gc=False):
