@@ -47,6 +47,9 @@ class Backend(Protocol):
     def insert_columns(self, connection: Connection, table: Table, columns: dict[str, Sequence[Any]]) -> None:
         """Insert many rows, given by column. The values go to the driver as they are."""
 
+    def has_room(self, connection: Connection, size: int) -> bool:
+        """False if this many more bytes are known not to fit."""
+
     def is_silence(self, error: BaseException) -> bool:
         """Whether the driver's error came from waiting in vain for an answer."""
 
@@ -55,6 +58,10 @@ class Backend(Protocol):
 
 def not_answering() -> DatabaseDown:
     return DatabaseDown("database_unavailable", "The database is not answering. Try again shortly.")
+
+
+def disk_full() -> DatabaseDown:
+    return DatabaseDown("disk_full", "The database's disk is full. Delete old versions or datasets, and try again.")
 
 
 def invalid_url() -> Invalid:

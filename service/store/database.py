@@ -10,7 +10,7 @@ from time import monotonic
 from sqlalchemy import URL, Connection, exc, make_url
 
 from service.settings import Settings
-from service.store.backend import LOCK_SECONDS, PATIENCE_SECONDS, Backend, invalid_url, not_answering
+from service.store.backend import LOCK_SECONDS, PATIENCE_SECONDS, Backend, disk_full, invalid_url, not_answering
 from service.store.backend import DatabaseDown as DatabaseDown
 from service.store.sqlite import Sqlite
 
@@ -55,9 +55,7 @@ class Database:
         except (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError) as error:
             cause = getattr(error, "orig", error)
             if self.backend.is_disk_full(cause):
-                raise DatabaseDown(
-                    "disk_full", "The database's disk is full. Free some space and try again."
-                ) from error
+                raise disk_full() from error
             self._silent |= self.backend.is_silence(cause)
             raise not_answering() from error
 
@@ -80,6 +78,19 @@ class Database:
                 self.empty_log()
             raise
 
+    @contextmanager
+    def deleting(self) -> Iterator[Connection]:
+        """A write that frees space. It may take long, and goes through on a full disk."""
+        if isinstance(self.backend, Sqlite):
+            with self.read() as connection:
+                self.backend.use_reserve(connection)
+        with self.write(patience=LOCK_SECONDS) as connection:
+            yield connection
+
+    def keep_reserve(self) -> None:
+        if isinstance(self.backend, Sqlite):
+            self.backend.keep_reserve()
+
     def shrink(self) -> bool:
         """Give the disk a little of the space of deleted rows; False if there is none. Postgres needs no help."""
         if not isinstance(self.backend, Sqlite):
@@ -87,7 +98,7 @@ class Database:
         with self.read() as connection:
             if not self.backend.can_shrink(connection):
                 return False
-        with self.write() as connection:
+        with self.deleting() as connection:
             self.backend.shrink(connection)
         self.empty_log()
         return True

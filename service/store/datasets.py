@@ -52,7 +52,7 @@ class Datasets:
         return [DatasetSummary(**row._asdict()) for row in rows], following
 
     def delete(self, reference: str) -> None:
-        with self._database.write() as connection:
+        with self._database.deleting() as connection:
             dataset_id = _resolve(connection, reference)
             readers = select(jobs.c.id).where(jobs.c.status.in_(PENDING), jobs.c.dataset == dataset_id)
             if job := connection.scalar(readers.limit(1)):

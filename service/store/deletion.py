@@ -8,7 +8,6 @@ from sqlalchemy import Connection, Text, cast, exists, func, select
 
 from service.errors import Conflict, listed, quoted
 from service.store.aliases import mark_changed, require_model, resolve
-from service.store.backend import LOCK_SECONDS
 from service.store.database import Database, DatabaseDown
 from service.store.records import PENDING
 from service.store.tables import alias_changes, aliases, jobs, versions
@@ -78,7 +77,7 @@ def _delete(database: Database, name: str, begin: Callable[[Connection], range])
     numbers, deleted, seconds = None, 0, _TURN_SECONDS
     while True:
         try:
-            with database.write(patience=LOCK_SECONDS) as connection:
+            with database.deleting() as connection:
                 chosen = begin(connection) if numbers is None else numbers
                 count, finished = _delete_some(connection, name, chosen, seconds)
         except DatabaseDown as error:
@@ -90,8 +89,6 @@ def _delete(database: Database, name: str, begin: Callable[[Connection], range])
         if finished:
             give_back_space(database)
             return deleted
-        if not seconds:
-            database.empty_log()
         time.sleep(_PAUSE_SECONDS)
 
 

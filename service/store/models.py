@@ -41,6 +41,11 @@ class Models:
         with self._database.read() as connection:
             return find_version(connection, name, selector)
 
+    def target_of(self, name: str, alias: str) -> str | None:
+        query = select(versions.c.target).join(aliases).where(aliases.c.model == name, aliases.c.alias == alias)
+        with self._database.read() as connection:
+            return connection.scalar(query)
+
     def get(self, reference: str) -> ModelVersion:
         name, selector = split_reference(reference)
         with self._database.read() as connection:

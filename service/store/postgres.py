@@ -85,6 +85,9 @@ class Postgres:
             parts = tuple(list(values[start : start + _ROWS_AT_ONCE]) for values in columns.values())
             connection.exec_driver_sql(statement, parts)
 
+    def has_room(self, connection: Connection, size: int) -> bool:
+        return True
+
     def is_silence(self, error: BaseException) -> bool:
         return isinstance(error, psycopg.errors.ConnectionTimeout)
 

@@ -1,18 +1,21 @@
 """SQLite: one file, in write-ahead mode so that reads never wait for a write."""
 
 import fcntl
+import shutil
 import sqlite3
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import URL, ColumnElement, Connection, Double, Table, create_engine, event, exc, literal_column
 
 from service.store.backend import ENGINE_OPTIONS, PATIENCE_SECONDS
 from service.store.signals import PipeSignals, Signals
 
-_PAGES_AT_ONCE = 256
+_PAGES_AT_ONCE = 1_024
+_LEAST_SHRINK_BYTES = 1 << 20
+_RESERVE_BYTES = 8 << 20
 
 
 class Sqlite:
@@ -25,6 +28,7 @@ class Sqlite:
         self.signals: Signals = PipeSignals(run / "signals")
         self.clock: ColumnElement[float] = literal_column("((julianday('now') - 2440587.5) * 86400)", Double)
         self._run = run
+        self._reserve = Path(self.name).with_name("reserve.fitline")
 
     def begin(self, connection: Connection) -> bool:
         try:
@@ -43,6 +47,11 @@ class Sqlite:
         rows = list(zip(*columns.values(), strict=True))
         connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({places})", rows)
 
+    def has_room(self, connection: Connection, size: int) -> bool:
+        # It is written twice. A commit that fits the log but not the file would leave no way to write again.
+        free = self._free_bytes()
+        return free >= 2 * size or free >= 2 * size - min(size, _unused_bytes(connection))
+
     def is_silence(self, error: BaseException) -> bool:
         return False
 
@@ -58,17 +67,31 @@ class Sqlite:
                 connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")  # Only a new file takes this.
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 
+    def keep_reserve(self) -> None:
+        """Set some of the disk aside, if it has plenty. SQLite must write before it can delete."""
+        with suppress(OSError):
+            if not self._reserve.exists() and self._free_bytes() > 4 * _RESERVE_BYTES:
+                self._reserve.write_bytes(bytes(_RESERVE_BYTES))
+
+    def use_reserve(self, connection: Connection) -> None:
+        """If the disk is nearly full."""
+        if self._free_bytes() < _RESERVE_BYTES:
+            self._reserve.unlink(missing_ok=True)
+            self.empty_log(connection)
+
     def can_shrink(self, connection: Connection) -> bool:
-        query = (
-            f"SELECT auto_vacuum AND freelist_count >= {_PAGES_AT_ONCE} FROM pragma_auto_vacuum, pragma_freelist_count"
-        )
-        return bool(connection.exec_driver_sql(query).scalar())
+        shrinks = connection.exec_driver_sql("PRAGMA auto_vacuum").scalar()
+        return bool(shrinks) and _unused_bytes(connection) >= _LEAST_SHRINK_BYTES
 
     def shrink(self, connection: Connection) -> None:
         """In a transaction, cut some free pages off the file."""
-        # The driver takes one step of a statement that has no columns, and a step frees one page.
-        for _ in range(_PAGES_AT_ONCE):
-            connection.exec_driver_sql("PRAGMA incremental_vacuum(1)")
+        driver = cast(sqlite3.Connection, connection.connection.driver_connection)
+        try:
+            # Python 3.11 stops this statement after one page, and SQLAlchemy would take longer than the page does.
+            for _ in range(_PAGES_AT_ONCE):
+                driver.execute("PRAGMA incremental_vacuum(1)").fetchall()
+        except sqlite3.OperationalError as error:
+            raise exc.OperationalError(None, None, error) from error
 
     def empty_log(self, connection: Connection) -> None:
         """Give back the space of the write-ahead log, unless that means waiting for anyone."""
@@ -77,6 +100,14 @@ class Sqlite:
             connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").all()
         finally:
             connection.exec_driver_sql(f"PRAGMA busy_timeout = {PATIENCE_SECONDS * 1000:.0f}")
+
+    def _free_bytes(self) -> int:
+        return shutil.disk_usage(self._reserve.parent).free
+
+
+def _unused_bytes(connection: Connection) -> int:
+    query = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+    return int(connection.exec_driver_sql(query).scalar_one())
 
 
 def _configure(connection: sqlite3.Connection, _record: Any) -> None:

@@ -38,6 +38,7 @@ class Store:
 
     def tidy(self, scratch: Scratch) -> None:
         """Remove what dead processes left behind, and records past their time."""
+        self.database.keep_reserve()
         abandoned = scratch.abandoned()
         self.loose_files.disown([folder.name for folder in abandoned])
         for folder in abandoned:

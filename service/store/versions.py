@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from service.model.report import Report
 from service.store.aliases import move_alias
-from service.store.backend import Backend
+from service.store.backend import Backend, disk_full
 from service.store.coefficients import CoefficientRows
 from service.store.database import now
 from service.store.records import Origin
@@ -33,6 +33,8 @@ class NewVersion:
 
 
 def insert_version(backend: Backend, connection: Connection, new: NewVersion, job: str | None) -> int:
+    if not backend.has_room(connection, len(new.encoded)):
+        raise disk_full()
     rows = CoefficientRows(new.report.coefficients)
     version = _next_number(connection, new.name)
     key = {"model": new.name, "version": version}

@@ -4,6 +4,7 @@ import random
 import pytest
 
 from service.model.report import Coefficient
+from service.store.database import DatabaseDown
 from service.store.idempotency import Repeated, Ticket
 from service.store.scratch import Scratch
 from tests.support.client import ok, problem, unique
@@ -25,6 +26,7 @@ def test_any_term_and_a_complex_estimate_reach_the_plain_rows(each_new_site, sto
 
 def test_deleting_a_model_leaves_no_rows_and_frees_no_number(each_new_site, store):
     store.models.add(new_version(), None)
+    assert [store.models.target_of("m", alias) for alias in ("live", "staging")] == ["y", None]
     store.models.delete("m")
     for table in ("versions", "model_parts", "coefficients", "metrics", "aliases", "alias_changes"):
         assert each_new_site.sql(f"SELECT * FROM {table}") == []
@@ -107,3 +109,16 @@ def test_deleting_writes_little_and_gives_the_space_back(site, monkeypatch):
     assert size() < before + 1_000_000
     wait_for(lambda: store.tidy(Scratch(site.data_dir)) or size() < 2_000_000, "the file to shrink")
     assert store.models.encoded("kept", 1) == b"kept" * 100_000
+
+
+def test_a_nearly_full_disk_refuses_a_large_version_and_gives_its_reserve_to_a_deletion(site, monkeypatch):
+    store, reserve = site.store, site.data_dir / "reserve.fitline"
+    store.tidy(Scratch(site.data_dir))
+    monkeypatch.setattr(store.database.backend, "_free_bytes", lambda: 1_500_000)
+    with pytest.raises(DatabaseDown, match="disk is full"):
+        store.models.add(new_version(encoded=bytes(1_000_000)), None)
+    assert store.models.add(new_version(encoded=bytes(500_000)), None) == 1
+    assert reserve.stat().st_size > 4_000_000
+    store.models.delete("m")
+    store.tidy(Scratch(site.data_dir))
+    assert not reserve.exists()
