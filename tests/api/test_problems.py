@@ -26,6 +26,11 @@ def test_deep_json_is_refused(api, depth):
     problem(api.post("/models", content="[" * depth + "]" * depth), 422, "json_too_deep")
 
 
+def test_options_far_larger_than_any_valid_ones_are_refused_unread(api):
+    for path, body in (("/models", {"features": [0] * 200_000}), ("/models/m/evaluate", {"dataset": "d" * 70_000})):
+        problem(api.post(path, json=body), 413, "request_too_large")
+
+
 def test_validation_names_the_fields_and_echoes_no_value(api):
     body = {"name": "a", "target": ["secret"], "k" * 10_000: "secret", **dict.fromkeys(map(str, range(99)))}
     detail = problem(api.post("/models", json=body), 422, "invalid_request")

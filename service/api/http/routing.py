@@ -14,6 +14,7 @@ from service.api.http.access import Access
 from service.api.http.bodies import parse_json, read_body
 from service.api.http.lanes import Lane
 from service.api.http.state import Service
+from service.errors import TooLarge
 
 Answer = bytes | tuple[bytes, list[tuple[bytes, bytes]]]
 """The body of a 200: JSON, or else with headers of its own that include its content type."""
@@ -22,6 +23,9 @@ FastHandler = Callable[[Service, Scope, Receive], Awaitable[Answer]]
 
 _Endpoint = TypeVar("_Endpoint", bound=Callable[..., Any])
 _DOCS_PATHS = ("/docs", "/openapi.json")
+# Declared bodies are checked on the event loop, so they get no more room than any valid one needs: a fit may name
+# every column, and what only reads names a few things. Routes that predict take rows, and bound their own work.
+_MOST_BYTES: dict[Access, int] = {"admin": 4 << 20, "rows": 1 << 16, "read": 1 << 16}
 
 
 def new_router(tag: str, *, include_in_schema: bool = True) -> APIRouter:
@@ -89,9 +93,14 @@ class _JsonRoute(APIRoute):
         if self.body_field is None or isinstance(self.body_field.field_info, params.Form):
             return handle
 
+        most = _MOST_BYTES.get(getattr(self.endpoint, "access", "admin"))
+
         async def handle_json(request: Request) -> Response:
             limits = request.scope["service"].settings
             body = await read_body(request.scope, request.receive, limits)
+            if most and (len(body) > most or body.count(b",") > 3 * limits.max_columns + 1_000):
+                detail = f"This route takes up to {most:,} bytes of options, and no rows. Send a table to /datasets."
+                raise TooLarge("request_too_large", detail)
             return await handle(_ParsedRequest(request, body, parse_json(body, limits)))
 
         return handle_json
