@@ -22,6 +22,8 @@ from service.plots.catalog import ImageFormat
 INK, GREY, RULE = "#1f2933", "#5f6b7a", "#e4e8ec"
 # These stay apart under the common kinds of colour blindness.
 PALETTE = BLUE, ORANGE, *_ = "#2563a8", "#d1620a", "#1a8f6e", "#b0559a", "#56a8dc", "#a88a00"
+ROW_MARK = "rows-"
+"""Begins the id of whatever shows single rows, for privacy.py to find."""
 
 # Small, so that the text can still be read when a phone scales the picture down.
 _WIDTH, _HEIGHT = 5.2, 3.8
@@ -48,9 +50,14 @@ def too_large_to_draw() -> Invalid:
 def new_figure(title: str, *notes: str, height: float = _HEIGHT) -> Figure:
     figure = Figure((_WIDTH, height), layout="constrained")
     figure.suptitle(title, x=0.015, ha="left", size=11, weight="bold")
-    if lines := [line for note in notes for line in textwrap.wrap(note, _NOTE_COLUMNS)]:
-        figure.supxlabel("\n".join(lines), x=0.015, ha="left", size=8.5, color=GREY)
+    for note in filter(None, notes):
+        add_note(figure, note)
     return figure
+
+
+def add_note(figure: Figure, note: str) -> None:
+    lines = [*figure.get_supxlabel().splitlines(), *textwrap.wrap(note, _NOTE_COLUMNS)]
+    figure.supxlabel("\n".join(lines), x=0.015, ha="left", size=8.5, color=GREY)
 
 
 def label(text: str, width: int = 32) -> str:
@@ -65,9 +72,9 @@ def label(text: str, width: int = 32) -> str:
 
 
 def dots(axes: Axes, x: Array, y: Array, colour: str, crowd: int, name: str | None = None) -> None:
-    """The more there are in all (`crowd`), the smaller and fainter."""
+    """A dot for each row. The more there are in all (`crowd`), the smaller and fainter."""
     size, alpha = (5.5, 0.8) if crowd <= 60 else (4, 0.55) if crowd <= 600 else (2.8, 0.4)
-    axes.plot(x, y, "o", ms=size, mew=0, alpha=alpha, color=colour, label=name)
+    axes.plot(x, y, "o", ms=size, mew=0, alpha=alpha, color=colour, label=name, gid=ROW_MARK + colour.lstrip("#"))
 
 
 def legend(axes: Axes, **options: Any) -> None:

@@ -1,5 +1,6 @@
 import re
 from contextlib import closing
+from xml.etree import ElementTree
 
 import pytest
 from fastapi.routing import iter_route_contexts
@@ -49,6 +50,40 @@ def test_every_route_needs_a_key_of_its_scope(guarded):
             if method not in ("GET", "HEAD") and not path.endswith("/evaluate"):
                 expected["read"] = 403
         assert {name: status for name, status in statuses.items() if status in (401, 403)} == expected, path
+
+
+def test_a_read_key_is_shown_no_single_row(guarded):
+    admin, x = guarded.processes[0].api, list(range(40))
+    table = {"person": [f"person-{n}@example.com" for n in x], "x": x, "y": [n + (n * 7) % 5 for n in x]}
+    dataset = admin.upload(table)["id"]
+    line, knn = (admin.fit(table, "y", features=["x"], **fit)["name"] for fit in ({}, {"solver": "knn"}))
+
+    def seen_with(scope):
+        with closing(client_with_new_key(guarded, scope)) as api:
+            pages = [f"/datasets/{dataset}", f"/datasets/{dataset}/profile"]
+            pictures = [ElementTree.fromstring(api.get(f"/models/{line}/plots/{plot}").text) for plot in ("fit", "qq")]
+            return {
+                "names": ["person-7@" in str(ok(api.get(page))) for page in pages],
+                "dots": [len(picture.findall(".//*[@id='rows-2563a8']//{*}use")) for picture in pictures],
+                "influential": bool(ok(api.get(f"/models/{line}/diagnostics"))["influence"]["rows"]),
+                "export": api.get(f"/models/{knn}/export?format=json").status_code,
+                "delete": api.delete(f"/models/{knn}").status_code,
+            }
+
+    assert seen_with("read") == {
+        "names": [False] * 2,
+        "dots": [8] * 2,
+        "influential": False,
+        "export": 403,
+        "delete": 403,
+    }
+    assert seen_with("rows") == {
+        "names": [True] * 2,
+        "dots": [40] * 2,
+        "influential": True,
+        "export": 200,
+        "delete": 403,
+    }
 
 
 def test_health_and_the_description_are_open_and_need_no_network(guarded):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import Path, Query, Response
 
-from service.api.http.parameters import DatasetReference, ModelReference
+from service.api.http.parameters import DatasetReference, ModelReference, SeesRows
 from service.api.http.routing import new_router
 from service.api.http.state import ServiceDep
 from service.errors import NotFound
@@ -30,6 +30,7 @@ _INERT = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inli
 @router.get("/models/{model}/plots/{plot}", response_class=Response, responses=_IMAGE)
 async def plot_model(
     service: ServiceDep,
+    sees_rows: SeesRows,
     model: ModelReference,
     plot: Annotated[ModelPlot, Path(description="A 422 lists those that this model has.")],
     image_format: Format = "svg",
@@ -37,12 +38,12 @@ async def plot_model(
         str | None, Query(description="Draw the model on this dataset instead of the one it was fitted on.")
     ] = None,
 ) -> Response:
-    """Draw a version. Large data is sampled, and the plot says so."""
+    """Draw a version. Large data is sampled, and the plot says so. For a `read` key, dots are means of rows."""
     name, version, predictor = await service.cache.load(model)
     check_plot(predictor.model, plot)
     other = None if dataset is None else await asyncio.to_thread(service.store.datasets.get, dataset)
     try:
-        image = await service.pool.run(draw_model, name, version, plot, other, image_format)
+        image = await service.pool.run(draw_model, name, version, plot, other, image_format, sees_rows)
     except NotFound as error:
         if error.code == "training_data_gone":
             error.detail += " Name a `dataset` to draw it on."

@@ -1,0 +1,35 @@
+"""Plots for callers who may not see single rows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from service.numerics.arrays import Array
+from service.plots.canvas import ROW_MARK, add_note
+
+FEWEST_ROWS = 5
+
+
+def without_single_rows(figure: Figure) -> Figure:
+    """Replaces the figure's dots by the means of groups of neighbours (microaggregation)."""
+    drawn = [line for line in figure.findobj(Line2D) if (line.get_gid() or "").startswith(ROW_MARK)]
+    for line in drawn:
+        points = np.asarray(line.get_xydata())
+        spreads = np.ptp(points, axis=0) if len(points) else np.ones(2)
+        means = [group.mean(axis=0) for group in _groups(points, np.where(spreads > 0, spreads, 1))]
+        line.set_data(*np.reshape(means, (-1, 2)).T)
+    if drawn:
+        add_note(figure, f"Each dot is the mean of {FEWEST_ROWS} or more rows. Single rows need the scope rows.")
+    return figure
+
+
+def _groups(points: Array, spreads: Array) -> Iterator[Array]:
+    """Halves the points across their wider side for as long as both halves are large enough."""
+    if len(points) >= 2 * FEWEST_ROWS:
+        side = np.argmax(np.ptp(points, axis=0) / spreads)
+        for half in np.array_split(points[np.argsort(points[:, side], kind="stable")], 2):
+            yield from _groups(half, spreads)
+    elif len(points) >= FEWEST_ROWS:
+        yield points
