@@ -44,10 +44,12 @@ def csv_to_model(bench):
     with bench.server() as server:
         seconds, job = timed(partial(_fit_file, server.api, path))
         model = data.model_of(server.api, job)
-    theirs, coefficients, errors = bench.peer("fits:csv_to_ols", path)
-    np.testing.assert_allclose(data.estimates(model), coefficients, rtol=1e-7)
-    np.testing.assert_allclose([term["std_error"] for term in model["coefficients"]], errors, rtol=1e-7)
-    bench.compare(f"{_megabytes(path)} of CSV, from upload to stored model", seconds, "pandas + OLS", theirs, 2)
+    peers = {"Polars + polars_ds": ("tables:csv_to_report", 1), "pandas + OLS": ("fits:csv_to_ols", 2)}
+    for peer, (function, goal) in peers.items():
+        theirs, coefficients, errors = bench.peer(function, path)
+        np.testing.assert_allclose(data.estimates(model), coefficients, rtol=1e-7)
+        np.testing.assert_allclose([term["std_error"] for term in model["coefficients"]], errors, rtol=1e-7)
+        bench.compare(f"{_megabytes(path)} of CSV, from upload to stored model", seconds, peer, theirs, goal)
 
 
 def batch(bench):

@@ -37,10 +37,11 @@ class Ranges:
         rows = matrix.shape[1]
         # Dividing first, the largest numbers do not overflow.
         shares, counts = np.full(rows, 0.5 / rows), np.full(len(matrix), float(rows))
-        halves = matrix @ shares
+        # Not through BLAS, whose threads would then spin on the cores that are parsing.
+        halves = np.einsum("ij,j->i", matrix, shares)
         for column in np.flatnonzero(np.isnan(halves)):
             present = ~np.isnan(matrix[column])
-            halves[column], counts[column] = np.where(present, matrix[column], 0) @ shares, np.count_nonzero(present)
+            halves[column], counts[column] = (matrix[column] * shares)[present].sum(), np.count_nonzero(present)
         before, self._counts = self._counts, self._counts + counts
         total = np.maximum(self._counts, 1)
         self._means = self._means * (before / total) + halves * (rows / total)

@@ -21,7 +21,16 @@ from service.tabular.cells.classify import STRING, Cells, Classifier
 from service.tabular.cells.kinds import Kind
 from service.tabular.cells.numbers import octets_of
 from service.tabular.filler_rows import filler_rows
-from service.tabular.formats.source import Chunk, Plain, Source, cell_too_long, check_size, check_width, no_rows
+from service.tabular.formats.source import (
+    Chunk,
+    Plain,
+    PlainColumn,
+    Source,
+    cell_too_long,
+    check_size,
+    check_width,
+    no_rows,
+)
 from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan, plan_columns
 from service.tabular.schema import ColumnType, match_names
@@ -191,9 +200,12 @@ class Scan:
         if (self._plain or not piece.chunk.last) and not self._verbatim and self.options.decimal != ",":
             # Once a column has shown its decimal point, no spelling of a bare number can change its reading.
             self._plain = {
-                name: counts.examples[Kind.MISSING].text if Kind.MISSING in counts.examples else None
+                name: PlainColumn(
+                    counts.examples[Kind.MISSING].text if Kind.MISSING in counts.examples else None,
+                    whole=not counts.kinds[Kind.POINT],
+                )
                 for name, counts in self.cell_counts.items()
-                if counts.kinds[Kind.POINT]
+                if (counts.kinds[Kind.POINT] or not counts.kinds[Kind.EITHER_POINT])
                 and counts.kinds.keys() <= _PLAIN
                 and counts.units.keys() == {""}
                 and not counts.forms

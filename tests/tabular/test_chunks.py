@@ -70,3 +70,26 @@ def test_late_json_keys_and_types(read):
 
 def test_a_late_json_error_is_placed(read):
     assert "Line 502" in read.refusal("[\n" + '{"x": 1},\n' * 500 + '{"x": 1 2}\n]', "invalid_json")
+
+
+@pytest.mark.parametrize("code", ["007", " 007", '"007"'])
+@pytest.mark.parametrize("row", ["{},5", "5,{}"])
+def test_a_late_code_among_whole_numbers(read, row, code):
+    rows = f"{row.format(12)}\n" * 300
+    values = read(f"{row.format('x').replace('5', 'y')}\n{rows}{row.format(code)}\n{rows}").values
+    assert values["x"] == ["12"] * 300 + ["007"] + ["12"] * 300
+
+
+@pytest.mark.parametrize(("cell", "value"), [("1.000", 1), ("1e3", 1000), ("+5", 5), ("9" * 20, 1e20), ("NA", None)])
+def test_a_late_spelling_among_whole_numbers(read, cell, value):
+    assert read.column(*["12"] * 300, cell, *["12"] * 300).values["x"] == [12] * 300 + [value] + [12] * 300
+
+
+@pytest.mark.parametrize("stray", ["12abc", "0x10", "1_0", "1 2", "true"])
+def test_a_late_stray_among_whole_numbers(read, stray):
+    assert "Row 302" in read.column(*["12"] * 300, stray, *["12"] * 300).problem("x", "stray_value")
+
+
+@pytest.mark.parametrize("row", [b"1.5,\xfc\n", b"1.5\xa0,a\n"])
+def test_a_late_byte_in_another_charset(read, row):
+    assert "Row 302" in read.refusal(b"x,g\n" + b"1.5,a\n" * 300 + row + b"1.5,a\n" * 99, "wrong_charset")

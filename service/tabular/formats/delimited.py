@@ -116,7 +116,6 @@ class DelimitedSource(Source):
             yield partial(self._parse, block, plain())
 
     def _parse(self, block: Block, plain: Plain) -> Chunk:
-        _check_utf8(block)
         rows = np.arange(block.first_row, block.first_row + block.rows)
         ragged: dict[int, str] = {}
         columns = self._parse_plain(block, plain) or self._parse_as_text(block, ragged)
@@ -132,10 +131,14 @@ class DelimitedSource(Source):
         """Twice as fast, with no text kept for plain numbers. None for a block that needs a closer look."""
         if not plain or not block.regular:
             return None
-        schema = {str(position): pl.String() for position in range(self._width)} | {
-            str(position): pl.Float64() for position, name in enumerate(self.names) if name in plain
-        }
-        nulls = {str(position): text for position, name in enumerate(self.names) if (text := plain.get(name))}
+        numbers = {str(position): plain[name] for position, name in enumerate(self.names) if name in plain}
+        if any(column.whole for column in numbers.values()) and self._has_leading_zeros(block):
+            numbers = {key: column for key, column in numbers.items() if not column.whole}
+        if not numbers:
+            return None
+        schema: dict[str, pl.DataType] = {str(position): pl.String() for position in range(self._width)}
+        schema |= {key: pl.Int64() if column.whole else pl.Float64() for key, column in numbers.items()}
+        nulls = {key: column.missing for key, column in numbers.items() if column.missing}
         try:
             frame = pl.read_csv(
                 block.data,
@@ -155,6 +158,14 @@ class DelimitedSource(Source):
         table = frame.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
         return [column.chunk(0) for column in table.columns]
 
+    def _has_leading_zeros(self, block: Block) -> bool:
+        """Whether a cell may be a code such as 02134, which would parse as a whole number."""
+        octets = np.frombuffer(block.data, np.uint8)
+        zeros = (octets[:-1] == ord("0")) & (octets[1:] - ord("0") < 10)
+        # A cell may also start after a space, a quote or a line end, all of which sort before `#`.
+        zeros[1:] &= (octets[:-2] < ord("#")) | (octets[:-2] == ord(self._delimiter))
+        return bool(zeros.any())
+
     def _delimiters(self, block: Block) -> int:
         octets = np.frombuffer(block.data, np.uint8)
         found = octets == ord(self._delimiter)
@@ -163,7 +174,7 @@ class DelimitedSource(Source):
         return int(np.count_nonzero(found))
 
     def _parse_as_text(self, block: Block, ragged: dict[int, str]) -> list[pa.Array]:
-        data = block.data
+        data = _check_utf8(block).data
         if not block.regular and b' "' in data:
             data = quoted_cell(self._delimiter).sub(rb"\1", data)
         odd: dict[int, list[str]] = {}

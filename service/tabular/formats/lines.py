@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import BinaryIO
 
 import numpy as np
@@ -19,13 +20,21 @@ _NUMBER = re.compile(rb" *-?[0-9][0-9.,]* *")
 
 @dataclass(frozen=True)
 class Block:
+    """The bytes of whole rows."""
+
     data: bytes
     first_row: int
     rows: int
-    lengths: NDArray[np.intp]
+    delimiter: str
     regular: bool
     """Quotes only enclose cells and no line ends in a bare CR, so that every parser reads it alike."""
     last: bool
+
+    @cached_property
+    def lengths(self) -> NDArray[np.intp]:
+        """Of each row, in bytes."""
+        breaks, outside, _, _ = _line_ends(self.data + b" ", self.delimiter)
+        return np.diff(breaks[outside], prepend=0)
 
     def empty_lines(self) -> list[int]:
         starts = np.cumsum(self.lengths) - self.lengths
@@ -50,10 +59,15 @@ def blocks(file: BinaryIO, start: int, skip: int, delimiter: str, block_bytes: i
     while start < size:
         # The last block is never tiny, so that it holds all of a table's footer.
         last = size - start <= want + want // 4
-        file.seek(start)
-        data = file.read(size - start if last else want)
+        # Reading up to a line's end saves a copy.
+        more = size - start - want if last else os.pread(file.fileno(), want >> 6, start + want).find(b"\n") + 1
+        data = os.pread(file.fileno(), want + more, start)
         if last and not data.endswith(b"\n"):
             data += b"\n"
+        if row > skip and len(data) <= limits.max_row_bytes and (rows := _count_simple_rows(data)):
+            yield Block(data, row, rows, delimiter, True, last)
+            start, row, want = start + len(data), row + rows, block_bytes
+            continue
         breaks, outside, regular, in_quotes = _line_ends(data, delimiter)
         ends = breaks[outside]
         overlong = not len(ends) and len(data) > limits.max_row_bytes
@@ -74,8 +88,17 @@ def blocks(file: BinaryIO, start: int, skip: int, delimiter: str, block_bytes: i
         skipped = max(0, skip - row + 1)
         if skipped < len(ends):
             begin = ends[skipped - 1] if skipped else 0
-            yield Block(data[begin : ends[-1]], row + skipped, len(ends) - skipped, lengths[skipped:], regular, last)
+            yield Block(data[begin : ends[-1]], row + skipped, len(ends) - skipped, delimiter, regular, last)
         start, row, want = start + int(ends[-1]), row + len(ends), block_bytes
+
+
+def _count_simple_rows(data: bytes) -> int:
+    """0 unless each line is a row, which is quicker to tell than where each ends."""
+    if not data.endswith(b"\n") or b'"' in data:
+        return 0
+    octets = np.frombuffer(data, np.uint8)
+    breaks = octets == _LF
+    return 0 if b"\r" in data and ((octets[:-1] == _CR) > breaks[1:]).any() else int(np.count_nonzero(breaks))
 
 
 def _unclosed_quote(row: int) -> Invalid:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,8 +15,17 @@ from service.tabular.schema import ColumnType, Reading, plain_text
 
 PADDING = " \t\r\n\v\f\0\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
 
-Plain = Mapping[str, str | None]
-"""Columns whose spelling no longer matters, each with the way it writes a missing value."""
+
+class PlainColumn(NamedTuple):
+    """A column of bare numbers, whose text need not be kept."""
+
+    missing: str | None
+    """The way it writes a missing value."""
+    whole: bool
+    """It has shown no decimal mark, so only whole numbers without a leading zero are plain."""
+
+
+Plain = Mapping[str, PlainColumn]
 
 Spool = Callable[[Iterable[bytes]], BinaryIO]
 """Writes pieces to a temporary file, within the limit on a table's size."""
