@@ -44,7 +44,8 @@ class Models:
     def target_of(self, name: str, alias: str) -> str | None:
         query = select(versions.c.target).join(aliases).where(aliases.c.model == name, aliases.c.alias == alias)
         with self._database.read() as connection:
-            return connection.scalar(query)
+            target: str | None = connection.scalar(query)
+        return target
 
     def get(self, reference: str) -> ModelVersion:
         name, selector = split_reference(reference)
