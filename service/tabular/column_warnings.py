@@ -1,6 +1,7 @@
 """What a dataset tells its owner about each column: how it was read, and what deserves a look."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -208,7 +209,7 @@ def _category_notices(column: Column, counts: CellCounts, scan: Scan) -> Iterato
         for group in _alike(levels)[:3]:
             yield Notice(
                 "similar_levels",
-                f"In column {name}, {listed(group, 5)} differ only in case or punctuation, "
+                f"In column {name}, {listed(group, 5)} differ only in case, width or punctuation, "
                 "and count as different levels.",
             )
 
@@ -240,7 +241,7 @@ def _why_text(column: Column, counts: CellCounts) -> Iterator[Notice]:
 def _alike(levels: list[str]) -> list[list[str]]:
     groups = defaultdict(list)
     for level in levels:
-        groups[_PUNCTUATION.sub("", level).casefold()].append(level)
+        groups[_PUNCTUATION.sub("", unicodedata.normalize("NFKC", level)).casefold()].append(level)
     return [group for group in groups.values() if len(group) > 1]
 
 

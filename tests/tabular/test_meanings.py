@@ -173,6 +173,10 @@ def test_a_late_word_makes_answers_a_category(read, small_chunks):
     assert read.column(*["t", "f"] * 200, "x").info.column("x").levels == ["f", "t", "x"]
 
 
+def test_full_width_letters_are_pointed_out(read):
+    assert "'ｎｏｒｔｈ'" in read.column("north", "ｎｏｒｔｈ", "north").warning("similar_levels")
+
+
 def test_only_what_is_like_a_date_is_told_of_date_format(read):
     for cells in (["18-24", "25-34", "65+"], ["2 pints", "3 pints"], ["1990-1999"], ["1,000-2,000"]):
         assert "date_format" not in read.column(*cells).warning("numbers_as_text")
