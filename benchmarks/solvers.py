@@ -10,7 +10,7 @@ import polars as pl
 
 from benchmarks import data
 from benchmarks.timing import timed
-from service.training.splits import Split
+from service.numerics.hashing import uniform_hash
 from tests.support.client import ok
 
 SMALL, LARGE = (1_000, 5), (1_000_000, 20)
@@ -136,7 +136,7 @@ class _Case:
 
     def folds(self):
         """A file of the five folds that the server's cross-validation makes."""
-        keys = Split(2**32).hashed(np.arange(self.frame.height))
+        keys = uniform_hash(np.arange(self.frame.height), 2**32)
         path = self.bench.folder / "folds.npy"
         np.save(path, keys.argsort().argsort() * 5 // len(keys))
         return path

@@ -3,8 +3,8 @@
 import orjson
 
 from service.errors import Invalid
-from service.model.codec import to_document
 from service.model.fitted import FittedModel
+from service.model.storage.codec import to_document
 
 
 def write_document(model: FittedModel, name: str, max_bytes: int | None) -> bytes:

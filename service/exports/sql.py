@@ -9,18 +9,25 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from service.errors import Invalid, listed, quoted
-from service.exports.formula import Formula, Product, formula_of, source_type
+from service.exports.equation import Equation, Product, equation_of
 from service.exports.request import Dialect
-from service.features.feature import Feature
+from service.exports.sql_expressions import double, expression_sql, inverse_sql, less
+from service.features.schema import Feature
+from service.features.spec import Variable
+from service.features.values import level_position
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
+from service.tabular.cells.answers import ANSWERS
 
 _POSTGRES_NAME_BYTES = 63
 # SQLite refuses an expression more than 1,000 operators deep.
 _LONGEST_CHAIN = 200
 # Postgres raises an error where EXP would overflow or underflow.
 _LARGEST_EXPONENT = 690
-_TRUE, _FALSE = "'true', 'yes', '1', '1.0'", "'false', 'no', '0', '0.0'"
+_FALSE, _TRUE = (
+    ", ".join(f"'{word}'" for word in (truth, float(truth), *(word for word in ANSWERS if ANSWERS[word] == truth)))
+    for truth in (0, 1)
+)
 
 
 class _Column(NamedTuple):
@@ -32,27 +39,43 @@ class _Column(NamedTuple):
 
 
 def write_sql(model: FittedModel, reference: str, dialect: Dialect, probability_of: str | None) -> str:
-    formula = formula_of(model, "sql")
-    _check_names(formula, dialect)
-    columns = [_column(feature, dialect) for feature in formula.features]
+    equation, spec = equation_of(model, "sql"), model.spec
+    _check_names(equation, dialect)
+    features = {feature.name: _column(feature, dialect) for feature in model.schema.features}
+    numbers = {name: column.value for name, column in features.items()}
+
+    def column(variable: Variable) -> _Column:
+        if model.encoder.is_feature(variable):
+            return features[variable.expression.text]
+        value, levels = expression_sql(variable.expression, numbers, dialect), list(variable.levels)
+        return _Column(f"({value}) IN ({', '.join(levels)})" if levels else f"({value}) IS NOT NULL", value, levels)
+
+    columns = [column(variable) for variable in (*spec.variables, *filter(None, [spec.offset]))]
     if probability_of is not None:
-        gives, result = "a class's probability", _probability(formula, columns, _class(model, probability_of))
-    elif formula.classes:
-        gives, result = "the likeliest class", _label(formula, columns)
+        gives, result = "a class's probability", _probability(equation, columns, _class(model, probability_of))
+    elif equation.classes:
+        gives, result = "the likeliest class", _label(equation, columns)
     else:
-        gives, result = "the prediction", _score(formula, columns, 0)
-    usable = _chain([column.usable for column in columns], "AND")
+        gives, result = "the prediction", inverse_sql(equation.inverse_of, _score(equation, columns, 0))
+    if equation.limits:
+        limits = enumerate(equation.limits, equation.scores)
+        estimable = _chain([f"ABS({_score(equation, columns, at)}) <= {limit!r}" for at, limit in limits], "AND")
+        result = f"CASE WHEN {estimable}\nTHEN {result} END"
+    usable = _chain(list(dict.fromkeys(column.usable for column in (*features.values(), *columns))), "AND")
     return (
         f"/* Fitline model {reference}: {gives}, or NULL for a row that it cannot score. */\n"
         f"CASE WHEN {usable}\nTHEN {result}\nEND\n"
     )
 
 
-def _check_names(formula: Formula, dialect: Dialect) -> None:
-    for text in (*formula.classes, *(text for f in formula.features for text in (f.name, *f.levels))):
+def _check_names(equation: Equation, dialect: Dialect) -> None:
+    for text in (*equation.classes, *(text for f in equation.encoder.schema.features for text in (f.name, *f.levels))):
         if "\0" in text:
             raise Invalid("not_exportable", f"SQL cannot hold the NUL character in {quoted(text)}. Use format=json.")
-    starts = [feature.name.encode()[:_POSTGRES_NAME_BYTES].decode(errors="ignore") for feature in formula.features]
+    starts = [
+        feature.name.encode()[:_POSTGRES_NAME_BYTES].decode(errors="ignore")
+        for feature in equation.encoder.schema.features
+    ]
     start, count = Counter(starts).most_common(1)[0]
     if count > 1 and dialect == "postgres":
         raise Invalid(
@@ -63,7 +86,7 @@ def _check_names(formula: Formula, dialect: Dialect) -> None:
 
 
 def _class(model: FittedModel, label: str) -> int:
-    position = model.target.position(label)
+    position = level_position(model.target, label)
     if position is None:
         known = f"Its classes are {listed(model.classes)}." if model.classes else "It is not a classifier."
         raise Invalid("unknown_class", f"probability_of: the model has no class {quoted(label)}. {known}")
@@ -72,10 +95,12 @@ def _class(model: FittedModel, label: str) -> int:
 
 def _column(feature: Feature, dialect: Dialect) -> _Column:
     name = '"' + feature.name.replace('"', '""') + '"'
-    match source_type(feature):
+    for code in feature.missing_codes if feature.source_type == "number" else ():
+        name = f"NULLIF({name}, {code!r})"
+    match feature.source_type:
         case "number":
             # Text and NaN both sort above every number.
-            usable, value = f"{name} < {_double('1e308')}", _double(name)
+            usable, value = f"{name} < {double('1e308')}", double(name)
             levels = [repr(float(level)) for level in feature.levels]
         case "boolean":
             spelled = f"LOWER(CAST({name} AS TEXT))"
@@ -87,7 +112,7 @@ def _column(feature: Feature, dialect: Dialect) -> _Column:
             # A Julian day is exact only to about 40 microseconds, so it goes back to whole milliseconds.
             value = f"(ROUND((JULIANDAY({name}) - 2440587.5) * 86400000) / 86400000)"
         case "datetime":
-            usable, value, levels = f"ISFINITE({name})", f"({_double(f'EXTRACT(EPOCH FROM {name})')} / 86400)", []
+            usable, value, levels = f"ISFINITE({name})", f"({double(f'EXTRACT(EPOCH FROM {name})')} / 86400)", []
         case _:
             usable, value, levels = "", f"TRIM(CAST({name} AS TEXT))", [_text(level) for level in feature.levels]
     if levels:
@@ -98,17 +123,17 @@ def _column(feature: Feature, dialect: Dialect) -> _Column:
     return _Column(usable, value, levels)
 
 
-def _label(formula: Formula, columns: list[_Column]) -> str:
-    if len(formula.classes) == 2:
-        first, second = map(_text, formula.classes)
-        return f"CASE WHEN {_score(formula, columns, 1)} > 0\n  THEN {second} ELSE {first} END"
-    rows = [f"{_text(label)}, {at}, {_score(formula, columns, at)}" for at, label in enumerate(formula.classes)]
+def _label(equation: Equation, columns: list[_Column]) -> str:
+    if len(equation.classes) == 2:
+        first, second = map(_text, equation.classes)
+        return f"CASE WHEN {_score(equation, columns, 1)} > 0\n  THEN {second} ELSE {first} END"
+    rows = [f"{_text(label)}, {at}, {_score(equation, columns, at)}" for at, label in enumerate(equation.classes)]
     return f"(SELECT column1 FROM {_values(rows)} ORDER BY column3 DESC, column2 LIMIT 1)"
 
 
-def _probability(formula: Formula, columns: list[_Column], position: int) -> str:
+def _probability(equation: Equation, columns: list[_Column], position: int) -> str:
     """1 / Σ exp(each class's score less this one's)."""
-    gaps = [_score(formula, columns, at, less=position) for at in range(len(formula.classes))]
+    gaps = [_score(equation, columns, at, minus=position) for at in range(len(equation.classes))]
     limit = _LARGEST_EXPONENT
     bounded = f"CASE WHEN column1 > {limit} THEN {limit} WHEN column1 < -{limit} THEN -{limit} ELSE column1 END"
     return f"(SELECT 1 / SUM(EXP({bounded})) FROM {_values(gaps)})"
@@ -118,16 +143,19 @@ def _values(rows: list[str]) -> str:
     return "(VALUES\n  (" + "),\n  (".join(rows) + ")\n) AS classes"
 
 
-def _score(formula: Formula, columns: list[_Column], at: int, less: int | None = None) -> str:
+def _score(equation: Equation, columns: list[_Column], at: int, minus: int | None = None) -> str:
     def pick(scores: Array) -> Array:
-        return scores[..., at] - (0 if less is None else scores[..., less])
+        return scores[..., at] - (0 if minus is None else scores[..., minus])
 
-    summands = [_double(repr(float(pick(formula.constants))))]
-    for part in formula.parts:
+    summands = [double(repr(float(pick(equation.constants))))]
+    for part in equation.parts:
         weights, categories = pick(part.weights), [columns[index] for index in part.categories]
         for position, product in enumerate(part.products):
             if weights[..., position].any():
                 summands.append(" * ".join([_lookup(weights[..., position], categories), *_factors(product, columns)]))
+    last = equation.scores - 1
+    if equation.encoder.spec.offset and (sign := (at == last) - (minus == last)):
+        summands.append(f"{sign} * {columns[-1].value}")
     return _chain(summands, "+")
 
 
@@ -140,15 +168,11 @@ def _lookup(weights: Array, categories: list[_Column]) -> str:
 
 
 def _factors(product: Product, columns: list[_Column]) -> list[str]:
-    pairs = zip(product.features, product.shifts, strict=True)
-    factors = [_less(columns[index].value, shift) for index, shift in pairs]
+    pairs = zip(product.variables, product.shifts, strict=True)
+    factors = [less(columns[index].value, shift) for index, shift in pairs]
     if len(factors) < 2:
         return factors
-    return [_less(" * ".join(factors), product.offset) if product.offset else f"({' * '.join(factors)})"]
-
-
-def _less(value: str, amount: float) -> str:
-    return f"({value} {'-' if amount > 0 else '+'} {abs(float(amount))!r})" if amount else value
+    return [less(" * ".join(factors), product.offset) if product.offset else f"({' * '.join(factors)})"]
 
 
 def _chain(operands: Sequence[str], operator: str) -> str:
@@ -156,10 +180,6 @@ def _chain(operands: Sequence[str], operator: str) -> str:
         starts = range(0, len(operands), _LONGEST_CHAIN)
         return _chain([f"({_chain(operands[at : at + _LONGEST_CHAIN], operator)})" for at in starts], operator)
     return f"\n  {operator} ".join(operands)
-
-
-def _double(value: str) -> str:
-    return f"CAST({value} AS DOUBLE PRECISION)"
 
 
 def _text(value: str) -> str:

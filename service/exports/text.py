@@ -26,6 +26,7 @@ def write_text(report: Report, reference: str) -> str:
 
 def _heading(report: Report, reference: str) -> list[str]:
     facts = {
+        "Formula": report.formula,
         "Features": "" if report.coefficients else ", ".join(report.features),
         "Options": ", ".join(f"{name} {_figure(value)}" for name, value in report.options.items() if value is not None),
         "Rows dropped": f"{report.rows_dropped:,}" if report.rows_dropped else "",

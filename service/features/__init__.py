@@ -1,1 +1,1 @@
-"""Typed columns in, design matrix out: one encoder for training and serving."""
+"""What a model knows of its inputs and its terms, and the one way from values to a design matrix."""

@@ -1,59 +1,55 @@
-"""Reads a dataset's column as a model's feature."""
+"""A stored table's column, tied to the feature that it feeds."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from service.errors import Invalid, listed, quoted
-from service.features.feature import Feature, number_text
+from service.errors import Invalid, quoted
+from service.features.schema import BOOLEAN_LEVELS, Feature, number_text
 from service.numerics.arrays import Array
-from service.tabular.schema import Column
+from service.tabular.schema import Column, ColumnType
+from service.tabular.spelling import Spelling
 
-UNKNOWN = -1.0
-"""The value of a level that the feature does not have."""
-
-BOOLEAN_LEVELS = ("false", "true")
-_READABLE_AS = {
-    "number": {"number"},
+_READABLE_AS: dict[ColumnType, set[ColumnType]] = {
     "complex": {"number", "complex", "boolean"},
     "boolean": {"boolean", "number"},
-    "datetime": {"datetime"},
-    "category": {"category", "number", "boolean"},
 }
 
 
-def unknown_level(feature: Feature, value: object, place: str) -> Invalid:
-    return Invalid(
-        "unknown_category",
-        f"{place}: {quoted(feature.name)} is {quoted(value)}, which the model has not seen. "
-        f"Its levels are {listed(feature.levels)}.",
-    )
+def declared(column: Column, as_category: bool = False) -> Feature:
+    """The feature that a column makes. A category made from numbers has no levels yet."""
+    spelling = Spelling.of(column)
+    if column.type != "category" and not as_category:
+        return Feature(column.name, column.type, spelling=spelling)
+    levels = BOOLEAN_LEVELS if column.type == "boolean" else levels_of(column) if column.type == "category" else ()
+    return Feature(column.name, "category", levels, column.type, spelling=spelling)
 
 
 @dataclass(frozen=True)
 class Binding:
+    """A feature and its column in a table that was read through the feature's schema."""
+
     feature: Feature
     column: str
     gaps: bool
     """Whether any value is missing."""
     texts: tuple[str, ...] | None = None
-    """For a category: the column's own levels, or None if it holds numbers."""
+    """The column's own levels, if it holds text."""
     lookup: Array | None = None
 
     @staticmethod
     def of(feature: Feature, column: Column, rows: int) -> "Binding":
-        if column.type not in _READABLE_AS[feature.type] and column.missing < rows:
+        wanted = feature.source_type
+        if column.type not in _READABLE_AS.get(wanted, {wanted}) and column.missing < rows:
             raise Invalid(
                 "wrong_column_type",
                 f"Column {quoted(column.name)} was read as {column.type}, but the model takes it as "
-                f"{feature.type}. Correct its values, or upload the table with `types`.",
+                f"{wanted}. Correct its values, or upload the table with `types`.",
             )
-        if feature.type != "category" or column.type not in ("category", "boolean"):
+        if column.type != "category":
             return Binding(feature, column.name, column.missing > 0)
         texts = levels_of(column)
-        positions = [feature.position(text) for text in texts]
-        lookup = np.array([UNKNOWN if position is None else position for position in positions] + [np.nan])
-        return Binding(feature, column.name, column.missing > 0, texts, lookup)
+        return Binding(feature, column.name, column.missing > 0, texts, feature.lookup(texts))
 
     @property
     def takes_as_stored(self) -> bool:
@@ -61,28 +57,19 @@ class Binding:
 
     def convert(self, stored: Array) -> Array:
         """NaN where a value is missing and the feature has no fill."""
-        values, fill = self._numbers(stored), self.feature.fill
+        if self.feature.source_type == "category" and self.lookup is None:
+            stored = np.full(len(stored), np.nan)  # A column without values may have been stored as any type.
+            values = stored
+        else:
+            values = self.feature.values_of(stored, self.lookup)
+        fill = self.feature.fill
         return np.where(np.isnan(values), fill, values) if self.gaps and fill is not None else values
-
-    def _numbers(self, stored: Array) -> Array:
-        if self.feature.type != "category":
-            return stored if stored.dtype.kind != "i" else np.full(len(stored), np.nan)
-        if self.lookup is not None:
-            codes = stored if stored.dtype.kind == "i" else np.nan_to_num(stored, nan=-1).astype(np.intp)
-            values: Array = self.lookup[codes]
-            return values
-        distinct = np.unique(stored)
-        positions = self.feature.positions
-        found = [np.nan if np.isnan(v) else positions.get(number_text(v), UNKNOWN) for v in distinct.tolist()]
-        return np.array(found, np.float64)[np.searchsorted(distinct, stored)]
 
     def spell(self, stored: float) -> str:
         return number_text(float(stored)) if self.texts is None else self.texts[int(stored)]
 
 
 def levels_of(column: Column) -> tuple[str, ...]:
-    if column.type == "boolean":
-        return BOOLEAN_LEVELS
     if column.levels is None:
         raise too_many_levels(column.name)
     return tuple(column.levels)

@@ -31,7 +31,7 @@ class TaskContext:
         """For the work behind a request, which never waits for a cluster."""
         from service.training.passes import LocalPasses
 
-        return LocalPasses()
+        return LocalPasses(self._progress)
 
     @contextmanager
     def job_passes(self) -> Iterator["Passes"]:
@@ -42,11 +42,11 @@ class TaskContext:
         from service.training.cluster import ClusterPasses
 
         address, patience = self.settings.dask_scheduler, self.settings.dask_wait_seconds
-        with closing(ClusterPasses(address, patience)) as passes:
+        with closing(ClusterPasses(address, patience, self._progress)) as passes:
             yield passes
 
     def model(self, name: str, version: int) -> "FittedModel":
-        from service.model.codec import decode
+        from service.model.storage.codec import decode
 
         return decode(self.store.models.encoded(name, version))
 

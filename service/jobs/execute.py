@@ -7,12 +7,14 @@ import orjson
 
 from service.jobs.context import TaskContext
 from service.jobs.requests import UpdateRequest
-from service.model.codec import encode
+from service.model.storage.codec import encode
 from service.store.database import DatabaseDown
 from service.store.leases import AliasMoved, Lease
 from service.store.references import LIVE, split_reference
 from service.store.versions import NewVersion
+from service.tabular.conform import conform
 from service.training.fit import fit
+from service.training.promotion import check_same_target, promotes
 from service.training.request import FitRequest
 from service.training.update import update
 
@@ -33,11 +35,12 @@ def _fit(context: TaskContext, lease: Lease) -> Outcome:
     table = context.table(context.store.datasets.get(lease.dataset))
     contested = request.promote == "if_better"
     live = context.store.models.find_version(lease.model, LIVE) if contested else None
-    rival = context.model(lease.model, live) if live else None
     with context.job_passes() as passes:
-        model = fit(request, table, passes, context.settings, rival)
-    comparison = model.report.comparison
-    promote = (live is None or comparison is None or comparison.better) if contested else request.promote
+        model = fit(request, table, passes, context.settings, context.model(lease.model, live) if live else None)
+    live_target = context.store.models.target_of(lease.model, LIVE)
+    check_same_target(request, model.target.name, live_target)
+    promote = promotes(request, model.report, live_target is not None)
+    context.report("storing")
     new = NewVersion(
         name=lease.model,
         origin="fit",
@@ -56,15 +59,17 @@ def _update(context: TaskContext, lease: Lease) -> Outcome:
     name, parent = context.store.models.resolve(reference)
     selector = split_reference(reference)[1]
     alias = selector if isinstance(selector, str) else None
-    table = context.store.files.open(lease.job, request.table)
+    earlier = context.model(name, parent)
+    # The alias may have moved to another schema since the rows were read.
+    table = conform(context.store.files.open(lease.job, request.table), earlier.schema.expected(), context.settings)
     with context.job_passes() as passes:
-        model = update(context.model(name, parent), table, passes, context.settings, request.forgetting)
+        model = update(earlier, table, passes, context.settings, request.forgetting, request.force)
     new = NewVersion(
         name=name,
         origin="update",
         report=model.report,
         encoded=encode(model),
-        alias=alias,
+        alias=None if request.promote is False else alias or (LIVE if request.promote else None),
         parent=parent,
         request=orjson.dumps({"forgetting": request.forgetting, "rows": request.table.rows}).decode(),
     )

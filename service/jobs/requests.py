@@ -8,3 +8,5 @@ from service.tabular.schema import TableInfo
 class UpdateRequest(BaseModel):
     forgetting: float
     table: TableInfo
+    promote: bool | None = None
+    force: bool = False

@@ -47,6 +47,15 @@ class Metrics(BaseModel):
     log_loss: float | None = None
     auc: float | None = None
     confusion_matrix: ConfusionMatrix | None = None
+    coverage: float | None = Field(default=None, description="The share of rows inside their 95% prediction interval.")
+
+
+class TableMetrics(Metrics):
+    """A model's metrics on a table, in the target's own units."""
+
+    rows_dropped: int = Field(
+        description="Rows not scored: a value is missing, the weight is 0, or it is not estimable."
+    )
 
 
 class ModelMetrics(BaseModel):
@@ -61,13 +70,13 @@ class DroppedFeature(BaseModel):
 
 
 class Comparison(BaseModel):
-    """The new and the live version, scored on the same held-out rows."""
+    """The new request and the live version's, fitted and scored on the same split."""
 
-    metric: Literal["rmse", "log_loss", "accuracy"]
+    metric: Literal["rmse", "mae", "pinball", "deviance", "log_loss", "accuracy"]
     rows: int
     candidate: float
     live: float
-    better: bool
+    better: bool = Field(description="A tie goes to the new version.")
 
 
 class LossHistory(BaseModel):
@@ -81,6 +90,7 @@ class Report(BaseModel):
     solver: str = Field(description="The solver that ran; for `auto`, the route that it took.")
     task: Literal["regression", "classification"] = "regression"
     target: str
+    formula: str | None = None
     features: list[str]
     classes: list[str] | None = None
     options: dict[str, Any] = Field(default={}, description="The solver's options, as used or chosen.")

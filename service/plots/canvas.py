@@ -15,7 +15,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from service.errors import Invalid
-from service.features.feature import Feature
+from service.features.schema import Feature
 from service.numerics.arrays import Array
 from service.plots.catalog import ImageFormat
 

@@ -4,6 +4,7 @@ from typing import Literal, get_args
 
 from service.errors import Invalid, quoted
 from service.model.fitted import FittedModel
+from service.model.linear import Linear
 
 ModelPlot = Literal["fit", "residuals", "qq", "coefficients", "convergence", "cost", "path"]
 DatasetPlot = Literal["correlation"]
@@ -38,17 +39,21 @@ def _obstacle(model: FittedModel, plot: ModelPlot) -> str | None:
             return "that takes a straight line, with an intercept and one real, numeric feature that varies"
         case "path" if model.path is None:
             return "its solver kept no path of penalties, as ridge, lasso and elastic_net do"
-        case "path" if len(model.encoder.terms) == 1:
+        case "path" if model.encoder.width == 1:
             return "it has only an intercept"
     return None
 
 
 def _is_straight_line(model: FittedModel) -> bool:
-    encoder = model.encoder
-    if model.linear is None or model.classes or encoder.is_complex or not encoder.intercept:
+    encoder, spec, features = model.encoder, model.spec, model.schema.features
+    if type(model.estimator) is not Linear or model.estimator.family or model.classes or model.schema.is_complex:
         return False
-    if len(encoder.features) != 1 or len(encoder.terms) != 2 or encoder.features[0].type == "category":
+    if not (
+        spec.intercept and spec.is_plain_target and encoder.is_direct and encoder.width == 2 and len(features) == 1
+    ):
         return False
-    lowest, highest = encoder.features[0].minimum, encoder.features[0].maximum
+    if features[0].type == "category":
+        return False
+    lowest, highest = features[0].minimum, features[0].maximum
     varies = lowest is None or lowest != highest
     return varies and all(coefficient.estimate is not None for coefficient in model.report.coefficients)

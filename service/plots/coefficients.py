@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from service.features.terms import INTERCEPT
+from service.features.spec import INTERCEPT
 from service.model.report import Coefficient
 from service.plots.canvas import BLUE, GREY, INK, ORANGE, PALETTE, label, legend, new_figure, plain_logarithms
 from service.plots.context import PlotContext
@@ -29,10 +29,10 @@ def coefficients(context: PlotContext) -> Figure:
         f"The {len(shown)} of {len(terms):,} terms with the largest {ranking}." if len(shown) < len(terms) else "",
         height=max(3.8, 1.3 + 0.17 * len(shown)),
     )
-    effect = "log odds" if context.model.classes else context.target
+    effect = "log odds" if context.model.classes else label(context.model.spec.response.name, 24)
     axes = figure.add_subplot(xlabel=f"change in {effect} per unit")
     axes.axvline(0, color=GREY, lw=1)
-    _estimates(axes, shown, context.model.encoder.is_complex)
+    _estimates(axes, shown, context.model.schema.is_complex)
     names = [label(entry.term if entry.label is None else f"{entry.label}: {entry.term}", 26) for entry in shown]
     axes.set_yticks(range(len(shown)), names, color=INK)
     axes.set_ylim(len(shown) - 0.4, -0.6)
@@ -78,7 +78,7 @@ def path(context: PlotContext) -> Figure:
     panels[0].plot(alphas, paths[:, others], color="#c3cad2", lw=0.8)
     lines = panels[0].plot(alphas, paths[:, named], lw=1.5)
     panels[0].set(xscale="log", ylabel="|coefficient|" if is_complex else "coefficient")
-    legend(panels[0], handles=lines, labels=[label(model.encoder.names[term + 1], 16) for term in named])
+    legend(panels[0], handles=lines, labels=[label(model.spec.names[term + 1], 16) for term in named])
     if penalties.errors is not None:
         panels[1].plot(alphas, penalties.errors[shown], color=INK, lw=1.5)
         panels[1].set_ylabel("held-out\nMSE")

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 from matplotlib.axes import Axes
 
+from service.features.faults import refuse_first
 from service.limits import Limits
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
@@ -14,9 +15,10 @@ from service.numerics.summary import Summary, cross_products
 from service.plots.canvas import BLUE, ORANGE, dots, label, too_large_to_draw
 from service.plots.sample import Sample, sample_rows, sample_size
 from service.serving.predictor import Prediction, Predictor
+from service.tabular.conform import conform
 from service.tabular.table import Table
 from service.training.analysis.fitted_rows import holdout_split
-from service.training.evaluate import lenient, select_for
+from service.training.evaluate import select_for
 from service.training.passes import Passes
 from service.training.rows import EncodedRows
 from service.training.selection import Filter
@@ -24,6 +26,8 @@ from service.training.selection import Filter
 
 @dataclass(frozen=True)
 class PlotContext:
+    """A model to draw, and the rows to draw it on."""
+
     model: FittedModel
     open_table: Callable[[], Table]
     """Called only by plots that show rows, so the others outlive the dataset."""
@@ -43,9 +47,11 @@ class PlotContext:
     @cached_property
     def rows(self) -> EncodedRows:
         table = self.open_table()
-        selection = select_for(self.model, table)
+        if not self.own_rows:
+            table = conform(table, self.model.schema.expected(), self.limits)
+        selection = replace(select_for(self.model, table), encoder=self.model.encoder)
         # A held-out row may have a level that the training rows lacked.
-        return EncodedRows(table, self.passes, lenient(selection) if self.own_rows else selection, self.model.encoder)
+        return EncodedRows(table, self.passes, selection.lenient() if self.own_rows else selection)
 
     @cached_property
     def sample(self) -> Sample:
@@ -53,16 +59,18 @@ class PlotContext:
 
     @cached_property
     def prediction(self) -> Prediction:
-        values = self.sample.values.astype(self.predictor.dtype)
+        values = self.sample.values.astype(self.model.schema.dtype)
         prediction = self.predictor.predict(values)
-        if prediction.overflowed is not None:
-            raise self.predictor.overflow(values[prediction.overflowed.argmax()], "A row of the dataset")
+        # A row that the fit cannot determine is still drawn where its coefficients put it.
+        refuse_first(
+            [fault for fault in prediction.faults if fault.code != "not_estimable"], lambda _: "A row of the dataset"
+        )
         return prediction
 
     def summary(self) -> Summary:
         """Of every row that was fitted, or of the other dataset."""
-        if self.own_rows and self.model.memory and self.model.memory.summary:
-            return self.model.memory.summary
+        if self.own_rows and self.model.update_state and self.model.update_state.summary:
+            return self.model.update_state.summary
         selection = self.rows.selection.where(self._holdout[0]) if self._holdout else self.rows.selection
         summary = replace(self.rows, selection=selection).reduce(cross_products)
         if not np.isfinite(summary.gram).all():

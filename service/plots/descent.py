@@ -49,14 +49,15 @@ class _Surface:
 
     @staticmethod
     def of(context: PlotContext) -> "_Surface":
-        summary, feature = context.summary(), context.model.encoder.features[0]
+        summary, feature = context.summary(), context.model.schema.features[0]
         _, x, y = summary.moments.means.tolist()
         deviation = float(summary.moments.deviations[1])
         if not deviation:
             raise Invalid("plot_not_applicable", f"{quoted(feature.name)} does not vary, so no one line is best.")
         slope = float(summary.centred()[1, 2] / summary.centred()[1, 1])
         least = summary.rss(np.array([y - slope * x, slope])) / summary.weight
-        mean_x, mean_y = x + feature.centre.real, y + context.model.target.centre.real
+        spec = context.model.spec
+        mean_x, mean_y = x + spec.variables[0].centre.real, y + spec.response.centre.real
         return _Surface(mean_x if abs(mean_x) > _MOST_SKEW * deviation else 0, mean_x, mean_y, deviation, slope, least)
 
     def excess(self, slope: Array, height: Array) -> Array:
@@ -90,7 +91,7 @@ def cost(context: PlotContext) -> Figure:
     # Closer together near the bottom, where the descent ends.
     radii = np.linspace(0, 1, len(_SHADES) + 1) ** 2 * surface.excess(*np.meshgrid(across, up)).max()
 
-    feature = model.encoder.features[0]
+    feature = model.schema.features[0]
     middle = feature.show(round(surface.origin)) if feature.type == "datetime" else f"{surface.origin:.6g}"
     note = f"The height is taken at the mean of {label(feature.name)}, about {middle}." if surface.origin else ""
     figure = new_figure("Error by slope and intercept", note)

@@ -7,12 +7,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from service.errors import Invalid
-from service.features.feature import Feature
+from service.features.schema import Feature
+from service.model.estimator import Interval
 from service.numerics.arrays import Array
 from service.plots.canvas import BLUE, GREY, INK, ORANGE, dots, label, legend, new_figure, show_as
 from service.plots.context import PlotContext
 from service.plots.grids import heat_map
-from service.serving.predictor import Interval, Prediction
+from service.serving.predictor import Prediction
 
 _CURVE_POINTS = 300
 _MOST_LEVELS = 20
@@ -20,8 +21,8 @@ _MOST_CLASSES = 20
 
 
 def fit(context: PlotContext) -> Figure:
-    model, features = context.model, context.model.encoder.features
-    if model.encoder.is_complex:
+    model, features = context.model, context.model.schema.features
+    if model.schema.is_complex:
         return _complex_plane(context)
     alone = features[0] if len(features) == 1 else None
     if model.classes:
@@ -108,16 +109,19 @@ def _complex_plane(context: PlotContext) -> Figure:
 
 
 def _confusion(context: PlotContext) -> Figure:
-    sample, classes = context.sample, context.model.classes
-    counted = sample.held_out if sample.held_out.any() else np.ones(len(sample), bool)
-    counts = np.zeros((len(classes), len(classes)))
-    np.add.at(counts, (sample.y[counted].astype(np.intp), context.prediction.values[counted]), 1)
+    classes, test = context.model.classes, context.model.report.metrics.test
+    if context.own_rows and test and test.confusion_matrix:
+        classes, counts = tuple(test.confusion_matrix.labels), np.array(test.confusion_matrix.counts, float)
+        note = "Only held-out rows are counted."
+    else:
+        sample, counts = context.sample, np.zeros((len(classes), len(classes)))
+        np.add.at(counts, (sample.y.astype(np.intp), context.prediction.values), 1)
+        note = sample.note
     shown = np.sort(np.argsort(-counts.sum(axis=1), kind="stable")[:_MOST_CLASSES])
     figure = new_figure(
         f"{context.target}: predicted against actual",
         "Colour is the share of each actual class.",
-        sample.note,
-        "Only held-out rows are counted." if sample.held_out.any() else "",
+        note,
         f"The {len(shown)} largest of {len(classes)} classes." if len(shown) < len(classes) else "",
         height=3.8 if len(shown) <= 6 else 5,
     )
@@ -132,7 +136,10 @@ def _confusion(context: PlotContext) -> Figure:
 def _grid(context: PlotContext, feature: Feature) -> Array:
     seen = context.sample.values[:, 0]
     ends = [seen.min(), seen.max(), *(end for end in (feature.minimum, feature.maximum) if end is not None)]
-    return np.linspace(min(ends), max(ends), _CURVE_POINTS)
+    grid = np.linspace(min(ends), max(ends), _CURVE_POINTS)
+    # Between its rows a formula may be undefined, or name a level that there never was.
+    faults = context.predictor.predict(grid[:, None]).faults
+    return np.unique(seen) if faults else grid
 
 
 def _bounds(context: PlotContext, grid: Array, interval: Interval) -> Prediction | None:

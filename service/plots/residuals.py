@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from service.numerics.arrays import Array
-from service.plots.canvas import BLUE, INK, ORANGE, dots, legend, new_figure, show_as
+from service.plots.canvas import BLUE, INK, ORANGE, dots, label, legend, new_figure, show_as
 from service.plots.context import PlotContext
 
 _NORMAL = NormalDist()
@@ -52,5 +52,10 @@ def qq(context: PlotContext) -> Figure:
 
 def _errors(context: PlotContext) -> tuple[Array, str]:
     sample = context.sample
-    errors = (sample.y - context.prediction.values) * np.sqrt(sample.weights)
-    return errors, "residual" if (sample.weights == 1).all() else "residual × √weight"
+    spec, actual, predicted = context.model.spec, sample.y, context.prediction.values
+    # On the fitted scale, where the model's assumptions are.
+    errors = (context.model.encoder.response(actual)[0] - context.model.encoder.response(predicted)[0]) * np.sqrt(
+        sample.weights
+    )
+    name = "residual" if spec.is_plain_target else f"residual of {label(spec.response.name, 20)}"
+    return errors, name if (sample.weights == 1).all() else f"{name} × √weight"

@@ -7,11 +7,11 @@ import numpy as np
 
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
+from service.numerics.hashing import uniform_hash
 from service.tabular.table import Partition
 from service.training.passes import merged
-from service.training.rows import EncodedRows, no_rows
-from service.training.selection import Filter, Selection
-from service.training.splits import Split
+from service.training.rows import EncodedRows
+from service.training.selection import Filter, Selection, no_rows
 
 MOST_POINTS = 2_000
 _FEWEST_POINTS = 200
@@ -20,7 +20,7 @@ _MOST_CELLS = 2_000_000
 _TREE_DIMENSIONS = 8
 _MOST_SEARCHED_CELLS = 2_000_000_000
 # No validation has this seed, so the sample does not line up with the held-out rows.
-_SHUFFLE = Split(2**34)
+_SEED = 2**34
 
 
 @dataclass(frozen=True)
@@ -43,9 +43,9 @@ class Sample:
 
 
 def sample_size(model: FittedModel) -> int:
-    size = _MOST_CELLS // max(len(model.encoder.features), 1)
-    if model.neighbours and model.neighbours.points.shape[1] > _TREE_DIMENSIONS:
-        size = min(size, _MOST_SEARCHED_CELLS // model.neighbours.points.size)
+    size, width = _MOST_CELLS // max(len(model.schema.features), 1), model.encoder.width
+    if width - 1 > _TREE_DIMENSIONS:
+        size = min(size, _MOST_SEARCHED_CELLS // model.estimator.work(width, interval=False))
     return min(max(size, _FEWEST_POINTS), MOST_POINTS)
 
 
@@ -62,7 +62,7 @@ def _sample_partition(selection: Selection, held_out: Filter | None, size: int, 
     picked = selection.read(partition)
     if not len(picked.y):
         return None
-    keys = _SHUFFLE.hashed(picked.positions)
+    keys = uniform_hash(picked.positions, _SEED)
     rows = _smallest(keys, size)
     return Sample(
         len(keys),

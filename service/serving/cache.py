@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from service.errors import NotFound
-from service.model.codec import decode
+from service.model.storage.codec import decode
 from service.serving.predictor import Predictor
 from service.store.aliases import ModelState
 from service.store.references import split_reference

@@ -3,44 +3,53 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import le
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from service.errors import Invalid, Notice, listed, quoted
-from service.model.fitted import FittedModel, Linear
+from service.features.encoder import Encoded
+from service.features.faults import RowFault
+from service.features.schema import InputSchema
+from service.model.estimator import Interval
+from service.model.fitted import FittedModel
+from service.model.linear import Linear
 from service.numerics.arrays import Array
-from service.numerics.design import Design
 from service.numerics.inference import critical_value
 from service.numerics.metrics import log_probabilities
-
-Interval = Literal["prediction", "confidence"]
 
 _CHUNK_CELLS = 1 << 20
 # Multiplications that take a few milliseconds: more would hold up other requests.
 _SLOW_WORK = 5_000_000
 # Sums of products of numbers below this cannot overflow.
 _TAME = 1e140
+_MOST_NAMED_FEATURES = 100
 
 
 @dataclass(slots=True)
 class Prediction:
+    """The answers for some rows, in the target's own units."""
+
     values: Array
     """Numbers or, from a classifier, positions in `model.classes`."""
     probabilities: Array | None = None
     """rows × classes."""
+    log_probabilities: Array | None = None
+    """The same, from an estimator of log odds."""
     lower: Array | None = None
     upper: Array | None = None
     """From a classifier, bounds on the probability of the second class."""
     baseline: Array | None = None
     contributions: Array | None = None
     """rows × features. With `baseline` they add up to the prediction or, from a classifier, to its score."""
-    overflowed: Array | None = None
-    """Which rows have no finite answer; None if all have one."""
+    extrapolated: Array | None = None
+    """Which rows are unlike the training rows; None if there are none."""
+    faults: list[RowFault] = field(default_factory=list)
+    """The figures of these rows mean nothing."""
     warnings: list[Notice] = field(default_factory=list)
 
 
-_PER_ROW = ("values", "probabilities", "lower", "upper", "baseline", "contributions")
+_FIGURES = ("values", "probabilities", "lower", "upper", "baseline", "contributions")
 
 
 class _Plane(NamedTuple):
@@ -49,72 +58,87 @@ class _Plane(NamedTuple):
     centres: Array
     slopes: Array
     height: Array
+    directions: Array | None
+    """features × directions of the model's `Support`, each over its usual distance."""
+    origins: Array | None
 
     @staticmethod
     def of(model: FittedModel) -> "_Plane | None":
-        encoder, linear = model.encoder, model.linear
-        if linear is None or model.classes or encoder.is_complex or np.abs(linear.coefficients).max() > _TAME:
+        encoder, linear = model.encoder, model.estimator
+        if type(linear) is not Linear or linear.family or model.classes or model.schema.is_complex:
             return None
-        if encoder.plain_shifts is None:
+        if not encoder.is_direct or encoder.plain_shifts is None or not model.spec.is_plain_target:
             return None
-        return _Plane(encoder.plain_shifts.T, linear.coefficients[1:], linear.coefficients[:1] + model.target.centre)
+        if np.abs(linear.coefficients).max() > _TAME:
+            return None
+        scaled = None if linear.support is None else (linear.support.directions / linear.support.usual[:, None]).T
+        directions, origins = (None, None) if scaled is None else (scaled[1:], scaled[0])
+        height = linear.coefficients[:1] + model.spec.response.centre
+        return _Plane(encoder.plain_shifts.T, linear.coefficients[1:], height, directions, origins)
 
     def at(self, values: Array) -> Array:
+        return self._heights(np.subtract(values, self.centres, order="C"))
+
+    def at_usual(self, values: Array) -> Array | None:
+        """None if a row lies outside the model's support."""
+        centred = np.subtract(values, self.centres, order="C")
+        if self.directions is not None:
+            distances = centred.dot(self.directions) + self.origins
+            if max(map(abs, distances[0].tolist())) > 1 if len(values) == 1 else (np.abs(distances) > 1).any():
+                return None
+        return self._heights(centred)
+
+    def _heights(self, centred: Array) -> Array:
         # Each row is summed alone, so its last bit does not depend on the rows around it.
-        if len(values) == 1:
-            sums = (values - self.centres).dot(self.slopes)
-        else:
-            sums = np.vecdot(np.subtract(values, self.centres, order="C"), self.slopes)
-        heights: Array = sums + self.height
+        heights: Array = (
+            centred.dot(self.slopes) if len(centred) == 1 else np.vecdot(centred, self.slopes)
+        ) + self.height
         return heights
 
 
 class Predictor:
+    """A model made ready to answer: it fills gaps, warns, and takes the estimator's scores to the target's units."""
+
     def __init__(self, model: FittedModel) -> None:
-        self.model = model
-        self.features = features = model.encoder.features
-        self.names = [feature.name for feature in features]
-        self.name_set = frozenset(self.names)
-        self.dtype = model.encoder.dtype
-        self.all_numbers = all(feature.type == "number" for feature in features) and not model.encoder.is_complex
-        self._ranged = np.array([feature.minimum is not None for feature in features])
+        self.model, self.schema = model, model.schema
+        features = model.schema.features
+        self._ranged = np.array([feature.minimum is not None for feature in features], bool)
         self._lowest = np.array([[-_TAME if f.minimum is None else f.minimum for f in features]])
         self._highest = np.array([[_TAME if f.maximum is None else f.maximum for f in features]])
         self._bounds = self._lowest[0].tolist(), self._highest[0].tolist()
         self._plane = _Plane.of(model)
-        # Models are loaded off the event loop, so this is the time to build a search tree.
-        self._places = model.neighbours and model.neighbours.places
-        self._fills = np.array([np.nan if f.fill is None else f.fill for f in features], self.dtype)
-        self._chunk_rows = max(_CHUNK_CELLS // len(model.encoder.terms), 1)
+        self._fills = np.array([np.nan if f.fill is None else f.fill for f in features], model.schema.dtype)
+        self._chunk_rows = max(_CHUNK_CELLS // model.encoder.width, 1)
+        self._work = [model.estimator.work(model.encoder.width, interval) for interval in (False, True)]
+        # Models are loaded off the event loop, so this is the time for slow work.
+        model.estimator.prepare()
 
     @cached_property
     def nbytes(self) -> int:
         """Roughly, with the Python objects of the report."""
         model = self.model
-        parts = model.linear, model.neighbours, model.conformal, model.history, model.path
-        summary = model.memory and model.memory.summary
-        arrays = (value for part in (*parts, summary) if part for value in vars(part).values())
-        tree = 3 * model.neighbours.points.nbytes if model.neighbours else 0
-        return 8_000 + 2_000 * len(model.report.coefficients) + tree + sum(getattr(a, "nbytes", 0) for a in arrays)
+        parts = model.conformal, model.history, model.path, model.update_state and model.update_state.summary
+        arrays = sum(getattr(value, "nbytes", 0) for part in parts if part for value in vars(part).values())
+        levels = sum(len(feature.levels) for feature in self.schema.features)
+        return 8_000 + 2_000 * len(model.report.coefficients) + 150 * levels + model.estimator.nbytes + arrays
+
+    def inputs(self, interval: Interval | None) -> InputSchema:
+        """What to read from each row: a prediction interval depends on the row's weight too."""
+        return self.schema.with_weights if interval == "prediction" and self.model.mean_weight else self.schema
 
     def is_slow(self, rows: int, interval: bool) -> bool:
-        width, neighbours = len(self.model.encoder.terms), self.model.neighbours
-        return rows * (neighbours.points.size if neighbours else width * width if interval else width) > _SLOW_WORK
+        return rows * self._work[interval] > _SLOW_WORK
 
     def check(self, interval: Interval | None, level: float, explain: bool) -> None:
         """Refuses what this model cannot give, whatever the rows."""
-        model, linear = self.model, self.model.linear
-        if explain and linear is None:
-            raise Invalid("no_explanation", "A knn model has no coefficients to explain a prediction with.")
-        if interval is None:
+        model = self.model
+        if explain and not model.estimator.explains:
+            detail = f"A {model.report.solver} model has no coefficients to explain a prediction with."
+            raise Invalid("no_explanation", detail)
+        if interval is None or model.estimator.has_interval(interval):
             return
-        has_formula = linear is not None and linear.root is not None
-        if model.classes or model.encoder.is_complex:
-            if has_formula and interval == "confidence":
-                return
+        if model.classes or model.schema.is_complex:
             advice = "Only real-valued regression has them, and unpenalised two-class logistic has `confidence`."
-        elif has_formula:
-            return
         elif interval == "confidence":
             advice = "They need a least-squares fit with more rows than terms."
         elif model.conformal is None:
@@ -125,37 +149,46 @@ class Predictor:
             return
         raise Invalid("no_interval", f"This model ({model.report.solver}) has no {interval} intervals. {advice}")
 
+    def offers(self, interval: Interval, level: float = 0.95) -> bool:
+        try:
+            self.check(interval, level, explain=False)
+        except Invalid:
+            return False
+        return True
+
     def predict(
         self, values: Array, interval: Interval | None = None, level: float = 0.95, explain: bool = False
     ) -> Prediction:
-        """`values` is rows × features, of `dtype`: finite, or NaN where the feature has a `fill`."""
+        """`values` is rows × the features of `schema` or of `inputs`: finite, or NaN where the feature has a `fill`."""
+        warnings: list[Notice] = []
+        faults: list[RowFault] = []
+        weights = gaps = outside = None
         if interval or explain:
             self.check(interval, level, explain)
-        warnings: list[Notice] = []
+            if interval == "prediction" and self.model.mean_weight:
+                values, weights = self._split_weights(values, self.model.mean_weight, faults, warnings)
         if not self._within_range(values.real):
-            values = self._unusual(values, warnings)
-        elif self._plane and not interval and not explain:
-            return Prediction(self._plane.at(values))
+            values, gaps = self._filled(values, warnings)
+            outside = self._outside(values, warnings)
+        elif self._plane and not interval and not explain and (heights := self._plane.at_usual(values)) is not None:
+            return Prediction(heights)
         with np.errstate(all="ignore"):
             if len(values) <= self._chunk_rows:
-                result = self._predict(values, interval, level, explain)
+                result = self._predict(values, weights, gaps, interval, level, explain)
             else:
-                starts = range(0, len(values), self._chunk_rows)
-                parts = [self._predict(values[at : at + self._chunk_rows], interval, level, explain) for at in starts]
-                result = _joined(parts)
+                result = self._in_chunks(values, weights, gaps, interval, level, explain)
+        hidden = result.extrapolated
+        if hidden is not None and (outside is None or (hidden := hidden & ~outside).any()):
+            message = (
+                f"Row {hidden.argmax() + 1}: each feature is within its range, but no training row was near this "
+                f"combination of them.{_in_all(hidden, 'are like that')}"
+            )
+            warnings.append(Notice("extrapolation", message))
+        if outside is not None:
+            result.extrapolated = outside if hidden is None else outside | hidden
+        result.faults += faults + self._overflows(result, values)
         result.warnings = warnings
-        for name in _PER_ROW:
-            array = getattr(result, name)
-            if array is not None and not np.isfinite(array).all():
-                bad = ~np.isfinite(array).reshape(len(array), -1).all(axis=1)
-                result.overflowed = bad if result.overflowed is None else result.overflowed | bad
         return result
-
-    def overflow(self, row: Array, place: str) -> Invalid:
-        """The error for a row that `Prediction.overflowed` marks."""
-        index = int(np.nan_to_num(np.abs(row)).argmax())
-        name, value = quoted(self.features[index].name), abs(row[index])
-        return Invalid("out_of_range", f"{place}: {name} is so large ({value:.3g}) that the answer overflows.")
 
     def _within_range(self, values: Array) -> bool:
         if len(values) == 1:  # For one row, each call of NumPy costs more than the whole loop.
@@ -164,82 +197,145 @@ class Predictor:
         inside = np.count_nonzero(values >= self._lowest) + np.count_nonzero(values <= self._highest)
         return bool(inside == 2 * values.size)
 
-    def _unusual(self, values: Array, warnings: list[Notice]) -> Array:
-        gaps = np.isnan(values)
-        if gaps.any():
-            values = np.where(gaps, self._fills, values)
-            names = listed(self.features[index].name for index in np.flatnonzero(gaps.any(axis=0)))
-            warnings.append(Notice("imputed", f"Missing values of {names} were filled in as in training."))
-        outside = ((values.real < self._lowest) | (values.real > self._highest)) & self._ranged
-        if count := int(np.count_nonzero(outside.any(axis=1))):
-            row, index = divmod(int(outside.argmax()), len(self.features))
-            feature = self.features[index]
-            low, high = feature.show(self._lowest[0, index]), feature.show(self._highest[0, index])
-            more = f" In all, {count:,} rows have a value outside its range." if count > 1 else ""
-            message = f"Row {row + 1}: {quoted(feature.name)} is outside the training range, {low} to {high}.{more}"
-            warnings.append(Notice("extrapolation", message))
-        return values
+    def _split_weights(
+        self, values: Array, mean: float, faults: list[RowFault], warnings: list[Notice]
+    ) -> tuple[Array, Array]:
+        assert self.schema.weights
+        name, count = self.schema.weights.name, len(self.schema.features)
+        place = self.schema.places.get(name, count)
+        weights = values[:, place].real if place < values.shape[1] else np.full(len(values), np.nan)
+        faults += RowFault.where(weights < 0, "negative_weight", lambda _: f"the weight {quoted(name)} is negative.")
+        if not (given := weights > 0).all():
+            message = (
+                f"Row {given.argmin() + 1} has no weight {quoted(name)}, so its interval is for the mean weight in "
+                f"training, {mean:.6g}."
+            )
+            warnings.append(Notice("mean_weight", message))
+        return values[:, :count], np.where(given, weights, mean)
 
-    def _predict(self, values: Array, interval: Interval | None, level: float, explain: bool) -> Prediction:
-        model, linear = self.model, self.model.linear
-        if self._plane and not interval and not explain:
-            return Prediction(self._plane.at(values))
-        design = model.encoder.design(values.T, len(values))
-        if not model.classes:
-            result = Prediction(self._plane.at(values) if self._plane else self._scores(design) + model.target.centre)
-        else:
-            scores = self._scores(design)
-            probabilities = scores if linear is None else np.exp(log_probabilities(scores))
-            result = Prediction(probabilities.argmax(axis=0), probabilities.T)
-        if interval:
-            radius = self._radius(design, interval, level)
-            middle = scores if model.classes else result.values
-            result.lower, result.upper = middle - radius, middle + radius
-            if model.classes:
-                result.lower, result.upper = (1 / (1 + np.exp(-bound)) for bound in (result.lower, result.upper))
-        if explain and linear:
-            self._explain(result, linear, design)
+    def _filled(self, values: Array, warnings: list[Notice]) -> tuple[Array, Array | None]:
+        gaps = np.isnan(values)
+        if not gaps.any():
+            return values, None
+        names = listed(self.schema.names[index] for index in np.flatnonzero(gaps.any(axis=0)))
+        warnings.append(Notice("imputed", f"Missing values of {names} were filled in as in training."))
+        return np.where(gaps, self._fills, values), gaps
+
+    def _outside(self, values: Array, warnings: list[Notice]) -> Array | None:
+        cells = ((values.real < self._lowest) | (values.real > self._highest)) & self._ranged
+        rows: Array = cells.any(axis=1)
+        if not rows.any():
+            return None
+        indices = sorted(np.flatnonzero(cells.any(axis=0)).tolist(), key=lambda index: cells[:, index].argmax())
+        sentences = [
+            f"Row {cells[:, index].argmax() + 1}: {quoted(feature.name)} is outside the training range, "
+            f"{feature.show(self._lowest[0, index])} to {feature.show(self._highest[0, index])}."
+            for index in indices[:_MOST_NAMED_FEATURES]
+            for feature in [self.schema.features[index]]
+        ]
+        if len(indices) > _MOST_NAMED_FEATURES:
+            sentences.append(f"So are {len(indices) - _MOST_NAMED_FEATURES:,} more features.")
+        warnings.append(Notice("extrapolation", " ".join(sentences) + _in_all(rows, "have a value outside its range")))
+        return rows
+
+    def _overflows(self, result: Prediction, values: Array) -> list[RowFault]:
+        def describe(row: int) -> str:
+            index = int(np.nan_to_num(np.abs(values[row])).argmax())
+            name, size = quoted(self.schema.names[index]), abs(values[row, index])
+            return f"{name} is so large ({size:.3g}) that the answer overflows."
+
+        faults = []
+        for figure in _FIGURES:
+            array = getattr(result, figure)
+            if array is not None and np.count_nonzero(finite := np.isfinite(array)) < array.size:
+                faults += RowFault.where(~finite.reshape(len(array), -1).all(axis=1), "out_of_range", describe)
+        return faults
+
+    def _in_chunks(
+        self,
+        values: Array,
+        weights: Array | None,
+        gaps: Array | None,
+        interval: Interval | None,
+        level: float,
+        explain: bool,
+    ) -> Prediction:
+        parts, faults, extrapolated = [], [], np.zeros(len(values), bool)
+        for start in range(0, len(values), self._chunk_rows):
+            rows = slice(start, start + self._chunk_rows)
+            some_weights, some_gaps = (None if array is None else array[rows] for array in (weights, gaps))
+            parts.append(part := self._predict(values[rows], some_weights, some_gaps, interval, level, explain))
+            faults += [fault.among(np.arange(start, start + len(part.values))) for fault in part.faults]
+            extrapolated[rows] = False if part.extrapolated is None else part.extrapolated
+        result = parts[0]
+        for name in (*_FIGURES, "log_probabilities"):
+            if getattr(result, name) is not None:
+                setattr(result, name, np.concatenate([getattr(part, name) for part in parts]))
+        result.faults, result.extrapolated = faults, extrapolated if extrapolated.any() else None
         return result
 
-    def _scores(self, design: Design) -> Array:
+    def _predict(
+        self,
+        values: Array,
+        weights: Array | None,
+        gaps: Array | None,
+        interval: Interval | None,
+        level: float,
+        explain: bool,
+    ) -> Prediction:
+        model, estimator = self.model, self.model.estimator
+        rows, faults = model.encoder.encode(values.T, len(values), weights)
+        eta = self._plane.at(values) if self._plane else estimator.linear_predictor(rows, estimator.predict(rows))
+        if not model.classes:
+            result = Prediction(estimator.in_target_units(model.encoder, eta))
+        elif estimator.gives_log_odds:
+            probabilities = np.exp(logs := log_probabilities(eta))
+            result = Prediction(probabilities.argmax(axis=0), probabilities.T, logs.T)
+        else:
+            result = Prediction(eta.argmax(axis=0), eta.T)
+        undetermined, result.extrapolated = estimator.judge(rows)
+        result.faults = faults + undetermined
+        if interval:
+            radius = self._radius(rows, gaps, interval, level)
+            result.lower, result.upper = (
+                1 / (1 + np.exp(-bound)) if model.classes else estimator.in_target_units(model.encoder, bound)
+                for bound in (eta - radius, eta + radius)
+            )
+        if explain:
+            self._explain(result, rows, eta)
+        return result
+
+    def _radius(self, rows: Encoded, gaps: Array | None, interval: Interval, level: float) -> Array:
         model = self.model
-        if model.linear is None:
-            assert model.neighbours
-            return model.neighbours.predict(design.matrix())
-        scores = design.times(model.linear.coefficients, repeatable=True)
-        return scores if len(model.classes) > 2 else scores.reshape(-1)
+        if model.estimator.has_interval(interval):
+            radius = model.estimator.interval(rows, interval, level)
+        else:
+            assert model.conformal
+            radius = (model.conformal.radius(level) or 0.0) / np.sqrt(1.0 if rows.weights is None else rows.weights)
+        if gaps is None:
+            return radius
+        # A value that was filled in could have been anything that training saw.
+        spreads = model.fill_spreads
+        if spreads is None:
+            spreads = np.full(gaps.shape[1], ((model.target.maximum or 0) - (model.target.minimum or 0)) / 4)
+        widened: Array = np.hypot(radius, critical_value(level, None) * np.sqrt(gaps @ spreads**2))
+        return widened
 
-    def _radius(self, design: Design, interval: Interval, level: float) -> Array | float:
-        linear = self.model.linear
-        if linear is None or linear.root is None:
-            return (self.model.conformal and self.model.conformal.radius(level)) or 0.0
-        spread = design.times(linear.root.T)
-        variance = np.einsum("ij,ij->j", spread, spread)
-        if interval == "prediction":
-            variance += (linear.sigma or 0) ** 2
-        radius: Array = critical_value(level, linear.df) * np.sqrt(variance)
-        return radius
-
-    def _explain(self, result: Prediction, linear: Linear, design: Design) -> None:
-        # With more than two classes, each row explains the score of the class that it was given.
-        coefficients = linear.coefficients[result.values] if linear.coefficients.ndim == 2 else linear.coefficients
-        effects = (design.matrix().T - linear.means) * coefficients
-        result.contributions = np.zeros((design.rows, len(self.features)), self.dtype)
-        terms, features, shares = self._shares
-        np.add.at(result.contributions.T, features, (effects[:, terms] * shares).T)
-        result.baseline = np.full(design.rows, coefficients @ linear.means + self.model.target.centre)
-
-    @cached_property
-    def _shares(self) -> tuple[Array, ...]:
-        """Each term's effect goes to its features in equal parts."""
-        terms = self.model.encoder.terms
-        shares = [(at, factor.feature, 1 / len(term)) for at, term in enumerate(terms) for factor in term]
-        return tuple(np.array([share[part] for share in shares], kind) for part, kind in enumerate((int, int, float)))
+    def _explain(self, result: Prediction, rows: Encoded, eta: Array) -> None:
+        model, estimator = self.model, self.model.estimator
+        baseline, contributions = estimator.explain(rows, result.values if model.classes else None)
+        baseline = baseline + model.spec.response.centre
+        if model.spec.offset and rows.offset is not None:
+            places = [self.schema.places[name] for name in model.spec.offset.expression.columns()]
+            contributions[:, places] += rows.offset[:, None] / len(places)
+        if not model.classes and (estimator.family or not model.spec.is_plain_target):
+            # The way back is a curve, so the shares are scaled by its slope between the baseline and the row.
+            end = np.where(np.abs(eta - baseline) > 1e-8, eta, baseline + 1e-8)
+            start, baseline = baseline, estimator.in_target_units(model.encoder, baseline)
+            contributions *= ((estimator.in_target_units(model.encoder, end) - baseline) / (end - start))[:, None]
+        result.baseline, result.contributions = baseline, contributions
 
 
-def _joined(parts: list[Prediction]) -> Prediction:
-    result = parts[0]
-    for name in _PER_ROW:
-        if getattr(result, name) is not None:
-            setattr(result, name, np.concatenate([getattr(part, name) for part in parts]))
-    return result
+def _in_all(rows: Array, what: str) -> str:
+    count = np.count_nonzero(rows)
+    return f" In all, {count:,} rows {what}." if count > 1 else ""

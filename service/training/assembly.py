@@ -1,53 +1,67 @@
 """Turns a solver's solution and its training scores into a model with its report."""
 
 import math
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from service.errors import Invalid
-from service.features.expansion import Expansion
-from service.features.feature import complex_text
-from service.model.fitted import FittedModel, Linear, Memory
+from service.errors import Notice
+from service.features.schema import complex_text
+from service.features.uncentre import Uncentring
+from service.model.fitted import FittedModel, UpdateState
+from service.model.linear import Linear
+from service.model.neighbours import NearestNeighbours
 from service.model.report import Coefficient, LossHistory, Metrics, ModelMetrics, Report
 from service.numerics import inference
 from service.numerics.arrays import Array
 from service.numerics.metrics import ClassScores, Errors
-from service.numerics.neighbours import Neighbours
-from service.numerics.problem import Problem
-from service.numerics.solvers.base import Solution, Solver
+from service.tabular.table import Partition
 from service.training import fit_warnings
-from service.training.evaluate import Scores, finite, summarise
-from service.training.preparation import Prepared
+from service.training.scores import Scores, finite, score, summarise
+from service.training.solved import Solved
+from service.training.splits import Split
+from service.training.support import learn_support
+from service.training.update_guards import fingerprint
+
+# Predicting every training row from its neighbours would cost far more than the fit.
+_MOST_NEIGHBOUR_SEARCHES = 20_000_000
 
 
-@dataclass(frozen=True)
-class Solved:
-    solver: Solver[Any]
-    options: Any
-    prepared: Prepared
-    problem: Problem
-    solution: Solution
+def finish(solved: Solved) -> FittedModel:
+    """Scores a fit on its training rows, and makes the model."""
+    estimator, data, rows = solved.estimator, solved.prepared.data, solved.prepared.rows
+    share = 1.0
+    if isinstance(estimator, NearestNeighbours):
+        share = max(_MOST_NEIGHBOUR_SEARCHES // estimator.neighbours.points.size, 200) / rows
+    if share < 1:
+        data = replace(data, selection=data.selection.where(partial(_sample, share)))
+    scores = score(estimator, data)
+    if solved.solution.rss is not None and isinstance(scores, Errors):
+        scores = replace(scores, squares=solved.solution.rss)
+    model = assemble(solved, training_metrics(solved, scores), scores, rows)
+    model.report.warnings += fit_warnings.about_order(solved, model.report.metrics.train)
+    if share < 1:
+        message = f"The model holds all {rows:,} rows; metrics.train is from a sample of {scores.rows:,}."
+        model.report.warnings.append(Notice("sampled_metrics", message))
+    return model
 
-    @staticmethod
-    def by(solver: Solver[Any], options: Any, prepared: Prepared, problem: Problem) -> "Solved":
-        plainly_there = any(f.levels or f.minimum or f.maximum for f in prepared.data.encoder.features)
-        if not (problem.intercept or plainly_there or problem.moments.squares[1:-1].any()):
-            raise Invalid("no_features", "Every feature is zero in every row, and there is no intercept to fit.")
-        solution = solver.solve(problem, options)
-        if not isinstance(solution.estimator, Neighbours) and not np.isfinite(solution.estimator).all():
-            raise Invalid("out_of_range", "The fit overflowed. Change the units of the features or the weights.")
-        return Solved(solver, options, prepared, problem, solution)
+
+def _sample(share: float, partition: Partition) -> Array:
+    return Split(2**33).keys(partition) < share
 
 
-def assemble(solved: Solved, train: Metrics, scores: Scores | None, count: float) -> FittedModel:
+def assemble(
+    solved: Solved, train: Metrics, scores: Scores | None, count: float, parent: FittedModel | None = None
+) -> FittedModel:
     """`count` is the rows that degrees of freedom go by; `scores` is None where nothing can be measured."""
-    prepared, solution = solved.prepared, solved.solution
-    encoder, target = prepared.data.encoder, prepared.target
+    prepared, solution, encoder = solved.prepared, solved.solution, solved.prepared.encoder
+    schema, target = encoder.schema, prepared.target
     rank = len(solution.basis.kept if solution.basis else solved.problem.terms)
+    exact = fit_warnings.is_exact(solved, train, count - rank)
     if solution.least_squares and isinstance(scores, Errors):
-        train = _with_least_squares(train, scores, solved, rank, count)
+        train = _with_least_squares(train, scores, solved, rank, count, exact)
     elif isinstance(scores, ClassScores) and solution.basis:
         train = _with_likelihood(train, scores, rank * (len(target.levels) - 1))
     elif solution.sigma is not None:
@@ -57,7 +71,7 @@ def assemble(solved: Solved, train: Metrics, scores: Scores | None, count: float
         solver=solution.route or solved.solver.name,
         task="classification" if target.levels else "regression",
         target=target.name,
-        features=[feature.name for feature in encoder.features],
+        features=schema.names,
         classes=list(target.levels) or None,
         options=asdict(solved.options) | solution.chosen,
         coefficients=[],
@@ -65,26 +79,39 @@ def assemble(solved: Solved, train: Metrics, scores: Scores | None, count: float
         fitted_on="all_rows",
         rows_dropped=prepared.skipped.missing,
         dropped_features=list(prepared.dropped),
-        imputed={feature.name: feature.show(feature.fill) for feature in encoder.features if feature.fill is not None},
+        imputed={feature.name: feature.show(feature.fill) for feature in schema.features if feature.fill is not None},
         iterations=solution.iterations,
-        loss_history=history and LossHistory(iterations=history.iterations.tolist(), loss=history.loss.tolist()),
+        loss_history=LossHistory(iterations=history.iterations.tolist(), loss=history.loss.tolist())
+        if history
+        else None,
         warnings=[
             *fit_warnings.about_rows(prepared),
             *fit_warnings.about_fit(prepared, solution, train),
+            *(fit_warnings.about_leak(solved) if exact else ()),
             *solution.notices,
         ],
     )
-    model = FittedModel(report, encoder, target, memory=_memory(solved, scores))
-    if isinstance(solution.estimator, Neighbours):
-        return replace(model, neighbours=solution.estimator)
-    return _with_coefficients(model, solved, solution.estimator, train.sigma, count - rank)
+    model = FittedModel(
+        report,
+        encoder,
+        solved.estimator,
+        mean_weight=_mean_weight(solved, scores, count, parent),
+        update_state=_update_state(solved, scores, parent),
+    )
+    if not isinstance(solved.estimator, Linear):
+        return model
+    before = parent.estimator.support if parent and isinstance(parent.estimator, Linear) else None
+    linear = replace(solved.estimator, support=learn_support(solved, before.reach if before else 0.0))
+    return _with_coefficients(model, solved, linear, count - rank, exact)
 
 
 def training_metrics(solved: Solved, scores: Scores) -> Metrics:
     return summarise(scores, solved.prepared.target.levels, solved.problem.intercept)
 
 
-def _with_least_squares(train: Metrics, scores: Errors, solved: Solved, rank: int, count: float) -> Metrics:
+def _with_least_squares(
+    train: Metrics, scores: Errors, solved: Solved, rank: int, count: float, exact: bool
+) -> Metrics:
     intercept, rss, df = solved.problem.intercept, scores.squares, count - rank
     figures: dict[str, float | None] = {"df_residual": float(max(df, 0))}
     if df > 0:
@@ -92,7 +119,7 @@ def _with_least_squares(train: Metrics, scores: Errors, solved: Solved, rank: in
         if train.r2 is not None:
             figures["adjusted_r2"] = 1 - (1 - train.r2) * (count - intercept) / df
     errors = solved.solution.uncertainty
-    if df > 0 and train.r2 is not None and train.r2 < 1 and rss > 0 and not solved.problem.is_complex:
+    if df > 0 and train.r2 is not None and rss > 0 and not exact and not solved.problem.is_complex:
         if rank > intercept and errors and errors.per_sigma:
             statistic, p_value = inference.f_test(scores.total(intercept) - rss, rss, rank - intercept, df)
             figures |= {"f_statistic": finite(statistic), "f_p_value": finite(p_value)}
@@ -108,45 +135,54 @@ def _with_likelihood(train: Metrics, scores: ClassScores, parameters: int) -> Me
     return train.model_copy(update=figures | {"df_residual": float(max(rows - parameters, 0))})
 
 
-def _memory(solved: Solved, scores: Scores | None) -> Memory | None:
+def _mean_weight(solved: Solved, scores: Scores | None, count: float, parent: FittedModel | None) -> float | None:
+    if solved.prepared.encoder.schema.weights is None or scores is None:
+        return parent.mean_weight if parent else None
+    return scores.weight / (count if parent else scores.rows)
+
+
+def _update_state(solved: Solved, scores: Scores | None, parent: FittedModel | None) -> UpdateState | None:
     solution = solved.solution
     if solved.solver.update == "resume":
-        return Memory(state=solution.state)
-    if solved.solver.update is None or solved.problem.wide or not isinstance(scores, Errors):
+        state = UpdateState(state=solution.state)
+    elif solved.solver.update is None or solved.problem.wide or not isinstance(scores, Errors):
         return None
-    rss = scores.squares if solution.least_squares else None
-    summary = solution.basis.lasting_summary(rss) if solution.basis else solved.problem.summary
-    return Memory(summary, finite(scores.log_weights))
+    else:
+        rss = scores.squares if solution.least_squares else None
+        summary = solution.basis.lasting_summary(rss) if solution.basis else solved.problem.summary
+        state = UpdateState(summary, finite(scores.log_weights))
+    return state if parent else replace(state, fingerprints=fingerprint(solved.prepared.data, state.summary)[None])
 
 
 def _with_coefficients(
-    model: FittedModel, solved: Solved, rule: Array, sigma: float | None, df_residual: float
+    model: FittedModel, solved: Solved, linear: Linear, df_residual: float, exact: bool
 ) -> FittedModel:
-    solution, errors = solved.solution, solved.solution.uncertainty
+    solution, errors, names = solved.solution, solved.solution.uncertainty, model.spec.names
+    sigma = model.report.metrics.train.sigma if model.report.metrics.train else None
     root = errors.root if errors else None
     if errors and errors.per_sigma:
         root = None if sigma is None else errors.root * sigma
     tested = root is not None and errors is not None and errors.distribution is not None
     df = df_residual if errors and errors.distribution == "t" else None
-    linear = Linear(rule, solved.problem.moments.means[:-1], root if tested else None, df, sigma)
-
+    linear = replace(linear, means=solved.problem.moments.means[:-1], root=root if tested else None, df=df, sigma=sigma)
     dependent = solution.basis.relations if solution.basis else {}
-    expansion = Expansion(model.encoder, dependent)
-    std_errors = None if root is None else np.linalg.norm(expansion.apply(root), axis=1)
-    labels = model.classes if rule.ndim == 2 else (None,)
-    for label, coefficients in zip(labels, np.atleast_2d(rule), strict=True):
-        estimates = expansion.estimates(coefficients, solution.low, model.target.centre)
-        columns = _inference_columns(estimates, std_errors, tested, df)
+    uncentring = Uncentring(model.encoder, dependent)
+    std_errors = None if root is None else np.linalg.norm(uncentring.apply(root), axis=1)
+    labels = model.classes if linear.coefficients.ndim == 2 else (None,)
+    for label, coefficients in zip(labels, np.atleast_2d(linear.coefficients), strict=True):
+        columns = _inference_columns(uncentring.estimates(coefficients, solution.low), std_errors, tested, df)
+        if exact:  # These would be ratios of rounding errors.
+            columns = {name: values for name, values in columns.items() if name not in ("statistic", "p_value")}
         model.report.coefficients += [
-            Coefficient(term=model.encoder.names[term], label=label, estimate=None)
+            Coefficient(term=names[term], label=label, estimate=None)
             if term in dependent
-            else Coefficient(term=model.encoder.names[term], label=label, **{k: v[term] for k, v in columns.items()})
+            else Coefficient(term=names[term], label=label, **{k: v[term] for k, v in columns.items()})
             for term in solved.problem.terms.tolist()
         ]
 
     def own_units(steps: Array) -> Array:
-        expanded = expansion.apply(steps.T).T
-        expanded[:, 0] += model.target.centre
+        expanded = uncentring.apply(steps.T).T
+        expanded[:, 0] += model.spec.constant
         return expanded
 
     history, path = solution.history, solution.path
@@ -154,7 +190,20 @@ def _with_coefficients(
         history = replace(history, coefficients=own_units(history.coefficients))
     if path:
         path = replace(path, coefficients=own_units(path.coefficients))
-    return replace(model, linear=linear, history=history, path=path)
+    return replace(model, estimator=linear, fill_spreads=_fill_spreads(solved, linear), history=history, path=path)
+
+
+def _fill_spreads(solved: Solved, linear: Linear) -> Array | None:
+    encoder, problem = solved.prepared.encoder, solved.problem
+    if linear.coefficients.ndim == 2 or all(feature.fill is None for feature in encoder.schema.features):
+        return None
+    if problem.wide:
+        variances = np.abs(linear.coefficients * problem.moments.deviations[:-1]) ** 2
+        return np.asarray(np.sqrt(encoder.by_feature(variances[:, None])[0]))
+    effects = (encoder.by_feature(np.eye(problem.width)) > 0) * linear.coefficients[:, None]
+    covariance = problem.summary.centred()[:-1, :-1] / problem.summary.weight
+    spreads: Array = np.sqrt(np.abs((effects.conj() * (covariance @ effects)).sum(axis=0)))
+    return spreads
 
 
 def _inference_columns(

@@ -40,8 +40,10 @@ class ClusterPasses(LocalPasses):
     The scheduler forgets the tasks of a client that has gone, so killing this process cancels them.
     """
 
-    def __init__(self, address: str, patience: float, progress: Callable[[float], None] | None = None) -> None:
-        super().__init__(progress)
+    def __init__(
+        self, address: str, patience: float, report: Callable[[str, float | None], None] | None = None
+    ) -> None:
+        super().__init__(report)
         self._address = address
         self._patience = patience
         self._client: Client | None = None

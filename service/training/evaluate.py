@@ -1,93 +1,86 @@
-"""Scores a model on rows."""
+"""Scores a stored model on any table, by the predictions that its callers get."""
 
-import math
-from dataclasses import replace
+import operator
+from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
+
+from service.errors import Invalid
+from service.features.faults import faulty_rows, refuse_first
+from service.model.estimator import Interval
 from service.model.fitted import FittedModel
-from service.model.report import ConfusionMatrix, Metrics
+from service.model.report import TableMetrics
 from service.numerics.arrays import Array
-from service.numerics.design import Block
-from service.numerics.metrics import ClassScores, Errors, log_probabilities
-from service.numerics.neighbours import Neighbours
-from service.tabular.table import Table
-from service.training.passes import Passes
-from service.training.rows import EncodedRows
-from service.training.selection import Selection
-
-Scores = Errors | ClassScores
-
-# AUC and conformal intervals rank single rows. Past this many they take an evenly spaced sample.
-_MOST_RANKED_ROWS = 5_000_000
-
-
-def evaluate(model: FittedModel, table: Table, passes: Passes) -> Metrics:
-    """Rows with a missing value are left out unless the model imputes; `rows` counts the others."""
-    rows = EncodedRows(table, passes, select_for(model, table), model.encoder)
-    return summarise(score(model.rule, rows), model.classes, model.encoder.intercept)
+from service.numerics.metrics import ClassScores, Errors
+from service.serving.predictor import Prediction, Predictor
+from service.tabular.table import Partition, Table
+from service.training.passes import Passes, merged
+from service.training.scores import Scores, pool, ranked_rows, summarise
+from service.training.selection import Picked, Selection, no_rows
 
 
 def select_for(model: FittedModel, table: Table) -> Selection:
-    """The rows of a table that the model can be scored on, weighted if the table has its weights."""
-    request = model.request or {}
-    weights = request.get("weights")
-    if weights is not None and table.info.find(weights) is None:
-        weights = None
-    missing = request.get("missing", "drop")
-    return Selection.of(table.info, model.encoder.features, model.target, weights, missing)
+    """The rows of a table that the model can be scored on, weighted if the table has its weights.
+
+    The table is the model's own, or was read through its schema.
+    """
+    schema = model.schema
+    if schema.weights and table.info.find(schema.weights.name) is None:
+        schema = replace(schema, weights=None)
+    return Selection.of(table.info, schema, (model.request or {}).get("missing", "drop"))
 
 
-def score(rule: Array | Neighbours, rows: EncodedRows, keep_sizes: bool = False) -> Scores:
-    target = rows.selection.target.feature
-    dense = isinstance(rule, Neighbours)
-    keep = slice(None, None, -(-rows.table.info.rows // _MOST_RANKED_ROWS))
-    if target.levels:
-        return rows.reduce(partial(_votes, rule, keep), dense=dense)
-    return rows.reduce(partial(_errors, rule, target.centre, keep if keep_sizes else None), dense=dense)
+def predict_rows(predictor: Predictor, picked: Picked, interval: Interval | None = None) -> tuple[Prediction, Array]:
+    """The prediction for each row, and which of them have one. A value that is itself wrong is refused."""
+    columns = list(picked.columns)
+    if picked.weights is not None and predictor.inputs(interval) is not predictor.schema:
+        columns.append(picked.weights)
+    prediction = predictor.predict(np.array(columns, predictor.schema.dtype).reshape(-1, len(picked.y)).T, interval)
+    refuse_first([fault for fault in prediction.faults if fault.code == "invalid_value"], picked.place)
+    return prediction, ~faulty_rows(prediction.faults, len(picked.y))
 
 
-def pool(first: Scores, second: Scores) -> Scores:
-    return first + second  # type: ignore[operator]  # one model's scores are all of one kind
+@dataclass(frozen=True)
+class _Scored:
+    scores: Scores
+    covered: int
+    """How many rows lie inside their prediction interval."""
+
+    def __add__(self, other: "_Scored") -> "_Scored":
+        return _Scored(pool(self.scores, other.scores), self.covered + other.covered)
 
 
-def summarise(scores: Scores, classes: tuple[str, ...], centred: bool) -> Metrics:
-    if isinstance(scores, ClassScores):
-        return Metrics(
-            rows=scores.rows,
-            accuracy=scores.correct / scores.weight,
-            log_loss=finite(scores.neg_log_likelihood / scores.weight),
-            auc=scores.auc(),
-            confusion_matrix=ConfusionMatrix(labels=list(classes), counts=scores.confusion.tolist()),
-        )
-    total = scores.total(centred)
-    return Metrics(
-        rows=scores.rows,
-        rss=finite(scores.squares),
-        mse=finite(scores.squares / scores.weight),
-        rmse=finite(math.sqrt(scores.squares / scores.weight)),
-        mae=finite(scores.absolute / scores.weight),
-        r2=finite(1 - scores.squares / total) if total else None,
-        r2_kind="centred" if centred else "uncentred",
+def evaluate(model: FittedModel, table: Table, passes: Passes) -> TableMetrics:
+    predictor = Predictor(model)
+    interval: Interval | None = "prediction" if predictor.offers("prediction") else None
+    task = partial(_score, predictor, select_for(model, table), interval, ranked_rows(table))
+    with np.errstate(all="ignore"):
+        scored = merged(passes.map(task, table.partitions), operator.add)
+    if scored is None:
+        raise Invalid(no_rows().code, "No row can be scored: each lacks a value, has no weight or is not estimable.")
+    metrics = summarise(scored.scores, model.classes, model.spec.intercept)
+    coverage = scored.covered / metrics.rows if interval else None
+    return TableMetrics(**dict(metrics), rows_dropped=table.info.rows - metrics.rows).model_copy(
+        update={"coverage": coverage}
     )
 
 
-def finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
-
-
-def lenient(selection: Selection) -> Selection:
-    return replace(selection, skip_unknown=True)
-
-
-def _fitted(rule: Array | Neighbours, block: Block) -> Array:
-    return rule.predict(block.design.matrix()) if isinstance(rule, Neighbours) else block.design.times(rule)
-
-
-def _errors(rule: Array | Neighbours, centre: complex, keep: slice | None, block: Block) -> Errors:
-    return Errors.of(block.y, _fitted(rule, block), block.weights, centre, keep)
-
-
-def _votes(rule: Array | Neighbours, keep: slice, block: Block) -> ClassScores:
-    linear = not isinstance(rule, Neighbours)
-    fitted = _fitted(rule, block)
-    return ClassScores.of(block.y, log_probabilities(fitted) if linear else fitted, block.weights, linear, keep)
+def _score(
+    predictor: Predictor, selection: Selection, interval: Interval | None, keep: slice, partition: Partition
+) -> _Scored | None:
+    picked = selection.read(partition)
+    if not len(picked.y):
+        return None
+    prediction, answered = predict_rows(predictor, picked, interval)
+    if not answered.any():
+        return None
+    y, weights = picked.y[answered], None if picked.weights is None else picked.weights[answered]
+    if prediction.probabilities is not None:
+        logs = prediction.log_probabilities
+        figures = (prediction.probabilities if logs is None else logs)[answered].T
+        return _Scored(ClassScores.of(y.astype(np.intp), figures, weights, logs is not None, keep), 0)
+    covered = 0
+    if prediction.lower is not None and prediction.upper is not None:
+        covered = int(np.count_nonzero((prediction.lower[answered] <= y) & (y <= prediction.upper[answered])))
+    return _Scored(Errors.of(y, prediction.values[answered], weights, 0, None), covered)

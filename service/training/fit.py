@@ -1,81 +1,74 @@
-"""A fit from start to end: prepare, validate, solve, score."""
+"""A fit from start to end: resolve, validate, solve, assemble."""
 
-from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from service.errors import Notice
+from service.errors import Invalid
 from service.limits import Limits
 from service.model.fitted import FittedModel
-from service.numerics.arrays import Array
-from service.numerics.metrics import Errors
-from service.numerics.neighbours import Neighbours
-from service.tabular.table import Partition, Table
-from service.training.assembly import Solved, assemble, training_metrics
-from service.training.column_stats import with_numeric_levels
-from service.training.evaluate import Scores, score
+from service.tabular.table import Table
+from service.training.assembly import finish
+from service.training.comparison import Contest, default_validations
 from service.training.passes import Passes
-from service.training.plan import Plan, check_fit
-from service.training.preparation import prepare, select
-from service.training.request import FitRequest
-from service.training.selection import Filter
-from service.training.splits import Split, rounds
+from service.training.request import FitRequest, Validation
+from service.training.resolve import Plan, resolve
+from service.training.selection import Filter, Selection
+from service.training.solved import solve
+from service.training.splits import Split, rounds, split_for
 from service.training.validation import HeldOut
-
-# Predicting every training row from its neighbours would cost far more than the fit.
-_MOST_NEIGHBOUR_SEARCHES = 20_000_000
 
 
 def fit(
-    request: FitRequest, table: Table, passes: Passes, limits: Limits, rival: FittedModel | None = None
+    request: FitRequest, table: Table, passes: Passes, limits: Limits, live_model: FittedModel | None = None
 ) -> FittedModel:
-    """With a `rival`, the report compares the two on the held-out rows."""
-    plan = check_fit(request, table.info, limits)
-    *features, target = with_numeric_levels([*plan.features, plan.target], table, passes, limits.max_levels)
-    plan = replace(plan, features=tuple(features), target=target)
+    """With a `live_model`, the report compares the two on held-out rows."""
     with np.errstate(all="ignore"):
-        model = _validated(plan, table, passes, rival) if plan.validation else _finish(_solve(plan, table, passes))
+        plan = resolve(request, table, passes, limits)
+        if request.validation or request.promote == "if_better":
+            model = _validated(plan, table, passes, live_model)
+        else:
+            passes.stage("fitting")
+            model = finish(solve(plan, table, passes))
     model.report.warnings[:0] = plan.notices
+    model.report.formula = request.formula
     return replace(model, request=request.model_dump())
 
 
-def _solve(plan: Plan, table: Table, passes: Passes, filters: Sequence[Filter] = ()) -> Solved:
-    prepared = prepare(plan, table, passes, filters)
-    return Solved.by(plan.solver, plan.options, prepared, prepared.problem(plan.request.standardize))
-
-
-def _validated(plan: Plan, table: Table, passes: Passes, rival: FittedModel | None) -> FittedModel:
-    assert plan.validation
-    everything = select(plan, table, plan.features, plan.target)
-    held_out = HeldOut(plan.target, table, rival)
-    for training, testing in rounds(plan.validation, everything, table, passes):
-        solved = _solve(plan, table, passes, [training])
+def _validated(plan: Plan, table: Table, passes: Passes, live_model: FittedModel | None) -> FittedModel:
+    validation, split, parts = _divide(plan, table, passes)
+    held_out, contest = (
+        HeldOut(plan.schema.target.levels),
+        Contest(plan, live_model, table, passes) if live_model else None,
+    )
+    refits = bool(validation.folds or validation.refit or plan.request.promote == "if_better")
+    for number, (training, testing) in enumerate(parts):
+        passes.stage(
+            f"fold {number + 1} of {len(parts)}" if parts[1:] else "fitting the training rows",
+            number / (len(parts) + refits),
+        )
+        solved = solve(plan, table, passes, [training], split)
         held_out.add(solved, testing)
-    if plan.validation.folds or plan.validation.refit:
-        return held_out.attach(_finish(_solve(plan, table, passes)))
-    model = _finish(solved)
-    model.report.fitted_on = "training_rows"
-    return held_out.attach(model)
+        if contest:
+            contest.add(solved, training, testing)
+    if refits:
+        passes.stage("fitting all rows", len(parts) / (len(parts) + 1))
+        solved = solve(plan, table, passes, split=split)
+    model = held_out.attach(finish(solved))
+    model.report.fitted_on = "all_rows" if refits else "training_rows"
+    model.report.comparison = contest.verdict() if contest else None
+    return replace(model, split_columns=split.columns)
 
 
-def _finish(solved: Solved) -> FittedModel:
-    solution, data, rows = solved.solution, solved.prepared.data, solved.prepared.rows
-    share = 1.0
-    if isinstance(solution.estimator, Neighbours):
-        share = max(_MOST_NEIGHBOUR_SEARCHES // solution.estimator.points.size, 200) / rows
-    if share < 1:
-        data = replace(data, selection=data.selection.where(partial(_sample, share)))
-    scores: Scores = score(solution.estimator, data)
-    if solution.rss is not None and isinstance(scores, Errors):
-        scores = replace(scores, squares=solution.rss)
-    model = assemble(solved, training_metrics(solved, scores), scores, rows)
-    if share < 1:
-        message = f"The model holds all {rows:,} rows; metrics.train is from a sample of {scores.rows:,}."
-        model.report.warnings.append(Notice("sampled_metrics", message))
-    return model
+def _divide(plan: Plan, table: Table, passes: Passes) -> tuple[Validation, Split, list[tuple[Filter, Filter]]]:
+    def divided(validation: Validation) -> tuple[Validation, Split, list[tuple[Filter, Filter]]]:
+        split = split_for(everything, table, passes, validation)
+        return validation, split, rounds(validation, split, everything, table, passes)
 
-
-def _sample(share: float, partition: Partition) -> Array:
-    return Split(2**33).keys(partition) < share
+    everything = Selection.of(table.info, plan.schema, plan.request.missing)
+    *preferred, last = [plan.request.validation] if plan.request.validation else default_validations(plan, table.info)
+    for validation in preferred:
+        with suppress(Invalid):
+            return divided(validation)
+    return divided(last)

@@ -8,14 +8,15 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from service.errors import Invalid, quoted
 from service.features.encoder import Encoder
-from service.features.feature import Feature, complex_text
-from service.features.terms import count_terms
+from service.features.schema import Feature, InputSchema, complex_text
+from service.features.spec import ModelSpec, Variable, shorthand_effects
+from service.features.values import json_values
 from service.limits import Limits
-from service.model import codec
-from service.model.consistency import check_consistent
-from service.model.fitted import FittedModel, Linear
+from service.model.fitted import FittedModel
+from service.model.linear import Linear
 from service.model.report import Coefficient, ModelMetrics, Report, Scalar
-from service.serving.cells import read_complex
+from service.model.storage import codec
+from service.model.storage.consistency import check_consistent
 from service.tabular.schema import fold_name
 from service.training.request import STRICT, FitRequest, ModelName
 
@@ -55,10 +56,7 @@ def import_model(request: ImportRequest, limits: Limits) -> FittedModel:
         assert request.target
         assert request.coefficients
         model = _by_hand(request.target, request.intercept, request.coefficients)
-    encoder = model.encoder
-    if count_terms(encoder.features, encoder.degree, encoder.interactions) > limits.max_terms:
-        raise Invalid("too_many_terms", f"A model may have {limits.max_terms:,} terms (FITLINE_MAX_TERMS).")
-    check_consistent(model)
+    check_consistent(model, limits.max_terms)
     if model.request is None:
         return model
     try:
@@ -75,10 +73,12 @@ def _by_hand(target: str, intercept: Scalar | None, slopes: dict[str, Scalar]) -
     is_complex = bool(values.imag.any())
     values = values if is_complex else values.real.copy()
     features = tuple(Feature(name, "complex" if is_complex else "number") for name in slopes)
-    encoder = Encoder(features, intercept is not None, is_complex=is_complex)
+    schema = InputSchema(features, Feature(target, features[0].type))
+    effects = shorthand_effects(features, True, 1, False)
+    spec = ModelSpec(tuple(map(Variable.of, features)), effects, Variable.of(schema.target), intercept is not None)
     coefficients = [
         Coefficient(term=name, estimate=complex_text(value) if is_complex else value)
-        for name, value in zip(encoder.names, values.tolist(), strict=True)
+        for name, value in zip(spec.names, values.tolist(), strict=True)
     ]
     report = Report(
         solver="imported",
@@ -89,11 +89,11 @@ def _by_hand(target: str, intercept: Scalar | None, slopes: dict[str, Scalar]) -
     )
     means = np.zeros_like(values)
     means[0] = 1
-    return FittedModel(report, encoder, Feature(target, features[0].type), Linear(values, means))
+    return FittedModel(report, Encoder(schema, spec), Linear(values, means))
 
 
 def _number(name: str, value: Scalar) -> complex:
-    try:
-        return read_complex(value)
-    except ValueError:
-        raise Invalid("invalid_value", f"The coefficient of {quoted(name)} is {quoted(value)}, not a number.") from None
+    (number,), faults = json_values(Feature(name, "complex"), [value])
+    if faults:
+        raise Invalid("invalid_value", f"The coefficient of {quoted(name)} is {quoted(value)}, not a number.")
+    return complex(number)

@@ -27,18 +27,19 @@ def merged(parts: Iterable[T | None], merge: Callable[[T, T], T]) -> T | None:
 
 
 class Passes(ABC):
-    def __init__(self, progress: Callable[[float], None] | None = None) -> None:
-        self._progress = progress
-        self._done = 0.0
+    """Maps a function over a table's partitions, and tells whoever waits what the work has come to."""
+
+    def __init__(self, report: Callable[[str, float | None], None] | None = None) -> None:
+        self._report = report
+
+    def stage(self, name: str, share: float | None = None) -> None:
+        """`share` is how much of the job is done, where that is known."""
+        if self._report:
+            self._report(name, share)
 
     def map(self, function: Callable[[Partition], T], partitions: Sequence[Partition]) -> Iterator[T]:
         """`function` of each partition, in order."""
-        for result in self._run(function, partitions):
-            self._done += 1 / len(partitions)
-            if self._progress:
-                # A plain fit makes three passes; an iterating one cannot know how many.
-                self._progress(self._done / (self._done + 1.5))
-            yield result
+        return self._run(function, partitions)
 
     @abstractmethod
     def _run(self, function: Callable[[Partition], T], partitions: Sequence[Partition]) -> Iterator[T]: ...

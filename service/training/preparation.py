@@ -1,31 +1,40 @@
-"""Learns the encoder from the training rows, and sets the solver its problem."""
+"""Learns the schema and the spec from the training rows, and sets the solver its problem."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from service.errors import Invalid, quoted
 from service.features.encoder import Encoder
-from service.features.feature import Feature
+from service.features.schema import Feature, InputSchema
+from service.features.spec import Component, ModelSpec, Variable
+from service.features.splines import spline_knots
+from service.features.transforms import Expression, basis_width
 from service.model.report import DroppedFeature
+from service.numerics.arrays import Array
 from service.numerics.problem import Problem
 from service.numerics.summary import cross_products
-from service.tabular.table import Table
-from service.training.column_stats import survey
+from service.tabular.table import Partition, Table
+from service.training.column_stats import ColumnStats, feature_stats, number_levels, variable_stats
 from service.training.passes import Passes
-from service.training.plan import Plan, check_size
-from service.training.request import FitRequest
+from service.training.resolve import Plan, check_size
 from service.training.rows import EncodedRows
 from service.training.selection import Filter, Selection, Skipped
+from service.training.splits import Split
 
 # A weight times the square of a term, summed over the rows, must stay inside float64's 1e±308.
 _MOST_DECADES = 95
 _MOST_CLASSES = 100
+# Knots are exact quantiles up to this many rows, and those of an evenly spaced sample past it.
+_MOST_KNOT_ROWS = 2_000_000
 
 
 @dataclass(frozen=True)
 class Prepared:
+    """The training rows, with all that was learned from them before solving."""
+
     data: EncodedRows
     rows: int
     skipped: Skipped
@@ -33,82 +42,147 @@ class Prepared:
     dropped: Sequence[DroppedFeature] = ()
 
     @property
+    def encoder(self) -> Encoder:
+        return self.data.encoder
+
+    @property
     def target(self) -> Feature:
-        return self.data.selection.target.feature
+        return self.encoder.schema.target
 
     def problem(self, standardize: bool) -> Problem:
-        encoder = self.data.encoder
-        offsets = [encoder.shifts(term)[0] if len(term) == 1 else encoder.offset(term) for term in encoder.terms]
+        encoder, spec = self.encoder, self.encoder.spec
         return Problem(
             self.data,
             self.rows,
-            encoder.names,
-            self.target.name,
-            encoder.intercept,
+            spec.names,
+            spec.response.name,
+            spec.intercept,
             standardize,
-            np.array([*offsets, self.target.centre], encoder.dtype),
-            [encoder.linear_terms(term) for term in encoder.terms],
+            np.append(encoder.offsets(), spec.constant).astype(encoder.schema.dtype),
+            encoder.linear_terms(),
             self.wide,
             len(self.target.levels),
         )
 
 
-def select(plan: Plan, table: Table, features: Sequence[Feature], target: Feature) -> Selection:
-    return Selection.of(table.info, features, target, plan.request.weights, plan.request.missing)
-
-
-def prepare(plan: Plan, table: Table, passes: Passes, filters: Sequence[Filter]) -> Prepared:
-    prepared = _learn(plan, table, passes, filters)
+def prepare(plan: Plan, table: Table, passes: Passes, filters: Sequence[Filter], split: Split | None) -> Prepared:
+    prepared = _learn(plan, table, passes, filters, split)
     if plan.request.max_correlation is None:
         return prepared
     dropped = _correlated(plan, prepared.data, plan.request.max_correlation)
     if not dropped:
         return prepared
-    names = {entry.feature for entry in dropped}
-    fewer = replace(plan, features=tuple(feature for feature in plan.features if feature.name not in names))
-    return replace(_learn(fewer, table, passes, filters), dropped=dropped)
+    spec = plan.spec.without(dropped)
+    unused = set(plan.spec.columns()).difference(spec.columns())
+    schema = replace(plan.schema, features=tuple(f for f in plan.schema.features if f.name not in unused))
+    fewer = replace(plan, schema=schema, spec=spec)
+    return replace(_learn(fewer, table, passes, filters, split), dropped=list(dropped.values()))
 
 
-def _learn(plan: Plan, table: Table, passes: Passes, filters: Sequence[Filter]) -> Prepared:
-    request = plan.request
-    found = survey(select(plan, table, plan.features, plan.target).where(*filters), table, passes)
-    impute = request.missing == "impute"
-    features = tuple(found.learned(index, feature, impute) for index, feature in enumerate(plan.features))
-    target = found.learned(len(features), plan.target)
-    check_magnitudes(request, features, target, found.heaviest)
-    if target.type == "category":
-        _check_classes(target)
-    elif not request.intercept:
-        target = replace(target, centre=0.0)
+def _learn(plan: Plan, table: Table, passes: Passes, filters: Sequence[Filter], split: Split | None) -> Prepared:
+    def select(schema: InputSchema, spec: ModelSpec | None = None) -> Selection:
+        return Selection.of(table.info, schema, plan.request.missing, Encoder(schema, spec) if spec else None).where(
+            *filters
+        )
+
+    found = feature_stats(select(plan.schema), table, passes)
+    impute = plan.request.missing == "impute"
+    features = tuple(found.learned(index, feature, impute) for index, feature in enumerate(plan.schema.features))
+    schema = InputSchema(features, found.learned(len(features), plan.schema.target), plan.schema.weights)
+    _check_classes(schema.target)
+    spec, stats = with_feature_levels(plan.spec, schema), found
+    if not (Encoder(schema, spec).is_direct and spec.is_plain_target):
+        spec = _with_knots(spec, select(schema), schema, table, passes)
+        stats = variable_stats(select(schema, spec), table, passes)
+    spec = _with_centres(plan, spec, schema, stats)
+    check_magnitudes(spec, schema, stats)
+    wide = check_size(plan.solver, spec.count_terms(), plan.limits)
+    data = EncodedRows(table, passes, select(schema, spec), plan.solver.family(plan.options) is not None, split)
+    return Prepared(data, found.rows, found.skipped, wide)
+
+
+def with_feature_levels(spec: ModelSpec, schema: InputSchema) -> ModelSpec:
+    """Each category that is a feature gets that feature's levels."""
+    encoder = Encoder(schema, spec)
+    variables = (
+        v._replace(levels=schema.feature(v.name).levels) if v.categorical and encoder.is_feature(v) else v
+        for v in spec.variables
+    )
+    return replace(spec, variables=tuple(variables))
+
+
+def _with_centres(plan: Plan, spec: ModelSpec, schema: InputSchema, stats: ColumnStats) -> ModelSpec:
+    """Categories that a function makes get their levels here too."""
+
+    def learned(index: int, variable: Variable) -> Variable:
+        if index in stats.distinct:
+            return variable._replace(levels=number_levels(variable.name, stats.distinct[index], plan.limits.max_levels))
+        if variable.categorical:
+            return variable
+        is_complex = schema.is_complex and schema.feature(variable.name).type == "complex"
+        return Variable(variable.name, variable.expression, centre=stats.centre(index, is_complex))
+
+    if schema.target.levels or not spec.intercept or plan.solver.family(plan.options):
+        centre: complex = 0.0
     elif plan.solver.robust:
-        target = replace(target, centre=float(np.clip(0, target.minimum, target.maximum)))
-    wide = check_size(plan, features)
-    any_basis = plan.solver.any_basis(plan.options)
-    encoder = Encoder(features, request.intercept, request.degree, request.interactions, any_basis, plan.is_complex)
-    selection = select(plan, table, features, target).where(*filters)
-    return Prepared(EncodedRows(table, passes, selection, encoder), found.rows, found.skipped, wide)
+        centre = float(np.clip(0, stats.minima[-1], stats.maxima[-1]))
+    else:
+        centre = stats.centre(-1, schema.is_complex)
+    return replace(
+        spec,
+        variables=tuple(learned(index, variable) for index, variable in enumerate(spec.variables)),
+        response=Variable(spec.response.name, spec.response.expression, centre=centre),
+        offset=spec.offset._replace(centre=stats.centre(-2) if spec.intercept else 0.0) if spec.offset else None,
+    )
 
 
-def check_magnitudes(request: FitRequest, features: Sequence[Feature], target: Feature, heaviest: float) -> None:
-    for feature in features:
-        _check_magnitude(feature, max(request.degree, 1 + request.interactions))
-    _check_magnitude(target, 1)
-    _check_magnitude(Feature(request.weights or "", "number", maximum=heaviest), 1)
+def _with_knots(spec: ModelSpec, selection: Selection, schema: InputSchema, table: Table, passes: Passes) -> ModelSpec:
+    parts = [v.expression.arguments[0] for v in spec.variables if v.expression.function == "part"]
+    placed: dict[Expression, Expression] = {}
+    for spline in dict.fromkeys(basis for basis in parts if basis.function == "ns"):
+        alone = ModelSpec((Variable(spline.text, spline.arguments[0]),), (), spec.response)
+        task = partial(
+            _first_variable, replace(selection, encoder=Encoder(schema, alone)), -(-table.info.rows // _MOST_KNOT_ROWS)
+        )
+        values = np.concatenate(list(passes.map(task, table.partitions)))
+        if len(np.unique(values[:10_000])) <= basis_width(spline) >= len(np.unique(values)):
+            detail = (
+                f"{quoted(spline.text)} needs more than {basis_width(spline)} distinct values in the training rows."
+            )
+            raise Invalid("too_few_rows", f"{detail} Lower df, or make it a category with C().")
+        placed[spline] = spline._replace(constants=spline_knots(values, basis_width(spline)))
+    variables = (
+        v._replace(expression=v.expression._replace(arguments=tuple(placed.get(a, a) for a in v.expression.arguments)))
+        for v in spec.variables
+    )
+    return replace(spec, variables=tuple(variables)) if placed else spec
 
 
-def _check_magnitude(feature: Feature, power: int) -> None:
-    size = max(abs(feature.minimum or 0), abs(feature.maximum or 0), abs(feature.centre))
-    if size and not abs(np.log10(size)) * power <= _MOST_DECADES:
-        raised = f", and the model raises them to the power {power}" if power > 1 else ""
+def _first_variable(selection: Selection, stride: int, partition: Partition) -> Array:
+    picked = selection.read(partition)
+    return np.array(picked.variables[0][::stride] if len(picked.y) else [])
+
+
+def check_magnitudes(spec: ModelSpec, schema: InputSchema, stats: ColumnStats) -> None:
+    """`stats` are of the spec's variables."""
+    powers = np.ones(len(stats.counts) + 1)
+    for effect in spec.effects:
+        if (power := sum([component.degree for component in effect])) > 1:
+            places = [at for component in effect for at in component.variables]
+            powers[places] = np.maximum(powers[places], power)
+    sizes = np.append(stats.sizes(), stats.heaviest)
+    for index in np.flatnonzero((sizes != 0) & ~(np.abs(np.log10(sizes)) * powers <= _MOST_DECADES)):
+        columns = (*spec.variables, *filter(None, [spec.offset]), spec.response, schema.weights or spec.response)
+        raised = f", and the model raises them to the power {powers[index]:.0f}" if powers[index] > 1 else ""
         raise Invalid(
             "out_of_range",
-            f"The values of {quoted(feature.name)} reach {size:.3g}{raised}: too far from 1 to compute with. "
-            "Change their units.",
+            f"The values of {quoted(columns[index].name)} reach {sizes[index]:.3g}{raised}: too far from 1 to "
+            "compute with. Change their units.",
         )
 
 
 def _check_classes(target: Feature) -> None:
-    if not 2 <= len(target.levels) <= _MOST_CLASSES:
+    if target.type == "category" and not 2 <= len(target.levels) <= _MOST_CLASSES:
         raise Invalid(
             "wrong_class_count",
             f"A classifier takes 2 to {_MOST_CLASSES} classes, and the target {quoted(target.name)} "
@@ -116,25 +190,25 @@ def _check_classes(target: Feature) -> None:
         )
 
 
-def _correlated(plan: Plan, data: EncodedRows, limit: float) -> list[DroppedFeature]:
-    """In order, each numeric feature that is too close to one already kept."""
-    encoder = Encoder(data.encoder.features, is_complex=plan.is_complex)
-    if len(encoder.terms) > plan.limits.max_summary_terms:
+def _correlated(plan: Plan, data: EncodedRows, limit: float) -> dict[int, DroppedFeature]:
+    """In order, each numeric variable that is too close to one already kept."""
+    schema, spec = data.encoder.schema, data.encoder.spec
+    numeric = [at for at, v in enumerate(spec.variables) if not v.categorical and v.expression.function != "part"]
+    if len(numeric) >= plan.limits.max_summary_terms:
         raise Invalid(
             "too_many_terms",
             f"`max_correlation` takes at most {plan.limits.max_summary_terms:,} terms (FITLINE_MAX_SUMMARY_TERMS).",
         )
-    correlations = replace(data, encoder=encoder).reduce(cross_products).correlations()
+    alone = replace(spec, effects=tuple((Component((at,)),) for at in numeric), intercept=True)
+    correlations = data.encoded_by(Encoder(schema, alone)).reduce(cross_products).correlations()
     strengths = np.nan_to_num(np.abs(correlations))
     kept: list[int] = []
-    dropped = []
-    for term in range(1, len(encoder.terms)):
-        if encoder.terms[term][0].level is not None:
-            continue
+    dropped = {}
+    for term, variable in enumerate(numeric, 1):
         nearest = kept[strengths[term, kept].argmax()] if kept else None
         if nearest is None or strengths[term, nearest] <= limit:
             kept.append(term)
             continue
-        value = (strengths if plan.is_complex else correlations)[term, nearest].clip(-1, 1)
-        dropped.append(DroppedFeature(feature=encoder.names[term], beside=encoder.names[nearest], correlation=value))
+        value = (strengths if schema.is_complex else correlations)[term, nearest].clip(-1, 1)
+        dropped[variable] = DroppedFeature(feature=alone.names[term], beside=alone.names[nearest], correlation=value)
     return dropped

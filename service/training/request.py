@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from service.errors import Invalid, listed, quoted
+from service.model.fitted import FittedModel
 from service.numerics.solvers.registry import SOLVERS
 
 STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
@@ -86,6 +87,9 @@ class Validation(BaseModel):
         return self
 
 
+_SHORTHAND = ("target", "features", "exclude", "degree", "interactions", "categorical", "intercept")
+
+
 class FitRequest(BaseModel):
     model_config = STRICT | ConfigDict(
         json_schema_extra={"examples": [{"name": "stock", "dataset": "prices", "target": "price"}]}
@@ -93,8 +97,13 @@ class FitRequest(BaseModel):
 
     name: ModelName
     dataset: str = Field(description="An id, or a name for the newest upload of that name.")
-    target: str
-    features: list[str] | None = Field(default=None, description="By default, every other usable column.")
+    target: str | None = Field(default=None, description="The column to predict. Give this or `formula`.")
+    formula: str | None = Field(
+        default=None,
+        description="The target and the terms as in R, such as `log(price) ~ log(area) + ns(year, df=4) + district`.",
+    )
+    features: list[str] | None = Field(default=None, description="By default, every other column that describes a row.")
+    exclude: list[str] = Field(default=[], description="Columns to leave out of the default features.")
     solver: SolverName = "auto"
     options: SolverOptions = Field(default_factory=SolverOptions)
     intercept: bool = True
@@ -108,9 +117,31 @@ class FitRequest(BaseModel):
     )
     missing: Literal["drop", "impute", "error"] = "drop"
     validation: Validation | None = None
-    promote: StrictBool | Literal["if_better"] = Field(
-        default=True, description="Whether the new version becomes `live`."
+    promote: StrictBool | Literal["if_better"] | None = Field(
+        default=None,
+        description="Whether the new version becomes `live`. By default it does, unless it is plainly no replacement.",
     )
+
+    @model_validator(mode="after")
+    def _one_way_to_state_terms(self) -> Self:
+        # Generated clients send every default, so only another value counts as given.
+        given = [name for name in _SHORTHAND if getattr(self, name) != FitRequest.model_fields[name].default]
+        if self.formula is not None and given:
+            raise ValueError(f"`formula` states the target and the terms, so it takes no `{given[0]}`")
+        if self.formula is None and self.target is None:
+            raise ValueError("give `target` or `formula`")
+        if self.features is not None and self.exclude:
+            raise ValueError("`exclude` is for the default features, so it takes no `features`")
+        return self
+
+
+def request_of(model: FittedModel) -> FitRequest:
+    """What a model was fitted with, its default features named outright."""
+    request, report = FitRequest.model_validate(model.request), model.report
+    if request.formula is not None:
+        return request
+    features = [*report.features, *(entry.feature for entry in report.dropped_features)]
+    return request.model_copy(update={"features": request.features or features, "exclude": []})
 
 
 def solver_options(solver: str, given: dict[str, Any]) -> Any:

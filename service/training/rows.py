@@ -2,21 +2,20 @@
 
 import operator
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from service.errors import Invalid
-from service.features.encoder import Encoder
+from service.features.encoder import Encoded, Encoder
 from service.numerics.arrays import Array
 from service.numerics.design import Block, Design
 from service.numerics.exact import two_sum
-from service.tabular.table import Columns, Partition, Table
+from service.tabular.table import Partition, Table
 from service.training.passes import Passes, merged
-from service.training.selection import Selection, cut
-from service.training.splits import Split, even_shares
+from service.training.selection import Picked, Selection, no_rows
+from service.training.splits import Split, even_shares, split_for
 
 T = TypeVar("T")
 
@@ -25,74 +24,108 @@ BLOCK_CELLS = 1 << 18
 _MOST_BLOCK_ROWS = 1 << 15
 
 
-def no_rows() -> Invalid:
-    return Invalid(
-        "no_usable_rows",
-        "No row is usable: each has a missing value or a weight of zero. "
-        "Leave the sparse columns out of `features`, or set `missing` to impute.",
-    )
+@dataclass(frozen=True, kw_only=True)
+class TableBlock(Block):
+    """A block with what only training looks at: its rows as an estimator takes them, and where they came from."""
+
+    encoded: Encoded
+    actual: Array
+    """The target in its own units."""
+    partition: Partition
 
 
 @dataclass(frozen=True)
-class _Blocks:
+class BlockReader:
     """Turns a partition into blocks. It travels to wherever the pass runs."""
 
     selection: Selection
-    encoder: Encoder
+    linked: bool
     dense: bool
 
-    def __call__(self, partition: Partition) -> Iterator[Block]:
-        picked = self.selection.read(partition)
-        width = len(self.encoder.terms) if self.dense else self.encoder.dense_width
+    def __call__(self, partition: Partition) -> Iterator[TableBlock]:
+        picked, encoder = self.selection.read(partition), self.selection.encoder
+        assert encoder
+        width = encoder.width if self.dense else encoder.dense_width
         # Each block may cost a terms × terms merge, so a wide one needs rows enough to be worth it.
         size = min(max(BLOCK_CELLS // width, min(8 * width, 8 * BLOCK_CELLS // width)), _MOST_BLOCK_ROWS)
         count = len(picked.y)
         size = -(-count // -(-count // size)) if count else 1
-        target = self.selection.target.feature
         for start in range(0, count, size):
-            rows = slice(start, start + size)
-            columns, y = cut(picked.columns, rows), picked.y[rows]
-            design = self.encoder.design(columns, len(y))
-            yield Block(
-                design,
-                y.astype(np.intp) if target.levels else np.subtract(y, target.centre, dtype=design.dense.dtype),
-                None if picked.weights is None else picked.weights[rows],
-                picked.positions[rows],
-                partial(self._rounding, columns, design, y),
-            )
+            yield self._block(encoder, picked if size == count else picked.take(slice(start, start + size)), partition)
 
-    def _rounding(self, columns: Columns, design: Design, y: Array) -> tuple[Array, Array]:
-        return self.encoder.rounding(columns, design), two_sum(y, -self.selection.target.feature.centre)[1]
+    def _block(self, encoder: Encoder, rows: Picked, partition: Partition) -> TableBlock:
+        assert rows.response is not None
+        design = encoder.design(rows.variables, len(rows.y))
+        if encoder.schema.target.levels:
+            y = rows.response.astype(np.intp)
+        else:
+            y = np.subtract(rows.response, encoder.spec.response.centre, dtype=design.dense.dtype)
+        return TableBlock(
+            design,
+            y if rows.offset is None or self.linked else y - rows.offset,
+            rows.weights,
+            rows.positions,
+            partial(_rounding, encoder, rows, design),
+            offset=rows.offset if self.linked else None,
+            encoded=Encoded(encoder, rows.columns, design, rows.offset, rows.weights),
+            actual=rows.y,
+            partition=partition,
+        )
 
-    def reduce(self, function: Callable[[Block], T], merge: Callable[[T, T], T], partition: Partition) -> T | None:
+    def reduce(self, function: Callable[[TableBlock], T], merge: Callable[[T, T], T], partition: Partition) -> T | None:
         return merged(map(function, self(partition)), merge)
+
+
+def _rounding(encoder: Encoder, rows: Picked, design: Design) -> tuple[Array, Array]:
+    assert rows.response is not None
+    return encoder.rounding(rows.variables, design), two_sum(rows.response, -encoder.spec.response.centre)[1]
 
 
 @dataclass(frozen=True)
 class EncodedRows:
+    """The `Rows` of a table. Its selection has an encoder."""
+
     table: Table
     passes: Passes
     selection: Selection
-    encoder: Encoder
+    linked: bool = False
+    """The solver has a link, so an offset cannot be taken from the target."""
+    split: Split | None = None
+    """How the validation divides rows, which a solver's own folds follow."""
+
+    @property
+    def encoder(self) -> Encoder:
+        assert self.selection.encoder
+        return self.selection.encoder
+
+    def reader(self, dense: bool) -> BlockReader:
+        return BlockReader(self.selection, self.linked, dense)
+
+    def encoded_by(self, encoder: Encoder) -> "EncodedRows":
+        """The same rows under other terms."""
+        return replace(self, selection=replace(self.selection, encoder=encoder))
 
     def reduce(
-        self,
-        function: Callable[[Block], T],
-        merge: Callable[[T, T], T] = operator.add,
-        *,
-        dense: bool = False,
+        self, function: Callable[[TableBlock], T], merge: Callable[[T, T], T] = operator.add, *, dense: bool = False
     ) -> T:
-        task = partial(_Blocks(self.selection, self.encoder, dense).reduce, function, merge)
+        task = partial(self.reader(dense).reduce, function, merge)
         result = merged(self.passes.map(task, self.table.partitions), merge)
         if result is None:
             raise no_rows()
         return result
 
-    def blocks(self, *, dense: bool = False) -> Iterator[Block]:
+    def blocks(self, *, dense: bool = False) -> Iterator[TableBlock]:
         for partition in self.table.partitions:
-            yield from _Blocks(self.selection, self.encoder, dense)(partition)
+            yield from self.reader(dense)(partition)
 
     def folds(self, count: int, seed: int) -> Callable[[Block], Array]:
+        split = self.split or split_for(self.selection, self.table, self.passes)
         # Seeds past 2^32 are not a validation's, whose held-out rows would otherwise line up with a fold.
-        split = Split(seed + 2**32).cut(even_shares(count), self.selection, self.table, self.passes)
-        return lambda block: split.part_at(block.positions)
+        return partial(
+            _fold_of, replace(split, seed=seed + 2**32).cut(even_shares(count), self.selection, self.table, self.passes)
+        )
+
+
+def _fold_of(split: Split, block: Block) -> Array:
+    assert isinstance(block, TableBlock)
+    return split.part(split.keys(block.partition, block.positions - block.partition.first_row))

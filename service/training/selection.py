@@ -7,18 +7,23 @@ from typing import Literal
 import numpy as np
 
 from service.errors import Invalid, quoted
-from service.features.binding import UNKNOWN, Binding, unknown_level
-from service.features.feature import Feature
+from service.features.binding import Binding
+from service.features.encoder import Encoder
+from service.features.faults import faulty_rows, refuse_first, unseen_level
+from service.features.schema import UNKNOWN, Feature, InputSchema
 from service.numerics.arrays import Array
 from service.tabular.schema import TableInfo
 from service.tabular.table import Columns, Partition
 
 Filter = Callable[[Partition], Array]
 """True for the rows to use."""
+Missing = Literal["drop", "impute", "error"]
 
 
 @dataclass(frozen=True)
 class Skipped:
+    """How many rows were passed over, by reason."""
+
     missing: int = 0
     weightless: int = 0
     unknown: int = 0
@@ -29,76 +34,118 @@ class Skipped:
 
 @dataclass(frozen=True)
 class Picked:
+    """The rows of one partition that a selection uses."""
+
     columns: Columns
+    """features × rows."""
     y: Array
+    """In the target's own units."""
     weights: Array | None
     positions: Array
     skipped: Skipped
+    variables: Columns = ()
+    """This and the rest are there if the selection has an encoder."""
+    offset: Array | None = None
+    response: Array | None = None
+    """The target on the fitted scale."""
+
+    def take(self, rows: Array | slice) -> "Picked":
+        def some(values: Array | None) -> Array | None:
+            return None if values is None else values[rows]
+
+        columns = cut(self.columns, rows)
+        variables = columns if self.variables is self.columns else cut(self.variables, rows)
+        return Picked(
+            columns,
+            self.y[rows],
+            some(self.weights),
+            self.positions[rows],
+            self.skipped,
+            variables,
+            some(self.offset),
+            some(self.response),
+        )
+
+    def place(self, row: int) -> str:
+        return f"Data row {self.positions[row] + 1}"
 
 
 @dataclass(frozen=True)
 class Selection:
+    """A table's columns bound to a schema, with the rules for which rows count. It travels to where a pass runs."""
+
     features: tuple[Binding, ...]
     target: Binding
     weights: Binding | None
-    missing: Literal["drop", "impute", "error"]
+    missing: Missing
+    encoder: Encoder | None = None
     skip_unknown: bool = False
-    """Pass over rows with a level that the feature lacks, instead of refusing them."""
+    """Pass over rows with a level that the model lacks, instead of refusing them."""
     filters: tuple[Filter, ...] = ()
 
     @staticmethod
-    def of(
-        info: TableInfo,
-        features: Sequence[Feature],
-        target: Feature,
-        weights: str | None,
-        missing: Literal["drop", "impute", "error"],
-    ) -> "Selection":
+    def of(info: TableInfo, schema: InputSchema, missing: Missing, encoder: Encoder | None = None) -> "Selection":
         def bind(feature: Feature) -> Binding:
             return Binding.of(feature, info.column(feature.name), info.rows)
 
-        weighting = None if weights is None else bind(Feature(weights, "boolean"))
-        return Selection(tuple(map(bind, features)), bind(target), weighting, missing)
+        weights = bind(Feature(schema.weights.name, "boolean")) if schema.weights else None
+        return Selection(tuple(map(bind, schema.features)), bind(schema.target), weights, missing, encoder)
 
     def where(self, *filters: Filter) -> "Selection":
         return replace(self, filters=self.filters + filters)
 
+    def lenient(self) -> "Selection":
+        return replace(self, skip_unknown=True)
+
     def usable(self, partition: Partition) -> Array:
-        """This selection as a `Filter`."""
+        """This selection as a `Filter`, by the features alone."""
         keep = self._sift(partition)[2]
         return np.ones(partition.rows, bool) if keep is None else keep
 
     def read(self, partition: Partition) -> Picked:
         columns, others, keep, skipped = self._sift(partition)
         positions = np.arange(partition.first_row, partition.first_row + partition.rows)
+        picked = Picked(columns, others[0], others[1] if self.weights else None, positions, skipped)
         if keep is not None and not keep.all():
-            rows = np.flatnonzero(keep)
-            columns, others, positions = cut(columns, rows), cut(others, rows), positions[rows]
-        return Picked(columns, others[0], others[1] if self.weights else None, positions, skipped)
+            picked = picked.take(np.flatnonzero(keep))
+        return picked if self.encoder is None or not len(picked.y) else self._with_variables(picked, self.encoder)
+
+    def _with_variables(self, picked: Picked, encoder: Encoder) -> Picked:
+        variables, offset, faults = encoder.variables(picked.columns, len(picked.y))
+        response, undefined = encoder.response(picked.y)
+        unknown = [fault for fault in faults if self.skip_unknown and fault.code == "unknown_category"]
+        refuse_first(
+            [fault for fault in faults + undefined if not any(fault is other for other in unknown)], picked.place
+        )
+        picked = replace(picked, variables=variables, offset=offset, response=response)
+        if not unknown:
+            return picked
+        bad = faulty_rows(unknown, len(picked.y))
+        return replace(picked.take(np.flatnonzero(~bad)), skipped=picked.skipped + Skipped(unknown=int(bad.sum())))
 
     def _sift(self, partition: Partition) -> tuple[Columns, Columns, Array | None, Skipped]:
         """The features, then the target and the weights, in every row."""
-        tally = _Tally(partition)
+        kept = _KeptRows(partition)
         required = [self.target, *([self.weights] if self.weights else [])]
-        columns = self._values(self.features, tally, self.missing == "impute")
-        others = self._values(required, tally, False)
-        missing = tally.left()
+        columns = self._values(self.features, kept, self.missing == "impute")
+        others = self._values(required, kept, False)
+        missing = kept.left()
         if self.weights:
             if (negative := others[1] < 0).any():
-                message = f"{tally.place(negative)}: the weight in {quoted(self.weights.column)} is negative."
+                message = f"{kept.place(negative)}: the weight in {quoted(self.weights.column)} is negative."
                 raise Invalid("negative_weight", message)
-            tally.leave(others[1] == 0)
-        weightless = tally.left()
+            kept.leave(others[1] == 0)
+        weightless = kept.left()
         for keep in self.filters:
-            tally.leave(~keep(partition))
-        tally.left()
+            kept.leave(~keep(partition))
+        kept.left()
         for index, binding in enumerate([*self.features, self.target]):
             if binding.feature.type == "category":
-                self._leave_unknown(binding, columns[index] if index < len(columns) else others[0], tally)
-        return columns, others, tally.keep, Skipped(missing, weightless, tally.left())
+                self._leave_unknown(binding, columns[index] if index < len(columns) else others[0], kept)
+        return columns, others, kept.keep, Skipped(missing, weightless, kept.left())
 
-    def _values(self, bindings: Sequence[Binding], tally: "_Tally", keep_gaps: bool) -> Columns:
-        values = tally.partition.read([binding.column for binding in bindings])
+    def _values(self, bindings: Sequence[Binding], kept: "_KeptRows", keep_gaps: bool) -> Columns:
+        values = kept.partition.read([binding.column for binding in bindings])
         if not isinstance(values, np.ndarray) or not all(binding.takes_as_stored for binding in bindings):
             values = [binding.convert(column) for binding, column in zip(bindings, values, strict=True)]
         for index, binding in enumerate(bindings):
@@ -108,18 +155,21 @@ class Selection:
             if self.missing == "error" and gaps.any():
                 raise Invalid(
                     "missing_value",
-                    f"{tally.place(gaps)}: {quoted(binding.column)} is missing. "
+                    f"{kept.place(gaps)}: {quoted(binding.column)} is missing. "
                     "Fill it in, or set `missing` to drop or impute.",
                 )
-            tally.leave(gaps)
+            kept.leave(gaps)
         return values
 
-    def _leave_unknown(self, binding: Binding, column: Array, tally: "_Tally") -> None:
-        unknown = tally.among_kept(column == UNKNOWN)
-        if not self.skip_unknown and unknown.any():
-            value = binding.spell(tally.partition.read([binding.column])[0][unknown.argmax()])
-            raise unknown_level(binding.feature, value, tally.place(unknown))
-        tally.leave(unknown)
+    def _leave_unknown(self, binding: Binding, column: Array, kept: "_KeptRows") -> None:
+        unknown = kept.among_kept(column == UNKNOWN)
+        if not unknown.any():
+            return
+        if not self.skip_unknown:
+            value = binding.spell(kept.partition.read([binding.column])[0][unknown.argmax()])
+            message = unseen_level(binding.feature.name, value, binding.feature.levels)
+            raise Invalid("unknown_category", f"{kept.place(unknown)}: {message}")
+        kept.leave(unknown)
 
 
 def cut(columns: Columns, rows: Array | slice) -> Columns:
@@ -128,7 +178,15 @@ def cut(columns: Columns, rows: Array | slice) -> Columns:
     return columns[:, rows] if isinstance(rows, slice) else columns.take(rows, axis=1)
 
 
-class _Tally:
+def no_rows() -> Invalid:
+    return Invalid(
+        "no_usable_rows",
+        "No row is usable: each has a missing value or a weight of zero. "
+        "Leave the sparse columns out of `features`, or set `missing` to impute.",
+    )
+
+
+class _KeptRows:
     """The rows still kept; None while that is all of them."""
 
     def __init__(self, partition: Partition) -> None:

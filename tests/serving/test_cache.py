@@ -5,7 +5,7 @@ from pydantic import TypeAdapter
 
 from service.errors import NotFound
 from service.limits import Limits
-from service.model.codec import encode
+from service.model.storage.codec import encode
 from service.serving.cache import ModelCache
 from service.training.imports import ImportRequest, import_model
 from tests.support.stored import new_version

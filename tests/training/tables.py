@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.limits import Limits
-from service.model import codec
-from service.model.consistency import check_consistent
-from service.serving.cells import read_cell
+from service.model.storage import codec
+from service.model.storage.consistency import check_consistent
+from service.serving.decoding import from_columns
 from service.serving.predictor import Predictor
 from service.tabular.schema import Column, TableInfo
 from service.tabular.table import Table
@@ -49,12 +49,14 @@ def table(columns, partition_rows=65_536):
     return Table(TableInfo(rows=rows, columns=described), partitions)
 
 
-def fit(data, limits=None, rival=None, **request):
+def fit(data, limits=None, live_model=None, **request):
     """The model as it comes back from storage. The target is `y` unless the request names one."""
     data = data if isinstance(data, Table) else table(data)
-    request = FitRequest.model_validate({"name": "m", "dataset": "d", "target": "y"} | request)
-    model = codec.decode(codec.encode(fitting.fit(request, data, LocalPasses(), limits or Limits(), rival)))
-    check_consistent(model)
+    request = FitRequest.model_validate(
+        {"name": "m", "dataset": "d"} | ({} if "formula" in request else {"target": "y"}) | request
+    )
+    model = codec.decode(codec.encode(fitting.fit(request, data, LocalPasses(), limits or Limits(), live_model)))
+    check_consistent(model, (limits or Limits()).max_terms)
     return model
 
 
@@ -69,14 +71,14 @@ def figures(model, *left_out):
 
 def predict(model, columns, **options):
     predictor = Predictor(model)
-    values = [
-        [
-            read_cell(feature, str(cell) if isinstance(cell, complex) else cell, "Row")
-            for cell in np.asarray(columns[feature.name], object)
-        ]
-        for feature in predictor.features
+    schema = predictor.inputs(options.get("interval"))
+    cells = [
+        [str(cell) if isinstance(cell, complex) else cell for cell in np.asarray(columns[name]).tolist()]
+        if name in columns
+        else None
+        for name in schema.names
     ]
-    return predictor.predict(np.array(values, predictor.dtype).T, **options)
+    return predictor.predict(from_columns(schema, cells, len(next(iter(columns.values())))), **options)
 
 
 def codes(model):

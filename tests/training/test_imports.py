@@ -6,7 +6,7 @@ import pytest
 
 from service.errors import Invalid
 from service.limits import Limits
-from service.model import codec
+from service.model.storage import codec
 from service.training.imports import ImportRequest, import_model
 from tests.training.tables import fit, predict
 
@@ -55,7 +55,7 @@ def test_a_damaged_export_is_refused_or_still_works(export):
                 model = imported(damaged)
                 codec.decode(codec.encode(model))
                 rows = {
-                    feature.name: [feature.levels[0] if feature.levels else -5] for feature in model.encoder.features
+                    feature.name: [feature.levels[0] if feature.levels else -5] for feature in model.schema.features
                 }
                 assert np.isfinite(predict(model, rows, interval="prediction", explain=True).upper).all(), path
             except Invalid:

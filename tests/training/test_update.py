@@ -3,7 +3,7 @@ import pytest
 
 from service.errors import Invalid
 from service.limits import Limits
-from service.model import codec
+from service.model.storage import codec
 from service.training.passes import LocalPasses
 from service.training.update import update
 from tests.training.tables import estimates, figures, fit, predict, table

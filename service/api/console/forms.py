@@ -5,9 +5,9 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
-from service.errors import Invalid
-from service.features.feature import Feature
-from service.serving.predictor import Interval, Predictor
+from service.features.schema import Feature
+from service.model.estimator import Interval
+from service.serving.predictor import Predictor
 from service.store.records import Dataset
 from service.tabular.options import ReadOptions
 from service.tabular.schema import Column
@@ -72,11 +72,7 @@ def starting_value(feature: Feature) -> str:
 
 
 def offered_interval(predictor: Predictor) -> Interval | None:
-    try:
-        predictor.check("prediction", 0.95, explain=False)
-    except Invalid:
-        return None
-    return "prediction"
+    return "prediction" if predictor.offers("prediction") else None
 
 
 def _model_name(dataset_name: str) -> str:

@@ -59,7 +59,7 @@ async def model_page(service: ServiceDep, request: Request, model: str) -> Page:
         "model": version,
         "dataset": dataset,
         "equations": wording.equations(version),
-        "features": predictor.features,
+        "features": predictor.schema.features,
         "interval": forms.offered_interval(predictor),
         "plots": [plot for plot in plots_of(predictor.model) if dataset or plot not in OF_ROWS],
     }

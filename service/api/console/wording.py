@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 
-from service.features.terms import INTERCEPT
+from service.features.spec import INTERCEPT
 from service.model.report import Coefficient, Report, Scalar
 from service.plots.numerals import numeral
 from service.store.records import ModelVersion

@@ -2,7 +2,7 @@
 
 import asyncio
 import hashlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -20,6 +20,7 @@ from service.jobs.tasks.training import read_upload
 from service.store.scratch import remove_folder
 from service.tabular.options import ReadOptions
 from service.tabular.schema import TableInfo
+from service.tabular.spelling import ExpectedColumn
 
 _BINARY = {"type": "string", "format": "binary"}
 TABLE_BODY: dict[str, Any] = {
@@ -77,10 +78,12 @@ async def spool(request: Request, service: Service, folder: Path) -> Upload:
         return Upload(path, form.finish())
 
 
-async def read_as_table(service: Service, upload: Upload, options: ReadOptions) -> tuple[Path, TableInfo]:
+async def read_as_table(
+    service: Service, upload: Upload, options: ReadOptions, expected: Sequence[ExpectedColumn] = ()
+) -> tuple[Path, TableInfo]:
     """Uses up the upload, and gives the file of the typed table."""
     destination = upload.path.with_name("table")
-    info = await service.pool.run(read_upload, upload.path, destination, options.plain())
+    info = await service.pool.run(read_upload, upload.path, destination, options.plain(), expected)
     # Freeing a large file takes a while, and can go on while the table is stored.
     asyncio.get_running_loop().run_in_executor(None, partial(upload.path.unlink, missing_ok=True))
     return destination, info

@@ -38,7 +38,7 @@ async def export_model(
     name, version = await asyncio.to_thread(service.store.models.resolve, model)
     if export.format == "json" and not sees_rows:
         loaded = await service.cache.load(f"{name}@{version}")
-        if loaded.predictor.model.neighbours:
+        if loaded.predictor.model.estimator.keeps_rows:
             raise Refusal(403, "forbidden", "A knn export holds the training rows, so it needs the scope `rows`.")
     content = await service.pool.run(write_export, name, version, export)
     media_type, extension = _FILES[export.format]

@@ -5,7 +5,7 @@ from pydantic import ValidationError
 from service.api.http.bodies import parse_json
 from service.api.http.validation import explain_faults
 from service.jobs.context import TaskContext
-from service.model.codec import encode
+from service.model.storage.codec import encode
 from service.store.references import LIVE
 from service.store.versions import NewVersion
 from service.training.imports import ImportRequest, import_model

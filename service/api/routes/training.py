@@ -15,13 +15,15 @@ from service.api.routes.importing import read_import
 from service.api.routes.jobs import SUBMITTED, answer_with_job
 from service.jobs.requests import UpdateRequest
 from service.jobs.tasks import training as tasks
-from service.model.report import Metrics
+from service.model.report import TableMetrics
 from service.store.idempotency import Repeated, check_unused
 from service.store.records import Job, ModelVersion
+from service.store.references import LIVE
 from service.tabular.options import ReadOptions
 from service.training.catalog import SolverInfo, describe_solvers
-from service.training.plan import check_fit
+from service.training.promotion import check_same_target
 from service.training.request import FitRequest
+from service.training.resolve import check_fit
 
 router = new_router("models")
 
@@ -39,6 +41,11 @@ class ObservationsQuery(ReadOptions):
     forgetting: float = Field(
         default=1, gt=0, le=1, description="The weight that the old rows keep; 1 forgets nothing."
     )
+    promote: bool | None = Field(
+        default=None,
+        description="By default the alias that `model` names moves. `false` moves none; `true` after a number, `live`.",
+    )
+    force: bool = Field(default=False, description="Take in rows that look implausible, or like a repeat.")
     wait: float = Field(default=0, ge=0, le=MAX_WAIT, description=WAIT_HELP)
 
 
@@ -48,7 +55,7 @@ class EvaluationRequest(BaseModel):
     dataset: str = Field(description="A dataset's id or name.", examples=["prices"])
 
 
-class Evaluation(Metrics):
+class Evaluation(TableMetrics):
     """A version's metrics on a dataset."""
 
     model: str
@@ -74,7 +81,8 @@ async def fit_model(
         try:
             check_unused(store.database, ticket)
             dataset = store.datasets.get(fit.dataset)
-            check_fit(fit, dataset, service.settings)
+            plan = check_fit(fit, dataset, service.settings)
+            check_same_target(fit, plan.schema.target.name, store.models.target_of(fit.name, LIVE))
             return store.jobs.submit_fit(fit.name, dataset.id, asked, request.scope["request_id"], ticket)
         except Repeated as repeated:
             return store.jobs.get(repeated.result)
@@ -111,19 +119,21 @@ async def add_observations(
 ) -> Job:
     """Queue an update from new rows alone. The alias that `model` names moves to the new version."""
     store = service.store
-    await service.pool.run(tasks.check_updatable, *await asyncio.to_thread(store.models.resolve, model))
+    expected = await service.pool.run(tasks.check_updatable, *await asyncio.to_thread(store.models.resolve, model))
     async with scratch_folder(service) as folder:
         upload = await spool(request, service, folder)
         ticket = ticket_for(request, key, await asyncio.to_thread(upload.digest)) if key else None
 
         def submit() -> Job:
-            asked = UpdateRequest(forgetting=query.forgetting, table=info).model_dump_json()
+            asked = UpdateRequest(
+                forgetting=query.forgetting, table=info, promote=query.promote, force=query.force
+            ).model_dump_json()
             with store.loose_files.adding(path, service.scratch.owner) as file_id:
                 return store.jobs.submit_update(model, file_id, asked, request.scope["request_id"], ticket)
 
         try:
             await asyncio.to_thread(check_unused, store.database, ticket)
-            path, info = await read_as_table(service, upload, query)
+            path, info = await read_as_table(service, upload, query, expected)
             job = await asyncio.to_thread(submit)
         except Repeated as repeated:
             job = await asyncio.to_thread(store.jobs.get, repeated.result)

@@ -1,31 +1,39 @@
 """Reading, fitting and scoring."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from service.jobs.context import TaskContext
-from service.model.report import Metrics
+from service.model.report import TableMetrics
 from service.store.leases import Lease
 from service.store.records import Dataset
 from service.tabular.options import ReadOptions
 from service.tabular.schema import TableInfo
+from service.tabular.spelling import ExpectedColumn
 
 
-def read_upload(context: TaskContext, source: Path, destination: Path, options: ReadOptions) -> TableInfo:
+def read_upload(
+    context: TaskContext, source: Path, destination: Path, options: ReadOptions, expected: Sequence[ExpectedColumn] = ()
+) -> TableInfo:
     from service.tabular.reader import read_table
 
-    return read_table(source, destination, options, context.settings)
+    return read_table(source, destination, options, context.settings, expected=expected)
 
 
-def check_updatable(context: TaskContext, name: str, version: int) -> None:
+def check_updatable(context: TaskContext, name: str, version: int) -> list[ExpectedColumn]:
+    """With how its new rows are to be read."""
     from service.training.update import check_update
 
-    check_update(context.model(name, version))
+    check_update(model := context.model(name, version))
+    return model.schema.expected()
 
 
-def score(context: TaskContext, name: str, version: int, dataset: Dataset) -> Metrics:
+def score(context: TaskContext, name: str, version: int, dataset: Dataset) -> TableMetrics:
+    from service.tabular.conform import conform
     from service.training.evaluate import evaluate
 
-    return evaluate(context.model(name, version), context.table(dataset), context.passes())
+    model = context.model(name, version)
+    return evaluate(model, conform(context.table(dataset), model.schema.expected(), context.settings), context.passes())
 
 
 def run_job(context: TaskContext, lease: Lease) -> None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from service.serving.predictor import Interval
+from service.model.estimator import Interval
 from service.tabular.options import ReadOptions
 
 OutputFormat = Literal["csv", "arrow", "arrow_file", "parquet"]

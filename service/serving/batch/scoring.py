@@ -7,17 +7,19 @@ import numpy as np
 import pyarrow as pa
 
 from service.errors import Invalid, listed
-from service.features.feature import complex_text
+from service.features.faults import RowFault, faulty_rows
+from service.features.schema import complex_text
+from service.features.values import feature_values
 from service.limits import Limits
 from service.numerics.arrays import Array
-from service.serving.batch.features import RowErrors, column_type, feature_values
 from service.serving.batch.output import ArrowType, arrow_type, for_arrow, for_csv, inert, table_writer
 from service.serving.batch.request import BatchRequest, BatchSummary
+from service.serving.decoding import match_features
 from service.serving.predictor import Prediction, Predictor
+from service.tabular.expected import read_cells
 from service.tabular.formats.opening import open_source
 from service.tabular.plan import ColumnPlan
 from service.tabular.scan import Piece, Scan
-from service.tabular.schema import fold_name
 
 
 @dataclass(frozen=True)
@@ -32,15 +34,18 @@ class _Layout:
 
 def score_table(predictor: Predictor, request: BatchRequest, limits: Limits) -> BatchSummary:
     predictor.check(request.interval, request.level, explain=False)
-    types = {feature.name: column_type(feature) for feature in predictor.features}
+    expected = [feature.expected for feature in predictor.inputs(request.interval).features]
     with open_source(request.source, request.destination.parent, request.options, limits) as source:
-        scoring = _Scoring(predictor, request, Scan(source, request.options, limits, types=types, verbatim=True))
+        scoring = _Scoring(predictor, request, Scan(source, request.options, limits, expected=expected, verbatim=True))
         return scoring.run()
 
 
 class _Scoring:
+    """One table's way through a model."""
+
     def __init__(self, predictor: Predictor, request: BatchRequest, scan: Scan) -> None:
         self._predictor, self._request, self._scan = predictor, request, scan
+        self._schema = predictor.inputs(request.interval)
         self._typed_source = scan.source.reading.format in ("parquet", "arrow")
 
     def run(self) -> BatchSummary:
@@ -50,33 +55,27 @@ class _Scoring:
         self._require_features()
         return summary
 
-    def _columns(self) -> list[str | None]:
-        names = self._scan.tallies
-        own = {feature.name for feature in self._predictor.features}
-        folded = {fold_name(name): name for name in names if name not in own}
-        return [f.name if f.name in names else folded.get(fold_name(f.name)) for f in self._predictor.features]
-
     def _require_features(self) -> None:
-        pairs = zip(self._predictor.features, self._columns(), strict=True)
-        if absent := [feature.name for feature, column in pairs if column is None]:
-            raise Invalid(
-                "missing_feature", f"The model needs {listed(absent)}, but the table has {listed(self._scan.tallies)}."
-            )
+        schema, names = self._predictor.schema, list(self._scan.cell_counts)
+        if absent := [
+            name for name, found in zip(schema.names, match_features(schema, names), strict=True) if found is None
+        ]:
+            raise Invalid("missing_feature", f"The model needs {listed(absent)}, but the table has {listed(names)}.")
 
     def _layout(self) -> _Layout:
-        plans, tallies = self._scan.plans(), self._scan.tallies
+        plans, counts = self._scan.plans(), self._scan.cell_counts
         converted = () if self._request.output == "csv" or self._typed_source else plans
         return _Layout(
             list(plans),
-            [None if name is None else (name, plans[name]) for name in self._columns()],
-            {name: (plans[name], arrow_type(plans[name], tallies[name])) for name in converted},
+            [None if name is None else (name, plans[name]) for name in match_features(self._schema, list(plans))],
+            {name: (plans[name], arrow_type(plans[name], counts[name])) for name in converted},
         )
 
     def _write(self, layout: _Layout, pieces: Iterator[Piece]) -> BatchSummary:
         summary = BatchSummary()
         with table_writer(self._request.destination, self._request.output) as write:
             for piece in pieces:
-                if None in layout.inputs:
+                if None in layout.inputs[: len(self._predictor.schema.features)]:
                     continue  # Later JSON rows may yet bring the column.
                 answers = self._answer(piece, layout, summary)
                 own = [self._pass_on(piece, name, layout) for name in layout.names]
@@ -92,29 +91,40 @@ class _Scoring:
 
     def _answer(self, piece: Piece, layout: _Layout, summary: BatchSummary) -> dict[str, pa.Array]:
         predictor, request, rows = self._predictor, self._request, piece.chunk.rows
-        errors = RowErrors(len(rows))
-        for row, fault in piece.chunk.ragged.items():
-            errors.add(int(np.searchsorted(rows, row)), f"Row {row} {fault}.")
-        strict = request.options.missing_values is not None
-        columns = np.empty((len(predictor.features), len(rows)), predictor.dtype)
-        outside = np.zeros(len(rows), bool)
-        for values, feature, (name, plan) in zip(columns, predictor.features, filter(None, layout.inputs), strict=True):
-            values[:] = feature_values(feature, piece.column(name), plan, errors, strict)
-            if feature.minimum is not None and feature.maximum is not None:
-                outside |= (values.real < feature.minimum) | (values.real > feature.maximum)
+        columns, faults = self._values(piece, layout)
         # Zero is a value that every feature can take; the answer to it is thrown away.
-        columns[:, errors.failed] = 0
+        columns[:, faulty_rows(faults, len(rows))] = 0
         prediction = predictor.predict(columns.T, request.interval, request.level)
-        if prediction.overflowed is not None:
-            for index in np.flatnonzero(prediction.overflowed).tolist():
-                errors.add(index, predictor.overflow(columns[:, index], f"Row {rows[index]}").detail)
+        messages = {int(np.searchsorted(rows, row)): f"Row {row} {fault}." for row, fault in piece.chunk.ragged.items()}
+        for fault in faults + prediction.faults:
+            messages |= {
+                at: f"Row {rows[at]}: {fault.describe(at)}" for at in fault.rows.tolist() if at not in messages
+            }
+        failed = np.zeros(len(rows), bool)
+        failed[list(messages)] = True
         summary.rows += len(rows)
-        summary.failed += len(errors.messages)
-        summary.extrapolated += int(np.count_nonzero(outside & ~errors.failed))
-        return self._answer_columns(prediction, errors)
+        summary.failed += len(messages)
+        if prediction.extrapolated is not None:
+            summary.extrapolated += int(np.count_nonzero(prediction.extrapolated & ~failed))
+        answers = self._answer_columns(prediction, failed)
+        if any(feature.fill is not None for feature in predictor.schema.features):
+            answers["imputed"] = pa.array(np.isnan(columns[: len(predictor.schema.features)]).any(axis=0), mask=failed)
+        texts = pa.array([messages[at] for at in sorted(messages)], pa.string())
+        return answers | {"error": texts.take(pa.array(np.cumsum(failed) - 1, mask=~failed))}
 
-    def _answer_columns(self, prediction: Prediction, errors: RowErrors) -> dict[str, pa.Array]:
-        target, failed, as_csv = self._predictor.model.target, errors.failed, self._request.output == "csv"
+    def _values(self, piece: Piece, layout: _Layout) -> tuple[Array, list[RowFault]]:
+        """features × rows."""
+        columns = np.full((len(layout.inputs), len(piece.chunk.rows)), np.nan, self._schema.dtype)
+        faults = []
+        for values, feature, source in zip(columns, self._schema.features, layout.inputs, strict=True):
+            if source:
+                cells = piece.column(source[0])
+                values[:], found = feature_values(feature, read_cells(source[1], cells), cells.text)
+                faults += found
+        return columns, faults
+
+    def _answer_columns(self, prediction: Prediction, failed: Array) -> dict[str, pa.Array]:
+        target, as_csv = self._predictor.model.target, self._request.output == "csv"
         if target.levels:
             labels = pa.array(target.levels, pa.string())
             if target.level_type == "category":
@@ -130,8 +140,7 @@ class _Scoring:
         if prediction.probabilities is not None:
             for label, probabilities in zip(target.levels, prediction.probabilities.T, strict=True):
                 answers[f"probability_{label}"] = pa.array(probabilities, mask=failed)
-        messages = pa.array([errors.messages[index] for index in sorted(errors.messages)], pa.string())
-        return answers | {"error": messages.take(pa.array(np.cumsum(failed) - 1, mask=~failed))}
+        return answers
 
 
 def _shown(values: Array, failed: Array) -> pa.Array:

@@ -7,9 +7,10 @@ from functools import cached_property, partial
 import numpy as np
 
 from service.errors import listed
-from service.features.terms import count_terms
+from service.features.encoder import Encoder
 from service.limits import Limits
 from service.model.fitted import FittedModel
+from service.model.linear import Linear
 from service.numerics import residual_checks as checks
 from service.numerics.arrays import EPSILON, Array, squared
 from service.numerics.design import Block
@@ -18,10 +19,11 @@ from service.numerics.problem import Problem
 from service.tabular.table import Table
 from service.training.analysis import diagnostics_report as report
 from service.training.analysis.fitted_rows import holdout_split
-from service.training.evaluate import finite, select_for
+from service.training.evaluate import select_for
 from service.training.passes import Passes
 from service.training.preparation import Prepared
 from service.training.rows import EncodedRows
+from service.training.scores import finite
 from service.training.selection import Skipped
 
 _TOO_WIDE = "The model has too many terms for this (FITLINE_MAX_SUMMARY_TERMS)."
@@ -29,7 +31,7 @@ _SIGNIFICANT = 0.05
 
 
 @dataclass(frozen=True)
-class _Subject:
+class _Fit:
     model: FittedModel
     data: EncodedRows
     wide: bool
@@ -42,6 +44,10 @@ class _Subject:
         return self.problem_over(self.data)
 
     @property
+    def linear(self) -> Linear | None:
+        return self.model.estimator if isinstance(self.model.estimator, Linear) else None
+
+    @property
     def least_squares(self) -> bool:
         train = self.model.report.metrics.train
         return not self.model.classes and train is not None and train.df_residual is not None
@@ -52,23 +58,23 @@ class _Subject:
         model, train = self.model, self.model.report.metrics.train
         if model.classes:
             return "This does not apply to a classifier. Judge it by `validation` or /evaluate."
-        if model.linear is None:
+        if self.linear is None:
             return "This does not apply to knn, which assumes nothing of the errors. Judge it by `validation`."
-        if model.encoder.is_complex:
+        if model.schema.is_complex:
             return "This is defined for real residuals only."
         assert train
         moments = self.problem.moments
-        size = np.abs(model.linear.coefficients) @ np.sqrt(moments.squares[:-1] / moments.weight)
-        if not train.rmse or train.rmse <= 100 * EPSILON * size + EPSILON * abs(model.target.centre):
+        size = np.abs(self.linear.coefficients) @ np.sqrt(moments.squares[:-1] / moments.weight)
+        if not train.rmse or train.rmse <= 100 * EPSILON * size + EPSILON * abs(model.spec.constant):
             return "The fit is exact, so the residuals are only rounding."
         return None
 
     @cached_property
     def residuals(self) -> checks.Residuals:
         train = self.model.report.metrics.train
-        assert self.model.linear
+        assert self.linear
         assert train
-        return checks.Residuals(self.model.linear.coefficients, math.sqrt((train.rss or 1) / train.rows))
+        return checks.Residuals(self.linear.coefficients, math.sqrt((train.rss or 1) / train.rows))
 
     @cached_property
     def shape(self) -> checks.Shape:
@@ -77,21 +83,26 @@ class _Subject:
 
 def diagnose(model: FittedModel, table: Table, passes: Passes, limits: Limits) -> report.Diagnostics:
     """`table` is the one that the model was fitted on."""
-    split, selection, encoder = holdout_split(model, table, passes, limits), select_for(model, table), model.encoder
-    data = EncodedRows(table, passes, selection.where(split[0]) if split else selection, encoder)
-    wide = count_terms(encoder.features, encoder.degree, encoder.interactions) > limits.max_summary_terms
-    subject = _Subject(model, data, wide)
+    split, selection = (
+        holdout_split(model, table, passes, limits),
+        replace(select_for(model, table), encoder=model.encoder),
+    )
+    data = EncodedRows(
+        table, passes, selection.where(split[0]) if split else selection, model.estimator.family is not None
+    )
+    wide = model.spec.count_terms() > limits.max_summary_terms
+    fit = _Fit(model, data, wide)
     with np.errstate(all="ignore"):
-        condition, inflation = _collinearity(subject)
-        reason = subject.without_residuals
+        condition, inflation = _collinearity(fit)
+        reason = fit.without_residuals
         return report.Diagnostics(
-            rows=int(subject.problem.summary.count if not wide else data.reduce(_count)),
+            rows=int(fit.problem.summary.count if not wide else data.reduce(_count)),
             condition_number=condition,
             variance_inflation=inflation,
-            normality=report.Normality(advice=reason) if reason else _normality(subject),
-            breusch_pagan=report.BreuschPagan(advice=reason) if reason else _breusch_pagan(subject),
-            durbin_watson=report.DurbinWatson(advice=reason) if reason else _durbin_watson(subject),
-            influence=_influence(subject),
+            normality=report.Normality(advice=reason) if reason else _normality(fit),
+            breusch_pagan=report.BreuschPagan(advice=reason) if reason else _breusch_pagan(fit),
+            durbin_watson=report.DurbinWatson(advice=reason) if reason else _durbin_watson(fit),
+            influence=_influence(fit),
         )
 
 
@@ -99,13 +110,15 @@ def _count(block: Block) -> int:
     return len(block.y)
 
 
-def _collinearity(subject: _Subject) -> tuple[report.ConditionNumber, report.VarianceInflation]:
-    if subject.wide:
+def _collinearity(fit: _Fit) -> tuple[report.ConditionNumber, report.VarianceInflation]:
+    if fit.wide:
         return report.ConditionNumber(advice=_TOO_WIDE), report.VarianceInflation(advice=_TOO_WIDE)
-    problem, encoder = subject.problem, subject.model.encoder
-    if encoder.centred_products and (encoder.degree > 1 or encoder.interactions):
+    problem, spec = fit.problem, fit.model.spec
+    if spec.centred_products and any(len(term) > 1 for term in spec.terms):
         # The figures are of the terms as the model reports them: powers of x, not of x less its centre.
-        problem = subject.problem_over(replace(subject.data, encoder=replace(encoder, centred_products=False)))
+        problem = fit.problem_over(
+            fit.data.encoded_by(Encoder(fit.model.schema, replace(spec, centred_products=False)))
+        )
     basis, first = problem.basis, int(problem.intercept)
     own_units = basis.triangle + np.outer(basis.triangle[:, 0], problem.offsets[basis.kept])
     inverse = basis.inverse.copy()
@@ -135,15 +148,15 @@ def _collinearity(subject: _Subject) -> tuple[report.ConditionNumber, report.Var
     return condition, report.VarianceInflation(terms=terms, concern=bool(inflated), advice=advice)
 
 
-def _normality(subject: _Subject) -> report.Normality:
-    skewness, kurtosis = subject.shape.skewness_and_kurtosis()
+def _normality(fit: _Fit) -> report.Normality:
+    skewness, kurtosis = fit.shape.skewness_and_kurtosis()
     if math.isnan(skewness):
         return report.Normality(advice="There are too few distinct residuals to judge their shape.")
-    statistic = subject.shape.powers[0] / 6 * (skewness**2 + (kurtosis - 3) ** 2 / 4)
+    statistic = fit.shape.powers[0] / 6 * (skewness**2 + (kurtosis - 3) ** 2 / 4)
     p_value = checks.chi_squared_tail(statistic, 2)
     # Among enough rows every departure is significant, so it must also be large enough to matter.
     departs = p_value < _SIGNIFICANT and (abs(skewness) > 0.3 or abs(kurtosis - 3) > 0.5)
-    if subject.model.report.solver in ("huber", "bisquare", "quantile"):
+    if fit.model.report.solver in ("huber", "bisquare", "quantile"):
         departs, advice = False, "This solver does not assume normal errors. Nothing to change."
     elif not departs:
         advice = "The residuals look close to normal. Nothing to change."
@@ -155,7 +168,7 @@ def _normality(subject: _Subject) -> report.Normality:
         advice = "The residuals are flatter than normal, as when a group is missing. Try adding a category."
     return report.Normality(
         statistic=statistic,
-        p_value=p_value if subject.least_squares else None,
+        p_value=p_value if fit.least_squares else None,
         skewness=skewness,
         kurtosis=kurtosis,
         concern=departs,
@@ -163,12 +176,12 @@ def _normality(subject: _Subject) -> report.Normality:
     )
 
 
-def _breusch_pagan(subject: _Subject) -> report.BreuschPagan:
-    if subject.wide:
+def _breusch_pagan(fit: _Fit) -> report.BreuschPagan:
+    if fit.wide:
         return report.BreuschPagan(advice=_TOO_WIDE)
     # The regression needs a constant, whether or not the model has one.
-    data = Viewed(subject.data, subject.residuals.as_target)
-    problem = replace(subject.problem, data=data, intercept=True)  # type: ignore[arg-type]  # it only reduces
+    data = Viewed(fit.data, fit.residuals.as_target)
+    problem = replace(fit.problem, data=data, intercept=True)  # type: ignore[arg-type]  # it only reduces
     basis = problem.basis
     rows, df = basis.summary.count, len(basis.kept) - 1
     variation = float(basis.summary.moments.deviations[-1] ** 2 * rows)
@@ -177,21 +190,21 @@ def _breusch_pagan(subject: _Subject) -> report.BreuschPagan:
     explained = float(squared(basis.projection[1:]).sum()) / variation
     p_value = checks.chi_squared_tail(rows * explained, df)
     uneven = p_value < _SIGNIFICANT and explained > 1e-3
-    remedy = '"standard_errors": "hc3" in `options`, `weights`,' if subject.least_squares else "`weights`"
+    remedy = '"standard_errors": "hc3" in `options`, `weights`,' if fit.least_squares else "`weights`"
     advice = (
         f"The spread of the errors changes with the features, which misleads intervals. Try {remedy} or the "
         "logarithm of the target."
         if uneven
         else "The spread of the errors looks even. Nothing to change."
     )
-    shown = p_value if subject.least_squares else None
+    shown = p_value if fit.least_squares else None
     return report.BreuschPagan(statistic=rows * explained, df=df, p_value=shown, concern=uneven, advice=advice)
 
 
-def _durbin_watson(subject: _Subject) -> report.DurbinWatson:
-    statistic = subject.shape.durbin_watson
+def _durbin_watson(fit: _Fit) -> report.DurbinWatson:
+    statistic = fit.shape.durbin_watson
     # Without correlation it is about 2, give or take 2/√n.
-    correlated = bool(abs(statistic - 2) > max(4 / math.sqrt(subject.shape.powers[0]), 0.2))
+    correlated = bool(abs(statistic - 2) > max(4 / math.sqrt(fit.shape.powers[0]), 0.2))
     advice = (
         f"Neighbouring rows' errors {'are alike' if statistic < 2 else 'alternate'}, so standard errors mislead. "
         "If the rows are in time order, add a trend or lagged columns and validate with `order_by`; if they are "
@@ -202,27 +215,27 @@ def _durbin_watson(subject: _Subject) -> report.DurbinWatson:
     return report.DurbinWatson(statistic=statistic, concern=correlated, advice=advice)
 
 
-def _influence(subject: _Subject) -> report.Influence:
-    linear = subject.model.linear
-    if subject.model.classes and linear is not None and linear.root is not None:
-        return _by_cooks_distance(subject, linear.coefficients, linear.root)
-    if subject.without_residuals or linear is None:
-        return report.Influence(advice=subject.without_residuals or "")
-    if subject.least_squares and not subject.wide:
-        basis = subject.problem.basis
-        return _by_cooks_distance(subject, linear.coefficients, basis.spread(basis.inverse))
-    found = subject.data.reduce(partial(checks.farthest, linear.coefficients)).rows.tolist()
+def _influence(fit: _Fit) -> report.Influence:
+    linear = fit.linear
+    if fit.model.classes and linear is not None and linear.root is not None:
+        return _by_cooks_distance(fit, linear.coefficients, linear.root)
+    if fit.without_residuals or linear is None:
+        return report.Influence(advice=fit.without_residuals or "")
+    if fit.least_squares and not fit.wide:
+        basis = fit.problem.basis
+        return _by_cooks_distance(fit, linear.coefficients, basis.spread(basis.inverse))
+    found = fit.data.reduce(partial(checks.farthest, linear.coefficients)).rows.tolist()
     return report.Influence(
         rows=[report.InfluentialRow(row=int(at) + 1, residual=residual) for _, at, residual, _ in found],
         advice="Cook's distance does not apply to this fit, so these are the rows farthest from it. Check them.",
     )
 
 
-def _by_cooks_distance(subject: _Subject, coefficients: Array, root: Array) -> report.Influence:
-    logistic, rank = bool(subject.model.classes), root.shape[1]
-    found = subject.data.reduce(partial(checks.most_influential, coefficients, root, logistic), dense=True)
-    df = subject.problem.summary.count - rank
-    variance = 1.0 if logistic else subject.shape.powers[2] * subject.residuals.unit**2 / np.float64(df)
+def _by_cooks_distance(fit: _Fit, coefficients: Array, root: Array) -> report.Influence:
+    logistic, rank = bool(fit.model.classes), root.shape[1]
+    found = fit.data.reduce(partial(checks.most_influential, coefficients, root, logistic), dense=True)
+    df = fit.problem.summary.count - rank
+    variance = 1.0 if logistic else fit.shape.powers[2] * fit.residuals.unit**2 / np.float64(df)
     rows = []
     for score, position, residual, leverage in found.rows:
         internal = score / variance * (1 - leverage) / leverage

@@ -3,20 +3,19 @@
 from service.limits import Limits
 from service.model.fitted import FittedModel
 from service.tabular.table import Table
-from service.training.column_stats import with_numeric_levels
 from service.training.passes import Passes
-from service.training.plan import check_fit
-from service.training.preparation import select
-from service.training.request import FitRequest
-from service.training.selection import Filter
-from service.training.splits import rounds
+from service.training.request import Validation, request_of
+from service.training.resolve import resolve
+from service.training.selection import Filter, Selection
+from service.training.splits import Split, rounds
 
 
 def holdout_split(model: FittedModel, table: Table, passes: Passes, limits: Limits) -> tuple[Filter, Filter] | None:
     """The training and the held-out rows of the model's own table; None if it was fitted on all of them."""
     if model.report.fitted_on != "training_rows":
         return None
-    plan = check_fit(FitRequest.model_validate(model.request), table.info, limits)
-    assert plan.validation
-    *features, target = with_numeric_levels([*plan.features, plan.target], table, passes, limits.max_levels)
-    return rounds(plan.validation, select(plan, table, features, target), table, passes)[0]
+    request = request_of(model)
+    validation = request.validation or Validation(holdout=0.2)
+    order_by = validation.order_by and table.info.column(validation.order_by).name
+    everything = Selection.of(table.info, resolve(request, table, passes, limits).schema, request.missing)
+    return rounds(validation, Split(validation.seed, order_by, model.split_columns), everything, table, passes)[0]

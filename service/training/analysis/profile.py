@@ -8,17 +8,16 @@ from functools import partial
 import numpy as np
 
 from service.errors import Notice
-from service.features.binding import BOOLEAN_LEVELS
-from service.features.feature import Feature
+from service.features.schema import BOOLEAN_LEVELS, Feature
 from service.numerics.arrays import Array, squared
 from service.numerics.exact import ceiling
 from service.numerics.methods.cached_blocks import add_each
 from service.tabular.schema import Column
 from service.tabular.table import Partition, Table
 from service.training.analysis.profile_report import ColumnProfile, Correlation, LevelCount, Profile
-from service.training.evaluate import finite
 from service.training.passes import Passes, merged
 from service.training.rows import BLOCK_CELLS
+from service.training.scores import finite
 
 MOST_CORRELATED = 500
 _REAL = ("number", "boolean", "datetime")

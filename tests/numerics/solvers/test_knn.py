@@ -67,6 +67,6 @@ def test_far_rows_get_an_answer_or_are_marked(features):
 
 
 def test_a_used_model_still_travels_to_other_processes():
-    rule = knn(columns(*linear(50, 2))).neighbours
+    rule = knn(columns(*linear(50, 2))).estimator.neighbours
     matrix = np.ones((3, 1))
     assert rule.predict(matrix) == pickle.loads(pickle.dumps(rule)).predict(matrix)

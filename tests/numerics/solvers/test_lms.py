@@ -104,6 +104,6 @@ def test_default_updates_keep_the_past_and_follow_a_drift():
 def test_a_damaged_state_is_refused(damage):
     x, y = linear(20, 2)
     model = lms(columns(x, y))
-    state = model.memory.state | damage if damage else {"weights": np.ones(3)}
+    state = model.update_state.state | damage if damage else {"weights": np.ones(3)}
     with pytest.raises(Invalid, match="lms state"):
-        updated(replace(model, memory=replace(model.memory, state=state)), x, y)
+        updated(replace(model, update_state=replace(model.update_state, state=state)), x, y)

@@ -12,10 +12,12 @@ import numpy as np
 from service.api.routes.inference_protocol.schemas import Datatype
 from service.api.routes.inference_protocol.shortcuts import read_floats
 from service.errors import Invalid, Malformed, TooLarge, listed, quoted
+from service.features.schema import InputSchema
 from service.limits import Limits
+from service.model.estimator import Interval
 from service.numerics.arrays import Array
 from service.serving.decoding import from_columns, locate
-from service.serving.predictor import Interval, Predictor
+from service.serving.predictor import Predictor
 
 _DTYPES = {
     "BOOL": np.dtype("?"),
@@ -86,34 +88,38 @@ def read_request(body: bytes, json_length: bytes | None) -> tuple[Request, memor
         ) from None
 
 
-def request_values(predictor: Predictor, request: Request, binary: memoryview, limits: Limits) -> Array:
+def request_values(
+    predictor: Predictor, request: Request, binary: memoryview, interval: Interval | None, limits: Limits
+) -> Array:
     tensors = _read_tensors(request.inputs, binary)
-    first, width = request.inputs[0], len(predictor.names)
+    # Only named inputs can bring a weight.
+    schema = predictor.schema if len(tensors) == 1 else predictor.inputs(interval)
+    first, width = request.inputs[0], len(schema.features)
     rows, columns = tensors[0].shape
     # A small body could otherwise ask for a huge matrix of missing values.
     if rows * width > limits.max_request_bytes:
         raise TooLarge("request_too_large", f"{rows:,} rows of {width:,} features are too many. Use /predict/batch.")
     if len(tensors) == 1 and (columns != 1 or width == 1):
         if columns != width:
-            raise _wrong_shape(predictor, first)
-        return _from_matrix(predictor, tensors[0])
-    places = locate(predictor, [tensor.name for tensor in request.inputs])
+            raise _wrong_shape(schema, first)
+        return _from_matrix(schema, tensors[0])
+    places = locate(schema, [tensor.name for tensor in request.inputs])
     if places.count(None) == width:
-        raise _wrong_shape(predictor, first)
+        raise _wrong_shape(schema, first)
     for tensor, cells in zip(request.inputs, tensors, strict=True):
         if cells.shape != (rows, 1):
             raise _fault(tensor, f"has shape {tensor.shape}, but each named input must be [{rows}] or [{rows}, 1]")
     chosen = [None if place is None else tensors[place] for place in places]
     numeric = [cells for cells in chosen if cells is not None and cells.dtype.kind in "fiu"]
-    if predictor.all_numbers and len(numeric) == width:
-        return _from_matrix(predictor, np.hstack(numeric, dtype=np.float64))
-    return from_columns(predictor, (None if cells is None else _cells(cells[:, 0]) for cells in chosen), rows)
+    if schema.plain_numbers and len(numeric) == width:
+        return _from_matrix(schema, np.hstack(numeric, dtype=np.float64))
+    return from_columns(schema, (None if cells is None else _cells(cells[:, 0]) for cells in chosen), rows)
 
 
-def _from_matrix(predictor: Predictor, matrix: Array) -> Array:
-    if predictor.all_numbers and matrix.dtype.kind in "fiu" and np.count_nonzero(np.isfinite(matrix)) == matrix.size:
+def _from_matrix(schema: InputSchema, matrix: Array) -> Array:
+    if schema.plain_numbers and matrix.dtype.kind in "fiu" and np.count_nonzero(np.isfinite(matrix)) == matrix.size:
         return np.require(matrix, np.float64, "A")
-    return from_columns(predictor, map(_cells, matrix.T), len(matrix))
+    return from_columns(schema, map(_cells, matrix.T), len(matrix))
 
 
 def _cells(column: Array) -> Sequence[Any]:
@@ -187,11 +193,11 @@ def _from_binary(tensor: _Input, data: memoryview) -> Array:
     return np.array(texts, object)
 
 
-def _wrong_shape(predictor: Predictor, tensor: _Input) -> Invalid:
+def _wrong_shape(schema: InputSchema, tensor: _Input) -> Invalid:
     return _fault(
         tensor,
-        f"has shape {tensor.shape}. Send one tensor of shape [rows, {len(predictor.names)}], or one named for "
-        f"each feature. In order, they are {listed(predictor.names)}",
+        f"has shape {tensor.shape}. Send one tensor of shape [rows, {len(schema.names)}], or one named for "
+        f"each feature. In order, they are {listed(schema.names)}",
     )
 
 

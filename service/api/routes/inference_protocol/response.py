@@ -1,6 +1,6 @@
 """A prediction as output tensors. Their names and shapes are those of MLServer's scikit-learn runtime."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -9,10 +9,11 @@ from service.api.http.routing import Answer
 from service.api.routes.inference_protocol.request import NO_PARAMETERS, Request
 from service.api.routes.inference_protocol.schemas import Datatype
 from service.errors import Invalid, listed, quoted
-from service.features.feature import Feature, complex_text
+from service.features.schema import Feature, complex_text
+from service.model.estimator import Interval
 from service.numerics.arrays import Array
 from service.serving.cache import Loaded
-from service.serving.predictor import Interval, Prediction
+from service.serving.predictor import Prediction
 
 BOUNDS = ("lower", "upper")
 _KSERVE_OUTPUT = "output-0"
@@ -20,18 +21,25 @@ _DATATYPES: dict[str, Datatype] = {"f": "FP64", "i": "INT64", "b": "BOOL", "O": 
 _BINARY = (b"content-type", b"application/octet-stream")
 
 
-def interval_of(request: Request) -> Interval | None:
-    interval = (request.parameters or NO_PARAMETERS).interval
-    if interval is None and request.outputs and any(output.name in BOUNDS for output in request.outputs):
-        return "prediction"
-    return interval
+class Wanted(NamedTuple):
+    """What a request asks for beside the predictions."""
+
+    interval: Interval | None
+    level: float
+    explain: bool = False
+
+    @staticmethod
+    def by(request: Request) -> "Wanted":
+        parameters = request.parameters or NO_PARAMETERS
+        bounded = request.outputs and any(output.name in BOUNDS for output in request.outputs)
+        return Wanted(parameters.interval or ("prediction" if bounded else None), parameters.level)
 
 
 def prediction_datatype(target: Feature) -> Datatype:
     return _DATATYPES[_labels(target).dtype.kind] if target.levels else "BYTES" if target.type == "complex" else "FP64"
 
 
-def write_response(loaded: Loaded, request: Request, result: Prediction) -> Answer:
+def write_response(request: Request, loaded: Loaded, result: Prediction) -> Answer:
     tensors = _tensors(loaded.predictor.model.target, result)
     all_binary = (request.parameters or NO_PARAMETERS).binary_data_output
     wanted = {output.name: (output.parameters or NO_PARAMETERS).binary_data for output in request.outputs or ()}

@@ -1,7 +1,7 @@
 """Health, metadata and inference. Inference is answered ahead of FastAPI, as /predict is."""
 
 import asyncio
-from contextlib import suppress
+from functools import partial
 from importlib.metadata import version as installed_version
 from typing import Annotated
 
@@ -10,12 +10,11 @@ from starlette.types import Receive, Scope
 
 from service.api.http.bodies import read_body
 from service.api.http.parameters import ModelName, ModelReference
-from service.api.http.problems import Refusal
 from service.api.http.routing import Answer, new_router, requires, served_by
 from service.api.http.state import Service, ServiceDep
 from service.api.routes.health import check_ready
-from service.api.routes.inference_protocol.request import NO_PARAMETERS, Request, read_request, request_values
-from service.api.routes.inference_protocol.response import BOUNDS, interval_of, prediction_datatype, write_response
+from service.api.routes.inference_protocol.request import read_request, request_values
+from service.api.routes.inference_protocol.response import BOUNDS, Wanted, prediction_datatype, write_response
 from service.api.routes.inference_protocol.schemas import (
     Datatype,
     InferenceRequest,
@@ -27,11 +26,7 @@ from service.api.routes.inference_protocol.schemas import (
     ServerReady,
     TensorMetadata,
 )
-from service.errors import Invalid
-from service.exports.formula import source_type
-from service.numerics.arrays import Array
-from service.serving.cache import Loaded
-from service.serving.predictor import Interval
+from service.serving.answer import answer
 
 router = new_router("inference")
 
@@ -43,27 +38,13 @@ _INPUT_DATATYPES: dict[str, Datatype] = {"number": "FP64", "boolean": "BOOL"}
 
 async def _answer(service: Service, scope: Scope, receive: Receive) -> Answer:
     path, headers = scope["path_params"], dict(scope["headers"])
-    if headers.get(b"content-encoding", b"identity") != b"identity":
-        raise Refusal(415, "compressed_request", "Send the request uncompressed.")
     body = await read_body(scope, receive, service.settings)
     reference = path["model"] if "model" in path else f"{path['name']}@{path['version']}"
     loaded = service.cache.get(reference) or await service.cache.load(reference)
     request, binary = read_request(body, headers.get(b"inference-header-content-length"))
-    values, interval = request_values(loaded.predictor, request, binary, service.settings), interval_of(request)
-    if loaded.predictor.is_slow(len(values), interval is not None):
-        answer = await asyncio.to_thread(_predict, loaded, request, values, interval)
-    else:
-        answer = _predict(loaded, request, values, interval)
-    service.metrics.predictions[loaded.name] += len(values)
-    return answer
-
-
-def _predict(loaded: Loaded, request: Request, values: Array, interval: Interval | None) -> Answer:
-    result = loaded.predictor.predict(values, interval, (request.parameters or NO_PARAMETERS).level)
-    if result.overflowed is not None:
-        row = int(result.overflowed.argmax())
-        raise loaded.predictor.overflow(values[row], f"Row {row + 1}")
-    return write_response(loaded, request, result)
+    wanted = Wanted.by(request)
+    values = request_values(loaded.predictor, request, binary, wanted.interval, service.settings)
+    return await answer(loaded, values, wanted, partial(write_response, request), service.metrics.predictions)
 
 
 @router.post("/v2/models/{model}/infer")
@@ -114,16 +95,15 @@ async def model_metadata(service: ServiceDep, model: ModelReference) -> ModelMet
     outputs = [TensorMetadata(name="predict", datatype=prediction_datatype(predictor.model.target), shape=[-1, 1])]
     if classes:
         outputs.append(TensorMetadata(name="predict_proba", datatype="FP64", shape=[-1, len(classes)]))
-    with suppress(Invalid):
-        predictor.check("prediction", NO_PARAMETERS.level, explain=False)
+    if predictor.offers("prediction"):
         outputs += [TensorMetadata(name=bound, datatype="FP64", shape=[-1, 1]) for bound in BOUNDS]
     return ModelMetadata(
         name=name,
         versions=[str(summary.version) for summary in versions],
         platform="fitline",
         inputs=[
-            TensorMetadata(name=feature.name, datatype=_INPUT_DATATYPES.get(source_type(feature), "BYTES"), shape=[-1])
-            for feature in predictor.features
+            TensorMetadata(name=feature.name, datatype=_INPUT_DATATYPES.get(feature.source_type, "BYTES"), shape=[-1])
+            for feature in predictor.schema.features
         ],
         outputs=outputs,
         classes=list(classes) or None,

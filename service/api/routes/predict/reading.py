@@ -12,8 +12,9 @@ from service.api.routes.predict.schemas import PredictOptions, PredictRequest
 from service.errors import Invalid, Malformed, quoted
 from service.limits import Limits
 from service.numerics.arrays import Array
-from service.serving.decoding import from_arrays, from_objects
+from service.serving.decoding import from_arrays, from_objects, near_misses
 from service.serving.predictor import Predictor
+from service.tabular.schema import fold_name
 
 _Options = TypeVar("_Options", bound=PredictOptions)
 _PARAMETERS = frozenset(PredictOptions.model_fields)
@@ -37,9 +38,10 @@ def read_request(body: bytes, limits: Limits) -> PredictRequest:
 
 
 def request_values(predictor: Predictor, request: PredictRequest) -> Array:
+    schema = predictor.inputs(request.interval)
     if request.columns is None:
-        return from_objects(predictor, request.rows)
-    return from_arrays(predictor, request.columns, request.rows)
+        return from_objects(schema, request.rows)
+    return from_arrays(schema, request.columns, request.rows)
 
 
 def read_query(query: bytes) -> tuple[PredictOptions, dict[str, str]]:
@@ -56,9 +58,26 @@ def read_query(query: bytes) -> tuple[PredictOptions, dict[str, str]]:
     return options, given
 
 
-def query_values(predictor: Predictor, given: dict[str, str]) -> Array:
-    prefixed = {name[2:]: value for name, value in given.items() if name[:2] == "x." and name not in predictor.name_set}
-    return from_objects(predictor, [given | prefixed])
+def chosen_version(reference: str, predictor: Predictor | None, given: dict[str, str]) -> str | None:
+    """The reference that `version=` or `alias=` makes, unless the model has a feature of that name."""
+    keys = [key for key in ("version", "alias") if key in given and not (predictor and key in predictor.schema.places)]
+    chosen = {given.pop(key) for key in keys}
+    name, _, selector = reference.partition("@")
+    if len(chosen | {selector} - {""}) > 1:
+        raise Invalid("invalid_request", f"The query names more than one version of {quoted(name)}.")
+    return f"{name}@{chosen.pop()}" if chosen else None
+
+
+def query_values(predictor: Predictor, options: PredictOptions, given: dict[str, str]) -> Array:
+    schema = predictor.inputs(options.interval)
+    if given.keys() == schema.places.keys():
+        return from_objects(schema, [given])
+    prefixed = {name[2:]: value for name, value in given.items() if name[:2] == "x." and name not in schema.places}
+    own = map(fold_name, [*predictor.schema.with_weights.names, schema.target.name])
+    spare = {fold_name(name): name for name in given}.keys() - own
+    for parameter, name in near_misses(sorted(_PARAMETERS - options.model_fields_set), spare):
+        raise Invalid("invalid_request", f"Parameter {quoted(name)} is unknown. Did you mean {quoted(parameter)}?")
+    return from_objects(schema, [given | prefixed])
 
 
 def _validated(kind: type[_Options], fields: Any, source: str) -> _Options:

@@ -1,6 +1,6 @@
 """Both routes are answered ahead of FastAPI: a warm request meets no database, thread or pydantic object."""
 
-import asyncio
+from contextlib import suppress
 from typing import Annotated, Any
 
 import orjson
@@ -10,12 +10,15 @@ from starlette.types import Receive, Scope
 from service.api.http.bodies import read_body
 from service.api.http.routing import new_router, requires, served_by
 from service.api.http.state import Service
-from service.api.routes.predict.reading import query_values, read_query, read_request, request_values
+from service.api.routes.predict.reading import chosen_version, query_values, read_query, read_request, request_values
 from service.api.routes.predict.schemas import Predictions, PredictOptions, PredictRequest
-from service.api.routes.predict.shortcuts import Envelope, read_envelope, read_values
-from service.features.feature import complex_text
+from service.api.routes.predict.shortcuts import read_envelope, read_values
+from service.errors import NotFound
+from service.features.schema import complex_text
 from service.numerics.arrays import Array
+from service.serving.answer import answer
 from service.serving.cache import Loaded
+from service.serving.predictor import Prediction
 
 router = new_router("predictions")
 
@@ -36,16 +39,25 @@ async def _answer_body(service: Service, scope: Scope, receive: Receive) -> byte
         loaded = cache.get(envelope.model) or await cache.load(envelope.model)
         values = read_values(loaded.predictor, envelope, matrix, service.settings.max_json_depth)
         if values is not None:
-            return await _answer(service, loaded, values, envelope)
+            return await answer(loaded, values, envelope, _as_json, service.metrics.predictions)
     request = read_request(body, service.settings)
     loaded = cache.get(request.model) or await cache.load(request.model)
-    return await _answer(service, loaded, request_values(loaded.predictor, request), request)
+    return await answer(
+        loaded, request_values(loaded.predictor, request), request, _as_json, service.metrics.predictions
+    )
 
 
 async def _answer_query(service: Service, scope: Scope, _receive: Receive) -> bytes:
     options, given = read_query(scope["query_string"])
-    loaded = service.cache.get(options.model) or await service.cache.load(options.model)
-    return await _answer(service, loaded, query_values(loaded.predictor, given), options)
+    reference, cache = options.model, service.cache
+    if "version" in given or "alias" in given:
+        predictor = None
+        with suppress(NotFound):  # It may have versions and no live one.
+            predictor = (await cache.load(reference)).predictor
+        reference = chosen_version(reference, predictor, given) or reference
+    loaded = cache.get(reference) or await cache.load(reference)
+    values = query_values(loaded.predictor, options, given)
+    return await answer(loaded, values, options, _as_json, service.metrics.predictions)
 
 
 @router.post("/predict")
@@ -60,42 +72,27 @@ async def predict(request: PredictRequest) -> Predictions:
 @requires("predict")
 @served_by(_answer_query)
 async def predict_one(options: Annotated[PredictOptions, Query()]) -> Predictions:
-    """The same for one row, given in the query."""
+    """The same for one row, given in the query. `version=3` stands for `model=stock@3`."""
     raise NotImplementedError("the gateway answers this route")
 
 
-async def _answer(service: Service, loaded: Loaded, values: Array, options: PredictOptions | Envelope) -> bytes:
-    if loaded.predictor.is_slow(len(values), options.interval is not None):
-        answer = await asyncio.to_thread(_as_json, loaded, values, options)
-    else:
-        answer = _as_json(loaded, values, options)
-    service.metrics.predictions[loaded.name] += len(values)
-    return answer
-
-
-def _as_json(loaded: Loaded, values: Array, options: PredictOptions | Envelope) -> bytes:
+def _as_json(loaded: Loaded, result: Prediction) -> bytes:
     name, version, predictor = loaded
-    result = predictor.predict(values, options.interval, options.level, options.explain)
-    if result.overflowed is not None:
-        row = int(result.overflowed.argmax())
-        raise predictor.overflow(values[row], f"Row {row + 1}")
-    answer: dict[str, Any] = {"model": name, "version": version}
+    body: dict[str, Any] = {"model": name, "version": version}
     if result.probabilities is None:
-        answer["predictions"] = _plain(result.values)
+        body["predictions"] = _plain(result.values)
     else:
         classes = predictor.model.classes
-        answer["predictions"] = [classes[position] for position in result.values.tolist()]
-        answer["probabilities"] = [dict(zip(classes, row, strict=True)) for row in result.probabilities.tolist()]
+        body["predictions"] = [classes[position] for position in result.values.tolist()]
+        body["probabilities"] = [dict(zip(classes, row, strict=True)) for row in result.probabilities.tolist()]
     if result.lower is not None:
-        answer["lower"], answer["upper"] = result.lower, result.upper
+        body["lower"], body["upper"] = result.lower, result.upper
     if result.baseline is not None and result.contributions is not None:
-        answer["baseline"] = _plain(result.baseline)
-        rows = (
-            map(_plain, result.contributions) if predictor.model.encoder.is_complex else result.contributions.tolist()
-        )
-        answer["contributions"] = [dict(zip(predictor.names, row, strict=True)) for row in rows]
-    answer["warnings"] = result.warnings
-    return orjson.dumps(answer, option=orjson.OPT_SERIALIZE_NUMPY)
+        body["baseline"] = _plain(result.baseline)
+        rows = map(_plain, result.contributions) if predictor.schema.is_complex else result.contributions.tolist()
+        body["contributions"] = [dict(zip(predictor.schema.names, row, strict=True)) for row in rows]
+    body["warnings"] = result.warnings
+    return orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
 
 
 def _plain(values: Array) -> Any:

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from service.errors import Notice
+from service.model.estimator import Interval
 from service.model.report import Scalar
-from service.serving.predictor import Interval
 
 Cell = float | str | bool | None
 Level = Annotated[float, Field(gt=0, lt=1, description="The coverage of the interval.")]

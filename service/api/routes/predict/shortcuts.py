@@ -13,9 +13,10 @@ from weakref import WeakKeyDictionary
 import msgspec
 import numpy as np
 
+from service.model.estimator import Interval
 from service.numerics.arrays import Array
 from service.serving.decoding import locate
-from service.serving.predictor import Interval, Predictor
+from service.serving.predictor import Predictor
 
 # pysimdjson has no wheels for later Pythons, where large matrices are read as small ones are.
 if HAS_SIMDJSON := sys.version_info < (3, 14):
@@ -62,12 +63,13 @@ def read_envelope(body: bytes) -> tuple[Envelope, Array | None] | None:
 
 
 def read_values(predictor: Predictor, envelope: Envelope, matrix: Array | None, max_depth: int) -> Array | None:
-    if not predictor.all_numbers:
+    schema = predictor.schema
+    if not schema.plain_numbers or predictor.inputs(envelope.interval) is not schema:
         return None
     if matrix is not None and envelope.columns is not None:
-        if envelope.columns == predictor.names:
+        if envelope.columns == schema.names:
             return matrix
-        places = locate(predictor, envelope.columns)
+        places = locate(schema, envelope.columns)
         return None if None in places else matrix.take(np.array(places), axis=1)
     try:
         values = (_object_readers.get(predictor) or _object_reader(predictor))(envelope.rows)
@@ -109,8 +111,8 @@ def count_openings(text: bytes | msgspec.Raw) -> int:
 
 
 def _object_reader(predictor: Predictor) -> Callable[[msgspec.Raw], Array]:
-    width = len(predictor.names)
-    keys = {f"feature{index}": name for index, name in enumerate(predictor.names)}
+    width = len(predictor.schema.names)
+    keys = {f"feature{index}": name for index, name in enumerate(predictor.schema.names)}
     row: Any = msgspec.defstruct("Row", [(field, float) for field in keys], rename=keys, gc=False)
     decode, pack = msgspec.json.Decoder(list[row]).decode, struct.Struct(f"{width}d").pack
 

@@ -1,0 +1,95 @@
+"""A linear model as sums of products and lookups, for formats that compute.
+
+It stays in the encoder's centred basis: in the data's own units, powers of years cancel and lose their digits.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from service.errors import Invalid
+from service.features.encoder import Encoder
+from service.model.fitted import FittedModel
+from service.model.linear import Linear
+from service.numerics.arrays import Array
+
+
+class Product(NamedTuple):
+    """Of variables that are not categories, each less its shift; then less `offset`."""
+
+    variables: tuple[int, ...]
+    shifts: tuple[float, ...]
+    offset: float
+
+
+@dataclass(frozen=True)
+class Part:
+    """Products of one length, whose weights depend on the levels of the same categories."""
+
+    categories: tuple[int, ...]
+    products: list[Product]
+    weights: Array
+    """An axis for each category, then products × sums."""
+
+
+@dataclass(frozen=True)
+class Equation:
+    """Each sum is its constant plus the parts.
+
+    The scores come first: one for regression, or one for each class, the last of which takes the offset. Each
+    further sum must stay within its limit, or the row is not estimable.
+    """
+
+    encoder: Encoder
+    constants: Array
+    parts: list[Part]
+    limits: list[float]
+    inverse_of: str
+    """The function that a regression's score is under: `column` for none."""
+
+    @property
+    def classes(self) -> tuple[str, ...]:
+        return self.encoder.schema.target.levels
+
+    @property
+    def scores(self) -> int:
+        return len(self.classes) or 1
+
+
+def equation_of(model: FittedModel, format_name: str) -> Equation:
+    encoder, spec, linear = model.encoder, model.spec, model.estimator
+    if type(linear) is not Linear or model.schema.is_complex or not model.schema.features:
+        cause = "has no complex numbers" if model.schema.is_complex else "holds one equation in the features"
+        advice = "Use format=json, or /predict/batch."
+        raise Invalid(
+            "not_exportable", f"The {format_name} export {cause}, unlike this {model.report.solver} model. {advice}"
+        )
+    coefficients = np.atleast_2d(linear.coefficients).T.copy()
+    coefficients[0] += spec.constant.real
+    if len(model.classes) == 2:
+        coefficients = np.hstack([np.zeros_like(coefficients), coefficients])
+    limits = []
+    if support := linear.support:
+        binding = np.isfinite(support.estimable)
+        coefficients, limits = (
+            np.hstack([coefficients, support.directions[binding].T]),
+            support.estimable[binding].tolist(),
+        )
+    grouped: dict[tuple[tuple[int, ...], int], dict[Product, dict[tuple[int, ...], Array]]] = defaultdict(dict)
+    for term, recipe, weights in zip(spec.terms[1:], encoder.recipes[1:], coefficients[1:], strict=True):
+        levels = {index: level for index, level in term if level is not None}
+        shifts = tuple(shift.real for factor, shift in zip(term, recipe.shifts, strict=True) if factor.level is None)
+        product = Product(tuple(index for index, level in term if level is None), shifts, recipe.offset.real)
+        grouped[tuple(levels), len(shifts)].setdefault(product, {})[tuple(levels.values())] = weights
+    parts = []
+    for (categories, _), products in grouped.items():
+        sizes = [len(spec.variables[index].levels) for index in categories]
+        table = np.zeros((*sizes, len(products), coefficients.shape[1]))
+        for position, by_levels in enumerate(products.values()):
+            for cell, weights in by_levels.items():
+                table[(*cell, position)] = weights
+        parts.append(Part(categories, list(products), table))
+    inverse_of = "log" if linear.family and not model.classes else spec.response.expression.function
+    return Equation(encoder, coefficients[0], parts, limits, inverse_of)

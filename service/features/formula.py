@@ -1,0 +1,199 @@
+"""A formula as a `ModelSpec`: R's algebra of terms, and its coding of categories."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+
+from service.errors import Invalid, Notice, quoted
+from service.features.formula_functions import MAX_DEGREE, Names, Operand, column_operand, misplaced
+from service.features.formula_syntax import Node, invalid_formula, parse_formula
+from service.features.spec import Component, Effect, ModelSpec, Variable
+from service.features.transforms import INVERSES, Expression
+from service.tabular.schema import Column, TableInfo
+
+MAX_INTERACTION = 8
+# Multiplying out meets each product several times, so it may try more of them than a model may have.
+_TRIES_A_TERM = 8
+
+_Product = tuple[int, ...]
+"""Operands by their number, rising."""
+_Products = dict[_Product, None]
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A parsed formula whose target is known."""
+
+    target: Column
+    response: Variable
+    _right: Node
+    _names: Names
+
+    @staticmethod
+    def parse(text: str, info: TableInfo) -> "Formula":
+        left, right = parse_formula(text)
+        names = Names(info)
+        inner = left.children[0] if left.kind == "call" and len(left.children) == 1 else left
+        response = names.operand(left).variables[0] if left.kind in ("name", "call") else None
+        as_is = response is not None and response.expression.function == "column" and left.value != "offset"
+        if response is None or inner.kind != "name" or not (as_is or left.value in INVERSES):
+            functions = ", ".join(list(INVERSES)[1:])
+            raise invalid_formula(left.position, f"the target must be one column, alone or under one of {functions}.")
+        return Formula(names.column(inner), response, right, names)
+
+    def spec(self, others: Callable[[], Sequence[Column]], max_terms: int) -> tuple[ModelSpec, list[Notice]]:
+        """`others` gives the columns that `.` stands for. Nothing has been learned yet."""
+        algebra = _Algebra(self._names, others, max_terms)
+        products = sorted(algebra.products(self._right), key=len)
+        operands = list(algebra.operands)
+        offsets = [operands[p[0]].variables[0].expression for p in products if operands[p[0]].is_offset]
+        products = [product for product in products if not operands[product[0]].is_offset]
+        if not products and not algebra.intercept:
+            raise invalid_formula(self._right.position, "it has no terms and no intercept.")
+        variables, effects = _coded(products, operands, algebra.intercept, self._names.info)
+        total = reduce(lambda a, b: Expression("+", (a, b), (), f"{a.text} + {b.text}"), offsets) if offsets else None
+        offset = total and Variable(f"offset({total.text})", total)
+        for variable in filter(None, [*variables, offset]):
+            if not variable.expression.columns():
+                raise invalid_formula(self._right.position, f"{quoted(variable.name)} uses no column.")
+            if self.target.name in variable.expression.columns():
+                raise Invalid("target_as_feature", f"{quoted(self.target.name)} is the target, so no term may use it.")
+        return ModelSpec(variables, effects, self.response, algebra.intercept, offset), algebra.notices
+
+
+@dataclass
+class _Algebra:
+    names: Names
+    others: Callable[[], Sequence[Column]]
+    max_terms: int
+    intercept: bool = True
+    operands: dict[Operand, int] = field(default_factory=dict)
+    """Numbered as they first appear, which is their order in a product."""
+    notices: list[Notice] = field(default_factory=list)
+    _offsets: set[int] = field(default_factory=set)
+    _tried: int = 0
+
+    def products(self, node: Node, adding: bool = True) -> _Products:
+        match node.kind:
+            case "name" | "call":
+                return {(self._number(self.names.operand(node), node),): None}
+            case "dot":
+                self._spend(len(self.others()), node)
+                return {(self._number(column_operand(column), node),): None for column in self.others()}
+            case "number":
+                if float(node.value) not in (0, 1):
+                    raise invalid_formula(
+                        node.position, "only 0 and 1 stand among the terms. For arithmetic, use I(…)."
+                    )
+                self.intercept = bool(float(node.value)) == adding
+                return {}
+            case "brackets":
+                return self.products(node.children[0], adding)
+            case "negative":
+                self.products(node.children[0], not adding)
+                return {}
+            case "power":
+                return self._power(node, adding)
+            case "chain":
+                return self._chain(node, adding)
+        raise misplaced(node)
+
+    def _chain(self, node: Node, adding: bool) -> _Products:
+        result = self.products(node.children[0], adding)
+        for sign, child in zip(node.labels[1:], node.children[1:], strict=True):
+            if sign == "/":
+                raise invalid_formula(child.position, "to divide, write I(a / b); to nest, a + a:b.")
+            other = self.products(child, adding != (sign == "-"))
+            if sign == "+":
+                result |= other
+            elif sign == "-":
+                for product in other:
+                    result.pop(product, None)
+            elif not (result and other):
+                raise invalid_formula(child.position, f"`{sign}` needs terms on both sides. For arithmetic, use I(…).")
+            else:
+                crossed = self._cross(result, other, child)
+                result = crossed if sign == ":" else result | other | crossed
+            self._check_count(len(result), child)
+        return result
+
+    def _power(self, node: Node, adding: bool) -> _Products:
+        base = result = self.products(node.children[0], adding)
+        power = self.names.whole(node.children[1], "the power of terms", MAX_DEGREE)
+        if len(base) == 1 and power > 1 and not self.notices:
+            message = (
+                f"At position {node.position + 1} of the formula, `^` crosses a term with itself, which leaves it "
+                "as it is. For a power, write I(x^2) or poly(x, 2)."
+            )
+            self.notices.append(Notice("power_of_one_term", message))
+        for _ in range(min(power, len(base)) - 1):
+            result = self._cross(result, base, node)
+        return result
+
+    def _cross(self, left: _Products, right: _Products, node: Node) -> _Products:
+        self._spend(len(left) * len(right), node)
+        crossed = dict.fromkeys(tuple(sorted({*first, *second})) for first in left for second in right)
+        self._check_count(len(crossed), node)
+        if max(map(len, crossed), default=0) > MAX_INTERACTION:
+            raise invalid_formula(node.position, f"a term may be a product of {MAX_INTERACTION} things at most.")
+        if self._offsets and any(len(product) > 1 and self._offsets.intersection(product) for product in crossed):
+            raise invalid_formula(node.position, "offset() stands alone, not in a product.")
+        return crossed
+
+    def _number(self, operand: Operand, node: Node) -> int:
+        number = self.operands.setdefault(operand, len(self.operands))
+        self._spend(len(operand.variables), node)
+        if operand.is_offset:
+            self._offsets.add(number)
+            if len(self._offsets) > MAX_INTERACTION:
+                raise invalid_formula(node.position, f"a formula may have {MAX_INTERACTION} offsets at most.")
+        return number
+
+    def _spend(self, tries: int, node: Node) -> None:
+        self._tried += tries
+        self._check_count(self._tried // _TRIES_A_TERM, node)
+
+    def _check_count(self, count: int, node: Node) -> None:
+        if count > self.max_terms:
+            raise Invalid(
+                "too_many_terms",
+                f"At position {node.position + 1}, the formula multiplies out to more terms than the "
+                f"{self.max_terms:,} that a model may have (FITLINE_MAX_TERMS).",
+            )
+
+
+def _coded(
+    products: list[_Product], operands: list[Operand], intercept: bool, info: TableInfo
+) -> tuple[tuple[Variable, ...], tuple[Effect, ...]]:
+    """As in R, a category keeps its baseline unless the rest of its product lies within an earlier one."""
+    first = [operand.variables[0] for operand in operands]
+    booleans = {
+        at
+        for at, variable in enumerate(first)
+        if variable.expression.function == "column" and info.column(variable.name).type == "boolean"
+    }
+    categories = booleans | {at for at, variable in enumerate(first) if variable.categorical}
+    whole: set[tuple[_Product, int]] = set()
+    holders: dict[int, set[int]] = defaultdict(set)
+    for number, product in enumerate(products):
+        for operand in sorted(categories.intersection(product)):
+            rest = [holders[other] for other in product if other != operand]
+            if rest and not set.intersection(*sorted(rest, key=len)):
+                whole.add((product, operand))
+        for operand in product:
+            holders[operand].add(number)
+    if not intercept:  # The first category that would lose its baseline stands in for the constant.
+        contrasts = ((p, operand) for p in products for operand in p if operand in categories)
+        whole.update(filter(None, [next((pair for pair in contrasts if pair not in whole), None)]))
+    # A boolean is the number 0 or 1, unless both its values need a term.
+    two_levels = booleans & {operand for _, operand in whole}
+    variables: dict[Variable, int] = {}
+
+    def component(product: _Product, operand: int) -> Component:
+        own = (v._replace(categorical=True) if operand in two_levels else v for v in operands[operand].variables)
+        places = tuple(variables.setdefault(variable, len(variables)) for variable in own)
+        return Component(places, operands[operand].degree, (product, operand) in whole)
+
+    effects = tuple(tuple(component(product, operand) for operand in product) for product in products)
+    return tuple(variables), effects

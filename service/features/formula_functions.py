@@ -1,0 +1,212 @@
+"""What the names and the function calls of a formula mean, on one table's columns."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from service.errors import Invalid, listed, quoted
+from service.features.formula_syntax import MAX_NESTING, Node, invalid_formula
+from service.features.schema import number_text
+from service.features.spec import Variable, quoted_name
+from service.features.transforms import ARITHMETIC, CALENDAR, Expression
+from service.tabular.schema import Column, TableInfo
+
+MAX_DEGREE = 30
+_MAX_BASIS = 100
+_MAX_DEPTH = 3 * MAX_NESTING
+_MAX_EXPRESSION_LENGTH = 2_000
+
+_SIGNATURES: dict[str, tuple[str, ...]] = {
+    **dict.fromkeys([*ARITHMETIC, *CALENDAR, "I", "offset"], ("x",)),
+    "poly": ("x", "degree"),
+    "ns": ("x", "df"),
+    "C": ("x", "ref?"),
+    "fourier": ("x", "period", "harmonics"),
+}
+_TIME_FUNCTIONS = ("lag", "diff", "rolling_mean")
+_SYNONYMS = {"factor": "C", "as.factor": "C", "relevel": "C", "ln": "log", "bs": "ns", "s": "ns", "wday": "weekday"}
+
+
+class Operand(NamedTuple):
+    """What a formula's operators combine: one variable and its powers, or the columns of a spline."""
+
+    variables: tuple[Variable, ...]
+    degree: int = 1
+    is_offset: bool = False
+
+
+def nearest(name: str, names: Iterable[str]) -> str:
+    """A sentence that offers the closest of the names, or else lists them."""
+    folded = {other.casefold(): other for other in names}
+    close = get_close_matches(name.casefold()[:100], folded, 1, 0.5)
+    return f"Did you mean {quoted(folded[close[0]])}?" if close else f"There are {listed(folded.values(), 24)}."
+
+
+@dataclass(frozen=True)
+class Names:
+    """Resolves the parts of a formula against a table."""
+
+    info: TableInfo
+
+    def column(self, node: Node) -> Column:
+        if self.info.find(node.value) is None:
+            advice = nearest(node.value, (column.name for column in self.info.columns))
+            raise invalid_formula(node.position, f"the table has no column {quoted(node.value)}. {advice}")
+        column = self.info.column(node.value)
+        if column.type == "complex":
+            raise Invalid(
+                "complex_not_supported",
+                f"A formula takes no complex numbers, as in {quoted(column.name)}. Use `target` and `features`.",
+            )
+        return column
+
+    def operand(self, node: Node) -> Operand:
+        if node.kind == "name":
+            return column_operand(self.column(node))
+        x, *rest = self._arguments(node)
+        match node.value:
+            case "C":
+                return Operand((self._category(x, *rest),))
+            case "poly":
+                return Operand((_variable(self.expression(x)),), self.whole(rest[0], "the degree", MAX_DEGREE))
+            case "offset":
+                return Operand((_variable(self.expression(x)),), is_offset=True)
+            case "ns":
+                df, inner = self.whole(rest[0], "df", _MAX_BASIS), self.expression(x)
+                # Training puts the knots in place of these.
+                basis = Expression("ns", (inner,), tuple(map(float, range(df + 1))), f"ns({_written(inner)}, df={df})")
+                return _parts(basis, [str(part + 1) for part in range(df)])
+            case "fourier":
+                inner, period = self.expression(x), self._number(rest[0])
+                if period <= 0:
+                    raise invalid_formula(rest[0].position, "the period must be above zero.")
+                count = self.whole(rest[1], "the number of harmonics", _MAX_BASIS)
+                text = f"fourier({_written(inner)}, {number_text(period)}, {count})"
+                waves = [f"{wave}{harmonic + 1}" for harmonic in range(count) for wave in ("sin", "cos")]
+                return _parts(Expression("fourier", (inner,), (period, count), text), waves)
+            case "I":
+                inner = self.expression(x)
+                named = inner.function == "column"
+                return Operand((_variable(inner) if named else Variable(f"I({inner.text})", inner),))
+        made = self.expression(node)
+        return Operand((Variable(made.text, made, made.function in CALENDAR and made.function != "year"),))
+
+    def expression(self, node: Node, depth: int = 0) -> Expression:
+        """Inside a function, where the operators are arithmetic."""
+        if depth > _MAX_DEPTH:
+            raise invalid_formula(node.position, f"an expression may have {_MAX_DEPTH} steps in a row.")
+        match node.kind:
+            case "number":
+                return Expression("number", (), (float(node.value),), number_text(float(node.value)))
+            case "name":
+                if (column := self.column(node)).type == "category":
+                    raise invalid_formula(node.position, f"{quoted(column.name)} is text, and a number is needed here.")
+                return Expression.column(column.name)
+            case "call":
+                return self._call(node, depth)
+            case "text" | "dot":
+                raise misplaced(node)
+        parts = [self.expression(child, depth + max(len(node.children) - 1, 1)) for child in node.children]
+        if node.kind == "brackets":
+            return parts[0] if not parts[0].arguments else parts[0]._replace(text=f"({parts[0].text})")
+        if node.kind == "negative":
+            return Expression("negative", (parts[0],), (), f"-{_written(parts[0])}")
+        result = parts[0]
+        for sign, child, part in zip(node.labels[1:] or "^", node.children[1:], parts[1:], strict=True):
+            if sign == ":":
+                raise invalid_formula(child.position, "inside a function, a product is written with `*`.")
+            spaced = f" {sign} " if sign in "+-" else sign
+            result = Expression(sign, (result, part), (), _written(result) + spaced + _written(part))
+            if len(result.text) > _MAX_EXPRESSION_LENGTH:
+                raise invalid_formula(child.position, f"an expression may have {_MAX_EXPRESSION_LENGTH:,} characters.")
+        return result
+
+    def whole(self, node: Node, what: str, most: int) -> int:
+        value = self._number(node)
+        if value not in range(1, most + 1):
+            raise invalid_formula(node.position, f"{what} must be a whole number from 1 to {most}.")
+        return int(value)
+
+    def _call(self, node: Node, depth: int) -> Expression:
+        x, *_ = self._arguments(node)
+        if node.value not in (*ARITHMETIC, *CALENDAR, "I"):
+            raise invalid_formula(node.position, f"{node.value}() makes terms, so it cannot stand inside a function.")
+        if node.value in CALENDAR and (x.kind != "name" or self.column(x).type != "datetime"):
+            raise invalid_formula(x.position, f"{node.value}() takes a column of dates.")
+        inner = self.expression(x, depth + 1)
+        if node.value == "I":
+            return inner if not inner.arguments else inner._replace(text=f"({inner.text})")
+        return Expression(node.value, (inner,), (), f"{node.value}({_written(inner)})")
+
+    def _category(self, x: Node, reference: Node | None = None) -> Variable:
+        column = self.column(x) if x.kind == "name" else None
+        if column and column.type == "datetime":
+            raise invalid_formula(x.position, "C() takes no dates. Use year(), month() or weekday() of one.")
+        variable = _variable(Expression.column(column.name) if column else self.expression(x))
+        if reference is None:
+            return variable._replace(categorical=True)
+        if column and column.type != "number":
+            levels = column.levels or ["false", "true"]
+            level = reference.value.lower() if column.type == "boolean" else reference.value
+            if level not in levels:
+                raise invalid_formula(
+                    reference.position, f"there is no level {quoted(level)}. {nearest(level, levels)}"
+                )
+        else:
+            level = number_text(self._number(reference))
+        return variable._replace(categorical=True, reference=level)
+
+    def _number(self, node: Node) -> float:
+        if node.kind == "negative":
+            return -self._number(node.children[0])
+        try:
+            if node.kind in ("number", "text") and abs(value := float(node.value)) < 1e300:
+                return value
+        except ValueError:
+            pass
+        raise invalid_formula(node.position, "a plain number is needed here.")
+
+    def _arguments(self, node: Node) -> list[Node]:
+        """In the order of the function's signature."""
+        function = node.value
+        if function in _TIME_FUNCTIONS:
+            raise invalid_formula(node.position, f"{function}() needs `time`, the column that orders the rows.")
+        if function not in _SIGNATURES:
+            advice = nearest(_SYNONYMS.get(function, function.rpartition(".")[2]), [*_SIGNATURES, *_TIME_FUNCTIONS])
+            raise invalid_formula(node.position, f"there is no function {quoted(function)}. {advice}")
+        names = [name.rstrip("?") for name in _SIGNATURES[function]]
+        usage = f"{function}() takes {', '.join(names)}."
+        given: dict[str, Node] = {}
+        for keyword, argument in sorted(zip(node.labels, node.children, strict=True), key=lambda pair: not pair[0]):
+            name = keyword or next((name for name in names if name not in given), "")
+            if name not in names or name in given:
+                raise invalid_formula(argument.position, usage)
+            given[name] = argument
+        if any(name not in given for name in _SIGNATURES[function] if not name.endswith("?")):
+            raise invalid_formula(node.position, usage)
+        return [given[name] for name in names if name in given]
+
+
+def column_operand(column: Column) -> Operand:
+    return Operand((Variable(column.name, Expression.column(column.name), column.type == "category"),))
+
+
+def misplaced(node: Node) -> Invalid:
+    if node.kind == "text":
+        return invalid_formula(node.position, "quotes are for a level. A column's name goes between backticks.")
+    return invalid_formula(node.position, "`.` stands for the other columns, and only among the terms.")
+
+
+def _variable(expression: Expression) -> Variable:
+    bare = expression.function in ("column", *ARITHMETIC, *CALENDAR)
+    return Variable(expression.text if bare else f"I({expression.text})", expression)
+
+
+def _written(expression: Expression) -> str:
+    return quoted_name(expression.text) if expression.function == "column" else expression.text
+
+
+def _parts(basis: Expression, labels: list[str]) -> Operand:
+    parts = [Expression("part", (basis,), (float(at),), f"{basis.text}[{label}]") for at, label in enumerate(labels)]
+    return Operand(tuple(Variable(part.text, part) for part in parts))

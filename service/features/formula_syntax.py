@@ -1,0 +1,159 @@
+"""A formula's text as a tree, with R's precedence. What the tree means is in formula.py."""
+
+import math
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+from service.errors import Invalid, quoted
+
+MAX_FORMULA_LENGTH = 50_000
+MAX_NESTING = 40
+
+_TOKEN = re.compile(
+    r"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.]))
+    |(?P<sign>\*\*|[-~+:*/^(),=]|\.(?![\w.]))
+    |`(?P<quoted>(?:[^`]|``)++)`
+    |(?P<text>'[^']*'|"[^"]*")
+    |(?P<name>[^\s\x00-\x2d/:-@\[-^`{-\x7f]+)
+    |(?P<end>\Z))""",
+    re.VERBOSE,
+)
+# Each binds tighter than those before it. A sign in front of a value comes between the last two.
+_LEVELS = (("+", "-"), ("*", "/"), (":",))
+
+
+def invalid_formula(position: int, problem: str) -> Invalid:
+    return Invalid("invalid_formula", f"In the formula at position {position + 1}: {problem}")
+
+
+@dataclass(frozen=True)
+class Node:
+    """A part of a formula."""
+
+    kind: Literal["number", "name", "text", "dot", "call", "negative", "power", "chain", "brackets"]
+    position: int
+    value: str = ""
+    """The number, the name, the text or the function."""
+    children: tuple["Node", ...] = ()
+    labels: tuple[str, ...] = ()
+    """For each child, the sign before it in a chain such as a + b - c, or its keyword in a call; else empty."""
+
+
+@dataclass(frozen=True)
+class _Token:
+    kind: str
+    text: str
+    position: int
+
+
+def parse_formula(text: str) -> tuple[Node, Node]:
+    """The two sides of the `~`."""
+    if len(text) > MAX_FORMULA_LENGTH:
+        raise invalid_formula(
+            MAX_FORMULA_LENGTH, f"it may have {MAX_FORMULA_LENGTH:,} characters. A `.` stands for all other columns."
+        )
+    parser = _Parser(_tokens(text))
+    left = parser.chain(0, 0)
+    parser.expect("~", "`~` between the target and its terms")
+    right = parser.chain(0, 0)
+    parser.expect("", "an operator such as `+` (a name with spaces or signs goes between backticks)")
+    return left, right
+
+
+def _tokens(text: str) -> list[_Token]:
+    tokens: list[_Token] = []
+    at = 0
+    while not tokens or tokens[-1].kind != "end":
+        match = _TOKEN.match(text, at)
+        if match is None or match.lastgroup is None:
+            at = len(text) - len(text[at:].lstrip())
+            advice = (
+                "is never closed" if text[at] in "`'\"" else "means nothing here. Put such a name between backticks"
+            )
+            raise invalid_formula(at, f"{quoted(text[at])} {advice}.")
+        kind, value = match.lastgroup, match[match.lastgroup]
+        position, at = match.start(kind) - (kind == "quoted"), match.end()
+        if kind == "quoted":
+            value = value.replace("``", "`")
+        tokens.append(_Token(kind, "^" if (kind, value) == ("sign", "**") else value, position))
+    return tokens
+
+
+class _Parser:
+    def __init__(self, tokens: list[_Token]) -> None:
+        self._tokens, self._at = tokens, 0
+
+    def expect(self, sign: str, wanted: str) -> None:
+        """The empty sign is the end."""
+        if self._sign() != sign:
+            raise self._unexpected(wanted)
+        self._at += 1
+
+    def chain(self, level: int, depth: int) -> Node:
+        if level == len(_LEVELS):
+            return self._signed(depth)
+        children, signs = [self.chain(level + 1, depth)], [""]
+        while self._sign() in _LEVELS[level]:
+            signs.append(self._take().text)
+            children.append(self.chain(level + 1, depth))
+        return Node("chain", children[0].position, "", tuple(children), tuple(signs)) if signs[1:] else children[0]
+
+    def _signed(self, depth: int) -> Node:
+        token = self._tokens[self._at]
+        if depth > MAX_NESTING:
+            raise invalid_formula(token.position, f"it is nested more than {MAX_NESTING} deep.")
+        if self._sign() in ("+", "-"):
+            self._at += 1
+            inner = self._signed(depth + 1)
+            return inner if token.text == "+" else Node("negative", token.position, children=(inner,))
+        base = self._value(depth)
+        if self._sign() != "^":
+            return base
+        self._at += 1
+        return Node("power", base.position, children=(base, self._signed(depth + 1)))
+
+    def _value(self, depth: int) -> Node:
+        if self._sign() not in (None, "(", "."):
+            raise self._unexpected("a name, a number or `(`")
+        token = self._take()
+        match token.kind, token.text:
+            case "sign", ".":
+                return Node("dot", token.position)
+            case "sign", _:
+                inner = self.chain(0, depth + 1)
+                self.expect(")", "`)`")
+                return Node("brackets", token.position, children=(inner,))
+            case "number", text:
+                if not math.isfinite(float(text)):
+                    raise invalid_formula(token.position, f"{quoted(text)} is too large a number.")
+                return Node("number", token.position, text)
+            case "text", text:
+                return Node("text", token.position, text[1:-1])
+            case "name", name if self._sign() == "(":
+                return self._call(name, token.position, depth + 1)
+        return Node("name", token.position, token.text)
+
+    def _call(self, function: str, position: int, depth: int) -> Node:
+        arguments, keywords = list[Node](), []
+        while not arguments or self._sign() == ",":
+            self._at += 1
+            named = self._tokens[self._at].kind == "name" and self._sign(1) == "="
+            keywords.append(self._tokens[self._at].text if named else "")
+            self._at += 2 * named
+            arguments.append(self.chain(0, depth))
+        self.expect(")", "`)` or `,`")
+        return Node("call", position, function, tuple(arguments), tuple(keywords))
+
+    def _sign(self, ahead: int = 0) -> str | None:
+        token = self._tokens[self._at + ahead]
+        return token.text if token.kind in ("sign", "end") else None
+
+    def _take(self) -> _Token:
+        self._at += 1
+        return self._tokens[self._at - 1]
+
+    def _unexpected(self, wanted: str) -> Invalid:
+        token = self._tokens[self._at]
+        found = "the formula ends" if token.kind == "end" else f"there is {quoted(token.text)}"
+        return invalid_formula(token.position, f"{wanted} was expected, but {found}.")

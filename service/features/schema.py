@@ -1,0 +1,163 @@
+"""A model's inputs: each source column, how it was spelled, and what training learned about it."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+
+import numpy as np
+
+from service.numerics.arrays import Array
+from service.tabular.schema import ColumnType
+from service.tabular.spelling import ExpectedColumn, Spelling, missing_numbers
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+BOOLEAN_LEVELS = ("false", "true")
+UNKNOWN = -1.0
+"""The value of a level that training never saw."""
+
+
+def number_text(value: float) -> str:
+    """The one spelling of a number that serves as a category's level."""
+    return str(int(value)) if value.is_integer() and abs(value) < 1e16 else repr(value)
+
+
+def complex_text(value: complex) -> str:
+    return f"{number_text(value.real)}{'-' if value.imag < 0 else '+'}{number_text(abs(value.imag))}j"
+
+
+def positions_among(numbers: Array, values: Array) -> Array:
+    """Where each value stands among rising `numbers`: `UNKNOWN` if it is not one, and NaN for NaN."""
+    if not len(numbers):
+        return np.where(np.isnan(values), np.nan, UNKNOWN)
+    places = np.minimum(np.searchsorted(numbers, values), len(numbers) - 1)
+    return np.where(numbers[places] == values, places, np.where(np.isnan(values), np.nan, UNKNOWN))
+
+
+@dataclass(frozen=True)
+class Feature:
+    """A source column as a model takes it.
+
+    Every value is one number: a level's position, 0 or 1, days since 1970, or the number itself.
+    """
+
+    name: str
+    type: ColumnType
+    levels: tuple[str, ...] = ()
+    """In sorted order; those made from numbers sort as numbers."""
+    level_type: ColumnType = "category"
+    """The type of the column that the levels came from."""
+    minimum: float | None = None
+    maximum: float | None = None
+    fill: complex | None = None
+    """What stands in for a missing value."""
+    spelling: Spelling | None = None
+    """None in a model that never saw its column's text."""
+
+    def __post_init__(self) -> None:
+        # Real features stay in real arithmetic, however their numbers were stored.
+        if self.fill is not None and self.type != "complex":
+            object.__setattr__(self, "fill", self.fill.real)
+
+    @property
+    def source_type(self) -> ColumnType:
+        """What its column holds: a category may have been made from numbers or booleans."""
+        return self.level_type if self.type == "category" else self.type
+
+    @cached_property
+    def expected(self) -> ExpectedColumn:
+        return ExpectedColumn(
+            self.name, self.source_type, self.spelling, self.levels if self.source_type == "category" else ()
+        )
+
+    @cached_property
+    def missing_codes(self) -> list[float]:
+        """The numbers, such as -999, that stood for a missing value in training."""
+        return missing_numbers(self.spelling.missing_values) if self.spelling else []
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        return dict(zip(self.levels, range(len(self.levels)), strict=True))
+
+    @cached_property
+    def level_numbers(self) -> Array:
+        """What the source column holds on each level, where that is not text."""
+        if self.level_type == "boolean":
+            return np.array([BOOLEAN_LEVELS.index(level) for level in self.levels], np.float64)
+        return np.array(self.levels, np.float64)
+
+    def levels_for(self, numbers: Iterable[float]) -> tuple[str, ...]:
+        """The levels that these values of the source column make."""
+        if self.level_type == "boolean":
+            return tuple(BOOLEAN_LEVELS[int(number)] for number in numbers)
+        return tuple(map(number_text, numbers))
+
+    def lookup(self, texts: Iterable[str]) -> Array:
+        """For a text column with these levels, what `values_of` needs."""
+        return np.array([*(self.positions.get(text, UNKNOWN) for text in texts), math.nan])
+
+    def values_of(self, source: Array, lookup: Array | None = None) -> Array:
+        """From a source column, as `Partition.read` gives it. NaN is missing; a level may be `UNKNOWN`."""
+        if lookup is not None:
+            values: Array = lookup[source]
+            return values
+        return positions_among(self.level_numbers, source) if self.type == "category" else source
+
+    def show(self, value: complex) -> float | str:
+        """A value as users write it."""
+        if self.type == "category":
+            return self.levels[int(value.real)]
+        if self.type == "complex":
+            return complex_text(complex(value))
+        if self.type == "datetime":
+            moment = EPOCH + timedelta(seconds=round(value.real * 86_400, 3))
+            return moment.isoformat().removesuffix("+00:00").removesuffix("T00:00:00")
+        return float(value.real)
+
+
+@dataclass(frozen=True)
+class InputSchema:
+    """The columns that a model reads. It is stored with the model, and every route reads rows through it."""
+
+    features: tuple[Feature, ...]
+    """What a caller sends. A matrix of values has them in this order."""
+    target: Feature
+    weights: Feature | None = None
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return dict(zip(self.names, range(len(self.names)), strict=True))
+
+    @cached_property
+    def is_complex(self) -> bool:
+        return self.target.type == "complex"
+
+    @cached_property
+    def dtype(self) -> type[np.inexact]:
+        return np.complex128 if self.is_complex else np.float64
+
+    @cached_property
+    def plain_numbers(self) -> bool:
+        """Whether a matrix of finite numbers needs no further reading."""
+        plain = all(feature.type == "number" and not feature.missing_codes for feature in self.features)
+        return plain and bool(self.features) and not self.is_complex
+
+    @cached_property
+    def with_weights(self) -> "InputSchema":
+        """With the weights as one more feature, which may be missing: what a prediction interval reads."""
+        if self.weights is None or self.weights.name in self.places:
+            return self
+        return replace(self, features=(*self.features, replace(self.weights, fill=math.nan)))
+
+    def feature(self, name: str) -> Feature:
+        return self.features[self.places[name]]
+
+    def expected(self) -> list[ExpectedColumn]:
+        """How to read a table that has the target too."""
+        columns = (*self.with_weights.features, self.target)
+        return list({feature.name: feature.expected for feature in columns}.values())

@@ -1,0 +1,220 @@
+"""What a model is made of: variables, the effects that combine them, and the terms that those come to."""
+
+import math
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain, combinations, product
+from typing import Any, NamedTuple
+
+from service.features.schema import Feature
+from service.features.transforms import Expression
+
+INTERCEPT = "(intercept)"
+
+
+class Variable(NamedTuple):
+    """A feature, or an expression of features, with what training learned about it."""
+
+    name: str
+    expression: Expression
+    categorical: bool = False
+    levels: tuple[str, ...] = ()
+    reference: str | None = None
+    """The baseline level, if it is not the first."""
+    centre: complex = 0.0
+    """Near the mean, with few bits, so that subtracting it seldom rounds."""
+
+    @staticmethod
+    def of(feature: Feature, centre: complex = 0.0) -> "Variable":
+        name = feature.name
+        return Variable(
+            name, Expression("column", (), (), name), feature.type == "category", feature.levels, None, centre
+        )
+
+    @property
+    def baseline(self) -> int:
+        return self.levels.index(self.reference) if self.reference in self.levels else 0
+
+
+class Component(NamedTuple):
+    """One of the things that an effect multiplies: a variable and its powers, a category, or a spline's columns."""
+
+    variables: tuple[int, ...]
+    degree: int = 1
+    all_levels: bool = False
+    """A category keeps its baseline too, as where R finds nothing else that stands for that level."""
+
+
+Effect = tuple[Component, ...]
+"""What a formula calls a term, such as `area:district`. It has a `Term` for each choice among its components."""
+
+
+class Factor(NamedTuple):
+    """A variable in a product."""
+
+    variable: int
+    level: int | None = None
+    """For a category: the factor is 1 on this level and 0 elsewhere."""
+
+
+Term = tuple[Factor, ...]
+"""A column of the design matrix. The empty product is the constant; x^3 is the same factor three times."""
+
+
+def term_key(term: Iterable[Factor]) -> Term:
+    """The same for a:b as for b:a."""
+    return tuple(sorted(term))
+
+
+@dataclass(frozen=True)
+class ModelSpec:
+    """The terms of a model and what it predicts, whether they were given as a formula or as `features`."""
+
+    variables: tuple[Variable, ...]
+    effects: tuple[Effect, ...]
+    response: Variable
+    """The target on the scale that is fitted."""
+    intercept: bool = True
+    offset: Variable | None = None
+    """Added to the linear predictor as it is."""
+    centred_products: bool = True
+    """Powers and products may be of x - centre rather than of x, as the solver gives the same fit for either."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The cached terms are far larger than what they are made from.
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @cached_property
+    def effect_terms(self) -> list[list[int]]:
+        """For each effect, the positions of its terms. One that an earlier effect has is not repeated."""
+        return self._expanded[1]
+
+    @cached_property
+    def terms(self) -> list[Term]:
+        """The constant is always the first, even in a model that does not use it."""
+        return self._expanded[0]
+
+    @cached_property
+    def positions(self) -> dict[Term, int]:
+        """By `term_key`."""
+        return self._expanded[2]
+
+    @cached_property
+    def names(self) -> list[str]:
+        labels = [variable.name for variable in self.variables]
+        names = [self._name(term, labels) for term in self.terms]
+        if len(set(names)) == len(names):
+            return names
+        # A column may be named like a term: a:b, x^2 or log(x).
+        labels = [quoted_name(v.name) if v.expression.function == "column" else v.name for v in self.variables]
+        counts, seen = Counter(names), Counter[str]()
+        for at, term in enumerate(self.terms):
+            name = self._name(term, labels) if counts[names[at]] > 1 else names[at]
+            seen[name] += 1
+            names[at] = name if seen[name] == 1 else f"{name} ({seen[name]})"
+        return names
+
+    @property
+    def constant(self) -> complex:
+        """What centring took from the intercept."""
+        return self.response.centre - (self.offset.centre if self.offset else 0)
+
+    @property
+    def is_plain_target(self) -> bool:
+        return self.response.expression.function == "column"
+
+    def count_terms(self) -> int:
+        """How many there are at most besides the constant, without listing them."""
+        return sum([math.prod([self._size(component) for component in effect]) for effect in self.effects])
+
+    def effect_name(self, effect: Effect) -> str:
+        def name(component: Component) -> str:
+            variable = self.variables[component.variables[0]]
+            if variable.expression.function == "part":
+                return variable.expression.arguments[0].text
+            return variable.name if component.degree == 1 else f"poly({variable.name}, {component.degree})"
+
+        return ":".join(map(name, effect))
+
+    @cached_property
+    def sources(self) -> list[list[str]]:
+        """For each variable, the features that it is made from."""
+        return [variable.expression.columns() for variable in self.variables]
+
+    def columns(self) -> list[str]:
+        """Every feature that the terms or the offset use."""
+        offset = self.offset.expression.columns() if self.offset else []
+        return list(dict.fromkeys(chain(*self.sources, offset)))
+
+    def without(self, dropped: Container[int]) -> "ModelSpec":
+        """Without these variables, and the effects that have one."""
+        effects = [e for e in self.effects if not any(at in dropped for part in e for at in part.variables)]
+        kept = sorted({at for effect in effects for part in effect for at in part.variables})
+        places = {old: new for new, old in enumerate(kept)}
+        return replace(
+            self,
+            variables=tuple(self.variables[at] for at in kept),
+            effects=tuple(
+                tuple(part._replace(variables=tuple(map(places.__getitem__, part.variables))) for part in effect)
+                for effect in effects
+            ),
+        )
+
+    @cached_property
+    def _expanded(self) -> tuple[list[Term], list[list[int]], dict[Term, int]]:
+        terms: list[Term] = [()]
+        positions: dict[Term, int] = {(): 0}
+        owned = []
+        for effect in self.effects:
+            start, choices = len(terms), list(map(self._choices, effect))
+            for term in choices[0] if len(effect) == 1 else (sum(parts, ()) for parts in product(*choices)):
+                if positions.setdefault(term if len(term) == 1 else term_key(term), len(terms)) == len(terms):
+                    terms.append(term)
+            owned.append(list(range(start, len(terms))))
+        return terms, owned, positions
+
+    def _choices(self, component: Component) -> list[Term]:
+        indices, degree, all_levels = component
+        variable = self.variables[indices[0]]
+        if not variable.categorical:
+            return [(Factor(index),) * power for index in indices for power in range(1, degree + 1)]
+        baseline = variable.baseline
+        others = [level for level in range(len(variable.levels)) if level != baseline]
+        return [(Factor(indices[0], level),) for level in ([baseline, *others] if all_levels else others)]
+
+    def _size(self, component: Component) -> int:
+        variable = self.variables[component.variables[0]]
+        if variable.categorical:
+            return max(len(variable.levels) - (not component.all_levels), 0)
+        return len(component.variables) * component.degree
+
+    def _name(self, term: Term, labels: list[str]) -> str:
+        if len(term) == 1 and term[0].level is None:
+            return labels[term[0].variable]
+        parts = []
+        for (index, level), power in Counter(term).items():
+            suffix = f"={self.variables[index].levels[level]}" if level is not None else f"^{power}" * (power > 1)
+            parts.append(labels[index] + suffix)
+        return ":".join(parts) or INTERCEPT
+
+
+def quoted_name(name: str) -> str:
+    """A column's name as a formula writes it."""
+    return name if name.replace(".", "_").isidentifier() and name[0] != "." else "`" + name.replace("`", "``") + "`"
+
+
+def shorthand_effects(
+    features: Sequence[Feature], intercept: bool, degree: int, interactions: bool
+) -> tuple[Effect, ...]:
+    """What `degree` and `interactions` stand for, over a variable for each feature."""
+    # As in R: without an intercept, the first category keeps its baseline, or that level would be held at 0.
+    whole = None if intercept else next((at for at, f in enumerate(features) if f.type == "category"), None)
+    effects: list[Effect] = [
+        (Component((at,), 1 if feature.type in ("boolean", "category") else degree, at == whole),)
+        for at, feature in enumerate(features)
+    ]
+    if interactions:
+        effects += combinations([Component((at,)) for at in range(len(features))], 2)
+    return tuple(effects)

@@ -1,0 +1,56 @@
+"""Natural cubic splines in the basis of R's `splines::ns`, as one cubic for each interval between knots."""
+
+from functools import lru_cache
+from math import comb
+
+import numpy as np
+
+from service.numerics.arrays import Array
+
+
+def spline_knots(values: Array, df: int) -> tuple[float, ...]:
+    """The ends of the values and their quantiles, as in R; where those tie, the quantiles of the distinct values."""
+    shares = np.linspace(0, 1, df + 1)
+    knots = np.quantile(values, shares)
+    return tuple((knots if np.diff(knots).all() else np.quantile(np.unique(values), shares)).tolist())
+
+
+@lru_cache(maxsize=1024)
+def spline_pieces(knots: tuple[float, ...]) -> tuple[Array, Array, Array]:
+    """The knots, each piece's origin, and powers × pieces × columns of coefficients in x less that origin.
+
+    A value's piece is the number of knots at or below it. The first and the last piece are straight.
+    """
+    span = knots[-1] - knots[0]
+    unit = (np.array(knots) - knots[0]) / span
+    splines = _b_splines(unit)[:, :, 1:]
+    end = np.array([[comb(j, i) * (unit[-1] - unit[-2]) ** max(j - i, 0) for j in range(4)] for i in range(4)])
+    before, after = splines[:, 0].copy(), end @ splines[:, -1]
+    # The basis spans what has no curvature at either end; R takes it from this same QR.
+    basis = np.linalg.qr(np.column_stack([before[2], after[2]]), mode="complete").Q[:, 2:]
+    before[2:] = after[2:] = 0
+    pieces = np.concatenate([before[:, None], splines, after[:, None]], axis=1) @ basis
+    return np.array(knots), np.array([knots[0], *knots]), pieces / span ** np.arange(4)[:, None, None]
+
+
+def spline_columns(x: Array, knots: tuple[float, ...]) -> Array:
+    """columns × rows."""
+    edges, origins, coefficients = spline_pieces(knots)
+    piece = edges.searchsorted(x, "right")
+    distance = (x - origins[piece])[:, None]
+    constant, linear, square, cubic = coefficients.take(piece, axis=1)
+    result: Array = (constant + distance * (linear + distance * (square + distance * cubic))).T
+    return result
+
+
+def _b_splines(knots: Array) -> Array:
+    """powers × intervals × splines, by the recursion of Cox and de Boor on polynomials."""
+    padded, starts = np.pad(knots, 3, mode="edge"), knots[:-1, None]
+    splines = np.zeros((4, len(starts), len(padded) - 1))
+    splines[0, :, 3:-3] = np.eye(len(starts))
+    for degree in (1, 2, 3):
+        low, width = padded[:-degree], padded[degree:] - padded[:-degree]
+        scaled = splines / np.where(width > 0, width, np.inf)
+        rising = scaled * (starts - low) + np.roll(scaled, 1, axis=0)
+        splines = rising[:, :, :-1] + (splines - rising)[:, :, 1:]
+    return splines

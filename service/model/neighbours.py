@@ -1,0 +1,43 @@
+"""The estimator of knn, which keeps the training rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import ClassVar
+
+from service.features.encoder import Encoded, Encoder
+from service.model.estimator import Estimator, is_array
+from service.numerics.arrays import Array
+from service.numerics.neighbours import Neighbours
+
+
+@dataclass(frozen=True)
+class NearestNeighbours(Estimator):
+    """Answers with the mean target, or the shares of the classes, among the nearest training rows."""
+
+    gives_log_odds: ClassVar[bool] = False
+    keeps_rows: ClassVar[bool] = True
+
+    neighbours: Neighbours
+
+    def predict(self, rows: Encoded, repeatable: bool = True) -> Array:
+        return self.neighbours.predict(rows.design.matrix())
+
+    def prepare(self) -> None:
+        _ = self.neighbours.places
+
+    def work(self, width: int, interval: bool) -> int:
+        return self.neighbours.points.size
+
+    @property
+    def nbytes(self) -> int:
+        """With the search tree."""
+        return 4 * self.neighbours.points.nbytes + 2 * self.neighbours.targets.nbytes
+
+    def checks(self, encoder: Encoder) -> Iterator[tuple[str, bool]]:
+        near, width, classes = self.neighbours, encoder.width, len(encoder.schema.target.levels)
+        yield "points", is_array(near.points, (None, width - 1), "f") and is_array(near.scale, (width - 1,), "f")
+        count = len(near.points)
+        yield "targets", is_array(near.targets, (count,), "i" if classes else "f") and near.classes == classes
+        yield "classes", not classes or bool(((near.targets >= 0) & (near.targets < classes)).all())
+        yield "k", 1 <= near.k <= count and bool((near.scale > 0).all())
+        yield "weights", near.weights is None or (is_array(near.weights, (count,), "f") and near.weights.min() > 0)

@@ -1,0 +1,133 @@
+"""Checks that a model from outside holds together, so that it fails at import and never when serving."""
+
+import cmath
+from collections.abc import Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from service.errors import Invalid
+from service.features.encoder import Encoder
+from service.features.formula import MAX_INTERACTION
+from service.features.formula_functions import MAX_DEGREE
+from service.features.schema import BOOLEAN_LEVELS, Feature, number_text
+from service.features.spec import Effect, ModelSpec, Variable
+from service.features.transforms import INVERSES, is_sound
+from service.model.estimator import is_array
+from service.model.fitted import FittedModel
+from service.model.linear import Linear
+
+
+def check_consistent(model: FittedModel, max_terms: int) -> None:
+    for part, sound in _checks(model, max_terms):
+        if not sound:
+            raise Invalid("damaged_export", f"The export's {part} does not fit the rest. Export the model again.")
+
+
+def _checks(model: FittedModel, max_terms: int) -> Iterator[tuple[str, bool]]:
+    encoder, schema, spec, classes = model.encoder, model.schema, model.spec, len(model.classes)
+    yield "encoder", len(schema.names) == len(schema.places) and schema.names == model.report.features
+    columns = (*schema.with_weights.features, schema.target)
+    yield "features", all(_sound_feature(feature, schema.is_complex) for feature in columns)
+    yield "weights", schema.weights is None or schema.weights.type in ("number", "boolean")
+    yield "target", classes != 1 and list(model.classes) == (model.report.classes or [])
+    yield "target", _sound_response(model)
+    yield "variables", all(_sound_variable(v, encoder) for v in (*spec.variables, *filter(None, [spec.offset])))
+    yield "terms", all(_sound_effect(effect, spec) for effect in spec.effects)
+    if spec.count_terms() > max_terms:
+        raise Invalid("too_many_terms", f"A model may have {max_terms:,} terms (FITLINE_MAX_TERMS).")
+    yield from model.estimator.checks(encoder)
+    width, kind = encoder.width, np.dtype(schema.dtype).kind
+    if isinstance(model.estimator, Linear):
+        listed = (width - (not spec.intercept)) * (classes if classes > 2 else 1)
+        yield "report", len(model.report.coefficients) == listed
+    if conformal := model.conformal:
+        sound = is_array(conformal.ranks, (None,), "i") and is_array(conformal.sizes, conformal.ranks.shape, "f")
+        yield "residuals", sound and conformal.ranks[-1:].tolist() == [conformal.count]
+    yield "weights", model.mean_weight is None or model.mean_weight > 0
+    yield "fills", model.fill_spreads is None or is_array(model.fill_spreads, (len(schema.features),), "f")
+    if state := model.update_state:
+        yield "metrics", model.report.metrics.train is not None
+        yield "fingerprints", state.fingerprints is None or is_array(state.fingerprints, (None, 4), "f")
+    if summary := state and state.summary:
+        matrices = [summary.gram] + ([] if summary.factor is None else [summary.factor])
+        yield "summary", all(is_array(matrix, (width + 1, width + 1), kind) for matrix in matrices)
+    if losses := model.report.loss_history:
+        yield "loss_history", 0 < len(losses.loss) == len(losses.iterations)
+    yield "report", all(_is_number(entry.estimate or 0, schema.is_complex) for entry in model.report.coefficients)
+    if history := model.history:
+        yield "history", is_array(history.loss, (None,), "f") and is_array(history.iterations, history.loss.shape, "i")
+        yield (
+            "history",
+            history.coefficients is None or is_array(history.coefficients, (len(history.loss), width), kind),
+        )
+    if path := model.path:
+        yield (
+            "path",
+            is_array(path.alphas, (None,), "f") and is_array(path.coefficients, (len(path.alphas), width), kind),
+        )
+        yield "path", len(path.alphas) > 0 and bool((path.alphas > 0).all())
+        yield "alpha", type(model.report.options.get("alpha")) in (int, float)
+        yield "path", path.errors is None or path.errors.shape == path.alphas.shape
+
+
+def _sound_feature(feature: Feature, is_complex: bool) -> bool:
+    if feature.type != "category":
+        bounded = (feature.minimum is None) == (feature.maximum is None)
+        return bounded and not feature.levels and (is_complex or feature.type != "complex")
+    if not feature.levels or not (feature.fill is None or feature.fill in range(len(feature.levels))):
+        return False
+    if feature.level_type == "boolean":
+        return feature.levels in (BOOLEAN_LEVELS, BOOLEAN_LEVELS[:1], BOOLEAN_LEVELS[1:])
+    return feature.level_type == "category" or (feature.level_type == "number" and _rising_numbers(feature.levels))
+
+
+def _rising_numbers(levels: tuple[str, ...]) -> bool:
+    with suppress(ValueError):
+        numbers = list(map(float, levels))
+        return levels == tuple(map(number_text, sorted(set(numbers)))) and all(map(cmath.isfinite, numbers))
+    return False
+
+
+def _sound_response(model: FittedModel) -> bool:
+    expression, centre = model.spec.response.expression, model.spec.response.centre
+    plain = model.spec.is_plain_target
+    return (
+        expression.function in INVERSES
+        and all(is_sound(part, {model.target.name: None}) for part in expression.walk())
+        and (plain or not (model.classes or model.schema.is_complex))
+        and (model.schema.is_complex or not isinstance(centre, complex))
+    )
+
+
+def _sound_variable(variable: Variable, encoder: Encoder) -> bool:
+    schema, expression = encoder.schema, variable.expression
+    if not all(is_sound(part, schema.places) for part in expression.walk()) or expression.function in ("ns", "fourier"):
+        return False
+    if (isinstance(variable.centre, complex) and not schema.is_complex) or (variable.categorical and variable.centre):
+        return False
+    if encoder.is_feature(variable):
+        return variable.levels == schema.feature(expression.text).levels
+    made_of_numbers = [not schema.feature(name).levels for name in expression.columns()]
+    if schema.is_complex or not made_of_numbers or not all(made_of_numbers):
+        return False
+    return variable.categorical == bool(variable.levels) and _rising_numbers(variable.levels)
+
+
+def _sound_effect(effect: Effect, spec: ModelSpec) -> bool:
+    used = [at for part in effect for at in part.variables]
+    return (
+        0 < len(effect) <= MAX_INTERACTION
+        and all(part.variables and 1 <= part.degree <= MAX_DEGREE for part in effect)
+        and max(used) < len(spec.variables)
+        and all(
+            len(part.variables) == 1 or not any(spec.variables[at].levels for at in part.variables) for part in effect
+        )
+    )
+
+
+def _is_number(estimate: float | str, is_complex: bool) -> bool:
+    try:
+        return cmath.isfinite(complex(estimate)) and (is_complex or not isinstance(estimate, str))
+    except ValueError:
+        return False

@@ -1,0 +1,202 @@
+"""Which columns a fit uses when it is not told: those that describe a row, and cost few rows."""
+
+import operator
+import re
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from service.errors import Invalid, Notice, listed, quoted
+from service.numerics.arrays import Array
+from service.tabular.schema import Column, TableInfo
+from service.tabular.table import Partition, Table
+from service.training.passes import Passes, merged
+
+_MOST_ROWS_LOST = 0.25
+_SAMPLE_ROWS = 5_000
+_MOST_PARTS_SEARCHED = 100
+
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|#")
+# As the first or last word of a name. Numbers under these are labels, even where they repeat.
+_ID_WORDS = frozenset(["id", "ids", "pid", "uid", "uuid", "guid", "rowid", "objectid", "fid", "pk", "unnamed"])
+_COUNTER_WORDS = frozenset(
+    {"row", "rows", "rownames", "rowname", "rownum", "record", "rec", "index", "idx", "no", "nr", "num", "number", "#"}
+    | {"obs", "observation", "order", "instant", "serial", "seq", "sequence", "key", "case", "entry", "line", "code"}
+)
+_DATA_NAME = re.compile(r"[a-z]\d*|.*(year|time|day|week|month|hour|quarter|period|trend|step|age|dose|epoch).*", re.I)
+# A column that can be read, once a parameter says how, is not dropped for the lack of it.
+_SETTLED_BY_PARAMETER = ("ambiguous_", "mixed_decimal_marks", "mixed_date_orders")
+
+
+@dataclass
+class DefaultFeatures:
+    """The columns chosen, and a warning for each that was left out."""
+
+    columns: list[Column]
+    notices: list[Notice] = field(default_factory=list)
+
+    def leave_out(self, columns: Sequence[Column], code: str, reason: str) -> None:
+        if columns:
+            names = {column.name for column in columns}
+            self.columns = [column for column in self.columns if column.name not in names]
+            verb, them = ("was", "it") if len(columns) == 1 else ("were", "them")
+            shown = listed((column.name for column in columns), 50)
+            self.notices.append(Notice(code, f"{shown} {verb} left out: {reason} `features` can name {them}."))
+
+
+def default_features(
+    info: TableInfo,
+    target: Column,
+    rows: tuple[Table, Passes] | None,
+    *,
+    taken: Container[str] = (),
+    wanted: Container[str] = (),
+    drops_rows: bool = True,
+) -> DefaultFeatures:
+    """Of the columns not `taken`. Those `wanted` stay. Without the `rows`, it applies only the rules that need none."""
+    others = [column for column in info.columns if column.name != target.name and column.name not in taken]
+    chosen = DefaultFeatures([column for column in others if column.name not in wanted])
+    kept = [info.column(column.name) for column in others if column.name in wanted]
+    _by_description(chosen, info, bool(kept))
+    if rows:
+        sample = _sample(rows[0], [c for c in (*chosen.columns, target) if c.type in ("number", "datetime")])
+        chosen.leave_out(
+            _row_labels(chosen.columns, info, sample), "identifier_column", "an id or a row number is no measurement."
+        )
+        _leave_out_leaks(chosen, target, sample, *rows)
+        if drops_rows:
+            _leave_out_gaps(chosen, [target, *kept], *rows)
+    names = {column.name for column in chosen.columns + kept}
+    chosen.columns = [column for column in others if column.name in names]
+    if not chosen.columns:
+        reasons = "".join(f" {notice.message}" for notice in chosen.notices[:5])
+        raise Invalid("no_features", f"The dataset has no other column to predict from.{reasons}")
+    return chosen
+
+
+def _by_description(chosen: DefaultFeatures, info: TableInfo, has_others: bool) -> None:
+    def names_rows(column: Column) -> bool:
+        levels = len(column.levels or ())
+        return column.identifier or (levels > 5 and 2 * levels > info.rows - column.missing)
+
+    rules = (
+        (lambda c: c.missing == info.rows and not c.problem, "empty_column", "there are no values."),
+        (
+            names_rows,
+            "identifier_column",
+            "nearly every row has its own value, which names it instead of describing it.",
+        ),
+        (lambda c: 2 * c.missing > info.rows and not c.problem, "sparse_column", "most rows have no value."),
+        (lambda c: c.levels is not None and len(c.levels) == 1, "constant_term", "a constant explains nothing."),
+    )
+    for applies, code, reason in rules:
+        chosen.leave_out(list(filter(applies, chosen.columns)), code, reason)
+    problems = [(column, column.problem) for column in chosen.columns if column.problem]
+    for column, problem in problems:
+        if problem.code.startswith(_SETTLED_BY_PARAMETER) or (len(problems) == len(chosen.columns) and not has_others):
+            raise Invalid(problem.code, f"{problem.message} To fit without this column, name it in `exclude`.")
+        if len(chosen.notices) < 50:
+            chosen.notices.append(Notice("unreadable_column", f"{quoted(column.name)} was left out. {problem.message}"))
+    chosen.columns = [column for column in chosen.columns if not column.problem]
+
+
+def _sample(table: Table, columns: list[Column]) -> dict[str, Array]:
+    names = [column.name for column in columns]
+    return {name: values[:_SAMPLE_ROWS] for name, values in zip(names, table.partitions[0].read(names), strict=True)}
+
+
+def _row_labels(columns: list[Column], info: TableInfo, sample: dict[str, Array]) -> list[Column]:
+    """Whole numbers that are named as ids, or that count the rows and are not plainly data."""
+    dates = [sample[column.name] for column in columns if column.type == "datetime"]
+
+    def labels_rows(column: Column) -> bool:
+        values = sample[column.name]
+        if values[0] % 1 > 0 or (values % 1 > 0).any() or len(values) < 3:
+            return False
+        words = [word.lower() for word in _WORDS.findall(column.name)] or [""]
+        if not _ID_WORDS.isdisjoint({words[0], words[-1]}):
+            return np.nanmax(values, initial=0) > 1 and "per" not in words
+        steps = np.diff(values)
+        counts = bool((steps == 1).all())
+        if words[-1] in _COUNTER_WORDS or words[0] in ("row", "#"):
+            long_codes = values.min() >= 10_000 and words[-1] != "index" and len(np.unique(values)) == len(values)
+            return counts or long_codes or (column is info.columns[0] and len(values) >= 10 and bool((steps > 0).all()))
+        if not counts or values[0] not in (0, 1) or _DATA_NAME.fullmatch(column.name):
+            return False
+        repeats_a_date = any((np.diff(days) > 0).all() for days in dates)
+        return repeats_a_date or (column is info.columns[0] and info.rows >= 100 and len(columns) > 3)
+
+    return [column for column in columns if column.type == "number" and labels_rows(column)]
+
+
+def _leave_out_leaks(
+    chosen: DefaultFeatures, target: Column, sample: dict[str, Array], table: Table, passes: Passes
+) -> None:
+    """A copy of the target, perhaps in cents or thousands; or a few columns among many that add up to it."""
+    numbers = [column for column in chosen.columns if column.type == "number"]
+    if target.type != "number" or not numbers or len(chosen.columns) < 2:
+        return
+    y = sample[target.name][: 2 * min(len(numbers), _MOST_PARTS_SEARCHED) + 40]
+    matrix = np.array([sample[column.name][: len(y)] for column in numbers])
+    if len(np.unique(y)) < 2 or len(y) < 5:
+        return
+
+    def adds_up(parts: Sequence[int], factor: float) -> bool:
+        task = partial(_mismatches, [target.name, *(numbers[at].name for at in parts)], factor)
+        return not any(passes.map(task, table.partitions))
+
+    largest = int(np.nan_to_num(np.abs(y)).argmax())
+    factors = 10.0 ** np.log10(np.abs(y[largest] / matrix[:, largest])).round()
+    alike = np.isfinite(factors) & ~_differ(matrix * factors[:, None], y).any(axis=1)
+    copies = [at for at in np.flatnonzero(alike).tolist() if adds_up([at], factors[at])]
+    if 0 < len(copies) < len(chosen.columns):
+        chosen.leave_out(
+            [numbers[at] for at in copies], "target_leak", f"it is a copy of the target {quoted(target.name)}."
+        )
+    whole = np.flatnonzero(~alike & ~np.isnan(matrix).any(axis=1))
+    if not 2 <= len(whole) <= min(_MOST_PARTS_SEARCHED, len(y) - 3) or not np.abs([y, *matrix[whole]]).max() < 1e100:
+        return
+    shares = np.linalg.lstsq(matrix[whole].T, y)[0]
+    parts = whole[np.abs(shares - 1) < 1e-6].tolist()
+    if 2 <= len(parts) < len(chosen.columns) / 2 and adds_up(parts, 1.0):
+        chosen.leave_out(
+            [numbers[at] for at in parts], "target_leak", f"they add up to the target {quoted(target.name)}."
+        )
+
+
+def _differ(values: Array, target: Array) -> Array:
+    """False where either is missing."""
+    differ: Array = np.abs(values - target) > 1e-12 * np.maximum(np.abs(values), np.abs(target))
+    return differ
+
+
+def _mismatches(names: list[str], factor: float, partition: Partition) -> bool:
+    target, *parts = partition.read(names)
+    return bool(_differ(factor * np.sum(parts, axis=0), target).any())
+
+
+def _leave_out_gaps(chosen: DefaultFeatures, required: list[Column], table: Table, passes: Passes) -> None:
+    """The gappiest columns go, until the rest cost no more than a quarter of the rows."""
+    gappy = sorted((column for column in chosen.columns if column.missing), key=lambda column: column.missing)
+    least = table.info.rows - sum(column.missing for column in required)
+    if sum(column.missing for column in gappy) <= _MOST_ROWS_LOST * least:
+        return
+    task = partial(_rows_left, [column.name for column in required], [column.name for column in gappy])
+    left = merged(passes.map(task, table.partitions), operator.add)
+    assert left is not None
+    affordable = int(np.count_nonzero(left[1:] >= (1 - _MOST_ROWS_LOST) * left[0]))
+    # With nothing else to predict from, fewer rows are better than none.
+    costly = gappy[max(affordable, int(len(gappy) == len(chosen.columns) and len(required) == 1)) :]
+    reason = 'over a quarter of the rows would have been dropped for a missing value. "missing": "impute" or'
+    chosen.leave_out(costly, "sparse_column", reason)
+
+
+def _rows_left(required: list[str], gappy: list[str], partition: Partition) -> Array:
+    """With the required columns alone, and then as each of the others is added."""
+    complete, counts = np.ones(partition.rows, bool), []
+    for values in partition.read([*required, *gappy]):
+        complete &= values >= 0 if values.dtype.kind == "i" else ~np.isnan(values)
+        counts.append(np.count_nonzero(complete))
+    return np.array(counts[len(required) - 1 :])

@@ -1,0 +1,219 @@
+"""Resolves a request against a dataset's columns, refusing all that can be refused without fitting."""
+
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from service.errors import Invalid, Notice, listed, quoted
+from service.features.binding import declared
+from service.features.formula import Formula
+from service.features.schema import Feature, InputSchema
+from service.features.spec import ModelSpec, Variable, shorthand_effects
+from service.features.transforms import Expression
+from service.limits import Limits
+from service.numerics.solvers.base import Solver
+from service.numerics.solvers.registry import SOLVERS
+from service.tabular.schema import Column, TableInfo
+from service.tabular.table import Table
+from service.training.column_stats import with_numeric_levels
+from service.training.default_features import default_features
+from service.training.passes import Passes
+from service.training.request import FitRequest, solver_options
+
+_COLUMN_NAMED = re.compile(r"olumn ('.*?')(?![\w'])")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A request with its names resolved: what to read, which terms to fit, and how. Nothing is learned yet."""
+
+    request: FitRequest
+    solver: Solver[Any]
+    options: Any
+    schema: InputSchema
+    spec: ModelSpec
+    limits: Limits
+    notices: list[Notice]
+
+
+def check_fit(request: FitRequest, info: TableInfo, limits: Limits) -> Plan:
+    """From the dataset's description alone, before a job is queued."""
+    return _resolve(request, info, limits, None)
+
+
+def resolve(request: FitRequest, table: Table, passes: Passes, limits: Limits) -> Plan:
+    plan = _resolve(request, table.info, limits, (table, passes))
+    *features, target = with_numeric_levels(
+        [*plan.schema.features, plan.schema.target], table, passes, limits.max_levels
+    )
+    return replace(plan, schema=replace(plan.schema, features=tuple(features), target=target))
+
+
+def check_size(solver: Solver[Any], count: int, limits: Limits) -> bool:
+    """Whether so many terms are too wide for a terms × terms matrix. Refuses those that are too wide altogether."""
+    wide = count > limits.max_summary_terms
+    if count > limits.max_terms:
+        limit, advice = f"{limits.max_terms:,} (FITLINE_MAX_TERMS)", ""
+    elif wide and not solver.takes_wide:
+        limit = f"{limits.max_summary_terms:,} for {solver.name} (FITLINE_MAX_SUMMARY_TERMS)"
+        advice = " Or use " + ", ".join(name for name, other in SOLVERS.items() if other.takes_wide) + "."
+    else:
+        return wide
+    raise Invalid(
+        "too_many_terms",
+        f"The model would have {count:,} terms, and the limit is {limit}. "
+        f"Use fewer features or levels, a lower degree, or no interactions.{advice}",
+    )
+
+
+def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[Table, Passes] | None) -> Plan:
+    formula = None if request.formula is None else Formula.parse(request.formula, info)
+    target = _with_values(formula.target if formula else info.column(request.target or ""), info)
+    weights = None if request.weights is None else of_type(info.column(request.weights), "weights", "number", "boolean")
+    if request.validation and request.validation.order_by is not None:
+        of_type(info.column(request.validation.order_by), "validation.order_by", "number", "datetime")
+    categorical = {
+        of_type(info.column(name), "categorical", "number", "boolean", "category").name for name in request.categorical
+    }
+    as_label = formula.response.categorical if formula else target.name in categorical
+    solver, options, classifies = _choose_solver(request, target, as_label, info)
+    notices: list[Notice] = []
+
+    @cache
+    def others() -> list[Column]:
+        taken = {_named(info, name).name for name in request.exclude} | ({weights.name} if weights else set())
+        chosen = default_features(
+            info, target, rows, taken=taken, wanted=categorical, drops_rows=request.missing == "drop"
+        )
+        notices.extend(chosen.notices)
+        return chosen.columns
+
+    if formula:
+        features, spec = _from_formula(formula, others, info, limits, notices)
+    else:
+        columns = others() if request.features is None else _chosen(request.features, target, info)
+        features, spec = _from_shorthand(request, columns, target, categorical, solver, limits)
+    if not spec.is_plain_target and (classifies or solver.family(options)):
+        detail = f"{solver.name} takes the target as it is. Write {quoted(target.name)} alone before the `~`."
+        raise Invalid("invalid_formula", detail)
+    if spec.offset and classifies and (solver.family(options) is None or len(target.levels or ()) > 2):
+        raise Invalid("invalid_formula", "A classifier takes offset() only as `logistic` with two classes.")
+    schema = InputSchema(
+        features, _declare_target(target, features, solver, classifies), declared(weights) if weights else None
+    )
+    spec = replace(spec, centred_products=solver.any_basis(options))
+    check_size(solver, spec.count_terms(), limits)
+    return Plan(request, solver, options, schema, spec, limits, notices + _column_warnings(info, schema))
+
+
+def _choose_solver(
+    request: FitRequest, target: Column, as_label: bool, info: TableInfo
+) -> tuple[Solver[Any], Any, bool]:
+    """The solver, its options, and whether it classifies."""
+    is_label = as_label or target.type in ("category", "boolean")
+    # Text that is new in most rows is more likely numbers that could not be read than classes.
+    few = as_label or 2 * len(target.levels or ()) <= max(info.rows, 6)
+    solver = SOLVERS["logistic" if request.solver == "auto" and is_label and few else request.solver]
+    options = solver_options(solver.name, request.options.model_dump())
+    classifies = solver.classifies(options, is_label)
+    if target.type == "datetime":
+        raise Invalid(
+            "wrong_target_type", f"The target {quoted(target.name)} is a date. Upload it as a number of days."
+        )
+    if not classifies and (target.type == "category" or as_label):
+        raise Invalid(
+            "wrong_target_type",
+            f"The target {quoted(target.name)} is a category, and {solver.name} predicts numbers here. "
+            "To classify, use the solver logistic or knn.",
+        )
+    return solver, options, classifies
+
+
+def _from_shorthand(
+    request: FitRequest,
+    columns: list[Column],
+    target: Column,
+    categorical: set[str],
+    solver: Solver[Any],
+    limits: Limits,
+) -> tuple[tuple[Feature, ...], ModelSpec]:
+    for name in categorical - {column.name for column in [*columns, target]}:
+        raise Invalid("not_a_feature", f"`categorical` names {quoted(name)}, which is not among the features.")
+    if request.interactions:
+        check_size(solver, len(columns) * (len(columns) + 1) // 2, limits)
+    features = tuple(declared(column, column.name in categorical) for column in columns)
+    effects = shorthand_effects(features, request.intercept, request.degree, request.interactions)
+    return features, ModelSpec(
+        tuple(map(Variable.of, features)),
+        effects,
+        Variable(target.name, Expression.column(target.name)),
+        request.intercept,
+    )
+
+
+def _from_formula(
+    formula: Formula, others: Callable[[], list[Column]], info: TableInfo, limits: Limits, notices: list[Notice]
+) -> tuple[tuple[Feature, ...], ModelSpec]:
+    spec, remarks = formula.spec(others, limits.max_terms)
+    notices += remarks
+    labels = {v.name for v in spec.variables if v.categorical and v.expression.function == "column"}
+    # A column that also serves as a number is read as one, and its category is made from that.
+    numbers = replace(spec, variables=tuple(v for v in spec.variables if not (v.categorical and v.name in labels)))
+    labels -= set(numbers.columns())
+    columns = [_with_values(info.column(name), info) for name in spec.columns()]
+    features = {column.name: declared(column, column.name in labels) for column in columns}
+    variables = (v._replace(levels=features[v.name].levels) if v.name in labels else v for v in spec.variables)
+    return tuple(features.values()), replace(spec, variables=tuple(variables))
+
+
+def _declare_target(target: Column, features: tuple[Feature, ...], solver: Solver[Any], classifies: bool) -> Feature:
+    if target.type != "complex" and all(feature.type != "complex" for feature in features):
+        return declared(target, classifies)
+    if not solver.takes_complex:
+        takers = ", ".join(name for name, other in SOLVERS.items() if other.takes_complex)
+        raise Invalid("complex_not_supported", f"{solver.name} takes no complex numbers. Use one of {takers}.")
+    # A complex feature makes the predictions complex, even of a real target.
+    return replace(declared(target), type="complex")
+
+
+def _column_warnings(info: TableInfo, schema: InputSchema) -> list[Notice]:
+    """The dataset's warnings about the columns that the fit reads."""
+    used = (
+        {quoted(feature.name) for feature in (*schema.with_weights.features, schema.target)} if info.warnings else set()
+    )
+    return [notice for notice in info.warnings if used.intersection(_COLUMN_NAMED.findall(notice.message))]
+
+
+def _chosen(names: list[str], target: Column, info: TableInfo) -> list[Column]:
+    columns = [_with_values(info.column(name), info) for name in names]
+    if not columns:
+        raise Invalid("no_features", "`features` is empty. Name a column, or leave it out to use them all.")
+    counts = Counter(column.name for column in columns)
+    if target.name in counts:
+        raise Invalid("target_as_feature", f"{quoted(target.name)} is the target; take it out of `features`.")
+    if repeated := [name for name, count in counts.items() if count > 1]:
+        raise Invalid("repeated_feature", f"`features` names {listed(repeated)} more than once.")
+    return columns
+
+
+def _named(info: TableInfo, name: str) -> Column:
+    """Whether or not it could be read."""
+    return info.find(name) or info.column(name)
+
+
+def _with_values(column: Column, info: TableInfo) -> Column:
+    if column.missing == info.rows:
+        raise Invalid("empty_column", f"Column {quoted(column.name)} has no values.")
+    return column
+
+
+def of_type(column: Column, field: str, *types: str) -> Column:
+    if column.type not in types:
+        raise Invalid(
+            "wrong_column_type",
+            f"`{field}` takes a {' or '.join(types)} column, and {quoted(column.name)} is {column.type}.",
+        )
+    return column

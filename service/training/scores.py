@@ -1,0 +1,85 @@
+"""How well an estimator does on a table's rows, as sums that merge and as metrics."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from service.model.estimator import Estimator
+from service.model.report import ConfusionMatrix, Metrics
+from service.numerics.arrays import Array
+from service.numerics.metrics import ClassScores, Errors, log_probabilities
+from service.tabular.table import Table
+from service.training.rows import EncodedRows, TableBlock
+
+Scores = Errors | ClassScores
+
+# AUC and conformal intervals rank single rows. Past this many they take an evenly spaced sample.
+_MOST_RANKED_ROWS = 5_000_000
+
+
+def score(estimator: Estimator, rows: EncodedRows, held_out: bool = False) -> Scores:
+    """Training rows are scored on the fitted scale, as in R; `held_out` ones in the target's own units."""
+    keep, dense = ranked_rows(rows.table), estimator.keeps_rows
+    if rows.encoder.schema.target.levels:
+        return rows.reduce(partial(_class_scores, estimator, keep), dense=dense)
+    return rows.reduce(partial(_errors, estimator, keep if held_out else None), dense=dense)
+
+
+def ranked_rows(table: Table) -> slice:
+    return slice(None, None, -(-table.info.rows // _MOST_RANKED_ROWS))
+
+
+def pool(first: Scores, second: Scores) -> Scores:
+    return first + second  # type: ignore[operator]  # one model's scores are all of one kind
+
+
+def summarise(scores: Scores, classes: tuple[str, ...], centred: bool) -> Metrics:
+    if isinstance(scores, ClassScores):
+        return Metrics(
+            rows=scores.rows,
+            accuracy=scores.correct / scores.weight,
+            log_loss=finite(scores.neg_log_likelihood / scores.weight),
+            auc=scores.auc(),
+            confusion_matrix=ConfusionMatrix(labels=list(classes), counts=scores.confusion.tolist()),
+        )
+    total = scores.total(centred)
+    return Metrics(
+        rows=scores.rows,
+        rss=finite(scores.squares),
+        mse=finite(scores.squares / scores.weight),
+        rmse=finite(math.sqrt(scores.squares / scores.weight)),
+        mae=finite(scores.absolute / scores.weight),
+        r2=finite(1 - scores.squares / total) if total else None,
+        r2_kind="centred" if centred else "uncentred",
+    )
+
+
+def finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def _errors(estimator: Estimator, keep: slice | None, block: TableBlock) -> Errors:
+    """With `keep`, those rows' residuals on the fitted scale are kept, as if each had weight 1."""
+    rows, spec = block.encoded, block.encoded.encoder.spec
+    scores = estimator.predict(rows, repeatable=False)
+    if estimator.family or (keep and (spec.offset or not spec.is_plain_target)):
+        predicted = estimator.in_target_units(rows.encoder, estimator.linear_predictor(rows, scores))
+        errors = Errors.of(block.actual, predicted, block.weights, 0, None)
+    else:
+        errors = Errors.of(block.y, scores, block.weights, spec.constant, None)
+    if keep is None or estimator.family:
+        return errors
+    sizes = np.abs(block.y - scores) * (1 if block.weights is None else np.sqrt(block.weights))
+    return replace(errors, sizes=(sizes[keep].copy(),))
+
+
+def class_scores(estimator: Estimator, block: TableBlock) -> Array:
+    """classes × rows: log probabilities from an estimator of log odds, else shares of a vote."""
+    scores = estimator.linear_predictor(block.encoded, estimator.predict(block.encoded, repeatable=False))
+    return log_probabilities(scores) if estimator.gives_log_odds else scores
+
+
+def _class_scores(estimator: Estimator, keep: slice, block: TableBlock) -> ClassScores:
+    return ClassScores.of(block.y, class_scores(estimator, block), block.weights, estimator.gives_log_odds, keep)
