@@ -5,6 +5,7 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 from sqlalchemy import Connection, select
 
 from service.model.report import Coefficient
@@ -15,6 +16,7 @@ _TEXTS = ("term", "label")
 _FIGURES = ("estimate", "std_error", "statistic", "p_value", "lower", "upper")
 _FIELDS = (*_TEXTS, *_FIGURES)
 _READ = select(*(coefficients.c[name] for name in _FIELDS)).order_by(coefficients.c.position)
+_validate = TypeAdapter(list[Coefficient]).validate_python
 
 
 class CoefficientRows:
@@ -46,9 +48,12 @@ class CoefficientRows:
             backend.insert_columns(connection, coefficients, key | self._columns)
 
 
-def read_coefficients(connection: Connection, name: str, version: int) -> list[dict[str, Any]]:
-    rows = connection.execute(_READ.filter_by(model=name, version=version)).all()
-    return [dict(zip(_FIELDS, row, strict=True)) for row in rows]
+def read_coefficients(connection: Connection, name: str, version: int) -> list[Coefficient]:
+    found = []
+    # In small parts, whose rows are gone before the garbage collector has to look at them.
+    for rows in connection.execute(_READ.filter_by(model=name, version=version)).partitions(200):
+        found += _validate([dict(zip(_FIELDS, row, strict=True)) for row in rows])
+    return found
 
 
 def _finite(values: Any) -> list[float | None]:

@@ -66,7 +66,8 @@ def _upgrade(connection: Connection, target: str) -> None:
             "newer_database",
             f"The database is at revision {unknown.pop()}, which this release does not know. Upgrade Fitline.",
         )
-    if not found and (taken := sorted(metadata.tables.keys() & inspect(connection).get_table_names())):
+    present = inspect(connection).get_table_names(connection.dialect.default_schema_name)
+    if not found and (taken := sorted(metadata.tables.keys() & present)):
         raise Conflict("tables_taken", f"Another application has tables named {listed(taken)} here. {_OWN_PLACE}")
     if found and _version_table(connection) == _SHARED_VERSION_TABLE:
         command.stamp(config, found)

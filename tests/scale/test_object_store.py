@@ -1,16 +1,17 @@
-import os
 from contextlib import closing, contextmanager
 
 import pytest
 
 from service.errors import Invalid
 from service.settings import Settings
+from service.store.backup import back_up, restore
 from service.store.files import TableFiles
 from service.store.scratch import Scratch
 from tests.scale.tables import as_arrow, as_parquet, mixed, numbers, wide
 from tests.support.client import ok, problem, unique
 from tests.support.conditions import wait_for
 from tests.support.object_store import SiteWithStore
+from tests.support.stored import add_dataset
 
 LINE = {"x": [1, 2, 3, 4], "y": [3, 5, 7, 9]}
 
@@ -126,6 +127,15 @@ def test_replicas_with_no_common_disk_outlive_a_killed_replica_and_worker(tmp_pa
         assert not list(tmp_path.rglob("*.arrow"))
 
 
+def test_a_backup_takes_datasets_from_one_bucket_prefix_to_another(tmp_path, s3):
+    old, new = (SiteWithStore(s3.port, tmp_path / n, dataset_url=f"s3://{s3.bucket}/{n}") for n in ("old", "new"))
+    with closing(old), closing(new), s3.in_this_process():
+        name = f"{add_dataset(old).id}.arrow"
+        assert back_up(old.store, Settings(**old.settings), tmp_path / "backup") == []
+        assert restore(new.store, Settings(**new.settings), tmp_path / "backup") == []
+        assert s3.client.get_object(Bucket=s3.bucket, Key=f"new/{name}")["Body"].read() == b"table"
+
+
 def test_what_a_killed_replica_was_storing_is_removed(tmp_path, s3):
     site = SiteWithStore(s3.port, tmp_path, dataset_url=f"s3://{s3.bucket}/killed")
     with closing(site), s3.in_this_process():
@@ -134,6 +144,6 @@ def test_what_a_killed_replica_was_storing_is_removed(tmp_path, s3):
         adding = store.loose_files.adding(source, dead.owner)
         file_id = adding.__enter__()
         assert s3.names("killed/") == {f"{file_id}.arrow"}
-        os.close(dead._lock)  # As its death would.
+        dead._held.close()  # As its death would.
         store.tidy(Scratch(site.data_dir))
         assert not s3.names("killed/")

@@ -13,6 +13,7 @@ from service.store.migrate import SCRIPTS, VERSION_TABLE
 from service.store.store import Store
 from service.store.tables import REVISION, metadata
 from tests.support.client import unique
+from tests.support.site import Site
 from tests.support.stored import new_version
 
 
@@ -74,3 +75,17 @@ def test_a_user_who_may_not_create_tables_is_told_so(site, postgres):
     assert result.returncode == 1
     assert result.stderr.startswith("fitline: The database refused to create")
     assert "permission denied for schema public" in result.stderr
+
+
+def test_a_schema_of_its_own_avoids_another_applications_tables(tmp_path, postgres):
+    url = postgres.new_database() + "?options=-csearch_path%3Down,public"
+    with closing(Site(tmp_path, url)) as site:
+        run_sql(site, "CREATE TABLE public.jobs (title text)", "CREATE SCHEMA own")
+        assert site.store.jobs.page(None, None, None, 10) == ([], None)
+
+
+def test_a_copy_made_by_hand_gets_its_write_ahead_log_back(site):
+    with closing(Site(site.folder / "copy")) as copy:
+        copy.data_dir.mkdir()
+        site.sql("VACUUM INTO :path", path=str(copy.data_dir / "fitline.db"))
+        assert copy.sql("PRAGMA journal_mode") == [("wal",)]
