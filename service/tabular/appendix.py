@@ -64,7 +64,7 @@ class Appendix:
         self._index: dict[str, tuple[int, int]] = {}
         if MARK.keys() <= reader.schema.metadata.keys():
             last = self._metadata(reader.num_record_batches - 1)
-            self._checksums = np.frombuffer(last[b"checksums"], "<u8").reshape(-1, len(reader.schema))
+            self._checksums = np.frombuffer(last[b"checksums"], "<u8").reshape(-1, len(reader.schema) or 1)
             self._index = orjson.loads(last[b"index"])
 
     def _metadata(self, number: int) -> Any:

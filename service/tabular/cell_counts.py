@@ -92,10 +92,6 @@ class CellCounts:
         """Whether its whole numbers have more digits than a float keeps."""
         return self.whole and self.largest >= _EXACT_INTEGERS
 
-    @property
-    def counts(self) -> Counter[Kind]:
-        return self.kinds
-
 
 def _answers(cells: Cells) -> dict[str, float] | None:
     """None if a word is neither yes nor no."""
@@ -107,6 +103,3 @@ def _answers(cells: Cells) -> dict[str, float] | None:
     values = np.full(len(texts), np.nan)
     values[indices[words]] = found.values[words]
     return {texts[index].as_py(): values[index] for index in np.flatnonzero(~np.isnan(values))}
-
-
-Tally = CellCounts

@@ -1,6 +1,6 @@
 """The levels of a category, gathered chunk by chunk."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import polars as pl
@@ -11,6 +11,7 @@ from service.tabular.cells.classify import Cells
 from service.tabular.cells.kinds import Kind
 from service.tabular.cells.numbers import octets_of
 from service.tabular.schema import SPACES, plain_text
+from service.tabular.table import levels_key
 
 MOST_LEVEL_BYTES = 256 << 20
 """For all of a table's columns that are past `max_levels`: room for some eight million short texts."""
@@ -32,17 +33,17 @@ def _missing(cells: Cells) -> NDArray[np.int32]:
     return np.unique(cells.distinct()[1][cells.meanings.kinds == Kind.MISSING])
 
 
-class _ManyLevels:
+class ManyLevels:
     """Numbers texts as they appear, with no Python work for each.
 
     A text is known by a hash of 64 bits. Among two million, two share one in about one table in ten million.
     """
 
-    def __init__(self, first: list[str]) -> None:
+    def __init__(self, first: pa.Array) -> None:
         self._hashes, self._codes = np.empty(0, np.uint64), np.empty(0, np.int32)
         self.texts: list[pa.Array] = []
         self.bytes = 0
-        self._number(pa.array(first, pa.string()))
+        self._number(first)
 
     @property
     def count(self) -> int:
@@ -81,10 +82,10 @@ class _ManyLevels:
 class Levels:
     """One column's levels: in sorted order up to the limit, and past it as they appear, if there is room."""
 
-    def __init__(self, limit: int, *, past_limit: bool = False) -> None:
-        self._limit, self._past_limit = limit, past_limit
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
         self._codes: dict[str, int] = {}
-        self._many: _ManyLevels | None = None
+        self._many: ManyLevels | None = None
         self.too_many = False
         self.filled = 0
         self._distinct_in_chunks = 0
@@ -102,7 +103,7 @@ class Levels:
             self.too_many |= len(self._codes) > self._limit
             if not self.too_many:
                 return np.array([self._codes[level] if level else -1 for level in levels], np.int32)[indices]
-            self._many = _ManyLevels(list(self._codes)) if self._past_limit else None
+            self._many = ManyLevels(pa.array(list(self._codes), pa.string()))
         return self._many.encode(cells) if self._many else np.full(len(indices), -1, np.int32)
 
     def sorted(self) -> list[str] | None:
@@ -145,5 +146,9 @@ class Levels:
                 levels._many = None
 
 
-def unpack_levels(packed: bytes) -> list[str]:
-    return pl.Series(pa.ipc.open_stream(packed).read_all()["level"]).to_list()
+def unpack_levels(packed: bytes) -> pa.Array:
+    return pa.ipc.open_stream(packed).read_all()["level"].combine_chunks()
+
+
+def level_attachments(levels: Mapping[str, Levels]) -> dict[str, bytes]:
+    return {levels_key(name): packed for name, found in levels.items() if (packed := found.packed())}

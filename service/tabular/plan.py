@@ -168,7 +168,13 @@ def _remembered_plans(
     """A cell that can be read one way is. The others follow the model, unless their table is written otherwise."""
     remembered = {name: convention.named[way] for name, way in known.items() if way in convention.named}
     proven = {name: {kind for kind in convention.proofs if cell_counts[name].kinds[kind]} for name in remembered}
-    departures = {kind for name, way in remembered.items() for kind in proven[name] - {way}}
+    # A plain 2.5 is at home in any table, and says nothing of its neighbours.
+    departures = {
+        kind
+        for name, way in remembered.items()
+        for kind in proven[name] - {way}
+        if kind is not Kind.POINT or Form.GROUPED_POINT in cell_counts[name].forms
+    }
     plans = {}
     for name, way in remembered.items():
         ways = proven[name] or departures | {way}

@@ -9,7 +9,7 @@ from service.errors import Notice
 from service.limits import Limits
 from service.tabular.column_warnings import describe, first_of_each_kind, similar_names
 from service.tabular.formats.opening import open_source
-from service.tabular.levels import Levels
+from service.tabular.levels import Levels, level_attachments
 from service.tabular.odd_rows import Totals, refuse_ragged, refuse_second_table, refuse_units
 from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan
@@ -18,7 +18,6 @@ from service.tabular.scan import Piece, Scan
 from service.tabular.schema import TableInfo
 from service.tabular.spelling import ExpectedColumn
 from service.tabular.stored import TableWriter
-from service.tabular.table import levels_key
 
 SOURCE_KEY, OPTIONS_KEY = "source", "options"
 _MOST_SOURCE_BYTES = 4 << 20
@@ -59,9 +58,7 @@ def describe_table(
 def _store(
     scan: Scan, source: Path, destination: Path, limits: Limits, plans: dict[str, ColumnPlan], pieces: Iterator[Piece]
 ) -> tuple[dict[str, ColumnPlan], dict[str, Levels], list[Notice], dict[str, Extremes]]:
-    levels = {
-        name: Levels(limits.max_levels, past_limit=True) for name, plan in plans.items() if plan.type == "category"
-    }
+    levels = {name: Levels(limits.max_levels) for name, plan in plans.items() if plan.type == "category"}
     # Only people lay tables out with units and totals, and they do so in sheets.
     is_sheet = scan.source.reading.header_row is not None
     totals = Totals(plans) if is_sheet and scan.options.check_totals else None
@@ -91,7 +88,7 @@ def _store(
 
 
 def _attachments(scan: Scan, source: Path, levels: dict[str, Levels]) -> dict[str, bytes]:
-    attachments = {levels_key(name): packed for name, found in levels.items() if (packed := found.packed())}
+    attachments = level_attachments(levels)
     # A model that is scored on this table may have to read its text in another way.
     if source.stat().st_size <= _MOST_SOURCE_BYTES and scan.rows * len(scan.cell_counts) <= _MOST_SOURCE_CELLS:
         attachments |= {SOURCE_KEY: source.read_bytes(), OPTIONS_KEY: scan.options.plain().model_dump_json().encode()}

@@ -67,20 +67,17 @@ class Scan:
         options: ReadOptions,
         limits: Limits,
         *,
-        types: Mapping[str, ColumnType] | None = None,
         expected: Sequence[ExpectedColumn] = (),
         verbatim: bool = False,
     ) -> None:
         """`expected` columns are read as a model read them. `verbatim` keeps what writing the table out needs."""
         self.source, self.options, self._limits = source, options, limits
         self.cell_counts = {name: CellCounts() for name in source.names}
-        self.tallies = self.cell_counts
         self.rows = 0
         self._classifier = Classifier(options)
         self._skipped = options.skipped_ranges()
         self._asked = options.column_types()
-        self._wanted = {name: ExpectedColumn(name, kind) for name, kind in (types or {}).items()}
-        self._wanted |= {column.name: column for column in expected}
+        self._wanted = {column.name: column for column in expected}
         self._classifiers = {name: Classifier(options, column) for name, column in self._wanted.items()}
         self._declared, self.expected = self._match(self.cell_counts)
         self._verbatim = verbatim

@@ -57,9 +57,10 @@ class Table:
         if packed is None:
             raise Invalid(
                 "too_many_levels",
-                f"The texts of column {quoted(column.name)} were not kept. Past `max_levels` they are only for an "
-                "upload, and up to 256 MB. If the dataset is registered or from an earlier version, upload it again.",
+                f"The texts of column {quoted(column.name)} were not kept. Past `max_levels`, a table keeps up to "
+                "256 MB of them. If the dataset is from an earlier version, upload or register it again.",
             )
         from service.tabular.levels import unpack_levels
 
-        return unpack_levels(packed)
+        texts: list[str] = unpack_levels(packed).to_pylist()
+        return texts

@@ -72,8 +72,9 @@ def test_columns_are_read_exactly_as_in_an_upload(tmp_path, monkeypatch, files, 
     uploaded, registered = open_table(tmp_path / "stored", info), open_in_place(folder, tmp_path, **options)
 
     assert len(registered.partitions) == partitions
-    for each in info.columns:
-        each.level_count = each.levels and each.level_count  # Past the limit, only an upload keeps its levels.
+    (many,) = (each.name for each in info.columns if each.level_count and not each.levels)
+    texts = [np.array(table.levels(many))[column(table, many)] for table in (registered, uploaded)]
+    np.testing.assert_array_equal(*texts)
     assert registered.info.model_dump(exclude={"reading"}) == summed_in_any_order(info.model_dump(exclude={"reading"}))
     for name in (each.name for each in info.columns if not each.problem):
         np.testing.assert_array_equal(column(registered, name), column(uploaded, name), strict=True)

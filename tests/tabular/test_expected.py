@@ -119,7 +119,8 @@ def test_a_request_overrides_the_spelling(read, tmp_path):
 
 def test_another_column_can_prove_another_convention(read, tmp_path):
     expected = [learn(read, COMMAS), ExpectedColumn("z", "number", Spelling(","))]
-    assert scanned(tmp_path, "X,z\n1.125,2.5\n", expected) == ["ambiguous_number"]
+    assert scanned(tmp_path, 'X,z\n1.125,"1,234.5"\n', expected) == ["ambiguous_number"]
+    assert scanned(tmp_path, "X,z\n1.125,2.5\n", expected) == [1125]
     assert scanned(tmp_path, "X;z\n1.125;2,5\n", expected) == [1125]
 
 

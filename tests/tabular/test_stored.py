@@ -7,6 +7,7 @@ import pytest
 
 from service.errors import Conflict, Invalid
 from service.tabular import stored
+from service.tabular.external.objects import open_object_table
 from service.tabular.stored import TableWriter, open_table
 
 
@@ -71,13 +72,14 @@ def test_a_full_disk_leaves_nothing(read, monkeypatch):
     assert [path.name for path in read.folder.iterdir()] == ["upload"]
 
 
-def test_damage_anywhere_is_found_or_harmless(read, monkeypatch):
+@pytest.mark.parametrize("opener", [open_table, lambda path, *rest: open_object_table(str(path), *rest)])
+def test_damage_anywhere_is_found_or_harmless(read, monkeypatch, opener):
     monkeypatch.setattr(stored, "_PARTITION_BYTES", 1)
     info = read.info("x,one,g\n" + "".join(f"{n + 1},1,{'cba'[n // 200]}\n" for n in range(600)))
     whole = (read.folder / "table").read_bytes()
 
     def contents(path):
-        table = open_table(path, info, "'prices'")
+        table = opener(path, info, "'prices'")
         columns = [values.tolist() for part in table.partitions for values in part.read(["x", "one", "g"])]
         return columns, table.attachment("source")
 

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from service.serving.batch.request import OutputFormat
-from service.tabular.cell_counts import Tally
+from service.tabular.cell_counts import CellCounts
 from service.tabular.cells.classify import Cells, as_text
 from service.tabular.cells.kinds import ABSENT, NUMBERS, Kind, among
 from service.tabular.plan import ColumnPlan
@@ -45,13 +45,13 @@ def for_csv(cells: Cells) -> pa.Array:
     return pc.if_else(pa.array(among(cells.meanings.kinds, _HARMLESS)), text, inert(text))
 
 
-def arrow_type(plan: ColumnPlan, tally: Tally) -> ArrowType:
+def arrow_type(plan: ColumnPlan, counts: CellCounts) -> ArrowType:
     """Text becomes numbers or booleans only if no cell loses anything by it."""
-    lossless = tally.counts.keys() <= (plan.accepted - {Kind.CODE}) | ABSENT and not any(tally.units)
+    lossless = counts.kinds.keys() <= (plan.accepted - {Kind.CODE}) | ABSENT and not any(counts.units)
     if lossless and plan.type == "boolean":
         return "bool"
-    if lossless and plan.type == "number" and not tally.rounded:
-        return "int64" if tally.whole else "float64"
+    if lossless and plan.type == "number" and not counts.rounded:
+        return "int64" if counts.whole else "float64"
     return "string"
 
 

@@ -34,6 +34,7 @@ class Kind(IntEnum):
 class Form(Enum):
     """Ways of writing that leave a cell's kind alone, but say something about its column."""
 
+    GROUPED_POINT = auto()  # 1,234.5, which is no plain number
     SUFFIX = auto()  # 1.2M
     HOURS_OR_MINUTES = auto()  # 18:30
     WITH_SECONDS = auto()  # 1:18:30

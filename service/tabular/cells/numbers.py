@@ -145,6 +145,7 @@ def written_numbers(text: pl.Series, only_unit: str | None = None) -> tuple[NDAr
         point=value(",", "."),
         comma=value(".", ","),
         pointed=digits.str.contains(".", literal=True),
+        commas=digits.str.contains(",", literal=True),
         code=digits.str.contains(r"^0[0-9]+$"),
     )
     point, comma = (signs[which] * parsed[name].to_numpy() for name in ("point", "comma"))
@@ -165,6 +166,7 @@ def written_numbers(text: pl.Series, only_unit: str | None = None) -> tuple[NDAr
         found.kinds[~np.isin(units, ["", only_unit])[which]] = Kind.OTHER_UNIT
     for affix, first in zip(*np.unique(which, return_index=True), strict=True):
         found.units.setdefault(str(units[affix]), int(first))
+    found.note(Form.GROUPED_POINT, (no_comma & parsed["commas"].to_numpy())[numbers])
     found.note(Form.SUFFIX, suffixed[which])
     return positions[numbers], found
 

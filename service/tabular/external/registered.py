@@ -3,10 +3,10 @@
 The manifest holds what the reader decided from all the rows, so that any partition can be read by itself.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +16,18 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from service.errors import Conflict
+from service.tabular.appendix import MARK, Appendix, damage_errors, write_appendix
 from service.tabular.cells.classify import Cells, Classifier
 from service.tabular.cells.kinds import Kind
 from service.tabular.external.locations import open_file, store_errors
 from service.tabular.external.parquet import Extent, SourceFile
 from service.tabular.external.partitions import fetched_table
 from service.tabular.external.prefixes import AllowedPrefixes
-from service.tabular.levels import level_texts
+from service.tabular.levels import ManyLevels, level_texts, unpack_levels
 from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan
 from service.tabular.schema import ColumnType, TableInfo
-from service.tabular.table import Table
+from service.tabular.table import Table, levels_key
 
 FORMAT_VERSION = 1
 _VERSION_KEY = b"fitline.manifest_format"
@@ -54,11 +55,11 @@ class Manifest(BaseModel):
     released: bool = True
     """Written by a version that knew fewer spellings, and whose values must stay as they were."""
 
-    def write(self, path: Path) -> None:
+    def write(self, path: Path, attachments: Mapping[str, bytes]) -> None:
         """As an Arrow file with no rows, which is kept, copied and removed like any dataset's file."""
-        schema = pa.schema([], {_VERSION_KEY: str(FORMAT_VERSION), _MANIFEST_KEY: self.model_dump_json()})
-        with pa.OSFile(str(path), "wb") as file:
-            pa.ipc.new_file(file, schema).close()
+        schema = pa.schema([], {_VERSION_KEY: str(FORMAT_VERSION), _MANIFEST_KEY: self.model_dump_json(), **MARK})
+        with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, schema) as writer:
+            write_appendix(writer, schema, [], attachments)
 
     @staticmethod
     def read(location: str) -> "Manifest":
@@ -76,10 +77,14 @@ class _Decoder:
     declared: ColumnType | None
     plan: ColumnPlan
     codes: dict[str | None, int]
+    many: Callable[[], ManyLevels] | None
+    """In place of `codes` past `max_levels`, where they are too many to travel with each partition."""
 
     def values(self, cells: Cells) -> NDArray[Any]:
         if self.plan.type != "category":
             return self.plan.values(cells)
+        if self.many:
+            return self.many().encode(cells)
         texts, indices = level_texts(cells)
         return np.array([self.codes.get(text, -1) for text in texts], np.int32)[indices]
 
@@ -95,12 +100,24 @@ def open_registered_table(location: str, info: TableInfo, allowed: AllowedPrefix
             # It took 850.0 and 850,0 for whole numbers, under either mark.
             plan = replace(plan, accepted=plan.accepted | {Kind.POINT, Kind.COMMA})
         codes: dict[str | None, int] = {level: code for code, level in enumerate(column.levels or [])}
-        decoders[column.name] = _Decoder(stored.declared, plan, codes)
+        many = partial(_many_levels, location, column.name) if column.level_count and not codes else None
+        decoders[column.name] = _Decoder(stored.declared, plan, codes, many)
     parts = (
         (extent.rows, partial(_fetch, manifest.options, manifest.released, decoders, extent))
         for extent in manifest.extents
     )
-    return fetched_table(info, parts)
+    return fetched_table(info, parts, partial(_attachment, location))
+
+
+def _attachment(location: str, name: str) -> bytes | None:
+    dataset = Path(location).stem
+    with damage_errors(dataset), store_errors(), open_file(location) as file:
+        return Appendix(pa.ipc.open_file(file), dataset).attachment(name)
+
+
+@lru_cache(4)
+def _many_levels(location: str, column: str) -> ManyLevels:
+    return ManyLevels(unpack_levels(_attachment(location, levels_key(column)) or b""))
 
 
 def _check_files(files: Iterable[SourceFile], allowed: AllowedPrefixes) -> None:

@@ -17,7 +17,7 @@ from service.tabular.external.registered import ColumnReading, Manifest
 from service.tabular.formats.arrow_types import period_frequency
 from service.tabular.formats.columnar import adopt_schema
 from service.tabular.formats.source import Chunk, Plain, Source
-from service.tabular.levels import Levels
+from service.tabular.levels import Levels, level_attachments
 from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan
 from service.tabular.ranges import Extremes, Ranges
@@ -39,7 +39,9 @@ def register_table(
     plans, levels, ranges = scan.run(scan.plans, partial(_gather, limits))
     info = describe_table(scan, plans, levels, [], ranges, limits)
     columns = {name: ColumnReading.of(plan, scan.declared(name)) for name, plan in plans.items()}
-    Manifest(options=options, columns=columns, extents=source.extents, released=False).write(destination)
+    Manifest(options=options, columns=columns, extents=source.extents, released=False).write(
+        destination, level_attachments(levels)
+    )
     return info
 
 
@@ -54,6 +56,7 @@ def _gather(
             ranges.add(np.stack([plans[name].values(piece.column(name)) for name in numbers]))
         for name, found in levels.items():
             found.encode(piece.column(name))
+        Levels.keep_within_memory(levels.values())
     return plans, levels, ranges.found()
 
 
