@@ -30,7 +30,7 @@ def feature_values(feature: Feature, read: Values, shown: Callable[[int], object
     faults = []
     if read.faults:
         rows = np.array(sorted(read.faults))
-        faults.append(RowFault("invalid_value", rows, lambda row: f"in {name}, {read.faults[row].message}"))
+        faults.append(RowFault("invalid_value", rows, lambda row: f"{name}: {read.faults[row].message}"))
     if feature.type == "category":
         faults += RowFault.where(
             values == UNKNOWN, "unknown_category", lambda row: unseen_level(feature.name, shown(row), feature.levels)

@@ -7,10 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from service.errors import Invalid
+from service.features.faults import faulty_rows
 from service.features.schema import Feature
 from service.model.estimator import Interval
 from service.numerics.arrays import Array
-from service.plots.canvas import BLUE, GREY, INK, ORANGE, dots, label, legend, new_figure, show_as
+from service.plots.canvas import BLUE, GREY, INK, ORANGE, dots, label, legend, new_figure, show_as, too_large_to_draw
 from service.plots.context import PlotContext
 from service.plots.grids import heat_map
 from service.serving.predictor import Prediction
@@ -139,7 +140,9 @@ def _grid(context: PlotContext, feature: Feature) -> Array:
     grid = np.linspace(min(ends), max(ends), _CURVE_POINTS)
     # Between its rows a formula may be undefined, or name a level that there never was.
     faults = context.predictor.predict(grid[:, None]).faults
-    return np.unique(seen) if faults else grid
+    if any(fault.code == "out_of_range" for fault in faults):
+        raise too_large_to_draw()
+    return np.asarray(grid[~faulty_rows(faults, len(grid))])
 
 
 def _bounds(context: PlotContext, grid: Array, interval: Interval) -> Prediction | None:

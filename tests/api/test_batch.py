@@ -136,7 +136,7 @@ def test_typed_output(api, line, accept, load):
         "note": ["=A1", "b"],
         "temperature": [2.5, None],
         "prediction": [6, None],
-        "error": [None, "Column 'temperature' has no value."],
+        "error": [None, "Row 3: the feature 'temperature' has no value."],
     }
     assert table.schema.field("id").type == pa.int64()
 

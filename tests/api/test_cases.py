@@ -90,10 +90,12 @@ def test_a_late_change_of_type(api):
 
 def test_a_stray_word_stops_only_the_fits_that_use_its_column(api):
     dataset = api.upload({"x": [1, 2, 3, 4, 6], "size": [10, 11, "approx 12", 13, 15], "y": [2, 4, 6, 8, 12]})
-    detail = problem(api.try_fit(dataset, "y"), 422)
+    detail = problem(api.try_fit(dataset, "y", features=["x", "size"]), 422)
     assert "'size'" in detail
     assert "approx 12" in detail
-    assert by_term(api.fit(dataset, "y", features=["x"]))["x"] == approx(2)
+    model = api.fit(dataset, "y")
+    assert "approx 12" in warning(model, "unreadable_column")
+    assert by_term(model)["x"] == approx(2)
 
 
 def test_an_id_column_is_left_out_by_name(api):
@@ -127,7 +129,7 @@ def test_a_date_counts_days_since_1970_and_its_powers_keep_their_digits(api):
     ("fields", "code", "named"),
     [
         ({"target": "nope"}, "unknown_column", "'nope'"),
-        ({"target": "g"}, "wrong_target_type", "logistic"),
+        ({"target": "g", "solver": "qr"}, "wrong_target_type", "logistic"),
         ({"features": ["x", "y"]}, "target_as_feature", "'y'"),
         ({"features": ["x", "X"]}, "repeated_feature", "'x'"),
         ({"features": []}, "no_features", "features"),

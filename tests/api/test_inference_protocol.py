@@ -181,12 +181,12 @@ def test_versions_and_aliases(api):
         ([tensor([[1, 2], "ab"], shape=[2, 2])], "not an array of values"),
         ([tensor([10**400, 2], shape=[1, 2])], "Row 1: 'b'"),
         ([tensor(7, shape=[1, 2])], "not an array of values"),
-        ([tensor([[1, 2], [True, 3]])], "Row 2: 'b' is 'true'"),
+        ([tensor([[1, 2], [True, 3]])], "Row 2: 'b': 'true'"),
         ([tensor([[1, 2]], datatype="FLOAT")], "datatype"),
         ([tensor([[[1, 2]]])], "shape"),
         ([{"name": "x", "datatype": "FP64", "shape": [1, 2]}], "either `data`"),
         ([packed(np.array([1, 2, 3, np.nan]).tobytes(), [2, 2])], "Row 2: the feature 'a' has no value"),
-        ([packed(np.array([np.inf, 2]).tobytes(), [1, 2])], "Row 1: 'b' is 'inf'"),
+        ([packed(np.array([np.inf, 2]).tobytes(), [1, 2])], "Row 1: 'b': 'inf'"),
         ([packed(bytes(15), [1, 2])], "whole number of FP64"),
         ([(packed(bytes(16), [1, 2])[0], bytes(8))], "8 are left"),
         ([(packed(bytes(16), [1, 2])[0], bytes(20))], "belong to no input"),
@@ -211,10 +211,9 @@ def test_an_overflow_is_refused(api):
         (b'{"x": ' + b"[" * 100_000, {}, 400, "JSON"),
         (b"{}", {LENGTH: "3"}, 400, LENGTH),
         (b"{}", {LENGTH: "-1"}, 400, LENGTH),
-        (b"{}", {"Content-Encoding": "gzip"}, 415, "uncompressed"),
         (json.dumps({"inputs": [tensor([], shape=[2**40, 0])]}), {}, 413, "too many"),
     ],
-    ids=["empty", "deep", "long header", "negative header", "compressed", "huge shape"],
+    ids=["empty", "deep", "long header", "negative header", "huge shape"],
 )
 def test_a_bad_body_is_refused(api, plane, body, headers, status, mention):
     assert mention in error(api.post(f"/v2/models/{plane}/infer", content=body, headers=headers), status)

@@ -97,7 +97,7 @@ def test_what_is_not_a_finite_number_is_refused_by_row_and_feature(api, rows, va
     assert "'x'" in detail
 
 
-@pytest.mark.parametrize("query", ["a=nan&b=1", "a=1e999&b=1", "a=true&b=1", "a=1,5&b=1", "a=1&a=2&b=1", "b=1"])
+@pytest.mark.parametrize("query", ["a=nan&b=1", "a=1e999&b=1", "a=true&b=1", "a=1,5,2&b=1", "a=1&a=2&b=1", "b=1"])
 def test_a_bad_query_names_the_feature(api, plane, query):
     assert "'a'" in problem(api.get(f"/predict?model={plane}&{query}"), 422)
 

@@ -29,7 +29,7 @@ def test_a_fraction_after_30000_whole_numbers(api):
 def test_a_stray_word_blocks_only_the_fits_that_use_its_column(api):
     dataset = api.upload("x,z,y\n1,5,2\n2,approx 12,4\n3,6,6\n4,9,8\n")
     assert [warning["code"] for warning in dataset["warnings"]] == ["stray_value"]
-    assert "Row 3, column 'z': 'approx 12'" in problem(api.try_fit(dataset, "y"), 422, "stray_value")
+    assert "Row 3, column 'z': 'approx 12'" in problem(api.try_fit(dataset, "y", features=["z"]), 422, "stray_value")
     assert estimates(api.fit(dataset, "y", features=["x"]))["x"] == pytest.approx(2)
 
 

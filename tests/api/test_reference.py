@@ -46,7 +46,9 @@ def test_ols_and_wls_agree_with_r(api, reference, solver):
         found |= {name: train[name] for name in ("r2", "sigma", "f_statistic", "df_residual")}
         found |= {"adj_r2": train["adjusted_r2"], "n_used": train["rows"]}
         for interval, prefix in (("prediction", ""), ("confidence", "conf_")):
-            answer = api.predict(model, case["new_rows"], interval=interval)
+            # R's bounds are for a row of weight 1.
+            rows = [{case["weights"] or "": 1} | row for row in case["new_rows"]]
+            answer = api.predict(model, rows, interval=interval)
             found |= {"fit": answer["predictions"], f"{prefix}lwr": answer["lower"], f"{prefix}upr": answer["upper"]}
         for name, value in found.items():
             assert value == pytest.approx(case[name], rel=1e-8, abs=1e-300), (case["name"], name)

@@ -7,7 +7,8 @@ from tests.training.tables import codes, estimates, fit, predict, table
 
 
 def test_missing_values_drop_rows_and_the_levels_only_they_had():
-    model = fit({"x": [1, 2, None, 4, 5, 7], "g": ["b", "c", "a", None, "c", "b"], "y": [1, 12, 3, 4, 15, 7]})
+    data = {"x": [1, 2, None, 4, 5, 7], "g": ["b", "c", "a", None, "c", "b"], "y": [1, 12, 3, 4, 15, 7]}
+    model = fit(data, features=["x", "g"])
     assert estimates(model) == pytest.approx({"(intercept)": 0, "x": 1, "g=c": 10}, abs=1e-14)
     assert (model.report.rows_dropped, model.report.metrics.train.rows) == (2, 4)
     assert "rows_dropped" in codes(model)
@@ -60,4 +61,4 @@ def test_limits_on_levels_and_terms():
 
 def test_no_usable_row_is_a_clear_error():
     with pytest.raises(Invalid, match="No row is usable"):
-        fit({"a": [1, None], "b": [None, 2], "y": [1, 2]})
+        fit({"a": [1, None], "b": [None, 2], "y": [1, 2]}, features=["a", "b"])

@@ -87,21 +87,28 @@ def test_evaluate_reads_another_dataset_by_name_and_level():
         evaluate(model, table(other | {"g": ["c", "d", "a"]}), LocalPasses())
 
 
-def test_a_rival_is_scored_on_the_same_held_out_rows():
-    rival, data = fit(noisy(100, 1), features=["z"]), noisy(100) | {"t": range(100)}
+def test_the_live_request_is_refitted_and_scored_on_the_same_split():
+    live, data = fit(noisy(100, 1), features=["z"]), noisy(100) | {"t": np.arange(100)}
     data["z"][-5:] = np.nan
     request = {"validation": {"holdout": 0.2, "order_by": "t"}, "promote": "if_better"}
-    model = fit(data, features=["x"], rival=rival, **request)
-    shared = {name: column[80:95] for name, column in data.items()}
-    errors = [np.sqrt(mean_squared_error(shared["y"], predict(one, shared).values)) for one in (model, rival)]
+    model = fit(data, features=["x"], live_model=live, **request)
+    errors = [
+        np.sqrt(
+            mean_squared_error(
+                data["y"][80:95], np.polyval(np.polyfit(data[x][:80], data["y"][:80], 1), data[x][80:95])
+            )
+        )
+        for x in "xz"
+    ]
     comparison = model.report.comparison
-    assert (comparison.rows, comparison.better) == (15, True)
+    assert (comparison.rows, comparison.better, model.report.fitted_on) == (15, True, "all_rows")
     assert [comparison.candidate, comparison.live] == pytest.approx(errors)
-    assert not fit(data, features=["x"], rival=model, **request).report.comparison.better
+    assert fit(data, features=["x"], live_model=model, **request).report.comparison.better, "a tie goes to the newer"
+    assert not fit(data, features=["z"], live_model=model, **request).report.comparison.better
     with pytest.raises(Invalid, match="can predict none"):
-        fit(data | {"z": np.where(np.arange(100) < 80, 1, np.nan)}, features=["x"], rival=rival, **request)
+        fit(data | {"z": np.where(np.arange(100) < 80, 1, np.nan)}, features=["x"], live_model=live, **request)
     with pytest.raises(Invalid, match="live version cannot be scored"):
-        fit({"x": data["x"], "y": data["y"]}, rival=rival, promote="if_better")
+        fit({"x": data["x"], "y": data["y"]}, live_model=live, promote="if_better")
 
 
 def test_intervals_cover_95_percent():

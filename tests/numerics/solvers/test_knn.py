@@ -63,7 +63,7 @@ def test_far_rows_get_an_answer_or_are_marked(features):
     queries[:, 0] = 1e7, 1e40, 1e300
     answer = predict(knn(columns(x, y), {"k": 1}), columns(queries))
     assert answer.values[0] == pytest.approx(y[x[:, 0].argmax()])
-    assert list(answer.overflowed) == [False, False, True]
+    assert [(fault.code, fault.rows.tolist()) for fault in answer.faults] == [("out_of_range", [2])]
 
 
 def test_a_used_model_still_travels_to_other_processes():

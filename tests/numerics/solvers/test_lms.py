@@ -35,7 +35,7 @@ def lms(data, standardize=False, weights=None, **options):
 
 
 def updated(model, x, y):
-    return update(model, table(columns(x, y)), LocalPasses(), Limits())
+    return update(model, table(columns(x, y)), LocalPasses(), Limits(), force=True)
 
 
 @pytest.mark.parametrize("epochs", [1, 37])
