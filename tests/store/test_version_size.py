@@ -13,17 +13,19 @@ SELECT (SELECT sum(length(data)) FROM model_parts WHERE model = :name AND versio
 """
 
 
-def test_a_one_row_update_of_700_levels_is_small_and_every_version_answers_as_it_did(sqlite_site, api):
+@pytest.mark.parametrize("errors", ["classical", "hc3"])
+def test_a_one_row_update_of_700_levels_is_small_and_versions_answer_as_they_did(sqlite_site, api, errors):
     rng = np.random.default_rng(0)
     shops, x = np.arange(4 * LEVELS + 3) % LEVELS, rng.normal(size=4 * LEVELS + 3)
     y = rng.normal(size=LEVELS)[shops] + 2 * x + rng.normal(size=len(x))
     table = {"shop": [f"s{shop}" for shop in shops[:-3]], "x": x[:-3], "y": y[:-3]}
-    name = api.fit(table, "y", features=["shop", "x"])["name"]
+    name = api.fit(table, "y", features=["shop", "x"], options={"standard_errors": errors})["name"]
 
     def answers(version):
         rows = [{"shop": "s1", "x": 0.5}, {"shop": "s699", "x": -1}]
         reference = f"{name}@{version}"
-        return api.predict(reference, rows, interval="prediction"), ok(api.get(f"/models/{reference}"))["coefficients"]
+        interval = "prediction" if errors == "classical" else None
+        return api.predict(reference, rows, interval=interval), ok(api.get(f"/models/{reference}"))["coefficients"]
 
     earlier = {1: answers(1)}
     for version, row in enumerate((-3, -2, -1), 2):
@@ -45,4 +47,6 @@ def test_a_one_row_update_of_700_levels_is_small_and_every_version_answers_as_it
     prediction, coefficients = earlier[4]
     assert prediction["predictions"][0] == pytest.approx(y_means[1] + slope * (0.5 - x_means[1]), rel=1e-9)
     [entry] = (entry for entry in coefficients if entry["term"] == "x")
-    assert [entry["estimate"], entry["std_error"]] == pytest.approx([slope, sigma / np.sqrt(dx @ dx)], rel=1e-9)
+    assert entry["estimate"] == pytest.approx(slope, rel=1e-9)
+    # Robust errors need the old rows, so an update has none.
+    assert entry["std_error"] == (pytest.approx(sigma / np.sqrt(dx @ dx), rel=1e-9) if errors == "classical" else None)

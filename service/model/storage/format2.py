@@ -76,7 +76,8 @@ def pack_model(model: FittedModel) -> StoredModel:
     )
     summary, factors = state.summary if state else None, None
     if isinstance(estimator, Linear) and summary and (shed := shed_factors(summary, estimator.root, estimator.sigma)):
-        summary, factors, estimator = Summary(summary.count, shed[0]), shed[1], replace(estimator, root=None)
+        summary, factors = Summary(summary.count, shed[0]), shed[1]
+        estimator = replace(estimator, root=None) if factors.sigma else estimator
     return StoredModel(
         report=model.report.model_dump(),
         encoder=pack_encoder(model.encoder),
@@ -110,7 +111,8 @@ def unpack_model(stored: StoredModel) -> FittedModel:
     summary = Summary(sums.count, unpack(sums.gram), unpack(sums.factor)) if sums else None
     if stored.factors and summary and isinstance(estimator, Linear):
         factor, root = restore_factors(summary.gram, stored.factors)
-        summary, estimator = replace(summary, factor=factor), replace(estimator, root=root)
+        summary = replace(summary, factor=factor)
+        estimator = estimator if root is None else replace(estimator, root=root)
     return FittedModel(
         report=Report.model_validate(stored.report),
         encoder=unpack_encoder(stored.encoder),
