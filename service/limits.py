@@ -6,6 +6,12 @@ from pydantic import BaseModel, Field
 class Limits(BaseModel):
     max_upload_bytes: int = Field(default=8 << 30, gt=0, description="Largest table, in bytes after decompression.")
     max_request_bytes: int = Field(default=64 << 20, gt=0, description="Largest body of a request that is not a table.")
+    max_prediction_bytes: int = Field(
+        default=64 << 20, gt=0, description="Most that one prediction's values and answer may take, as estimated."
+    )
+    max_prediction_work: int = Field(
+        default=50_000_000_000, gt=0, description="Most multiplications that one prediction may take, as estimated."
+    )
     max_columns: int = Field(default=50_000, gt=0, description="Most columns in a table.")
     max_cell_length: int = Field(default=100_000, gt=0, description="Most characters in one cell.")
     max_row_bytes: int = Field(default=16 << 20, gt=0, description="Longest row of a text table, in bytes.")

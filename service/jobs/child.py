@@ -8,9 +8,10 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from multiprocessing.connection import Connection
+from typing import Any
 
 from service.memory import reuse_freed_memory
 
@@ -42,7 +43,12 @@ def _serve(parent: Connection) -> None:
     settings, modules = parent.recv()
     configure_logs(settings.log_level)
     progress = _Progress(parent)
-    context = TaskContext(settings, progress.report)
+
+    def ask(reference: str, held: Collection[int]) -> Any:
+        parent.send(("model", (reference, held)))
+        return parent.recv()
+
+    context = TaskContext(settings, progress.report, ask)
     for module in modules:
         importlib.import_module(module)
     gc.freeze()

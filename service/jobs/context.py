@@ -5,6 +5,7 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
 from service.errors import NotFound, quoted
+from service.jobs.served_models import Ask, ServedModels
 from service.settings import Settings
 from service.store.records import Dataset
 from service.store.store import Store
@@ -18,9 +19,11 @@ if TYPE_CHECKING:
 class TaskContext:
     """The first argument of every task: the settings, the store, and a way to report progress."""
 
-    def __init__(self, settings: Settings, progress: Callable[[str, float | None], None]) -> None:
+    def __init__(self, settings: Settings, progress: Callable[[str, float | None], None], ask: Ask) -> None:
         self.settings = settings
         self.store = Store(settings)
+        self.served = ServedModels(ask, settings.cache_bytes // (2 * settings.pool_processes))
+        """In a pool process, models as the API process has them loaded."""
         self._progress = progress
 
     def report(self, stage: str, share: float | None = None) -> None:

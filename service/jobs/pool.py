@@ -1,17 +1,18 @@
 """Runs a request's heavy work in another process, so that predictions never wait for it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
 
 from service.errors import Unavailable
 from service.jobs.processes import SHORT_SECONDS, P, ProcessDied, T, Task, WarmProcesses, WorkProcess
+from service.jobs.served_models import Ask
 from service.logs import log_warning
 from service.settings import Settings
 
-_WARM_MODULES = ("service.jobs.tasks.training", "service.tabular.reader")
+TABLE_MODULES = ("service.jobs.tasks.training", "service.tabular.reader")
 _WATCH_SECONDS = 0.2
 _STOPPED = object()
 
@@ -38,9 +39,9 @@ class Pool:
     tries the newest; if that proves long while another waits, it is stopped, and starts again in its own turn.
     """
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, modules: Sequence[str] = (), ask: Ask | None = None) -> None:
         self._settings = settings
-        self._processes = WarmProcesses(settings, _WARM_MODULES)
+        self._processes = WarmProcesses(settings, modules, ask)
         self._threads = ThreadPoolExecutor(settings.pool_processes + 1, "pool")
         self._calls: list[_Call] = []
         self._spare: _Call | None = None

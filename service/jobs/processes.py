@@ -14,6 +14,7 @@ from multiprocessing.connection import Connection
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from service.jobs.context import TaskContext
+from service.jobs.served_models import Ask
 from service.settings import Settings
 
 _IDLE_SECONDS = 120
@@ -34,7 +35,8 @@ class ProcessDied(Exception):
 class WorkProcess:
     """A child process that runs one task at a time."""
 
-    def __init__(self, settings: Settings, modules: Sequence[str]) -> None:
+    def __init__(self, settings: Settings, modules: Sequence[str], ask: Ask | None) -> None:
+        self._ask = ask
         ours, theirs = socket.socketpair()
         with theirs:
             # -P, so that a folder named `service` in the working directory is not imported.
@@ -73,6 +75,9 @@ class WorkProcess:
                 kind, value = self._link.recv()
                 if kind == "progress":
                     self.progress = value
+                elif kind == "model":
+                    assert self._ask
+                    self._send(self._ask(*value))
                 elif kind == "began":
                     self._began = time.monotonic()
                 else:
@@ -109,12 +114,13 @@ class WorkProcess:
 
 
 class WarmProcesses:
-    """Keeps one process ready, and starts more when that one stays busy."""
+    """Keeps one process ready, and starts more when that one stays busy. Without `modules`, none starts unasked."""
 
-    def __init__(self, settings: Settings, modules: Sequence[str]) -> None:
-        self._start = partial(WorkProcess, settings, modules)
+    def __init__(self, settings: Settings, modules: Sequence[str], ask: Ask | None = None) -> None:
+        self._start = partial(WorkProcess, settings, modules, ask)
+        self._wanted = bool(modules)
         self._lock = threading.Condition()
-        self._idle = [(self._start(), time.monotonic())]
+        self._idle = [(self._start(), time.monotonic())] if self._wanted else []
         self._lent: set[WorkProcess] = set()
         self._closed = False
 
@@ -126,6 +132,7 @@ class WarmProcesses:
             self._drop(lambda process, _since: not process.alive)
             process = self._idle.pop()[0] if self._idle else self._start()
             self._lent.add(process)
+            self._wanted = True
         try:
             yield process
         finally:
@@ -143,7 +150,7 @@ class WarmProcesses:
             warmest = self._idle[-1][0] if self._idle else None
             stale = time.monotonic() - _IDLE_SECONDS
             self._drop(lambda process, since: since < stale and process is not warmest)
-            if not (self._idle or self._lent or self._closed):
+            if self._wanted and not (self._idle or self._lent or self._closed):
                 self._idle.append((self._start(), time.monotonic()))
 
     def close(self) -> None:

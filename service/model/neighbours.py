@@ -26,7 +26,10 @@ class NearestNeighbours(Estimator):
         _ = self.neighbours.places
 
     def work(self, width: int, interval: bool) -> int:
-        return self.neighbours.points.size
+        points, k = self.neighbours.points, self.neighbours.k
+        # In few dimensions a tree visits only the points near the row.
+        visited = 200 * (k + 8) << min(points.shape[1] // 2, 40)
+        return int(min(points.size, visited) + 20 * k * (points.shape[1] + self.neighbours.classes))
 
     @property
     def nbytes(self) -> int:

@@ -4,13 +4,20 @@ import asyncio
 from collections.abc import Callable, MutableMapping
 from typing import Protocol, TypeVar
 
+from service.errors import TooLarge
 from service.features.faults import refuse_first
+from service.limits import Limits
 from service.model.estimator import Interval
 from service.numerics.arrays import Array
 from service.serving.cache import Loaded
 from service.serving.predictor import Prediction
 
 T = TypeVar("T")
+
+# Either takes about ten milliseconds.
+_LOOP_WORK = 10_000_000
+_LOOP_BYTES = 1_000_000
+_TURN_SHARE = 0.03
 
 
 class Asked(Protocol):
@@ -24,24 +31,54 @@ class Asked(Protocol):
     def explain(self) -> bool: ...
 
 
-async def answer(
-    loaded: Loaded,
-    values: Array,
-    asked: Asked,
-    write: Callable[[Loaded, Prediction], T],
-    counts: MutableMapping[str, int],
-) -> T:
-    """Refuses the request at its first row without an answer. Slow work runs off the event loop."""
-    if loaded.predictor.is_slow(len(values), asked.interval is not None):
-        written = await asyncio.to_thread(_answer, loaded, values, asked, write)
-    else:
-        written = _answer(loaded, values, asked, write)
-    counts[loaded.name] += len(values)
-    return written
+class Models(Protocol):
+    def get(self, reference: str) -> Loaded | None: ...
+    async def load(self, reference: str) -> Loaded: ...
 
 
-def _answer(loaded: Loaded, values: Array, asked: Asked, write: Callable[[Loaded, Prediction], T]) -> T:
-    prediction = loaded.predictor.predict(values, asked.interval, asked.level, asked.explain)
-    if prediction.faults:
-        refuse_first(prediction.faults)
-    return write(loaded, prediction)
+class TooSlowForLoop(Exception):
+    """The request would hold up other predictions, and must be answered in a work process."""
+
+
+class Serving:
+    """What answers requests in one process: its models, its limits, and its count of rows by model."""
+
+    def __init__(self, models: Models, limits: Limits, counts: MutableMapping[str, int], on_loop: bool) -> None:
+        self.models, self.limits, self.on_loop = models, limits, on_loop
+        self._counts = counts
+        self._turns = asyncio.Lock()
+
+    async def take_turn(self) -> None:
+        """Lets one sizeable request through in each round of the event loop, so that small ones pass many."""
+        async with self._turns:
+            await asyncio.sleep(0)
+
+    def admit(self, loaded: Loaded, rows: int, asked: Asked) -> float:
+        """Refuses a request past the limits, before its rows are decoded. Gives its share of what the loop may do."""
+        predictor, limits = loaded.predictor, self.limits
+        work, size = predictor.row_cost(asked.interval is not None, asked.explain)
+        most_by_work, most_by_size = limits.max_prediction_work // work, limits.max_prediction_bytes // size
+        if rows > most_by_work or rows > most_by_size:
+            predictor.check(asked.interval, asked.level, asked.explain)
+            setting = "WORK" if most_by_work < most_by_size else "BYTES"
+            raise TooLarge(
+                "prediction_too_large",
+                f"{rows:,} rows are too many: with this model and these options, a request takes up to "
+                f"{min(most_by_work, most_by_size):,} (FITLINE_MAX_PREDICTION_{setting}). Send fewer at a time, or "
+                "send a table to /predict/batch.",
+            )
+        share = rows * (work / _LOOP_WORK + size / _LOOP_BYTES)
+        if share > 1 and self.on_loop:
+            raise TooSlowForLoop
+        return share
+
+    async def answer(self, loaded: Loaded, values: Array, asked: Asked, write: Callable[[Loaded, Prediction], T]) -> T:
+        """Refuses the request at its first row without an answer."""
+        if self.admit(loaded, len(values), asked) > _TURN_SHARE:
+            await self.take_turn()
+        prediction = loaded.predictor.predict(values, asked.interval, asked.level, asked.explain)
+        if prediction.faults:
+            refuse_first(prediction.faults)
+        written = write(loaded, prediction)
+        self._counts[loaded.name] += len(values)
+        return written

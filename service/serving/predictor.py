@@ -19,8 +19,8 @@ from service.numerics.inference import critical_value
 from service.numerics.metrics import log_probabilities
 
 _CHUNK_CELLS = 1 << 20
-# Multiplications that take a few milliseconds: more would hold up other requests.
-_SLOW_WORK = 5_000_000
+# A number in JSON, with the signs around it.
+_FIGURE_BYTES = 24
 # Sums of products of numbers below this cannot overflow.
 _TAME = 1e140
 _MOST_NAMED_FEATURES = 100
@@ -110,6 +110,10 @@ class Predictor:
         self._fills = np.array([np.nan if f.fill is None else f.fill for f in features], model.schema.dtype)
         self._chunk_rows = max(_CHUNK_CELLS // model.encoder.width, 1)
         self._work = [model.estimator.work(model.encoder.width, interval) for interval in (False, True)]
+        labels = [len(label.encode()) for label in model.classes]
+        answer_bytes = (1 + len(labels)) * _FIGURE_BYTES + sum(labels) + max(labels, default=0)
+        self._row_bytes = self._fills.nbytes + answer_bytes
+        self._explanation_bytes = sum(len(name.encode()) + _FIGURE_BYTES for name in ["", *model.schema.names])
         # Models are loaded off the event loop, so this is the time for slow work.
         model.estimator.prepare()
 
@@ -126,8 +130,10 @@ class Predictor:
         """What to read from each row: a prediction interval depends on the row's weight too."""
         return self.schema.with_weights if interval == "prediction" and self.model.mean_weight else self.schema
 
-    def is_slow(self, rows: int, interval: bool) -> bool:
-        return rows * self._work[interval] > _SLOW_WORK
+    def row_cost(self, interval: bool, explain: bool) -> tuple[int, int]:
+        """About how many multiplications a row takes, and how many bytes its values and its answer."""
+        size = self._row_bytes + interval * 2 * _FIGURE_BYTES + explain * self._explanation_bytes
+        return self._work[interval] or 1, size
 
     def check(self, interval: Interval | None, level: float, explain: bool) -> None:
         """Refuses what this model cannot give, whatever the rows."""

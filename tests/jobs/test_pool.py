@@ -36,7 +36,6 @@ def test_the_pool_survives_a_full_disk_and_a_dead_process(site):
 
 def test_short_work_passes_long_work_and_a_full_queue_refuses(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
-    monkeypatch.setattr(pool_module, "_WARM_MODULES", ())
     monkeypatch.setattr(pool_module, "SHORT_SECONDS", 0.3)
     released = tmp_path / "released"
 

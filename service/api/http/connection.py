@@ -15,6 +15,7 @@ from service.settings import Settings
 
 _MAX_HEAD_BYTES = 1 << 20
 _GATHERED_BYTES = 1 << 13
+_UNCOPIED_BYTES = 1 << 18
 _MOST_DESCRIPTORS = 1 << 16
 _CHECKS_PER_DEADLINE = 5
 
@@ -177,6 +178,11 @@ class _Gathering:
         self.is_closing = transport.is_closing
 
     def write(self, data: bytes) -> None:
+        if len(data) > _UNCOPIED_BYTES:
+            self._flush()
+            if not self.is_closing():
+                self._transport.write(data)
+            return
         if not self._held:
             self._soon(self._flush)
         self._held += data

@@ -13,13 +13,15 @@ from fastapi import Depends, Request
 from service.api.http.access import Gate
 from service.api.http.access_log import AccessLog
 from service.api.http.departure import unless_client_leaves
-from service.api.http.lanes import Lanes
+from service.api.http.lanes import Lanes, current_lane
 from service.api.http.metrics import Metrics
 from service.api.http.waiting import JobWaits
-from service.jobs.pool import Pool
+from service.jobs.pool import TABLE_MODULES, Pool
 from service.jobs.processes import P, T, Task
+from service.jobs.served_models import ModelLender
 from service.logs import log, log_error, log_warning
-from service.serving.cache import ModelCache
+from service.serving.answer import Serving
+from service.serving.cache import Loaded, ModelCache
 from service.settings import Settings
 from service.store import signals
 from service.store.database import DatabaseDown
@@ -28,6 +30,7 @@ from service.store.store import Store
 
 _REFRESH_SECONDS = 0.5
 _TIDY_SECONDS = 15
+_LOAD_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -53,10 +56,16 @@ class Service:
         self.draining = draining
         self.scratch = Scratch(settings.data_dir)
         self.lanes = Lanes()
-        self.pool = _RequestPool(settings)
+        lender = ModelLender(self._load_from_thread)
+        self.pool = _RequestPool(settings, TABLE_MODULES, lender.hand_over)
+        self.prediction_pool = _RequestPool(settings, (), lender.hand_over)
+        """For large predictions, which then never wait behind tables."""
+        self.prediction_bytes = 0
+        """Of the bodies that it holds."""
         self.cache = ModelCache(store, settings.cache_bytes)
         self.gate = Gate(settings, store, deployment.shared, deployment.loopback)
         self.metrics = Metrics(store, self.cache, deployment.shared)
+        self.serving = Serving(self.cache, settings, self.metrics.predictions, on_loop=True)
         self.access_log = AccessLog(settings.access_log and settings.log_level in ("debug", "info"))
         self.waits = JobWaits(store, self.cache, draining, settings.drain_seconds)
         self._stale = {signals.MODELS: asyncio.Event(), signals.KEYS: asyncio.Event()}
@@ -64,7 +73,7 @@ class Service:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        loop = asyncio.get_running_loop()
+        loop = self._loop = asyncio.get_running_loop()
         loop.set_default_executor(self.lanes)
         await self.gate.refresh()
         await self.cache.refresh()
@@ -85,8 +94,16 @@ class Service:
             for chore in chores:
                 chore.cancel()
             self.pool.close()
+            self.prediction_pool.close()
             self.access_log.close()
             self.scratch.close()
+
+    def _load_from_thread(self, reference: str) -> Loaded:
+        async def load() -> Loaded:
+            current_lane.set("predictions")
+            return await self.cache.load(reference)
+
+        return asyncio.run_coroutine_threadsafe(load(), self._loop).result(_LOAD_SECONDS)
 
     def _hear(self, message: str) -> None:
         if message in self._stale:
@@ -107,6 +124,7 @@ class Service:
 
     async def _tidy(self) -> None:
         await asyncio.to_thread(self.pool.trim)
+        await asyncio.to_thread(self.prediction_pool.trim)
         await asyncio.to_thread(self.store.tidy, self.scratch)
 
 

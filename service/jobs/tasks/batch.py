@@ -2,10 +2,9 @@
 
 from service.jobs.context import TaskContext
 from service.serving.batch.request import BatchRequest, BatchSummary
-from service.serving.predictor import Predictor
 
 
 def score_batch(context: TaskContext, name: str, version: int, request: BatchRequest) -> BatchSummary:
     from service.serving.batch.scoring import score_table
 
-    return score_table(Predictor(context.model(name, version)), request, context.settings)
+    return score_table(context.served.get(f"{name}@{version}").predictor, request, context.settings)

@@ -11,9 +11,8 @@ import numpy as np
 
 from service.api.routes.inference_protocol.schemas import Datatype
 from service.api.routes.inference_protocol.shortcuts import read_floats
-from service.errors import Invalid, Malformed, TooLarge, listed, quoted
+from service.errors import Invalid, Malformed, listed, quoted
 from service.features.schema import InputSchema
-from service.limits import Limits
 from service.model.estimator import Interval
 from service.numerics.arrays import Array
 from service.serving.decoding import from_columns, locate
@@ -88,17 +87,12 @@ def read_request(body: bytes, json_length: bytes | None) -> tuple[Request, memor
         ) from None
 
 
-def request_values(
-    predictor: Predictor, request: Request, binary: memoryview, interval: Interval | None, limits: Limits
-) -> Array:
+def request_values(predictor: Predictor, request: Request, binary: memoryview, interval: Interval | None) -> Array:
     tensors = _read_tensors(request.inputs, binary)
     # Only named inputs can bring a weight.
     schema = predictor.schema if len(tensors) == 1 else predictor.inputs(interval)
     first, width = request.inputs[0], len(schema.features)
     rows, columns = tensors[0].shape
-    # A small body could otherwise ask for a huge matrix of missing values.
-    if rows * width > limits.max_request_bytes:
-        raise TooLarge("request_too_large", f"{rows:,} rows of {width:,} features are too many. Use /predict/batch.")
     if len(tensors) == 1 and (columns != 1 or width == 1):
         if columns != width:
             raise _wrong_shape(schema, first)

@@ -6,12 +6,12 @@ from importlib.metadata import version as installed_version
 from typing import Annotated
 
 from fastapi import Path
-from starlette.types import Receive, Scope
+from starlette.types import Scope
 
-from service.api.http.bodies import read_body
 from service.api.http.parameters import ModelName, ModelReference
+from service.api.http.predicting import predicting
 from service.api.http.routing import Answer, new_router, requires, served_by
-from service.api.http.state import Service, ServiceDep
+from service.api.http.state import ServiceDep
 from service.api.routes.health import check_ready
 from service.api.routes.inference_protocol.request import read_request, request_values
 from service.api.routes.inference_protocol.response import BOUNDS, Wanted, prediction_datatype, write_response
@@ -26,7 +26,7 @@ from service.api.routes.inference_protocol.schemas import (
     ServerReady,
     TensorMetadata,
 )
-from service.serving.answer import answer
+from service.serving.answer import Serving
 
 router = new_router("inference")
 
@@ -36,20 +36,20 @@ _MOST_VERSIONS = 1_000
 _INPUT_DATATYPES: dict[str, Datatype] = {"number": "FP64", "boolean": "BOOL"}
 
 
-async def _answer(service: Service, scope: Scope, receive: Receive) -> Answer:
+async def _answer(serving: Serving, scope: Scope, body: bytes) -> Answer:
     path, headers = scope["path_params"], dict(scope["headers"])
-    body = await read_body(scope, receive, service.settings)
     reference = path["model"] if "model" in path else f"{path['name']}@{path['version']}"
-    loaded = service.cache.get(reference) or await service.cache.load(reference)
+    loaded = serving.models.get(reference) or await serving.models.load(reference)
     request, binary = read_request(body, headers.get(b"inference-header-content-length"))
     wanted = Wanted.by(request)
-    values = request_values(loaded.predictor, request, binary, wanted.interval, service.settings)
-    return await answer(loaded, values, wanted, partial(write_response, request), service.metrics.predictions)
+    serving.admit(loaded, max(tensor.shape[0] for tensor in request.inputs), wanted)
+    values = request_values(loaded.predictor, request, binary, wanted.interval)
+    return await serving.answer(loaded, values, wanted, partial(write_response, request))
 
 
 @router.post("/v2/models/{model}/infer")
 @requires("predict")
-@served_by(_answer)
+@served_by(predicting(_answer))
 async def infer(model: ModelReference, request: InferenceRequest) -> InferenceResponse:
     """Predict. Tensors may also be binary, both ways, with the header `Inference-Header-Content-Length`."""
     raise NotImplementedError("the gateway answers this route")
@@ -57,7 +57,7 @@ async def infer(model: ModelReference, request: InferenceRequest) -> InferenceRe
 
 @router.post("/v2/models/{name}/versions/{version}/infer")
 @requires("predict")
-@served_by(_answer)
+@served_by(predicting(_answer))
 async def infer_version(name: ModelName, version: Version, request: InferenceRequest) -> InferenceResponse:
     """The same, from one version."""
     raise NotImplementedError("the gateway answers this route")

@@ -18,6 +18,7 @@ from service.tabular.schema import fold_name
 
 _Options = TypeVar("_Options", bound=PredictOptions)
 _PARAMETERS = frozenset(PredictOptions.model_fields)
+_QUICK_COMPARISONS = 5_000
 
 
 def read_request(body: bytes, limits: Limits) -> PredictRequest:
@@ -42,6 +43,12 @@ def request_values(predictor: Predictor, request: PredictRequest) -> Array:
     if request.columns is None:
         return from_objects(schema, request.rows)
     return from_arrays(schema, request.columns, request.rows)
+
+
+def has_many_spellings(predictor: Predictor, request: PredictRequest) -> bool:
+    """Whether the rows differ so in their keys that matching those to the features is slow."""
+    spellings = {tuple(row) for row in request.rows if type(row) is dict}
+    return len(spellings) > 1 and sum(map(len, spellings)) * len(predictor.schema.names) > _QUICK_COMPARISONS
 
 
 def read_query(query: bytes) -> tuple[PredictOptions, dict[str, str]]:

@@ -5,23 +5,31 @@ from typing import Annotated, Any
 
 import orjson
 from fastapi import Query
-from starlette.types import Receive, Scope
+from starlette.types import Scope
 
-from service.api.http.bodies import read_body
+from service.api.http.predicting import predicting
 from service.api.http.routing import new_router, requires, served_by
-from service.api.http.state import Service
-from service.api.routes.predict.reading import chosen_version, query_values, read_query, read_request, request_values
+from service.api.routes.predict.reading import (
+    chosen_version,
+    has_many_spellings,
+    query_values,
+    read_query,
+    read_request,
+    request_values,
+)
 from service.api.routes.predict.schemas import Predictions, PredictOptions, PredictRequest
 from service.api.routes.predict.shortcuts import read_envelope, read_values
 from service.errors import NotFound
 from service.features.schema import complex_text
 from service.numerics.arrays import Array
-from service.serving.answer import answer
+from service.serving.answer import Serving, TooSlowForLoop
 from service.serving.cache import Loaded
 from service.serving.predictor import Prediction
 
 router = new_router("predictions")
 
+# The general decoder makes a Python object of each value, so it gets less of the event loop than the shortcuts.
+_GENERAL_BYTES = 300_000
 _FEATURES_IN_QUERY = {
     "name": "features",
     "in": "query",
@@ -32,24 +40,27 @@ _FEATURES_IN_QUERY = {
 }
 
 
-async def _answer_body(service: Service, scope: Scope, receive: Receive) -> bytes:
-    body, cache = await read_body(scope, receive, service.settings), service.cache
+async def _answer_body(serving: Serving, _scope: Scope, body: bytes) -> bytes:
+    cache = serving.models
     if shortcut := read_envelope(body):
         envelope, matrix = shortcut
         loaded = cache.get(envelope.model) or await cache.load(envelope.model)
-        values = read_values(loaded.predictor, envelope, matrix, service.settings.max_json_depth)
+        values = read_values(loaded.predictor, envelope, matrix, serving.limits.max_json_depth)
         if values is not None:
-            return await answer(loaded, values, envelope, _as_json, service.metrics.predictions)
-    request = read_request(body, service.settings)
+            return await serving.answer(loaded, values, envelope, _as_json)
+    if serving.on_loop and len(body) > _GENERAL_BYTES:
+        raise TooSlowForLoop
+    request = read_request(body, serving.limits)
     loaded = cache.get(request.model) or await cache.load(request.model)
-    return await answer(
-        loaded, request_values(loaded.predictor, request), request, _as_json, service.metrics.predictions
-    )
+    serving.admit(loaded, len(request.rows), request)
+    if serving.on_loop and has_many_spellings(loaded.predictor, request):
+        raise TooSlowForLoop
+    return await serving.answer(loaded, request_values(loaded.predictor, request), request, _as_json)
 
 
-async def _answer_query(service: Service, scope: Scope, _receive: Receive) -> bytes:
+async def _answer_query(serving: Serving, scope: Scope, _body: bytes) -> bytes:
     options, given = read_query(scope["query_string"])
-    reference, cache = options.model, service.cache
+    reference, cache = options.model, serving.models
     if "version" in given or "alias" in given:
         predictor = None
         with suppress(NotFound):  # It may have versions and no live one.
@@ -57,12 +68,12 @@ async def _answer_query(service: Service, scope: Scope, _receive: Receive) -> by
         reference = chosen_version(reference, predictor, given) or reference
     loaded = cache.get(reference) or await cache.load(reference)
     values = query_values(loaded.predictor, options, given)
-    return await answer(loaded, values, options, _as_json, service.metrics.predictions)
+    return await serving.answer(loaded, values, options, _as_json)
 
 
 @router.post("/predict")
 @requires("predict")
-@served_by(_answer_body)
+@served_by(predicting(_answer_body))
 async def predict(request: PredictRequest) -> Predictions:
     """Features match by name. A value outside the training range is answered, with a warning."""
     raise NotImplementedError("the gateway answers this route")
@@ -70,7 +81,7 @@ async def predict(request: PredictRequest) -> Predictions:
 
 @router.get("/predict", openapi_extra={"parameters": [_FEATURES_IN_QUERY]})
 @requires("predict")
-@served_by(_answer_query)
+@served_by(predicting(_answer_query))
 async def predict_one(options: Annotated[PredictOptions, Query()]) -> Predictions:
     """The same for one row, given in the query. `version=3` stands for `model=stock@3`."""
     raise NotImplementedError("the gateway answers this route")
