@@ -57,7 +57,7 @@ class LevelEquations:
             keys, (values,) = sums.entries()
             rows = keys // levels[second]
             places = rows.astype(np.int32), (keys - rows * levels[second]).astype(np.int32)
-            tables[first, second] = scipy.sparse.coo_array((values, places), shape=(levels[first], levels[second]))
+            tables[first, second] = scipy.sparse.csr_array((values, places), shape=(levels[first], levels[second]))
             tables[second, first] = tables[first, second].T
         return LevelEquations(weights, partial(_by_tables, tables))
 
