@@ -49,6 +49,8 @@ class Encoded:
     design: Design
     offset: Array | None = None
     weights: Array | None = None
+    absorbed: tuple[Array, ...] = ()
+    """During a fit, the table's codes of each absorbed column."""
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,9 @@ from service.numerics.arrays import Array
 from service.numerics.families import Family
 from service.numerics.inference import critical_value
 
+# What a family's two quantiles cost, in multiplications.
+_QUANTILE_WORK = 20_000
+
 
 @dataclass(frozen=True)
 class Linear(Estimator):
@@ -30,7 +33,7 @@ class Linear(Estimator):
     df: float | None = None
     """Of the t distribution for intervals; None for the normal one."""
     sigma: float | None = None
-    """The spread of a row of weight 1."""
+    """The spread of a row of weight 1. Of a family, the root of its dispersion, where its distribution holds."""
     family: Family | None = None
     support: Support | None = None
 
@@ -39,7 +42,7 @@ class Linear(Estimator):
         return scores if self.coefficients.ndim == 2 else scores.reshape(-1)
 
     def has_interval(self, kind: Interval) -> bool:
-        return self.root is not None and (kind == "confidence" or (self.sigma is not None and self.family is None))
+        return self.root is not None and (kind == "confidence" or self.sigma is not None)
 
     def interval(self, rows: Encoded, kind: Interval, level: float) -> Array:
         assert self.root is not None
@@ -63,13 +66,16 @@ class Linear(Estimator):
         return self.support.judge(design.times(directions), sizes)
 
     def work(self, width: int, interval: bool) -> int:
-        return width * width if interval else self.coefficients.size
+        return width * width + _QUANTILE_WORK * bool(self.family) if interval else self.coefficients.size
 
     def checks(self, encoder: Encoder) -> Iterator[tuple[str, bool]]:
         width, kind, classes = encoder.width, np.dtype(encoder.schema.dtype).kind, len(encoder.schema.target.levels)
         shape = (classes, width) if classes > 2 else (width,)
         yield "coefficients", is_array(self.coefficients, shape, kind) and is_array(self.means, (width,), kind)
         yield "family", self.family is None or (kind == "f" and (self.family.link.name == "logit") == (classes > 0))
+        if self.family:
+            distributed = self.sigma is None or self.family.has_distribution
+            yield "family", distributed and encoder.spec.is_plain_target and classes <= 2
         if self.root is not None:
             yield "covariance", is_array(self.root, (width, None), "f") and classes <= 2 and kind == "f"
             yield "sigma", (self.df is None or self.df > 0) and bool(classes or self.family or self.sigma is not None)

@@ -37,10 +37,14 @@ class Metrics(BaseModel):
     r2: float | None = None
     r2_kind: Literal["centred", "uncentred"] | None = None
     adjusted_r2: float | None = None
+    within_r2: float | None = Field(default=None, description="With `absorb`: of what the effects alone would leave.")
     sigma: float | None = None
     df_residual: float | None = None
     f_statistic: float | None = None
     f_p_value: float | None = None
+    deviance: float | None = Field(default=None, description="Of a likelihood fit: the weighted sum over these rows.")
+    null_deviance: float | None = Field(default=None, description="With the intercept and the offset alone.")
+    dispersion: float | None = Field(default=None, description="Pearson's χ² over `df_residual`; 1 for a classifier.")
     aic: float | None = None
     bic: float | None = None
     accuracy: float | None = None
@@ -92,6 +96,7 @@ class Report(BaseModel):
     target: str
     formula: str | None = None
     features: list[str]
+    absorbed: dict[str, int] = Field(default={}, description="The features that are absorbed, and their levels.")
     classes: list[str] | None = None
     options: dict[str, Any] = Field(default={}, description="The solver's options, as used or chosen.")
     coefficients: list[Coefficient]

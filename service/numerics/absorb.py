@@ -36,7 +36,7 @@ class Within:
 
     problem: Problem
     fits: list[Array]
-    """For each effect, levels × [Z y]: its part in the fit of each column."""
+    """For each effect, levels × [Z y] without the constant: its part in the fit of each column."""
     counts: list[Array]
     components: "_Components"
     absorbed: Absorbed

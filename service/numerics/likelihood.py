@@ -151,6 +151,7 @@ def _newton(
             done |= moved < 0.3 and moved * pace**2 < thrift.tolerance
             point.curved = fresh = not (length < 0.1 and pace < 0.1)
         if done and point.whole:
+            losses[-1] -= decrement / 2
             return point.at + point.step, point.curvature, np.array(losses)
     raise Invalid(
         "not_converged",

@@ -42,6 +42,11 @@ def _log_loss(actual: Array, probabilities: Array) -> Array:
     return result
 
 
+def _deviance(family: Family, actual: Array, predicted: Array) -> Array:
+    """Another kind of model may predict a mean that the family cannot have, which counts as a very small one."""
+    return family.deviance(actual, np.where(predicted > 0, predicted, 1e-9 * np.abs(actual) + 1e-150))
+
+
 RMSE = Loss("rmse", _squared)
 MAE = Loss("mae", _absolute)
 LOG_LOSS = Loss("log_loss", _log_loss)
@@ -53,4 +58,4 @@ def pinball(quantile: float) -> Loss:
 
 
 def deviance(family: Family) -> Loss:
-    return Loss("deviance", family.deviance)
+    return Loss("deviance", partial(_deviance, family))

@@ -1,10 +1,12 @@
 """Mergeable scores of predictions against what happened."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from service.numerics.arrays import Array, squared, weighted
+from service.numerics.families import Family
 
 
 @dataclass(frozen=True)
@@ -21,9 +23,18 @@ class Errors:
     """The target's sum of squares about `mean`."""
     sizes: tuple[Array, ...] = ()
     """Each |residual|, where conformal intervals need them."""
+    deviance: float = math.nan
+    """Where a family was given."""
 
     @staticmethod
-    def of(y: Array, fitted: Array, weights: Array | None, centre: complex, keep: slice | None) -> "Errors":
+    def of(
+        y: Array,
+        fitted: Array,
+        weights: Array | None,
+        centre: complex,
+        keep: slice | None,
+        family: Family | None = None,
+    ) -> "Errors":
         """`y` and `fitted` are both less `centre`. `keep` picks the rows for `sizes`."""
         sizes = np.abs(y - fitted)
         heavy = weighted(sizes, weights)
@@ -40,6 +51,7 @@ class Errors:
             complex(mean + y[0] + centre),
             float(weighted(squared(moved - mean), weights).sum()),
             (sizes[keep].copy(),) if keep else (),
+            float(weighted(family.deviance(y, fitted), weights).sum()) if family else math.nan,
         )
 
     def __add__(self, other: "Errors") -> "Errors":
@@ -53,6 +65,7 @@ class Errors:
             self.mean + gap * (other.weight / weight),
             self.variation + other.variation + abs(gap) ** 2 * self.weight * (other.weight / weight),
             self.sizes + other.sizes,
+            self.deviance + other.deviance,
         )
 
     def total(self, centred: bool) -> float:

@@ -12,6 +12,7 @@ from service.features.encoder import Encoded
 from service.features.faults import RowFault
 from service.features.schema import InputSchema
 from service.model.estimator import Interval
+from service.model.family_bounds import conformal_bounds, own_bounds
 from service.model.fitted import FittedModel
 from service.model.linear import Linear
 from service.numerics.arrays import Array
@@ -146,7 +147,7 @@ class Predictor:
         if model.classes or model.schema.is_complex:
             advice = "Only real-valued regression has them, and unpenalised two-class logistic has `confidence`."
         elif interval == "confidence":
-            advice = "They need a least-squares fit with more rows than terms."
+            advice = "They need least squares or a family, with more rows than terms and no penalty or `absorb`."
         elif model.conformal is None:
             advice = 'Fit it with `validation`, such as {"holdout": 0.2}, to get them from held-out residuals.'
         elif model.conformal.radius(level) is None:
@@ -301,7 +302,9 @@ class Predictor:
             result = Prediction(eta.argmax(axis=0), eta.T)
         undetermined, result.extrapolated = estimator.judge(rows)
         result.faults = faults + undetermined
-        if interval:
+        if interval == "prediction" and estimator.family:
+            result.lower, result.upper = self._family_bounds(rows, gaps, result.values, level)
+        elif interval:
             radius = self._radius(rows, gaps, interval, level)
             result.lower, result.upper = (
                 1 / (1 + np.exp(-bound)) if model.classes else estimator.in_target_units(model.encoder, bound)
@@ -318,14 +321,24 @@ class Predictor:
         else:
             assert model.conformal
             radius = (model.conformal.radius(level) or 0.0) / np.sqrt(1.0 if rows.weights is None else rows.weights)
-        if gaps is None:
-            return radius
-        # A value that was filled in could have been anything that training saw.
-        spreads = model.fill_spreads
+        return radius if gaps is None else np.hypot(radius, self._doubt(gaps, level))
+
+    def _family_bounds(self, rows: Encoded, gaps: Array | None, mean: Array, level: float) -> tuple[Array, Array]:
+        linear = self.model.estimator
+        assert isinstance(linear, Linear)
+        assert linear.family
+        if linear.has_interval("prediction"):
+            return own_bounds(linear, mean, self._radius(rows, gaps, "confidence", level), rows.weights, level)
+        doubt = 0.0 if gaps is None else self._doubt(gaps, level)
+        return conformal_bounds(linear.family, mean, self._radius(rows, None, "prediction", level), doubt)
+
+    def _doubt(self, gaps: Array, level: float) -> Array:
+        """A value that was filled in could have been anything that training saw."""
+        model, spreads = self.model, self.model.fill_spreads
         if spreads is None:
             spreads = np.full(gaps.shape[1], ((model.target.maximum or 0) - (model.target.minimum or 0)) / 4)
-        widened: Array = np.hypot(radius, critical_value(level, None) * np.sqrt(gaps @ spreads**2))
-        return widened
+        doubt: Array = critical_value(level, None) * np.sqrt(gaps @ spreads**2)
+        return doubt
 
     def _explain(self, result: Prediction, rows: Encoded, eta: Array) -> None:
         model, estimator = self.model, self.model.estimator

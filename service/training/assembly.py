@@ -16,9 +16,11 @@ from service.model.neighbours import NearestNeighbours
 from service.model.report import Coefficient, LossHistory, Metrics, ModelMetrics, Report
 from service.numerics import inference
 from service.numerics.arrays import Array
-from service.numerics.metrics import ClassScores, Errors
+from service.numerics.metrics import Errors
+from service.numerics.solvers.base import Deviance, Solution
 from service.tabular.table import Partition
 from service.training import fit_warnings
+from service.training.absorbed import with_absorbed_columns
 from service.training.scores import Scores, finite, score, summarise
 from service.training.solved import Solved
 from service.training.splits import Split
@@ -41,6 +43,7 @@ def finish(solved: Solved) -> FittedModel:
     if solved.solution.rss is not None and isinstance(scores, Errors):
         scores = replace(scores, squares=solved.solution.rss)
     model = assemble(solved, training_metrics(solved, scores), scores, rows)
+    model = with_absorbed_columns(model, solved)
     model.report.warnings += fit_warnings.about_order(solved, model.report.metrics.train)
     if share < 1:
         message = f"The model holds all {rows:,} rows; metrics.train is from a sample of {scores.rows:,}."
@@ -58,12 +61,13 @@ def assemble(
     """`count` is the rows that degrees of freedom go by; `scores` is None where nothing can be measured."""
     prepared, solution, encoder = solved.prepared, solved.solution, solved.prepared.encoder
     schema, target = encoder.schema, prepared.target
-    rank = len(solution.basis.kept if solution.basis else solved.problem.terms)
+    rank = len(solution.basis.kept if solution.basis else solved.problem.terms) - len(solution.at_bounds)
+    rank += solution.absorbed.parameters if solution.absorbed else 0
     exact = fit_warnings.is_exact(solved, train, count - rank)
     if solution.least_squares and isinstance(scores, Errors):
         train = _with_least_squares(train, scores, solved, rank, count, exact)
-    elif isinstance(scores, ClassScores) and solution.basis:
-        train = _with_likelihood(train, scores, rank * (len(target.levels) - 1))
+    elif solution.deviance:
+        train = _with_likelihood(train, solution, rank * max(len(target.levels) - 1, 1))
     elif solution.sigma is not None:
         train = train.model_copy(update={"sigma": solution.sigma})
     history = solution.history
@@ -118,9 +122,11 @@ def _with_least_squares(
         figures["sigma"] = math.sqrt(rss / df)
         if train.r2 is not None:
             figures["adjusted_r2"] = 1 - (1 - train.r2) * (count - intercept) / df
-    errors = solved.solution.uncertainty
+    errors, absorbed = solved.solution.uncertainty, solved.solution.absorbed
+    if absorbed and absorbed.variation > 1e-16 * scores.variation:
+        figures["within_r2"] = 1 - rss / absorbed.variation
     if df > 0 and train.r2 is not None and rss > 0 and not exact and not solved.problem.is_complex:
-        if rank > intercept and errors and errors.per_sigma:
+        if rank > intercept and errors and errors.per_sigma and not solved.solution.at_bounds:
             statistic, p_value = inference.f_test(scores.total(intercept) - rss, rss, rank - intercept, df)
             figures |= {"f_statistic": finite(statistic), "f_p_value": finite(p_value)}
         deviance = inference.gaussian_deviance(rss, scores.rows, scores.log_weights)
@@ -129,10 +135,17 @@ def _with_least_squares(
     return train.model_copy(update=figures)
 
 
-def _with_likelihood(train: Metrics, scores: ClassScores, parameters: int) -> Metrics:
-    deviance, rows = 2 * scores.neg_log_likelihood, scores.rows
-    figures = {"aic": deviance + 2 * parameters, "bic": deviance + math.log(rows) * parameters}
-    return train.model_copy(update=figures | {"df_residual": float(max(rows - parameters, 0))})
+def _with_likelihood(train: Metrics, solution: Solution, coefficients: int) -> Metrics:
+    fit = solution.deviance
+    assert fit
+    figures = {"deviance": finite(fit.fitted), "null_deviance": finite(fit.null), "dispersion": fit.dispersion}
+    if solution.basis:
+        figures["df_residual"] = float(max(train.rows - coefficients, 0))
+    if fit.log_likelihood is not None:
+        costs = {"aic": 2, "bic": math.log(train.rows)}
+        parameters = coefficients + fit.further_parameters
+        figures |= {name: finite(cost * parameters - 2 * fit.log_likelihood) for name, cost in costs.items()}
+    return train.model_copy(update=figures)
 
 
 def _mean_weight(solved: Solved, scores: Scores | None, count: float, parent: FittedModel | None) -> float | None:
@@ -145,10 +158,10 @@ def _update_state(solved: Solved, scores: Scores | None, parent: FittedModel | N
     solution = solved.solution
     if solved.solver.update == "resume":
         state = UpdateState(state=solution.state)
-    elif solved.solver.update is None or solved.problem.wide or not isinstance(scores, Errors):
+    elif solved.solver.update is None or solved.problem.wide or solution.absorbed or not isinstance(scores, Errors):
         return None
     else:
-        rss = scores.squares if solution.least_squares else None
+        rss = scores.squares if solution.least_squares and not solution.at_bounds else None
         summary = solution.basis.lasting_summary(rss) if solution.basis else solved.problem.summary
         state = UpdateState(summary, finite(scores.log_weights))
     return state if parent else replace(state, fingerprints=fingerprint(solved.prepared.data, state.summary)[None])
@@ -162,8 +175,12 @@ def _with_coefficients(
     root = errors.root if errors else None
     if errors and errors.per_sigma:
         root = None if sigma is None else errors.root * sigma
+    if df_residual <= 0 and errors and errors.distribution == "t":
+        root = None
     tested = root is not None and errors is not None and errors.distribution is not None
-    df = df_residual if errors and errors.distribution == "t" else None
+    if deviance := solution.deviance:
+        sigma = _family_sigma(solved, deviance)
+    df = (errors.df or df_residual) if errors and errors.distribution == "t" else None
     linear = replace(linear, means=solved.problem.moments.means[:-1], root=root if tested else None, df=df, sigma=sigma)
     dependent = solution.basis.relations if solution.basis else {}
     uncentring = Uncentring(model.encoder, dependent)
@@ -174,10 +191,10 @@ def _with_coefficients(
         if exact:  # These would be ratios of rounding errors.
             columns = {name: values for name, values in columns.items() if name not in ("statistic", "p_value")}
         model.report.coefficients += [
-            Coefficient(term=names[term], label=label, estimate=None)
-            if term in dependent
+            Coefficient(term=names[term], label=label, estimate=solution.at_bounds.get(term))
+            if term in dependent or term in solution.at_bounds
             else Coefficient(term=names[term], label=label, **{k: v[term] for k, v in columns.items()})
-            for term in solved.problem.terms.tolist()
+            for term in solved.problem.terms[bool(solution.absorbed) :].tolist()
         ]
 
     def own_units(steps: Array) -> Array:
@@ -191,6 +208,14 @@ def _with_coefficients(
     if path:
         path = replace(path, coefficients=own_units(path.coefficients))
     return replace(model, estimator=linear, fill_spreads=_fill_spreads(solved, linear), history=history, path=path)
+
+
+def _family_sigma(solved: Solved, deviance: Deviance) -> float | None:
+    """None where a new target cannot be taken to follow the family's distribution."""
+    family = solved.solution.family
+    if family is None or not deviance.distributed or (family.counts and solved.prepared.encoder.schema.weights):
+        return None
+    return math.sqrt(deviance.dispersion or 0) if family.estimates_dispersion else 1.0
 
 
 def _fill_spreads(solved: Solved, linear: Linear) -> Array | None:

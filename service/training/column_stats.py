@@ -136,6 +136,8 @@ def _from_upload(selection: Selection, info: TableInfo) -> ColumnStats | None:
     bindings = [*selection.features, selection.target]
     if selection.filters or selection.weights or any(b.gaps or b.feature.type != "number" for b in bindings):
         return None
+    if any(key.gaps for key in selection.keys.every):
+        return None
     ranges = [found for binding in bindings if (found := info.column(binding.column).range)]
     if len(ranges) < len(bindings):
         return None

@@ -83,4 +83,5 @@ def _score(
     covered = 0
     if prediction.lower is not None and prediction.upper is not None:
         covered = int(np.count_nonzero((prediction.lower[answered] <= y) & (y <= prediction.upper[answered])))
-    return _Scored(Errors.of(y, prediction.values[answered], weights, 0, None), covered)
+    family = predictor.model.estimator.family
+    return _Scored(Errors.of(y, prediction.values[answered], weights, 0, None, family), covered)

@@ -21,7 +21,8 @@ def about_rows(prepared: Prepared) -> Iterator[Notice]:
             selection.target,
             *([selection.weights] if selection.weights else []),
         ]
-        sparse = listed(binding.column for binding in bindings if binding.gaps and binding.feature.fill is None)
+        names = [binding.column for binding in bindings if binding.gaps and binding.feature.fill is None]
+        sparse = listed(dict.fromkeys(names + [key.column for key in selection.keys.every if key.gaps]))
         yield Notice("rows_dropped", f"{_rows(skipped.missing)} left out for a missing value in {sparse}.")
     if skipped.weightless:
         yield Notice("zero_weights", f"{_rows(skipped.weightless)} left out for a weight of zero.")
@@ -40,6 +41,8 @@ def about_fit(prepared: Prepared, solution: Solution, train: Metrics) -> Iterato
         if constant and encoder.spec.intercept and (feature.levels or basis is None):
             yield Notice("constant_term", f"{quoted(feature.name)} is constant, so it explains nothing.")
     for term, relation in (basis.relations if basis else {}).items():
+        if term in solution.explained:
+            continue
         name = quoted(encoder.spec.names[term])
         if others := [encoder.spec.names[other + 1] for other in np.flatnonzero(relation[1:])]:
             yield Notice("collinear_term", f"{name} has no estimate: it is a linear function of {listed(others)}.")

@@ -50,7 +50,7 @@ class Prepared:
         return self.encoder.schema.target
 
     def problem(self, standardize: bool) -> Problem:
-        encoder, spec = self.encoder, self.encoder.spec
+        encoder, spec, keys = self.encoder, self.encoder.spec, self.data.selection.keys
         return Problem(
             self.data,
             self.rows,
@@ -62,6 +62,8 @@ class Prepared:
             encoder.linear_terms(),
             self.wide,
             len(self.target.levels),
+            cluster_levels=tuple(key.count for key in keys.clusters),
+            absorbed_levels=tuple(key.count for key in keys.absorbed),
         )
 
 
@@ -81,9 +83,8 @@ def prepare(plan: Plan, table: Table, passes: Passes, filters: Sequence[Filter],
 
 def _learn(plan: Plan, table: Table, passes: Passes, filters: Sequence[Filter], split: Split | None) -> Prepared:
     def select(schema: InputSchema, spec: ModelSpec | None = None) -> Selection:
-        return Selection.of(table.info, schema, plan.request.missing, Encoder(schema, spec) if spec else None).where(
-            *filters
-        )
+        selection = Selection.of(table.info, schema, plan.request.missing, Encoder(schema, spec) if spec else None)
+        return replace(selection, keys=plan.keys, filters=tuple(filters))
 
     found = feature_stats(select(plan.schema), table, passes)
     impute = plan.request.missing == "impute"

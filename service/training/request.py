@@ -110,6 +110,11 @@ class FitRequest(BaseModel):
     degree: int = Field(default=1, ge=1, le=30, description="Powers of each numeric feature.")
     interactions: bool = Field(default=False, description="Add the product of each pair of features.")
     categorical: list[str] = Field(default=[], description="Numeric columns to treat as categories.")
+    absorb: list[str] = Field(
+        default=[],
+        max_length=8,
+        description="Columns whose levels each get an effect that is fitted but not listed. For least squares.",
+    )
     weights: str | None = Field(default=None, description="A column of row weights, as in R's `lm`.")
     standardize: bool = Field(default=True, description="Penalties, steps and distances work on z-scores.")
     max_correlation: float | None = Field(
@@ -140,7 +145,8 @@ def request_of(model: FittedModel) -> FitRequest:
     request, report = FitRequest.model_validate(model.request), model.report
     if request.formula is not None:
         return request
-    features = [*report.features, *(entry.feature for entry in report.dropped_features)]
+    own = [name for name in report.features if name not in report.absorbed]
+    features = [*own, *(entry.feature for entry in report.dropped_features)]
     return request.model_copy(update={"features": request.features or features, "exclude": []})
 
 

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -20,6 +20,7 @@ from service.tabular.schema import Column, TableInfo
 from service.tabular.table import Table
 from service.training.column_stats import with_numeric_levels
 from service.training.default_features import default_features
+from service.training.keys import Keys, key_columns, learn_keys
 from service.training.passes import Passes
 from service.training.request import FitRequest, solver_options
 
@@ -37,6 +38,7 @@ class Plan:
     spec: ModelSpec
     limits: Limits
     notices: list[Notice]
+    keys: Keys = field(default_factory=Keys)
 
 
 def check_fit(request: FitRequest, info: TableInfo, limits: Limits) -> Plan:
@@ -80,11 +82,13 @@ def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[T
     }
     as_label = formula.response.categorical if formula else target.name in categorical
     solver, options, classifies = _choose_solver(request, target, as_label, info)
+    clusters, absorbed = key_columns(info, request.absorb, solver, options, target)
     notices: list[Notice] = []
 
     @cache
     def others() -> list[Column]:
         taken = {_named(info, name).name for name in request.exclude} | ({weights.name} if weights else set())
+        taken |= {column.name for column in clusters + absorbed}
         chosen = default_features(
             info, target, rows, taken=taken, wanted=categorical, drops_rows=request.missing == "drop"
         )
@@ -104,9 +108,10 @@ def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[T
     schema = InputSchema(
         features, _declare_target(target, features, solver, classifies), declared(weights) if weights else None
     )
-    spec = replace(spec, centred_products=solver.any_basis(options))
+    spec = replace(spec, centred_products=solver.any_basis(options), intercept=spec.intercept or bool(absorbed))
     check_size(solver, spec.count_terms(), limits)
-    return Plan(request, solver, options, schema, spec, limits, notices + _column_warnings(info, schema))
+    keys = learn_keys(clusters, absorbed, *rows) if rows else Keys()
+    return Plan(request, solver, options, schema, spec, limits, notices + _column_warnings(info, schema), keys)
 
 
 def _choose_solver(
@@ -210,10 +215,10 @@ def _with_values(column: Column, info: TableInfo) -> Column:
     return column
 
 
-def of_type(column: Column, field: str, *types: str) -> Column:
+def of_type(column: Column, name: str, *types: str) -> Column:
     if column.type not in types:
         raise Invalid(
             "wrong_column_type",
-            f"`{field}` takes a {' or '.join(types)} column, and {quoted(column.name)} is {column.type}.",
+            f"`{name}` takes a {' or '.join(types)} column, and {quoted(column.name)} is {column.type}.",
         )
     return column

@@ -60,6 +60,7 @@ class BlockReader:
             y = rows.response.astype(np.intp)
         else:
             y = np.subtract(rows.response, encoder.spec.response.centre, dtype=design.dense.dtype)
+        ways = len(self.selection.keys.clusters)
         return TableBlock(
             design,
             y if rows.offset is None or self.linked else y - rows.offset,
@@ -67,7 +68,9 @@ class BlockReader:
             rows.positions,
             partial(_rounding, encoder, rows, design),
             offset=rows.offset if self.linked else None,
-            encoded=Encoded(encoder, rows.columns, design, rows.offset, rows.weights),
+            clusters=rows.codes[:ways],
+            absorbed=rows.codes[ways:],
+            encoded=Encoded(encoder, rows.columns, design, rows.offset, rows.weights, rows.codes[ways:]),
             actual=rows.y,
             partition=partition,
         )

@@ -40,6 +40,7 @@ def summarise(scores: Scores, classes: tuple[str, ...], centred: bool) -> Metric
         return Metrics(
             rows=scores.rows,
             accuracy=scores.correct / scores.weight,
+            deviance=finite(2 * scores.neg_log_likelihood),
             log_loss=finite(scores.neg_log_likelihood / scores.weight),
             auc=scores.auc(),
             confusion_matrix=ConfusionMatrix(labels=list(classes), counts=scores.confusion.tolist()),
@@ -53,6 +54,7 @@ def summarise(scores: Scores, classes: tuple[str, ...], centred: bool) -> Metric
         mae=finite(scores.absolute / scores.weight),
         r2=finite(1 - scores.squares / total) if total else None,
         r2_kind="centred" if centred else "uncentred",
+        deviance=finite(scores.deviance),
     )
 
 
@@ -61,17 +63,19 @@ def finite(value: float) -> float | None:
 
 
 def _errors(estimator: Estimator, keep: slice | None, block: TableBlock) -> Errors:
-    """With `keep`, those rows' residuals on the fitted scale are kept, as if each had weight 1."""
+    """With `keep`, those rows' residuals are kept as if each had weight 1: on the fitted scale, or Pearson's."""
     rows, spec = block.encoded, block.encoded.encoder.spec
     scores = estimator.predict(rows, repeatable=False)
     if estimator.family or (keep and (spec.offset or not spec.is_plain_target)):
         predicted = estimator.in_target_units(rows.encoder, estimator.linear_predictor(rows, scores))
-        errors = Errors.of(block.actual, predicted, block.weights, 0, None)
+        errors = Errors.of(block.actual, predicted, block.weights, 0, None, estimator.family if keep else None)
     else:
         errors = Errors.of(block.y, scores, block.weights, spec.constant, None)
-    if keep is None or estimator.family:
+    if keep is None:
         return errors
-    sizes = np.abs(block.y - scores) * (1 if block.weights is None else np.sqrt(block.weights))
+    family = estimator.family
+    residuals = (block.y - predicted) / np.sqrt(family.variance(predicted)) if family else block.y - scores
+    sizes = np.abs(residuals) * (1 if block.weights is None else np.sqrt(block.weights))
     return replace(errors, sizes=(sizes[keep].copy(),))
 
 

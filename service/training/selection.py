@@ -1,7 +1,7 @@
 """Which of a partition's rows a fit or a score uses, and their values."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ from service.features.schema import UNKNOWN, Feature, InputSchema
 from service.numerics.arrays import Array
 from service.tabular.schema import TableInfo
 from service.tabular.table import Columns, Partition
+from service.training.keys import Keys
 
 Filter = Callable[[Partition], Array]
 """True for the rows to use."""
@@ -48,6 +49,8 @@ class Picked:
     offset: Array | None = None
     response: Array | None = None
     """The target on the fitted scale."""
+    codes: tuple[Array, ...] = ()
+    """Of the selection's `keys`."""
 
     def take(self, rows: Array | slice) -> "Picked":
         def some(values: Array | None) -> Array | None:
@@ -64,6 +67,7 @@ class Picked:
             variables,
             some(self.offset),
             some(self.response),
+            tuple(codes[rows] for codes in self.codes),
         )
 
     def place(self, row: int) -> str:
@@ -82,6 +86,9 @@ class Selection:
     skip_unknown: bool = False
     """Pass over rows with a level that the model lacks, instead of refusing them."""
     filters: tuple[Filter, ...] = ()
+    keys: Keys = field(default_factory=Keys)
+    known: Filter | None = None
+    """Other rows count as having an unknown level."""
 
     @staticmethod
     def of(info: TableInfo, schema: InputSchema, missing: Missing, encoder: Encoder | None = None) -> "Selection":
@@ -105,7 +112,8 @@ class Selection:
     def read(self, partition: Partition) -> Picked:
         columns, others, keep, skipped = self._sift(partition)
         positions = np.arange(partition.first_row, partition.first_row + partition.rows)
-        picked = Picked(columns, others[0], others[1] if self.weights else None, positions, skipped)
+        codes = tuple(key.codes(partition) for key in self.keys.every) if self.encoder else ()
+        picked = Picked(columns, others[0], others[1] if self.weights else None, positions, skipped, codes=codes)
         if keep is not None and not keep.all():
             picked = picked.take(np.flatnonzero(keep))
         return picked if self.encoder is None or not len(picked.y) else self._with_variables(picked, self.encoder)
@@ -129,6 +137,9 @@ class Selection:
         required = [self.target, *([self.weights] if self.weights else [])]
         columns = self._values(self.features, kept, self.missing == "impute")
         others = self._values(required, kept, False)
+        for key in self.keys.every:
+            if key.gaps:
+                self._leave_gaps(key.column, key.is_missing(partition), kept)
         missing = kept.left()
         if self.weights:
             if (negative := others[1] < 0).any():
@@ -142,6 +153,8 @@ class Selection:
         for index, binding in enumerate([*self.features, self.target]):
             if binding.feature.type == "category":
                 self._leave_unknown(binding, columns[index] if index < len(columns) else others[0], kept)
+        if self.known:
+            kept.leave(~self.known(partition))
         return columns, others, kept.keep, Skipped(missing, weightless, kept.left())
 
     def _values(self, bindings: Sequence[Binding], kept: "_KeptRows", keep_gaps: bool) -> Columns:
@@ -151,15 +164,16 @@ class Selection:
         for index, binding in enumerate(bindings):
             if not binding.gaps or binding.feature.fill is not None or keep_gaps:
                 continue
-            gaps = np.isnan(values[index])
-            if self.missing == "error" and gaps.any():
-                raise Invalid(
-                    "missing_value",
-                    f"{kept.place(gaps)}: {quoted(binding.column)} is missing. "
-                    "Fill it in, or set `missing` to drop or impute.",
-                )
-            kept.leave(gaps)
+            self._leave_gaps(binding.column, np.isnan(values[index]), kept)
         return values
+
+    def _leave_gaps(self, column: str, gaps: Array, kept: "_KeptRows") -> None:
+        if self.missing == "error" and gaps.any():
+            raise Invalid(
+                "missing_value",
+                f"{kept.place(gaps)}: {quoted(column)} is missing. Fill it in, or set `missing` to drop or impute.",
+            )
+        kept.leave(gaps)
 
     def _leave_unknown(self, binding: Binding, column: Array, kept: "_KeptRows") -> None:
         unknown = kept.among_kept(column == UNKNOWN)

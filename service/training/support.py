@@ -84,7 +84,12 @@ def _thin_directions(solved: Solved) -> tuple[Array, Array, Array]:
         if len(term := spec.terms[at]) == 1 and term[0].level is None and deviations[at]
     }
     terms = np.array(sorted(by_source.values()), np.intp)
-    if problem.is_complex or not 2 <= len(terms) <= _MOST_COMPARED_TERMS or summary.count < 2 * len(kept) + 4:
+    if (
+        problem.is_complex
+        or problem.absorbed_levels
+        or not 2 <= len(terms) <= _MOST_COMPARED_TERMS
+        or summary.count < 2 * len(kept) + 4
+    ):
         return np.zeros((0, problem.width)), np.zeros(0), np.zeros(0)
     correlations = summary.correlations()[np.ix_(terms, terms)]
     variances, vectors = scipy.linalg.eigh(correlations, subset_by_value=(-np.inf, _THIN), check_finite=False)

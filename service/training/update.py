@@ -36,7 +36,7 @@ def check_update(model: FittedModel) -> UpdateState:
         raise Invalid(
             "refit_needed",
             f"This model ({model.report.solver}) keeps nothing that new rows could be added to. Upload all the "
-            f"rows and fit again. These solvers take updates, unless the data is very wide: {takers}.",
+            f"rows and fit again. These solvers take updates, except on very wide data or with `absorb`: {takers}.",
         )
     return model.update_state
 

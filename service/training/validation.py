@@ -25,7 +25,7 @@ class HeldOut:
 
     def add(self, solved: Solved, testing: Filter) -> None:
         data, encoder = solved.held_out(testing), solved.prepared.encoder
-        if self._classes or any(variable.categorical for variable in encoder.spec.variables):
+        if self._classes or data.selection.known or any(variable.categorical for variable in encoder.spec.variables):
             found = feature_stats(data.selection, data.table, data.passes, may_be_empty=True)
             self._unseen += found.skipped.unknown
             if not found.rows:

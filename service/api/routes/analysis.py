@@ -1,4 +1,4 @@
-"""A dataset's profile and a model's diagnostics."""
+"""A dataset's profile and a model's diagnostics and tests."""
 
 import asyncio
 
@@ -6,6 +6,7 @@ from service.api.http.parameters import DatasetReference, ModelReference, SeesRo
 from service.api.http.routing import new_router
 from service.api.http.state import ServiceDep
 from service.jobs.tasks import analysis
+from service.training.analysis.anova import Anova
 from service.training.analysis.diagnostics_report import Diagnostics
 from service.training.analysis.profile_report import Profile
 
@@ -17,6 +18,11 @@ class DatasetProfile(Profile):
 
 
 class ModelDiagnostics(Diagnostics):
+    model: str
+    version: int
+
+
+class ModelAnova(Anova):
     model: str
     version: int
 
@@ -41,3 +47,11 @@ async def get_diagnostics(service: ServiceDep, model: ModelReference, sees_rows:
         diagnostics.influence.rows = []
         diagnostics.influence.advice += " Listing the rows needs the scope `rows`."
     return ModelDiagnostics(**dict(diagnostics), model=name, version=version)
+
+
+@router.get("/models/{model}/anova")
+async def get_anova(service: ServiceDep, model: ModelReference) -> ModelAnova:
+    """A type II test of each term as a whole, under the model's own standard errors."""
+    name, version = await asyncio.to_thread(service.store.models.resolve, model)
+    tests = await service.pool.run(analysis.analyse_terms, name, version)
+    return ModelAnova(**dict(tests), model=name, version=version)

@@ -1,7 +1,8 @@
-"""Profiles and diagnostics."""
+"""Profiles, diagnostics and tests of whole terms."""
 
 from service.jobs.context import TaskContext
 from service.store.records import Dataset
+from service.training.analysis.anova import Anova, anova
 from service.training.analysis.diagnostics_report import Diagnostics
 from service.training.analysis.profile_report import Profile
 
@@ -17,3 +18,7 @@ def diagnose_model(context: TaskContext, name: str, version: int) -> Diagnostics
 
     table = context.training_table(name, version)
     return diagnose(context.model(name, version), table, context.passes(), context.settings)
+
+
+def analyse_terms(context: TaskContext, name: str, version: int) -> Anova:
+    return anova(context.model(name, version))

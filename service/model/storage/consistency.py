@@ -39,7 +39,7 @@ def _checks(model: FittedModel, max_terms: int) -> Iterator[tuple[str, bool]]:
     yield from model.estimator.checks(encoder)
     width, kind = encoder.width, np.dtype(schema.dtype).kind
     if isinstance(model.estimator, Linear):
-        listed = (width - (not spec.intercept)) * (classes if classes > 2 else 1)
+        listed = (width - (not spec.intercept or bool(model.report.absorbed))) * (classes if classes > 2 else 1)
         yield "report", len(model.report.coefficients) == listed
     if conformal := model.conformal:
         sound = is_array(conformal.ranks, (None,), "i") and is_array(conformal.sizes, conformal.ranks.shape, "f")

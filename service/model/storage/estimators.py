@@ -1,12 +1,17 @@
 """Each kind of estimator as it is stored."""
 
+from dataclasses import fields
+from itertools import zip_longest
+
 from msgspec import Struct
 
+from service.model.absorbed import AbsorbedColumn, AbsorbedLinear
 from service.model.estimator import Estimator
 from service.model.linear import Linear
 from service.model.neighbours import NearestNeighbours
 from service.model.storage.arrays import StoredArray, pack, unpack
 from service.model.support import Support
+from service.numerics.effects import Effects
 from service.numerics.families import family_named
 from service.numerics.neighbours import Neighbours
 
@@ -29,6 +34,19 @@ class StoredLinear(Struct, tag="linear", omit_defaults=True):
     support: StoredSupport | None = None
 
 
+class StoredAbsorbedColumn(Struct, omit_defaults=True):
+    place: int
+    effects: StoredArray
+    numbers: StoredArray | None = None
+    marks: StoredArray | None = None
+    anchors: StoredArray | None = None
+
+
+class StoredAbsorbed(Struct, tag="absorbed"):
+    linear: StoredLinear
+    columns: list[StoredAbsorbedColumn]
+
+
 class StoredNeighbours(Struct, tag="neighbours"):
     points: StoredArray
     scale: StoredArray
@@ -38,11 +56,13 @@ class StoredNeighbours(Struct, tag="neighbours"):
     classes: int
 
 
-StoredEstimator = StoredLinear | StoredNeighbours
+StoredEstimator = StoredLinear | StoredAbsorbed | StoredNeighbours
 
 
 def pack_estimator(estimator: Estimator) -> StoredEstimator:
     match estimator:
+        case AbsorbedLinear():
+            return _pack_absorbed(estimator)
         case Linear(coefficients, means, root, df, sigma, family, s):
             support = (
                 StoredSupport(pack(s.directions), pack(s.usual), pack(s.estimable), s.tied, s.reach) if s else None
@@ -56,6 +76,8 @@ def pack_estimator(estimator: Estimator) -> StoredEstimator:
 
 def unpack_estimator(stored: StoredEstimator) -> Estimator:
     match stored:
+        case StoredAbsorbed():
+            return _unpack_absorbed(stored)
         case StoredLinear(coefficients, means, root, df, sigma, named, s):
             support = (
                 Support(unpack(s.directions), unpack(s.usual), unpack(s.estimable), s.tied, s.reach) if s else None
@@ -66,3 +88,24 @@ def unpack_estimator(stored: StoredEstimator) -> Estimator:
             return NearestNeighbours(
                 Neighbours(unpack(points), unpack(scale), unpack(targets), unpack(weights), k, classes)
             )
+
+
+def _pack_absorbed(estimator: AbsorbedLinear) -> StoredAbsorbed:
+    linear = pack_estimator(Linear(**{field.name: getattr(estimator, field.name) for field in fields(Linear)}))
+    assert isinstance(linear, StoredLinear)
+    parts = zip_longest(estimator.columns, estimator.effects.values, estimator.effects.marks, estimator.anchors)
+    columns = [
+        StoredAbsorbedColumn(column.place, pack(values), pack(column.numbers), pack(marks), pack(anchors))
+        for column, values, marks, anchors in parts
+    ]
+    return StoredAbsorbed(linear, columns)
+
+
+def _unpack_absorbed(stored: StoredAbsorbed) -> AbsorbedLinear:
+    columns = stored.columns
+    return AbsorbedLinear(
+        **vars(unpack_estimator(stored.linear)),
+        effects=Effects(tuple(unpack(c.effects) for c in columns), tuple(unpack(c.marks) for c in columns if c.marks)),
+        columns=tuple(AbsorbedColumn(c.place, unpack(c.numbers)) for c in columns),
+        anchors=tuple(unpack(c.anchors) for c in columns if c.anchors),
+    )

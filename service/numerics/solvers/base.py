@@ -55,7 +55,7 @@ class Deviance:
     """Pearson's statistic over the residual degrees of freedom."""
     log_likelihood: float | None
     further_parameters: int = 0
-    """That the likelihood has beside the coefficients and a dispersion."""
+    """That the likelihood has beside the coefficients."""
     distributed: bool = False
     """Whether a new target may be taken to follow the family's own distribution."""
 
@@ -69,6 +69,8 @@ class AbsorbedFit:
     """With the intercept, which they hold."""
     variation: float
     """The target's sum of squares that the effects alone would leave."""
+    columns: list[Array]
+    """For each effect, levels × [Z y] without the constant: its part in the fit of each column."""
 
 
 @dataclass(frozen=True)

@@ -121,7 +121,9 @@ def _solution(
     log_likelihood = None
     if not penalised and (sums.fractional == 0 or not family.counts):
         log_likelihood = family.log_likelihood(sums.expansion.loss * 2, sums.saturated, problem.moments.weight)
-    deviance = Deviance(2 * sums.expansion.loss, sums.null_deviance, dispersion, log_likelihood)
+    deviance = Deviance(
+        2 * sums.expansion.loss, sums.null_deviance, dispersion, log_likelihood, family.estimates_dispersion
+    )
     solution = Solution(
         maximiser.terms(fitted),
         iterations=len(steps),

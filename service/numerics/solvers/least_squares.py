@@ -101,7 +101,7 @@ def _solve(factorise: Callable[[Problem], _Factors], problem: Problem, options: 
     variation = float(within.problem.summary.gram[-1, -1])
     return replace(
         solution,
-        absorbed=AbsorbedFit(within.effects(solution.estimator), within.parameters, variation),
+        absorbed=AbsorbedFit(within.effects(solution.estimator), within.parameters, variation, within.fits),
         explained=frozenset(determined),
         notices=[Notice("absorbed_term", message)] * bool(determined) + solution.notices,
     )

@@ -1,5 +1,6 @@
 """Logistic regression: a generalised linear model for two classes, and the multinomial one for more."""
 
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -14,7 +15,7 @@ from service.numerics.losses import LOG_LOSS
 from service.numerics.metrics import log_probabilities
 from service.numerics.problem import Problem
 from service.numerics.solvers import glm
-from service.numerics.solvers.base import History, Solution, Solver
+from service.numerics.solvers.base import Deviance, History, Solution, Solver
 
 _MOST_COEFFICIENTS = 5_000
 _SEPARATED = (
@@ -40,13 +41,24 @@ def _solve(problem: Problem, options: glm.Options) -> Solution:
     likelihood = Likelihood(_expand, lambda _data, width, _penalty: np.zeros((others, width)), _SEPARATED)
     fitted, losses = maximiser.maximise(likelihood)
     coefficients = np.vstack([np.zeros(problem.width), maximiser.terms(fitted.T).T])
+    shares = problem.data.reduce(partial(_class_weights, problem.classes))
+    null = -2 * float(
+        shares @ np.log(shares / shares.sum() if problem.intercept else np.full(others + 1, 1 / (others + 1)))
+    )
+    penalty = 0.0 if maximiser.penalty is None else fitted.ravel() @ maximiser.penalty @ fitted.ravel()
+    deviance = 2 * float(losses[-1]) - penalty
     return Solution(
         coefficients - coefficients.mean(axis=0) if options.alpha else coefficients,
         basis=None if options.alpha else problem.basis,
         iterations=len(losses),
         history=History(np.arange(len(losses)), losses / problem.moments.weight),
+        deviance=Deviance(deviance, null, 1.0, None if options.alpha else -deviance / 2),
         loss=LOG_LOSS,
     )
+
+
+def _class_weights(classes: int, block: Block) -> Array:
+    return np.bincount(block.y, block.weights, classes)
 
 
 def _expand(at: Array, step: Array, curved: bool, block: Block) -> Expansion:
