@@ -18,6 +18,7 @@ from service.errors import Invalid
 from service.features.schema import Feature
 from service.numerics.arrays import Array
 from service.plots.catalog import ImageFormat
+from service.plots.numerals import tick_numerals
 
 INK, GREY, RULE = "#1f2933", "#5f6b7a", "#e4e8ec"
 # These stay apart under the common kinds of colour blindness.
@@ -27,7 +28,7 @@ ROW_MARK = "rows-"
 
 # Small, so that the text can still be read when a phone scales the picture down.
 _WIDTH, _HEIGHT = 5.2, 3.8
-_NOTE_COLUMNS = 72
+_NOTE_COLUMNS, _TICK_COLUMNS = 72, 48
 # DejaVu comes with matplotlib. The others, where installed, add Chinese, Japanese and Korean to a PNG.
 _FONTS = ("DejaVu Sans", "Noto Sans CJK JP", "WenQuanYi Micro Hei", "Hiragino Sans", "Microsoft YaHei")
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # Matplotlib's calendar has the years 1 to 9999.
@@ -97,9 +98,32 @@ def plain_logarithms(axis: Axis) -> None:
     """The stock labels of a logarithmic axis are mathtext, which is off."""
     axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
     axis.set_minor_locator(ticker.NullLocator())
+    if isinstance(locator := axis.get_major_locator(), ticker.LogLocator):
+        locator.set_params(numticks=6)
+
+
+class _WholeValues(ticker.Formatter):
+    """Each tick says its value. The stock labels leave a factor or an offset in a corner, under the legend."""
+
+    def format_ticks(self, values: list[float]) -> list[str]:
+        return tick_numerals(values)
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return tick_numerals([x])[0]
+
+
+def _label_whole_values(axis: Axis) -> None:
+    axis.set_major_formatter(_WholeValues())
+    locator, ticks = axis.get_major_locator(), axis.get_majorticklocs().tolist()
+    fitting = _TICK_COLUMNS // (max(map(len, tick_numerals(ticks)), default=0) + 2)
+    if axis.axis_name == "x" and isinstance(locator, ticker.MaxNLocator) and len(ticks) - 2 > fitting:  # type: ignore[attr-defined]
+        locator.set_params(nbins=max(fitting - 1, 1))
 
 
 def _save(figure: Figure, image_format: ImageFormat) -> bytes:
+    for axis in (axis for axes in figure.axes for axis in (axes.xaxis, axes.yaxis)):
+        if isinstance(axis.get_major_formatter(), ticker.ScalarFormatter):
+            _label_whole_values(axis)
     # Left to `savefig`, the layout would cost a second drawing.
     layout = figure.get_layout_engine()
     assert layout
@@ -129,7 +153,6 @@ def _style() -> dict[str, Any]:
         "axes.spines.right": False,
         "axes.grid": True,
         "axes.axisbelow": True,
-        "axes.formatter.limits": (-4, 6),
         "axes.prop_cycle": rcsetup.cycler(color=PALETTE),
         "grid.color": RULE,
         "xtick.color": GREY,
