@@ -24,6 +24,7 @@ from service.api.routes import (
     models,
     plots,
     predict,
+    preview,
     registration,
     training,
 )
@@ -31,6 +32,7 @@ from service.api.routes import (
 _RESOURCES = (
     datasets,
     registration,
+    preview,
     training,
     models,
     coefficients,

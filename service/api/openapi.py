@@ -54,13 +54,16 @@ def _complete_operation(operation: dict[str, Any], path: str, access: str) -> No
     operation["summary"] = operation["summary"].capitalize()
     operation["x-scope"] = access
     operation["security"] = [] if access == "public" else [{"key": []}]
-    media_type, schema = ("application/json", "InferenceError") if path.startswith("/v2") else (MEDIA_TYPE, "Problem")
+    media_type, failure = ("application/json", "InferenceError") if path.startswith("/v2") else (MEDIA_TYPE, "Problem")
     operation["responses"].pop("422", None)
     for status, description in _FAILURES.items():
-        content = {media_type: {"schema": {"$ref": f"#/components/schemas/{schema}"}}}
+        content = {media_type: {"schema": {"$ref": f"#/components/schemas/{failure}"}}}
         operation["responses"][status] = {"description": description, "content": content}
     for parameter in operation.get("parameters", ()):
-        parameter["schema"] = _without_null(parameter["schema"])
+        parameter["schema"] = schema = _without_null(parameter["schema"])
+        # Swagger UI fills in only this, and the examples of one call lead on to those of the next.
+        if "examples" in schema and (parameter["required"] or path == "/datasets"):
+            parameter["example"] = schema["examples"][0]
 
 
 def _without_null(schema: dict[str, Any]) -> dict[str, Any]:

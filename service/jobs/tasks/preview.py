@@ -1,0 +1,21 @@
+"""A dataset's first rows and default features."""
+
+from service.jobs.context import TaskContext
+from service.store.records import Dataset
+from service.training.analysis.preview import ChosenFeatures, FirstRows, first_rows
+from service.training.default_features import default_features
+
+
+def read_first_rows(context: TaskContext, dataset: Dataset, count: int) -> FirstRows:
+    return first_rows(context.table(dataset), count)
+
+
+def choose_features(
+    context: TaskContext, dataset: Dataset, target: str, exclude: list[str], categorical: list[str], drops_rows: bool
+) -> ChosenFeatures:
+    taken, wanted = (
+        {(dataset.find(name) or dataset.column(name)).name for name in names} for names in (exclude, categorical)
+    )
+    rows = context.table(dataset), context.passes()
+    chosen = default_features(dataset, dataset.column(target), rows, taken=taken, wanted=wanted, drops_rows=drops_rows)
+    return ChosenFeatures(features=[column.name for column in chosen.columns], warnings=chosen.notices)
