@@ -110,6 +110,8 @@ SPACED = {
     "a rule": "x   g  y\n--  -  -----\n3   a  7.1\n-1  b  2.85\n40  a  -9.0\n6   c  113.2\n",
     "decimal commas": FRAME.to_string(index=False).replace(".", ","),
     "crlf": FRAME.to_string(index=False).replace("\n", " \r\n"),
+    "a quotation above": 'From "A long\ntitle"\n\n' + FRAME.to_string(index=False),
+    "tabs among the spaces": "g\tx   y\na \t3   7.1\nb\t\t-1  2.85\na\t40  -9\nc\t6   113.2\n",
     "numpy": savetxt(),
     "R": '"x" "g" "y"\n"1" 3 "a" 7.1\n"2" -1 "b" 2.85\n"3" 40 "a" -9\n"4" 6 "c" 113.2\n',
     "R without quotes": "x g y\n1 3 a 7.1\n2 -1 b 2.85\n3 40 a -9\n4 6 c 113.2\n",
@@ -128,11 +130,25 @@ def test_spaces_and_row_names(read, name):
 
 @pytest.mark.parametrize("justify", ["right", "left"])
 def test_aligned_cells_may_hold_spaces_or_nothing(read, small_chunks, justify):
-    columns = {"home town": ["New York", "Köln", "Rio de Janeiro"], "rain": [1.5, None, 30], "y": [1, 20, 3]}
+    columns = {
+        "n": [1, 2, 3],
+        "home town": ["New York", "Köln", "Rio de Janeiro"],
+        "rain": [1.5, None, 30],
+        "y": [1, 20, 3],
+    }
     frame = pd.concat([pd.DataFrame(columns)] * 60)
     text = frame.to_string(index=False, na_rep="", justify=justify, col_space={"rain": 6, "y": 4})
     assert read(text).values == {name: cells * 60 for name, cells in columns.items()}
     assert "Row 182" in read.refusal(text + "\nA town of a very long name  2.5  7", "ragged_row")
+
+
+def test_an_aligned_row_without_numbers_is_no_header(read):
+    frame = pd.DataFrame({"g": list("abcdefg"), "x": [1, 2, None, 4, 5, 6, 7], "y": [1, 4, None, 16, 25, 36, 49]})
+    assert read(frame.to_string(index=False, na_rep="")).values["y"] == [1, 4, None, 16, 25, 36, 49]
+
+
+def test_a_short_header_that_a_spreadsheet_padded(read):
+    assert "row names" in read("x;y;\nAnn;1;2\nBo;3;4\nCy;5;6\n").warning("row_names")
 
 
 def test_quoted_cells_between_spaces(read):

@@ -34,6 +34,7 @@ def parquet_batches(
     limits: Limits,
     groups: Sequence[int] | None = None,
     columns: list[str] | None = None,
+    use_threads: bool = False,
     **options: Any,
 ) -> Iterator[pa.RecordBatch]:
     """Batches of `rows` rows, or fewer where the text is long. `options` are those of `ParquetFile`."""
@@ -48,7 +49,7 @@ def parquet_batches(
     ]
     plain = pq.ParquetFile(file, **options)
     if not uneven:
-        return _rechunk(plain.iter_batches(rows, groups, columns, use_threads=False), plain.schema_arrow, rows, limits)
+        return _rechunk(plain.iter_batches(rows, groups, columns, use_threads), plain.schema_arrow, rows, limits)
 
     def batches() -> Iterator[pa.RecordBatch]:
         readers = {(): plain}
@@ -57,7 +58,7 @@ def parquet_batches(
             if coded not in readers:
                 readers = {coded: pq.ParquetFile(file, read_dictionary=coded, **options)}
             size = max(1, min(rows, 4 * CHUNK_BYTES // row_bytes))
-            yield from readers[coded].iter_batches(size, [group], columns, use_threads=False)
+            yield from readers[coded].iter_batches(size, [group], columns, use_threads)
 
     return _rechunk(batches(), plain.schema_arrow, rows, limits)
 

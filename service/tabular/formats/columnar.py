@@ -58,7 +58,9 @@ class ColumnarSource(Source):
         first = 1
         with self._parsing():
             if self.reading.format == "parquet":
-                batches = parquet_batches(self._data, self._metadata, rows, self._limits, pre_buffer=False)
+                batches = parquet_batches(
+                    self._data, self._metadata, rows, self._limits, use_threads=True, pre_buffer=False
+                )
             else:
                 batches = ipc_batches(self._data, rows, self._limits)
             for batch in batches:

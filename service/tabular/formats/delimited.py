@@ -74,6 +74,9 @@ class DelimitedSource(Source):
             header = ["", *header]
             message = f"Row {top} has one name fewer than the rows have cells, so the first were read as row names."
             self.notices.append(Notice("row_names", message))
+        elif top and header[0] and not header[-1] and has_row_names(header[:-1], body, quotes, self._delimiter):
+            message = f"The last column has no name. If the first holds row names, move those in row {top} one right."
+            self.notices.append(Notice("row_names", message))
         if header[0].startswith("# ") and header[0][2:].isidentifier():
             header[0] = header[0][2:]  # as numpy.savetxt writes it
         kept = len(header)

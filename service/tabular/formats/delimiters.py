@@ -32,9 +32,15 @@ def find_delimiter(lines: list[str], given: str | None) -> str | Spacing:
     incidental = (
         mark is None
         or (mark == "," and not any(map(_PUNCTUATING_COMMA.search, rows)))
-        or (mark == "\t" and all(_ALIGNED_NUMBERS.search(line) for line in rows if mark in line))
+        or (mark == "\t" and _tabs_only_pad(rows))
     )
     return (find_spacing(lines, sure=False) if incidental else None) or mark or ","
+
+
+def _tabs_only_pad(lines: list[str]) -> bool:
+    """Whether spaces part numbers too: in every line with a tab, or in all but a header that has a word for each."""
+    others = [line for line in lines if "\t" in line and not _ALIGNED_NUMBERS.search(line)]
+    return not others or (others == lines[:1] != lines and len(lines[-1].split()) - len(lines[0].split()) in (0, 1))
 
 
 def _is_one_column_of_numbers(lines: list[str]) -> bool:

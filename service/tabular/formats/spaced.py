@@ -1,5 +1,6 @@
 """Tables whose cells are set apart by spaces. They are rewritten line for line with tabs, and read as TSV."""
 
+import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
@@ -62,19 +63,17 @@ def find_spacing(lines: list[str], sure: bool) -> Spacing | str | None:
     data = [i for i in words if not re.match(_NOTE, lines[i]) and any(map(_VALUE.fullmatch, words[i]))]
     if not data:
         return None
-    # Titles may hold numbers too, so the rows are followed upwards from the middle.
     order = list(words)
-    top = order.index(data[len(data) // 2])
-    while top and order[top - 1] in data:
-        top -= 1
-    body, header = [i for i in data if i >= order[top]], order[top - 1] if top else None
+    top = order.index(_first_row(data, words))
+    body = [i for i in order[top:] if i <= data[-1] and not re.match(_NOTE, lines[i])]
+    header = order[top - 1] if top else None
     table = body if header is None else [header, *body]
     width = Counter(len(words[i]) for i in body).most_common(1)[0][0]
     if width < 2 or (not sure and _is_one_column([lines[i] for i in body], [words[i] for i in body])):
         return None
     if any(len(words[i]) != width for i in table):
         if header is not None and (cuts := _find_cuts(lines[header], [lines[i] for i in body])):
-            return Spacing(header + 1, cuts)
+            return Spacing(_row_number(lines, header), cuts)
         if len({re.sub(_WORD, "", lines[i]) for i in table}) == 1:
             return " "
     if not sure and 2 * sum(len(words[i]) == width for i in body) <= len(body):
@@ -91,12 +90,31 @@ def find_spacing(lines: list[str], sure: bool) -> Spacing | str | None:
     first = table[0] if short else fitting[-1] if fitting else body[0]
     while first - 1 in fitting:
         first -= 1
-    return Spacing(first + 1)
+    return Spacing(_row_number(lines, first))
+
+
+def _first_row(data: list[int], words: dict[int, list[str]]) -> int:
+    """Titles may hold numbers too, so the rows are followed upwards from the middle."""
+    middle = len(data) // 2
+    shapes = {i: [bool(_VALUE.fullmatch(word)) for word in words[i]] for i in data}
+    top, usual = data[middle], [shapes[i] for i in data[middle:]]
+    for line in reversed(data[:middle]):
+        # What lies between may be rows without a number, if none is blank and the one above is like the others.
+        between = [i in words for i in range(line + 1, top)]
+        if any(between) and not (all(between) and shapes[line] in usual):
+            break
+        top = line
+    return top
+
+
+def _row_number(lines: list[str], index: int) -> int:
+    """A quote may join lines into one row."""
+    return 1 + sum(1 for _ in csv.reader(lines[:index], delimiter=" "))
 
 
 def _is_one_column(lines: list[str], words: list[list[str]]) -> bool:
     """`5 Jan 2024`, `5 kg` and `Store 5` are one cell each."""
-    if all(len(row) == 2 for row in words) and len(words) > 1:
+    if all(len(row) == 2 for row in words) and len(words) > 1 and not re.search('  |"', "\n".join(lines)):
         for column in zip(*words, strict=True):
             if len(set(column)) == 1 and not _VALUE.fullmatch(column[0]):
                 return True
@@ -115,19 +133,23 @@ def _find_cuts(header: str, rows: list[str]) -> tuple[int, ...]:
     runs = np.flatnonzero(np.diff(inked.any(axis=0), prepend=False, append=False)).reshape(-1, 2).tolist()
     spans = runs[:1]
 
-    def stands_alone(start: int, end: int) -> bool:
-        """It has a name and values or, as row names do, a value in every row."""
-        valued = inked[1:, start:end].any(axis=1)
-        return bool(valued.any() if inked[0, start:end].any() else valued.all())
+    def is_column(start: int, end: int) -> bool:
+        """It has a name and values or, as row names do, comes first and differs in every row."""
+        cells = {row[start:end].strip() for row in rows} - {""}
+        return bool(cells) if header[start:end].strip() else start == runs[0][0] and len(cells) == len(rows)
 
-    for start, end in runs[1:]:
-        named, filled = inked[0, start:end].any(), inked[1:, start:end].any()
-        # One space away, a part without a name or without values belongs to its neighbour.
-        if start == spans[-1][1] + 1 and not (named and filled and stands_alone(*spans[-1])):
-            spans[-1] = [spans[-1][0], end]
+    def ends_flush(start: int, end: int) -> bool:
+        return bool(inked[0, end - 1] and (inked[:, start:end].any(axis=1) == inked[:, end - 1]).all())
+
+    for run in runs[1:]:
+        # One space away, a part that is no column belongs to its neighbour.
+        left = spans[-1]
+        if run[0] == left[1] + 1 and not (is_column(*left) and (is_column(*run) or ends_flush(*left))):
+            spans[-1] = [left[0], run[1]]
         else:
-            spans.append([start, end])
+            spans.append(run)
     cells = [row[start:end].split() for row in rows for start, end in spans]
     if any(len(cell) > 1 and all(map(_VALUE.fullmatch, cell)) for cell in cells):
         return ()
-    return tuple((left[1] + right[0] - 1) // 2 for left, right in pairwise(spans))
+    # Later rows may have longer cells.
+    return tuple(left[1] if ends_flush(*left) else (left[1] + right[0]) // 2 for left, right in pairwise(spans))
