@@ -76,7 +76,7 @@ def _line(slope: int) -> str:
 def _submit(api: Api, number: int) -> dict:
     """Odd jobs add rows to one of a few shared models; even ones upload a table and fit their own."""
     if number % 2:
-        path = f"/models/shared-{number // 2 % _MODELS}/observations"
+        path = f"/models/shared-{number // 2 % _MODELS}/observations?force=true"
         return _insist(api, path, f"job-{number}", content=_line(1))
     dataset = _insist(api, "/datasets", f"table-{number}", content=_line(number + 1))
     request = {"name": f"own-{number}", "dataset": dataset["id"], "target": "y"}
