@@ -17,6 +17,7 @@ T = TypeVar("T")
 # Either takes about ten milliseconds.
 _LOOP_WORK = 10_000_000
 _LOOP_BYTES = 1_000_000
+_LOOP_DECODED_BYTES = 300_000
 _TURN_SHARE = 0.03
 
 
@@ -52,6 +53,11 @@ class Serving:
         """Lets one sizeable request through in each round of the event loop, so that small ones pass many."""
         async with self._turns:
             await asyncio.sleep(0)
+
+    def admit_decoding(self, size: int) -> None:
+        """To be called before so many bytes are decoded to a Python object for each value."""
+        if self.on_loop and size > _LOOP_DECODED_BYTES:
+            raise TooSlowForLoop
 
     def admit(self, loaded: Loaded, rows: int, asked: Asked) -> float:
         """Refuses a request past the limits, before its rows are decoded. Gives its share of what the loop may do."""

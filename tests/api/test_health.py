@@ -21,6 +21,7 @@ def test_loaded_models_predict_while_the_database_is_down(tmp_path, postgres):
         cluster.stop()
         server.wait_for_event("database is down")
         assert api.predict("m", [{"x": 2}]) == answer
+        assert api.post("/predict/batch?model=m", content="x\n2\n").headers["Fitline-Rows"] == "1"
         for response in (api.get("/health/ready"), api.get("/models"), api.try_upload(LINE)):
             assert "database" in problem(response, 503, "database_unavailable")
             assert response.headers["Retry-After"]

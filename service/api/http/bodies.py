@@ -1,6 +1,5 @@
 """Request bodies that are held in memory. uploads.py handles tables."""
 
-import asyncio
 import codecs
 import gzip
 import io
@@ -11,12 +10,14 @@ import orjson
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope
 
+from service.api.http.lanes import in_lane
 from service.errors import Invalid, Malformed, TooLarge
 from service.limits import Limits
 
 # No JSON starts with these, so the bytes tell a compressed body, as they do a table.
 _GZIP = b"\x1f\x8b"
 _COMPRESSED = {_GZIP, b"\x78\x01", b"\x78\x5e", b"\x78\x9c", b"\x78\xda"}
+_SMALL_BYTES = 1 << 16
 
 
 def declared_length(scope: Scope) -> int:
@@ -40,11 +41,21 @@ async def read_body(scope: Scope, receive: Receive, limits: Limits) -> bytes:
         chunks.append(message["body"])
         if not more:
             body = b"".join(chunks)
-            return await asyncio.to_thread(_decompress, body, limits) if body[:2] in _COMPRESSED else body
+            return await _decompress(body, limits) if body[:2] in _COMPRESSED else body
 
 
-def _decompress(body: bytes, limits: Limits) -> bytes:
+async def _decompress(body: bytes, limits: Limits) -> bytes:
+    """A small body is done at once. Large ones take turns, as each may fill the limit from a few bytes."""
     most = limits.max_request_bytes
+    if len(body) > _SMALL_BYTES or len(plain := _inflate(body, 4 * _SMALL_BYTES)) > 4 * _SMALL_BYTES:
+        plain = await in_lane("decompression", lambda: _inflate(body, most))
+    if len(plain) > most:
+        raise _too_large(limits, " once decompressed")
+    return plain
+
+
+def _inflate(body: bytes, most: int) -> bytes:
+    """Stops at the first byte past `most`."""
     try:
         if body.startswith(_GZIP):
             plain = gzip.GzipFile(fileobj=io.BytesIO(body)).read(most + 1)
@@ -55,8 +66,6 @@ def _decompress(body: bytes, limits: Limits) -> bytes:
                 raise EOFError
     except (OSError, EOFError, zlib.error):
         raise Malformed("invalid_compression", "The compressed body is damaged or cut short.") from None
-    if len(plain) > most:
-        raise _too_large(limits, " once decompressed")
     return plain
 
 

@@ -12,7 +12,7 @@ from typing import Any, Literal, ParamSpec, TypeVar
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
-Lane = Literal["upkeep", "health", "metrics", "aliases", "writes", "reads", "predictions"]
+Lane = Literal["upkeep", "health", "metrics", "aliases", "writes", "reads", "predictions", "decompression"]
 
 # Most of these wait, on the database or the disk. `upkeep` has one for each background chore, and some to spare.
 _THREADS: dict[Lane, int] = {
@@ -23,6 +23,7 @@ _THREADS: dict[Lane, int] = {
     "writes": 24,
     "reads": 16,
     "predictions": 8,
+    "decompression": 1,
 }
 
 current_lane: ContextVar[Lane] = ContextVar("current_lane", default="upkeep")

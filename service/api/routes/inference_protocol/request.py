@@ -15,6 +15,7 @@ from service.errors import Invalid, Malformed, listed, quoted
 from service.features.schema import InputSchema
 from service.model.estimator import Interval
 from service.numerics.arrays import Array
+from service.serving.answer import Serving
 from service.serving.decoding import from_columns, locate
 from service.serving.predictor import Predictor
 
@@ -65,7 +66,7 @@ class Request(msgspec.Struct, gc=False):
 _decode_request = msgspec.json.Decoder(Request).decode
 
 
-def read_request(body: bytes, json_length: bytes | None) -> tuple[Request, memoryview]:
+def read_request(serving: Serving, body: bytes, json_length: bytes | None) -> tuple[Request, memoryview]:
     """With the binary data that follows the JSON."""
     end = len(body)
     if json_length is not None:
@@ -76,7 +77,11 @@ def read_request(body: bytes, json_length: bytes | None) -> tuple[Request, memor
     try:
         if json_length is None and end > _SHORTCUT_BYTES and (fields := read_floats(body)):
             return msgspec.convert(fields, Request), whole[end:]
-        return _decode_request(whole[:end]), whole[end:]
+        serving.admit_decoding(end)
+        request = _decode_request(whole[:end])
+        if end < len(body) and any(tensor.datatype == "BYTES" for tensor in request.inputs):
+            serving.admit_decoding(len(body))
+        return request, whole[end:]
     except msgspec.ValidationError as error:
         raise Invalid("invalid_request", f"This is not an inference request: {_short(error)}.") from None
     except (ValueError, RecursionError) as error:

@@ -40,7 +40,7 @@ async def _answer(serving: Serving, scope: Scope, body: bytes) -> Answer:
     path, headers = scope["path_params"], dict(scope["headers"])
     reference = path["model"] if "model" in path else f"{path['name']}@{path['version']}"
     loaded = serving.models.get(reference) or await serving.models.load(reference)
-    request, binary = read_request(body, headers.get(b"inference-header-content-length"))
+    request, binary = read_request(serving, body, headers.get(b"inference-header-content-length"))
     wanted = Wanted.by(request)
     serving.admit(loaded, max(tensor.shape[0] for tensor in request.inputs), wanted)
     values = request_values(loaded.predictor, request, binary, wanted.interval)

@@ -28,8 +28,6 @@ from service.serving.predictor import Prediction
 
 router = new_router("predictions")
 
-# The general decoder makes a Python object of each value, so it gets less of the event loop than the shortcuts.
-_GENERAL_BYTES = 300_000
 _FEATURES_IN_QUERY = {
     "name": "features",
     "in": "query",
@@ -48,8 +46,7 @@ async def _answer_body(serving: Serving, _scope: Scope, body: bytes) -> bytes:
         values = read_values(loaded.predictor, envelope, matrix, serving.limits.max_json_depth)
         if values is not None:
             return await serving.answer(loaded, values, envelope, _as_json)
-    if serving.on_loop and len(body) > _GENERAL_BYTES:
-        raise TooSlowForLoop
+    serving.admit_decoding(len(body))
     request = read_request(body, serving.limits)
     loaded = cache.get(request.model) or await cache.load(request.model)
     serving.admit(loaded, len(request.rows), request)
