@@ -15,7 +15,7 @@ from service.training.solved import Solved
 _MOST_DIRECTIONS = 8
 _MOST_COMPARED_TERMS = 500
 # The variance along a direction, among features of variance 1. Two that are correlated at 0.9 leave 0.1.
-_THIN, _ALMOST_NONE = 0.1, 1e-4
+_THIN, _ALMOST_NONE = 0.1, 1e-8
 # How far a row may break an exact relation, as a share of its terms' spread: values are sent rounded.
 _ROUNDING = 1e-4
 # Along an almost empty direction, a leverage past this makes a prediction ten times as unsure as one row.

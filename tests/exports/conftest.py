@@ -48,6 +48,10 @@ FITS = {
     "odd names": {"features": [ODD_NAME, "prediction"], "interactions": True},
     "imputed": {"features": MIXED, "categorical": ["code"], "missing": "impute", "interactions": True},
     "lasso": {"features": ["x", "year", "group"], "degree": 3, "interactions": True, "solver": "lasso"},
+    "arithmetic": {"formula": "log(year) ~ log(x + 9):group + I(-x^2/year) + sqrt(abs(x)) + exp(x/9) + offset(x/99)"},
+    "splines and waves": {"formula": "sqrt(year) ~ ns(x, df=4)*flag + fourier(when, 30.5, 2) + log2(stamp)"},
+    "calendar": {"formula": "y ~ month(when) + weekday(when):x + hour(when) + quarter(when) + year(when)"},
+    "offset odds": {"formula": "won ~ log10(year) + C(code) + log1p(abs(code)):x + offset(x/3)"},
     "two classes": {"target": "won", "features": ["x", "year", "group"], "degree": 2, "solver": "logistic"},
     "three classes": {"target": "size", "features": ["x", "flag", "group"], "solver": "logistic"},
 }
@@ -63,7 +67,7 @@ class Fitted:
         self._models = {}
 
     def fit(self, target="y", **fields):
-        return self.api.fit(self.dataset, target, **fields)
+        return self.api.fit(self.dataset, None if "formula" in fields else target, **fields)
 
     def model(self, kind):
         if kind not in self._models:
@@ -92,3 +96,13 @@ def fitted(api):
 @pytest.fixture(params=FITS)
 def model(request, fitted):
     return fitted.model(request.param)
+
+
+@pytest.fixture(scope="session")
+def refusing(api):
+    """A model, and rows of which it can score only the first."""
+    table = {"a": [1, 2, 3, 5, 8, 9], "b": [2, 4, 6, 10, 16, 18], "c": [1, 5, 2, 7, -999, 3], "y": [1, 3, 2, 5, 4, 7]}
+    model = api.fit(api.upload(table, missing_values="-999"), None, formula="y ~ a + b + I(1/log(c + 1))")
+    rows = [{"a": 2, "b": b, "c": c} for b, c in ((4, 2), (5, 2), (4, 0), (4, -1), (4, -5), (4, -999))]
+    assert [api.try_predict(model, [row]).status_code for row in rows] == [200] + [422] * 5
+    return model, rows

@@ -66,3 +66,11 @@ def test_without_the_extra_the_refusal_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(Invalid, match=r"pip install .*\[onnx\]"):
         write_export(SimpleNamespace(model=lambda *_: None), "stock", 1, ExportRequest(format="onnx"))
+
+
+def test_a_row_that_is_undefined_or_not_estimable_gives_nan(api, fitted, refusing):
+    model, rows = refusing
+    exported = fitted.export(model, "onnx")
+    (scored,) = run(exported, rows)
+    assert scored == pytest.approx(api.predict(model, rows[:1])["predictions"] + [np.nan] * 5, nan_ok=True)
+    assert [opset.domain for opset in onnx.load_from_string(exported.content).opset_import] == [""]

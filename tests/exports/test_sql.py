@@ -113,3 +113,9 @@ def test_names_that_postgres_would_confuse_are_refused(api):
     path = f"/models/{ok(api.post('/models/import', json=request), 201)['name']}/export"
     assert "63 bytes" in problem(api.get(path, params={"format": "sql"}), 422, "not_exportable")
     assert api.get(path, params={"format": "sql", "dialect": "sqlite"}).status_code == 200
+
+
+def test_a_row_that_is_undefined_or_not_estimable_gives_null(api, fitted, refusing, database):
+    model, rows = refusing
+    scored = database.score(fitted.export(model, "sql", dialect=database.dialect).text, rows)
+    assert scored == [pytest.approx(api.predict(model, rows[:1])["predictions"][0])] + [None] * 5

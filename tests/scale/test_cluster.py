@@ -46,6 +46,7 @@ VARIANTS = {
     "hc3": {"options": {"standard_errors": "hc3"}},
     "weights": {"weights": "weight", "missing": "impute", "max_correlation": 0.9},
     "refinement": {"degree": 8, "interactions": True},
+    "formula": {"target": None, "features": None, "formula": "y ~ ns(a, df=3)*group + log1p(abs(b)) + offset(b)"},
     "folds": {"validation": {"folds": 2}},
     "latest": {"validation": {"holdout": 0.2, "order_by": "b"}},
 }

@@ -1,0 +1,75 @@
+"""The JSON shortcuts give what the general decoders give, and are really taken."""
+
+import json
+import random
+
+import numpy as np
+import pytest
+
+from service.api.routes.inference_protocol import request as tensors
+from service.api.routes.predict import reading, shortcuts
+from service.errors import Invalid
+from service.limits import Limits
+from service.serving.predictor import Predictor
+from tests.training.tables import fit
+
+LIMITS = Limits()
+ODD_CELLS = [None, True, "2.5", "x", 10**30, -0.0, 1e-320, [1], {}]
+
+
+@pytest.fixture(scope="module")
+def predictor():
+    return Predictor(fit(dict(zip("aby", np.random.default_rng(0).normal(size=(3, 20)), strict=True))))
+
+
+def random_rows(rng):
+    rows = [
+        [rng.choice([rng.randint(-9, 9), rng.uniform(-1e9, 1e9)]) for _ in "abc"]
+        for _ in range(rng.choice([1, 5, 150]))
+    ]
+    if spoiled := rng.random() < 0.4:
+        rng.choice(rows)[rng.randrange(3)] = rng.choice(ODD_CELLS)
+    return rows, spoiled
+
+
+def test_predict(predictor):
+    rng, taken = random.Random(0), set()
+    for _ in range(400):
+        (rows, spoiled), names = random_rows(rng), rng.sample(["a", "b", "other"], 3)
+        as_arrays = rng.random() < 0.5
+        fields = (
+            {"columns": names, "rows": rows}
+            if as_arrays
+            else {"rows": [dict(zip(names, r, strict=True)) for r in rows]}
+        )
+        body = json.dumps({"model": "m"} | fields).encode()
+        found = shortcuts.read_envelope(body)
+        values = shortcuts.read_values(predictor, *found, LIMITS.max_json_depth) if found else None
+        if values is not None:
+            taken.add((as_arrays, len(rows)))
+            assert values.tolist() == reading.request_values(predictor, reading.read_request(body, LIMITS)).tolist()
+        assert values is not None or spoiled or len(rows) > LIMITS.max_json_depth, body
+    assert taken == {(as_arrays, rows) for as_arrays in (False, True) for rows in (1, 5, 150)}
+
+
+def test_inference_protocol(predictor, monkeypatch):
+    def decoded(body, shortcut_bytes):
+        monkeypatch.setattr(tensors, "_SHORTCUT_BYTES", shortcut_bytes)
+        request, binary = tensors.read_request(body, None)
+        try:
+            values = tensors.request_values(predictor, request, binary, None, LIMITS).tolist()
+        except Invalid as error:
+            values = error.detail
+        return values, isinstance(request.inputs[0].data, np.ndarray)
+
+    rng, taken = random.Random(0), 0
+    for _ in range(300):
+        rows = [row[:2] for row in random_rows(rng)[0]]
+        data = rows if rng.random() < 0.5 else [cell for row in rows for cell in row]
+        body = json.dumps(
+            {"inputs": [{"name": "x", "datatype": "FP64", "shape": [len(rows), 2], "data": data}]}
+        ).encode()
+        (quick, was_taken), (general, _) = decoded(body, 0), decoded(body, len(body))
+        assert quick == general
+        taken += was_taken
+    assert taken > 150
