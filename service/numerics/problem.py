@@ -65,6 +65,8 @@ class Problem:
     """In an update, the rows that are gone. `summary` and `basis` include them; `data` does not."""
     resume: dict[str, Array] = field(default_factory=dict)
     """In an update, the `Solution.state` of the last version."""
+    ordered: bool = False
+    """The rows' folds follow each other in time, so each is tested on what came before, and the first not at all."""
     cluster_levels: tuple[int, ...] = ()
     """How many codes each of `Block.clusters` may hold. Some may have no rows."""
     absorbed_levels: tuple[int, ...] = ()
@@ -121,7 +123,8 @@ class Problem:
         return bases.by_elimination(self.summary, self.terms, *self._errors)
 
     def fold_summaries(self, count: int, seed: int) -> list[Summary]:
-        """A summary for each fold, in one pass. Their sum becomes `summary`."""
+        """A summary for each fold, after one for the untested start if `ordered`. Their sum becomes `summary`."""
+        count += self.ordered
         folds = self.data.reduce(partial(by_fold, cross_products, self.data.folds(count, seed), count), add_each)
         self.summary = reduce(operator.add, folds)
         return list(folds)

@@ -62,6 +62,7 @@ class Prepared:
             encoder.linear_terms(),
             self.wide,
             len(self.target.levels),
+            ordered=self.data.split is not None and self.data.split.order_by is not None,
             cluster_levels=tuple(key.count for key in keys.clusters),
             absorbed_levels=tuple(key.count for key in keys.absorbed),
         )

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from service.errors import Invalid
 from service.features.encoder import Encoded, Encoder
 from service.numerics.arrays import Array
 from service.numerics.design import Block, Design
@@ -124,9 +125,11 @@ class EncodedRows:
     def folds(self, count: int, seed: int) -> Callable[[Block], Array]:
         split = self.split or split_for(self.selection, self.table, self.passes)
         # Seeds past 2^32 are not a validation's, whose held-out rows would otherwise line up with a fold.
-        return partial(
-            _fold_of, replace(split, seed=seed + 2**32).cut(even_shares(count), self.selection, self.table, self.passes)
-        )
+        how = even_shares(count), self.selection, self.table, self.passes
+        try:
+            return partial(_fold_of, replace(split, seed=seed + 2**32).cut(*how))
+        except Invalid:  # Too few distinct dates or rows for so many folds.
+            return partial(_fold_of, Split(seed + 2**32).cut(*how))
 
 
 def _fold_of(split: Split, block: Block) -> Array:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from pytest import approx
 
 from tests.support.client import as_body, ok, problem, unique
 
@@ -40,7 +39,7 @@ def warnings(answer):
 def test_a_column_that_names_rows_is_left_out_by_name(api, case, name, left_out, term, slope):
     job = ok(api.try_fit(case(name), "y"), 201)
     assert f"'{left_out}' was left out" in "".join(warnings(job).values())
-    assert terms(ok(api.get(f"/models/{job['model']}")))[term] == approx(slope, abs=5e-4)
+    assert terms(ok(api.get(f"/models/{job['model']}")))[term] == pytest.approx(slope, abs=5e-4)
 
 
 def test_a_counter_that_is_data_stays_and_named_features_are_used_as_named(api):
@@ -71,7 +70,7 @@ def test_auto_classifies_yes_and_no(api, case):
 def test_a_leak_is_named_and_gets_no_tests(api, case):
     copy = api.fit(case("target_copy"), "price")
     assert "'price_cents'" in warnings(copy)["target_leak"]
-    assert terms(copy)["x"] == approx(2.0042, abs=5e-4)
+    assert terms(copy)["x"] == pytest.approx(2.0042, abs=5e-4)
     parts = api.fit(case("target_parts"), "total")
     assert "'walk_in', 'booked'" in warnings(parts)["target_leak"]
     assert set(terms(parts, "p_value").values()) == {parts["metrics"]["train"]["f_p_value"]} == {None}
@@ -131,13 +130,13 @@ def test_an_interval_uses_the_row_s_weight(api, case, name, weight):
     answer = api.predict(model, [{"x": 5, "w": weight}], interval="prediction")
     data = pd.read_csv(case(name))
     theirs = sm.WLS(data.y, sm.add_constant(data.x), data.w).fit().get_prediction([[1, 5]], weights=weight)
-    assert (answer["upper"], answer["warnings"]) == (approx(theirs.conf_int(obs=True)[:, 1]), [])
+    assert (answer["upper"], answer["warnings"]) == (pytest.approx(theirs.conf_int(obs=True)[:, 1]), [])
     query = {"model": model["name"], "interval": "prediction"}
     assert ok(api.get("/predict", params=query | {"x": 5, "w": weight}))["upper"] == answer["upper"]
     (row,) = csv.DictReader(io.StringIO(api.post("/predict/batch", params=query, content=f"x,w\n5,{weight}\n").text))
-    assert [float(row["upper"])] == approx(answer["upper"])
+    assert [float(row["upper"])] == pytest.approx(answer["upper"])
     without = api.predict(model, [{"x": 5}], interval="prediction")
-    assert without["upper"] == approx(
+    assert without["upper"] == pytest.approx(
         api.predict(model, [{"x": 5, "w": data.w.mean()}], interval="prediction")["upper"]
     )
     assert "mean_weight" in warnings(without)
@@ -146,14 +145,14 @@ def test_an_interval_uses_the_row_s_weight(api, case, name, weight):
 def test_a_row_that_the_fit_cannot_determine_is_refused(api, case):
     for features in (["a", "b"], ["b", "a"]):
         model = api.fit(case("dependent"), "y", features=features)
-        assert api.predict(model, [{"a": 2, "b": 4}])["predictions"] == approx([5.97], abs=0.01)
+        assert api.predict(model, [{"a": 2, "b": 4}])["predictions"] == pytest.approx([5.97], abs=0.01)
         assert "Row 2" in problem(api.try_predict(model, [{"a": 2, "b": 4}, {"a": 2, "b": 16}]), 422, "not_estimable")
     cells = api.fit(case("empty_cell"), "y", interactions=True)
-    assert api.predict(cells, [{"a": "p", "b": "v"}])["predictions"] == approx([20], abs=0.2)
+    assert api.predict(cells, [{"a": "p", "b": "v"}])["predictions"] == pytest.approx([20], abs=0.2)
     problem(api.try_predict(cells, [{"a": "q", "b": "v"}]), 422, "not_estimable")
     near = api.fit(case("nearly_dependent"), "y")
     problem(api.try_predict(near, [{"total": 97.01, "a": 20, "b": 77}]), 422, "not_estimable")
-    assert api.predict(near, [{"total": 97, "a": 20, "b": 77}])["predictions"] == approx([12.5], abs=1)
+    assert api.predict(near, [{"total": 97, "a": 20, "b": 77}])["predictions"] == pytest.approx([12.5], abs=1)
     constant = api.fit({"x": [1, 2, 4, 5], "c": [3] * 4, "y": [1, 2, 3, 5]}, "y", interactions=True)
     assert "'c'" in warnings(api.predict(constant, [{"x": 2, "c": 4}]))["extrapolation"]
 

@@ -57,7 +57,7 @@ def test_inference_protocol(predictor, monkeypatch):
         monkeypatch.setattr(tensors, "_SHORTCUT_BYTES", shortcut_bytes)
         request, binary = tensors.read_request(body, None)
         try:
-            values = tensors.request_values(predictor, request, binary, None, LIMITS).tolist()
+            values = tensors.request_values(predictor, request, binary, None).tolist()
         except Invalid as error:
             values = error.detail
         return values, isinstance(request.inputs[0].data, np.ndarray)

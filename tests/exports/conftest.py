@@ -48,7 +48,7 @@ FITS = {
     "odd names": {"features": [ODD_NAME, "prediction"], "interactions": True},
     "imputed": {"features": MIXED, "categorical": ["code"], "missing": "impute", "interactions": True},
     "lasso": {"features": ["x", "year", "group"], "degree": 3, "interactions": True, "solver": "lasso"},
-    "arithmetic": {"formula": "log(year) ~ log(x + 9):group + I(-x^2/year) + sqrt(abs(x)) + exp(x/9) + offset(x/99)"},
+    "arithmetic": {"formula": "log(year) ~ log(x + 9):group + I(-x^2/code) + sqrt(abs(x)) + exp(x/9) + offset(x/99)"},
     "splines and waves": {"formula": "sqrt(year) ~ ns(x, df=4)*flag + fourier(when, 30.5, 2) + log2(stamp)"},
     "calendar": {"formula": "y ~ month(when) + weekday(when):x + hour(when) + quarter(when) + year(when)"},
     "offset odds": {"formula": "won ~ log10(year) + C(code) + log1p(abs(code)):x + offset(x/3)"},

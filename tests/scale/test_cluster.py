@@ -127,7 +127,7 @@ def held_up_job(api, dataset, cluster, worker):
 )
 def test_a_fit_on_the_cluster_equals_the_local_one(cluster, passes, table, fields, monkeypatch):
     for module in (conditioned_design, fold_passes):
-        monkeypatch.setattr(module, "_HELD_CELLS", 0)  # Or so few rows would be kept, and not passed over.
+        monkeypatch.setattr(module, "_CACHED_CELLS", 0)  # Or so few rows would be kept, and not passed over.
     given = cluster.tasks_given()
     report = fitted(table, passes, **fields).report.model_dump()
     assert cluster.tasks_given() >= given + 2 * len(table.partitions)

@@ -1,10 +1,13 @@
+from functools import partial
+
 import numpy as np
 import pytest
-from sklearn.linear_model import LinearRegression
+from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.metrics import mean_absolute_error, mean_squared_error, r2_score
-from sklearn.model_selection import LeaveOneOut, TimeSeriesSplit, cross_val_predict
+from sklearn.model_selection import LeaveOneOut, TimeSeriesSplit, cross_val_predict, cross_val_score
 
 from service.errors import Invalid
+from service.limits import Limits
 from service.training.evaluate import evaluate
 from service.training.passes import LocalPasses
 from tests.training.tables import codes, estimates, fit, predict, table
@@ -137,3 +140,28 @@ def test_conformal_intervals_cover_95_percent_of_skewed_errors():
         predict(fit(skewed(20, 0), validation={"holdout": 0.5}, **request), new, interval="prediction")
     with pytest.raises(Invalid, match="Fit it with `validation`"):
         predict(fit(skewed(20, 0), **request), new, interval="prediction")
+
+
+@pytest.mark.parametrize("solver", ["ridge", "lasso"])
+@pytest.mark.parametrize("by_passes", [False, True])
+def test_in_time_order_alpha_is_chosen_on_later_rows(solver, by_passes):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(120, 6)).cumsum(axis=0)
+    y, order = x[:, 0] + rng.normal(size=120).cumsum(), rng.permutation(120)
+    data = {f"x{at}": x[order, at] for at in range(6)} | {"t": order, "y": y[order]}
+    model = fit(
+        data,
+        Limits(max_summary_terms=2 if by_passes else 100),
+        solver=solver,
+        features=list(data)[:6],
+        validation={"holdout": 0.2, "order_by": "t", "refit": True},
+    )
+    z, peer = (
+        (x - x.mean(axis=0)) / x.std(axis=0),
+        {"ridge": Ridge, "lasso": partial(Lasso, tol=1e-12, max_iter=10**5)}[solver],
+    )
+    for at in (5, 15):
+        scores = cross_val_score(
+            peer(model.path.alphas[at]), z, y, cv=TimeSeriesSplit(5), scoring="neg_mean_squared_error"
+        )
+        assert model.path.errors[at] == pytest.approx(-scores.mean(), rel=1e-4)

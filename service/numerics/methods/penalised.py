@@ -1,8 +1,9 @@
 """The squared error as penalised solvers see it: over scaled slopes, with the intercept solved for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
+from itertools import accumulate
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from service.numerics.scaling import Scaling
 from service.numerics.solvers import least_squares
 from service.numerics.solvers.base import Solution, option
 from service.numerics.summary import Moments, Summary
+
+Part = TypeVar("Part", Summary, Moments)
 
 
 @dataclass(frozen=True)
@@ -62,12 +65,20 @@ def fold_count(problem: Problem, options: Options) -> int:
         return 0
     if problem.rows < 3:
         raise Invalid("too_few_rows", "Cross-validation needs at least 3 rows to pick `alpha`. Give it in `options`.")
-    return min(options.folds, problem.rows)
+    return min(options.folds, problem.rows - problem.ordered)
 
 
-def training_sets(folds: list[Summary]) -> list[Summary]:
-    """For each fold, all the others."""
-    return [reduce(add, folds[:fold] + folds[fold + 1 :]) for fold in range(len(folds))]
+def training_sets(parts: Sequence[Part], folds: int) -> list[Part]:
+    """For each of the last `folds` parts, all the others or, where there is a part to start from, all before it."""
+    if len(parts) > folds:
+        return list(accumulate(parts[:folds]))
+    others = ([*parts[:fold], *parts[fold + 1 :]] for fold in range(folds))
+    return [sum(rest, first) for first, *rest in others]
+
+
+def tested_weight(problem: Problem, folds: int) -> float:
+    """Of the rows that the folds' errors are summed over."""
+    return problem.moments.weight * folds / (folds + problem.ordered)
 
 
 def squared_errors(summary: Summary, coefficients: Array) -> Array:

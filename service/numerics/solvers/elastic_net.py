@@ -59,7 +59,9 @@ def _solve(problem: Problem, options: penalised.Options, l1_ratio: float) -> Sol
     if folds and best == reached - 1 and reached < len(alphas) and not _past_the_best(errors, by_passes):
         message = f"Smaller alphas were not tried: more than {_MOST_CANDIDATES:,} terms would enter. Try ridge too."
         notices.append(Notice("path_cut_short", message))
-    path = PenaltyPath(alphas[:reached], coefficients, errors / problem.moments.weight if folds else None)
+    path = PenaltyPath(
+        alphas[:reached], coefficients, errors / penalised.tested_weight(problem, folds) if folds else None
+    )
     return Solution(coefficients[best], chosen={"alpha": float(alphas[best])}, path=path, notices=notices)
 
 
@@ -104,7 +106,7 @@ class _Fits:
     """The fit without each fold and, last, the fit on all rows."""
 
     def __init__(self, summaries: list[Summary], folds: int, slopes: Slopes, l1_ratio: float) -> None:
-        self.sets = [*(penalised.training_sets(summaries) if folds else []), reduce(add, summaries)]
+        self.sets = [*penalised.training_sets(summaries, folds), reduce(add, summaries)]
         self.products = [[part / rows.weight for part in slopes.cross_products(rows)] for rows in self.sets]
         self._l1_ratio = l1_ratio
 
@@ -131,7 +133,10 @@ def _from_summaries(problem: Problem, folds: int, seed: int, l1_ratio: float) ->
             full = [
                 slopes.coefficients(path, rows.moments.means) for path, rows in zip(working, fits.sets, strict=True)
             ]
-            yield full[-1], sum(map(penalised.squared_errors, summaries[:folds], full), np.zeros(len(stage)))
+            yield (
+                full[-1],
+                sum(map(penalised.squared_errors, summaries[len(summaries) - folds :], full), np.zeros(len(stage))),
+            )
 
     return fits.products[-1][1], walk
 

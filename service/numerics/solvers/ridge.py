@@ -32,8 +32,9 @@ def _solve(problem: Problem, options: Options) -> Solution:
     slopes = Slopes.of(problem, summary.moments)
     alphas, errors = _alphas(slopes, summary.weight, 1e-10, 100), None
     if folds:
-        paths = (_path(rows, slopes, alphas) for rows in penalised.training_sets(summaries))
-        errors = np.sum(list(map(penalised.squared_errors, summaries, paths)), axis=0) / summary.weight
+        paths = (_path(rows, slopes, alphas) for rows in penalised.training_sets(summaries, folds))
+        errors = np.sum(list(map(penalised.squared_errors, summaries[-folds:], paths)), axis=0)
+        errors /= penalised.tested_weight(problem, folds)
     alpha = float(options.alpha or 0 if errors is None else alphas[errors.argmin()])
     path = PenaltyPath(alphas, _path(summary, slopes, alphas), errors)
     return Solution(_at(problem, alpha), chosen={"alpha": alpha}, path=path)
@@ -104,7 +105,7 @@ def _path_by_passes(problem: Problem, options: Options, folds: int) -> tuple[flo
     else:
         working = _descend(passes, alphas, 1e-5, _MOST_PASSES // 5)
         alphas = alphas[: working.shape[1]]
-        errors = passes.neg_gradients(working)[1] / problem.moments.weight
+        errors = passes.neg_gradients(working)[1] / penalised.tested_weight(problem, folds)
         alpha = float(alphas[errors.argmin()])
     needed = alphas[alphas >= alpha]
     final = _descend(passes.last_fit(), needed, 1e-11, _MOST_PASSES)[0]
