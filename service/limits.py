@@ -23,6 +23,7 @@ class Limits(BaseModel):
     )
     max_json_depth: int = Field(default=32, gt=0, description="Deepest nesting in a JSON body.")
     max_levels: int = Field(default=2_000, gt=0, description="Most levels in a category that a model uses.")
+    max_groups: int = Field(default=250_000, gt=0, description="Most groups in a model with `group_by`.")
     max_terms: int = Field(default=50_000, gt=0, description="Most terms in a model.")
     max_summary_terms: int = Field(
         default=4_000, gt=0, description="Most terms for which a fit builds a terms × terms matrix."

@@ -54,6 +54,8 @@ class Feature:
     """What stands in for a missing value."""
     spelling: Spelling | None = None
     """None in a model that never saw its column's text."""
+    is_key: bool = False
+    """It says which group a row is of, and makes no term."""
 
     def __post_init__(self) -> None:
         # Real features stay in real arithmetic, however their numbers were stored.
@@ -132,6 +134,11 @@ class InputSchema:
     @cached_property
     def places(self) -> dict[str, int]:
         return dict(zip(self.names, range(len(self.names)), strict=True))
+
+    @cached_property
+    def keys(self) -> tuple[Feature, ...]:
+        """They are the last features."""
+        return tuple(feature for feature in self.features if feature.is_key)
 
     @cached_property
     def is_complex(self) -> bool:

@@ -31,7 +31,13 @@ def feature_values(feature: Feature, read: Values, shown: Callable[[int], object
     if read.faults:
         rows = np.array(sorted(read.faults))
         faults.append(RowFault("invalid_value", rows, lambda row: f"{name}: {read.faults[row].message}"))
-    if feature.type == "category":
+    if feature.type == "category" and feature.is_key:
+        faults += RowFault.where(
+            values == UNKNOWN,
+            "unknown_group",
+            lambda row: f"the model has no group where {name} is {quoted(shown(row))}.",
+        )
+    elif feature.type == "category":
         faults += RowFault.where(
             values == UNKNOWN, "unknown_category", lambda row: unseen_level(feature.name, shown(row), feature.levels)
         )

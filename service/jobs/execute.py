@@ -7,6 +7,7 @@ import orjson
 
 from service.jobs.context import TaskContext
 from service.jobs.requests import UpdateRequest
+from service.model.groups.estimator import Grouped
 from service.model.storage.codec import encode
 from service.store.database import DatabaseDown
 from service.store.leases import AliasMoved, Lease
@@ -14,6 +15,7 @@ from service.store.references import LIVE, split_reference
 from service.store.versions import NewVersion
 from service.tabular.conform import conform
 from service.training.fit import fit
+from service.training.groups.update import update_groups
 from service.training.promotion import check_same_target, promotes
 from service.training.request import FitRequest
 from service.training.update import update
@@ -63,7 +65,8 @@ def _update(context: TaskContext, lease: Lease) -> Outcome:
     # The alias may have moved to another schema since the rows were read.
     table = conform(context.store.files.open(lease.job, request.table), earlier.schema.expected(), context.settings)
     with context.job_passes() as passes:
-        model = update(earlier, table, passes, context.settings, request.forgetting, request.force)
+        take_in = update_groups if isinstance(earlier.estimator, Grouped) else update
+        model = take_in(earlier, table, passes, context.settings, request.forgetting, request.force)
     new = NewVersion(
         name=name,
         origin="update",

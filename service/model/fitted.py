@@ -7,6 +7,7 @@ from service.features.encoder import Encoder
 from service.features.schema import Feature, InputSchema
 from service.features.spec import ModelSpec
 from service.model.estimator import Estimator
+from service.model.groups.results import Groups
 from service.model.report import Report
 from service.numerics.arrays import Array
 from service.numerics.inference import Conformal
@@ -49,6 +50,8 @@ class FittedModel:
     history: History | None = None
     path: PenaltyPath | None = None
     """As in `history`, coefficients are in the data's own units, the intercept first."""
+    groups: Groups | None = None
+    """With `group_by`: each group's coefficients and metrics, which the report only sums up."""
 
     @property
     def schema(self) -> InputSchema:

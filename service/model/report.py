@@ -8,6 +8,8 @@ from service.errors import Notice
 
 Scalar = float | str
 """A real number, or a complex one as text such as `2+1.1j`."""
+KeyValue = str | bool | int | float
+"""A group's value in one of the `group_by` columns. A date is ISO text."""
 
 
 class Coefficient(BaseModel):
@@ -65,6 +67,39 @@ class TableMetrics(Metrics):
 class ModelMetrics(BaseModel):
     train: Metrics | None = Field(default=None, description="Null for coefficients imported by hand.")
     test: Metrics | None = None
+    ungrouped: Metrics | None = Field(
+        default=None, description="With `group_by` and validation: `test` for one model of all the groups' rows."
+    )
+
+
+class GroupFailure(BaseModel):
+    group: dict[str, KeyValue]
+    code: str
+    reason: str
+
+
+class TermSummary(BaseModel):
+    """A term's estimates across the groups that have one."""
+
+    term: str
+    label: str | None = None
+    groups: int
+    minimum: float
+    lower_quartile: float
+    median: float
+    upper_quartile: float
+    maximum: float
+
+
+class GroupsSummary(BaseModel):
+    """/groups and /coefficients list them all."""
+
+    by: list[str] = Field(description="The key columns, which each row to predict must have beside the features.")
+    count: int
+    fitted: int
+    failed: int
+    failures: list[GroupFailure] = Field(description="The first 20.")
+    terms: list[TermSummary] = Field(description="The first 100.")
 
 
 class DroppedFeature(BaseModel):
@@ -100,6 +135,7 @@ class Report(BaseModel):
     classes: list[str] | None = None
     options: dict[str, Any] = Field(default={}, description="The solver's options, as used or chosen.")
     coefficients: list[Coefficient]
+    groups: GroupsSummary | None = Field(default=None, description="With `group_by`, in place of `coefficients`.")
     metrics: ModelMetrics
     fitted_on: Literal["all_rows", "training_rows"] | None = Field(
         default=None, description="Which of the dataset's usable rows gave the final coefficients."

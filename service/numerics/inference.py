@@ -21,7 +21,14 @@ def critical_value(level: float, df: float | None) -> float:
     return -float(scipy.special.ndtri(tail) if df is None else scipy.special.stdtrit(df, tail))
 
 
-def p_values(statistics: Array, df: float | None) -> Array:
+def critical_values(level: float, df: Array) -> Array:
+    """Of Student's t, for degrees of freedom that mostly repeat. NaN where there are none."""
+    found, places = np.unique(df, return_inverse=True)
+    values: Array = -scipy.special.stdtrit(np.where(found > 0, found, np.nan), (1 - level) / 2)[places]
+    return values
+
+
+def p_values(statistics: Array, df: Array | float | None) -> Array:
     below = -np.abs(statistics)
     result: Array = 2 * (scipy.special.ndtr(below) if df is None else scipy.special.stdtr(df, below))
     return result

@@ -14,6 +14,7 @@ from service.features.schema import InputSchema
 from service.model.estimator import Interval
 from service.model.family_bounds import conformal_bounds, own_bounds
 from service.model.fitted import FittedModel
+from service.model.groups.estimator import Grouped
 from service.model.linear import Linear
 from service.numerics.arrays import Array
 from service.numerics.inference import critical_value
@@ -100,6 +101,12 @@ class _Plane(NamedTuple):
 class Predictor:
     """A model made ready to answer: it fills gaps, warns, and takes the estimator's scores to the target's units."""
 
+    def __new__(cls, model: FittedModel | None = None) -> "Predictor":
+        """A model with a fit for each group gets the subclass that routes rows to them."""
+        from service.serving.grouped import GroupedPredictor
+
+        return super().__new__(GroupedPredictor if model and isinstance(model.estimator, Grouped) else cls)
+
     def __init__(self, model: FittedModel) -> None:
         self.model, self.schema = model, model.schema
         features = model.schema.features
@@ -124,6 +131,7 @@ class Predictor:
         model = self.model
         parts = model.conformal, model.history, model.path, model.update_state and model.update_state.summary
         arrays = sum(getattr(value, "nbytes", 0) for part in parts if part for value in vars(part).values())
+        arrays += model.groups.nbytes if model.groups else 0
         levels = sum(len(feature.levels) for feature in self.schema.features)
         return 8_000 + 2_000 * len(model.report.coefficients) + 150 * levels + model.estimator.nbytes + arrays
 
@@ -173,7 +181,7 @@ class Predictor:
         if interval or explain:
             self.check(interval, level, explain)
             if interval == "prediction" and self.model.mean_weight:
-                values, weights = self._split_weights(values, self.model.mean_weight, faults, warnings)
+                values, weights = self._split_weights(values, faults, warnings)
         if not self._within_range(values.real):
             values, gaps = self._filled(values, warnings)
             outside = self._outside(values, warnings)
@@ -204,21 +212,35 @@ class Predictor:
         inside = np.count_nonzero(values >= self._lowest) + np.count_nonzero(values <= self._highest)
         return bool(inside == 2 * values.size)
 
-    def _split_weights(
-        self, values: Array, mean: float, faults: list[RowFault], warnings: list[Notice]
-    ) -> tuple[Array, Array]:
+    def target_ranges(self, values: Array) -> tuple[Array, Array]:
+        """For each row, the least and the most that the target was in training; NaN where that is not known."""
+        low, high = np.full((len(values), 2), [self.model.target.minimum, self.model.target.maximum], float).T
+        return low, high
+
+    def _ranges(self, values: Array) -> tuple[Array, Array]:
+        """This and the next two are what training learned, for each row."""
+        return np.broadcast_to(self._lowest, values.shape), np.broadcast_to(self._highest, values.shape)
+
+    def _fill_values(self, values: Array) -> Array:
+        return self._fills
+
+    def _mean_weights(self, values: Array) -> Array:
+        return np.full(len(values), self.model.mean_weight)
+
+    def _split_weights(self, values: Array, faults: list[RowFault], warnings: list[Notice]) -> tuple[Array, Array]:
         assert self.schema.weights
         name, count = self.schema.weights.name, len(self.schema.features)
         place = self.schema.places.get(name, count)
         weights = values[:, place].real if place < values.shape[1] else np.full(len(values), np.nan)
         faults += RowFault.where(weights < 0, "negative_weight", lambda _: f"the weight {quoted(name)} is negative.")
         if not (given := weights > 0).all():
+            weights = np.where(given, weights, self._mean_weights(values))
             message = (
                 f"Row {given.argmin() + 1} has no weight {quoted(name)}, so its interval is for the mean weight in "
-                f"training, {mean:.6g}."
+                f"training, {weights[given.argmin()]:.6g}."
             )
             warnings.append(Notice("mean_weight", message))
-        return values[:, :count], np.where(given, weights, mean)
+        return values[:, :count], weights
 
     def _filled(self, values: Array, warnings: list[Notice]) -> tuple[Array, Array | None]:
         gaps = np.isnan(values)
@@ -226,19 +248,20 @@ class Predictor:
             return values, None
         names = listed(self.schema.names[index] for index in np.flatnonzero(gaps.any(axis=0)))
         warnings.append(Notice("imputed", f"Missing values of {names} were filled in as in training."))
-        return np.where(gaps, self._fills, values), gaps
+        return np.where(gaps, self._fill_values(values), values), gaps
 
     def _outside(self, values: Array, warnings: list[Notice]) -> Array | None:
-        cells = ((values.real < self._lowest) | (values.real > self._highest)) & self._ranged
+        lowest, highest = self._ranges(values)
+        cells = ((values.real < lowest) | (values.real > highest)) & self._ranged
         rows: Array = cells.any(axis=1)
         if not rows.any():
             return None
         indices = sorted(np.flatnonzero(cells.any(axis=0)).tolist(), key=lambda index: cells[:, index].argmax())
         sentences = [
-            f"Row {cells[:, index].argmax() + 1}: {quoted(feature.name)} is outside the training range, "
-            f"{feature.show(self._lowest[0, index])} to {feature.show(self._highest[0, index])}."
+            f"Row {row + 1}: {quoted(feature.name)} is outside the training range, "
+            f"{feature.show(lowest[row, index])} to {feature.show(highest[row, index])}."
             for index in indices[:_MOST_NAMED_FEATURES]
-            for feature in [self.schema.features[index]]
+            for feature, row in [(self.schema.features[index], cells[:, index].argmax())]
         ]
         if len(indices) > _MOST_NAMED_FEATURES:
             sentences.append(f"So are {len(indices) - _MOST_NAMED_FEATURES:,} more features.")

@@ -124,6 +124,12 @@ def distinct_numbers(names: Sequence[str], limit: int, partition: Partition) -> 
     return [np.unique(column[~np.isnan(column)])[: limit + 1] for column in partition.read(names)]
 
 
+def shortened(values: Array, spreads: Array) -> Array:
+    """`_shortened` for many at once."""
+    grid = np.ldexp(1.0, np.maximum(np.frexp(spreads)[1] - 16, -1000))
+    return np.where((spreads > 0) & (np.abs(values) < grid * 2**53), np.rint(values / grid) * grid, values)
+
+
 def _shortened(value: float, spread: float) -> float:
     if not 0 < spread < math.inf or not math.isfinite(value):
         return value

@@ -43,13 +43,7 @@ class Contest:
 
     def __init__(self, plan: Plan, live: FittedModel, table: Table, passes: Passes) -> None:
         self._live, self._table, self._passes, self._limits = live, table, passes, plan.limits
-        target = table.info.find(live.target.name)
-        if (
-            target is None
-            or target.name != plan.schema.target.name
-            or bool(live.classes) != bool(plan.schema.target.levels)
-        ):
-            raise _cannot_compare(f"It is a {live.report.task} of {quoted(live.target.name)}.")
+        check_comparable(plan, live, table)
         self._live_plan = None
         if live.request is not None:
             with suppress(Invalid):
@@ -69,17 +63,7 @@ class Contest:
         self._sums += sum(self._passes.map(task, [_Pair(pair, pair[0].first_row, pair[0].rows) for pair in pairs]))
 
     def verdict(self) -> Comparison:
-        rows, weight, *totals = self._sums.tolist()
-        if not rows:
-            raise _cannot_compare("It can predict none of the held-out rows.")
-        ours, theirs = (total / weight for total in totals)
-        if not np.isfinite([ours, theirs]).all():
-            raise _cannot_compare("The errors on the held-out rows overflow.")
-        candidate, live = (self._loss.figure(mean) if self._loss else 1 - mean for mean in (ours, theirs))
-        metric = self._loss.name if self._loss else "accuracy"
-        return Comparison(
-            metric=metric, rows=int(rows), candidate=candidate, live=live, better=ours <= theirs * (1 + _TIE) + 1e-24
-        )
+        return verdict(self._loss, self._sums)
 
     def _live_side(self, ours: Solved, training: Filter, testing: Filter) -> tuple[Estimator, EncodedRows]:
         """Its request fitted on the same rows or, where that cannot be done, the live version as it is."""
@@ -92,11 +76,36 @@ class Contest:
             table = conform(self._table, live.schema.expected(), self._limits)
             selection = replace(select_for(live, table), encoder=live.encoder, weights=None, missing="drop")
         except Invalid as error:
-            raise _cannot_compare(error.detail) from None
+            raise cannot_compare(error.detail) from None
         return live.estimator, EncodedRows(table, self._passes, selection.lenient())
 
 
-def _cannot_compare(reason: str) -> Invalid:
+def check_comparable(plan: Plan, live: FittedModel, table: Table) -> None:
+    target = table.info.find(live.target.name)
+    if (
+        target is None
+        or target.name != plan.schema.target.name
+        or bool(live.classes) != bool(plan.schema.target.levels)
+    ):
+        raise cannot_compare(f"It is a {live.report.task} of {quoted(live.target.name)}.")
+
+
+def verdict(loss: Loss | None, sums: Array) -> Comparison:
+    """From the rows, their weight, and each side's weighted loss."""
+    rows, weight, *totals = sums.tolist()
+    if not rows:
+        raise cannot_compare("It can predict none of the held-out rows.")
+    ours, theirs = (total / weight for total in totals)
+    if not np.isfinite([ours, theirs]).all():
+        raise cannot_compare("The errors on the held-out rows overflow.")
+    candidate, live = (loss.figure(mean) if loss else 1 - mean for mean in (ours, theirs))
+    metric = loss.name if loss else "accuracy"
+    return Comparison(
+        metric=metric, rows=int(rows), candidate=candidate, live=live, better=ours <= theirs * (1 + _TIE) + 1e-24
+    )
+
+
+def cannot_compare(reason: str) -> Invalid:
     detail = f"The live version cannot be scored on this dataset. {reason} Set `promote` to true or false."
     return Invalid("cannot_compare", detail)
 

@@ -11,6 +11,7 @@ from service.model.fitted import FittedModel
 from service.tabular.table import Table
 from service.training.assembly import finish
 from service.training.comparison import Contest, default_validations
+from service.training.groups.fit import compare_with_groups, fit_groups
 from service.training.passes import Passes
 from service.training.request import FitRequest, Validation
 from service.training.resolve import Plan, resolve
@@ -26,7 +27,12 @@ def fit(
     """With a `live_model`, the report compares the two on held-out rows."""
     with np.errstate(all="ignore"):
         plan = resolve(request, table, passes, limits)
-        if request.validation or request.promote == "if_better":
+        if request.group_by:
+            model = fit_groups(plan, table, passes, live_model)
+        elif live_model and live_model.groups:
+            model = _validated(plan, table, passes, None)
+            model.report.comparison = compare_with_groups(plan, live_model, table, passes)
+        elif request.validation or request.promote == "if_better":
             model = _validated(plan, table, passes, live_model)
         else:
             passes.stage("fitting")

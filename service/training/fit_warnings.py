@@ -23,9 +23,9 @@ def about_rows(prepared: Prepared) -> Iterator[Notice]:
         ]
         names = [binding.column for binding in bindings if binding.gaps and binding.feature.fill is None]
         sparse = listed(dict.fromkeys(names + [key.column for key in selection.keys.every if key.gaps]))
-        yield Notice("rows_dropped", f"{_rows(skipped.missing)} left out for a missing value in {sparse}.")
+        yield Notice("rows_dropped", f"{count_rows(skipped.missing)} left out for a missing value in {sparse}.")
     if skipped.weightless:
-        yield Notice("zero_weights", f"{_rows(skipped.weightless)} left out for a weight of zero.")
+        yield Notice("zero_weights", f"{count_rows(skipped.weightless)} left out for a weight of zero.")
     for entry in prepared.dropped:
         yield Notice(
             "correlated_feature",
@@ -120,5 +120,5 @@ def about_order(solved: Solved, train: Metrics | None) -> Iterator[Notice]:
             return
 
 
-def _rows(count: int) -> str:
+def count_rows(count: int) -> str:
     return "1 row was" if count == 1 else f"{count:,} rows were"

@@ -115,6 +115,9 @@ class FitRequest(BaseModel):
         max_length=8,
         description="Columns whose levels each get an effect that is fitted but not listed. For least squares.",
     )
+    group_by: list[str] = Field(
+        default=[], max_length=8, description="Columns: one fit for each of their combinations, all in one version."
+    )
     weights: str | None = Field(default=None, description="A column of row weights, as in R's `lm`.")
     standardize: bool = Field(default=True, description="Penalties, steps and distances work on z-scores.")
     max_correlation: float | None = Field(

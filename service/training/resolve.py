@@ -20,6 +20,7 @@ from service.tabular.schema import Column, TableInfo
 from service.tabular.table import Table
 from service.training.column_stats import with_numeric_levels
 from service.training.default_features import default_features
+from service.training.groups.keys import check_grouping, group_columns
 from service.training.keys import Keys, key_columns, learn_keys
 from service.training.passes import Passes
 from service.training.request import FitRequest, solver_options
@@ -83,12 +84,13 @@ def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[T
     as_label = formula.response.categorical if formula else target.name in categorical
     solver, options, classifies = _choose_solver(request, target, as_label, info)
     clusters, absorbed = key_columns(info, request.absorb, solver, options, target)
+    group_keys = group_columns(request.group_by, info, limits)
     notices: list[Notice] = []
 
     @cache
     def others() -> list[Column]:
         taken = {_named(info, name).name for name in request.exclude} | ({weights.name} if weights else set())
-        taken |= {column.name for column in clusters + absorbed}
+        taken |= {column.name for column in clusters + absorbed + group_keys}
         chosen = default_features(
             info, target, rows, taken=taken, wanted=categorical, drops_rows=request.missing == "drop"
         )
@@ -110,6 +112,8 @@ def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[T
     )
     spec = replace(spec, centred_products=solver.any_basis(options), intercept=spec.intercept or bool(absorbed))
     check_size(solver, spec.count_terms(), limits)
+    if group_keys:
+        check_grouping(group_keys, request, schema)
     keys = learn_keys(clusters, absorbed, *rows) if rows else Keys()
     return Plan(request, solver, options, schema, spec, limits, notices + _column_warnings(info, schema), keys)
 

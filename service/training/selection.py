@@ -162,7 +162,7 @@ class Selection:
         if not isinstance(values, np.ndarray) or not all(binding.takes_as_stored for binding in bindings):
             values = [binding.convert(column) for binding, column in zip(bindings, values, strict=True)]
         for index, binding in enumerate(bindings):
-            if not binding.gaps or binding.feature.fill is not None or keep_gaps:
+            if not binding.gaps or binding.feature.fill is not None or (keep_gaps and not binding.feature.is_key):
                 continue
             self._leave_gaps(binding.column, np.isnan(values[index]), kept)
         return values
@@ -179,7 +179,7 @@ class Selection:
         unknown = kept.among_kept(column == UNKNOWN)
         if not unknown.any():
             return
-        if not self.skip_unknown:
+        if not (self.skip_unknown or binding.feature.is_key):
             value = binding.spell(kept.partition.read([binding.column])[0][unknown.argmax()])
             message = unseen_level(binding.feature.name, value, binding.feature.levels)
             raise Invalid("unknown_category", f"{kept.place(unknown)}: {message}")

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from service.model.report import Metrics
 from service.numerics.arrays import Array
 from service.numerics.design import Block
 from service.numerics.metrics import Errors
+from service.numerics.solvers.base import Solver
 from service.numerics.solvers.registry import SOLVERS
 from service.tabular.table import Table
 from service.training.assembly import assemble, training_metrics
@@ -41,6 +43,12 @@ def check_update(model: FittedModel) -> UpdateState:
     return model.update_state
 
 
+def check_forgetting(solver: Solver[Any], forgetting: float) -> None:
+    if solver.update == "resume" and forgetting != 1:
+        detail = f"{solver.name} forgets at the pace of its learning_rate, so it takes no `forgetting`."
+        raise Invalid("invalid_option", detail)
+
+
 def update(
     model: FittedModel, table: Table, passes: Passes, limits: Limits, forgetting: float = 1.0, force: bool = False
 ) -> FittedModel:
@@ -48,9 +56,7 @@ def update(
     state = check_update(model)
     request = FitRequest.model_validate(model.request)
     solver = SOLVERS[request.solver]
-    if state.summary is None and forgetting != 1:
-        detail = f"{solver.name} forgets at the pace of its learning_rate, so it takes no `forgetting`."
-        raise Invalid("invalid_option", detail)
+    check_forgetting(solver, forgetting)
     with np.errstate(all="ignore"):
         prepared = _prepare(model, request, table, passes, limits)
         found = fingerprint(prepared.data)
@@ -70,10 +76,10 @@ def update(
         else:
             scores = _merged_errors(solved, rows, state.log_weights if forgetting == 1 else None)
             updated = assemble(solved, training_metrics(solved, scores), scores, problem.summary.count, model)
-    return _inherit(updated, model, found)
+    return inherit(updated, model, found)
 
 
-def _inherit(updated: FittedModel, model: FittedModel, found: Array) -> FittedModel:
+def inherit(updated: FittedModel, model: FittedModel, found: Array) -> FittedModel:
     report = updated.report
     report.rows_dropped += model.report.rows_dropped
     report.fitted_on, report.formula = model.report.fitted_on, model.report.formula
@@ -93,7 +99,7 @@ def _prepare(model: FittedModel, request: FitRequest, table: Table, passes: Pass
         return Selection.of(table.info, schema, request.missing, Encoder(schema, spec) if spec else None)
 
     old = model.schema
-    offered = [_with_levels(feature, _levels_in(feature, table, passes, limits)) for feature in old.features]
+    offered = [with_new_levels(feature, table, passes, limits) for feature in old.features]
     stats = found = feature_stats(select(replace(old, features=tuple(offered))), table, passes)
     *features, target = (
         _grown(feature, found.learned(index, seen))
@@ -117,6 +123,10 @@ def _prepare(model: FittedModel, request: FitRequest, table: Table, passes: Pass
 def _grown(feature: Feature, seen: Feature) -> Feature:
     ends = [end for end in (feature.minimum, feature.maximum, seen.minimum, seen.maximum) if end is not None]
     return replace(feature, minimum=min(ends), maximum=max(ends)) if ends else _with_levels(feature, seen.levels)
+
+
+def with_new_levels(feature: Feature, table: Table, passes: Passes, limits: Limits) -> Feature:
+    return _with_levels(feature, _levels_in(feature, table, passes, limits))
 
 
 def _levels_in(feature: Feature, table: Table, passes: Passes, limits: Limits) -> tuple[str, ...]:

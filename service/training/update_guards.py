@@ -1,6 +1,7 @@
 """Refuses new rows that would spoil a model: those that are absurd, and those that it has had already."""
 
 import zlib
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -26,26 +27,25 @@ _FORCE = "If they are right, send them again with `force=true`."
 
 def check_plausible(model: FittedModel, table: Table, passes: Passes) -> None:
     """A row may not miss by ten times the target's whole range, unless it lies far out along the fit."""
-    low, high = model.target.minimum, model.target.maximum
-    if low is None or high is None or not (span := (high - low) or abs(high)):
-        return
-    task = partial(_check_rows, Predictor(model), select_for(model, table).lenient(), (low + high) / 2, span)
-    list(passes.map(task, table.partitions))
+    if model.target.minimum is not None:
+        list(passes.map(partial(_check_rows, Predictor(model), select_for(model, table).lenient()), table.partitions))
 
 
-def _check_rows(predictor: Predictor, selection: Selection, middle: float, span: float, partition: Partition) -> None:
+def _check_rows(predictor: Predictor, selection: Selection, partition: Partition) -> None:
     picked, target = selection.read(partition), predictor.model.target
     if not len(picked.y):
         return
     prediction, answered = predict_rows(predictor, picked)
-    allowed = np.maximum(_MOST_RANGES_MISSED * span, np.abs(prediction.values - middle) / 2)
+    low, high = predictor.target_ranges(np.array(picked.columns).reshape(-1, len(picked.y)).T)
+    span = np.where(high > low, high - low, np.where(high, np.abs(high), np.inf))
+    allowed = np.maximum(_MOST_RANGES_MISSED * span, np.abs(prediction.values - (low + high) / 2) / 2)
     if (absurd := answered & (np.abs(picked.y - prediction.values) > allowed)).any():
         row = int(absurd.argmax())
         raise Invalid(
             "implausible_rows",
             f"{picked.place(row)}: {quoted(target.name)} is {picked.y[row]:.6g} where the model predicts "
-            f"{prediction.values[row]:.6g}, and it has only ever run from {target.minimum:.6g} to "
-            f"{target.maximum:.6g}. Check the row's values and units. {_FORCE}",
+            f"{prediction.values[row]:.6g}, and it has only ever run from {low[row]:.6g} to "
+            f"{high[row]:.6g}. Check the row's values and units. {_FORCE}",
         )
 
 
@@ -60,8 +60,13 @@ def fingerprint(data: EncodedRows, summary: Summary | None = None) -> Array:
         else np.concatenate([[summary.count, summary.gram[-1, -1]], summary.gram[:-1, -1]])
     )
     sums = sums.real + sums.imag
-    mix = np.array([zlib.crc32(name.encode()) for name in data.encoder.spec.names[1:]]) / 2**32
-    return np.array([*sums[:3], sums[3:] @ mix], np.float64)
+    return np.array([*sums[:3], sums[3:] @ name_hashes(data.encoder.spec.names[1:])], np.float64)
+
+
+def name_hashes(names: Sequence[str]) -> Array:
+    """In [0, 1)."""
+    hashes: Array = np.array([zlib.crc32(name.encode()) for name in names]) / 2**32
+    return hashes
 
 
 def _sums(block: Block) -> Array:

@@ -15,6 +15,8 @@ from service.features.spec import Effect, ModelSpec, Variable
 from service.features.transforms import INVERSES, is_sound
 from service.model.estimator import is_array
 from service.model.fitted import FittedModel
+from service.model.groups.alone import group_model
+from service.model.groups.estimator import Grouped
 from service.model.linear import Linear
 
 
@@ -26,7 +28,10 @@ def check_consistent(model: FittedModel, max_terms: int) -> None:
 
 def _checks(model: FittedModel, max_terms: int) -> Iterator[tuple[str, bool]]:
     encoder, schema, spec, classes = model.encoder, model.schema, model.spec, len(model.classes)
-    yield "encoder", len(schema.names) == len(schema.places) and schema.names == model.report.features
+    keys = model.report.groups.by if model.report.groups else []
+    yield "encoder", len(schema.names) == len(schema.places) and schema.names == model.report.features + keys
+    yield "groups", keys == [key.name for key in schema.keys] and bool(keys) == (model.groups is not None)
+    yield from model.groups.checks(schema) if model.groups is not None else ()
     columns = (*schema.with_weights.features, schema.target)
     yield "features", all(_sound_feature(feature, schema.is_complex) for feature in columns)
     yield "weights", schema.weights is None or schema.weights.type in ("number", "boolean")
@@ -37,6 +42,8 @@ def _checks(model: FittedModel, max_terms: int) -> Iterator[tuple[str, bool]]:
     if spec.count_terms() > max_terms:
         raise Invalid("too_many_terms", f"A model may have {max_terms:,} terms (FITLINE_MAX_TERMS).")
     yield from model.estimator.checks(encoder)
+    if isinstance(model.estimator, Grouped):
+        yield from _group_checks(model, model.estimator, max_terms)
     width, kind = encoder.width, np.dtype(schema.dtype).kind
     if isinstance(model.estimator, Linear):
         listed = (width - (not spec.intercept or bool(model.report.absorbed))) * (classes if classes > 2 else 1)
@@ -69,6 +76,24 @@ def _checks(model: FittedModel, max_terms: int) -> Iterator[tuple[str, bool]]:
         yield "path", len(path.alphas) > 0 and bool((path.alphas > 0).all())
         yield "alpha", type(model.report.options.get("alpha")) in (int, float)
         yield "path", path.errors is None or path.errors.shape == path.alphas.shape
+
+
+def _group_checks(model: FittedModel, grouped: Grouped, max_terms: int) -> Iterator[tuple[str, bool]]:
+    groups, shared = model.groups, {f.name: f for f in (*model.schema.features, model.target) if not f.is_key}
+    yield "groups", groups is not None and np.array_equal(groups.keys.values, grouped.keys.values)
+    assert groups
+    yield "groups", sorted([*groups.failures, *grouped.members]) == np.flatnonzero(~grouped.stacked).tolist()
+    yield "metrics", "train" in groups.metrics and bool((groups.metrics["train"]["rows"][grouped.stacked] > 0).all())
+    for group in grouped.members:
+        try:
+            member = group_model(model, group)
+        except (ValueError, LookupError, TypeError, ArithmeticError):
+            yield "members", False
+        yield "members", type(member.estimator) is Linear and bool(member.classes) == bool(model.classes)
+        for own in (*member.schema.features, member.target):
+            whole = shared.get(own.name)
+            yield "members", whole is not None and own.type == whole.type and whole.positions.keys() >= {*own.levels}
+        yield from _checks(member, max_terms)
 
 
 def _sound_feature(feature: Feature, is_complex: bool) -> bool:

@@ -26,6 +26,7 @@ class StoredFeature(Struct, omit_defaults=True, gc=False):
     maximum: float | None = None
     fill: Number | None = None
     spelling: Index | None = None
+    is_key: bool = False
 
 
 class StoredStep(Struct, omit_defaults=True):
@@ -72,7 +73,7 @@ def pack_encoder(encoder: Encoder) -> StoredEncoder:
     def feature(f: Feature) -> StoredFeature:
         fill = None if f.fill is None else pack_number(f.fill)
         spelling = None if f.spelling is None else spellings.setdefault(f.spelling, len(spellings))
-        return StoredFeature(f.name, f.type, f.levels, f.level_type, f.minimum, f.maximum, fill, spelling)
+        return StoredFeature(f.name, f.type, f.levels, f.level_type, f.minimum, f.maximum, fill, spelling, f.is_key)
 
     def variable(v: Variable) -> StoredVariable:
         is_column = v.expression.function == "column" and v.expression.text == v.name
@@ -103,7 +104,7 @@ def pack_encoder(encoder: Encoder) -> StoredEncoder:
 def unpack_feature(f: StoredFeature, spellings: list[Spelling]) -> Feature:
     fill = None if f.fill is None else unpack_number(f.fill)
     spelling = None if f.spelling is None else spellings[f.spelling]
-    return Feature(f.name, f.type, f.levels, f.level_type, f.minimum, f.maximum, fill, spelling)
+    return Feature(f.name, f.type, f.levels, f.level_type, f.minimum, f.maximum, fill, spelling, f.is_key)
 
 
 def unpack_encoder(stored: StoredEncoder) -> Encoder:

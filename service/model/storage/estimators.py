@@ -7,9 +7,11 @@ from msgspec import Struct
 
 from service.model.absorbed import AbsorbedColumn, AbsorbedLinear
 from service.model.estimator import Estimator
+from service.model.groups.estimator import Grouped
 from service.model.linear import Linear
 from service.model.neighbours import NearestNeighbours
 from service.model.storage.arrays import StoredArray, pack, unpack
+from service.model.storage.groups import StoredGrouped, pack_grouped, unpack_grouped
 from service.model.support import Support
 from service.numerics.effects import Effects
 from service.numerics.families import family_named
@@ -56,11 +58,13 @@ class StoredNeighbours(Struct, tag="neighbours"):
     classes: int
 
 
-StoredEstimator = StoredLinear | StoredAbsorbed | StoredNeighbours
+StoredEstimator = StoredGrouped | StoredLinear | StoredAbsorbed | StoredNeighbours
 
 
 def pack_estimator(estimator: Estimator) -> StoredEstimator:
     match estimator:
+        case Grouped():
+            return pack_grouped(estimator)
         case AbsorbedLinear():
             return _pack_absorbed(estimator)
         case Linear(coefficients, means, root, df, sigma, family, s):
@@ -76,6 +80,8 @@ def pack_estimator(estimator: Estimator) -> StoredEstimator:
 
 def unpack_estimator(stored: StoredEstimator) -> Estimator:
     match stored:
+        case StoredGrouped():
+            return unpack_grouped(stored)
         case StoredAbsorbed():
             return _unpack_absorbed(stored)
         case StoredLinear(coefficients, means, root, df, sigma, named, s):

@@ -12,6 +12,7 @@ from service.model.storage.arrays import StoredArray, pack, unpack
 from service.model.storage.encoder import StoredEncoder, pack_encoder, unpack_encoder
 from service.model.storage.estimators import StoredEstimator, pack_estimator, unpack_estimator
 from service.model.storage.factors import StoredFactors, restore_factors, shed_factors
+from service.model.storage.groups import StoredGroups, pack_groups, unpack_groups
 from service.numerics.inference import Conformal
 from service.numerics.solvers.base import History, PenaltyPath
 from service.numerics.summary import Summary
@@ -64,6 +65,7 @@ class StoredModel(Struct, omit_defaults=True):
     """In place of the summary's factor and the estimator's root."""
     history: StoredHistory | None = None
     path: StoredPath | None = None
+    groups: StoredGroups | None = None
 
 
 def pack_model(model: FittedModel) -> StoredModel:
@@ -97,6 +99,7 @@ def pack_model(model: FittedModel) -> StoredModel:
         if state
         else None,
         factors=factors,
+        groups=None if model.groups is None else pack_groups(model.groups),
         history=StoredHistory(pack(history.iterations), pack(history.loss), pack(history.coefficients))
         if history
         else None,
@@ -105,7 +108,7 @@ def pack_model(model: FittedModel) -> StoredModel:
 
 
 def unpack_model(stored: StoredModel) -> FittedModel:
-    estimator = unpack_estimator(stored.estimator)
+    encoder, estimator = unpack_encoder(stored.encoder), unpack_estimator(stored.estimator)
     state, conformal, history, path = stored.update_state, stored.conformal, stored.history, stored.path
     sums = state.summary if state else None
     summary = Summary(sums.count, unpack(sums.gram), unpack(sums.factor)) if sums else None
@@ -115,7 +118,8 @@ def unpack_model(stored: StoredModel) -> FittedModel:
         estimator = estimator if root is None else replace(estimator, root=root)
     return FittedModel(
         report=Report.model_validate(stored.report),
-        encoder=unpack_encoder(stored.encoder),
+        encoder=encoder,
+        groups=unpack_groups(stored.groups, encoder.schema) if stored.groups else None,
         estimator=estimator,
         conformal=Conformal(conformal.count, unpack(conformal.ranks), unpack(conformal.sizes)) if conformal else None,
         mean_weight=stored.mean_weight,

@@ -1,0 +1,208 @@
+"""Least squares for many groups at once. The groups are the last axis, so each step is one operation on all of them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from service.numerics.arrays import Array
+
+# The sum of the variance inflation factors bounds the condition number of the cross-products: this leaves ten digits.
+_MOST_INFLATION = 1e5
+# How far a term's mean may lie from zero, in the part of its spread that other terms do not explain.
+_MOST_OFFSET = 1e7
+_EXTREME_SQUARES = 1e150
+
+
+@dataclass(frozen=True)
+class GroupSums:
+    """Each group's weighted moments of `[Z y]` without the constant, about its own means. They merge."""
+
+    count: Array
+    """Rows; fractional once the past has been discounted."""
+    weight: Array
+    means: Array
+    """columns × groups."""
+    products: Array
+    """pairs × groups: the centred cross-products' upper triangle, row by row."""
+
+    @staticmethod
+    def empty(columns: int, size: int) -> "GroupSums":
+        pairs = columns * (columns + 1) // 2
+        return GroupSums(np.zeros(size), np.zeros(size), np.zeros((columns, size)), np.zeros((pairs, size)))
+
+    @staticmethod
+    def of(groups: Array, size: int, columns: list[Array], weights: Array | None) -> "GroupSums":
+        """Every group from 0 to `size` has a row."""
+        count = np.bincount(groups, minlength=size).astype(np.float64)
+        weight = count if weights is None else np.bincount(groups, weights, size)
+        means = np.array([np.bincount(groups, c if weights is None else c * weights, size) for c in columns]) / weight
+        centred = [column - mean.take(groups) for column, mean in zip(columns, means, strict=True)]
+        if weights is not None:
+            roots = np.sqrt(weights)
+            centred = [column * roots for column in centred]
+        scratch = np.empty(len(groups))
+        pairs = zip(*np.triu_indices(len(columns)), strict=True)
+        products = [np.bincount(groups, np.multiply(centred[i], centred[j], out=scratch), size) for i, j in pairs]
+        return GroupSums(count, weight, means, np.array(products))
+
+    def __add__(self, other: "GroupSums") -> "GroupSums":
+        weight, gap = self.weight + other.weight, other.means - self.means
+        share = np.divide(other.weight, weight, out=np.zeros_like(weight), where=weight > 0)
+        first, second = np.triu_indices(len(gap))
+        products = (gap * (self.weight * share))[first] * gap[second] + self.products + other.products
+        return GroupSums(self.count + other.count, weight, self.means + gap * share, products)
+
+    def take(self, groups: Array) -> "GroupSums":
+        return GroupSums(*(array.take(groups, axis=-1) for array in self.arrays))
+
+    def put(self, groups: Array, other: "GroupSums") -> None:
+        for array, values in zip(self.arrays, other.arrays, strict=True):
+            array[..., groups] = values
+
+    def discounted(self, share: Array) -> "GroupSums":
+        return GroupSums(self.count * share, self.weight * share, self.means, self.products * share)
+
+    def among(self, places: Array, columns: int) -> "GroupSums":
+        """With its columns at these places among more, which were zero in every row."""
+        wider = GroupSums.empty(columns, len(self.count))
+        first, second = np.triu_indices(len(places))
+        wider.means[places], wider.products[_pair_places(columns)[places[first], places[second]]] = (
+            self.means,
+            self.products,
+        )
+        return GroupSums(self.count, self.weight, wider.means, wider.products)
+
+    @property
+    def arrays(self) -> tuple[Array, ...]:
+        return self.count, self.weight, self.means, self.products
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays)
+
+    def squares(self, centred: bool = True) -> Array:
+        """columns × groups."""
+        squares: Array = self.products[_pair_places(len(self.means)).diagonal()]
+        return squares if centred else squares + self.weight * self.means**2
+
+    def matrices(self, centred: bool = True) -> Array:
+        """columns × columns × groups."""
+        matrices: Array = self.products[_pair_places(len(self.means))]
+        return matrices if centred else matrices + self.means[:, None] * (self.means * self.weight)
+
+
+def _pair_places(columns: int) -> Array:
+    places, upper = np.zeros((columns, columns), np.intp), np.triu_indices(columns)
+    places[upper] = places.T[upper] = np.arange(len(upper[0]))
+    return places
+
+
+@dataclass(frozen=True)
+class GroupFactors:
+    """The Cholesky factor of each group's cross-products, over the terms that it keeps."""
+
+    sums: GroupSums
+    kept: Array
+    """terms × groups, without the constant."""
+    intercept: bool
+
+    @cached_property
+    def _factored(self) -> tuple[Array, Array]:
+        """R⁻¹, zero for the terms not kept, and Qᵀy. A singular group gets figures that are not finite."""
+        work, terms = self.sums.matrices(self.intercept), len(self.kept)
+        work[:-1] *= self.kept[:, None]
+        work[:, :-1] *= self.kept
+        inverse = np.zeros((terms, terms, work.shape[-1]))
+        for at in range(terms):
+            row = work[at, at:] - np.einsum("kg,kjg->jg", work[:at, at], work[:at, at:])
+            scale = np.where(self.kept[at], 1 / np.sqrt(row[0]), 0)
+            work[at, at:] = row * scale
+            inverse[:at, at] = np.einsum("ikg,kg->ig", inverse[:at, :at], work[:at, at]) * -scale
+            inverse[at, at] = scale
+        return inverse, work[:-1, -1]
+
+    @property
+    def inverse(self) -> Array:
+        """terms × terms × groups: times sigma, a root of the slopes' covariance."""
+        return self._factored[0]
+
+    def slopes(self) -> Array:
+        slopes: Array = np.einsum("ijg,jg->ig", *self._factored)
+        return slopes
+
+    def variances(self) -> Array:
+        """Of the intercept and then each slope, per sigma squared."""
+        through = np.einsum("ig,ijg->jg", self.sums.means[:-1], self.inverse)
+        constant = 1 / self.sums.weight + np.einsum("jg,jg->g", through, through)
+        return np.vstack([constant, np.einsum("ijg,ijg->ig", self.inverse, self.inverse)])
+
+    def well_conditioned(self) -> Array:
+        """The groups for which cross-products keep their digits."""
+        variances, raw = self.variances()[1:], self.sums.squares(centred=False)
+        inflation = (variances * self.sums.squares(self.intercept)[:-1]).sum(axis=0)
+        tame = (raw < _EXTREME_SQUARES) & ((raw == 0) | (raw > 1 / _EXTREME_SQUARES))
+        clear = (variances * raw[:-1] < _MOST_OFFSET**2).all(axis=0)
+        sound: Array = (inflation < _MOST_INFLATION) & clear & tame.all(axis=0)
+        return sound
+
+
+def thin_directions(sums: GroupSums, compared: Array, limit: float, most: int) -> tuple[Array, Array]:
+    """Where the `compared` terms' correlations leave a variance of at most `limit`.
+
+    It gives directions × terms × groups, in standard deviations along each, and each group's least such variance.
+    """
+    used = np.flatnonzero(compared.any(axis=1))
+    least, deviations = np.full(compared.shape[1], np.inf), np.sqrt(sums.squares()[used])
+    scales = np.where(compared[used], 1 / deviations, 0)
+    correlations = sums.products[_pair_places(len(sums.means))[np.ix_(used, used)]] * scales * scales[:, None]
+    correlations[np.diag_indices(len(used))] = 1
+    # By Gershgorin's discs, most groups need no eigenvalues.
+    groups = np.flatnonzero(np.abs(correlations).sum(axis=0).max(axis=0, initial=0) >= 2 - limit)
+    variances, vectors = np.linalg.eigh(correlations[..., groups].transpose(2, 0, 1))
+    thin = variances[:, :most] <= limit
+    count = int(thin.sum(axis=1).max(initial=0))
+    directions = np.zeros((count, *compared.shape))
+    if count:
+        lengths = np.where(thin[:, :count], np.sqrt(sums.weight[groups, None] / variances[:, :count]), 0)
+        found = (vectors[..., :count] * lengths[:, None]).T * scales[:, groups]
+        directions[np.ix_(np.arange(count), used, groups)], least[groups] = found, variances[:, 0]
+    return directions, least
+
+
+def combination(weights: Array, columns: Array, groups: Array) -> Array:
+    """For each row, its columns (terms × rows) summed under its group's weights (terms × groups), first to last."""
+    total = np.zeros(len(groups))
+    for of_groups, column in zip(weights, columns, strict=True):
+        total += of_groups.take(groups) * column
+    return total
+
+
+class RisingIndex:
+    """Finds numbers among rising ones: by a table where those are whole and close together, as ids mostly are."""
+
+    def __init__(self, numbers: Array) -> None:
+        self.numbers, self._table = numbers, None
+        if len(numbers) and numbers[-1] - numbers[0] < 16 * len(numbers) + 1_000 and (numbers % 1 == 0).all():
+            self._table = np.zeros(int(numbers[-1] - numbers[0]) + 1, np.intp)
+            self._table[(numbers - numbers[0]).astype(np.intp)] = np.arange(len(numbers))
+
+    def find(self, values: Array) -> Array:
+        """Each value's position, or -1."""
+        if not len(self.numbers):
+            return np.full(len(values), -1)
+        if self._table is None:
+            places = self.numbers.searchsorted(values)
+        else:
+            with np.errstate(invalid="ignore"):
+                places = self._table.take((values - self.numbers[0]).astype(np.intp), mode="clip")
+        places[self.numbers.take(places, mode="clip") != values] = -1
+        return places
+
+
+def distinct(values: Array) -> Array:
+    """Rising, without NaN."""
+    ordered = np.sort(values)
+    ordered = ordered[: ordered.searchsorted(np.nan)] if ordered.dtype.kind == "f" else ordered
+    found: Array = ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
+    return found + 0  # -0.0 and 0.0 are one value.

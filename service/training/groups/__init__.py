@@ -1,0 +1,1 @@
+"""`group_by`: a fit for each group, in one job and one version."""
