@@ -62,7 +62,7 @@ def _complete_operation(operation: dict[str, Any], path: str, access: str) -> No
     for parameter in operation.get("parameters", ()):
         parameter["schema"] = schema = _without_null(parameter["schema"])
         # Swagger UI fills in only this, and the examples of one call lead on to those of the next.
-        if "examples" in schema and (parameter["required"] or path == "/datasets"):
+        if "examples" in schema and (parameter.get("required") or path == "/datasets"):
             parameter["example"] = schema["examples"][0]
 
 

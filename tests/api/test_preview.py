@@ -4,7 +4,8 @@ from tests.support.client import ok, problem
 
 
 def test_first_rows_are_the_cells_as_they_were_read(api):
-    text = "n,day,ok,kind,z,bad\n1.5,2024-03-01,true,b,1+2j,1\n,,,,,2\n3,2024-03-02 06:00,false,a,3j,about 3\n4,,false,a,1j,4\n"
+    rows = ["1.5,2024-03-01,true,b,1+2j,1", ",,,,,2", "3,2024-03-02 06:00,false,a,3j,about 3", "4,,false,a,1j,4"]
+    text = "\n".join(["n,day,ok,kind,z,bad", *rows])
     path = f"/datasets/{api.upload(text)['id']}/rows"
     assert ok(api.get(path, params={"limit": 3})) == {
         "columns": ["n", "day", "ok", "kind", "z"],
@@ -23,3 +24,9 @@ def test_default_features_are_those_that_a_fit_uses(api):
         assert chosen["features"] == fitted["features"] == features
         assert chosen["warnings"][0] in fitted["warnings"]
     problem(api.get(path, params={"target": "y", "exclude": "nothing"}), 422, "unknown_column")
+
+
+def test_the_upload_that_the_docs_fill_in_has_the_name_that_their_fit_asks_for(api):
+    spec = ok(api.get("/openapi.json"))
+    filled = {p["name"]: p["example"] for p in spec["paths"]["/datasets"]["post"]["parameters"] if "example" in p}
+    assert filled == {"name": spec["components"]["schemas"]["FitRequest"]["examples"][0]["dataset"]}
