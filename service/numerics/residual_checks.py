@@ -7,6 +7,7 @@ import scipy
 
 from service.numerics.arrays import Array, weighted
 from service.numerics.design import Block
+from service.numerics.families import Family
 
 MOST_INFLUENTIAL = 10
 
@@ -84,18 +85,20 @@ class Extremes:
         return Extremes._highest(np.vstack([self.rows, other.rows]))
 
 
-def most_influential(coefficients: Array, root: Array, logistic: bool, block: Block) -> Extremes:
+def working(family: Family, coefficients: Array, block: Block) -> Block:
+    """The weighted regression that a family's fit last solved. Its weighted residuals are Pearson's."""
+    eta = block.linear_predictor(coefficients)
+    information = family.information(eta).clip(1e-100)
+    y = block.design.times(coefficients) + family.derivatives(block.y, eta)[1] / information
+    return replace(block, y=y, weights=weighted(information, block.weights), offset=None)
+
+
+def most_influential(coefficients: Array, root: Array, family: Family | None, block: Block) -> Extremes:
     """Scored by Cook's distance times the rank and the errors' variance; infinite where leverage is 1."""
-    fitted = block.design.times(coefficients)
-    weights = np.ones(len(fitted)) if block.weights is None else block.weights
-    if logistic:
-        chances = scipy.special.expit(fitted)
-        residuals = block.y - chances
-        squares = weights * np.exp(np.minimum((1 - 2 * block.y) * fitted, 600))
-        weights = weights * chances * (1 - chances)
-    else:
-        residuals = block.y - fitted
-        squares = weights * residuals**2
+    linear = block if family is None else working(family, coefficients, block)
+    weights = 1.0 if linear.weights is None else linear.weights
+    squares = weights * (linear.y - block.design.times(coefficients)) ** 2
+    residuals = _residuals(coefficients, family, block)
     whitened = block.design.times(root.T)
     leverages = (weights * np.einsum("ij,ij->j", whitened, whitened)).clip(0, 1)
     room = 1 - leverages
@@ -103,6 +106,13 @@ def most_influential(coefficients: Array, root: Array, logistic: bool, block: Bl
     return Extremes.of(scores, block, residuals, leverages)
 
 
-def farthest(coefficients: Array, block: Block) -> Extremes:
-    residuals = block.y - block.design.times(coefficients)
-    return Extremes.of(weighted(residuals**2, block.weights), block, residuals, np.full(len(residuals), np.nan))
+def farthest(coefficients: Array, family: Family | None, block: Block) -> Extremes:
+    linear = block if family is None else working(family, coefficients, block)
+    squares = weighted((linear.y - block.design.times(coefficients)) ** 2, linear.weights)
+    return Extremes.of(squares, block, _residuals(coefficients, family, block), np.full(len(squares), np.nan))
+
+
+def _residuals(coefficients: Array, family: Family | None, block: Block) -> Array:
+    eta = block.linear_predictor(coefficients)
+    residuals: Array = block.y - (family.link.inverse(eta) if family else eta)
+    return residuals

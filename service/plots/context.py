@@ -63,9 +63,14 @@ class PlotContext:
         prediction = self.predictor.predict(values)
         # A row that the fit cannot determine is still drawn where its coefficients put it.
         refuse_first(
-            [fault for fault in prediction.faults if fault.code != "not_estimable"], lambda _: "A row of the dataset"
+            [fault for fault in prediction.faults if fault.code not in self._excused], lambda _: "A row of the dataset"
         )
         return prediction
+
+    @property
+    def _excused(self) -> tuple[str, ...]:
+        """A held-out row may also have an absorbed level that the training rows lacked."""
+        return ("not_estimable", "unknown_category") if self.own_rows else ("not_estimable",)
 
     def summary(self) -> Summary:
         """Of every row that was fitted, or of the other dataset."""

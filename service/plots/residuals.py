@@ -53,6 +53,9 @@ def qq(context: PlotContext) -> Figure:
 def _errors(context: PlotContext) -> tuple[Array, str]:
     sample = context.sample
     spec, actual, predicted = context.model.spec, sample.y, context.prediction.values
+    if family := context.model.estimator.family:
+        deviances = family.deviance(actual, predicted).clip(0) * sample.weights
+        return np.sign(actual - predicted) * np.sqrt(deviances), "deviance residual"
     # On the fitted scale, where the model's assumptions are.
     errors = (context.model.encoder.response(actual)[0] - context.model.encoder.response(predicted)[0]) * np.sqrt(
         sample.weights

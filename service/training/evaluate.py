@@ -15,6 +15,7 @@ from service.numerics.arrays import Array
 from service.numerics.metrics import ClassScores, Errors
 from service.serving.predictor import Prediction, Predictor
 from service.tabular.table import Partition, Table
+from service.training.keys import with_all_levels
 from service.training.passes import Passes, merged
 from service.training.scores import Scores, pool, ranked_rows, summarise
 from service.training.selection import Picked, Selection, no_rows
@@ -28,7 +29,9 @@ def select_for(model: FittedModel, table: Table) -> Selection:
     schema = model.schema
     if schema.weights and table.info.find(schema.weights.name) is None:
         schema = replace(schema, weights=None)
-    return Selection.of(table.info, schema, (model.request or {}).get("missing", "drop"))
+    return Selection.of(
+        with_all_levels(table, model.report.absorbed), schema, (model.request or {}).get("missing", "drop")
+    )
 
 
 def predict_rows(predictor: Predictor, picked: Picked, interval: Interval | None = None) -> tuple[Prediction, Array]:

@@ -1,6 +1,6 @@
 """Columns that sort rows into clusters or absorbed levels. They may have far more values than a category."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -95,9 +95,27 @@ def learn_keys(clusters: Sequence[Column], absorbed: Sequence[Column], table: Ta
     return Keys(tuple(keys[column.name] for column in clusters), tuple(keys[column.name] for column in absorbed))
 
 
+def with_all_levels(table: Table, names: Iterable[str]) -> TableInfo:
+    """The table's description, in which these columns list their levels even past `max_levels`."""
+    large = {column.name for column in map(table.info.find, names) if column and _is_large(column)}
+    if not large:
+        return table.info
+    columns = [
+        column.model_copy(update={"levels": table.levels(column.name), "problem": None})
+        if column.name in large
+        else column
+        for column in table.info.columns
+    ]
+    return TableInfo(**dict(table.info) | {"columns": columns})
+
+
+def _is_large(column: Column) -> bool:
+    return column.problem is not None and column.problem.code == "too_many_levels"
+
+
 def _column(info: TableInfo, name: str, field: str) -> Column:
     column = info.find(name)
-    if column is None or column.problem is None or column.problem.code != "too_many_levels":
+    if column is None or not _is_large(column):
         column = info.column(name)
     if column.type == "complex":
         raise Invalid("wrong_column_type", f"`{field}` takes no complex column, which {quoted(column.name)} is.")

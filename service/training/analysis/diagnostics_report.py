@@ -51,6 +51,14 @@ class Influence(Finding):
     rows: list[InfluentialRow] = []
 
 
+class FamilyChoice(Finding):
+    solver: str | None = Field(default=None, description="One that would suit the target better.")
+
+
+class Linearity(Finding):
+    terms: list[str] = Field(default=[], description="Those with which the residuals bend, the strongest first.")
+
+
 class Diagnostics(BaseModel):
     rows: int = Field(description="The rows that the model was fitted on.")
     condition_number: ConditionNumber
@@ -59,3 +67,5 @@ class Diagnostics(BaseModel):
     breusch_pagan: BreuschPagan
     durbin_watson: DurbinWatson
     influence: Influence
+    family: FamilyChoice
+    linearity: Linearity
