@@ -14,7 +14,7 @@ def own_bounds(linear: Linear, mean: Array, radius: Array, weights: Array | None
     assert linear.family
     critical = critical_value(level, linear.df)
     # An estimated dispersion widens the tails as it does Student's.
-    tail = float(scipy.special.ndtr(-critical))
+    tail = max(float(scipy.special.ndtr(-critical)), 1e-15)
     dispersion = np.full(len(mean), (linear.sigma or 0) ** 2) / (1 if weights is None else weights)
     lower, upper = (
         linear.family.quantile(share, mean, dispersion, (radius / critical) ** 2) for share in (tail, 1 - tail)

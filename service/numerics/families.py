@@ -282,9 +282,15 @@ class Tweedie(Family):
 
 def _count_quantile(share: float, mean: Array, spread: float, uncertainty: Array) -> Array:
     """Of a Poisson count whose rate is gamma, with the squared variation `spread` and that of the estimate."""
-    size = 1 / (spread + uncertainty * (1 + spread)).clip(1e-9)
-    chance = size / (size + mean)
-    count: Array = np.ceil(scipy.special.nbdtrik(share, size, chance) - 1e-9).clip(0)
+    size = 1 / (spread + uncertainty * (1 + spread)).clip(1e-18)
+    deviation = np.sqrt(mean + mean * mean / size)
+    # Bisection, between the ends that Cantelli's inequality allows.
+    below = np.floor(mean - deviation * math.sqrt(1 / share - 1)).clip(0) - 1
+    count: Array = np.ceil(mean + deviation * math.sqrt(share / (1 - share)))
+    while len(rows := np.flatnonzero(count - below > np.maximum(1e-9 * count, 1))):
+        middle = np.floor((below[rows] + count[rows]) / 2)
+        enough = scipy.special.betaincc(middle + 1, size[rows], (mean / (size + mean))[rows]) >= share
+        count[rows[enough]], below[rows[~enough]] = middle[enough], middle[~enough]
     return count
 
 
