@@ -24,6 +24,10 @@ class Limits(BaseModel):
     max_json_depth: int = Field(default=32, gt=0, description="Deepest nesting in a JSON body.")
     max_levels: int = Field(default=2_000, gt=0, description="Most levels in a category that a model uses.")
     max_groups: int = Field(default=250_000, gt=0, description="Most groups in a model with `group_by`.")
+    max_series_cells: int = Field(
+        default=20_000_000, gt=0, description="Most values, steps × columns, in a model with `time`, which keeps them."
+    )
+    max_horizon: int = Field(default=1_000, gt=0, description="Most steps that a forecast runs ahead.")
     max_terms: int = Field(default=50_000, gt=0, description="Most terms in a model.")
     max_summary_terms: int = Field(
         default=4_000, gt=0, description="Most terms for which a fit builds a terms × terms matrix."

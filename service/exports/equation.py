@@ -60,6 +60,9 @@ class Equation:
 
 def equation_of(model: FittedModel, format_name: str) -> Equation:
     encoder, spec, linear = model.encoder, model.spec, model.estimator
+    if model.schema.time:
+        detail = f"The {format_name} export holds no history, which a time series forecasts from. Use format=json."
+        raise Invalid("not_exportable", detail)
     if type(linear) is not Linear or model.schema.is_complex or not model.schema.features:
         cause = "has no complex numbers" if model.schema.is_complex else "holds one equation in the features"
         advice = "Use format=json, or /predict/batch."

@@ -25,8 +25,11 @@ def write_text(report: Report, reference: str) -> str:
 
 
 def _heading(report: Report, reference: str) -> list[str]:
+    time = report.time
     facts = {
         "Formula": report.formula,
+        "Equation": report.equation,
+        "Time": time and f"{time.column}, by {time.step} from {time.first} to {time.last}; season {time.season}",
         "Features": "" if report.coefficients else ", ".join(report.features),
         "Options": ", ".join(f"{name} {_figure(value)}" for name, value in report.options.items() if value is not None),
         "Rows dropped": f"{report.rows_dropped:,}" if report.rows_dropped else "",

@@ -8,6 +8,7 @@ from functools import reduce
 from service.errors import Invalid, Notice, quoted
 from service.features.formula_functions import MAX_DEGREE, Names, Operand, column_operand, misplaced
 from service.features.formula_syntax import Node, invalid_formula, parse_formula
+from service.features.lags import current_columns
 from service.features.spec import Component, Effect, ModelSpec, Variable
 from service.features.transforms import INVERSES, Expression
 from service.tabular.schema import Column, TableInfo
@@ -31,12 +32,16 @@ class Formula:
     _names: Names
 
     @staticmethod
-    def parse(text: str, info: TableInfo) -> "Formula":
+    def parse(text: str, info: TableInfo, timed: bool = False) -> "Formula":
         left, right = parse_formula(text)
-        names = Names(info)
-        inner = left.children[0] if left.kind == "call" and len(left.children) == 1 else left
+        names = Names(info, timed)
         response = names.operand(left).variables[0] if left.kind in ("name", "call") else None
-        as_is = response is not None and response.expression.function == "column" and left.value != "offset"
+        while response and left.kind == "call" and left.value == "diff":
+            left = left.children[left.labels.index("x" if "x" in left.labels else "")]
+        inner = left.children[0] if left.kind == "call" and len(left.children) == 1 else left
+        as_is = left.kind == "name" or (
+            response and response.expression.function == "column" and left.value != "offset"
+        )
         if response is None or inner.kind != "name" or not (as_is or left.value in INVERSES):
             functions = ", ".join(list(INVERSES)[1:])
             raise invalid_formula(left.position, f"the target must be one column, alone or under one of {functions}.")
@@ -57,8 +62,10 @@ class Formula:
         for variable in filter(None, [*variables, offset]):
             if not variable.expression.columns():
                 raise invalid_formula(self._right.position, f"{quoted(variable.name)} uses no column.")
-            if self.target.name in variable.expression.columns():
-                raise Invalid("target_as_feature", f"{quoted(self.target.name)} is the target, so no term may use it.")
+            if self.target.name in current_columns(variable.expression):
+                detail = f"{quoted(self.target.name)} is the target, so no term may use it"
+                unless = ", except under lag() or rolling_mean()." if self._names.timed else "."
+                raise Invalid("target_as_feature", detail + unless)
         return ModelSpec(variables, effects, self.response, algebra.intercept, offset), algebra.notices
 
 

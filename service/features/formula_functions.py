@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from service.errors import Invalid, listed, quoted
 from service.features.formula_syntax import MAX_NESTING, Node, invalid_formula
+from service.features.lags import MAX_REACH, TIME_FUNCTIONS
 from service.features.schema import number_text
 from service.features.spec import Variable, quoted_name
 from service.features.transforms import ARITHMETIC, CALENDAR, Expression
@@ -23,8 +24,10 @@ _SIGNATURES: dict[str, tuple[str, ...]] = {
     "ns": ("x", "df"),
     "C": ("x", "ref?"),
     "fourier": ("x", "period", "harmonics"),
+    "lag": ("x", "k?"),
+    "diff": ("x", "lag?"),
+    "rolling_mean": ("x", "k"),
 }
-_TIME_FUNCTIONS = ("lag", "diff", "rolling_mean")
 _SYNONYMS = {"factor": "C", "as.factor": "C", "relevel": "C", "ln": "log", "bs": "ns", "s": "ns", "wday": "weekday"}
 
 
@@ -48,6 +51,8 @@ class Names:
     """Resolves the parts of a formula against a table."""
 
     info: TableInfo
+    timed: bool = False
+    """The rows are in time order, so that a term may look back."""
 
     def column(self, node: Node) -> Column:
         if self.info.find(node.value) is None:
@@ -129,12 +134,18 @@ class Names:
         return int(value)
 
     def _call(self, node: Node, depth: int) -> Expression:
-        x, *_ = self._arguments(node)
-        if node.value not in (*ARITHMETIC, *CALENDAR, "I"):
+        x, *rest = self._arguments(node)
+        if node.value not in (*ARITHMETIC, *CALENDAR, *TIME_FUNCTIONS, "I"):
             raise invalid_formula(node.position, f"{node.value}() makes terms, so it cannot stand inside a function.")
         if node.value in CALENDAR and (x.kind != "name" or self.column(x).type != "datetime"):
             raise invalid_formula(x.position, f"{node.value}() takes a column of dates.")
         inner = self.expression(x, depth + 1)
+        if node.value in TIME_FUNCTIONS:
+            steps = self.whole(rest[0], "the number of steps", MAX_REACH) if rest else 1
+            if not inner.columns():
+                raise invalid_formula(x.position, f"{node.value}() takes a column, or an expression of columns.")
+            shown = "" if node.value == "diff" and steps == 1 else f", {steps}"
+            return Expression(node.value, (inner,), (float(steps),), f"{node.value}({_written(inner)}{shown})")
         if node.value == "I":
             return inner if not inner.arguments else inner._replace(text=f"({inner.text})")
         return Expression(node.value, (inner,), (), f"{node.value}({_written(inner)})")
@@ -170,10 +181,10 @@ class Names:
     def _arguments(self, node: Node) -> list[Node]:
         """In the order of the function's signature."""
         function = node.value
-        if function in _TIME_FUNCTIONS:
+        if function in TIME_FUNCTIONS and not self.timed:
             raise invalid_formula(node.position, f"{function}() needs `time`, the column that orders the rows.")
         if function not in _SIGNATURES:
-            advice = nearest(_SYNONYMS.get(function, function.rpartition(".")[2]), [*_SIGNATURES, *_TIME_FUNCTIONS])
+            advice = nearest(_SYNONYMS.get(function, function.rpartition(".")[2]), _SIGNATURES)
             raise invalid_formula(node.position, f"there is no function {quoted(function)}. {advice}")
         names = [name.rstrip("?") for name in _SIGNATURES[function]]
         usage = f"{function}() takes {', '.join(names)}."
@@ -199,7 +210,7 @@ def misplaced(node: Node) -> Invalid:
 
 
 def _variable(expression: Expression) -> Variable:
-    bare = expression.function in ("column", *ARITHMETIC, *CALENDAR)
+    bare = expression.function in ("column", *ARITHMETIC, *CALENDAR, *TIME_FUNCTIONS)
     return Variable(expression.text if bare else f"I({expression.text})", expression)
 
 

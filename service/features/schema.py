@@ -126,6 +126,8 @@ class InputSchema:
     """What a caller sends. A matrix of values has them in this order."""
     target: Feature
     weights: Feature | None = None
+    time: Feature | None = None
+    """What orders a time series. Its tables have it, and its callers do not send it."""
 
     @cached_property
     def names(self) -> list[str]:
@@ -166,5 +168,5 @@ class InputSchema:
 
     def expected(self) -> list[ExpectedColumn]:
         """How to read a table that has the target too."""
-        columns = (*self.with_weights.features, self.target)
+        columns = (*self.with_weights.features, *filter(None, [self.time]), self.target)
         return list({feature.name: feature.expected for feature in columns}.values())

@@ -78,7 +78,7 @@ CALENDAR: dict[str, Callable[..., Array]] = {
     "hour": lambda days: np.rint(days * 86_400_000) // 3_600_000 % 24,
 }
 _BASES: dict[str, Callable[[Array, tuple[float, ...]], Array]] = {"ns": spline_columns, "fourier": _fourier}
-_ELEMENTWISE = ARITHMETIC | OPERATORS | CALENDAR
+ELEMENTWISE = ARITHMETIC | OPERATORS | CALENDAR
 
 INVERSES: dict[str, Callable[[Array], Array]] = {
     "column": np.asarray,
@@ -109,7 +109,7 @@ def is_sound(expression: Expression, columns: Mapping[str, object]) -> bool:
         case "part", 1, 1:
             return constants[0] in range(basis_width(arguments[0]))
         case _, count, 0:
-            return function in _ELEMENTWISE and count == 1 + (function in "+-*/^")
+            return function in ELEMENTWISE and count == 1 + (function in "+-*/^")
     return False
 
 
@@ -165,7 +165,7 @@ class Program:
                 if function in _BASES:
                     value = _BASES[function](arguments[0], constants)
                 else:
-                    value = _ELEMENTWISE[function](*arguments)
+                    value = ELEMENTWISE[function](*arguments)
                 if faults is not None and (bad := np.asarray(~np.isfinite(value).reshape(-1, rows).all(axis=0))).any():
                     faults.append(self._undefined(step.expression, columns, bad))
                     value = np.where(bad, 0, value)

@@ -8,6 +8,7 @@ import orjson
 from service.jobs.context import TaskContext
 from service.jobs.requests import UpdateRequest
 from service.model.groups.estimator import Grouped
+from service.model.series.estimator import Series
 from service.model.storage.codec import encode
 from service.store.database import DatabaseDown
 from service.store.leases import AliasMoved, Lease
@@ -18,10 +19,13 @@ from service.training.fit import fit
 from service.training.groups.update import update_groups
 from service.training.promotion import check_same_target, promotes
 from service.training.request import FitRequest
+from service.training.series.update import update_series
 from service.training.update import update
 
 Outcome = tuple[NewVersion, dict[str, int | None]]
 """A version, and where aliases must still point for it to stand."""
+
+_UPDATES = {Grouped: update_groups, Series: update_series}
 
 
 def execute(context: TaskContext, lease: Lease) -> None:
@@ -65,7 +69,7 @@ def _update(context: TaskContext, lease: Lease) -> Outcome:
     # The alias may have moved to another schema since the rows were read.
     table = conform(context.store.files.open(lease.job, request.table), earlier.schema.expected(), context.settings)
     with context.job_passes() as passes:
-        take_in = update_groups if isinstance(earlier.estimator, Grouped) else update
+        take_in = _UPDATES.get(type(earlier.estimator), update)
         model = take_in(earlier, table, passes, context.settings, request.forgetting, request.force)
     new = NewVersion(
         name=name,

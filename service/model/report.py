@@ -54,6 +54,10 @@ class Metrics(BaseModel):
     auc: float | None = None
     confusion_matrix: ConfusionMatrix | None = None
     coverage: float | None = Field(default=None, description="The share of rows inside their 95% prediction interval.")
+    naive_rmse: float | None = Field(default=None, description="Of a time series: the better naive forecast's `rmse`.")
+    naive: Literal["plain", "seasonal", "mixed"] | None = Field(
+        default=None, description="Which that is: the last value, the one a season before, or it differs by group."
+    )
 
 
 class TableMetrics(Metrics):
@@ -125,11 +129,26 @@ class LossHistory(BaseModel):
     loss: list[float]
 
 
+class TimeAxis(BaseModel):
+    """A time series' calendar. Times are ISO dates in UTC, or whole numbers; with groups, those of any group."""
+
+    column: str
+    step: str = Field(examples=["trading day", "15 minutes"])
+    season: int = Field(description="The steps in a cycle; 1 for none.")
+    first: str | int
+    last: str | int
+    next: str | int
+
+
 class Report(BaseModel):
     solver: str = Field(description="The solver that ran; for `auto`, the route that it took.")
     task: Literal["regression", "classification"] = "regression"
     target: str
     formula: str | None = None
+    equation: str | None = Field(
+        default=None, description="Of a time series with no formula: what was chosen, rounded."
+    )
+    time: TimeAxis | None = None
     features: list[str]
     absorbed: dict[str, int] = Field(default={}, description="The features that are absorbed, and their levels.")
     classes: list[str] | None = None

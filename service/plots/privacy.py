@@ -17,9 +17,10 @@ def without_single_rows(figure: Figure) -> Figure:
     drawn = [line for line in figure.findobj(Line2D) if (line.get_gid() or "").startswith(ROW_MARK)]
     for line in drawn:
         points = np.asarray(line.get_xydata())
+        points = points[np.isfinite(points).all(axis=1)]
         spreads = np.ptp(points, axis=0) if len(points) else np.ones(2)
         means = [group.mean(axis=0) for group in _groups(points, np.where(spreads > 0, spreads, 1))]
-        line.set_data(*np.reshape(means, (-1, 2)).T)
+        line.set_data(*np.reshape(sorted(means, key=lambda mean: mean[0]), (-1, 2)).T)
     if drawn:
         add_note(figure, f"Each dot is the mean of {FEWEST_ROWS} or more rows. Single rows need the scope rows.")
     return figure

@@ -86,5 +86,8 @@ class Serving:
         if prediction.faults:
             refuse_first(prediction.faults)
         written = write(loaded, prediction)
-        self._counts[loaded.name] += len(values)
+        self.count(loaded.name, len(values))
         return written
+
+    def count(self, model: str, rows: int) -> None:
+        self._counts[model] += rows

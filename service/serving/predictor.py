@@ -49,6 +49,8 @@ class Prediction:
     faults: list[RowFault] = field(default_factory=list)
     """The figures of these rows mean nothing."""
     warnings: list[Notice] = field(default_factory=list)
+    times: Array | None = None
+    """From a time series, the step that each row is for, as users write it."""
 
 
 _FIGURES = ("values", "probabilities", "lower", "upper", "baseline", "contributions")
@@ -102,9 +104,12 @@ class Predictor:
     """A model made ready to answer: it fills gaps, warns, and takes the estimator's scores to the target's units."""
 
     def __new__(cls, model: FittedModel | None = None) -> "Predictor":
-        """A model with a fit for each group gets the subclass that routes rows to them."""
+        """A time series, and a model with a fit for each group, get their own subclasses."""
+        from service.serving.forecast import Forecaster
         from service.serving.grouped import GroupedPredictor
 
+        if model and model.schema.time:
+            return super().__new__(Forecaster)
         return super().__new__(GroupedPredictor if model and isinstance(model.estimator, Grouped) else cls)
 
     def __init__(self, model: FittedModel) -> None:

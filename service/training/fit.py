@@ -10,12 +10,13 @@ from service.limits import Limits
 from service.model.fitted import FittedModel
 from service.tabular.table import Table
 from service.training.assembly import finish
-from service.training.comparison import Contest, default_validations
+from service.training.comparison import Contest, cannot_compare, default_validations
 from service.training.groups.fit import compare_with_groups, fit_groups
 from service.training.passes import Passes
 from service.training.request import FitRequest, Validation
 from service.training.resolve import Plan, resolve
 from service.training.selection import Filter, Selection
+from service.training.series.fit import fit_series
 from service.training.solved import solve
 from service.training.splits import Split, rounds, split_for
 from service.training.validation import HeldOut
@@ -27,7 +28,11 @@ def fit(
     """With a `live_model`, the report compares the two on held-out rows."""
     with np.errstate(all="ignore"):
         plan = resolve(request, table, passes, limits)
-        if request.group_by:
+        if plan.schema.time:
+            model = fit_series(plan, table, passes, live_model)
+        elif live_model and live_model.schema.time:
+            raise cannot_compare("It is a time series, and this fit has no `time`.")
+        elif request.group_by:
             model = fit_groups(plan, table, passes, live_model)
         elif live_model and live_model.groups:
             model = _validated(plan, table, passes, None)

@@ -115,6 +115,17 @@ class FitRequest(BaseModel):
         max_length=8,
         description="Columns whose levels each get an effect that is fitted but not listed. For least squares.",
     )
+    time: str | None = Field(
+        default=None,
+        description="The column that orders the rows: dates or whole numbers. It makes the model a time series, which "
+        "uses only the `features` that are named.",
+    )
+    season: int | None = Field(
+        default=None,
+        ge=1,
+        le=10_000,
+        description="With `time`, the steps in a cycle. By default, from the dates' spacing.",
+    )
     group_by: list[str] = Field(
         default=[], max_length=8, description="Columns: one fit for each of their combinations, all in one version."
     )
@@ -138,6 +149,8 @@ class FitRequest(BaseModel):
             raise ValueError(f"`formula` states the target and the terms, so it takes no `{given[0]}`")
         if self.formula is None and self.target is None:
             raise ValueError("give `target` or `formula`")
+        if self.season is not None and self.time is None:
+            raise ValueError("`season` needs `time`")
         if self.features is not None and self.exclude:
             raise ValueError("`exclude` is for the default features, so it takes no `features`")
         return self
@@ -146,7 +159,7 @@ class FitRequest(BaseModel):
 def request_of(model: FittedModel) -> FitRequest:
     """What a model was fitted with, its default features named outright."""
     request, report = FitRequest.model_validate(model.request), model.report
-    if request.formula is not None:
+    if request.formula is not None or request.time is not None:
         return request
     own = [name for name in report.features if name not in report.absorbed]
     features = [*own, *(entry.feature for entry in report.dropped_features)]

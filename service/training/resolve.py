@@ -24,6 +24,7 @@ from service.training.groups.keys import check_grouping, group_columns
 from service.training.keys import Keys, key_columns, learn_keys
 from service.training.passes import Passes
 from service.training.request import FitRequest, solver_options
+from service.training.series.request import with_time
 
 _COLUMN_NAMED = re.compile(r"olumn ('.*?')(?![\w'])")
 
@@ -73,7 +74,8 @@ def check_size(solver: Solver[Any], count: int, limits: Limits) -> bool:
 
 
 def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[Table, Passes] | None) -> Plan:
-    formula = None if request.formula is None else Formula.parse(request.formula, info)
+    time = None if request.time is None else of_type(info.column(request.time), "time", "number", "datetime")
+    formula = None if request.formula is None else Formula.parse(request.formula, info, timed=time is not None)
     target = _with_values(formula.target if formula else info.column(request.target or ""), info)
     weights = None if request.weights is None else of_type(info.column(request.weights), "weights", "number", "boolean")
     if request.validation and request.validation.order_by is not None:
@@ -89,6 +91,8 @@ def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[T
 
     @cache
     def others() -> list[Column]:
+        if time:
+            raise Invalid("invalid_formula", "A time series' inputs must be known ahead, so name each in place of `.`.")
         taken = {_named(info, name).name for name in request.exclude} | ({weights.name} if weights else set())
         taken |= {column.name for column in clusters + absorbed + group_keys}
         chosen = default_features(
@@ -100,7 +104,10 @@ def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[T
     if formula:
         features, spec = _from_formula(formula, others, info, limits, notices)
     else:
-        columns = others() if request.features is None else _chosen(request.features, target, info)
+        if time and not request.features:
+            columns = []
+        else:
+            columns = others() if request.features is None else _chosen(request.features, target, info)
         features, spec = _from_shorthand(request, columns, target, categorical, solver, limits)
     if not spec.is_plain_target and (classifies or solver.family(options)):
         detail = f"{solver.name} takes the target as it is. Write {quoted(target.name)} alone before the `~`."
@@ -114,6 +121,8 @@ def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[T
     check_size(solver, spec.count_terms(), limits)
     if group_keys:
         check_grouping(group_keys, request, schema)
+    if time:
+        schema = with_time(request, _with_values(time, info), schema, spec, solver, options)
     keys = learn_keys(clusters, absorbed, *rows) if rows else Keys()
     return Plan(request, solver, options, schema, spec, limits, notices + _column_warnings(info, schema), keys)
 
@@ -190,9 +199,7 @@ def _declare_target(target: Column, features: tuple[Feature, ...], solver: Solve
 
 def _column_warnings(info: TableInfo, schema: InputSchema) -> list[Notice]:
     """The dataset's warnings about the columns that the fit reads."""
-    used = (
-        {quoted(feature.name) for feature in (*schema.with_weights.features, schema.target)} if info.warnings else set()
-    )
+    used = {quoted(column.name) for column in schema.expected()} if info.warnings else set()
     return [notice for notice in info.warnings if used.intersection(_COLUMN_NAMED.findall(notice.message))]
 
 

@@ -1,12 +1,13 @@
 """Refuses new rows that would spoil a model: those that are absurd, and those that it has had already."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
 from service.errors import Invalid, quoted
+from service.features.schema import Feature
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array, squared, weighted
 from service.numerics.design import Block
@@ -22,7 +23,7 @@ MOST_FINGERPRINTS = 1_000
 # A few rows may well be observed twice.
 _FEWEST_REPEATED_ROWS = 10
 _MOST_RANGES_MISSED = 10
-_FORCE = "If they are right, send them again with `force=true`."
+FORCE = "If they are right, send them again with `force=true`."
 
 
 def check_plausible(model: FittedModel, table: Table, passes: Passes) -> None:
@@ -37,15 +38,22 @@ def _check_rows(predictor: Predictor, selection: Selection, partition: Partition
         return
     prediction, answered = predict_rows(predictor, picked)
     low, high = predictor.target_ranges(np.array(picked.columns).reshape(-1, len(picked.y)).T)
+    refuse_implausible(target, picked.y, np.where(answered, prediction.values, np.nan), low, high, picked.place)
+
+
+def refuse_implausible(
+    target: Feature, y: Array, predicted: Array, low: Array, high: Array, place: Callable[[int], str]
+) -> None:
+    """`low` and `high` are, for each row, the target's range so far."""
     span = np.where(high > low, high - low, np.where(high, np.abs(high), np.inf))
-    allowed = np.maximum(_MOST_RANGES_MISSED * span, np.abs(prediction.values - (low + high) / 2) / 2)
-    if (absurd := answered & (np.abs(picked.y - prediction.values) > allowed)).any():
+    allowed = np.maximum(_MOST_RANGES_MISSED * span, np.abs(predicted - (low + high) / 2) / 2)
+    if (absurd := np.abs(y - predicted) > allowed).any():
         row = int(absurd.argmax())
         raise Invalid(
             "implausible_rows",
-            f"{picked.place(row)}: {quoted(target.name)} is {picked.y[row]:.6g} where the model predicts "
-            f"{prediction.values[row]:.6g}, and it has only ever run from {low[row]:.6g} to "
-            f"{high[row]:.6g}. Check the row's values and units. {_FORCE}",
+            f"{place(row)}: {quoted(target.name)} is {y[row]:.6g} where the model predicts "
+            f"{predicted[row]:.6g}, and it has only ever run from {low[row]:.6g} to "
+            f"{high[row]:.6g}. Check the row's values and units. {FORCE}",
         )
 
 
@@ -82,5 +90,5 @@ def check_new(found: Array, earlier: Array | None) -> None:
     if (np.abs(earlier - found) <= noise).all(axis=1).any():
         raise Invalid(
             "repeated_observations",
-            f"The model has already taken in these {rows:,.0f} rows, and they would count twice. {_FORCE}",
+            f"The model has already taken in these {rows:,.0f} rows, and they would count twice. {FORCE}",
         )

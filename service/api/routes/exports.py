@@ -34,12 +34,12 @@ _EXPORTED: dict[str, Any] = {
 async def export_model(
     service: ServiceDep, sees_rows: SeesRows, model: ModelReference, export: Annotated[ExportRequest, Query()]
 ) -> Response:
-    """A version as a file. The `json` of a knn model holds its training rows, and needs a `rows` key."""
+    """A version as a file. The `json` of a knn model or a time series holds its rows, and needs a `rows` key."""
     name, version = await asyncio.to_thread(service.store.models.resolve, model)
     if export.format == "json" and not sees_rows:
         loaded = await service.cache.load(f"{name}@{version}")
         if loaded.predictor.model.estimator.keeps_rows:
-            raise Refusal(403, "forbidden", "A knn export holds the training rows, so it needs the scope `rows`.")
+            raise Refusal(403, "forbidden", "This export holds the training rows, so it needs the scope `rows`.")
     content = await service.pool.run(write_export, name, version, export)
     media_type, extension = _FILES[export.format]
     disposition = "inline" if media_type == "text/plain" else "attachment"

@@ -24,16 +24,22 @@ def check_updatable(context: TaskContext, name: str, version: int) -> list[Expec
     """With how its new rows are to be read."""
     from service.training.update import check_update
 
-    check_update(model := context.model(name, version))
+    model = context.model(name, version)
+    if not (model.schema.time and model.request):
+        check_update(model)
     return model.schema.expected()
 
 
 def score(context: TaskContext, name: str, version: int, dataset: Dataset) -> TableMetrics:
     from service.tabular.conform import conform
     from service.training.evaluate import evaluate
+    from service.training.series.scoring import evaluate_series
 
     model = context.model(name, version)
-    return evaluate(model, conform(context.table(dataset), model.schema.expected(), context.settings), context.passes())
+    table = conform(context.table(dataset), model.schema.expected(), context.settings)
+    if model.schema.time:
+        return evaluate_series(model, table, context.settings)
+    return evaluate(model, table, context.passes())
 
 
 def run_job(context: TaskContext, lease: Lease) -> None:

@@ -18,6 +18,7 @@ from service.model.fitted import FittedModel
 from service.model.groups.alone import group_model
 from service.model.groups.estimator import Grouped
 from service.model.linear import Linear
+from service.model.series.estimator import Series
 
 
 def check_consistent(model: FittedModel, max_terms: int) -> None:
@@ -32,15 +33,12 @@ def _checks(model: FittedModel, max_terms: int) -> Iterator[tuple[str, bool]]:
     yield "encoder", len(schema.names) == len(schema.places) and schema.names == model.report.features + keys
     yield "groups", keys == [key.name for key in schema.keys] and bool(keys) == (model.groups is not None)
     yield from model.groups.checks(schema) if model.groups is not None else ()
-    columns = (*schema.with_weights.features, schema.target)
-    yield "features", all(_sound_feature(feature, schema.is_complex) for feature in columns)
-    yield "weights", schema.weights is None or schema.weights.type in ("number", "boolean")
+    yield from _encoder_checks(encoder, max_terms)
     yield "target", classes != 1 and list(model.classes) == (model.report.classes or [])
-    yield "target", _sound_response(model)
-    yield "variables", all(_sound_variable(v, encoder) for v in (*spec.variables, *filter(None, [spec.offset])))
-    yield "terms", all(_sound_effect(effect, spec) for effect in spec.effects)
-    if spec.count_terms() > max_terms:
-        raise Invalid("too_many_terms", f"A model may have {max_terms:,} terms (FITLINE_MAX_TERMS).")
+    yield "time", isinstance(model.estimator, Series) == (schema.time is not None) == (model.report.time is not None)
+    if isinstance(model.estimator, Series):
+        yield "series", len(model.estimator.timeline.stops) == (len(model.groups) if model.groups else 1)
+        yield from _encoder_checks(model.estimator.recurrence.encoder, max_terms)
     yield from model.estimator.checks(encoder)
     if isinstance(model.estimator, Grouped):
         yield from _group_checks(model, model.estimator, max_terms)
@@ -76,6 +74,18 @@ def _checks(model: FittedModel, max_terms: int) -> Iterator[tuple[str, bool]]:
         yield "path", len(path.alphas) > 0 and bool((path.alphas > 0).all())
         yield "alpha", type(model.report.options.get("alpha")) in (int, float)
         yield "path", path.errors is None or path.errors.shape == path.alphas.shape
+
+
+def _encoder_checks(encoder: Encoder, max_terms: int) -> Iterator[tuple[str, bool]]:
+    schema, spec = encoder.schema, encoder.spec
+    columns = (*schema.with_weights.features, schema.target)
+    yield "features", all(_sound_feature(feature, schema.is_complex) for feature in columns)
+    yield "weights", schema.weights is None or schema.weights.type in ("number", "boolean")
+    yield "target", _sound_response(encoder)
+    yield "variables", all(_sound_variable(v, encoder) for v in (*spec.variables, *filter(None, [spec.offset])))
+    yield "terms", all(_sound_effect(effect, spec) for effect in spec.effects)
+    if spec.count_terms() > max_terms:
+        raise Invalid("too_many_terms", f"A model may have {max_terms:,} terms (FITLINE_MAX_TERMS).")
 
 
 def _group_checks(model: FittedModel, grouped: Grouped, max_terms: int) -> Iterator[tuple[str, bool]]:
@@ -114,14 +124,14 @@ def _rising_numbers(levels: tuple[str, ...]) -> bool:
     return False
 
 
-def _sound_response(model: FittedModel) -> bool:
-    expression, centre = model.spec.response.expression, model.spec.response.centre
-    plain = model.spec.is_plain_target
+def _sound_response(encoder: Encoder) -> bool:
+    expression, centre = encoder.spec.response.expression, encoder.spec.response.centre
+    plain = encoder.spec.is_plain_target
     return (
         expression.function in INVERSES
-        and all(is_sound(part, {model.target.name: None}) for part in expression.walk())
-        and (plain or not (model.classes or model.schema.is_complex))
-        and (model.schema.is_complex or not isinstance(centre, complex))
+        and all(is_sound(part, {encoder.schema.target.name: None}) for part in expression.walk())
+        and (plain or not (encoder.schema.target.levels or encoder.schema.is_complex))
+        and (encoder.schema.is_complex or not isinstance(centre, complex))
     )
 
 

@@ -62,6 +62,7 @@ class StoredEncoder(Struct, omit_defaults=True):
     steps: list[StoredStep] = []
     weights: StoredFeature | None = None
     offset: StoredVariable | None = None
+    time: StoredFeature | None = None
 
 
 def pack_encoder(encoder: Encoder) -> StoredEncoder:
@@ -87,6 +88,7 @@ def pack_encoder(encoder: Encoder) -> StoredEncoder:
         features=list(map(feature, schema.features)),
         target=feature(schema.target),
         weights=feature(schema.weights) if schema.weights else None,
+        time=feature(schema.time) if schema.time else None,
         spellings=list(spellings),
         variables=list(map(variable, spec.variables)),
         effects=[[(part.variables, part.degree, part.all_levels) for part in effect] for effect in spec.effects],
@@ -95,10 +97,12 @@ def pack_encoder(encoder: Encoder) -> StoredEncoder:
         intercept=spec.intercept,
         centred_products=spec.centred_products,
     )
-    stored.steps = [
-        StoredStep(e.function, e.text, tuple(map(steps.__getitem__, e.arguments)), e.constants) for e in steps
-    ]
+    stored.steps = pack_steps(steps)
     return stored
+
+
+def pack_steps(places: dict[Expression, int]) -> list[StoredStep]:
+    return [StoredStep(e.function, e.text, tuple(map(places.__getitem__, e.arguments)), e.constants) for e in places]
 
 
 def unpack_feature(f: StoredFeature, spellings: list[Spelling]) -> Feature:
@@ -110,7 +114,7 @@ def unpack_feature(f: StoredFeature, spellings: list[Spelling]) -> Feature:
 def unpack_encoder(stored: StoredEncoder) -> Encoder:
     features = tuple(unpack_feature(f, stored.spellings) for f in stored.features)
     target = unpack_feature(stored.target, stored.spellings)
-    columns, expressions = {feature.name: feature for feature in (*features, target)}, _expressions(stored.steps)
+    columns, expressions = {feature.name: feature for feature in (*features, target)}, unpack_steps(stored.steps)
 
     def variable(v: StoredVariable) -> Variable:
         expression = Expression.column(v.name) if v.step is None else expressions[v.step]
@@ -125,13 +129,11 @@ def unpack_encoder(stored: StoredEncoder) -> Encoder:
         None if stored.offset is None else variable(stored.offset),
         stored.centred_products,
     )
-    return Encoder(
-        InputSchema(features, target, unpack_feature(stored.weights, stored.spellings) if stored.weights else None),
-        spec,
-    )
+    weights, time = (unpack_feature(f, stored.spellings) if f else None for f in (stored.weights, stored.time))
+    return Encoder(InputSchema(features, target, weights, time), spec)
 
 
-def _expressions(steps: list[StoredStep]) -> list[Expression]:
+def unpack_steps(steps: list[StoredStep]) -> list[Expression]:
     made: list[Expression] = []
     sizes: list[int] = []
     depths: list[int] = []

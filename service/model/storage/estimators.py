@@ -10,8 +10,10 @@ from service.model.estimator import Estimator
 from service.model.groups.estimator import Grouped
 from service.model.linear import Linear
 from service.model.neighbours import NearestNeighbours
+from service.model.series.estimator import Series
 from service.model.storage.arrays import StoredArray, pack, unpack
 from service.model.storage.groups import StoredGrouped, pack_grouped, unpack_grouped
+from service.model.storage.series import StoredSeries, pack_series, unpack_series
 from service.model.support import Support
 from service.numerics.effects import Effects
 from service.numerics.families import family_named
@@ -58,11 +60,13 @@ class StoredNeighbours(Struct, tag="neighbours"):
     classes: int
 
 
-StoredEstimator = StoredGrouped | StoredLinear | StoredAbsorbed | StoredNeighbours
+StoredEstimator = StoredGrouped | StoredLinear | StoredAbsorbed | StoredNeighbours | StoredSeries
 
 
 def pack_estimator(estimator: Estimator) -> StoredEstimator:
     match estimator:
+        case Series():
+            return pack_series(estimator)
         case Grouped():
             return pack_grouped(estimator)
         case AbsorbedLinear():
@@ -80,6 +84,8 @@ def pack_estimator(estimator: Estimator) -> StoredEstimator:
 
 def unpack_estimator(stored: StoredEstimator) -> Estimator:
     match stored:
+        case StoredSeries():
+            return unpack_series(stored)
         case StoredGrouped():
             return unpack_grouped(stored)
         case StoredAbsorbed():

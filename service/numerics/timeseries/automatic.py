@@ -5,8 +5,9 @@ in the series' own lags, so a weighted mean of them is one too, and it forecasts
 inputs the best single candidate is taken instead, in the series' own units, so that its coefficients can be read.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import scipy
@@ -18,9 +19,10 @@ from service.numerics.timeseries.equation import Equations, waves
 from service.numerics.timeseries.panel import Panel, taken
 from service.numerics.timeseries.stationarity import is_stationary
 
+Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
+
 LONGEST_WINDOW = 100_000
 _BATCH_STEPS = 30_000
-_MOST_HARMONICS = 12
 _YEARLY_HARMONICS = 2
 _SEASONAL_CHANGE_LAGS = 2
 # The likelihood ratio at which levels are as credible as changes: the square of Dickey and Fuller's 5% value.
@@ -32,25 +34,19 @@ _SLIGHT = 0.02
 _EXACT = 1e-18
 
 
-def fit_equations(panel: Panel, starts: Array, stops: Array, cycles: Cycles) -> Equations:
-    """An equation for each window of the panel, from that window alone. Each needs `fewest_rows` consecutive pairs."""
+def fit_equations(panel: Panel, starts: Array, stops: Array, cycles: Cycles, each: Mapper = map) -> Equations:
+    """An equation for each window of the panel, from that window alone. `each` may spread the batches over threads."""
     starts = np.maximum(starts, stops - LONGEST_WINDOW)
     frequencies, inputs = _frequencies(cycles), panel.inputs.shape[1]
     plans = list(_plans(panel, starts, stops, cycles))
     lags = np.unique([1, *(lag for searches, _ in plans for search in searches for lag in _own_lags(search))])
-    order, parts = [], []
-    for searches, windows in plans:
-        for batch in _batches(windows, stops - starts):
-            order.append(batch)
-            parts.append(_fit_batch(panel, starts[batch], stops[batch], searches, lags, frequencies))
-    places = np.argsort(np.concatenate(order))
-    coefficients, root, floor, sigma, df, rows = (np.concatenate(part)[places] for part in zip(*parts, strict=True))
+    batches = [(searches, batch) for searches, windows in plans for batch in _batches(windows, stops - starts)]
+    parts = each(lambda work: _fit_batch(panel, starts[work[1]], stops[work[1]], work[0], lags, frequencies), batches)
+    places = np.argsort(np.concatenate([batch for _, batch in batches]))
+    coefficients, *rest = (np.concatenate(part)[places] for part in zip(*parts, strict=True))
     intercept, seasonal, slopes, ar = np.split(coefficients, np.cumsum([1, 2 * len(frequencies), 2 * inputs]), axis=1)
-    used = ar.any(axis=0)
     slopes = slopes.reshape(len(starts), 2, inputs)
-    return Equations(
-        lags[used], frequencies, intercept[:, 0], ar[:, used], seasonal, slopes, root, floor, sigma, df, rows
-    )
+    return Equations(lags, frequencies, intercept[:, 0], ar, seasonal, slopes, *rest).without_unused_lags()
 
 
 def fewest_rows(inputs: int) -> int:
@@ -60,7 +56,7 @@ def fewest_rows(inputs: int) -> int:
 
 def _frequencies(cycles: Cycles) -> Array:
     yearly = np.arange(1, _YEARLY_HARMONICS + 1) / cycles.year if cycles.year else np.zeros(0)
-    return np.append(np.arange(1, min(cycles.season // 2, _MOST_HARMONICS) + 1) / cycles.period, yearly)
+    return np.append(np.arange(1, cycles.harmonics + 1) / cycles.period, yearly)
 
 
 def _own_lags(search: Search) -> set[int]:
@@ -94,7 +90,7 @@ def _searches(cycles: Cycles, inputs: int, order: int, yearly: int, *by_cycle: i
     lengths = (cycles.season, cycles.week or 1)
     short = tuple(range(1, order + 1))
     far = {cycle + more for cycle, enough in zip(lengths, lagging, strict=True) if enough for more in (0, 1)}
-    harmonics = min(cycles.season // 2, _MOST_HARMONICS)
+    harmonics = cycles.harmonics
     counts = sorted({min(count, harmonics) for count in (0, 1, 2, 4, harmonics)}) if seen else [0]
     wave_sets = [tuple(range(min(2 * count, cycles.season - 1))) for count in counts]
     if yearly:

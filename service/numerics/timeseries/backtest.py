@@ -22,15 +22,17 @@ class Folds:
     stops: Array
 
     @staticmethod
-    def of(usable: Array, starts: Array, stops: Array, fewest: Array | int, share: float, count: int) -> "Folds":
+    def of(usable: Array, starts: Array, stops: Array, fewest: int, share: float, count: int, wanted: int) -> "Folds":
         """The last `share` of each series' usable positions in up to `count` folds, each with `fewest` to fit on.
 
-        A short series gives up to a third, since a handful of errors can show nothing.
+        A short series gives up to a third to reach the `wanted` number, since a handful of errors can show nothing.
         """
         positions = np.flatnonzero(usable)
         first, last = np.searchsorted(positions, [starts, stops])
         rows = last - first
-        tested = np.minimum(np.maximum(np.round(share * rows), np.minimum(rows // 3, 12)), rows - fewest).astype(int)
+        tested = np.minimum(np.maximum(np.round(share * rows), np.minimum(rows // 3, wanted)), rows - fewest).astype(
+            int
+        )
         counts = tested.clip(0, count)
         fold, series = ranges(np.zeros_like(counts), counts)
         begin, end = ((last - tested)[series] + tested[series] * (fold + more) // counts[series] for more in (0, 1))

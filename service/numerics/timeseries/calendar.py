@@ -34,12 +34,17 @@ class Cycles:
     week: int | None = None
     year: float | None = None
 
+    @property
+    def harmonics(self) -> int:
+        """How many waves describe the season: all that it has, or enough for a smooth one."""
+        return min(self.season // 2, 12)
+
 
 @dataclass(frozen=True)
 class Calendar:
     """Times that are `step` units apart, counted from `origin`.
 
-    With `open_steps`, only those steps of each week occur, counted from Monday: trading days, or opening hours. A step
+    With `open_steps`, only those steps of each week occur, counted from Monday: trading days, or opening hours. A day
     that is missing from such a calendar is a holiday. Monthly times fall `offset` milliseconds into their month, or on
     its last day if that is sooner, and then move to a weekday if `day` says so.
     """
@@ -84,8 +89,19 @@ class Calendar:
         return result
 
     def missing(self, ticks: Array) -> Array:
-        """How many steps are missing after each tick but the last. Holidays are not."""
-        return np.zeros(len(ticks) - 1, np.int64) if self.open_steps else np.diff(ticks) - 1
+        """How many steps are missing after each tick but the last. Up to two weeks of whole days are holidays."""
+        missing = np.diff(ticks) - 1
+        if not self.open_steps:
+            return missing
+        holidays = (missing > 0) & (missing <= 2 * len(self.open_steps)) & (missing % self._steps_a_day == 0)
+        return np.where(holidays, 0, missing)
+
+    def is_sound(self) -> bool:
+        """Whether a calendar from outside can be used."""
+        if not (0 < self.step < 2**53 and abs(self.origin) < 2**53 and 0 <= self.offset < 31 * _DAY):
+            return False
+        within_week = (np.diff([-1, *self.open_steps, _WEEK // self.step]) > 0).all()
+        return not self.open_steps or bool(self.unit == "millisecond" and _DAY % self.step == 0 and within_week)
 
     def cycles(self, season: int | None = None) -> Cycles:
         """The cycles that people keep at this spacing, or only the `season` that is given, if it is another."""
@@ -103,6 +119,10 @@ class Calendar:
         unit, size = next((unit, size) for unit, size in units.items() if self.step % size == 0)
         return unit if self.step == size else f"{self.step // size} {unit}s"
 
+    @property
+    def _steps_a_day(self) -> int:
+        return len({step % (_DAY // self.step) for step in self.open_steps})
+
     def _counts(self, times: Array) -> Array:
         return times.astype(np.int64) if self.unit == "number" else _milliseconds(times)
 
@@ -113,12 +133,12 @@ class Calendar:
             return Cycles(12 // self.step, 12 / self.step) if 12 % self.step == 0 else Cycles()
         week = len(self.open_steps) or _WEEK // self.step
         if self.step == _DAY:
-            return Cycles(week, week, year=week * _YEAR / _WEEK)
+            return Cycles(week, week, year=None if self.open_steps else _YEAR / _DAY)
         if self.step > _DAY:
             return Cycles(round(_YEAR / self.step), _YEAR / self.step) if self.step in (_WEEK, 2 * _WEEK) else Cycles()
         for cycle in (_DAY, _UNITS["hour"], _UNITS["minute"]):
             if cycle % self.step == 0 and 1 < (season := cycle // self.step) <= _LONGEST_SEASON:
-                season = len({step % season for step in self.open_steps}) or season
+                season = self._steps_a_day or season
                 return Cycles(season, season, week=week if season < week <= _LONGEST_WEEK else None)
         return Cycles()
 

@@ -7,7 +7,6 @@ import numpy as np
 import scipy
 
 from service.numerics.arrays import Array
-from service.numerics.timeseries.panel import Panel, taken
 
 
 def waves(ticks: Array, frequencies: Array) -> Array:
@@ -65,19 +64,14 @@ class Equations:
         """How many past steps a forecast needs."""
         return int(self.lags.max(initial=1))
 
+    def without_unused_lags(self) -> Self:
+        used = self.ar.any(axis=0)
+        return replace(self, lags=self.lags[used], ar=self.ar[:, used])
+
     def in_own_units(self, fitted: Array, owners: Array) -> Array:
         """Values of z, each from the equation that `owners` names, as values of the series."""
         bounded = np.maximum(fitted, self.floor[owners])
         return np.where(self.root[owners], bounded * bounded, bounded)
-
-    def one_step(self, panel: Panel, positions: Array, starts: Array, owners: Array) -> Forecast:
-        """Each position forecast from the true values before it; NaN where one that is needed is missing."""
-        centre = self.intercept[owners] + _dot(self.seasonal[owners], waves(panel.ticks[positions], self.frequencies))
-        for lag in (0, 1):
-            centre += _dot(self.inputs[owners, lag], taken(panel.inputs, positions - lag, starts))
-        past = taken(panel.values, positions[:, None] - self.lags, starts[:, None])
-        centre += _dot(self.ar[owners], self._fitted_scale(past, owners))
-        return Forecast(centre, self._spread(np.ones((len(self), 1)))[owners, 0], self.df[owners])
 
     def ahead(self, history: Array, inputs: Array, ticks: Array) -> Forecast:
         """Recursive forecasts for the steps at `ticks`, a row of them for each equation.
@@ -89,15 +83,12 @@ class Equations:
         known += _dot(self.inputs[:, None, 0], inputs[:, 1:]) + _dot(self.inputs[:, None, 1], inputs[:, :-1])
         # The forecast, and beside it the response to one unit of error at the first step.
         paths = np.zeros((2, len(self), reach + horizon))
-        paths[0, :, :reach] = self._fitted_scale(history, np.arange(len(self)))
+        paths[0, :, :reach] = np.where(self.root[:, None], np.sqrt(np.maximum(history, 0)), history)
         paths[0, :, reach:], paths[1, :, reach] = known, 1
         for step in range(reach, reach + horizon):
             paths[..., step] += _dot(self.ar, paths[..., step - self.lags])
         centre, response = paths[..., reach:]
         return Forecast(centre, self._spread(response), self.df[:, None])
-
-    def _fitted_scale(self, values: Array, owners: Array) -> Array:
-        return np.where(self.root[owners, None], np.sqrt(np.maximum(values, 0)), values)
 
     def _spread(self, response: Array) -> Array:
         """Errors add up through the impulse response. So does the error in the intercept, which is repeated at every

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from service.errors import Invalid, listed
+from service.errors import Invalid, listed, quoted
 from service.features.faults import RowFault, faulty_rows
 from service.features.schema import complex_text
 from service.features.values import feature_values
@@ -20,6 +20,7 @@ from service.tabular.expected import read_cells
 from service.tabular.formats.opening import open_source
 from service.tabular.plan import ColumnPlan
 from service.tabular.scan import Piece, Scan
+from service.tabular.schema import match_names
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,12 @@ class _Scoring:
             name for name, found in zip(schema.names, match_features(schema, names), strict=True) if found is None
         ]:
             raise Invalid("missing_feature", f"The model needs {listed(absent)}, but the table has {listed(names)}.")
+        if schema.time and match_names([schema.time.name], names) != [None]:
+            raise Invalid(
+                "not_for_time_series",
+                f"Each row of a batch is a what-if for the next step, whatever its {quoted(schema.time.name)}. Use "
+                "/forecast for the steps ahead or /evaluate for past ones, or leave that column out.",
+            )
 
     def _layout(self) -> _Layout:
         plans, counts = self._scan.plans(), self._scan.cell_counts
@@ -137,6 +144,8 @@ class _Scoring:
         for name, bound in {"lower": prediction.lower, "upper": prediction.upper}.items():
             if bound is not None:
                 answers[name] = pa.array(bound, mask=failed)
+        if prediction.times is not None:
+            answers["time"] = pa.array(prediction.times, mask=failed)
         if prediction.probabilities is not None:
             for label, probabilities in zip(target.levels, prediction.probabilities.T, strict=True):
                 answers[f"probability_{label}"] = pa.array(probabilities, mask=failed)

@@ -1,6 +1,7 @@
 """The general decoder of a request: any rows, and an error that names the place."""
 
 import json
+from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
@@ -8,7 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
 from service.api.http.bodies import parse_json
-from service.api.routes.predict.schemas import PredictOptions, PredictRequest
+from service.api.routes.predict.schemas import ModelOptions, PredictOptions, PredictRequest
 from service.errors import Invalid, Malformed, quoted
 from service.limits import Limits
 from service.numerics.arrays import Array
@@ -16,8 +17,7 @@ from service.serving.decoding import from_arrays, from_objects, near_misses
 from service.serving.predictor import Predictor
 from service.tabular.schema import fold_name
 
-_Options = TypeVar("_Options", bound=PredictOptions)
-_PARAMETERS = frozenset(PredictOptions.model_fields)
+_Options = TypeVar("_Options", bound=ModelOptions)
 _QUICK_COMPARISONS = 5_000
 
 
@@ -32,8 +32,8 @@ def read_request(body: bytes, limits: Limits) -> PredictRequest:
             raise malformed from None
     rows = document.get("rows") if isinstance(document, dict) else None
     if not isinstance(rows, list):
-        return _validated(PredictRequest, document, "body")
-    request = _validated(PredictRequest, document | {"rows": []}, "body")
+        return validated(PredictRequest, document, "body")
+    request = validated(PredictRequest, document | {"rows": []}, "body")
     request.rows = rows
     return request
 
@@ -51,7 +51,7 @@ def has_many_spellings(predictor: Predictor, request: PredictRequest) -> bool:
     return len(spellings) > 1 and sum(map(len, spellings)) * len(predictor.schema.names) > _QUICK_COMPARISONS
 
 
-def read_query(query: bytes) -> tuple[PredictOptions, dict[str, str]]:
+def read_query(kind: type[_Options], query: bytes) -> tuple[_Options, dict[str, str]]:
     try:
         pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
     except ValueError:
@@ -61,7 +61,7 @@ def read_query(query: bytes) -> tuple[PredictOptions, dict[str, str]]:
         if name in given:
             raise Invalid("repeated_feature", f"The query gives {quoted(name)} more than once. POST takes many rows.")
         given[name] = value
-    options = _validated(PredictOptions, {name: given.pop(name) for name in _PARAMETERS & given.keys()}, "query")
+    options = validated(kind, {name: given.pop(name) for name in _parameters(kind) & given.keys()}, "query")
     return options, given
 
 
@@ -79,15 +79,26 @@ def query_values(predictor: Predictor, options: PredictOptions, given: dict[str,
     schema = predictor.inputs(options.interval)
     if given.keys() == schema.places.keys():
         return from_objects(schema, [given])
+    return from_objects(schema, [query_row(predictor, options, given)])
+
+
+def query_row(predictor: Predictor, options: ModelOptions, given: dict[str, str]) -> dict[str, str]:
+    """The query's values by feature. A spare name that nearly spells a parameter is refused."""
+    schema = predictor.inputs(options.interval)
     prefixed = {name[2:]: value for name, value in given.items() if name[:2] == "x." and name not in schema.places}
     own = map(fold_name, [*predictor.schema.with_weights.names, schema.target.name])
     spare = {fold_name(name): name for name in given}.keys() - own
-    for parameter, name in near_misses(sorted(_PARAMETERS - options.model_fields_set), spare):
+    for parameter, name in near_misses(sorted(_parameters(type(options)) - options.model_fields_set), spare):
         raise Invalid("invalid_request", f"Parameter {quoted(name)} is unknown. Did you mean {quoted(parameter)}?")
-    return from_objects(schema, [given | prefixed])
+    return given | prefixed
 
 
-def _validated(kind: type[_Options], fields: Any, source: str) -> _Options:
+@cache
+def _parameters(kind: type[ModelOptions]) -> frozenset[str]:
+    return frozenset(kind.model_fields)
+
+
+def validated(kind: type[_Options], fields: Any, source: str) -> _Options:
     try:
         return kind.model_validate(fields)
     except ValidationError as error:

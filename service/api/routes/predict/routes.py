@@ -28,7 +28,7 @@ from service.serving.predictor import Prediction
 
 router = new_router("predictions")
 
-_FEATURES_IN_QUERY = {
+FEATURES_IN_QUERY = {
     "name": "features",
     "in": "query",
     "style": "form",
@@ -56,16 +56,20 @@ async def _answer_body(serving: Serving, _scope: Scope, body: bytes) -> bytes:
 
 
 async def _answer_query(serving: Serving, scope: Scope, _body: bytes) -> bytes:
-    options, given = read_query(scope["query_string"])
-    reference, cache = options.model, serving.models
+    options, given = read_query(PredictOptions, scope["query_string"])
+    loaded = await load_chosen(serving, options.model, given)
+    return await serving.answer(loaded, query_values(loaded.predictor, options, given), options, _as_json)
+
+
+async def load_chosen(serving: Serving, reference: str, given: dict[str, str]) -> Loaded:
+    """The version that a query names. It takes `version` and `alias` out of `given`."""
+    cache = serving.models
     if "version" in given or "alias" in given:
         predictor = None
         with suppress(NotFound):  # It may have versions and no live one.
             predictor = (await cache.load(reference)).predictor
         reference = chosen_version(reference, predictor, given) or reference
-    loaded = cache.get(reference) or await cache.load(reference)
-    values = query_values(loaded.predictor, options, given)
-    return await serving.answer(loaded, values, options, _as_json)
+    return cache.get(reference) or await cache.load(reference)
 
 
 @router.post("/predict")
@@ -76,7 +80,7 @@ async def predict(request: PredictRequest) -> Predictions:
     raise NotImplementedError("the gateway answers this route")
 
 
-@router.get("/predict", openapi_extra={"parameters": [_FEATURES_IN_QUERY]})
+@router.get("/predict", openapi_extra={"parameters": [FEATURES_IN_QUERY]})
 @requires("predict")
 @served_by(predicting(_answer_query))
 async def predict_one(options: Annotated[PredictOptions, Query()]) -> Predictions:
@@ -87,6 +91,8 @@ async def predict_one(options: Annotated[PredictOptions, Query()]) -> Prediction
 def _as_json(loaded: Loaded, result: Prediction) -> bytes:
     name, version, predictor = loaded
     body: dict[str, Any] = {"model": name, "version": version}
+    if result.times is not None:
+        body["times"] = result.times.tolist()
     if result.probabilities is None:
         body["predictions"] = _plain(result.values)
     else:

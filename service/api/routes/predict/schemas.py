@@ -12,12 +12,15 @@ Cell = float | str | bool | None
 Level = Annotated[float, Field(gt=0, lt=1, description="The coverage of the interval.")]
 
 
-class PredictOptions(BaseModel):
+class ModelOptions(BaseModel):
     model: str = Field(description="`stock` for the live version, `stock@3` or `stock@staging`.", examples=["stock"])
     interval: Interval | None = Field(
         default=None, description="Bounds on a new observation (`prediction`) or on the mean (`confidence`)."
     )
     level: Level = 0.95
+
+
+class PredictOptions(ModelOptions):
     explain: bool = Field(default=False, description="Add each feature's contribution.")
 
 
@@ -42,6 +45,7 @@ class PredictRequest(PredictOptions):
 class Predictions(BaseModel):
     model: str
     version: int
+    times: list[str | int] | None = Field(default=None, description="From a time series: the step that each is for.")
     predictions: list[Scalar] = Field(description="Numbers. Class labels and complex numbers are text.")
     probabilities: list[dict[str, float]] | None = Field(default=None, description="From a classifier, by label.")
     lower: list[float] | None = Field(

@@ -1,0 +1,1 @@
+"""Fitting, backtesting, scoring and updating a model that has `time`."""
