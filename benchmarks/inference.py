@@ -15,23 +15,33 @@ ROWS = 1_000_000
 
 
 def run(bench):
-    with bench.server() as server:
-        race = partial(_race, bench, server.api)
-        rows = bench.rows(ROWS)
-        work = f"poisson, {rows:,} × 10 and categories of 10, 50 and 200"
-        race(work, counts(rows, 10, (10, 50, 200)), "glum", "glum", 3, 1e-5, solver="poisson")
-        race(f"poisson, {rows:,} × 20", counts(rows, 20), "scikit_learn", "PoissonRegressor", 2, 1e-4, solver="poisson")
-        work = f"absorb {rows // 10:,} and {rows // 1000:,} levels, clustered, {rows:,} × 5"
-        race(work, panel(rows, rows // 10, rows // 1000), "fixest", "pyfixest", 4, 1e-6, absorb=["worker", "firm"])
+    for part in (categories, features, absorbed):
+        part(bench)
 
 
-def counts(rows, features, categories=()):
+def categories(bench):
+    frame = counts(bench.rows(ROWS), 10, (10, 50, 200))
+    work = f"poisson, {frame.height:,} × 10 and three categories"
+    _race(bench, work, frame, "glum", "glum", 3, 1e-5, solver="poisson")
+
+
+def features(bench):
+    frame = counts(bench.rows(ROWS), 20)
+    _race(bench, f"poisson, {frame.height:,} × 20", frame, "scikit_learn", "PoissonRegressor", 2, 1e-4, solver="poisson")
+
+
+def absorbed(bench):
+    rows = bench.rows(ROWS)
+    work = f"absorb {rows // 10:,} and {rows // 1000:,} levels, {rows:,} × 5"
+    _race(bench, work, panel(rows, rows // 10, rows // 1000), "fixest", "pyfixest", 4, 1e-6, absorb=["worker", "firm"])
+
+
+def counts(rows, width, sizes=()):
     rng = np.random.default_rng(1)
-    frame = data.linear(rows, features)
-    eta = 0.5 * (frame["y"] - frame["y"].mean()).to_numpy() / frame["y"].std()
+    frame = data.linear(rows, width)
     x = frame.drop("y").to_numpy()
-    eta = (x - x.mean(axis=0)) @ np.linalg.lstsq(x - x.mean(axis=0), eta)[0]
-    for levels in categories:
+    eta = (x - x.mean(axis=0)) @ (rng.normal(0, 0.5 / width**0.5, width) / x.std(axis=0))
+    for levels in sizes:
         codes = rng.integers(0, levels, rows)
         eta += rng.normal(0, 0.2, levels)[codes]
         frame = frame.with_columns(pl.Series(f"c{levels}", [f"l{level:03}" for level in range(levels)]).gather(codes))
@@ -45,11 +55,12 @@ def panel(rows, workers, firms):
     return data.linear(rows, 5).with_columns(pl.all() + pl.Series(effects), worker=worker, firm=firm)
 
 
-def _race(bench, api, work, frame, function, peer, goal, tolerance, **fields):
+def _race(bench, work, frame, function, peer, goal, tolerance, **fields):
     frame.write_parquet(path := bench.folder / "table.parquet")
-    seconds, job = timed(partial(data.fit_job, api, data.upload(api, frame), **fields), 7)
+    with bench.server() as server:
+        seconds, job = timed(partial(data.fit_job, server.api, data.upload(server.api, frame), **fields), 7)
+        slopes = [entry for entry in data.model_of(server.api, job)["coefficients"] if entry["term"].startswith("x")]
     theirs, expected = bench.peer(f"inference:{function}", path)
-    slopes = [entry for entry in data.model_of(api, job)["coefficients"] if entry["term"].startswith("x")]
     for field, values in expected.items():
         ours = np.array([entry[field] for entry in slopes])
         assert np.abs(ours - values).max() <= tolerance * np.abs(ours).max(), (work, field)

@@ -184,13 +184,16 @@ class NegativeBinomial(Family):
 
     def deviance(self, y: Array, mean: Array) -> Array:
         theta = self.parameter
-        result: Array = 2 * (_times_log(y, y / mean) - (y + theta) * np.log1p((y - mean) / (mean + theta)))
+        # In this order no two large parts cancel, whether theta is far below the counts or far above.
+        own = y * (np.log1p(theta / mean) - np.log1p(theta / (y + (y == 0))))
+        result: Array = 2 * (own - theta * np.log1p((y - mean) / (mean + theta)))
         return result
 
     def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
         theta, mean = self.parameter, np.exp(eta)
         share = theta / (theta + mean)
-        return (y + theta) * np.log1p(mean / theta) - y * eta, (y - mean) * share, mean * share**2 * (1 + y / theta)
+        loss = theta * np.log1p(mean / theta) + y * np.log1p(theta / mean.clip(1e-200))
+        return loss, (y - mean) * share, mean * share**2 * (1 + y / theta)
 
     def saturated(self, y: Array) -> Array:
         def at(y: Array) -> Array:

@@ -263,7 +263,7 @@ def _negative_binomial(problem: Problem, options: NegativeBinomialOptions) -> So
         return fit(problem, options, NegativeBinomial(parameter=options.theta))
     maximiser = Maximiser.of(problem, options.alpha, options.max_iterations)
     # Past this, the variance is Poisson's to four digits in an ordinary row.
-    limit = 1e4 * max(float(problem.moments.means[-1]), 1)
+    limit = 1e4 * float(np.clip(problem.moments.means[-1], 1, 1e4))
     theta, fitted, iterations = 1.0, None, 0
     for _ in range(100):
         family = NegativeBinomial(parameter=theta)
@@ -272,7 +272,8 @@ def _negative_binomial(problem: Problem, options: NegativeBinomialOptions) -> So
         iterations += len(steps)
         slope, curvature = maximiser.data.reduce(partial(_theta_derivatives, family, fitted))
         step = np.clip(slope / curvature if curvature > 0 else math.copysign(2, slope), -2, 2)
-        if abs(step) < 1e-9 or abs(slope * step) < 1e-16 * problem.moments.weight or (theta == limit and step > 0):
+        # The slope is a difference of digammas, times theta, and is no more exact than that.
+        if abs(step) < 1e-9 or abs(slope) < 1e-15 * theta * problem.moments.weight or (theta == limit and step > 0):
             break
         theta = min(theta * math.exp(step), limit)
     else:
