@@ -11,7 +11,7 @@ _FORMAT_OF = {"dialect": "sql", "probability_of": "sql", "allow_large": "json"}
 
 
 class ExportRequest(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+    model_config = ConfigDict(extra="ignore")
 
     format: Format = Field(
         default="json",

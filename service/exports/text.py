@@ -20,7 +20,13 @@ _DIGITS = {"statistic": 4, "p_value": 3, "f_p_value": 3}
 
 
 def write_text(report: Report, reference: str) -> str:
-    sections = [_heading(report, reference), _coefficients(report), *_metrics(report), _warnings(report)]
+    sections = [
+        _heading(report, reference),
+        _coefficients(report),
+        _groups(report),
+        *_metrics(report),
+        _warnings(report),
+    ]
     return "\n\n".join("\n".join(lines) for lines in sections if lines) + "\n"
 
 
@@ -31,6 +37,8 @@ def _heading(report: Report, reference: str) -> list[str]:
         "Equation": report.equation,
         "Time": time and f"{time.column}, by {time.step} from {time.first} to {time.last}; season {time.season}",
         "Features": "" if report.coefficients else ", ".join(report.features),
+        "Groups": report.groups
+        and f"{report.groups.fitted:,} of {report.groups.count:,} fitted, by {', '.join(report.groups.by)}",
         "Options": ", ".join(f"{name} {_figure(value)}" for name, value in report.options.items() if value is not None),
         "Rows dropped": f"{report.rows_dropped:,}" if report.rows_dropped else "",
         "Fitted on": "the training rows only" if report.fitted_on == "training_rows" else "",
@@ -50,6 +58,14 @@ def _coefficients(report: Report) -> list[str]:
     headings = [name.replace("label", "class") for name in names] + [_COEFFICIENT_HEADINGS[name] for name in figures]
     cells = [[_figure(getattr(row, name), name) for name in names + figures] for row in rows]
     return _table([headings, *cells], left=len(names))
+
+
+def _groups(report: Report) -> list[str]:
+    if not (report.groups and report.groups.terms):
+        return []
+    names = [name for name, value in report.groups.terms[0] if value is not None]
+    cells = [[_figure(getattr(term, name)) for name in names] for term in report.groups.terms]
+    return _table([[name.replace("_", " ") for name in names], *cells], left=names.index("groups"))
 
 
 def _metrics(report: Report) -> list[list[str]]:

@@ -2,8 +2,9 @@
 
 from typing import Literal, get_args
 
-from service.errors import Invalid, quoted
+from service.errors import Invalid, listed, quoted
 from service.model.fitted import FittedModel
+from service.model.groups.estimator import Grouped
 from service.model.linear import Linear
 
 ModelPlot = Literal["fit", "residuals", "qq", "coefficients", "convergence", "cost", "path"]
@@ -28,6 +29,10 @@ def check_plot(model: FittedModel, plot: ModelPlot) -> None:
 
 
 def _obstacle(model: FittedModel, plot: ModelPlot) -> str | None:
+    if model.groups and plot == "coefficients":
+        return None
+    if isinstance(model.estimator, Grouped):
+        return f"it draws one group at a time, named in the query by {listed(k.name for k in model.schema.keys)}"
     match plot:
         case "residuals" | "qq" if model.classes:
             return "a classifier has no residuals"

@@ -44,8 +44,10 @@ class Backend(Protocol):
     def waiting(self, connection: Connection, seconds: float) -> AbstractContextManager[None]:
         """Let each statement take this long."""
 
-    def insert_columns(self, connection: Connection, table: Table, columns: dict[str, Sequence[Any]]) -> None:
-        """Insert many rows, given by column. The values go to the driver as they are."""
+    def insert_columns(
+        self, connection: Connection, table: Table, columns: dict[str, Sequence[Any]], constants: dict[str, Any]
+    ) -> None:
+        """Insert many rows, given by column and by what all of them have. The values go to the driver as they are."""
 
     def has_room(self, connection: Connection, size: int) -> bool:
         """False if this many more bytes are known not to fit."""

@@ -44,8 +44,8 @@ class CoefficientRows:
 
     def insert(self, backend: Backend, connection: Connection, name: str, version: int) -> None:
         if count := self._count:
-            key: dict[str, Any] = {"model": [name] * count, "version": [version] * count, "position": range(count)}
-            backend.insert_columns(connection, coefficients, key | self._columns)
+            columns: dict[str, Any] = {"position": range(count)} | self._columns
+            backend.insert_columns(connection, coefficients, columns, {"model": name, "version": version})
 
 
 def read_coefficients(connection: Connection, name: str, version: int) -> list[Coefficient]:

@@ -77,13 +77,15 @@ class Postgres:
         finally:
             link.patience = PATIENCE_SECONDS
 
-    def insert_columns(self, connection: Connection, table: Table, columns: dict[str, Sequence[Any]]) -> None:
-        names = ", ".join(f'"{name}"' for name in columns)
+    def insert_columns(
+        self, connection: Connection, table: Table, columns: dict[str, Sequence[Any]], constants: dict[str, Any]
+    ) -> None:
+        names = ", ".join(f'"{name}"' for name in (*constants, *columns))
         arrays = ", ".join(f"%b::{table.c[name].type.compile(connection.dialect)}[]" for name in columns)
-        statement = f"INSERT INTO {table.name} ({names}) SELECT * FROM unnest({arrays})"
+        statement = f"INSERT INTO {table.name} ({names}) SELECT {'%s, ' * len(constants)}* FROM unnest({arrays})"
         for start in range(0, max(map(len, columns.values())), _ROWS_AT_ONCE):
             parts = tuple(list(values[start : start + _ROWS_AT_ONCE]) for values in columns.values())
-            connection.exec_driver_sql(statement, parts)
+            connection.exec_driver_sql(statement, (*constants.values(), *parts))
 
     def has_room(self, connection: Connection, size: int) -> bool:
         return True

@@ -15,6 +15,8 @@ from service.store.signals import PipeSignals, Signals
 
 _PAGES_AT_ONCE = 1_024
 _LEAST_SHRINK_BYTES = 1 << 20
+# A statement for each row takes twice as long.
+_ROWS_AT_ONCE = 100
 _RESERVE_BYTES = 8 << 20
 
 
@@ -42,10 +44,21 @@ class Sqlite:
     def waiting(self, connection: Connection, seconds: float) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def insert_columns(self, connection: Connection, table: Table, columns: dict[str, Sequence[Any]]) -> None:
-        names, places = ", ".join(f'"{name}"' for name in columns), ", ".join("?" * len(columns))
-        rows = list(zip(*columns.values(), strict=True))
-        connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({places})", rows)
+    def insert_columns(
+        self, connection: Connection, table: Table, columns: dict[str, Sequence[Any]], constants: dict[str, Any]
+    ) -> None:
+        names, count = ", ".join(f'"{name}"' for name in (*constants, *columns)), max(map(len, columns.values()))
+        width, row = len(columns), f"({', '.join('?' * len(columns))})"
+        cells: list[Any] = [None] * (count * width)
+        for at, values in enumerate(columns.values()):
+            cells[at::width] = values
+        whole = count - count % _ROWS_AT_ONCE
+        for start, stop, size in ((0, whole, _ROWS_AT_ONCE), (whole, count, count - whole)):
+            if start < stop:
+                source = f"SELECT {'?, ' * len(constants)}* FROM (VALUES {', '.join([row] * size)})"
+                starts = range(start * width, stop * width, size * width)
+                batches = [(*constants.values(), *cells[at : at + size * width]) for at in starts]
+                connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) {source}", batches)
 
     def has_room(self, connection: Connection, size: int) -> bool:
         # It is written twice. A commit that fits the log but not the file would leave no way to write again.

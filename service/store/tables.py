@@ -18,8 +18,9 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
 )
+from sqlalchemy.schema import SchemaItem
 
-REVISION = "0002"
+REVISION = "0003"
 """The migration that these tables match."""
 
 
@@ -138,6 +139,41 @@ metrics = Table(
     Column("split", Text, primary_key=True),
     Column("name", Text, primary_key=True),
     Column("value", Double, nullable=False),
+)
+
+
+def _of_groups(name: str, *columns: SchemaItem) -> Table:
+    number = Column("group_number", Integer, primary_key=True)
+    return Table(name, metadata, *_part_of_version(), number, *columns, sqlite_with_rowid=False)
+
+
+model_groups = _of_groups(
+    "model_groups",
+    Column("group_key", Text, nullable=False),
+    Column("error_code", AnyText),
+    Column("error_detail", AnyText),
+)
+
+group_coefficients = _of_groups(
+    "group_coefficients",
+    Column("position", Integer, primary_key=True),
+    Column("term", AnyText, nullable=False),
+    Column("label", AnyText),
+    *(Column(name, Double) for name in ("estimate", "std_error", "statistic", "p_value", "lower", "upper")),
+)
+
+# A column for each metric: a row for each would take longer to write than the groups take to fit.
+group_metrics = _of_groups(
+    "group_metrics",
+    Column("split", Text, primary_key=True),
+    Column("rows", BigInteger, nullable=False),
+    *(
+        Column(name, Double)
+        for name in (
+            *("rss", "rmse", "mae", "r2", "adjusted_r2", "sigma", "df_residual", "f_p_value", "aic", "bic"),
+            *("deviance", "null_deviance", "dispersion", "accuracy", "log_loss", "auc", "coverage", "naive_rmse"),
+        )
+    ),
 )
 
 aliases = Table(

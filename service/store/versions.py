@@ -5,11 +5,13 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
+from service.model.groups.results import Groups
 from service.model.report import Report
 from service.store.aliases import move_alias
 from service.store.backend import Backend, disk_full
 from service.store.coefficients import CoefficientRows
 from service.store.database import now
+from service.store.groups import insert_groups
 from service.store.records import Origin
 from service.store.tables import metrics, model_parts, models, versions
 
@@ -30,6 +32,7 @@ class NewVersion:
     dataset: str | None = None
     parent: int | None = None
     request: str | None = None
+    groups: Groups | None = None
 
 
 def insert_version(backend: Backend, connection: Connection, new: NewVersion, job: str | None) -> int:
@@ -57,6 +60,8 @@ def insert_version(backend: Backend, connection: Connection, new: NewVersion, jo
         data = new.encoded[start : start + _PART_BYTES]
         connection.execute(model_parts.insert(), {**key, "part": part, "data": data})
     rows.insert(backend, connection, new.name, version)
+    if new.groups:
+        insert_groups(backend, connection, new.name, version, new.groups)
     metric_rows = [
         {**key, "split": split, "name": name, "value": value}
         for split, figures in new.report.metrics

@@ -29,9 +29,8 @@ def select_for(model: FittedModel, table: Table) -> Selection:
     schema = model.schema
     if schema.weights and table.info.find(schema.weights.name) is None:
         schema = replace(schema, weights=None)
-    return Selection.of(
-        with_all_levels(table, model.report.absorbed), schema, (model.request or {}).get("missing", "drop")
-    )
+    info = with_all_levels(table, [*model.report.absorbed, *(key.name for key in schema.keys)])
+    return Selection.of(info, schema, (model.request or {}).get("missing", "drop"))
 
 
 def predict_rows(predictor: Predictor, picked: Picked, interval: Interval | None = None) -> tuple[Prediction, Array]:

@@ -72,8 +72,8 @@ def key_columns(
     info: TableInfo, absorb: Sequence[str], solver: Solver[Any], options: Any, target: Column
 ) -> tuple[list[Column], list[Column]]:
     """The columns to cluster by, and those to absorb."""
-    clusters = [_column(info, name, "options.cluster") for name in getattr(options, "cluster", None) or ()]
-    absorbed = [_column(info, name, "absorb") for name in absorb]
+    clusters = [key_column(info, name, "options.cluster") for name in getattr(options, "cluster", None) or ()]
+    absorbed = [key_column(info, name, "absorb") for name in absorb]
     if absorbed and not solver.absorbs:
         takers = ", ".join(name for name, other in SOLVERS.items() if other.absorbs)
         detail = f"{solver.name} takes no `absorb`. Use one of {takers}, or make the column a feature."
@@ -113,7 +113,8 @@ def _is_large(column: Column) -> bool:
     return column.problem is not None and column.problem.code == "too_many_levels"
 
 
-def _column(info: TableInfo, name: str, field: str) -> Column:
+def key_column(info: TableInfo, name: str, field: str) -> Column:
+    """Fit for use however many levels it has."""
     column = info.find(name)
     if column is None or not _is_large(column):
         column = info.column(name)

@@ -12,10 +12,10 @@ from service.numerics.design import Block
 from service.numerics.inference import critical_value
 from service.training.solved import Solved
 
-_MOST_DIRECTIONS = 8
+MOST_DIRECTIONS = 8
 _MOST_COMPARED_TERMS = 500
 # The variance along a direction, among features of variance 1. Two that are correlated at 0.9 leave 0.1.
-_THIN, _ALMOST_NONE = 0.1, 1e-8
+THIN, ALMOST_NONE = 0.1, 1e-8
 # How far a row may break an exact relation, as a share of its terms' spread: values are sent rounded.
 _ROUNDING = 1e-4
 # Along an almost empty direction, a leverage past this makes a prediction ten times as unsure as one row.
@@ -37,7 +37,7 @@ def learn_support(solved: Solved, reach: float = 0.0) -> Support | None:
         usual = spreads * max(1.25 * reach, critical_value(1 - 1e-6, rows - rank) * rows / (rows - rank))
         if solved.solution.basis:
             far = np.maximum(usual, spreads * np.sqrt(_MOST_LEVERAGE * rows))
-            estimable = np.where(variances < _ALMOST_NONE, far, np.inf)
+            estimable = np.where(variances < ALMOST_NONE, far, np.inf)
     if not len(exact) + len(thin):
         return None
     shares = np.abs(thin[np.isfinite(estimable)]) * problem.moments.deviations[:-1]
@@ -62,7 +62,7 @@ def _exact_relations(solved: Solved) -> tuple[Array, Array, list[int]]:
     tolerances = np.abs(directions) @ (_ROUNDING * sizes + 1e-12 * np.abs(problem.offsets[:-1]))
     # A term that was zero in every row is a product with a level, whose size is that of its numeric factors.
     tolerances = np.where(tolerances > 0, tolerances, 1e-30)
-    if len(directions) > _MOST_DIRECTIONS:
+    if len(directions) > MOST_DIRECTIONS:
         # A row that breaks any of the relations breaks a random mix of them.
         mixes = np.random.default_rng(0).uniform(1, 2, (2, len(directions))) * [[1], [-1]] ** np.arange(len(directions))
         scales = 1 / np.maximum(
@@ -92,8 +92,8 @@ def _thin_directions(solved: Solved) -> tuple[Array, Array, Array]:
     ):
         return np.zeros((0, problem.width)), np.zeros(0), np.zeros(0)
     correlations = summary.correlations()[np.ix_(terms, terms)]
-    variances, vectors = scipy.linalg.eigh(correlations, subset_by_value=(-np.inf, _THIN), check_finite=False)
-    variances, vectors = np.maximum(variances[:_MOST_DIRECTIONS], 1e-14), vectors[:, :_MOST_DIRECTIONS]
+    variances, vectors = scipy.linalg.eigh(correlations, subset_by_value=(-np.inf, THIN), check_finite=False)
+    variances, vectors = np.maximum(variances[:MOST_DIRECTIONS], 1e-14), vectors[:, :MOST_DIRECTIONS]
     directions = np.zeros((len(variances), problem.width))
     directions[:, terms] = vectors.T / deviations[terms]
     directions[:, 0] = -directions @ summary.moments.means[:-1]

@@ -1,16 +1,20 @@
 """A dataset's profile and a model's diagnostics and tests."""
 
 import asyncio
+from typing import Annotated
 
 from service.api.http.parameters import DatasetReference, ModelReference, SeesRows
 from service.api.http.routing import new_router
 from service.api.http.state import ServiceDep
+from service.api.routes.group_query import KEYS_IN_QUERY, keys_beside
 from service.jobs.tasks import analysis
 from service.training.analysis.anova import Anova
 from service.training.analysis.diagnostics_report import Diagnostics
 from service.training.analysis.profile_report import Profile
 
 router = new_router("analysis")
+
+Keys = Annotated[dict[str, str], keys_beside()]
 
 
 class DatasetProfile(Profile):
@@ -38,20 +42,22 @@ async def get_profile(service: ServiceDep, dataset: DatasetReference, sees_rows:
     return DatasetProfile(**dict(profile), dataset=found.id)
 
 
-@router.get("/models/{model}/diagnostics")
-async def get_diagnostics(service: ServiceDep, model: ModelReference, sees_rows: SeesRows) -> ModelDiagnostics:
+@router.get("/models/{model}/diagnostics", openapi_extra=KEYS_IN_QUERY)
+async def get_diagnostics(
+    service: ServiceDep, model: ModelReference, sees_rows: SeesRows, keys: Keys
+) -> ModelDiagnostics:
     """Checks of a version's assumptions on the rows that it was fitted on, each with advice."""
     name, version = await asyncio.to_thread(service.store.models.resolve, model)
-    diagnostics = await service.pool.run(analysis.diagnose_model, name, version)
+    diagnostics = await service.pool.run(analysis.diagnose_model, name, version, keys)
     if diagnostics.influence.rows and not sees_rows:
         diagnostics.influence.rows = []
         diagnostics.influence.advice += " Listing the rows needs the scope `rows`."
     return ModelDiagnostics(**dict(diagnostics), model=name, version=version)
 
 
-@router.get("/models/{model}/anova")
-async def get_anova(service: ServiceDep, model: ModelReference) -> ModelAnova:
+@router.get("/models/{model}/anova", openapi_extra=KEYS_IN_QUERY)
+async def get_anova(service: ServiceDep, model: ModelReference, keys: Keys) -> ModelAnova:
     """A type II test of each term as a whole, under the model's own standard errors."""
     name, version = await asyncio.to_thread(service.store.models.resolve, model)
-    tests = await service.pool.run(analysis.analyse_terms, name, version)
+    tests = await service.pool.run(analysis.analyse_terms, name, version, keys)
     return ModelAnova(**dict(tests), model=name, version=version)

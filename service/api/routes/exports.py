@@ -9,6 +9,7 @@ from service.api.http.parameters import ModelReference, SeesRows
 from service.api.http.problems import Refusal
 from service.api.http.routing import new_router
 from service.api.http.state import ServiceDep
+from service.api.routes.group_query import KEYS_IN_QUERY, keys_beside
 from service.exports.request import ExportRequest
 from service.jobs.tasks.exports import write_export
 
@@ -30,9 +31,13 @@ _EXPORTED: dict[str, Any] = {
 }
 
 
-@router.get("/models/{model}/export", response_class=Response, responses={200: _EXPORTED})
+@router.get("/models/{model}/export", response_class=Response, responses={200: _EXPORTED}, openapi_extra=KEYS_IN_QUERY)
 async def export_model(
-    service: ServiceDep, sees_rows: SeesRows, model: ModelReference, export: Annotated[ExportRequest, Query()]
+    service: ServiceDep,
+    sees_rows: SeesRows,
+    model: ModelReference,
+    export: Annotated[ExportRequest, Query()],
+    keys: Annotated[dict[str, str], keys_beside(*ExportRequest.model_fields)],
 ) -> Response:
     """A version as a file. The `json` of a knn model or a time series holds its rows, and needs a `rows` key."""
     name, version = await asyncio.to_thread(service.store.models.resolve, model)
@@ -40,7 +45,7 @@ async def export_model(
         loaded = await service.cache.load(f"{name}@{version}")
         if loaded.predictor.model.estimator.keeps_rows:
             raise Refusal(403, "forbidden", "This export holds the training rows, so it needs the scope `rows`.")
-    content = await service.pool.run(write_export, name, version, export)
+    content = await service.pool.run(write_export, name, version, export, keys)
     media_type, extension = _FILES[export.format]
     disposition = "inline" if media_type == "text/plain" else "attachment"
     headers = {"Content-Disposition": f'{disposition}; filename="{name}-v{version}.{extension}"'}

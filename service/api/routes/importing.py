@@ -18,4 +18,6 @@ def read_import(context: TaskContext, body: bytes) -> NewVersion:
         raise explain_faults([{**fault, "loc": ("body", *fault["loc"])} for fault in error.errors()]) from None
     model = import_model(request, context.settings)
     alias = LIVE if request.promote else None
-    return NewVersion(name=request.name, origin="import", report=model.report, encoded=encode(model), alias=alias)
+    return NewVersion(
+        name=request.name, origin="import", report=model.report, encoded=encode(model), alias=alias, groups=model.groups
+    )

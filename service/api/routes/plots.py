@@ -8,6 +8,7 @@ from fastapi import Path, Query, Response
 from service.api.http.parameters import DatasetReference, ModelReference, SeesRows
 from service.api.http.routing import new_router
 from service.api.http.state import ServiceDep
+from service.api.routes.group_query import KEYS_IN_QUERY, keys_beside
 from service.errors import NotFound
 from service.jobs.tasks.plots import draw_correlations, draw_model
 from service.plots.catalog import DatasetPlot, ImageFormat, ModelPlot, check_plot
@@ -27,23 +28,26 @@ _IMAGE: dict[int | str, dict[str, Any]] = {
 _INERT = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"}
 
 
-@router.get("/models/{model}/plots/{plot}", response_class=Response, responses=_IMAGE)
+@router.get("/models/{model}/plots/{plot}", response_class=Response, responses=_IMAGE, openapi_extra=KEYS_IN_QUERY)
 async def plot_model(
     service: ServiceDep,
     sees_rows: SeesRows,
     model: ModelReference,
     plot: Annotated[ModelPlot, Path(description="A 422 lists those that this model has.")],
+    keys: Annotated[dict[str, str], keys_beside("format", "dataset", "term")],
     image_format: Format = "svg",
     dataset: Annotated[
         str | None, Query(description="Draw the model on this dataset instead of the one it was fitted on.")
     ] = None,
+    term: Annotated[str | None, Query(description="For `coefficients` with `group_by`: the term to show.")] = None,
 ) -> Response:
     """Draw a version. Large data is sampled, and the plot says so. For a `read` key, dots are means of rows."""
     name, version, predictor = await service.cache.load(model)
-    check_plot(predictor.model, plot)
+    if not (keys and predictor.model.groups):
+        check_plot(predictor.model, plot)
     other = None if dataset is None else await asyncio.to_thread(service.store.datasets.get, dataset)
     try:
-        image = await service.pool.run(draw_model, name, version, plot, other, image_format, sees_rows)
+        image = await service.pool.run(draw_model, name, version, plot, other, image_format, sees_rows, keys, term)
     except NotFound as error:
         if error.code == "training_data_gone":
             error.detail += " Name a `dataset` to draw it on."

@@ -1,29 +1,100 @@
 """Reads a version's coefficients in a work process: a large model has enough to hold up predictions."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import numpy as np
+from pydantic import Field
+
+from service.errors import Invalid, listed, quoted
 from service.jobs.context import TaskContext
-from service.model.report import Coefficient
+from service.model.groups.results import FIGURES, CoefficientTable, Groups
+from service.model.report import Coefficient, KeyValue
 from service.serving.batch.request import OutputFormat
+from service.serving.choosing import check_fitted, choose_groups, groups_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
-def read_coefficients(context: TaskContext, name: str, version: int, start: int, count: int) -> list[Coefficient]:
-    return context.store.models.get(f"{name}@{version}").coefficients[start : start + count]
+class ListedCoefficient(Coefficient):
+    group: dict[str, KeyValue] | None = Field(
+        default=None, description="Only in a model with `group_by`.", exclude_if=lambda group: group is None
+    )
 
 
-def write_coefficients(context: TaskContext, name: str, version: int, path: Path, output: OutputFormat) -> None:
+def read_coefficients(
+    context: TaskContext, reference: str, keys: dict[str, str], term: str | None, page: slice
+) -> list[ListedCoefficient]:
+    found = _chosen(context, reference, keys, term)
+    if isinstance(found, list):
+        return [ListedCoefficient(**dict(entry)) for entry in found[page]]
+    groups, table = found[0], found[1].take(page)
+    pairs = zip(table.entries(), table.groups.tolist(), strict=True)
+    return [ListedCoefficient(**dict(entry), group=groups.show(group)) for entry, group in pairs]
+
+
+def write_coefficients(
+    context: TaskContext, reference: str, keys: dict[str, str], term: str | None, path: Path, output: OutputFormat
+) -> None:
     import pyarrow as pa
 
     from service.serving.batch.output import inert, table_writer
 
-    entries = context.store.models.get(f"{name}@{version}").coefficients
+    found = _chosen(context, reference, keys, term)
+    columns = _plain_columns(found) if isinstance(found, list) else _grouped_columns(*found)
+    for name, column in columns.items():
+        if output == "csv" and column.type == pa.string() and name != "estimate":
+            columns[name] = inert(column)
+    with table_writer(path, output) as write:
+        write(list(columns), list(columns.values()))
+
+
+def _chosen(
+    context: TaskContext, reference: str, keys: dict[str, str], term: str | None
+) -> list[Coefficient] | tuple[Groups, CoefficientTable]:
+    report = context.store.models.get(reference)
+    if report.groups is None:
+        _check_term(term, [entry.term for entry in report.coefficients])
+        return [entry for entry in report.coefficients if term in (None, entry.term)]
+    groups = groups_of(context.served.get(reference).predictor.model)
+    table, chosen = groups.coefficients, choose_groups(groups, keys)
+    if keys and np.count_nonzero(chosen) == 1:
+        check_fitted(groups, int(chosen.argmax()))
+    _check_term(term, [name for name, _ in table.names])
+    wanted = np.array([term in (None, name) for name, _ in table.names], bool)
+    return groups, table.take(chosen[table.groups] & wanted[table.terms])
+
+
+def _check_term(term: str | None, terms: list[str]) -> None:
+    if term is not None and term not in terms:
+        raise Invalid("unknown_term", f"The model has no term {quoted(term)}. It has {listed(dict.fromkeys(terms))}.")
+
+
+def _plain_columns(entries: list[Coefficient]) -> "dict[str, pa.Array]":
+    import pyarrow as pa
+
     columns = {}
     for field in Coefficient.model_fields:
         values = [getattr(entry, field) for entry in entries]
         if field == "term" or any(isinstance(value, str) for value in values):
-            text = pa.array(values, pa.string())
-            columns[field] = inert(text) if output == "csv" and field != "estimate" else text
+            columns[field] = pa.array(values, pa.string())
         elif field != "label":
             columns[field] = pa.array(values, pa.float64())
-    with table_writer(path, output) as write:
-        write(list(columns), list(columns.values()))
+    return columns
+
+
+def _grouped_columns(groups: Groups, table: CoefficientTable) -> "dict[str, pa.Array]":
+    """The keys come first. One that is named like another column gets `group_` before its name."""
+    import pyarrow as pa
+
+    columns = {"term": pa.array([term for term, _ in table.names], pa.string()).take(table.terms)}
+    if any(label for _, label in table.names):
+        columns["label"] = pa.array([label for _, label in table.names], pa.string()).take(table.terms)
+    columns |= {name: pa.array(row, mask=~np.isfinite(row)) for name, row in zip(FIGURES, table.figures, strict=True)}
+    keys: dict[str, pa.Array] = {}
+    for name, values in groups.key_columns().items():
+        while name in columns or name in keys:
+            name = f"group_{name}"
+        keys[name] = pa.array(values).take(table.groups)
+    return keys | columns

@@ -2,16 +2,29 @@
 
 from importlib.util import find_spec
 
-from service.errors import Invalid
+from service.errors import Invalid, listed
 from service.exports.document import write_document
 from service.exports.request import ExportRequest
 from service.exports.sql import write_sql
 from service.exports.text import write_text
 from service.jobs.context import TaskContext
+from service.model.groups.estimator import Grouped
+from service.serving.choosing import single_model
 
 
-def write_export(context: TaskContext, name: str, version: int, request: ExportRequest) -> bytes:
+def write_export(
+    context: TaskContext, name: str, version: int, request: ExportRequest, keys: dict[str, str] | None = None
+) -> bytes:
+    if request.format == "onnx" and find_spec("onnx") is None:
+        raise Invalid(
+            "onnx_not_installed",
+            'This server lacks the extra `onnx`. Install Fitline with it: pip install ".[onnx]".',
+        )
     model, reference = context.model(name, version), f"{name}@{version}"
+    if keys and not isinstance(model.estimator, Grouped):
+        raise Invalid("invalid_request", f"Parameter {listed(keys)} is unknown.")
+    if keys or request.format in ("sql", "onnx"):
+        model = single_model(model, keys or {})
     match request.format:
         case "json":
             return write_document(model, name, None if request.allow_large else context.settings.max_request_bytes)
@@ -20,11 +33,6 @@ def write_export(context: TaskContext, name: str, version: int, request: ExportR
         case "text":
             return write_text(model.report, reference).encode()
         case "onnx":
-            if find_spec("onnx") is None:
-                raise Invalid(
-                    "onnx_not_installed",
-                    'This server lacks the extra `onnx`. Install Fitline with it: pip install ".[onnx]".',
-                )
             from service.exports.onnx_graph import write_onnx
 
             return write_onnx(model, reference)

@@ -3,7 +3,9 @@
 from functools import partial
 
 from service.jobs.context import TaskContext
+from service.model.groups.estimator import Grouped
 from service.plots.catalog import ImageFormat, ModelPlot
+from service.serving.choosing import choose_groups, named_group
 from service.store.records import Dataset
 
 
@@ -15,16 +17,25 @@ def draw_model(
     dataset: Dataset | None,
     image_format: ImageFormat,
     single_rows: bool,
+    keys: dict[str, str],
+    term: str | None,
 ) -> bytes:
     """Without a `dataset`, on the rows that the version was fitted on."""
     from service.plots.canvas import render
     from service.plots.context import PlotContext
     from service.plots.drawings import DRAWINGS
+    from service.plots.groups import across_groups, of_one_group
     from service.plots.privacy import without_single_rows
 
     open_table = partial(context.table, dataset) if dataset else partial(context.training_table, name, version)
     plotted = PlotContext(context.model(name, version), open_table, dataset is None, context.passes(), context.settings)
+    if (groups := plotted.model.groups) and plot == "coefficients":
+        chosen = choose_groups(groups, keys)
+        if term or chosen.sum() > 1 or not isinstance(plotted.model.estimator, Grouped):
+            return render(partial(across_groups, groups, chosen, term), image_format)
     draw = partial(DRAWINGS[plot], plotted)
+    if (group := named_group(plotted.model, keys)) is not None:
+        draw = partial(of_one_group, plot, plotted, group)
     return render(draw if single_rows else lambda: without_single_rows(draw()), image_format)
 
 

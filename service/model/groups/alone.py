@@ -39,7 +39,9 @@ def group_model(model: FittedModel, group: int) -> FittedModel:
         alone.report.metrics.train = metrics["train"].model_copy(update={"r2_kind": kind})
     alone.report.metrics.test, alone.report.formula = metrics.get("test"), model.report.formula
     alone.report.coefficients = groups.coefficients.of_group(group).entries()
-    return replace(alone, request=model.request and model.request | {"group_by": []})
+    alone.report.fitted_on = model.report.fitted_on
+    request = model.request and model.request | {"group_by": []}
+    return replace(alone, request=request, split_columns=model.split_columns, updates=model.updates)
 
 
 def _from_stack(model: FittedModel, grouped: Grouped, group: int) -> FittedModel:
@@ -80,7 +82,7 @@ def _from_stack(model: FittedModel, grouped: Grouped, group: int) -> FittedModel
         factor[-1, -1] = np.sqrt(stack.rss[group])
     log_weights = stack.log_weights.item(group)
     summary = Summary(sums.count.item(), factor.T @ factor, factor)
-    shared = {"solver", "target", "options", "fitted_on"}
+    shared = {"solver", "target", "options"}
     report = type(model.report)(
         **model.report.model_dump(include=shared),
         features=encoder.schema.names,

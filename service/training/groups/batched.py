@@ -14,7 +14,7 @@ from service.numerics.grouped import GroupFactors, thin_directions
 from service.numerics.inference import critical_values, p_values
 from service.numerics.solvers import least_squares
 from service.training.resolve import Plan
-from service.training.support import _ALMOST_NONE, _MOST_DIRECTIONS, _THIN
+from service.training.support import ALMOST_NONE, MOST_DIRECTIONS, THIN
 
 # Past this, the products of all pairs of terms cost about as much as fitting each group alone.
 MOST_STACKED_TERMS = 100
@@ -47,8 +47,8 @@ def solve_stack(
             compared[at] = kept[at] & ~constant[at] & ~taken
             taken |= compared[at]
     compared &= usual & (sums.count >= 2 * rank + 4) & (sums.squares()[:-1] > 0)
-    directions, least = thin_directions(sums, compared, _THIN, _MOST_DIRECTIONS)
-    usual &= least >= _ALMOST_NONE
+    directions, least = thin_directions(sums, compared, THIN, MOST_DIRECTIONS)
+    usual &= least >= ALMOST_NONE
     slopes, directions = np.where(usual, factors.slopes(), 0), np.where(usual, directions, 0)
     return replace(stack, kept=kept & usual, slopes=slopes, directions=directions), usual, factors.variances()
 

@@ -15,7 +15,7 @@ from service.model.groups.keys import GroupKeys
 from service.numerics.arrays import Array
 from service.tabular.schema import Column, TableInfo
 from service.tabular.table import Columns, Partition, Table
-from service.training.keys import _column as key_column
+from service.training.keys import key_column, with_all_levels
 from service.training.passes import Passes, merged
 from service.training.request import FitRequest
 
@@ -43,13 +43,7 @@ def check_grouping(keys: Sequence[Column], request: FitRequest, schema: InputSch
 
 
 def with_key_levels(table: Table, names: Sequence[str]) -> Table:
-    """The same table, in which these columns list their levels however many they are."""
-    found = {c.name: c for c in table.info.match(names) if c and c.problem and c.problem.code == "too_many_levels"}
-    whole = {name: c.model_copy(update={"levels": table.levels(name), "problem": None}) for name, c in found.items()}
-    if not whole:
-        return table
-    columns = [whole.get(column.name, column) for column in table.info.columns]
-    return replace(table, info=TableInfo(rows=table.info.rows, columns=columns, warnings=table.info.warnings))
+    return replace(table, info=with_all_levels(table, names))
 
 
 @dataclass(frozen=True)
@@ -92,7 +86,7 @@ def find_groups(
     names: Sequence[str], table: Table, passes: Passes, limits: Limits, before: FittedModel | None = None
 ) -> Grouping:
     """With the version `before`, its groups too."""
-    info = with_key_levels(table, names).info
+    info = with_all_levels(table, names)
     columns, old = group_columns(names, info, limits), before.groups if before else None
     known = old.features if old else [replace(declared(column), levels=(), is_key=True) for column in columns]
     features = tuple(

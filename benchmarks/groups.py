@@ -1,0 +1,86 @@
+"""`group_by`: from request to stored model beside polars_ds and a statsmodels loop, then one-row predictions.
+
+The answers are compared before any time is reported.
+"""
+
+import io
+import statistics
+import tracemalloc
+from functools import partial
+
+import numpy as np
+import orjson
+import polars as pl
+
+from benchmarks import data
+from benchmarks.harness import on_cores
+from benchmarks.load import load
+from benchmarks.timing import timed
+from service.model.storage.codec import decode, encode, from_document
+from service.serving.predictor import Predictor
+
+ROWS, ROWS_A_GROUP, FEATURES = 1_000_000, 100, 5
+
+
+def run(bench):
+    for part in (fit, loop, growth, predict):
+        part(bench)
+
+
+def stores(rows):
+    """Each store has its own slopes, and the rows come in no order."""
+    rng, count = np.random.default_rng(3), rows // ROWS_A_GROUP
+    store, x = rng.permutation(rows) % count, rng.normal(size=(FEATURES, rows))
+    y = (rng.normal(size=(FEATURES, count))[:, store] * x).sum(axis=0) + rng.normal(size=rows)
+    names = pl.Series([f"store {number:06}" for number in range(count)]).gather(store)
+    return pl.DataFrame({"store": names, **{f"x{at}": column for at, column in enumerate(x)}, "y": y})
+
+
+def fit(bench, function="polars_ds", peer="polars_ds lin_reg_report", goal=2):
+    frame = stores(bench.rows(ROWS))
+    frame.write_parquet(path := bench.folder / "table.parquet")
+    with bench.server() as server:
+        seconds, job = _timed_fit(server.api, frame, 7)
+        answer = server.api.get(f"/models/{job['model']}/coefficients", headers={"Accept": "application/x-parquet"})
+    ours = pl.read_parquet(io.BytesIO(answer.content)).filter(term="x0")
+    theirs, expected = bench.peer(f"groups:{function}", path)
+    for field, values in expected.items():
+        np.testing.assert_allclose(ours[field], values, rtol=1e-8, atol=1e-10)
+    bench.compare(f"{len(ours):,} groups, {len(frame):,} × {FEATURES}", seconds, peer, theirs, goal)
+
+
+def loop(bench):
+    fit(bench, "statsmodels_loop", "statsmodels loop", 20)
+
+
+def growth(bench):
+    with bench.server() as server:
+        for rows in (bench.rows(ROWS) // 10, bench.rows(ROWS), bench.rows(ROWS) * 10):
+            seconds, _ = _timed_fit(server.api, stores(rows), 3)
+            bench.report(f"{rows // ROWS_A_GROUP:,} groups, {rows:,} × {FEATURES}", seconds)
+
+
+def predict(bench):
+    frame = stores(bench.rows(ROWS))
+    with on_cores([0]), bench.server() as server:
+        dataset, row = data.upload(server.api, frame), frame.drop("y").row(0, named=True)
+        grouped = data.fit_job(server.api, dataset, group_by=["store"])["model"]
+        plain = data.fit_job(server.api, dataset, exclude=["store"])["model"]
+        bodies = [{"model": grouped, "rows": [row]}, {"model": plain, "rows": [row]}]
+        with on_cores([1]):
+            turns = [[load(f"{server.url}/predict", body, bench.folder).rate for body in bodies] for _ in range(3)]
+        document = orjson.loads(server.api.get(f"/models/{grouped}/export").content)
+    ours, theirs = map(statistics.median, zip(*turns, strict=True))
+    bench.compare("/predict, one row of a grouped model", ours, "a plain model", theirs, 0.8, "/s")
+    stored = encode(from_document(document["format_version"], document["model"]))
+    tracemalloc.start()
+    predictor = Predictor(decode(stored))
+    megabytes = tracemalloc.get_traced_memory()[0] / 1e6
+    tracemalloc.stop()
+    bench.report(f"{len(predictor.model.groups):,} groups, loaded (goal: under 30)", megabytes, "MB")
+    if megabytes >= 30:
+        bench.missed.append("a grouped model's memory")
+
+
+def _timed_fit(api, frame, repeats):
+    return timed(partial(data.fit_job, api, data.upload(api, frame), group_by=["store"]), repeats)

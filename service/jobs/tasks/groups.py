@@ -1,0 +1,60 @@
+"""Lists a model's groups in a work process: searching many would hold up predictions."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from service.errors import Invalid, Notice, listed, quoted
+from service.jobs.context import TaskContext
+from service.model.groups.results import Groups
+from service.model.report import KeyValue, ModelMetrics
+from service.numerics.arrays import Array
+from service.serving.choosing import choose_groups, groups_of
+
+GroupStatus = Literal["fitted", "failed"]
+
+
+class Group(BaseModel):
+    group: dict[str, KeyValue] = Field(examples=[{"store": "north"}])
+    metrics: ModelMetrics
+    failure: Notice | None = Field(description="Why it has no fit.")
+
+
+def read_groups(
+    context: TaskContext,
+    reference: str,
+    keys: dict[str, str],
+    search: str | None,
+    status: GroupStatus | None,
+    sort: str | None,
+    page: slice,
+) -> tuple[list[Group], int]:
+    """A page, and how many groups match in all."""
+    groups = groups_of(context.served.get(reference).predictor.model)
+    chosen = np.flatnonzero(choose_groups(groups, keys))
+    if status:
+        chosen = chosen[groups.failed(chosen) == (status == "failed")]
+    if search:
+        texts, wanted = zip(*groups.key_columns(chosen).values(), strict=True), search.casefold()
+        chosen = chosen[np.array([wanted in " ".join(map(str, key)).casefold() for key in texts], bool)]
+    if sort:
+        chosen = chosen[_sort_values(groups, sort)[chosen].argsort(stable=True)]
+    items = [
+        Group(group=groups.show(at), metrics=ModelMetrics(**groups.metrics_of(at)), failure=groups.failures.get(at))
+        for at in chosen[page].tolist()
+    ]
+    return items, len(chosen)
+
+
+def _sort_values(groups: Groups, sort: str) -> Array:
+    """Groups without the metric come last either way."""
+    metrics = {
+        name if split == "train" else f"{split}.{name}": values
+        for split, columns in groups.metrics.items()
+        for name, values in columns.items()
+    }
+    values = metrics.get(sort.removeprefix("-").removeprefix("train."))
+    if values is None:
+        raise Invalid("invalid_request", f"The groups have no metric {quoted(sort)}. They have {listed(metrics, 40)}.")
+    return -values if sort.startswith("-") else values

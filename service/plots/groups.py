@@ -1,0 +1,83 @@
+"""A grouped model: one coefficient across its groups, or any plot of one group."""
+
+from dataclasses import replace
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from service.errors import Invalid, listed, quoted
+from service.features.spec import INTERCEPT
+from service.model.groups.alone import group_model
+from service.model.groups.results import Groups
+from service.numerics.arrays import Array
+from service.plots.canvas import BLUE, GREY, INK, ORANGE, add_note, label, new_figure
+from service.plots.catalog import ModelPlot, check_plot
+from service.plots.context import PlotContext
+from service.plots.drawings import DRAWINGS
+from service.plots.numerals import numeral
+from service.tabular.conform import conform
+from service.tabular.table import Table
+from service.training.groups.one import group_table
+
+_MOST_NAMED = 50
+_MOST_DRAWN = 400
+
+
+def of_one_group(plot: ModelPlot, context: PlotContext, group: int) -> Figure:
+    model, groups = context.model, context.model.groups
+    assert groups
+
+    def open_table() -> Table:
+        table = context.open_table()
+        table = table if context.own_rows else conform(table, model.schema.expected(), context.limits)
+        return group_table(table, groups, group)[0]
+
+    check_plot(alone := group_model(model, group), plot)
+    figure = DRAWINGS[plot](replace(context, model=alone, open_table=open_table))
+    add_note(figure, label(f"The group where {groups.describe(group)}.", 140))
+    return figure
+
+
+def across_groups(groups: Groups, chosen: Array, term: str | None) -> Figure:
+    """The `chosen` groups in order of their estimates; by default those of the first term after the intercept."""
+    table = groups.coefficients.take(chosen[groups.coefficients.groups] & np.isfinite(groups.coefficients.figures[0]))
+    names = {
+        name if of_class is None else f"{of_class}: {name}": at
+        for at in np.unique(table.terms).tolist()
+        for name, of_class in [table.names[at]]
+    }
+    if term is None:
+        term = next((name for name in names if not name.endswith(INTERCEPT)), next(iter(names), ""))
+    if term not in names:
+        raise Invalid("unknown_term", f"No group has an estimate of {quoted(term)}. They have {listed(names)}.")
+    table = table.take(table.terms == names[term])
+    count, median = len(table.groups), float(np.median(table.figures[0]))
+    ranks = np.linspace(0, count - 1, min(count, _MOST_DRAWN)).round().astype(np.intp)
+    table, named = table.take(table.figures[0].argsort(stable=True)[ranks]), count <= _MOST_NAMED
+    estimates, *_, lower, upper = table.figures
+    lacking = np.count_nonzero(chosen) - count
+    figure = new_figure(
+        f"{label(term, 24)} by {label(', '.join(key.name for key in groups.features), 20)}",
+        "Lines are 95% confidence intervals." if np.isfinite(lower).any() else "",
+        f"The dashed line is the median of {count:,} groups, {numeral(median, 3)}.",
+        f"{len(ranks)} of them are drawn, evenly by rank." if len(ranks) < count else "",
+        f"Groups without an estimate: {lacking:,}." if lacking else "",
+        height=max(3.8, 1.4 + 0.15 * count) if named else 3.8,
+    )
+    axes = figure.add_subplot(xlabel="estimate", ylabel="" if named else "groups, by estimate")
+    axes.hlines(ranks + 1, lower, upper, color=BLUE, lw=1.2 if named else 0.5, alpha=1 if named else 0.35)
+    axes.plot(estimates, ranks + 1, "o", ms=4.5 if named else 2, mew=0, color=BLUE)
+    axes.axvline(median, color=ORANGE, ls="--", lw=1)
+    # One group of few rows can have an interval that would flatten all the others.
+    low, high = np.nanquantile([*lower, estimates[0]], 0.05), np.nanquantile([*upper, estimates[-1]], 0.95)
+    low, high = min(low, estimates[0]), max(high, estimates[-1])
+    if low < high and not named:
+        axes.set_xlim(low - 0.05 * (high - low), high + 0.05 * (high - low))
+    if low < 0 < high:
+        axes.axvline(0, color=GREY, lw=1)
+    if named:
+        keys = zip(*groups.key_columns(table.groups).values(), strict=True)
+        axes.set_yticks(ranks + 1, [label(", ".join(map(str, key)), 22) for key in keys], color=INK, size=8)
+        axes.set_ylim(0.4, count + 0.6)
+    axes.locator_params("x", nbins=5)
+    return figure
