@@ -1,9 +1,13 @@
 import shutil
+from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.console.firefox import Firefox
+from tests.console.steps import ADMIN
 from tests.support.conditions import require
+from tests.support.site import Site
 
 expect.set_options(timeout=60_000)
 
@@ -13,7 +17,11 @@ expect.set_options(timeout=60_000)
 def browser():
     chromium = require(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+        # People's browsers keep pages in memory for Back, which Playwright would turn off.
+        kept = ["--disable-back-forward-cache"]
+        yield playwright.chromium.launch(
+            executable_path=chromium, args=["--disable-gpu", "--disable-quic"], ignore_default_args=kept
+        )
 
 
 @pytest.fixture
@@ -28,3 +36,22 @@ def page(browser):
     yield page
     context.close()
     assert not faults
+
+
+@pytest.fixture(params=["chromium", "firefox"])
+def tab(request, tmp_path_factory):
+    """A tab in each browser in turn."""
+    if request.param == "chromium":
+        yield request.getfixturevalue("page")
+        return
+    program = require(shutil.which("firefox-esr") or shutil.which("firefox"), "Firefox")
+    with closing(Firefox(program, tmp_path_factory.mktemp("firefox"))) as firefox:
+        yield firefox.connect()
+
+
+@pytest.fixture(scope="package")
+def guarded(tmp_path_factory):
+    """It has no worker, so a job waits until the test ends it."""
+    with closing(Site(tmp_path_factory.mktemp("guarded"), api_key=ADMIN)) as site:
+        site.serve("--no-worker")
+        yield site

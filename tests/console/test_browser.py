@@ -1,38 +1,21 @@
 """The console as people use it, in Chromium."""
 
+import csv
+import os
 import re
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
-from tests.support.client import Api, ok, unique
+from tests.console.steps import drop, expect_plots, press
+from tests.support.client import as_csv, ok, unique
 from tests.support.conditions import wait_for
 
 HOSTILE = "<script>alert(1)</script>"
-ADMIN = "a-long-secret-for-this-test"
 
 
-def drop(page, name, text):
-    files = page.evaluate_handle(
-        "([name, text]) => { const t = new DataTransfer(); t.items.add(new File([text], name)); return t; }",
-        [name, text],
-    )
-    page.dispatch_event(".drop", "drop", {"dataTransfer": files})
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).press("Enter")
-
-
-def expect_plots(page, count):
-    expect(page.locator("figure:not([aria-busy])")).to_have_count(count)
-    page.wait_for_function("() => [...document.images].every((image) => image.complete)")
-    drawn = page.locator("figure").evaluate_all("(all) => all.map((f) => f.querySelector('img')?.naturalWidth > 0)")
-    assert drawn == [True] * count
-    assert page.evaluate("() => document.documentElement.scrollWidth <= innerWidth")
-
-
-def test_from_a_dropped_file_to_a_rollback(api, page):
+def test_from_a_dropped_file_to_a_second_version(api, page):
     name, x, y = unique(), [1, 2, 3, 4, 5, 6], [3, 6, 7, 11, 12, 18]
     rows = [f"0{a}/0{7 - a}/2024;{a};{b};7" for a, b in zip(x, y, strict=True)]
     page.goto(str(api.base_url))
@@ -43,11 +26,17 @@ def test_from_a_dropped_file_to_a_rollback(api, page):
     press(page, "Read the file")
     expect(page.get_by_role("row", name="day datetime")).to_contain_text("dates as dmy")
     expect(page.get_by_role("rowheader", name=HOSTILE)).to_be_visible()
+    expect(page.get_by_role("row", name="day datetime")).to_contain_text("2024-01-06 to 2024-06-01")
+    assert len(ok(api.get("/datasets", params={"name": name}))["items"]) == 1
+    page.reload()
+    expect(page.get_by_label(re.compile(r"^\s*date_format"))).to_have_value("dmy")
     expect_plots(page, 1)
 
     page.get_by_role("combobox", name="Target", exact=True).select_option("price")
     features = page.get_by_role("group", name="Features")
+    expect(features.get_by_label("day")).to_be_checked()
     features.get_by_label("day").uncheck()
+    features.get_by_label("fixed").check()
     expect(features.get_by_label("price")).to_be_disabled()
     page.get_by_role("combobox", name="Solver", exact=True).select_option("gradient_descent")
     page.get_by_text("More options").press("Enter")
@@ -65,9 +54,19 @@ def test_from_a_dropped_file_to_a_rollback(api, page):
     expect_plots(page, 5)
     page.get_by_label(HOSTILE).fill("10")
     page.keyboard.press("Enter")
-    expect(page.locator("output strong")).to_have_text(f"price = {intercept + 10 * slope:.6g}")
-    expect(page.locator("output")).to_contain_text("95% prediction interval")
+    expect(page.locator("output strong")).to_have_text(f"price = {intercept + 10 * slope:.3g}")
+    expect(page.locator("#predict output")).to_contain_text("95% prediction interval")
     expect(page.locator("output .notice")).to_contain_text(f"'{HOSTILE}' is outside the training range")
+    page.get_by_label(HOSTILE).clear()
+    expect(page.locator("#predict output")).to_be_empty()
+
+    drop(page, "new.csv", f"{HOSTILE},fixed\n2,7\nlots,7\n")
+    expect(page.locator("#score output")).to_contain_text("1 of 2 rows scored")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download new-scored.csv").click()
+    good, bad = csv.DictReader(download.value.path().read_text().splitlines())
+    assert float(good["prediction"]) == pytest.approx(intercept + 2 * slope)
+    assert "lots" in bad["error"]
 
     page.get_by_role("link", name="Fit again").click()
     page.get_by_text("More options").click()
@@ -79,61 +78,87 @@ def test_from_a_dropped_file_to_a_rollback(api, page):
 
     page.get_by_role("link", name="Compare versions").click()
     expect(page.get_by_role("row", name=f"{HOSTILE}^2")).to_contain_text(f"{np.polyfit(x, y, 2)[0]:.5g}")
-    press(page, "Make live: version 1")
-    expect(page.get_by_text("moved to version 1 from version 2")).to_be_visible()
-    assert ok(api.get(f"/models/{name}"))["version"] == 1
-    expect_plots(page, 0)
 
 
-def test_with_keys_and_a_job_that_waits(site, page):
-    keys = {scope: site.store.keys.create("", scope, None)[1] for scope in ("predict", "read")}
-    server = site.serve("--no-worker", api_key=ADMIN)
-    for slope in (2, 3):
-        server.api.import_line("line", slope)
-    urls = []
-    page.on("request", lambda request: urls.append(request.url))
+def test_a_rollback_stays_under_the_finger(api, page):
+    name = unique()
+    for slope in range(7):
+        api.import_line(name, slope)
+    ok(api.put(f"/models/{name}/aliases/live", json={"version": 1}))
+    page.goto(f"{api.base_url}/console/models/{name}/versions")
+    expect(page.get_by_role("columnheader")).to_have_text([f"Version {number}" for number in (7, 6, 5, 4, 3, 1)])
+    expect(page.locator(".clipped")).to_have_attribute("data-more", "→")
+    page.get_by_role("region", name="Versions").evaluate("(box) => box.scrollTo(9999, 0)")
+    box = page.get_by_role("button", name="Make live: version 3").bounding_box()
+    spot = [box["x"] + box["width"] - 15, box["y"] + box["height"] / 2]
+    page.mouse.click(*spot)
+    expect(page.get_by_text("moved to version 3 from version 1")).to_be_visible()
+    assert page.evaluate("(spot) => document.elementFromPoint(...spot).closest('td').innerText.trim()", spot) == "live"
+    assert ok(api.get(f"/models/{name}"))["version"] == 3
 
-    def sign_in(key):
-        page.get_by_label("API key").fill(key)
-        page.keyboard.press("Enter")
 
-    page.goto(f"{server.url}/console/models/line")
-    for key, refusal in (("wrong", "unknown"), (keys["predict"], "may only predict")):
-        sign_in(key)
-        expect(page.get_by_role("alert")).to_contain_text(refusal)
-    sign_in(keys["read"])
-    page.locator("[data-feature=x]").fill("7")
-    press(page, "Predict")
-    expect(page.locator("output strong")).to_have_text("y = 21")
-    expect_plots(page, 1)
-    page.get_by_role("link", name="Compare versions").click()
-    expect(page.get_by_role("link", name="Version 1")).to_be_visible()
-    expect(page.get_by_role("button")).to_have_text(["Sign out"])
+def test_the_file_that_is_shown_is_fitted_once_with_the_default_features(api, page, tmp_path):
+    first, second = tmp_path / f"{unique()}.csv", tmp_path / f"売上{unique()}.csv"
+    first.write_text("a,b\n1,2\n")
+    second.write_text("x,y\n1,2\n2,4,9\n3,7\n4,8\n")
+    page.goto(str(api.base_url))
+    held = []
+    page.route("**/datasets?", lambda route: route.continue_() if held else held.append(route))
+    page.set_input_files("[type=file]", first)
+    wait_for(lambda: page.title() and held, "the first upload to begin")
+    page.set_input_files("[type=file]", second)
+    held[0].continue_()
+    expect(page.locator("#upload .failure")).to_contain_text(re.compile("row 3", re.IGNORECASE))
+    expect(page.locator("#upload .failure")).to_be_in_viewport()
+    page.unroute_all()
 
-    press(page, "Sign out")
-    page.wait_for_url(f"{server.url}/")
-    sign_in(ADMIN)
-    file = {"name": "t.csv", "mimeType": "text/csv", "buffer": b"x,y\n1,2\n2,4,9\n3,7\n4,8\n"}
-    page.locator("[type=file]").set_input_files(file)
-    expect(page.get_by_role("alert")).to_contain_text(re.compile("row 3", re.IGNORECASE))
-    page.get_by_label(re.compile(r"^\s*skip_rows")).fill("3")
+    count = range(200)
+    notes = ["late", "damp"] + [""] * 198
+    second.write_text(as_csv({"x": [n % 17 for n in count], "comment": notes, "y": [n % 17 + n % 3 for n in count]}))
+    # A browser does not see a change within the same second.
+    os.utime(second, (0, second.stat().st_mtime + 10))
     press(page, "Read the file")
-    expect(page.get_by_text("3 rows · 2 columns")).to_be_visible()
-    drop(page, "t.csv", "x,y\n1,2\n2,4\n3,7\n4,8\n")
-    expect(page.get_by_text("4 rows · 2 columns")).to_be_visible()
+    expect(page.locator("#upload .failure")).to_contain_text("has changed or moved since you chose it")
+    page.set_input_files("[type=file]", second)
+    expect(page.locator("h1")).to_have_text(second.stem)
+    assert not ok(api.get("/datasets", params={"name": first.stem}))["items"]
+    expect(page.locator("#left-out")).to_contain_text("'comment' was left out: most rows have no value.")
+    expect(page.locator("#features label:has(:checked)")).to_have_text(["x"])
+
+    name, taken = page.get_by_label("Model name").input_value(), api.import_line(unique(), 1)["name"]
+    page.get_by_label("Model name").fill(taken)
+    expect(page.locator("#name-note")).to_contain_text("in use")
+    page.get_by_label("Model name").fill(name)
+    # The fit arrives, and its answer is lost.
+    page.route("**/models", lambda route: (route.fetch(), route.abort()), times=1)
     press(page, "Fit")
-    expect(page.get_by_role("progressbar", name="Waiting for a worker")).to_be_visible()
-    press(page, "Cancel")
-    expect(page.locator("#fit .failure")).to_have_text("It was cancelled.")
-    assert [job["status"] for job in ok(server.api.get("/jobs"))["items"]] == ["cancelled"]
+    expect(page.locator("h1")).to_have_text(f"{name} version 1 live")
+    assert len(ok(api.get("/jobs", params={"model": name}))["items"]) == 1
+    assert ok(api.get(f"/models/{name}"))["metrics"]["train"]["rows"] == 200
 
-    assert not page.context.cookies()
-    assert all(url.removeprefix("blob:").startswith(server.url) for url in urls)
-    wait_for(lambda: any(event["route"] == "/jobs" for event in server.events("request")), "the log to catch up")
-    assert not any(key in " ".join(urls) + server.log() for key in (ADMIN, *keys.values()))
 
-    for path in ("/", "/console/models/line", "/console/models/line/versions", "/console/datasets/t"):
-        for key, status in ((None, 200), ("wrong", 401), (keys["predict"], 403)):
-            with Api(server.url, key) as stranger:
-                answer = stranger.get(path)
-            assert (answer.status_code, re.findall("<h1>(.*?)</h1>", answer.text)) == (status, ["Sign in"])
+def test_a_time_series_is_fitted_from_the_form_and_opens_on_its_forecast(api, page):
+    random, days = np.random.default_rng(0), np.arange(60)
+    heat = random.uniform(10, 30, 60).round(1)
+    dataset = api.upload(
+        {"day": np.datetime64("2024-01-01") + days, "heat": heat, "sales": 2 * heat + random.normal(size=60)}
+    )
+    page.route("**/plots/*", lambda route: route.fulfill(status=422, json={"detail": "Not drawn."}))
+    page.goto(f"{api.base_url}/console/datasets/{dataset['id']}")
+    page.get_by_text("Forecast, or fit each group").click()
+    page.get_by_label("Time column").select_option("day")
+    page.locator("#features").get_by_label("heat").check()
+    page.get_by_label("Write a formula instead").check()
+    expect(page.locator("[name=formula]")).to_have_value("sales ~ lag(sales, 1) + heat")
+    press(page, "Fit")
+
+    lead = page.get_by_role("region", name="Forecast")
+    expect(lead).to_be_visible()
+    test = ok(api.get(f"/models/{dataset['name']}"))["metrics"]["test"]
+    expect(lead).to_contain_text(f"{1 - test['rmse'] / test['naive_rmse']:.0%} less error than the naive forecast")
+    page.get_by_label("heat").fill("25")
+    page.get_by_label("Steps ahead").fill("2")
+    press(page, "Forecast")
+    expect(page.locator("output td:first-child")).to_have_text(["2024-03-01", "2024-03-02"])
+    shown = page.locator("output td:nth-child(2)").all_inner_texts()
+    assert list(map(float, shown)) == pytest.approx([50, 50], abs=1)

@@ -3,6 +3,11 @@
 import html
 import re
 
+import numpy as np
+import pytest
+
+from service.api.console import forms, wording
+from service.features.schema import Feature
 from tests.support.client import ok, unique
 
 HOSTILE = '"><script>alert(1)</script>'
@@ -48,7 +53,7 @@ def test_versions_of_every_origin_have_pages_and_stand_side_by_side(api):
         ("y = (2+1j) × x", ["fit", "residuals", "qq", "coefficients"]),
         ("Predicts y from 1 feature", ["fit", "residuals", "qq"]),
         ("a dataset that has been deleted", ["coefficients"]),
-        ("Seen from 2024-01-01 to 2024-01-07", ["coefficients"]),
+        ("Seen: 2024-01-01 to 2024-01-07", ["coefficients"]),
         ("y = 0 ", ["coefficients"]),
     ]
     for version, (text, offered) in enumerate(expected, 1):
@@ -57,7 +62,7 @@ def test_versions_of_every_origin_have_pages_and_stand_side_by_side(api):
     path = f"/console/models/{name}/versions"
     assert "Version 6 Version 5 Version 4 Version 3 Version 2 Status" in read(api, path)
     older = re.search(r'href="(\?cursor=.*?)"', api.get(path).text)[1]
-    assert "Version 1 Status" in read(api, path + older)
+    assert "Version 6 Version 1 Status" in read(api, path + older)
 
 
 def test_a_table_with_nothing_to_fit_says_why(api):
@@ -71,3 +76,52 @@ def test_what_does_not_exist_is_a_page_too(api):
     assert "There is no model '<script>'" in read(api, "/console/models/<script>", 404)
     assert "No dataset has the id or name 'nothing'" in read(api, "/console/datasets/nothing", 404)
     assert api.get("/console/static/..%2Fpages.py").status_code == 404
+
+
+def test_an_equation_is_on_the_scale_that_was_fitted_and_versions_show_their_settings(api):
+    x, days = np.array([1.0, 2, 3, 4, 5, 6]), np.array([1.0, 2, 1, 4, 2, 3])
+    dataset = api.upload(
+        {"x": x, "days": days, "shop": [*"ababab"], "y": days * np.exp(1 + x / 2), "z": 2 * x + [0, 5] * 3}
+    )
+    name = unique()
+    for fit, texts in (
+        ({"formula": "log(y) ~ x + offset(log(days))"}, ["log(y) = 1 + 0.5 × x + log(days)", "Measured onlog(y)"]),
+        ({"formula": "y ~ x + offset(log(days))", "solver": "poisson"}, ["log(mean y) = 1 + 0.5 × x + log(days)"]),
+        ({"formula": "z ~ x", "absorb": ["shop"]}, ["2 × x + effect of shop"]),
+        ({"formula": "z ~ x", "solver": "quantile", "options": {"quantile": 0.9}}, ["0.9 quantile of z ="]),
+        ({"formula": "z ~ x", "solver": "knn", "options": {"k": 3}}, ["k3"]),
+    ):
+        api.fit(dataset, None, name=name, promote=True, **fit)
+        page = read(api, f"/console/models/{name}")
+        assert all(text in page for text in texts), page
+    assert re.search("k ?3 ?– ?– ?– ?– .*quantile ?– ?0.9", read(api, f"/console/models/{name}/versions"))
+
+
+def test_a_failed_fit_leaves_a_trace(api):
+    dataset = api.upload("x,y\n1,2\n2,4\n3,7\n")
+    name = unique()
+    ok(api.try_fit(dataset, "y", name=name, solver="gradient_descent", options={"learning_rate": 50}), 422)
+    for path in ("/", "/console/jobs", f"/console/datasets/{dataset['id']}"):
+        assert re.search(f"{name} failed .{{,40}} Gradient descent diverged", read(api, path))
+    assert "x number 0 1 to 3, mean 2" in read(api, path)
+    assert "First rows xy 122437" in read(api, path)
+
+
+def test_files_with_names_in_other_scripts_get_model_names_of_their_own(api):
+    files = ["売上", "продажи", "売上 2024", "продажи 2024", "Café prices"]
+    pages = [api.get(f"/console/datasets/{api.upload({'x': [1], 'y': [2]}, name=name)['id']}").text for name in files]
+    names = [re.search('name="name" value="(.*?)"', page)[1] for page in pages]
+    assert (len(set(names)), names[-1]) == (5, "Cafe-prices")
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "start", "seen"),
+    [
+        (0.0, 1.0, "0", "0 to 1"),
+        (0.1, 0.9, "0.5", "0.1 to 0.9"),
+        (250000.1, 250000.3, "250000.2", "250000.1 to 250000.3"),
+    ],
+)
+def test_numbers_have_sensible_digits(low, high, start, seen):
+    assert forms.starting_value(Feature("x", "number", minimum=low, maximum=high)) == start
+    assert wording.span(low, high) == seen

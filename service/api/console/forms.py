@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
+import zlib
 from dataclasses import dataclass
 from typing import Any
 
 from service.features.schema import Feature
 from service.model.estimator import Interval
 from service.serving.predictor import Predictor
-from service.store.records import Dataset
+from service.store.records import Dataset, ModelVersion
 from service.tabular.options import ReadOptions
 from service.tabular.schema import Column
 from service.training.request import FitRequest
@@ -36,12 +37,16 @@ def usable_columns(dataset: Dataset) -> list[Column]:
     return [column for column in dataset.columns if not column.problem and column.missing < dataset.rows]
 
 
-def fit_defaults(dataset: Dataset, earlier: dict[str, Any] | None) -> dict[str, Any]:
-    """Every field of a fit: as in the `earlier` request, or else the last number predicted from the rest."""
-    columns = [column for column in usable_columns(dataset) if not column.identifier]
-    targets = [column.name for column in columns if column.type in ("number", "complex")]
-    guess = {"name": _model_name(dataset.name), "target": (targets or [dataset.columns[-1].name])[-1]}
-    asked = FitRequest.model_construct(dataset=dataset.id, **guess).model_dump() | (earlier or {})  # type: ignore[arg-type]
+def fit_defaults(dataset: Dataset, earlier: ModelVersion | None) -> dict[str, Any]:
+    """Every field of a fit: as the `earlier` version was asked for, or else the last number predicted from the rest."""
+    numbers = [c for c in usable_columns(dataset) if c.type in ("number", "complex") and not c.identifier]
+    targets = [column for column in numbers if 2 * column.missing <= dataset.rows] or numbers or dataset.columns
+    guess = {"name": _model_name(dataset.name), "target": targets[-1].name}
+    asked = FitRequest.model_construct(dataset=dataset.id, **guess).model_dump()  # type: ignore[arg-type]
+    if earlier:
+        asked |= (earlier.request or {}) | {"target": earlier.target}
+        if asked["exclude"]:
+            asked["features"] = [*earlier.features, *(entry.feature for entry in earlier.dropped_features)]
 
     def spelled(name: str | None) -> str | None:
         """A request may name a column in another letter case."""
@@ -49,32 +54,38 @@ def fit_defaults(dataset: Dataset, earlier: dict[str, Any] | None) -> dict[str, 
         return column.name if column else None
 
     validation = dict(asked["validation"] or {})
-    weights = spelled(asked["weights"])
-    features = asked["features"]
-    return asked | {
-        "target": spelled(asked["target"]),
-        "features": {c.name for c in columns} - {weights} if features is None else set(map(spelled, features)),
-        "categorical": set(map(spelled, asked["categorical"])),
-        "weights": weights,
-        "order_by": spelled(validation.pop("order_by", None)),
-        "validation": validation or None,
-    }
+    return (
+        asked
+        | {field: spelled(asked[field]) for field in ("target", "weights", "time")}
+        | {field: set(map(spelled, asked[field] or ())) for field in ("features", "categorical", "absorb", "group_by")}
+        | {"order_by": spelled(validation.pop("order_by", None)), "validation": validation or None}
+    )
 
 
 def starting_value(feature: Feature) -> str:
-    """An ordinary value to try a prediction with."""
+    """An ordinary value to try a prediction with: a round one near the middle, and whole if both ends are."""
+    if feature.levels:
+        return feature.levels[0]
     if feature.type == "complex" or feature.minimum is None or feature.maximum is None:
         return ""
     span = feature.maximum - feature.minimum
     middle = feature.minimum + span / 2
+    leeway = 0.5 if feature.minimum % 1 == feature.maximum % 1 == 0 else 0
     rounded = (round(middle, digits) or 0.0 for digits in range(16))
-    return str(feature.show(next((value for value in rounded if abs(value - middle) <= span / 10), middle)))
+    value = next((value for value in rounded if abs(value - middle) <= max(span / 10, leeway)), middle)
+    return str(feature.show(value)).removesuffix(".0")
 
 
 def offered_interval(predictor: Predictor) -> Interval | None:
-    return "prediction" if predictor.offers("prediction") else None
+    if predictor.offers("prediction"):
+        return "prediction"
+    return "confidence" if predictor.offers("confidence") and not predictor.model.classes else None
 
 
 def _model_name(dataset_name: str) -> str:
-    plain = unicodedata.normalize("NFKD", dataset_name).encode("ascii", "ignore").decode()
-    return "-".join(re.findall(r"[A-Za-z0-9]+", plain))[:100] or "model"
+    """Where letters are lost, as in 売上, a checksum keeps the names of two datasets apart."""
+    letters = unicodedata.normalize("NFKD", dataset_name)
+    name = "-".join(re.findall(r"[A-Za-z0-9]+", letters.encode("ascii", "ignore").decode()))
+    if name and len(name) <= 90 and all(letter.isascii() for letter in letters if letter.isalnum()):
+        return name
+    return f"{name[:90] or 'model'}-{zlib.crc32(letters.encode()):08x}"

@@ -1,6 +1,7 @@
 """The pages. They only read, through the API's own operations; the browser sends changes to the API itself."""
 
 import asyncio
+from contextlib import suppress
 from typing import Annotated
 
 from fastapi import Query, Request, Response
@@ -9,13 +10,17 @@ from service.api.console import forms, wording
 from service.api.console.rendering import Page, page, static_file
 from service.api.http.parameters import Cursor
 from service.api.http.routing import new_router, requires
-from service.api.http.state import ServiceDep
-from service.api.routes import datasets, jobs, models, training
+from service.api.http.state import Service, ServiceDep
+from service.api.routes import datasets, jobs, models, preview, training
+from service.errors import FitlineError, NotFound
 from service.plots.catalog import OF_ROWS, plots_of
+from service.store.records import Job
+from service.store.references import LIVE
 
 router = new_router("console", include_in_schema=False)
 
 _LIST_LENGTH = 20
+_SHORT_LIST_LENGTH = 5
 _VERSIONS_SIDE_BY_SIDE = 5
 
 
@@ -23,12 +28,41 @@ _VERSIONS_SIDE_BY_SIDE = 5
 @page
 async def home(service: ServiceDep, request: Request, after_model: Cursor = None, after_dataset: Cursor = None) -> Page:
     def read() -> Page:
-        running, queued = (jobs.list_jobs(service, status, limit=3).items for status in ("running", "queued"))
+        pending = jobs.list_jobs(service, "running", limit=_LIST_LENGTH).items
+        pending += jobs.list_jobs(service, "queued", limit=_LIST_LENGTH).items
         return "home.html", {
             "models": models.list_models(service, after_model, _LIST_LENGTH),
             "datasets": datasets.list_datasets(service, None, after_dataset, _LIST_LENGTH),
-            "jobs": running + queued,
+            "jobs": pending + _latest_failures(service),
+            "unlisted": sum(service.store.jobs.depth().values()) - len(pending),
         }
+
+    return await asyncio.to_thread(read)
+
+
+def _latest_failures(service: Service) -> list[Job]:
+    """Of the recent jobs, those that failed and have not been followed by another for their model."""
+    latest: dict[str, Job] = {}
+    for job in jobs.list_jobs(service).items:
+        latest.setdefault(job.model, job)
+    return [job for job in latest.values() if job.error][:_SHORT_LIST_LENGTH]
+
+
+@router.get("/console/jobs")
+@page
+async def jobs_page(
+    service: ServiceDep,
+    request: Request,
+    cursor: Cursor = None,
+    ids: Annotated[list[str] | None, Query(alias="id", max_length=2 * _LIST_LENGTH)] = None,
+) -> Page:
+    """With `id`, just those jobs, for a list that is kept up to date."""
+
+    def read() -> Page:
+        if ids:
+            return "jobs.html", {"jobs": list(map(service.store.jobs.get, ids)), "next_cursor": None}
+        listed = jobs.list_jobs(service, None, None, cursor, 2 * _LIST_LENGTH)
+        return "jobs.html", {"jobs": listed.items, "next_cursor": listed.next_cursor}
 
     return await asyncio.to_thread(read)
 
@@ -39,12 +73,21 @@ async def dataset_page(
     service: ServiceDep, request: Request, dataset: str, like: Annotated[str | None, Query()] = None
 ) -> Page:
     """`like` names a version whose request fills in the form."""
-    table = await asyncio.to_thread(datasets.get_dataset, service, dataset)
+    sees_rows = request.scope["caller"].sees_rows
+    table = await asyncio.to_thread(datasets.get_dataset, service, dataset, sees_rows)
     earlier = await asyncio.to_thread(models.get_model, service, like) if like else None
+    recent = await asyncio.to_thread(jobs.list_jobs, service)
+    first_rows = None
+    if sees_rows:
+        # A dataset whose files are gone still has its page, to be deleted from.
+        with suppress(FitlineError):
+            first_rows = await preview.get_first_rows(service, table.id, _SHORT_LIST_LENGTH)
     return "dataset.html", {
         "dataset": table,
+        "first_rows": first_rows,
+        "jobs": [job for job in recent.items if job.dataset == table.id][:_SHORT_LIST_LENGTH],
         "usable": forms.usable_columns(table),
-        "asked": forms.fit_defaults(table, earlier.request if earlier else None),
+        "asked": forms.fit_defaults(table, earlier),
         "solvers": training.list_solvers(),
     }
 
@@ -58,8 +101,10 @@ async def model_page(service: ServiceDep, request: Request, model: str) -> Page:
     return "model.html", {
         "model": version,
         "dataset": dataset,
-        "equations": wording.equations(version),
+        "equations": wording.equations(version, predictor.model),
+        "settings": wording.settings(version),
         "features": predictor.schema.features,
+        "most_steps": service.settings.max_horizon,
         "interval": forms.offered_interval(predictor),
         "plots": [plot for plot in plots_of(predictor.model) if dataset or plot not in OF_ROWS],
     }
@@ -67,13 +112,29 @@ async def model_page(service: ServiceDep, request: Request, model: str) -> Page:
 
 @router.get("/console/models/{name}/versions")
 @page
-async def versions_page(service: ServiceDep, request: Request, name: str, cursor: Cursor = None) -> Page:
+async def versions_page(
+    service: ServiceDep,
+    request: Request,
+    name: str,
+    cursor: Cursor = None,
+    beside: Annotated[int | None, Query(ge=1)] = None,
+) -> Page:
+    """Some versions, with the live one and that named by `beside` wherever they lie."""
+
     def read() -> Page:
         listed = models.list_versions(service, name, cursor, _VERSIONS_SIDE_BY_SIDE)
-        versions = [models.get_model(service, f"{name}@{item.version}") for item in listed.items]
+        numbers = {item.version for item in listed.items}
+        live = service.store.models.find_version(name, LIVE)
+        versions = []
+        for number in sorted(filter(None, numbers | {live, beside}), reverse=True):
+            with suppress(NotFound):
+                versions.append(models.get_model(service, f"{name}@{number}"))
         return "versions.html", {
             "name": name,
+            "live": live,
+            "again": {"cursor": cursor, "beside": beside or live},
             "versions": versions,
+            "settings": {version.version: wording.settings(version) for version in versions},
             "estimates": wording.estimates_by_term(versions),
             "next_cursor": listed.next_cursor,
             "changes": models.list_alias_changes(service, name, None, 10).items,

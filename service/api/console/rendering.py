@@ -14,6 +14,7 @@ from service.api.console import forms, wording
 from service.api.http.problems import as_refusal
 from service.api.http.routing import requires
 from service.errors import NotFound
+from service.features.spec import quoted_name
 from service.plots.numerals import numeral
 
 if TYPE_CHECKING:
@@ -28,7 +29,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
     "Referrer-Policy": "same-origin",
 }
-_STATIC = {"console.css": "text/css", "console.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
 def page(read: Callable[..., Awaitable[Page]]) -> Callable[..., Awaitable[Response]]:
@@ -58,14 +59,15 @@ def page(read: Callable[..., Awaitable[Page]]) -> Callable[..., Awaitable[Respon
 
 
 def static_file(name: str) -> Response:
-    if name not in _STATIC:
+    if name not in _static():
         raise NotFound("not_found", "The console has no such file.")
-    return Response(_content(name), headers={"Cache-Control": "no-cache"}, media_type=_STATIC[name])
+    media_type = _MEDIA_TYPES[name.rpartition(".")[2]]
+    return Response(_static()[name], headers={"Cache-Control": "no-cache"}, media_type=media_type)
 
 
 @cache
-def _content(name: str) -> bytes:
-    return (files(__package__) / "static" / name).read_bytes()
+def _static() -> dict[str, bytes]:
+    return {file.name: file.read_bytes() for file in (files(__package__) / "static").iterdir()}
 
 
 @cache
@@ -81,5 +83,11 @@ def _templates() -> "Environment":
         lstrip_blocks=True,
     )
     templates.filters |= {"numeral": numeral, "starting_value": forms.starting_value, "control": forms.control}
+    templates.filters |= {
+        "span": wording.span,
+        "cell": wording.cell,
+        "term": quoted_name,
+        "scale": wording.fitted_scale,
+    }
     templates.globals |= {"METRICS": wording.METRICS, "MOST_TERMS": wording.MOST_TERMS, "READING": forms.READING}
     return templates

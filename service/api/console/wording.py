@@ -2,47 +2,113 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from typing import Any
 
 from service.features.spec import INTERCEPT
+from service.model.fitted import FittedModel
+from service.model.linear import Linear
 from service.model.report import Coefficient, Report, Scalar
 from service.plots.numerals import numeral
 from service.store.records import ModelVersion
+from service.training.analysis.preview import Cell
+from service.training.request import FitRequest
 
 METRICS = {
     "rows": "Rows",
     "r2": "R²",
     "adjusted_r2": "Adjusted R²",
     "rmse": "RMSE",
+    "naive_rmse": "Naive RMSE",
     "mae": "MAE",
+    "coverage": "Share inside 95% interval",
     "sigma": "Sigma",
     "accuracy": "Accuracy",
     "auc": "AUC",
     "log_loss": "Log loss",
+    "within_r2": "Within R²",
+    "deviance": "Deviance",
+    "null_deviance": "Null deviance",
+    "dispersion": "Dispersion",
     "aic": "AIC",
 }
 MOST_TERMS = 500
 """In a table; the API has them all."""
 
+_SETTINGS = {
+    "formula": "Formula",
+    "time": "Time column",
+    "season": "Season",
+    "group_by": "A model for each",
+    "degree": "Degree",
+    "interactions": "Products of pairs",
+    "intercept": "Intercept",
+    "categorical": "As categories",
+    "absorb": "Fixed effects",
+    "weights": "Weights",
+    "standardize": "Standardize",
+    "max_correlation": "Most correlation",
+    "missing": "Missing values",
+    "validation": "Validation",
+}
+_MOST_LISTED = 8
 _MOST_EQUATIONS = 4
 _MOST_EQUATION_TERMS = 12
 
 
 @dataclass(frozen=True)
 class Equation:
+    """A model's equation, on the scale on which it is linear."""
+
     left: str
     parts: list[tuple[str, str]]
     """A signed coefficient, and its term's name; that of the intercept is empty."""
     more: int
+    added: list[str]
+    """What is added with no coefficient."""
 
 
-def equations(report: Report) -> list[Equation]:
+def equations(report: Report, model: FittedModel) -> list[Equation]:
     """One, or one for each class; none without coefficients."""
     by_class: dict[str | None, list[Coefficient]] = defaultdict(list)
     for coefficient in report.coefficients:
         by_class[coefficient.label].append(coefficient)
     if len(by_class) > _MOST_EQUATIONS:
         return []
-    return [_equation(_left_side(report, label), coefficients) for label, coefficients in by_class.items()]
+    added = [model.spec.offset.expression.text] if model.spec.offset else []
+    added += [f"effect of {name}" for name in report.absorbed]
+    return [_equation(_left_side(model, label), entries, added) for label, entries in by_class.items()]
+
+
+def settings(version: ModelVersion) -> dict[str, str]:
+    """What was asked for beyond the defaults, and the solver's options as they were used."""
+    asked, fields = version.request or {}, FitRequest.model_fields
+    given = {
+        label: asked[name] for name, label in _SETTINGS.items() if name in asked and asked[name] != fields[name].default
+    }
+    return {
+        name: _setting(value) for name, value in (given | version.options).items() if value not in (None, "classical")
+    }
+
+
+def fitted_scale(report: Report) -> str:
+    """What the training metrics measure: the target, or the function of it that a formula names."""
+    return (
+        report.formula.partition("~")[0].strip()
+        if report.formula and "(" in report.formula.partition("~")[0]
+        else report.target
+    )
+
+
+def span(low: float, high: float) -> str:
+    """A range, with enough digits to tell its ends apart."""
+    ends = ([numeral(end, digits) for end in (low, high)] for digits in range(4, 17))
+    return " to ".join(next((pair for pair in ends if pair[0] != pair[1]), [numeral(low, 12)]))
+
+
+def cell(value: Cell) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "–" if value is None else value if isinstance(value, str) else f"{value:.12g}"
 
 
 def estimates_by_term(versions: list[ModelVersion]) -> dict[str, dict[int, Scalar | None]]:
@@ -54,13 +120,28 @@ def estimates_by_term(versions: list[ModelVersion]) -> dict[str, dict[int, Scala
     return dict(estimates)
 
 
-def _left_side(report: Report, label: str | None) -> str:
-    if not report.classes:
-        return report.target
-    return f"log odds of {report.classes[1]}" if label is None else f"score of {label}"
+def _setting(value: Any) -> str:
+    if isinstance(value, dict):
+        # A seed of 0 or a `refit` of false says nothing.
+        value = [f"{name} {_setting(inner)}" for name, inner in value.items() if inner]
+    if isinstance(value, list | tuple):
+        return ", ".join(map(_setting, value[:_MOST_LISTED])) + (", …" if value[_MOST_LISTED:] else "")
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    return value if isinstance(value, str) else numeral(value)
 
 
-def _equation(left: str, coefficients: list[Coefficient]) -> Equation:
+def _left_side(model: FittedModel, label: str | None) -> str:
+    if model.classes:
+        return f"log odds of {model.classes[1]}" if label is None else f"score of {label}"
+    response = (model.report.equation or "").partition(" = ")[0] or model.spec.response.name
+    if isinstance(model.estimator, Linear) and model.estimator.family:
+        return f"{model.estimator.family.link.name}(mean {response})"
+    share = model.report.options.get("quantile")
+    return f"{share:g} quantile of {response}" if share else response
+
+
+def _equation(left: str, coefficients: list[Coefficient], added: list[str]) -> Equation:
     used = [(entry.estimate, entry.term) for entry in coefficients if entry.estimate]
     parts: list[tuple[str, str]] = []
     for estimate, term in used[:_MOST_EQUATION_TERMS]:
@@ -70,4 +151,4 @@ def _equation(left: str, coefficients: list[Coefficient]) -> Equation:
         if parts:
             number = f"− {number[1:]}" if number[0] == "−" else f"+ {number}"
         parts.append((number, "" if term == INTERCEPT else term))
-    return Equation(left, parts or [("0", "")], len(used) - len(parts))
+    return Equation(left, parts or [("0", "")], len(used) - len(parts), added)

@@ -1,0 +1,133 @@
+// What every page has: swapping itself, running its forms, keeping what was typed, and long lists.
+
+import { ROOT, ask, askForKey, newId } from "./api.js";
+import { pieces, prose } from "./wording.js";
+
+export const $ = (selector, within = document) => within.querySelector(selector);
+export const $$ = (selector, within = document) => [...within.querySelectorAll(selector)];
+export const here = () => (`${location.pathname}/`.startsWith(`${ROOT}/`) ? location.pathname.slice(ROOT.length) || "/" : location.pathname) + location.search;
+let shown = here();
+
+export function element(tag, content, className = "") {
+  const made = Object.assign(document.createElement(tag), { className });
+  made.append(...[content].flat());
+  return made;
+}
+
+export async function fetchPage(path, options = {}) {
+  const page = new DOMParser().parseFromString(await (await ask(path, options)).body.text(), "text/html");
+  if (!$("main", page)) throw new Error("The server could not draw the page. Reload it.");
+  if ($("#sign-in", page) && !$("#sign-in")) return askForKey();
+  if ($("#sign-in", page)) throw new Error($("#sign-in .failure", page).textContent || "This key is unknown or has been revoked.");
+  for (const message of $$(".prose", page)) say(message, message.textContent);
+  return page;
+}
+
+export const say = (place, message) => place.replaceChildren(...prose(message));
+
+// Swaps in a page without leaving this one, which a link cannot do with a key or a chosen file.
+export async function show(path, { key, replace = path === here(), keep } = {}) {
+  const next = await fetchPage(path, { key });
+  if (key) sessionStorage.setItem("key", key);
+  if (path !== here()) history[replace ? "replaceState" : "pushState"](null, "", ROOT + path);
+  shown = here();
+  document.title = next.title;
+  keep?.(next);
+  document.body.replaceWith(next.body);
+  $("main").focus({ preventScroll: true });
+  (document.getElementById(location.hash.slice(1)) ?? document.body).scrollIntoView();
+  dispatchEvent(new Event("shown"));
+}
+
+// Back and Forward never show a page from memory, which may be from before a rollback or a sign-out.
+addEventListener("popstate", () => here() === shown || location.reload());
+addEventListener("pagehide", ({ persisted }) => persisted && document.body.replaceChildren());
+addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
+
+const running = new WeakMap();
+export const abandon = (form) => running.get(form)?.abort();
+
+// Runs what a form does, in place of what it was doing, and shows any failure in the form.
+export async function attempt(form, action) {
+  abandon(form);
+  const run = new AbortController();
+  running.set(form, run);
+  form.ariaBusy = "true";
+  $(".failure", form)?.replaceChildren();
+  for (const field of $$("[aria-invalid]", form)) field.ariaInvalid = null;
+  try {
+    await action(run.signal);
+  } catch (error) {
+    if (!run.signal.aborted) fail(form, error.message);
+  }
+  if (running.get(form) !== run) return;
+  form.ariaBusy = null;
+  $(".progress", form)?.setAttribute("hidden", "");
+}
+
+function reveal(part) {
+  for (let fold = part.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
+}
+
+export function fail(form, message) {
+  const named = pieces(message).filter((_, index) => index % 2).map((piece) => piece.split("=")[0]);
+  for (const field of $$("[name]:enabled", form).filter((field) => named.includes(field.name))) {
+    if (field.type !== "checkbox") field.ariaInvalid = "true";
+    reveal(field);
+  }
+  const alert = $(".failure", form);
+  say(alert, message);
+  reveal(alert);
+  alert.scrollIntoView({ block: "nearest" });
+}
+addEventListener("invalid", ({ target }) => reveal(Object.assign(target, { hidden: false })), true);
+
+// A bar with no share only says that work goes on.
+export function report(form, text, share) {
+  const [row, status, bar] = [$(".progress", form), $(".progress [role=status]", form), $("progress", form)];
+  if (status.textContent !== text) status.textContent = text;
+  if (share) bar.value = share;
+  else bar.removeAttribute("value");
+  if (row.hidden) Object.assign(row, { hidden: false }).scrollIntoView({ block: "nearest" });
+}
+
+// A form's draft belongs to this step of the history, unless `data-draft` names another owner.
+function draftKey(form) {
+  if (!history.state) history.replaceState(newId(), "");
+  return `draft ${form.getAttribute("data-draft") || history.state} ${form.getAttribute("id")}`;
+}
+
+function* draftParts(form) {
+  for (const field of $$("input:not([type=file], [type=search]), select, textarea", form)) {
+    const ticks = field.type === "checkbox";
+    const name = [field.closest("[data-when]")?.dataset.when, field.name || field.id || field.dataset.feature, ticks && field.value];
+    yield [name.join(), field, ticks ? "checked" : "value"];
+  }
+  for (const fold of $$("details", form)) yield [$("summary", fold).textContent, fold, "open"];
+}
+
+export function saveDraft(form) {
+  const draft = [...draftParts(form)].map(([name, part, property]) => [name, part[property]]);
+  sessionStorage.setItem(draftKey(form), JSON.stringify(draft));
+}
+
+export function restoreDraft(form) {
+  const draft = new Map(JSON.parse(sessionStorage.getItem(draftKey(form))));
+  for (const [name, part, property] of draftParts(form)) if (draft.has(name)) part[property] = draft.get(name);
+}
+
+export function filter(input) {
+  const wanted = input.value.trim().toLowerCase();
+  const list = document.getElementById(input.dataset.filter);
+  for (const item of $$("[data-name]", list)) item.hidden = !item.dataset.name.toLowerCase().includes(wanted);
+  markClipped(list.closest(".scroll"));
+}
+
+// Phones hide their scroll bars, so a box says where it has more.
+export function markClipped(box) {
+  const right = box.scrollWidth - box.clientWidth - box.scrollLeft > 2 ? "→" : "";
+  const below = box.scrollHeight - box.clientHeight - box.scrollTop > 2 ? "↓" : "";
+  box.parentElement.dataset.more = right + below;
+}
+export const sizes = new ResizeObserver((changes) => changes.forEach(({ target }) => markClipped(target)));
+addEventListener("scroll", ({ target }) => target.matches?.(".scroll") && markClipped(target), true);

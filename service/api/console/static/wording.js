@@ -1,0 +1,57 @@
+// The API's messages and numbers, as the console says them.
+
+const LABELS = {
+  categorical: "Numbers to treat as categories",
+  degree: "Degree",
+  features: "Features",
+  formula: "Formula",
+  interactions: "Products of pairs",
+  max_correlation: "Drop features correlated above",
+  missing: "Missing values",
+  name: "Model name",
+  promote: "Go live",
+  target: "Target",
+  validation: "Validation",
+  "validation.order_by": "Validate on",
+  weights: "Weights",
+  absorb: "Fixed effects",
+  group_by: "A model for each",
+  season: "Season",
+  time: "Time column",
+};
+const PHRASES = [
+  [/ GET \/\S+ lists them\./g, ""],
+  [/"missing": "impute" or `features` can name (it|them)\./g, "To use $1, tick $1 under `features` or fill in `missing`."],
+  [/`features` can name (it|them)\./g, "To use $1 anyway, tick $1 under `features`."],
+  [/`features` is empty\..*/, "Tick at least one of the `features`."],
+  [/name it in `exclude`/g, "tick the `features` yourself"],
+  [/set `promote` to true or false/, "choose “always” or “not yet” under `promote`"],
+  [/Move the alias, or fit with "promote": true\./, "You can make it live under “Compare versions”."],
+  [/Name a version, as in NAME@1, .*/, ""],
+  [/"missing": "impute"/g, "“fill them in” under `missing`"],
+  [/, such as \{"holdout": 0\.2\},/g, ""],
+  [/(?:Field|Parameter) '([\w.]+)'/g, "`$1`"],
+  [/^(options\.[\w.]+):/, "`$1`:"],
+  [/^The body: (.)/, (_, first) => first.toUpperCase()],
+];
+
+// Text and the names of fields by turns: messages mark those with backticks.
+export const pieces = (message) => PHRASES.reduce((text, phrase) => text.replace(...phrase), message).split("`");
+
+export function prose(message) {
+  return pieces(message).map((piece, index) => {
+    if (index % 2 === 0) return piece;
+    if (Object.hasOwn(LABELS, piece)) return `“${LABELS[piece]}”`;
+    return Object.assign(document.createElement("code"), { textContent: piece.replace(/^options\./, "") });
+  });
+}
+
+// To the third digit of `spread`, the width of its interval; without one, to six digits or the whole number.
+export function figure(value, spread) {
+  if (typeof value !== "number") return value;
+  const size = (number) => Math.floor(Math.log10(Math.abs(number) || 1));
+  const wanted = spread ? size(value) - size(spread) + 3 : 6;
+  const digits = Math.min(Math.max(wanted, size(value) < 15 ? size(value) + 1 : 0, 3), 15);
+  const notation = size(value) < -5 || size(value) >= 15 ? "scientific" : "standard";
+  return value.toLocaleString("en-US", { maximumSignificantDigits: digits, notation }).replace("E", "e").replaceAll("-", "−");
+}
