@@ -65,6 +65,9 @@ class Settings(BaseSettings, Limits):
         default=20, ge=0, description="How long running requests and jobs get to finish after SIGTERM."
     )
     job_retention_days: float = Field(default=30, ge=1, description="How long ended jobs stay listed.")
+    performance_retention_days: float = Field(
+        default=400, ge=1, le=36_500, description="How long the records behind `/performance` are kept."
+    )
 
     pool_processes: int = Field(
         default=4,

@@ -12,18 +12,22 @@ from service.model.series.estimator import Series
 from service.model.storage.codec import encode
 from service.store.database import DatabaseDown
 from service.store.leases import AliasMoved, Lease
+from service.store.performance import NewRecord
 from service.store.references import LIVE, split_reference
 from service.store.versions import NewVersion
 from service.tabular.conform import conform
 from service.training.fit import fit
 from service.training.groups.update import update_groups
+from service.training.performance.expectation import start_watch
+from service.training.performance.scoring import score_new_rows
 from service.training.promotion import check_same_target, promotes
 from service.training.request import FitRequest
 from service.training.series.update import update_series
 from service.training.update import update
+from service.training.update_guards import check_plausible
 
-Outcome = tuple[NewVersion, dict[str, int | None]]
-"""A version, and where aliases must still point for it to stand."""
+Outcome = tuple[NewVersion, dict[str, int | None], NewRecord | None]
+"""A version, where aliases must still point for it to stand, and how its parent did on an update's rows."""
 
 _UPDATES = {Grouped: update_groups, Series: update_series}
 
@@ -55,8 +59,9 @@ def _fit(context: TaskContext, lease: Lease) -> Outcome:
         alias=LIVE if promote else None,
         dataset=lease.dataset,
         request=lease.request,
+        groups=model.groups,
     )
-    return new, {LIVE: live} if contested else {}
+    return new, {LIVE: live} if contested else {}, None
 
 
 def _update(context: TaskContext, lease: Lease) -> Outcome:
@@ -68,7 +73,10 @@ def _update(context: TaskContext, lease: Lease) -> Outcome:
     earlier = context.model(name, parent)
     # The alias may have moved to another schema since the rows were read.
     table = conform(context.store.files.open(lease.job, request.table), earlier.schema.expected(), context.settings)
+    watch = context.store.performance.watch(name, parent) or start_watch(earlier, table.info)
     with context.job_passes() as passes:
+        check = None if request.force else check_plausible
+        scored = score_new_rows(earlier, watch, table, passes, context.settings, check)
         take_in = _UPDATES.get(type(earlier.estimator), update)
         model = take_in(earlier, table, passes, context.settings, request.forgetting, request.force)
     new = NewVersion(
@@ -78,9 +86,10 @@ def _update(context: TaskContext, lease: Lease) -> Outcome:
         encoded=encode(model),
         alias=None if request.promote is False else alias or (LIVE if request.promote else None),
         parent=parent,
+        groups=model.groups,
         request=orjson.dumps({"forgetting": request.forgetting, "rows": request.table.rows}).decode(),
     )
-    return new, {alias: parent} if alias else {}
+    return new, {alias: parent} if alias else {}, NewRecord(name, parent, watch, scored)
 
 
 def _store(context: TaskContext, lease: Lease, outcome: Outcome) -> None:

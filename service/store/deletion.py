@@ -10,7 +10,7 @@ from service.errors import Conflict, listed, quoted
 from service.store.aliases import mark_changed, require_model, resolve
 from service.store.database import Database, DatabaseDown
 from service.store.records import PENDING
-from service.store.tables import alias_changes, aliases, jobs, versions
+from service.store.tables import alias_changes, aliases, jobs, performance, versions
 
 _TURN_SECONDS = 0.2
 _PAUSE_SECONDS = 0.11
@@ -44,7 +44,7 @@ def delete_model(database: Database, name: str) -> None:
     def unname(connection: Connection) -> range:
         _refuse_if_needed(name, connection.scalar(_PENDING_JOBS.filter_by(model=name)))
         require_model(connection, name)
-        for table in (aliases, alias_changes):
+        for table in (aliases, alias_changes, performance):
             connection.execute(table.delete().filter_by(model=name))
         return range(connection.execute(select(func.max(versions.c.version)).filter_by(model=name)).scalar_one() + 1)
 

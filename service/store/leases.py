@@ -16,6 +16,7 @@ from service.settings import Settings
 from service.store.aliases import find_version
 from service.store.database import Database, announce, now
 from service.store.jobs import JobRow, end_job
+from service.store.performance import NewRecord, record_update
 from service.store.records import PENDING, JobKind
 from service.store.signals import QUEUED
 from service.store.tables import datasets, jobs
@@ -93,13 +94,17 @@ class Leases:
         with self._database.write() as connection:
             return connection.execute(renewed).rowcount == 1
 
-    def succeed(self, lease: Lease, new: NewVersion, expected: dict[str, int | None]) -> None:
+    def succeed(
+        self, lease: Lease, new: NewVersion, expected: dict[str, int | None], record: NewRecord | None = None
+    ) -> None:
         """Store the version and end the job, together or not at all, if aliases point where `expected`."""
         with self._database.write() as connection:
             if row := _held_row(connection, lease):
                 if any(find_version(connection, new.name, alias) != was for alias, was in expected.items()):
                     raise AliasMoved
                 version = insert_version(self._database.backend, connection, new, lease.job)
+                if record:
+                    record_update(connection, record, version)
                 outcome = {"promoted": new.alias is not None, "warnings": orjson.dumps(new.report.warnings).decode()}
                 end_job(connection, row, "succeeded", version=version, progress=1, **outcome)
 

@@ -6,12 +6,14 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from service.errors import Notice
+from service.model.performance.figures import Figures
 from service.model.report import Report
 from service.tabular.schema import TableInfo
 
 JobKind = Literal["fit", "update"]
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 Origin = Literal["fit", "update", "import"]
+Source = Literal["actuals", "observations"]
 
 PENDING = ("queued", "running")
 
@@ -71,6 +73,18 @@ class AliasChange(BaseModel):
     previous: int | None
     job: str | None = Field(description="The job that moved it; null for a direct call.")
     changed_at: datetime
+
+
+class PerformanceRecord(Figures):
+    """How a version did on one table of new rows."""
+
+    id: int
+    at: datetime = Field(description="When the rows were scored.")
+    model: str = Field(examples=["stock"])
+    version: int = Field(description="The version that predicted them.")
+    source: Source
+    rows_dropped: int = Field(description="Rows not scored: a value is missing, or the version has no answer for them.")
+    stale: bool = Field(description="The version's verdict after these rows.")
 
 
 class JobError(BaseModel):

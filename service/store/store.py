@@ -13,6 +13,7 @@ from service.store.leases import Leases
 from service.store.loose_files import LooseFiles
 from service.store.migrate import migrate
 from service.store.models import Models
+from service.store.performance import Performance, forget_records
 from service.store.scratch import Scratch, remove_folder
 
 
@@ -29,6 +30,7 @@ class Store:
         self.datasets = Datasets(self.database, self.loose_files)
         self.models = Models(self.database)
         self.aliases = Aliases(self.database)
+        self.performance = Performance(self.database)
         self.jobs = Jobs(self.database, settings.max_queued_jobs)
         self.leases = Leases(self.database, settings)
         self.keys = Keys(self.database)
@@ -47,6 +49,7 @@ class Store:
         with self.database.write() as connection:
             idempotency.forget_old(connection)
             forget_ended(connection, self._settings.job_retention_days)
+            forget_records(connection, self._settings.performance_retention_days)
         give_back_space(self.database)
 
     def close(self) -> None:

@@ -20,7 +20,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.schema import SchemaItem
 
-REVISION = "0003"
+REVISION = "0004"
 """The migration that these tables match."""
 
 
@@ -174,6 +174,34 @@ group_metrics = _of_groups(
             *("deviance", "null_deviance", "dispersion", "accuracy", "log_loss", "auc", "coverage", "naive_rmse"),
         )
     ),
+)
+
+# A record outlives its version, so that pruning a model's updates leaves its history whole.
+performance = Table(
+    "performance",
+    metadata,
+    _serial(),
+    Column("model", AnyText, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("at", UtcTime, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("rows", BigInteger, nullable=False),
+    Column("rows_dropped", BigInteger, nullable=False),
+    *(
+        Column(name, Double)
+        for name in ("rmse", "mae", "bias", "coverage", "naive_rmse", "log_loss", "accuracy", "out_of_range")
+    ),
+    Column("stale", Boolean, nullable=False),
+    Index("performance_by_model", "model", "seq"),
+    Index("performance_by_age", "at"),
+)
+
+verdicts = Table(
+    "verdicts",
+    metadata,
+    *_part_of_version(),
+    Column("stale", Boolean, nullable=False),
+    Column("state", LargeBinary, nullable=False),
 )
 
 aliases = Table(

@@ -29,7 +29,7 @@ from service.training.request import FitRequest, solver_options
 from service.training.rows import EncodedRows
 from service.training.selection import Selection
 from service.training.solved import Solved
-from service.training.update_guards import MOST_FINGERPRINTS, check_new, check_plausible, fingerprint
+from service.training.update_guards import MOST_FINGERPRINTS, check_new, fingerprint
 
 
 def check_update(model: FittedModel) -> UpdateState:
@@ -62,7 +62,6 @@ def update(
         found = fingerprint(prepared.data)
         if not force:
             check_new(found, state.fingerprints)
-            check_plausible(model, table, passes)
         problem = prepared.problem(request.standardize)
         carry = _carry_over(model.spec, prepared.encoder.spec, solver.update == "resume")
         if state.summary:

@@ -2,22 +2,17 @@
 
 import zlib
 from collections.abc import Callable, Sequence
-from functools import partial
 
 import numpy as np
 
 from service.errors import Invalid, quoted
 from service.features.schema import Feature
-from service.model.fitted import FittedModel
 from service.numerics.arrays import Array, squared, weighted
 from service.numerics.design import Block
 from service.numerics.summary import Summary
-from service.serving.predictor import Predictor
-from service.tabular.table import Partition, Table
-from service.training.evaluate import predict_rows, select_for
-from service.training.passes import Passes
+from service.serving.predictor import Prediction, Predictor
 from service.training.rows import EncodedRows
-from service.training.selection import Selection
+from service.training.selection import Picked
 
 MOST_FINGERPRINTS = 1_000
 # A few rows may well be observed twice.
@@ -26,19 +21,11 @@ _MOST_RANGES_MISSED = 10
 FORCE = "If they are right, send them again with `force=true`."
 
 
-def check_plausible(model: FittedModel, table: Table, passes: Passes) -> None:
+def check_plausible(predictor: Predictor, picked: Picked, prediction: Prediction, answered: Array) -> None:
     """A row may not miss by ten times the target's whole range, unless it lies far out along the fit."""
-    if model.target.minimum is not None:
-        list(passes.map(partial(_check_rows, Predictor(model), select_for(model, table).lenient()), table.partitions))
-
-
-def _check_rows(predictor: Predictor, selection: Selection, partition: Partition) -> None:
-    picked, target = selection.read(partition), predictor.model.target
-    if not len(picked.y):
-        return
-    prediction, answered = predict_rows(predictor, picked)
-    low, high = predictor.target_ranges(np.array(picked.columns).reshape(-1, len(picked.y)).T)
-    refuse_implausible(target, picked.y, np.where(answered, prediction.values, np.nan), low, high, picked.place)
+    if (target := predictor.model.target).minimum is not None:
+        low, high = predictor.target_ranges(np.array(picked.columns).reshape(-1, len(picked.y)).T)
+        refuse_implausible(target, picked.y, np.where(answered, prediction.values, np.nan), low, high, picked.place)
 
 
 def refuse_implausible(

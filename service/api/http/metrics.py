@@ -53,7 +53,7 @@ class Metrics:
                 await asyncio.to_thread(_replace, self._file, orjson.dumps(self._snapshot()))
 
     async def render(self) -> bytes:
-        jobs = await self._job_families()
+        jobs = await self._stored_families()
         if self._file is None:
             return await asyncio.to_thread(_render, [self._snapshot()], jobs)
         # Its own counts are read from its file too, or the next scrape could find them lower.
@@ -61,12 +61,12 @@ class Metrics:
         files = self._file.parent.glob("*.counts")
         return await asyncio.to_thread(_render, (orjson.loads(file.read_bytes()) for file in files), jobs)
 
-    async def _job_families(self) -> list[Metric]:
+    async def _stored_families(self) -> list[Metric]:
         """A scrape matters most when the database hangs, so it does not wait long for it."""
         families: list[Metric] = []
         with suppress(DatabaseDown, TimeoutError):
             async with asyncio.timeout(_PATIENCE_SECONDS):
-                families = await in_lane("health", lambda: _read_job_families(self._store))
+                families = await in_lane("health", lambda: _read_stored_families(self._store))
         return [*families, GaugeMetricFamily("fitline_database_up", "Whether the database answers.", bool(families))]
 
     def _snapshot(self) -> Snapshot:
@@ -128,14 +128,17 @@ def _process_families(snapshots: list[Snapshot]) -> list[Metric]:
     ]
 
 
-def _read_job_families(store: Store) -> list[Metric]:
+def _read_stored_families(store: Store) -> list[Metric]:
     depth = GaugeMetricFamily("fitline_jobs", "Jobs that have not ended.", labels=["status"])
     times = HistogramMetricFamily("fitline_job_seconds", "Time that ended jobs ran for.", labels=["status"])
     for status, count in store.jobs.depth().items():
         depth.add_metric([status], count)
     for status, counts in store.jobs.times().items():
         _add_histogram(times, [status], JOB_SECONDS, counts)
-    return [depth, times]
+    stale = GaugeMetricFamily("fitline_model_stale", "Whether the live version has gone stale.", labels=["model"])
+    for name, verdict in store.performance.stale().items():
+        stale.add_metric([name], verdict)
+    return [depth, times, stale]
 
 
 def _add_histogram(

@@ -94,6 +94,7 @@ class _JsonRoute(APIRoute):
             return handle
 
         most = _MOST_BYTES.get(getattr(self.endpoint, "access", "admin"))
+        optional = not self.body_field.field_info.is_required()
 
         async def handle_json(request: Request) -> Response:
             limits = request.scope["service"].settings
@@ -101,7 +102,8 @@ class _JsonRoute(APIRoute):
             if most and (len(body) > most or body.count(b",") > 3 * limits.max_columns + 1_000):
                 detail = f"This route takes up to {most:,} bytes of options, and no rows. Send a table to /datasets."
                 raise TooLarge("request_too_large", detail)
-            return await handle(_ParsedRequest(request, body, parse_json(body, limits)))
+            value = None if optional and not body else parse_json(body, limits)
+            return await handle(_ParsedRequest(request, body, value))
 
         return handle_json
 

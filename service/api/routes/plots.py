@@ -10,7 +10,9 @@ from service.api.http.routing import new_router
 from service.api.http.state import ServiceDep
 from service.api.routes.group_query import KEYS_IN_QUERY, keys_beside
 from service.errors import NotFound
+from service.jobs.tasks.performance import draw_performance
 from service.jobs.tasks.plots import draw_correlations, draw_model
+from service.model.performance.figures import FEWEST_ROWS
 from service.plots.catalog import DatasetPlot, ImageFormat, ModelPlot, check_plot
 
 router = new_router("analysis")
@@ -26,6 +28,16 @@ _IMAGE: dict[int | str, dict[str, Any]] = {
 }
 # An SVG that is opened by itself is a document of this origin.
 _INERT = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; img-src data:"}
+
+
+@router.get("/models/{model}/plots/performance", response_class=Response, responses=_IMAGE)
+async def plot_performance(
+    service: ServiceDep, sees_rows: SeesRows, model: ModelReference, image_format: Format = "svg"
+) -> Response:
+    """Draw the error in a model's latest 10,000 records over time, beside what this version's fit expected."""
+    name, version = await asyncio.to_thread(service.store.models.resolve, model)
+    image = await service.pool.run(draw_performance, name, version, image_format, 1 if sees_rows else FEWEST_ROWS)
+    return Response(image, headers=_INERT, media_type=_MEDIA_TYPES[image_format])
 
 
 @router.get("/models/{model}/plots/{plot}", response_class=Response, responses=_IMAGE, openapi_extra=KEYS_IN_QUERY)

@@ -1,28 +1,31 @@
-"""The ways to make a version: fit, update and import; and scoring one on other data."""
+"""The ways to make a version: fit, refit, update and import; and scoring one on other data."""
 
 import asyncio
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from service.api.http.bodies import read_body
 from service.api.http.parameters import MAX_WAIT, WAIT_HELP, IdempotencyKey, ModelReference, Wait, ticket_for
 from service.api.http.routing import new_router, requires
-from service.api.http.state import ServiceDep
+from service.api.http.state import Service, ServiceDep
 from service.api.http.uploads import TABLE_BODY, read_as_table, scratch_folder, spool
 from service.api.routes.importing import read_import
 from service.api.routes.jobs import SUBMITTED, answer_with_job
+from service.errors import Invalid, NotFound, quoted
 from service.jobs.requests import UpdateRequest
 from service.jobs.tasks import training as tasks
 from service.model.report import TableMetrics
-from service.store.idempotency import Repeated, check_unused
+from service.store.idempotency import Repeated, Ticket, check_unused
 from service.store.records import Job, ModelVersion
 from service.store.references import LIVE
+from service.store.store import Store
 from service.tabular.options import ReadOptions
 from service.training.catalog import SolverInfo, describe_solvers
 from service.training.promotion import check_same_target
-from service.training.request import FitRequest
+from service.training.request import FitRequest, request_of
 from service.training.resolve import check_fit
 
 router = new_router("models")
@@ -49,6 +52,17 @@ class ObservationsQuery(ReadOptions):
     wait: float = Field(default=0, ge=0, le=MAX_WAIT, description=WAIT_HELP)
 
 
+class RefitRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    dataset: str | None = Field(
+        default=None, description="An id or a name. By default, the newest upload with the name of the fit's dataset."
+    )
+    promote: StrictBool | Literal["if_better"] | None = Field(
+        default=None, description="As in a fit. By default the request's own, but a live version's `false` is dropped."
+    )
+
+
 class EvaluationRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
@@ -73,21 +87,67 @@ async def fit_model(
     key: IdempotencyKey = None,
 ) -> Job:
     """Queue a fit of the next version of `name`. If it fails within `wait`, its problem is the answer."""
+    ticket = ticket_for(request, key, fit.model_dump_json(exclude_unset=True).encode()) if key else None
+    job = await asyncio.to_thread(_submit_fit, service, request, ticket, lambda: fit)
+    return await answer_with_job(service, response, job, wait)
+
+
+@router.post("/models/{model}/refit", status_code=202, responses=SUBMITTED)
+async def refit_model(
+    service: ServiceDep,
+    request: Request,
+    response: Response,
+    model: ModelReference,
+    body: RefitRequest | None = None,
+    promote: Annotated[Literal["true", "false", "if_better"] | None, Query(description="As in the body.")] = None,
+    wait: Wait = 0,
+    key: IdempotencyKey = None,
+) -> Job:
+    """Queue a version's request again, on newer data. Its features stay the same, so its callers keep working."""
+    store, asked = service.store, body or RefitRequest()
+    name, version = await asyncio.to_thread(store.models.resolve, model)
+    fitted = (await service.cache.load(f"{name}@{version}"))[2].model
+    if fitted.request is None:
+        detail = f"Version {version} of {quoted(name)} was made from coefficients, so it has no request to repeat."
+        raise Invalid("no_request", f"{detail} Fit it with POST /models.")
+    if promote and asked.promote is not None:
+        raise Invalid("invalid_request", "Give `promote` in the query or in the body, not in both.")
+
+    def again() -> FitRequest:
+        fit = request_of(fitted)
+        wanted = {"true": True, "false": False}.get(promote, promote) if promote else asked.promote
+        if wanted is None and (fit.promote is not False or store.models.find_version(name, LIVE) != version):
+            wanted = fit.promote
+        dataset = _name_of_dataset(store, fit.dataset) if asked.dataset is None else asked.dataset
+        changed = fit.model_copy(update={"name": name, "dataset": dataset, "promote": wanted})
+        return FitRequest.model_validate(changed.model_dump(exclude_defaults=True))
+
+    ticket = ticket_for(request, key, asked.model_dump_json().encode()) if key else None
+    return await answer_with_job(
+        service, response, await asyncio.to_thread(_submit_fit, service, request, ticket, again), wait
+    )
+
+
+def _submit_fit(service: Service, request: Request, ticket: Ticket | None, make: Callable[[], FitRequest]) -> Job:
     store = service.store
-    asked = fit.model_dump_json(exclude_unset=True)
-    ticket = ticket_for(request, key, asked.encode()) if key else None
+    try:
+        check_unused(store.database, ticket)
+        fit = make()
+        dataset = store.datasets.get(fit.dataset)
+        plan = check_fit(fit, dataset, service.settings)
+        check_same_target(fit, plan.schema.target.name, store.models.target_of(fit.name, LIVE))
+        asked = fit.model_dump_json(exclude_unset=True)
+        return store.jobs.submit_fit(fit.name, dataset.id, asked, request.scope["request_id"], ticket)
+    except Repeated as repeated:
+        return store.jobs.get(repeated.result)
 
-    def submit() -> Job:
-        try:
-            check_unused(store.database, ticket)
-            dataset = store.datasets.get(fit.dataset)
-            plan = check_fit(fit, dataset, service.settings)
-            check_same_target(fit, plan.schema.target.name, store.models.target_of(fit.name, LIVE))
-            return store.jobs.submit_fit(fit.name, dataset.id, asked, request.scope["request_id"], ticket)
-        except Repeated as repeated:
-            return store.jobs.get(repeated.result)
 
-    return await answer_with_job(service, response, await asyncio.to_thread(submit), wait)
+def _name_of_dataset(store: Store, reference: str) -> str:
+    try:
+        return store.datasets.get(reference).name
+    except NotFound as error:
+        error.detail = f"The fit's dataset, {quoted(reference)}, is gone. Name another in the body, as `dataset`."
+        raise
 
 
 @router.post("/models/import", status_code=201, openapi_extra=_IMPORT_BODY)

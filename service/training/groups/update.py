@@ -16,7 +16,7 @@ from service.training.passes import Passes
 from service.training.request import FitRequest, solver_options
 from service.training.resolve import Plan
 from service.training.update import check_forgetting, check_update, inherit, with_new_levels
-from service.training.update_guards import check_new, check_plausible
+from service.training.update_guards import check_new
 
 
 def update_groups(
@@ -40,8 +40,6 @@ def update_groups(
     plan = Plan(request, solver, options, replace(shared, features=features), spec, limits, [])
     with np.errstate(all="ignore"):
         grouping = find_groups([key.name for key in shared.keys], table, passes, limits, model)
-        if not force:
-            check_plausible(model, table, passes)
         fit = GroupedFit(plan, grouping, table, passes, model, forgetting)
         updated = fit.run(check=None if force else partial(check_new, earlier=state.fingerprints))
     assert updated.update_state

@@ -1,0 +1,74 @@
+"""Keeping score: how a model does on new rows, whether it has gone stale, and fitting it again."""
+
+import asyncio
+from typing import Annotated
+
+from fastapi import Query, Request
+from pydantic import ConfigDict, Field
+
+from service.api.http.parameters import Cursor, IdempotencyKey, Limit, ModelReference, Page, SeesRows, ticket_for
+from service.api.http.routing import new_router
+from service.api.http.state import ServiceDep
+from service.api.http.uploads import TABLE_BODY, scratch_folder, spool
+from service.jobs.tasks import performance as tasks
+from service.model.performance.figures import FEWEST_ROWS
+from service.model.performance.watch import Verdict
+from service.store.idempotency import Repeated, check_unused
+from service.store.records import PerformanceRecord
+from service.tabular.options import ReadOptions
+
+router = new_router("models")
+
+
+class ActualsQuery(ReadOptions):
+    model_config = ConfigDict(extra="forbid")
+
+
+class Performance(Page[PerformanceRecord], Verdict):
+    """A version's verdict, and the records of all the model's versions, newest first."""
+
+    model: str
+    version: int = Field(description="The version that the verdict is about.")
+
+
+@router.post("/models/{model}/actuals", status_code=201, openapi_extra=TABLE_BODY)
+async def add_actuals(
+    service: ServiceDep,
+    request: Request,
+    model: ModelReference,
+    query: Annotated[ActualsQuery, Query()],
+    key: IdempotencyKey = None,
+) -> PerformanceRecord:
+    """Score a version on rows that have its inputs and the target, and record the result. It learns nothing."""
+    store = service.store
+    name, _ = await asyncio.to_thread(store.models.resolve, model)
+    async with scratch_folder(service) as folder:
+        upload = await spool(request, service, folder)
+        ticket = ticket_for(request, key, await asyncio.to_thread(upload.digest)) if key else None
+
+        def begin() -> tuple[int, int]:
+            check_unused(store.database, ticket)
+            return store.performance.newest_version(name), store.models.resolve(model)[1]
+
+        try:
+            newest, version = await asyncio.to_thread(begin)
+            new = await service.pool.run(tasks.score_actuals, name, version, upload.path, query.plain())
+            return await asyncio.to_thread(store.performance.add, new, newest, ticket)
+        except Repeated as repeated:
+            return await asyncio.to_thread(store.performance.get, name, int(repeated.result))
+
+
+@router.get("/models/{model}/performance")
+async def get_performance(
+    service: ServiceDep, sees_rows: SeesRows, model: ModelReference, cursor: Cursor = None, limit: Limit = 100
+) -> Performance:
+    """Recent error beside what the fit led one to expect. For a `read` key, figures of under 5 rows are null."""
+    store, fewest_rows = service.store, 1 if sees_rows else FEWEST_ROWS
+    name, version = await asyncio.to_thread(store.models.resolve, model)
+    records, next_cursor = await asyncio.to_thread(store.performance.page, name, cursor, limit)
+    watch = await asyncio.to_thread(store.performance.watch, name, version)
+    watch = watch or await service.pool.run(tasks.first_watch, name, version)
+    items = [record.of_at_least(fewest_rows) for record in records]
+    return Performance(
+        model=name, version=version, items=items, next_cursor=next_cursor, **dict(watch.verdict(fewest_rows))
+    )

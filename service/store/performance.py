@@ -1,0 +1,117 @@
+"""Records of how versions did on new rows, and each version's verdict."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from sqlalchemy import Connection, and_, func, select
+
+from service.model.performance.watch import Scored, Watch
+from service.store.aliases import resolve
+from service.store.database import Database, now
+from service.store.idempotency import Ticket, redeem
+from service.store.paging import read_page
+from service.store.records import PerformanceRecord, Source
+from service.store.references import LIVE, unknown_model
+from service.store.tables import aliases, performance, verdicts, versions
+
+_STALE = select(aliases.c.model, func.coalesce(verdicts.c.stale, False)).select_from(
+    aliases.outerjoin(verdicts, and_(aliases.c.model == verdicts.c.model, aliases.c.version == verdicts.c.version))
+)
+
+
+@dataclass(frozen=True)
+class NewRecord:
+    """A table as a version did on it, ready to be stored."""
+
+    name: str
+    version: int
+    watch: Watch
+    """The version's when the rows were scored. One that has been stored since takes its place."""
+    scored: Scored | None
+    """None for an update none of whose rows could be scored."""
+
+
+class Performance:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def newest_version(self, name: str) -> int:
+        with self._database.read() as connection:
+            return connection.scalar(select(func.max(versions.c.version)).filter_by(model=name)) or 0
+
+    def add(self, new: NewRecord, newest: int, ticket: Ticket | None) -> PerformanceRecord:
+        """Updates that were made while the rows were being scored, after version `newest`, count them too."""
+        later = select(versions.c.version, versions.c.parent).where(
+            versions.c.model == new.name, versions.c.version > newest
+        )
+        with self._database.write() as connection:
+            line = [resolve(connection, new.name, new.version)]
+            for version, parent in connection.execute(later.order_by(versions.c.version)).all():
+                line += [version] if parent in line else []
+            watches = [_advance(connection, new, version) for version in line]
+            record = _insert(connection, new, "actuals", watches[0])
+            redeem(connection, ticket, str(record.id))
+        return record
+
+    def get(self, name: str, record_id: int) -> PerformanceRecord:
+        with self._database.read() as connection:
+            row = connection.execute(select(performance).filter_by(seq=record_id, model=name)).first()
+        if row is None:
+            raise unknown_model(name)
+        return PerformanceRecord(**row._asdict(), id=row.seq)
+
+    def page(self, name: str, cursor: str | None, limit: int) -> tuple[list[PerformanceRecord], str | None]:
+        query = select(performance).filter_by(model=name)
+        with self._database.read() as connection:
+            rows, following = read_page(connection, query, performance.c.seq, cursor, limit)
+        return [PerformanceRecord(**row._asdict(), id=row.seq) for row in rows], following
+
+    def watch(self, name: str, version: int) -> Watch | None:
+        with self._database.read() as connection:
+            return _read_watch(connection, name, version)
+
+    def stale(self) -> dict[str, bool]:
+        """Of every model's live version."""
+        with self._database.read() as connection:
+            return {name: bool(stale) for name, stale in connection.execute(_STALE.where(aliases.c.alias == LIVE))}
+
+
+def record_update(connection: Connection, new: NewRecord, made: int) -> None:
+    """The version that the update `made` goes on with its parent's verdict."""
+    watch = _advance(connection, new, new.version)
+    _write_watch(connection, new.name, made, replace(watch, lags=None))
+    if new.scored:
+        _insert(connection, new, "observations", watch)
+
+
+def forget_records(connection: Connection, days: float) -> None:
+    connection.execute(performance.delete().where(performance.c.at < now() - timedelta(days=days)))
+
+
+def _insert(connection: Connection, new: NewRecord, source: Source, watch: Watch) -> PerformanceRecord:
+    assert new.scored
+    row = dict(new.scored.sums.figures(), at=now(), model=new.name, version=new.version, source=source)
+    row |= {"rows_dropped": new.scored.rows_dropped, "stale": watch.stale}
+    seq = connection.execute(performance.insert().returning(performance.c.seq), row).scalar_one()
+    return PerformanceRecord(**row, id=seq)
+
+
+def _advance(connection: Connection, new: NewRecord, version: int) -> Watch:
+    watch = _read_watch(connection, new.name, version) or new.watch
+    if new.scored:
+        watch = watch.after(new.scored)
+        _write_watch(connection, new.name, version, watch)
+    return watch
+
+
+def _read_watch(connection: Connection, name: str, version: int) -> Watch | None:
+    state = connection.scalar(select(verdicts.c.state).filter_by(model=name, version=version))
+    return None if state is None else Watch.decoded(state)
+
+
+def _write_watch(connection: Connection, name: str, version: int, watch: Watch) -> None:
+    key, values = {"model": name, "version": version}, {"stale": watch.stale, "state": watch.encoded()}
+    updated = connection.execute(verdicts.update().filter_by(**key).values(values)).rowcount
+    # The parent of an update may have been deleted meanwhile.
+    if not updated and connection.scalar(select(versions.c.version).filter_by(**key)):
+        connection.execute(verdicts.insert(), key | values)
