@@ -64,7 +64,11 @@ class Design:
         on_dense: Array = values @ conjugate(self.dense).T
         if not self.indicators:
             return on_dense
-        result: Array = (values @ self._sparse())[..., :-1].astype(on_dense.dtype)
+        if values.ndim == 1 and values.dtype.kind == "f":
+            sums = np.add.reduce([np.bincount(terms, values, self.width + 1) for terms in self.indicators])
+        else:
+            sums = values @ self._sparse()
+        result: Array = sums[..., :-1].astype(on_dense.dtype)
         result[..., self.dense_terms] = on_dense
         return result
 
@@ -74,10 +78,11 @@ class Design:
         on_dense: Array = conjugate(scaled) @ scaled.T
         if not self.indicators:
             return on_dense
-        size, heavy = self.width + 1, np.ones(self.rows) if weights is None else weights
-        pairs = np.zeros(size * size)
-        for first, second in product(self.indicators, repeat=2):
-            np.add.at(pairs, first * size + second, heavy)
+        size = self.width + 1
+        cells = np.concatenate([first * size + second for first, second in product(self.indicators, repeat=2)])
+        pairs = np.bincount(
+            cells, None if weights is None else np.tile(weights, len(self.indicators) ** 2), size * size
+        )
         result: Array = pairs.reshape(size, size)[:-1, :-1].astype(on_dense.dtype, copy=False)
         across = (self._sparse(weights).T @ self.dense.T)[:-1]
         result[:, self.dense_terms] = across

@@ -66,12 +66,15 @@ class Iterate:
     """False reuses the curvature for the next step, which saves most of a pass."""
 
 
-def irls(expand: Expand, start: Array, most: int, penalty: Array | None = None) -> Iterator[Iterate]:
+def irls(
+    expand: Expand, start: Array, most: int, penalty: Array | None = None, curvature: Array | None = None
+) -> Iterator[Iterate]:
     """Each accepted point within `most` passes. A step that raises the loss is shortened.
 
     `penalty` is the matrix P of a further loss cᵀPc / 2, over the flattened coefficients.
+    A `curvature` that is given serves the first step.
     """
-    at, step, whole, curved = start, np.zeros_like(start), False, True
+    at, step, whole, curved = start, np.zeros_like(start), False, curvature is None
     last: Iterate | None = None
     for _ in range(most):
         expansion = expand(at + step, step, curved)
@@ -82,8 +85,9 @@ def irls(expand: Expand, start: Array, most: int, penalty: Array | None = None) 
         if last and not loss <= last.loss + 1e-10 * (abs(last.loss) + last.expansion.information):
             step, whole, curved = step / max(4, np.sqrt(expansion.moved)), False, True
             continue
-        if curved:
+        if curved or curvature is None:
             curvature = expansion.curvature if penalty is None else expansion.curvature + penalty
+        if curved or last is None:
             solve = definite_solver(curvature)
         at, step = at + step, solve(neg_gradient).reshape(at.shape)
         decrement = float(neg_gradient @ step.ravel())

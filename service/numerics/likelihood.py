@@ -20,10 +20,10 @@ from service.numerics.summary import Summary, cross_products
 # After a full step that moves no linear predictor by more than this, the next leaves an error near 1e-16.
 _SETTLED = 1e-4
 # Where passes are costly, the error that may be left in any linear predictor; and in a rough answer.
-_ENOUGH, _ROUGH = 1e-8, 3e-6
+_ENOUGH, _ROUGH = 1e-8, 5e-6
 # Past this many multiplications, a curvature is worth saving.
 _COSTLY = 1e8
-_SAMPLE_ROWS = 30_000
+_SAMPLE_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -78,13 +78,14 @@ class Maximiser:
 
     def maximise(self, likelihood: Likelihood, start: Array | None = None, rough: bool = False) -> tuple[Array, Array]:
         """The coefficients, and the loss at each step. A `rough` answer of large data needs one more step."""
+        curvature = None
         if start is None:
-            start = self._start(likelihood)
+            start, curvature = self._start(likelihood)
         thrift = None
         if self.sample and self.problem.rows * start.size**2 > _COSTLY:
             design, sizes = self.sample.design, np.ones(self.width)
             sizes[design.dense_terms] = np.abs(design.dense[:, :2000]).max(axis=1)
-            thrift = _Thrift(np.where(sizes > 0, sizes, 1), _ROUGH if rough else _ENOUGH)
+            thrift = _Thrift(np.where(sizes > 0, sizes, 1), _ROUGH if rough else _ENOUGH, curvature)
         fitted, curvature, losses = _newton(likelihood, self.data, start, self.penalty, self.most, _SETTLED, thrift)
         if self.penalty is not None:
             factor, failed = scipy.linalg.lapack.dpotrf(curvature)
@@ -96,10 +97,11 @@ class Maximiser:
                 )
         return fitted, losses
 
-    def _start(self, likelihood: Likelihood) -> Array:
+    def _start(self, likelihood: Likelihood) -> tuple[Array, Array | None]:
+        """With a sample's estimate of the curvature."""
         sample = self.sample
         if sample is None:
-            return likelihood.start(self.data, self.width, self.penalty)
+            return likelihood.start(self.data, self.width, self.penalty), None
         # A light penalty on the distance from the first guess keeps a sample's fit finite.
         rows, share = CachedBlocks([sample]), len(sample.y) / self.problem.rows
         penalty = None if self.penalty is None else self.penalty * share
@@ -109,9 +111,12 @@ class Maximiser:
         light = np.diag(0.5 * np.maximum(sizes, first.information / len(sample.y) * (sizes < 1e-300)))
         anchored = replace(likelihood, expand=partial(_anchored, likelihood.expand, guess, light))
         try:
-            return _newton(anchored, rows, guess, 0 * light if penalty is None else penalty, 30, 0.1, None)[0]
+            fitted, curvature, _ = _newton(
+                anchored, rows, guess, 0 * light if penalty is None else penalty, 30, 0.1, None
+            )
         except Invalid:
-            return guess
+            return guess, None
+        return fitted, curvature / share
 
 
 @dataclass(frozen=True)
@@ -121,6 +126,8 @@ class _Thrift:
     sizes: Array
     """Of each column, which makes the coefficients' steps comparable."""
     tolerance: float
+    curvature: Array | None
+    """A sample's, for the first step."""
 
 
 def _newton(
@@ -135,8 +142,9 @@ def _newton(
     def expand(at: Array, step: Array, curved: bool) -> Expansion:
         return data.reduce(partial(likelihood.expand, at, step, curved))
 
-    losses, decrement, length, information, fresh = [], np.inf, np.inf, 0.0, True
-    for point in irls(expand, start, most, penalty):
+    borrowed = thrift.curvature if thrift else None
+    losses, decrement, length, information, fresh = [], np.inf, np.inf, 0.0, borrowed is None
+    for point in irls(expand, start, most, penalty, borrowed):
         losses.append(point.loss)
         moved, information = point.expansion.moved, information or point.expansion.information
         # A long step that no row resists could be repeated for ever. One that gains nothing has been.
@@ -146,10 +154,14 @@ def _newton(
         done, decrement = fresh and moved < settled, point.decrement
         if thrift:
             before, length = length, float(np.abs(point.step * thrift.sizes).max())
+            if point.curvature is borrowed:
+                # A sample knows little of rare levels, so its step is kept short.
+                point.step, length, fresh = point.step / max(2 * length, 1), min(length, 0.5), True
+                continue
+            # The next step moves about this far, and leaves its square or, by an old curvature, the same share again.
             pace = length / before if before else 0.0
-            # Two steps lie between the last move and the error that the next one leaves.
-            done |= moved < 0.3 and moved * pace**2 < thrift.tolerance
-            point.curved = fresh = not (length < 0.1 and pace < 0.1)
+            done |= moved < 0.3 and moved * pace * (moved * pace / 4 if fresh else pace) < thrift.tolerance
+            point.curved = fresh = not (length < 0.1 and pace < 0.2)
         if done and point.whole:
             losses[-1] -= decrement / 2
             return point.at + point.step, point.curvature, np.array(losses)
