@@ -76,11 +76,11 @@ class Encoder:
     def __getstate__(self) -> dict[str, Any]:
         return {"schema": self.schema, "spec": self.spec}
 
-    @property
+    @cached_property
     def width(self) -> int:
         return len(self.spec.terms)
 
-    @property
+    @cached_property
     def dense_width(self) -> int:
         return self.width if self.plain_shifts is not None else len(self._layout.dense_terms)
 

@@ -89,11 +89,9 @@ class Feature:
             return np.array([BOOLEAN_LEVELS.index(level) for level in self.levels], np.float64)
         return np.array(self.levels, np.float64)
 
-    def levels_for(self, numbers: Iterable[float]) -> tuple[str, ...]:
-        """The levels that these values of the source column make."""
-        if self.level_type == "boolean":
-            return tuple(BOOLEAN_LEVELS[int(number)] for number in numbers)
-        return tuple(map(number_text, numbers))
+    @cached_property
+    def number_positions(self) -> dict[float, int]:
+        return dict(zip(self.level_numbers.tolist(), range(len(self.levels)), strict=True))
 
     def lookup(self, texts: Iterable[str]) -> Array:
         """For a text column with these levels, what `values_of` needs."""

@@ -33,13 +33,12 @@ def spline_pieces(knots: tuple[float, ...]) -> tuple[Array, Array, Array]:
     return np.array(knots), np.array([knots[0], *knots]), pieces / span ** np.arange(4)[:, None, None]
 
 
-def spline_columns(x: Array, knots: tuple[float, ...]) -> Array:
+def spline_columns(knots: tuple[float, ...], x: Array) -> Array:
     """columns × rows."""
     edges, origins, coefficients = spline_pieces(knots)
     piece = edges.searchsorted(x, "right")
-    distance = (x - origins[piece])[:, None]
-    constant, linear, square, cubic = coefficients.take(piece, axis=1)
-    result: Array = (constant + distance * (linear + distance * (square + distance * cubic))).T
+    distance, powers = (x - origins[piece])[:, None], coefficients.take(piece, axis=1)
+    result: Array = (powers[0] + distance * (powers[1] + distance * (powers[2] + distance * powers[3]))).T
     return result
 
 

@@ -1,7 +1,8 @@
 """Expressions over a model's features, from a closed set of functions. Nothing in one is ever run as code."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,7 +45,7 @@ def _months(days: Array) -> Array:
     return np.floor(days).astype(np.int64).view("datetime64[D]").astype("datetime64[M]").view(np.int64)
 
 
-def _fourier(x: Array, constants: tuple[float, ...]) -> Array:
+def _fourier(constants: tuple[float, ...], x: Array) -> Array:
     period, harmonics = constants
     angles = np.arange(1, harmonics + 1)[:, None] * x % period * (2 * np.pi / period)
     # The sine of π must be 0, or its rounding would pass for a term.
@@ -77,7 +78,7 @@ CALENDAR: dict[str, Callable[..., Array]] = {
     # Through whole milliseconds, as 07:00 is a hair less than 7/24 of a day.
     "hour": lambda days: np.rint(days * 86_400_000) // 3_600_000 % 24,
 }
-_BASES: dict[str, Callable[[Array, tuple[float, ...]], Array]] = {"ns": spline_columns, "fourier": _fourier}
+_BASES: dict[str, Callable[[tuple[float, ...], Array], Array]] = {"ns": spline_columns, "fourier": _fourier}
 ELEMENTWISE = ARITHMETIC | OPERATORS | CALENDAR
 
 INVERSES: dict[str, Callable[[Array], Array]] = {
@@ -117,19 +118,13 @@ def basis_width(basis: Expression) -> int:
     return len(basis.constants) - 1 if basis.function == "ns" else 2 * int(basis.constants[1])
 
 
-@dataclass(frozen=True)
-class _Step:
-    expression: Expression
-    inputs: tuple[int, ...]
-
-
 class Program:
     """Expressions as a list of steps, in which what they share is computed once."""
 
     def __init__(self, expressions: list[Expression], places: Mapping[str, int]) -> None:
-        """`places` says which of the columns each name is."""
+        """`places` says which of the columns each name is, for all of them."""
         self._places = places
-        self._steps: list[_Step] = []
+        self._steps: list[tuple[Expression, Callable[..., Array], tuple[int, ...]]] = []
         self._slots: dict[Expression, int] = {}
         self._results = [self._slot(expression) for expression in expressions]
 
@@ -144,33 +139,32 @@ class Program:
                 return self._run(columns, rows, faults), faults
 
     def _slot(self, expression: Expression) -> int:
+        """Where `_run` keeps its value: after the count of rows and the columns, one place for each step."""
+        function, arguments, constants, text = expression
+        if function == "column":
+            return 1 + self._places[text]
         if expression not in self._slots:
-            step = _Step(expression, tuple(map(self._slot, expression.arguments)))
-            self._slots[expression] = len(self._steps)
-            self._steps.append(step)
+            inputs = tuple(map(self._slot, arguments))
+            compute: Callable[..., Array]
+            if function == "number":
+                compute, inputs = partial(np.full, fill_value=constants[0]), (0,)
+            elif function == "part":
+                compute = itemgetter(int(constants[0]))
+            else:
+                compute = partial(_BASES[function], constants) if function in _BASES else ELEMENTWISE[function]
+            self._slots[expression] = 1 + len(self._places) + len(self._steps)
+            self._steps.append((expression, compute, inputs))
         return self._slots[expression]
 
     def _run(self, columns: Columns, rows: int, faults: list[RowFault] | None) -> list[Array]:
-        values: list[Any] = []
-        for step in self._steps:
-            function, _, constants, text = step.expression
-            if function == "column":
-                value = columns[self._places[text]]
-            elif function == "number":
-                value = np.full(rows, constants[0])
-            elif function == "part":
-                value = values[step.inputs[0]][int(constants[0])]
-            else:
-                arguments = [values[slot] for slot in step.inputs]
-                if function in _BASES:
-                    value = _BASES[function](arguments[0], constants)
-                else:
-                    value = ELEMENTWISE[function](*arguments)
-                if faults is not None and (bad := np.asarray(~np.isfinite(value).reshape(-1, rows).all(axis=0))).any():
-                    faults.append(self._undefined(step.expression, columns, bad))
-                    value = np.where(bad, 0, value)
+        values: list[Any] = [rows, *columns]
+        for expression, compute, inputs in self._steps:
+            value = compute(values[inputs[0]]) if len(inputs) == 1 else compute(values[inputs[0]], values[inputs[1]])
+            if faults is not None and (bad := np.asarray(~np.isfinite(value).reshape(-1, rows).all(axis=0))).any():
+                faults.append(self._undefined(expression, columns, bad))
+                value = np.where(bad, 0, value)
             values.append(value)
-        return [values[slot] for slot in self._results]
+        return list(map(values.__getitem__, self._results))
 
     def _undefined(self, expression: Expression, columns: Columns, bad: Array) -> RowFault:
         def describe(row: int) -> str:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,9 @@ from service.errors import Notice, quoted
 from service.features.faults import RowFault, unseen_level
 from service.features.schema import BOOLEAN_LEVELS, UNKNOWN, Feature, number_text
 from service.numerics.arrays import Array
-from service.tabular.expected import Values, read_texts
+from service.tabular.expected import Values, plain_values, read_texts
 
-_NUMBERS = frozenset((int, float))
+_NUMBERS, _TEXT, _TRUTHS = {int, float}, {str}, {bool}
 _EXPECTED = {
     "number": "a finite number",
     "complex": 'a finite number, or text such as "2+1.1j"',
@@ -48,15 +47,27 @@ def feature_values(feature: Feature, read: Values, shown: Callable[[int], object
 
 def json_values(feature: Feature, cells: Sequence[Any]) -> tuple[Array | Sequence[float], list[RowFault]]:
     """`feature_values` of JSON values."""
-    kinds = set(map(type, cells))
-    if feature.type == "number" and kinds <= _NUMBERS and not feature.missing_codes:
-        with suppress(OverflowError):
-            if math.isfinite(sum(cells)):
-                return cells, []
-    if feature.source_type == "category" and kinds == {str}:
-        with suppress(KeyError):
-            return list(map(feature.positions.__getitem__, cells)), []
-    return feature_values(feature, _read(feature, cells, kinds), lambda row: _shown(cells[row]))
+    if (values := usual_values(feature, cells)) is not None:
+        return values, []
+    return feature_values(feature, _read(feature, cells), lambda row: _shown(cells[row]))
+
+
+def usual_values(feature: Feature, cells: Sequence[Any]) -> Sequence[float] | None:
+    """The shortcut for plain numbers, ISO dates and known levels, with none missing. None for anything else."""
+    kinds, source = set(map(type, cells)), feature.source_type
+    values: Sequence[Any] | None = None
+    try:
+        if kinds == _TEXT:
+            values = cells if source == "category" else plain_values(feature.expected, cells)
+        elif source == "number" and kinds <= _NUMBERS and math.isfinite(sum(cells)):
+            values = None if feature.missing_codes and not set(cells).isdisjoint(feature.missing_codes) else cells
+        elif source == "boolean" and kinds == _TRUTHS and not feature.missing_codes:
+            values = cells
+        if values is None or feature.type != "category":
+            return values
+        return list(map((feature.positions if source == "category" else feature.number_positions).__getitem__, values))
+    except (KeyError, OverflowError):
+        return None
 
 
 def level_position(feature: Feature, text: str) -> int | None:
@@ -65,8 +76,8 @@ def level_position(feature: Feature, text: str) -> int | None:
     return None if faults or not feature.levels or math.isnan(value) else int(value)
 
 
-def _read(feature: Feature, cells: Sequence[Any], kinds: set[type]) -> Values:
-    if kinds == {str}:
+def _read(feature: Feature, cells: Sequence[Any]) -> Values:
+    if set(map(type, cells)) == _TEXT:
         return _read_repeating(feature, cells)
     takes_numbers = feature.source_type in ("number", "complex")
     numbers: dict[int, float] = {}

@@ -80,7 +80,8 @@ class Serving:
 
     async def answer(self, loaded: Loaded, values: Array, asked: Asked, write: Callable[[Loaded, Prediction], T]) -> T:
         """Refuses the request at its first row without an answer."""
-        if self.admit(loaded, len(values), asked) > _TURN_SHARE:
+        is_slight = len(values) == 1 and loaded.predictor.has_cheap_rows and not (asked.interval or asked.explain)
+        if not is_slight and self.admit(loaded, len(values), asked) > _TURN_SHARE:
             await self.take_turn()
         prediction = loaded.predictor.predict(values, asked.interval, asked.level, asked.explain)
         if prediction.faults:

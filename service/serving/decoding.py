@@ -1,5 +1,6 @@
 """From the rows of a request, of any shape, to a matrix of feature values, or to an error that names the cell."""
 
+import struct
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
@@ -24,10 +25,20 @@ def from_columns(schema: InputSchema, columns: Iterable[Sequence[Any] | None], r
     for feature, cells in zip(schema.features, columns, strict=True):
         column, found = json_values(feature, [None] * rows if cells is None else cells)
         values.append(column)
-        faults += found
+        if found:
+            faults += found
     if faults:
         refuse_first(faults)
-    return np.array(values, schema.dtype).reshape(len(values), rows).T
+    return as_matrix(schema, values, rows)
+
+
+def as_matrix(schema: InputSchema, columns: Sequence[Array | Sequence[float]], rows: int) -> Array:
+    if rows < 10 or schema.is_complex:
+        return np.array(columns, schema.dtype).reshape(len(columns), rows).T
+    # Packing is several times as fast as NumPy's own way from Python's numbers.
+    pack = struct.Struct(f"{rows}d").pack
+    packed = b"".join([c.astype(np.float64).tobytes() if isinstance(c, np.ndarray) else pack(*c) for c in columns])
+    return np.frombuffer(packed).reshape(len(columns), rows).T
 
 
 def from_objects(schema: InputSchema, rows: list[Any]) -> Array:
@@ -52,11 +63,14 @@ def from_arrays(schema: InputSchema, names: Sequence[str], rows: list[Any]) -> A
     for number, row in enumerate(rows, 1):
         if type(row) is not list or len(row) != len(names):
             raise Invalid("invalid_row", f"Row {number} must be an array of {len(names)} values, as in `columns`.")
-    return from_columns(schema, (None if at is None else [row[at] for row in rows] for at in places), len(rows))
+    columns = list(zip(*rows, strict=True)) or [()] * len(names)
+    return from_columns(schema, (None if at is None else columns[at] for at in places), len(rows))
 
 
 def locate(schema: InputSchema, names: Sequence[str]) -> list[int | None]:
     """Where each feature stands among the names."""
+    if names == schema.names:
+        return list(range(len(names)))
     places = {name: place for place, name in enumerate(names)}
     return [None if name is None else places[name] for name in match_features(schema, names)]
 

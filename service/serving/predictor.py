@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import le
-from typing import NamedTuple
 
 import numpy as np
 
@@ -19,12 +18,11 @@ from service.model.linear import Linear
 from service.numerics.arrays import Array
 from service.numerics.inference import critical_value
 from service.numerics.metrics import log_probabilities
+from service.serving.additive import TAME, Additive
 
 _CHUNK_CELLS = 1 << 20
 # A number in JSON, with the signs around it.
 _FIGURE_BYTES = 24
-# Sums of products of numbers below this cannot overflow.
-_TAME = 1e140
 _MOST_NAMED_FEATURES = 100
 
 
@@ -56,50 +54,6 @@ class Prediction:
 _FIGURES = ("values", "probabilities", "lower", "upper", "baseline", "contributions")
 
 
-class _Plane(NamedTuple):
-    """A regression whose terms are just its features, which needs no design matrix."""
-
-    centres: Array
-    slopes: Array
-    height: Array
-    directions: Array | None
-    """features × directions of the model's `Support`, each over its usual distance."""
-    origins: Array | None
-
-    @staticmethod
-    def of(model: FittedModel) -> "_Plane | None":
-        encoder, linear = model.encoder, model.estimator
-        if type(linear) is not Linear or linear.family or model.classes or model.schema.is_complex:
-            return None
-        if not encoder.is_direct or encoder.plain_shifts is None or not model.spec.is_plain_target:
-            return None
-        if np.abs(linear.coefficients).max() > _TAME:
-            return None
-        scaled = None if linear.support is None else (linear.support.directions / linear.support.usual[:, None]).T
-        directions, origins = (None, None) if scaled is None else (scaled[1:], scaled[0])
-        height = linear.coefficients[:1] + model.spec.response.centre
-        return _Plane(encoder.plain_shifts.T, linear.coefficients[1:], height, directions, origins)
-
-    def at(self, values: Array) -> Array:
-        return self._heights(np.subtract(values, self.centres, order="C"))
-
-    def at_usual(self, values: Array) -> Array | None:
-        """None if a row lies outside the model's support."""
-        centred = np.subtract(values, self.centres, order="C")
-        if self.directions is not None:
-            distances = centred.dot(self.directions) + self.origins
-            if max(map(abs, distances[0].tolist())) > 1 if len(values) == 1 else (np.abs(distances) > 1).any():
-                return None
-        return self._heights(centred)
-
-    def _heights(self, centred: Array) -> Array:
-        # Each row is summed alone, so its last bit does not depend on the rows around it.
-        heights: Array = (
-            centred.dot(self.slopes) if len(centred) == 1 else np.vecdot(centred, self.slopes)
-        ) + self.height
-        return heights
-
-
 class Predictor:
     """A model made ready to answer: it fills gaps, warns, and takes the estimator's scores to the target's units."""
 
@@ -116,16 +70,17 @@ class Predictor:
         self.model, self.schema = model, model.schema
         features = model.schema.features
         self._ranged = np.array([feature.minimum is not None for feature in features], bool)
-        self._lowest = np.array([[-_TAME if f.minimum is None else f.minimum for f in features]])
-        self._highest = np.array([[_TAME if f.maximum is None else f.maximum for f in features]])
+        self._lowest = np.array([[-TAME if f.minimum is None else f.minimum for f in features]])
+        self._highest = np.array([[TAME if f.maximum is None else f.maximum for f in features]])
         self._bounds = self._lowest[0].tolist(), self._highest[0].tolist()
-        self._plane = _Plane.of(model)
+        self._additive = Additive.of(model)
         self._fills = np.array([np.nan if f.fill is None else f.fill for f in features], model.schema.dtype)
         self._chunk_rows = max(_CHUNK_CELLS // model.encoder.width, 1)
         self._work = [model.estimator.work(model.encoder.width, interval) for interval in (False, True)]
         labels = [len(label.encode()) for label in model.classes]
         answer_bytes = (1 + len(labels)) * _FIGURE_BYTES + sum(labels) + max(labels, default=0)
         self._row_bytes = self._fills.nbytes + answer_bytes
+        self.has_cheap_rows = self._work[False] + self._row_bytes < 10_000
         self._explanation_bytes = sum(len(name.encode()) + _FIGURE_BYTES for name in ["", *model.schema.names])
         # Models are loaded off the event loop, so this is the time for slow work.
         model.estimator.prepare()
@@ -190,8 +145,8 @@ class Predictor:
         if not self._within_range(values.real):
             values, gaps = self._filled(values, warnings)
             outside = self._outside(values, warnings)
-        elif self._plane and not interval and not explain and (heights := self._plane.at_usual(values)) is not None:
-            return Prediction(heights)
+        elif self._additive and not interval and not explain and (quick := self._additive.predict(values)) is not None:
+            return Prediction(quick)
         with np.errstate(all="ignore"):
             if len(values) <= self._chunk_rows:
                 result = self._predict(values, weights, gaps, interval, level, explain)
@@ -320,7 +275,10 @@ class Predictor:
     ) -> Prediction:
         model, estimator = self.model, self.model.estimator
         rows, faults = model.encoder.encode(values.T, len(values), weights)
-        eta = self._plane.at(values) if self._plane else estimator.linear_predictor(rows, estimator.predict(rows))
+        # The quick way where there is one, so that a row's last bit does not depend on what else was asked.
+        eta = self._additive.linear_predictor(values) if self._additive else None
+        if eta is None:
+            eta = estimator.linear_predictor(rows, estimator.predict(rows))
         if not model.classes:
             result = Prediction(estimator.in_target_units(model.encoder, eta))
         elif estimator.gives_log_odds:

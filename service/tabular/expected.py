@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from service.errors import Notice
-from service.tabular.cells.iso import iso_days
+from service.tabular.cells.iso import iso_column
 from service.tabular.cells.kinds import Kind, among
 from service.tabular.options import ReadOptions
 from service.tabular.spelling import ExpectedColumn, Spelling, missing_numbers
@@ -95,27 +95,34 @@ def _read_written(expected: ExpectedColumn, texts: Sequence[str]) -> Values:
 
 
 def _read_plain(expected: ExpectedColumn, texts: Sequence[str]) -> Values | None:
-    """The shortcut for known levels, plain numbers and ISO dates. None unless all the texts are such."""
-    spelling = expected.spelling or _NO_SPELLING
     if expected.type == "category":
         codes: dict[str, int] = {}
         indices = [codes.setdefault(text, len(codes)) for text in texts]
         return Values(np.array(indices, np.int32), list(codes)) if codes.keys() <= expected.level_set else None
-    values = [_plain_value(expected, spelling, text) for text in texts]
-    if not all(map(math.isfinite, values)):
+    values = plain_values(expected, texts)
+    return (
+        None
+        if values is None
+        else Values(np.array(values, np.complex128 if expected.type == "complex" else np.float64))
+    )
+
+
+def plain_values(expected: ExpectedColumn, texts: Sequence[str]) -> list[float] | None:
+    """The shortcut for plain numbers, ISO dates, true and false. None unless all the texts are such."""
+    spelling = expected.spelling or _NO_SPELLING
+    if expected.type == "boolean":
+        values = [_PLAIN_BOOLEANS.get(text, math.nan) for text in texts]
+    elif expected.type == "datetime":
+        if "%" in (spelling.date_format or "") or not all(map(_ISO_DATE.fullmatch, texts)):
+            return None
+        values = iso_column(texts)
+    elif all(map(_PLAIN_NUMBER.fullmatch, texts)) and not (
+        spelling.decimal == "," and any(map(_MAY_BE_GROUPED.fullmatch, texts))
+    ):
+        values = list(map(float, texts))
+    else:
         return None
     missing = spelling.missing_values
     if missing and not {*missing, *missing_numbers(missing)}.isdisjoint([*texts, *values]):
         return None
-    return Values(np.array(values, np.complex128 if expected.type == "complex" else np.float64))
-
-
-def _plain_value(expected: ExpectedColumn, spelling: Spelling, text: str) -> float:
-    if expected.type == "boolean":
-        return _PLAIN_BOOLEANS.get(text, math.nan)
-    if expected.type != "datetime":
-        grouped = spelling.decimal == "," and _MAY_BE_GROUPED.fullmatch(text)
-        return float(text) if _PLAIN_NUMBER.fullmatch(text) and not grouped else math.nan
-    if "%" in (spelling.date_format or "") or not _ISO_DATE.fullmatch(text):
-        return math.nan
-    return iso_days(text)
+    return values if math.isfinite(sum(values)) else None

@@ -10,8 +10,10 @@ from service.api.routes.inference_protocol import request as tensors
 from service.api.routes.predict import reading, shortcuts
 from service.errors import Invalid
 from service.limits import Limits
+from service.serving.answer import Serving
+from service.serving.decoding import from_arrays
 from service.serving.predictor import Predictor
-from tests.training.tables import fit
+from tests.training.tables import fit, table
 
 LIMITS = Limits()
 ODD_CELLS = [None, True, "2.5", "x", 10**30, -0.0, 1e-320, [1], {}]
@@ -55,7 +57,7 @@ def test_predict(predictor):
 def test_inference_protocol(predictor, monkeypatch):
     def decoded(body, shortcut_bytes):
         monkeypatch.setattr(tensors, "_SHORTCUT_BYTES", shortcut_bytes)
-        request, binary = tensors.read_request(body, None)
+        request, binary = tensors.read_request(Serving(None, LIMITS, {}, on_loop=False), body, None)
         try:
             values = tensors.request_values(predictor, request, binary, None).tolist()
         except Invalid as error:
@@ -73,3 +75,30 @@ def test_inference_protocol(predictor, monkeypatch):
         assert quick == general
         taken += was_taken
     assert taken > 150
+
+
+def test_levels_dates_and_booleans():
+    rng, days = random.Random(0), np.arange(19_000.0, 19_040)
+    data = table({"g": ["a", "1.10"] * 20, "k": [1, 2, 2.5, 4] * 10, "d": days, "f": days % 3 == 0, "y": np.sin(days)})
+    data.info.find("d").type, data.info.find("f").type = "datetime", "boolean"
+    predictor, taken = Predictor(fit(data, categorical=["k"])), 0
+    usual = {"g": ["a", "1.10"], "k": [1, 2.0, 2.5], "d": ["2022-01-09", "1969-12-31T23:30Z"], "f": [True, False]}
+    for _ in range(300):
+        names, count = rng.sample(list(usual), 4), rng.choice([1, 12])
+        rows = [[rng.choice(usual[name]) for name in names] for _ in range(count)]
+        if spoiled := rng.random() < 0.5:
+            rng.choice(rows)[rng.randrange(4)] = rng.choice([*ODD_CELLS, 1.1, 1, "4", " a", "2022-02-30", "yes"])
+        fields = (
+            {"columns": names, "rows": rows}
+            if rng.random() < 0.5
+            else {"rows": [dict(zip(names, row, strict=True)) for row in rows]}
+        )
+        body = json.dumps({"model": "m"} | fields).encode()
+        values = shortcuts.read_values(predictor, *shortcuts.read_envelope(body), LIMITS.max_json_depth)
+        assert values is not None or spoiled, body
+        if values is not None:
+            taken += 1
+            # Trailing spaces mean nothing, and send each text the long way.
+            padded = [[f"{cell} " if isinstance(cell, str) else cell for cell in row] for row in rows]
+            assert values.tolist() == from_arrays(predictor.schema, names, padded).tolist()
+    assert taken > 100

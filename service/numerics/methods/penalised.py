@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import accumulate
+from operator import add
 from typing import TypeVar
 
 import numpy as np
@@ -15,7 +17,7 @@ from service.numerics.solvers import least_squares
 from service.numerics.solvers.base import Solution, option
 from service.numerics.summary import Moments, Summary
 
-Part = TypeVar("Part", Summary, Moments)
+Part = TypeVar("Part", bound=Summary | Moments)
 
 
 @dataclass(frozen=True)
@@ -72,8 +74,7 @@ def training_sets(parts: Sequence[Part], folds: int) -> list[Part]:
     """For each of the last `folds` parts, all the others or, where there is a part to start from, all before it."""
     if len(parts) > folds:
         return list(accumulate(parts[:folds]))
-    others = ([*parts[:fold], *parts[fold + 1 :]] for fold in range(folds))
-    return [sum(rest, first) for first, *rest in others]
+    return [reduce(add, [*parts[:fold], *parts[fold + 1 :]]) for fold in range(folds)]
 
 
 def tested_weight(problem: Problem, folds: int) -> float:

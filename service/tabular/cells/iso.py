@@ -1,7 +1,11 @@
-"""One ISO 8601 date, read without the table libraries."""
+"""ISO 8601 dates, read without the table libraries."""
 
 import math
-from datetime import UTC, datetime
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, date, datetime
+
+_EPOCH_DAY = date(1970, 1, 1).toordinal()
 
 
 def iso_days(text: str) -> float:
@@ -11,3 +15,10 @@ def iso_days(text: str) -> float:
         return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / 86_400
     except ValueError:
         return math.nan
+
+
+def iso_column(texts: Sequence[str]) -> list[float]:
+    """`iso_days` of each, and many times as fast where none has a time."""
+    with suppress(ValueError):
+        return [day - _EPOCH_DAY for day in map(date.toordinal, map(date.fromisoformat, texts))]
+    return list(map(iso_days, texts))

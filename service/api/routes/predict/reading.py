@@ -1,9 +1,10 @@
 """The general decoder of a request: any rows, and an error that names the place."""
 
 import json
+from collections import Counter
 from functools import cache
 from typing import Any, TypeVar
-from urllib.parse import parse_qsl
+from urllib.parse import unquote
 
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
@@ -13,7 +14,7 @@ from service.api.routes.predict.schemas import ModelOptions, PredictOptions, Pre
 from service.errors import Invalid, Malformed, quoted
 from service.limits import Limits
 from service.numerics.arrays import Array
-from service.serving.decoding import from_arrays, from_objects, near_misses
+from service.serving.decoding import from_arrays, from_columns, from_objects, near_misses
 from service.serving.predictor import Predictor
 from service.tabular.schema import fold_name
 
@@ -53,14 +54,16 @@ def has_many_spellings(predictor: Predictor, request: PredictRequest) -> bool:
 
 def read_query(kind: type[_Options], query: bytes) -> tuple[_Options, dict[str, str]]:
     try:
-        pairs = parse_qsl(query.decode(), keep_blank_values=True, errors="strict")
+        fields = (field.partition("=") for field in query.decode().replace("+", " ").split("&") if field)
+        pairs = [(name, value) for name, _, value in fields]
+        if b"%" in query:
+            pairs = [(unquote(name, errors="strict"), unquote(value, errors="strict")) for name, value in pairs]
     except ValueError:
         raise Malformed("invalid_query", "The query must be UTF-8, percent-encoded.") from None
-    given: dict[str, str] = {}
-    for name, value in pairs:
-        if name in given:
-            raise Invalid("repeated_feature", f"The query gives {quoted(name)} more than once. POST takes many rows.")
-        given[name] = value
+    given = dict(pairs)
+    if len(given) < len(pairs):
+        ((name, _),) = Counter(name for name, _ in pairs).most_common(1)
+        raise Invalid("repeated_feature", f"The query gives {quoted(name)} more than once. POST takes many rows.")
     options = validated(kind, {name: given.pop(name) for name in _parameters(kind) & given.keys()}, "query")
     return options, given
 
@@ -78,7 +81,7 @@ def chosen_version(reference: str, predictor: Predictor | None, given: dict[str,
 def query_values(predictor: Predictor, options: PredictOptions, given: dict[str, str]) -> Array:
     schema = predictor.inputs(options.interval)
     if given.keys() == schema.places.keys():
-        return from_objects(schema, [given])
+        return from_columns(schema, [(given[name],) for name in schema.names], 1)
     return from_objects(schema, [query_row(predictor, options, given)])
 
 
