@@ -52,6 +52,7 @@ FITS = {
     "splines and waves": {"formula": "sqrt(year) ~ ns(x, df=4)*flag + fourier(when, 30.5, 2) + log2(stamp)"},
     "calendar": {"formula": "y ~ month(when) + weekday(when):x + hour(when) + quarter(when) + year(when)"},
     "offset odds": {"formula": "won ~ log10(year) + C(code) + log1p(abs(code)):x + offset(x/3)"},
+    "counts": {"formula": "year ~ x * group + offset(log(stamp))", "solver": "poisson"},
     "two classes": {"target": "won", "features": ["x", "year", "group"], "degree": 2, "solver": "logistic"},
     "three classes": {"target": "size", "features": ["x", "flag", "group"], "solver": "logistic"},
 }

@@ -177,3 +177,12 @@ def test_every_plot_that_a_model_offers_can_be_drawn(kind):
     assert plots_of(subject.model) == offered.split()
     for plot in offered.split():
         assert len(texts(lambda plot=plot: DRAWINGS[plot](subject))) > 5
+
+
+def test_a_family_shows_its_deviance_residuals_and_has_every_plot_of_its_own():
+    counts = np.random.default_rng(0).poisson(np.exp(X / 10))
+    context = subject_of({"x": X, "y": counts}, solver="poisson")
+    figures = {plot: DRAWINGS[plot](context) for plot in plots_of(context.model)}
+    expected = sm.GLM(counts, sm.add_constant(X), sm.families.Poisson()).fit(tol=1e-12)
+    assert_allclose(figures["residuals"].axes[0].lines[0].get_data(), [expected.mu, expected.resid_deviance])
+    assert {"95% prediction", "95% confidence"} <= by_label(figures["fit"]).keys()

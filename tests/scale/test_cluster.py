@@ -30,8 +30,11 @@ from tests.support.object_store import SiteWithStore
 from tests.support.relay import Relay, free_port
 
 NUMBERS = {"features": ["a", "b"]}
+POSITIVE = {"target": "weight", "features": ["b", "group"]}
 FIELDS = {
     "logistic": {"target": "label", "features": ["a", "b", "group"]},
+    **dict.fromkeys(["poisson", "gamma", "tweedie"], POSITIVE),
+    "negative_binomial": POSITIVE | {"options": {"theta": 2}},
     "total_least_squares": NUMBERS,
     "lms": NUMBERS,
     "knn": NUMBERS,
@@ -44,6 +47,8 @@ VARIANTS = {
     "wide_ridge": {"solver": "ridge", "max_summary_terms": 2, "options": {"alpha": 1}},
     "wide_lasso": {"solver": "lasso", "max_summary_terms": 2, "options": {"alpha": 0.1}},
     "hc3": {"options": {"standard_errors": "hc3"}},
+    "hac": {"options": {"lags": 5}},
+    "absorb": {"features": ["a", "b"], "absorb": ["group", "label"], "options": {"cluster": ["weight", "group"]}},
     "weights": {"weights": "weight", "missing": "impute", "max_correlation": 0.9},
     "refinement": {"degree": 8, "interactions": True},
     "formula": {"target": None, "features": None, "formula": "y ~ ns(a, df=3)*group + log1p(abs(b)) + offset(b)"},
