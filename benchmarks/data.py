@@ -1,10 +1,13 @@
 """Synthetic tables, and quick ways to put them in the server and before the peers."""
 
 import io
+import statistics
+from functools import partial
 
 import numpy as np
 import polars as pl
 
+from benchmarks.timing import timed
 from tests.support.client import ok, unique
 
 
@@ -18,16 +21,19 @@ def linear(rows, features, seed=0):
 
 
 def upload(api, frame):
-    body = io.BytesIO()
-    frame.write_ipc(body)
-    return api.upload(body.getvalue())
+    return _upload(api, frame.write_ipc(None))
 
 
 def upload_file(api, path):
     with path.open("rb") as file:
-        pieces = iter(lambda: file.read(1 << 20), b"")
-        size = {"Content-Length": str(path.stat().st_size)}
-        return ok(api.post("/datasets", params={"name": unique("d")}, content=pieces, headers=size), 201)
+        return _upload(api, file)
+
+
+def _upload(api, file):
+    size = {"Content-Length": str(file.seek(0, io.SEEK_END))}
+    file.seek(0)
+    pieces = iter(lambda: file.read(1 << 20), b"")
+    return ok(api.post("/datasets", params={"name": unique("d")}, content=pieces, headers=size), 201)
 
 
 def save_arrays(frame, path):
@@ -41,12 +47,29 @@ def fit_job(api, dataset, target="y", **fields):
     return ok(api.try_fit(dataset, target, wait=600, **fields), 201)
 
 
+def first_fits(api, frame, repeats, **fields):
+    """The median seconds of a fit, each of a table just uploaded so that none gains from another, and the last job."""
+    body, seconds = frame.write_ipc(None), []
+    for _ in range(1 + repeats):
+        dataset = _upload(api, body)
+        took, job = timed(partial(fit_job, api, dataset, **fields), 1, warm_up=False)
+        seconds.append(took)
+        ok(api.delete(f"/datasets/{dataset['id']}"), 204)
+    return statistics.median(seconds[1:]), job
+
+
 def model_of(api, job):
     return ok(api.get(f"/models/{job['model']}@{job['version']}"))
 
 
 def estimates(model):
     return np.array([coefficient["estimate"] for coefficient in model["coefficients"]])
+
+
+def check_figures(model, figures):
+    """`figures` are a peer's, under the names of a coefficient's fields."""
+    for name, expected in figures.items():
+        np.testing.assert_allclose([term[name] for term in model["coefficients"]], expected, rtol=1e-7)
 
 
 def score_file(api, model, path, destination):

@@ -1,31 +1,41 @@
-"""Least squares through POST /models?wait, beside scikit-learn on arrays already in memory."""
-
-from functools import partial
+"""Least squares through POST /models?wait, beside the fastest libraries on data already in memory."""
 
 import numpy as np
 
 from benchmarks import data
-from benchmarks.timing import timed
+
+_PEERS = {"polars_ds lin_reg_report": "fits:report", "Cholesky Ridge": "fits:cholesky_ridge"}
 
 
 def run(bench):
+    for part in (least_squares, descent):
+        part(bench)
+
+
+def least_squares(bench):
     with bench.server() as server:
-        for rows, features, goal in ((1_000_000, 20, 3), (200_000, 200, 5)):
+        for rows, features, goal in ((1_000_000, 20, 2), (200_000, 200, 1.6)):
             frame = data.linear(bench.rows(rows), features)
-            dataset, arrays = data.upload(server.api, frame), data.save_arrays(frame, bench.folder / "arrays.npz")
-            shape = f"{frame.height:,} × {features}"
-            seconds, job = timed(partial(data.fit_job, server.api, dataset), 9)
-            theirs, exact = bench.peer("fits:linear_regression", arrays)
-            np.testing.assert_allclose(data.estimates(data.model_of(server.api, job)), exact, rtol=1e-7)
-            bench.compare(f"least squares, {shape}", seconds, "LinearRegression", theirs, goal)
-            if features == 20:
-                _descent(bench, server.api, dataset, arrays, np.array(exact), shape)
+            arrays = data.save_arrays(frame, bench.folder / "arrays.npz")
+            seconds, job = data.first_fits(server.api, frame, 7)
+            model, times = data.model_of(server.api, job), {}
+            for peer, function in _PEERS.items():
+                times[peer], figures = bench.peer(function, arrays)
+                data.check_figures(model, figures)
+            for peer, theirs in times.items():
+                to_reach = goal if theirs == min(times.values()) else None
+                bench.compare(f"least squares, {frame.height:,} × {features}", seconds, peer, theirs, to_reach)
 
 
-def _descent(bench, api, dataset, arrays, exact, shape):
-    seconds, job = timed(partial(data.fit_job, api, dataset, solver="gradient_descent", options={"tolerance": 1e-6}), 9)
+def descent(bench):
+    frame = data.linear(bench.rows(1_000_000), 20)
+    arrays = data.save_arrays(frame, bench.folder / "arrays.npz")
+    with bench.server() as server:
+        seconds, job = data.first_fits(server.api, frame, 5, solver="gradient_descent", options={"tolerance": 1e-6})
+        ours = data.estimates(data.model_of(server.api, job))
+    exact = np.array(bench.peer("fits:cholesky_ridge", arrays)[1]["estimate"])
     theirs, rough = bench.peer("fits:sgd", arrays)
-    ours = data.estimates(data.model_of(api, job))
     errors = [np.linalg.norm(found - exact) / np.linalg.norm(exact) for found in (ours, rough)]
     assert errors[0] < 1e-6 and errors[1] < 0.1, errors  # noqa: PT018
-    bench.compare(f"gradient descent to 1e-6, {shape}", seconds, f"SGDRegressor (off by {errors[1]:.0e})", theirs, 10)
+    work = f"gradient descent to 1e-6, {frame.height:,} × 20"
+    bench.compare(work, seconds, f"SGDRegressor (off by {errors[1]:.0e})", theirs, 10)

@@ -44,11 +44,10 @@ def csv_to_model(bench):
     with bench.server() as server:
         seconds, job = timed(partial(_fit_file, server.api, path))
         model = data.model_of(server.api, job)
-    peers = {"Polars + polars_ds": ("tables:csv_to_report", 1), "pandas + OLS": ("fits:csv_to_ols", 2)}
+    peers = {"Polars + polars_ds": ("fits:csv_to_report", 1), "pandas + OLS": ("fits:csv_to_ols", 2)}
     for peer, (function, goal) in peers.items():
-        theirs, coefficients, errors = bench.peer(function, path)
-        np.testing.assert_allclose(data.estimates(model), coefficients, rtol=1e-7)
-        np.testing.assert_allclose([term["std_error"] for term in model["coefficients"]], errors, rtol=1e-7)
+        theirs, figures = bench.peer(function, path)
+        data.check_figures(model, figures)
         bench.compare(f"{_megabytes(path)} of CSV, from upload to stored model", seconds, peer, theirs, goal)
 
 
