@@ -37,7 +37,7 @@ def damage_errors(dataset: str) -> Iterator[None]:
 
 
 def checksums_of(columns: Iterable[NDArray[Any]]) -> NDArray[np.uint64]:
-    return np.array([checksum(values.data) for values in columns], np.uint64)
+    return np.fromiter(map(checksum, columns), np.uint64)  # type: ignore[arg-type]  # an array is a buffer
 
 
 def write_appendix(
@@ -70,7 +70,7 @@ class Appendix:
     def _metadata(self, number: int) -> Any:
         return self._reader.get_batch_with_custom_metadata(number).custom_metadata
 
-    def verify(self, partition: int, positions: list[int], columns: Iterable[NDArray[Any]]) -> None:
+    def verify(self, partition: int, positions: list[int] | NDArray[np.intp], columns: Iterable[NDArray[Any]]) -> None:
         if self._checksums is not None and (self._checksums[partition, positions] != checksums_of(columns)).any():
             raise damaged(self._dataset)
 

@@ -5,11 +5,10 @@ Columns hold what `Partition.read` returns, without validity bitmaps, so reading
 
 import os
 import threading
-import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +28,6 @@ _PARTITION_ROWS_KEY = b"fitline.partition_rows"
 _MAGIC_BYTES = 8  # after which a file is a stream
 _PARTITION_BYTES = 16 << 20
 _MOST_SEPARATE_COLUMNS = 64
-_SECONDS_TRUSTED = 600
 _DTYPES: dict[ColumnType, type] = {"category": np.int32, "complex": np.complex128}
 _ARROW_TYPES: dict[ColumnType, pa.DataType] = {"category": pa.int32(), "complex": pa.binary(16)}
 
@@ -135,22 +133,11 @@ def partition_rows(schema: pa.Schema) -> int:
     return int(schema.metadata[_PARTITION_ROWS_KEY])
 
 
-@lru_cache(64)
-def _verified(*_file: object) -> dict[int, set[str]]:
-    """By partition, the columns that this process has found whole, so that fit after fit does not pay for it.
-
-    Any write changes the key. So does time, as a disk can decay without one.
-    """
-    return {}
-
-
 class _MappedFile:
-    """One mapping that a table's partitions share, so that later passes fault no pages in."""
+    """One mapping that a table's partitions share, so that later passes fault no pages in and verify nothing again."""
 
     def __init__(self, path: Path, dataset: str) -> None:
         self._path, self._dataset = path, dataset
-        status = path.stat()
-        self._verified = _verified(path, status.st_ino, status.st_ctime_ns, time.monotonic() // _SECONDS_TRUSTED)
         self._bytes = pa.memory_map(str(path)).read_buffer()
         self._lock = threading.Lock()
         with damage_errors(dataset):
@@ -158,12 +145,11 @@ class _MappedFile:
             schema = self._reader.schema
             self.partition_rows = partition_rows(schema)
             self._appendix = Appendix(self._reader, dataset)
-        kinds = {arrow_type: kind for kind, arrow_type in _ARROW_TYPES.items()}
-        self._columns = {
-            name: (position, kinds.get(kind, "number"))
-            for position, (name, kind) in enumerate(zip(schema.names, schema.types, strict=True))
-        }
-        self._kinds = [kind for _, kind in self._columns.values()]
+        self._positions = dict(zip(schema.names, count()))
+        kinds = {arrow_type.id: kind for kind, arrow_type in _ARROW_TYPES.items()}
+        self._kinds = [kinds.get(arrow_type.id, "number") for arrow_type in schema.types]
+        self._is_number = np.array(self._kinds) == "number"
+        self._verified = np.zeros((self._reader.num_record_batches, len(schema)), bool)
 
     def __reduce__(self) -> tuple[type, tuple[Path, str]]:
         return _MappedFile, (self._path, self._dataset)
@@ -176,30 +162,28 @@ class _MappedFile:
         with damage_errors(self._dataset):
             with self._lock:
                 batch = self._reader.get_batch(number)
-            wanted = [self._columns[name] for name in names]
-            columns: Columns | None = self._as_matrix(batch, wanted)
+            positions = np.fromiter(map(self._positions.__getitem__, names), np.intp)
+            columns: Columns | None = self._as_matrix(batch, positions)
             if columns is None:
-                columns = [stored_values(batch.column(position), kind) for position, kind in wanted]
-            verified = self._verified.setdefault(number, set())
-            if not verified.issuperset(names):
-                self._appendix.verify(number, [position for position, _ in wanted], columns)
-                verified.update(names)
+                columns = [stored_values(batch.column(at), self._kinds[at]) for at in positions.tolist()]
+            if not self._verified[number, positions].all():
+                self._appendix.verify(number, positions, columns)
+                self._verified[number, positions] = True
         return columns
 
-    def _as_matrix(self, batch: pa.RecordBatch, wanted: list[tuple[int, ColumnType]]) -> NDArray[Any] | None:
+    def _as_matrix(self, batch: pa.RecordBatch, positions: NDArray[np.intp]) -> NDArray[Any] | None:
         """Number columns that follow each other in the file already are a matrix."""
-        if len(wanted) < 2 or any(kind != "number" for _, kind in wanted):
+        if len(positions) < 2 or not self._is_number[positions].all():
             return None
-        positions = [position for position, _ in wanted]
-        first, last = min(positions), max(positions)
+        first, last = int(positions.min()), int(positions.max())
         start, end = (batch.column(position).buffers()[1].address - self._bytes.address for position in (first, last))
-        if self._kinds[first : last + 1].count("number") * 8 * len(batch) != end - start + 8 * len(batch):
+        if np.count_nonzero(self._is_number[first : last + 1]) * 8 * len(batch) != end - start + 8 * len(batch):
             return None
         matrix: NDArray[Any] = np.ndarray((last - first + 1, len(batch)), np.float64, self._bytes, start)
-        if positions == list(range(first, last + 1)):
+        if (np.diff(positions) == 1).all():
             return matrix
         # With many columns, one copy costs less than a call for each.
-        return matrix[np.subtract(positions, first)] if len(positions) > _MOST_SEPARATE_COLUMNS else None
+        return matrix[positions - first] if len(positions) > _MOST_SEPARATE_COLUMNS else None
 
 
 @dataclass(frozen=True)
