@@ -21,7 +21,7 @@ from service.numerics.solvers.base import Deviance, Solution
 from service.tabular.table import Partition
 from service.training import fit_warnings
 from service.training.absorbed import with_absorbed_columns
-from service.training.scores import Scores, finite, score, summarise
+from service.training.scores import Scores, finite, summarise, training_scores
 from service.training.solved import Solved
 from service.training.splits import Split
 from service.training.support import learn_support
@@ -39,7 +39,7 @@ def finish(solved: Solved) -> FittedModel:
         share = max(_MOST_NEIGHBOUR_SEARCHES // estimator.neighbours.points.size, 200) / rows
     if share < 1:
         data = replace(data, selection=data.selection.where(partial(_sample, share)))
-    scores = score(estimator, data)
+    scores = training_scores(solved, data)
     if solved.solution.rss is not None and isinstance(scores, Errors):
         scores = replace(scores, squares=solved.solution.rss)
     model = assemble(solved, training_metrics(solved, scores), scores, rows)

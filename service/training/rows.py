@@ -10,7 +10,7 @@ import numpy as np
 
 from service.errors import Invalid
 from service.features.encoder import Encoded, Encoder
-from service.numerics.arrays import Array
+from service.numerics.arrays import EPSILON, Array
 from service.numerics.design import Block, Design
 from service.numerics.exact import two_sum
 from service.tabular.table import Partition, Table
@@ -19,6 +19,7 @@ from service.training.selection import Picked, Selection, no_rows
 from service.training.splits import Split, even_shares, split_for
 
 T = TypeVar("T")
+OfProducts = Callable[[Array, Picked], T]
 
 # Large enough that Python's share of the work is small; small enough to stay in the processor's cache.
 BLOCK_CELLS = 1 << 18
@@ -44,7 +45,10 @@ class BlockReader:
     dense: bool
 
     def __call__(self, partition: Partition) -> Iterator[TableBlock]:
-        picked, encoder = self.selection.read(partition), self.selection.encoder
+        return self.blocks(self.selection.read(partition), partition)
+
+    def blocks(self, picked: Picked, partition: Partition) -> Iterator[TableBlock]:
+        encoder = self.selection.encoder
         assert encoder
         width = encoder.width if self.dense else encoder.dense_width
         # Each block may cost a terms × terms merge, so a wide one needs rows enough to be worth it.
@@ -56,7 +60,10 @@ class BlockReader:
 
     def _block(self, encoder: Encoder, rows: Picked, partition: Partition) -> TableBlock:
         assert rows.response is not None
-        design = encoder.design(rows.variables, len(rows.y))
+        with np.errstate():
+            # NumPy copies columns through its buffer where they are much shorter than that, at twice the cost.
+            np.setbufsize(256)
+            design = encoder.design(rows.variables, len(rows.y))
         if encoder.schema.target.levels:
             y = rows.response.astype(np.intp)
         else:
@@ -78,6 +85,21 @@ class BlockReader:
 
     def reduce(self, function: Callable[[TableBlock], T], merge: Callable[[T, T], T], partition: Partition) -> T | None:
         return merged(map(function, self(partition)), merge)
+
+
+def _of_products(
+    reader: BlockReader, coefficients: Array, slack: float, function: OfProducts[T], partition: Partition
+) -> T | None:
+    picked, encoder = reader.selection.read(partition), reader.selection.encoder
+    if picked.response is None or encoder is None:
+        return None
+    shifts, slopes = encoder.plain_shifts, coefficients[..., 1:]
+    is_matrix = isinstance(picked.variables, np.ndarray)
+    if shifts is not None and is_matrix and (EPSILON * np.abs(slopes) @ np.abs(shifts) < slack).all():
+        products = slopes @ picked.variables + (coefficients[..., :1] - slopes @ shifts)
+    else:
+        products = np.concatenate([b.design.times(coefficients) for b in reader.blocks(picked, partition)], axis=-1)
+    return function(products, picked)
 
 
 def _rounding(encoder: Encoder, rows: Picked, design: Design) -> tuple[Array, Array]:
@@ -112,7 +134,15 @@ class EncodedRows:
     def reduce(
         self, function: Callable[[TableBlock], T], merge: Callable[[T, T], T] = operator.add, *, dense: bool = False
     ) -> T:
-        task = partial(self.reader(dense).reduce, function, merge)
+        return self._merged(partial(self.reader(dense).reduce, function, merge), merge)
+
+    def reduce_products(
+        self, coefficients: Array, slack: float, function: OfProducts[T], merge: Callable[[T, T], T] = operator.add
+    ) -> T:
+        """A pass that needs only Z·c. Where centring would change that by less than `slack`, Z is never written."""
+        return self._merged(partial(_of_products, self.reader(False), coefficients, slack, function), merge)
+
+    def _merged(self, task: Callable[[Partition], T | None], merge: Callable[[T, T], T]) -> T:
         result = merged(self.passes.map(task, self.table.partitions), merge)
         if result is None:
             raise no_rows()

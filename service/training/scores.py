@@ -7,11 +7,14 @@ from functools import partial
 import numpy as np
 
 from service.model.estimator import Estimator
+from service.model.linear import Linear
 from service.model.report import ConfusionMatrix, Metrics
 from service.numerics.arrays import Array
 from service.numerics.metrics import ClassScores, Errors, log_probabilities
 from service.tabular.table import Table
 from service.training.rows import EncodedRows, TableBlock
+from service.training.selection import Picked
+from service.training.solved import Solved
 
 Scores = Errors | ClassScores
 
@@ -25,6 +28,22 @@ def score(estimator: Estimator, rows: EncodedRows, held_out: bool = False) -> Sc
     if rows.encoder.schema.target.levels:
         return rows.reduce(partial(_class_scores, estimator, keep), dense=dense)
     return rows.reduce(partial(_errors, estimator, keep if held_out else None), dense=dense)
+
+
+def training_scores(solved: Solved, rows: EncodedRows) -> Scores:
+    """As `score`, but faster for a plain linear fit whose summary tells how large its errors are."""
+    estimator, problem, spec = solved.estimator, solved.problem, rows.encoder.spec
+    plain = type(estimator) is Linear and not (estimator.family or problem.classes or spec.offset)
+    if not plain or problem.small or "summary" not in vars(problem):
+        return score(estimator, rows)
+    assert isinstance(estimator, Linear)
+    rmse = math.sqrt(problem.summary.rss(estimator.coefficients) / problem.summary.weight)
+    return rows.reduce_products(estimator.coefficients, 1e-12 * rmse, partial(_plain_errors, spec.constant))
+
+
+def _plain_errors(centre: complex, fitted: Array, rows: Picked) -> Errors:
+    assert rows.response is not None
+    return Errors.of(rows.response - centre, fitted, rows.weights, centre, None)
 
 
 def ranked_rows(table: Table) -> slice:

@@ -1,6 +1,5 @@
 """Learns a model's `Support`: the directions in which its training rows had no spread, or almost none."""
 
-from functools import partial
 
 import numpy as np
 import scipy
@@ -8,8 +7,8 @@ import scipy
 from service.errors import listed
 from service.model.support import Support
 from service.numerics.arrays import Array
-from service.numerics.design import Block
 from service.numerics.inference import critical_value
+from service.training.selection import Picked
 from service.training.solved import Solved
 
 MOST_DIRECTIONS = 8
@@ -32,7 +31,7 @@ def learn_support(solved: Solved, reach: float = 0.0) -> Support | None:
     usual, estimable = spreads, np.full(len(thin), np.inf)
     if len(thin):
         rows, rank = problem.summary.count, len(solved.solution.basis.kept if solved.solution.basis else problem.terms)
-        reach = max(reach, problem.data.reduce(partial(_farthest, thin / spreads[:, None]), max))
+        reach = max(reach, solved.prepared.data.reduce_products(thin / spreads[:, None], 1e-9, _farthest, max))
         # A new row from the same normal cloud lies farther out than this about once in a million.
         usual = spreads * max(1.25 * reach, critical_value(1 - 1e-6, rows - rank) * rows / (rows - rank))
         if solved.solution.basis:
@@ -100,5 +99,5 @@ def _thin_directions(solved: Solved) -> tuple[Array, Array, Array]:
     return directions, np.sqrt(variances), variances
 
 
-def _farthest(directions: Array, block: Block) -> float:
-    return float(np.abs(block.design.times(directions)).max())
+def _farthest(distances: Array, _: Picked) -> float:
+    return float(np.abs(distances).max())

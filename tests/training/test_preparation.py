@@ -3,7 +3,7 @@ import pytest
 
 from service.errors import Invalid
 from service.limits import Limits
-from tests.training.tables import codes, estimates, fit, predict, table
+from tests.training.tables import MemoryPartition, codes, estimates, fit, predict, table
 
 
 def test_missing_values_drop_rows_and_the_levels_only_they_had():
@@ -62,3 +62,18 @@ def test_limits_on_levels_and_terms():
 def test_no_usable_row_is_a_clear_error():
     with pytest.raises(Invalid, match="No row is usable"):
         fit({"a": [1, None], "b": [None, 2], "y": [1, 2]}, features=["a", "b"])
+
+
+@pytest.mark.parametrize("origin", [0, 100, 2**40])
+def test_training_errors_keep_their_digits_wherever_the_features_lie(origin, monkeypatch):
+    apart = MemoryPartition.read
+    monkeypatch.setattr(MemoryPartition, "read", lambda *asked: np.array(apart(*asked)))  # as a stored table's numbers
+    rng = np.random.default_rng(0)
+    x, weights = rng.integers(-9, 10, (2, 40_000)), rng.integers(1, 4, 40_000)
+    y = np.array([0.3, -0.7]) @ x + rng.standard_normal(40_000)
+    model = fit(table({"a": x[0] + origin, "b": x[1] + origin, "w": weights, "y": y}, 15_000), weights="w")
+    design, roots = np.column_stack([np.ones(len(y)), *x]), np.sqrt(weights)
+    residuals = y - design @ np.linalg.lstsq(design * roots[:, None], y * roots)[0]
+    train = model.report.metrics.train
+    assert train.rss == pytest.approx(weights @ residuals**2, rel=1e-13)
+    assert train.mae == pytest.approx(np.average(np.abs(residuals), weights=weights), rel=1e-13)
