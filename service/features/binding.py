@@ -1,6 +1,6 @@
 """A stored table's column, tied to the feature that it feeds."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,8 +11,8 @@ from service.tabular.schema import Column, ColumnType
 from service.tabular.spelling import Spelling
 
 _READABLE_AS: dict[ColumnType, set[ColumnType]] = {
-    "complex": {"number", "complex", "boolean"},
-    "boolean": {"boolean", "number"},
+    "complex": {"number", "boolean"},
+    "boolean": {"number"},
 }
 
 
@@ -25,8 +25,7 @@ def declared(column: Column, as_category: bool = False) -> Feature:
     return Feature(column.name, "category", levels, column.type, spelling=spelling)
 
 
-@dataclass(frozen=True)
-class Binding:
+class Binding(NamedTuple):
     """A feature and its column in a table that was read through the feature's schema."""
 
     feature: Feature
@@ -40,7 +39,7 @@ class Binding:
     @staticmethod
     def of(feature: Feature, column: Column, rows: int) -> "Binding":
         wanted = feature.source_type
-        if column.type not in _READABLE_AS.get(wanted, {wanted}) and column.missing < rows:
+        if column.type != wanted and column.type not in _READABLE_AS.get(wanted, ()) and column.missing < rows:
             raise Invalid(
                 "wrong_column_type",
                 f"Column {quoted(column.name)} was read as {column.type}, but the model takes it as "

@@ -1,8 +1,8 @@
 """Datasets: a row each, beside a file with the same id."""
 
 from contextlib import suppress
+from datetime import datetime
 
-import orjson
 from sqlalchemy import Connection, select
 
 from service.errors import Conflict, NotFound, quoted
@@ -23,10 +23,8 @@ class Datasets:
         self._loose_files = loose_files
 
     def add(self, file_id: str, name: str, info: TableInfo, ticket: Ticket | None) -> Dataset:
-        dataset = Dataset(
-            id=file_id, name=name, created_at=now(), **{f: getattr(info, f) for f in TableInfo.model_fields}
-        )
-        row = {"rows": info.rows, "created_at": dataset.created_at, "info": info.model_dump_json()}
+        dataset = _record(file_id, name, now(), info)
+        row = {"rows": info.rows, "created_at": dataset.created_at, "info": info.model_dump_json(exclude_defaults=True)}
         with self._database.write() as connection:
             redeem(connection, ticket, file_id)
             keep(connection, file_id)
@@ -84,4 +82,10 @@ def _read(connection: Connection, dataset_id: str) -> Dataset | None:
     row = connection.execute(select(datasets).where(datasets.c.id == dataset_id)).first()
     if row is None:
         return None
-    return Dataset(id=row.id, name=row.name, created_at=row.created_at, **orjson.loads(row.info))
+    return _record(row.id, row.name, row.created_at, TableInfo.model_validate_json(row.info))
+
+
+def _record(file_id: str, name: str, created_at: datetime, info: TableInfo) -> Dataset:
+    return Dataset(
+        id=file_id, name=name, created_at=created_at, **{f: getattr(info, f) for f in TableInfo.model_fields}
+    )

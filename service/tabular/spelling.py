@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from service.tabular.options import ReadOptions
@@ -36,7 +36,7 @@ class Spelling:
     @staticmethod
     def of(column: Column) -> "Spelling":
         shares = column.range if column.unit == "%" else None
-        return Spelling(
+        return _shared(
             column.decimal or column.assumed_decimal,
             column.unit,
             column.date_format,
@@ -56,6 +56,10 @@ class Spelling:
             "missing_values": None if self.missing_values is None else list(self.missing_values),
         }
         return options.model_copy(update={key: way for key, way in remembered.items() if getattr(options, key) is None})
+
+
+# Thousands of columns are usually spelled alike.
+_shared = lru_cache(64)(Spelling)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from service.jobs.context import TaskContext
+from service.memory import collecting_seldom
 from service.model.report import TableMetrics
 from service.store.leases import Lease
 from service.store.records import Dataset
@@ -45,4 +46,5 @@ def score(context: TaskContext, name: str, version: int, dataset: Dataset) -> Ta
 def run_job(context: TaskContext, lease: Lease) -> None:
     from service.jobs.execute import execute
 
-    execute(context, lease)
+    with collecting_seldom():
+        execute(context, lease)
