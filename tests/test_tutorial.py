@@ -35,5 +35,5 @@ def test_the_commands_give_the_answers_shown(site, tmp_path):
         if shown:
             expected = json.loads(shown, parse_float=Decimal)
             assert shortened(json.loads(run.stdout), expected) == expected, commands
-    assert (tmp_path / "fit.png").read_bytes().startswith(b"\x89PNG")
+    assert (tmp_path / "forecast.png").read_bytes().startswith(b"\x89PNG")
     assert "Residuals" in (tmp_path / "residuals.svg").read_text()

@@ -7,7 +7,7 @@ from service.model.fitted import FittedModel
 from service.model.groups.estimator import Grouped
 from service.model.linear import Linear
 
-ModelPlot = Literal["fit", "residuals", "qq", "coefficients", "convergence", "cost", "path"]
+ModelPlot = Literal["forecast", "fit", "residuals", "qq", "coefficients", "convergence", "cost", "path"]
 DatasetPlot = Literal["correlation"]
 ImageFormat = Literal["svg", "png"]
 
@@ -31,6 +31,10 @@ def check_plot(model: FittedModel, plot: ModelPlot) -> None:
 def _obstacle(model: FittedModel, plot: ModelPlot) -> str | None:
     if model.groups and plot == "coefficients":
         return None
+    if plot == "forecast":
+        return None if model.schema.time else "it was fitted without `time`"
+    if model.schema.time and plot != "coefficients":
+        return "it is a time series"
     if isinstance(model.estimator, Grouped):
         return f"it draws one group at a time, named in the query by {listed(k.name for k in model.schema.keys)}"
     match plot:

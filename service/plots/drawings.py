@@ -9,9 +9,11 @@ from service.plots.coefficients import coefficients, path
 from service.plots.context import PlotContext
 from service.plots.descent import convergence, cost
 from service.plots.fit import fit
+from service.plots.forecast import forecast
 from service.plots.residuals import qq, residuals
 
 DRAWINGS: dict[ModelPlot, Callable[[PlotContext], Figure]] = {
+    "forecast": forecast,
     "fit": fit,
     "residuals": residuals,
     "qq": qq,

@@ -146,6 +146,11 @@ def test_a_share_price_is_no_better_than_naive_and_skips_weekends(api):
     assert (np.diff(np.subtract(answer["upper"], answer["lower"])) > 0).all()
 
 
+def test_a_copy_of_the_target_is_a_leak(api):
+    model = api.fit(text(prices(40).eval("cents = 100 * price")), "price", time="date", features=["cents"])
+    assert codes(model) == {"target_leak"}
+
+
 def test_electricity_cuts_the_naive_error_by_a_third(api, reference):
     formula = "Demand ~ lag(Demand, 1) + lag(Demand, 7) + poly(Temperature, 2) + WorkDay"
     test = api.fit(reference / "r" / "electricity.csv", None, formula=formula, time="date")["metrics"]["test"]
@@ -228,9 +233,8 @@ def test_each_group_is_forecast_as_if_alone(api, fields):
     frame = pd.concat(table.assign(store=name) for name, table in stores.items()).sample(frac=1, random_state=0)
     assert "group_by" in problem(api.try_fit(text(frame), time="date", **fields), 422, "repeated_time")
     model = api.fit(text(frame), time="date", group_by=["store"], **fields)
-    alone = [
-        forecast(api, api.fit(text(stores[name]), time="date", **fields), horizon=3) for name in ("north", "south")
-    ]
+    fits = [api.fit(text(stores[name]), time="date", **fields) for name in ("north", "south")]
+    alone = [forecast(api, one, horizon=3) for one in fits]
     every = forecast(api, model, horizon=3)
     np.testing.assert_allclose(figures(every), np.hstack(list(map(figures, alone))), rtol=1e-8)
     assert every["times"] == alone[0]["times"] + alone[1]["times"]
@@ -239,6 +243,9 @@ def test_each_group_is_forecast_as_if_alone(api, fields):
     assert ok(api.get("/forecast", params=query | {"store": "south"}))["predictions"] == every["predictions"][3:]
     assert api.predict(model, [{"store": "south"}])["predictions"] == pytest.approx(every["predictions"][3:4])
     assert "rows" in problem(api.get("/forecast", params=query | {"store": "new"}), 422, "unknown_group")
+    assert "south" in api.get(f"/models/{model['name']}/plots/forecast?store=south").text
+    listed = ok(api.get(f"/models/{model['name']}/coefficients?store=south"))["items"]
+    assert estimates({"coefficients": listed}) == pytest.approx(estimates(fits[1]))
     ok(observe(api, model, prices(60, 3, "MS")[2:].assign(store="new")), 201)
     assert ok(api.get("/forecast", params=query))["predictions"][3:] == pytest.approx(every["predictions"])
 

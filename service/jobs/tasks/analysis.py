@@ -1,6 +1,8 @@
 """Profiles, diagnostics and tests of whole terms."""
 
+from service.errors import Invalid
 from service.jobs.context import TaskContext
+from service.model.fitted import FittedModel
 from service.model.groups.alone import group_model
 from service.serving.choosing import groups_of, named_group, single_model
 from service.store.records import Dataset
@@ -19,7 +21,7 @@ def diagnose_model(context: TaskContext, name: str, version: int, keys: dict[str
     from service.training.analysis.diagnostics import diagnose
     from service.training.groups.one import group_table
 
-    model, table = context.model(name, version), context.training_table(name, version)
+    model, table = _unless_series(context.model(name, version)), context.training_table(name, version)
     group = named_group(model, keys)
     if group is None:
         return diagnose(model, table, context.passes(), context.settings)
@@ -31,4 +33,11 @@ def diagnose_model(context: TaskContext, name: str, version: int, keys: dict[str
 
 
 def analyse_terms(context: TaskContext, name: str, version: int, keys: dict[str, str]) -> Anova:
-    return anova(single_model(context.model(name, version), keys))
+    return anova(single_model(_unless_series(context.model(name, version)), keys))
+
+
+def _unless_series(model: FittedModel) -> FittedModel:
+    if model.schema.time:
+        detail = "These tests assume independent rows. Judge a time series by its backtest, `metrics.test`."
+        raise Invalid("not_for_time_series", detail)
+    return model

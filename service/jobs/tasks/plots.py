@@ -4,7 +4,7 @@ from functools import partial
 
 from service.jobs.context import TaskContext
 from service.model.groups.estimator import Grouped
-from service.plots.catalog import ImageFormat, ModelPlot
+from service.plots.catalog import ImageFormat, ModelPlot, check_plot
 from service.serving.choosing import choose_groups, named_group
 from service.store.records import Dataset
 
@@ -24,6 +24,7 @@ def draw_model(
     from service.plots.canvas import render
     from service.plots.context import PlotContext
     from service.plots.drawings import DRAWINGS
+    from service.plots.forecast import forecast
     from service.plots.groups import across_groups, of_one_group
     from service.plots.privacy import without_single_rows
 
@@ -34,7 +35,10 @@ def draw_model(
         if term or chosen.sum() > 1 or not isinstance(plotted.model.estimator, Grouped):
             return render(partial(across_groups, groups, chosen, term), image_format)
     draw = partial(DRAWINGS[plot], plotted)
-    if (group := named_group(plotted.model, keys)) is not None:
+    if plotted.model.schema.time:
+        check_plot(plotted.model, plot)
+        draw = partial(forecast, plotted, keys) if plot == "forecast" else draw
+    elif (group := named_group(plotted.model, keys)) is not None:
         draw = partial(of_one_group, plot, plotted, group)
     return render(draw if single_rows else lambda: without_single_rows(draw()), image_format)
 

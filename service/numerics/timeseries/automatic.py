@@ -14,7 +14,7 @@ import scipy
 
 from service.numerics.arrays import Array
 from service.numerics.timeseries.calendar import Cycles
-from service.numerics.timeseries.candidates import Candidates, Search, fit_candidates, lagged
+from service.numerics.timeseries.candidates import Candidates, Search, dependent_columns, fit_candidates, lagged
 from service.numerics.timeseries.equation import Equations, waves
 from service.numerics.timeseries.panel import Panel, taken
 from service.numerics.timeseries.stationarity import is_stationary
@@ -121,6 +121,7 @@ def _fit_batch(
     root = np.zeros(len(values), bool) if count else _spread_grows(values, searches[-1].difference)
     z, z_origin, z_unit = _standardised(np.where(root[:, None], np.sqrt(np.abs(values)), values))
     x, x_origin, x_unit = _standardised(inputs)
+    x[dependent_columns(x)] *= 0
     seasonal = waves(panel.ticks[np.maximum(positions, 0)], frequencies).transpose(0, 2, 1)
     known = np.concatenate([np.ones_like(z)[:, None], seasonal, x, lagged(x, 1)], axis=1)
 
@@ -194,7 +195,8 @@ class _Regression:
         # Levels always fit at least as well as changes, so they must reject a unit root to take their place.
         ratio = common.sum(axis=1) * np.log(variances[1] / variances[0])
         levels = np.where(variances[0] < 10 * _EXACT, 1, scipy.special.expit((ratio - _UNIT_ROOT) / 4))
-        shares = (variances.min(axis=0) / variances) ** 3
+        # Nearly even, as suits a few rows, and surer of the best kind as the rows grow.
+        shares = (variances.min(axis=0) / variances) ** np.maximum(3, np.sqrt(common.sum(axis=1)) / 5)
         shares[:2] *= [levels, 1 - levels]
         shares[shares < 0.1 * shares.max(axis=0)] = 0
         shares[:, only_best] = np.eye(len(kinds))[:, shares[:, only_best].argmax(axis=0)]

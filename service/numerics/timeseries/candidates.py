@@ -124,6 +124,13 @@ def fit_candidates(search: Search, z: Array, known: Array, inputs: int) -> Candi
     return Candidates(search.difference, lags, kept, criterion, parameters, np.array(has_season), rows)
 
 
+def dependent_columns(columns: Array) -> Array:
+    """series × columns: which are a linear function of those before them."""
+    gram, _ = _gram(np.concatenate([np.ones((len(columns), 1, columns.shape[2])), columns], axis=1))
+    left = np.einsum("sii->si", np.linalg.cholesky(gram)) ** 2 / np.einsum("sii->si", gram)
+    return np.asarray(left[:, 1:] < _EXACT)
+
+
 def _gram(columns: Array) -> tuple[Array, Array]:
     complete = np.isfinite(columns.sum(axis=1))
     np.copyto(columns, 0, where=~complete[:, None])

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from service.errors import Invalid
+from service.errors import Invalid, Notice, listed
 from service.features.encoder import Encoder
 from service.features.schema import InputSchema
 from service.model.report import Metrics, ModelMetrics, Report
@@ -81,5 +81,8 @@ def fit_automatic(plan: Plan, schema: InputSchema, timeline: Timeline, passes: P
         metrics=ModelMetrics(train=train),
         equation=None if grouped else written.equation(0),
     )
+    if terms and not recurrence.equations.lags.size and (train.rmse or 0) < 1e-8 * np.nanstd(panel.values):
+        message = f"{listed(inputs.names)} give the target exactly. Leave out whatever is not known ahead of it."
+        report.warnings.append(Notice("target_leak", message))
     per_series = {"rows": rows.astype(np.float64), "rmse": np.sqrt(rss / rows), "mae": absolute / rows}
     return SeriesFit(recurrence, backtest, report, failures, written.table(fitted) if grouped else None, per_series)

@@ -92,8 +92,8 @@ def check_cells(steps: int, columns: int, limits: Limits) -> None:
         raise Invalid(
             "series_too_large",
             f"A time series is fitted in memory and keeps its rows, and {steps:,} steps of {columns:,} columns are "
-            f"past the limit of {limits.max_series_cells:,} values (FITLINE_MAX_SERIES_CELLS). Missing steps count too. "
-            "Use the later rows, or a coarser step.",
+            f"past the limit of {limits.max_series_cells:,} values (FITLINE_MAX_SERIES_CELLS). "
+            "Missing steps count too. Use the later rows, or a coarser step.",
         )
 
 

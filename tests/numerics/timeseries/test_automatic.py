@@ -48,6 +48,13 @@ def test_a_plain_relation_is_found_with_no_other_terms(noise):
     np.testing.assert_allclose(found, [0.6, 1.2, 0], atol=0.03 if noise else 1e-8)
 
 
+def test_an_input_that_repeats_another_gets_no_coefficient():
+    rng = np.random.default_rng(1)
+    x = rng.normal(size=100)
+    _, equations = fitted([2 * x + 0.01 * rng.normal(size=100)], Cycles(), np.c_[x, 3 - x])
+    np.testing.assert_allclose(equations.inputs[0, 0], [2, 0], rtol=0.01)
+
+
 def test_exact_patterns_continue():
     steps = np.arange(72.0)
     whole = [0 * steps, 7 + 0 * steps, 1e9 + 0.1 * steps, 5 - 3 * steps, 10 + steps % 12, 2 * steps + steps % 12 - 30]
