@@ -18,7 +18,7 @@ from service.model.groups.estimator import Grouped
 from service.numerics.arrays import Array
 from service.serving.predictor import Prediction, Predictor
 
-_LOADED_MEMBERS = 128
+_LOADED_MEMBERS = 2_000
 _ARRAYS = [field.name for field in fields(Prediction) if field.type == Array | None or field.name == "values"]
 
 

@@ -46,6 +46,8 @@ VARIANTS = {
     "wide_descent": {"solver": "gradient_descent", "max_summary_terms": 2, "options": {"tolerance": 1e-3}},
     "wide_ridge": {"solver": "ridge", "max_summary_terms": 2, "options": {"alpha": 1}},
     "wide_lasso": {"solver": "lasso", "max_summary_terms": 2, "options": {"alpha": 0.1}},
+    "groups": {"group_by": ["label"], "features": ["a", "b", "group"], "validation": {"folds": 2}},
+    "groups_alone": {"group_by": ["label"], "features": ["a", "b"], "solver": "huber"},
     "hc3": {"options": {"standard_errors": "hc3"}},
     "hac": {"options": {"lags": 5}},
     "absorb": {"features": ["a", "b"], "absorb": ["group", "label"], "options": {"cluster": ["weight", "group"]}},

@@ -10,7 +10,7 @@ import numpy as np
 from service.features.encoder import Encoded, Encoder
 from service.features.faults import RowFault, unseen_level
 from service.features.spec import Effect, Variable
-from service.model.estimator import Estimator, Interval
+from service.model.estimator import Estimator, Interval, is_array
 from service.model.groups.keys import GroupKeys
 from service.model.groups.stack import Stack, level_starts
 from service.numerics.arrays import Array
@@ -84,6 +84,7 @@ class Grouped(Estimator):
         return super().nbytes + sum(map(len, self.members.values())) + 150 * len(self.members)
 
     def checks(self, encoder: Encoder) -> Iterator[tuple[str, bool]]:
+        yield "keys", is_array(self.keys.values, (len(encoder.schema.keys), None), "f")
         size, spec, count = len(self.keys), encoder.spec, len(encoder.schema.features) - len(self.keys.values)
         bare = [[part[:2] for part in effect] for effect in (*self.effects, *spec.effects)]
         yield "terms", bare[: len(self.effects)] == bare[len(self.effects) :]
@@ -100,8 +101,12 @@ class Grouped(Estimator):
         )
         yield "stack", bool(np.isfinite(self.stack.inverse[..., self.stacked]).all())
         arrays = self.ranges, self.fills, self.mean_weights
-        shapes = (2, count + 1, size), (count if len(self.fills) else 0, size), (size,)
-        yield "ranges", all(a.shape == shape and a.dtype == float for a, shape in zip(arrays, shapes, strict=True))
+        shapes = (2, count + 1, size), (count if self.fills.size else 0, size), (size,)
+        yield (
+            "ranges",
+            self.fills.ndim == 2
+            and all(a.shape == shape and a.dtype == float for a, shape in zip(arrays, shapes, strict=True)),
+        )
         for feature, fills in zip(encoder.schema.features, self.fills, strict=False):
             yield "fills", not feature.levels or bool(np.isin(fills, np.arange(len(feature.levels))).all())
 

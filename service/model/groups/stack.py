@@ -123,6 +123,7 @@ class Stack:
         return farthest
 
     def checks(self, spec: ModelSpec, size: int) -> Iterator[tuple[str, bool]]:
+        yield "stack", self.slopes.ndim == 2 and len(self.slopes) < len(spec.terms)
         terms, empty = len(self.slopes), GroupSums.empty(len(self.slopes) + 1, 0)
         yield "stack", terms in (0, len(spec.terms) - 1) and self.intercept == spec.intercept
         shapes = [(*array.shape[:-1], size) for array in empty.arrays]

@@ -34,8 +34,11 @@ class Tally:
 
     def add(self, groups: Array, other: "Tally") -> None:
         """`other` is of just these groups."""
-        at = groups if len(groups) < len(self.faulty) else slice(None)
-        self.sums.put(groups, self.sums.take(groups) + other.sums)
+        at: Array | slice = groups
+        if len(groups) < len(self.faulty):
+            self.sums.put(groups, self.sums.take(groups) + other.sums)
+        else:
+            self.sums, at = self.sums + other.sums, slice(None)
         self.log_weights[at] += other.log_weights
         for ends, theirs, farther in zip(self.ranges, other.ranges, (np.fmin, np.fmax), strict=True):
             ends[:, at] = farther(ends[:, at], theirs)

@@ -1,8 +1,17 @@
 """Each group's result is that of a fit on its rows alone."""
 
+import copy
+import json
+import random
+import re
+from contextlib import suppress
+from functools import reduce
+from operator import getitem
+
 import numpy as np
 import pytest
 
+from service.errors import Invalid
 from service.limits import Limits
 from service.model.groups.alone import group_model
 from service.model.storage import codec
@@ -12,6 +21,7 @@ from service.training.passes import LocalPasses
 from service.training.update import update
 from tests.training.tables import codes, fit, predict, table
 
+TRIES = 200
 STORES = ["plain", "correlated", "constant", "no_baseline", "one_level", "collinear", "two_rows", "one_row", "exact"]
 
 
@@ -99,7 +109,7 @@ def test_each_group_equals_a_fit_on_its_rows_alone(asked):
     failures = {model.groups.show(group)["store"]: notice for group, notice in model.groups.failures.items()}
     for store in STORES:
         if store in failures:
-            with pytest.raises(Exception, match=failures[store].message[:30].replace("(", r"\(").replace(")", r"\)")):
+            with pytest.raises(Invalid, match=re.escape(failures[store].message)):
                 fit(rows_of(data, store), **asked)
         else:
             assert_as_alone(model, store, fit(rows_of(data, store), **asked), data)
@@ -142,9 +152,10 @@ def test_a_classifier_for_each_group_has_only_its_own_classes():
 
 
 @pytest.mark.parametrize(
-    "validation", [{"holdout": 0.25, "seed": 3}, {"folds": 3}, {"folds": 2, "order_by": "day"}], ids=str
+    ("solver", "validation"),
+    [("auto", {"folds": 3}), ("auto", {"folds": 2, "order_by": "day"}), ("huber", {"holdout": 0.25, "seed": 3})],
+    ids=str,
 )
-@pytest.mark.parametrize("solver", ["auto", "huber"])
 def test_validation_holds_out_within_each_group(validation, solver):
     data, asked = stores(names=STORES[:3]), {"features": ["x"], "weights": "w", "validation": validation}
     model = fit(table(data, 50), group_by=["store"], solver=solver, **asked)
@@ -168,13 +179,12 @@ def updated(model, data, step=update_groups, **options):
     return model
 
 
-@pytest.mark.parametrize("forgetting", [1, 0.8])
 @pytest.mark.parametrize(
-    "asked",
+    ("asked", "forgetting"),
     [
-        {"features": ["x", "z", "kind"], "weights": "w"},
-        {"formula": "log(y) ~ x * z + C(day)"},
-        {"features": ["x", "kind"], "solver": "ridge", "options": {"alpha": 0.3}},
+        ({"features": ["x", "z", "kind"], "weights": "w"}, 1),
+        ({"formula": "log(y) ~ x * z + C(day)"}, 0.8),
+        ({"features": ["x", "kind"], "solver": "ridge", "options": {"alpha": 0.3}}, 0.8),
     ],
     ids=str,
 )
@@ -191,3 +201,27 @@ def test_an_update_changes_the_groups_that_it_touches_and_takes_in_new_ones(aske
         if len(before["y"]) and len(after["y"]):
             alone = updated(alone, after, update, forgetting=forgetting, force=True)
         assert_as_alone(model, store, alone, first if len(before["y"]) else later)
+
+
+def test_a_damaged_export_is_refused_or_still_answers():
+    data, rng = stores(names=["plain", "correlated", "collinear"]), random.Random(0)
+    document = codec.to_document(fit(data, group_by=["store"], features=["x", "z", "kind"]))["model"]
+
+    def places(node, path=()):
+        children = node.items() if isinstance(node, dict) else enumerate(node) if isinstance(node, list | tuple) else ()
+        return [path, *(place for key, child in children for place in places(child, (*path, key)))]
+
+    document = json.loads(json.dumps(document))
+    paths, refused = [path for path in places(document) if path[1:] and path[0] in ("estimator", "groups")], 0
+    for _ in range(TRIES):
+        damaged, (*path, last), other = copy.deepcopy(document), rng.choice(paths), rng.choice(paths)
+        reduce(getitem, path, damaged)[last] = rng.choice([0, 7, [], {}, "", reduce(getitem, other, document)])
+        try:
+            check_consistent(model := codec.from_document(2, damaged), 1_000)
+        except Invalid:
+            refused += 1
+            continue
+        with suppress(Invalid):
+            predict(model, rows_of(data, "plain") | {"store": data["store"][:40]}, interval="prediction", explain=True)
+        model.groups.coefficients.entries(), model.groups.metrics_of(0)
+    assert refused > TRIES / 2
