@@ -6,7 +6,18 @@ from pathlib import Path
 from benchmarks.harness import ROOT, Bench
 
 HEADLINE = ["predict", "fits", "solvers:lasso_cv", "tables:csv_to_model", "tables:batch"]
-OTHERS = ["accuracy", "responsiveness", "features", "solvers", "inference", "tables", "forecasts", "faults", "scale"]
+OTHERS = [
+    "accuracy",
+    "responsiveness",
+    "features",
+    "solvers",
+    "inference",
+    "tables",
+    "forecasts",
+    "drift",
+    "faults",
+    "scale",
+]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description="Each name is a file in benchmarks/.")
 parser.add_argument("names", nargs="*", default=HEADLINE, help=f"{', '.join(HEADLINE + OTHERS)}, or NAME:FUNCTION")

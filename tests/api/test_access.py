@@ -155,3 +155,13 @@ def test_without_a_key_web_pages_are_refused(api, header, value, code):
 
 def test_without_a_key_its_own_pages_are_served(api):
     ok(api.get("/jobs", headers={"Host": "localhost:8000", "Origin": "http://localhost:8000"}))
+
+
+def test_a_read_key_is_not_shown_the_error_of_single_rows(guarded):
+    admin, reader = guarded.processes[0].api, client_with_new_key(guarded, "read")
+    admin.import_line("scored", 2)
+    for rows in ("1,9\n", "1,3\n" * 5):
+        ok(admin.post("/models/scored/actuals", content="x,y\n" + rows), 201)
+    for api, errors in ((admin, [1, 7]), (reader, [1, None])):
+        assert [item["bias"] for item in ok(api.get("/models/scored/performance"))["items"]] == errors
+    reader.close()

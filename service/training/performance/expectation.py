@@ -36,7 +36,7 @@ def start_watch(model: FittedModel, first_rows: TableInfo | None = None) -> Watc
         baseline, by_group = Baseline.of_errors(_NORMAL_MAE, min(0.7 * train.rows, _ASSUMED_ROWS)), True
     elif isinstance(model.estimator, NearestNeighbours):
         expected, baseline = _of_neighbours(model.estimator.neighbours, model.mean_weight or 1)
-    elif train and model.report.solver != "knn":
+    elif train:
         expected, baseline = (_of_classifier if model.classes else _of_regression)(model, train)
         if model.groups and not model.classes:
             baseline, by_group = _of_groups(model.groups)
