@@ -244,6 +244,8 @@ def test_each_group_is_forecast_as_if_alone(api, fields):
     assert api.predict(model, [{"store": "south"}])["predictions"] == pytest.approx(every["predictions"][3:4])
     assert "rows" in problem(api.get("/forecast", params=query | {"store": "new"}), 422, "unknown_group")
     assert "south" in api.get(f"/models/{model['name']}/plots/forecast?store=south").text
+    assert "lag(price, 1)" in api.get(f"/models/{model['name']}/export?format=text&store=south").text
+    problem(api.get(f"/models/{model['name']}/export?format=sql&store=south"), 422, "not_exportable")
     listed = ok(api.get(f"/models/{model['name']}/coefficients?store=south"))["items"]
     assert estimates({"coefficients": listed}) == pytest.approx(estimates(fits[1]))
     ok(observe(api, model, prices(60, 3, "MS")[2:].assign(store="new")), 201)

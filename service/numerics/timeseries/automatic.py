@@ -224,10 +224,10 @@ def _optimism(parameters: Array, rows: Array) -> Array:
 
 
 def _recent_spread(errors: Array, parameters: Array, rows: Array) -> tuple[Array, Array]:
-    """The errors' standard deviation and its degrees of freedom. Spread drifts, so the last third counts most."""
+    """The errors' standard deviation and its degrees of freedom. Spread drifts, so later errors count more."""
     present = np.isfinite(errors)
     age = present[:, ::-1].cumsum(axis=1)[:, ::-1]
-    weights = present * np.exp(-3 * age / age[:, :1])
+    weights = present * np.exp(-2 * age / age[:, :1])
     weights /= weights.sum(axis=1, keepdims=True)
     variance = (weights * np.square(errors)).sum(axis=1, where=present) * _optimism(parameters, rows)
     return np.sqrt(variance), np.maximum((1 - parameters / rows) / np.square(weights).sum(axis=1), 1)
