@@ -16,6 +16,7 @@ from service.training.passes import Passes
 from service.training.request import FitRequest, Validation
 from service.training.resolve import Plan, resolve
 from service.training.selection import Filter, Selection
+from service.training.separation import with_light_penalty
 from service.training.series.fit import fit_series
 from service.training.solved import solve
 from service.training.splits import Split, rounds, split_for
@@ -28,23 +29,34 @@ def fit(
     """With a `live_model`, the report compares the two on held-out rows."""
     with np.errstate(all="ignore"):
         plan = resolve(request, table, passes, limits)
-        if plan.schema.time:
-            model = fit_series(plan, table, passes, live_model)
-        elif live_model and live_model.schema.time:
-            raise cannot_compare("It is a time series, and this fit has no `time`.")
-        elif request.group_by:
-            model = fit_groups(plan, table, passes, live_model)
-        elif live_model and live_model.groups:
-            model = _validated(plan, table, passes, None)
-            model.report.comparison = compare_with_groups(plan, live_model, table, passes)
-        elif request.validation or request.promote == "if_better":
-            model = _validated(plan, table, passes, live_model)
-        else:
-            passes.stage("fitting")
-            model = finish(solve(plan, table, passes))
+        try:
+            model = _fit(plan, table, passes, live_model)
+        except Invalid as error:
+            if error.code != "separation" or request.solver != "auto":
+                raise
+            plan = with_light_penalty(plan)
+            model = _fit(plan, table, passes, live_model)
     model.report.warnings[:0] = plan.notices
     model.report.formula = request.formula
     return replace(model, request=request.model_dump())
+
+
+def _fit(plan: Plan, table: Table, passes: Passes, live_model: FittedModel | None) -> FittedModel:
+    request = plan.request
+    if plan.schema.time:
+        return fit_series(plan, table, passes, live_model)
+    if live_model and live_model.schema.time:
+        raise cannot_compare("It is a time series, and this fit has no `time`.")
+    if request.group_by:
+        return fit_groups(plan, table, passes, live_model)
+    if live_model and live_model.groups:
+        model = _validated(plan, table, passes, None)
+        model.report.comparison = compare_with_groups(plan, live_model, table, passes)
+        return model
+    if request.validation or request.promote == "if_better":
+        return _validated(plan, table, passes, live_model)
+    passes.stage("fitting")
+    return finish(solve(plan, table, passes))
 
 
 def _validated(plan: Plan, table: Table, passes: Passes, live_model: FittedModel | None) -> FittedModel:

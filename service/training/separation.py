@@ -1,21 +1,30 @@
-"""Names the levels that leave a likelihood without a maximum."""
+"""A likelihood without a maximum: which levels cause it, and how `auto` gets round it."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from service.errors import Invalid, listed
+from service.errors import Invalid, Notice, listed
 from service.features.schema import BOOLEAN_LEVELS
 from service.numerics.arrays import Array
 from service.numerics.families import Family
 from service.numerics.methods.cached_blocks import add_each
+from service.training.resolve import Plan
 from service.training.rows import EncodedRows, TableBlock
 
 _MOST_CELLS = 100_000
 
 _Table = list[tuple[int, tuple[str, ...]]]
 """An effect's variables, each with its levels."""
+
+
+def with_light_penalty(plan: Plan) -> Plan:
+    options = replace(plan.options, alpha=1.0)
+    message = "The features separate the classes, so the fit has a ridge penalty (alpha 1), and no standard errors."
+    spec = replace(plan.spec, centred_products=plan.solver.any_basis(options))
+    return replace(plan, options=options, spec=spec, notices=[*plan.notices, Notice("penalised", message)])
 
 
 def with_levels_named(error: Invalid, data: EncodedRows, family: Family) -> Invalid:

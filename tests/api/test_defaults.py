@@ -67,6 +67,13 @@ def test_auto_classifies_yes_and_no(api, case):
     assert (model["solver"], api.predict(model, [{"x": 1}, {"x": 12}])["predictions"]) == ("logistic", ["No", "Yes"])
 
 
+def test_auto_penalises_classes_that_the_features_separate(api):
+    table = {"x": [1, 2, 3, 7, 8, 9], "y": list("aaabbb")}
+    model, asked = api.fit(table, "y"), api.fit(table, "y", solver="logistic", options={"alpha": 1})
+    assert terms(model) == terms(asked)
+    assert "separate" in warnings(model)["penalised"]
+
+
 def test_a_leak_is_named_and_gets_no_tests(api, case):
     copy = api.fit(case("target_copy"), "price")
     assert "'price_cents'" in warnings(copy)["target_leak"]

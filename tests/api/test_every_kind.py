@@ -193,7 +193,12 @@ NO_TIME = {"forecast": "not_a_time_series", "forecast plot": "plot_not_applicabl
 NO_GROUPS = {"groups": "not_grouped"}
 NO_EQUATION = {"sql": "not_exportable", "onnx": "not_exportable"}
 IN_TIME = NO_EQUATION | {"confidence interval": "no_interval", "explain": "no_explanation"}
-IN_TIME |= {"anova": None, "diagnostics": None, "fit plot": "plot_not_applicable", "residuals plot": "plot_not_applicable"}
+IN_TIME |= {
+    "anova": None,
+    "diagnostics": None,
+    "fit plot": "plot_not_applicable",
+    "residuals plot": "plot_not_applicable",
+}
 NO_INTERVALS = {"prediction interval": "no_interval", "confidence interval": "no_interval"}
 REFUSED = {
     "formula": NO_TIME | NO_GROUPS,

@@ -156,6 +156,7 @@ def test_quoted_cells_between_spaces(read):
     assert read(text).values == {"column_1": [1, 2, 3], "g": ["a b", 'say "hi"', None], "y": [1, None, 3]}
     text = '18.0   8   307.0\t"big car"\n15.0   6   ?    \t"van"\n24.5   4   97.0\t"small car"\n'
     assert read(text, header_row=0).values["column_3"] == [307, None, 97]
+    assert read("mpg\tcylinders size\tname\n" + text).values["name"] == ["big car", "van", "small car"]
 
 
 @pytest.mark.parametrize("options", [{}, {"delimiter": "space"}])

@@ -11,6 +11,7 @@ from service.tabular.formats.spaced import Spacing, find_spacing
 _MARKS = "\t;|,"
 _COMMA_NUMBER = re.compile(r" *-?[\d.]+(?:,\d+)?[ \r\n]*")
 _PUNCTUATING_COMMA = re.compile(r"(?<!\d),|,(?!\d)")
+_WORD = re.compile(r'"[^"]*"|\S+')
 _ALIGNED_NUMBERS = re.compile(r"\d  +-?\d")
 
 csv.field_size_limit(1 << 30)
@@ -40,7 +41,9 @@ def find_delimiter(lines: list[str], given: str | None) -> str | Spacing:
 def _tabs_only_pad(lines: list[str]) -> bool:
     """Whether spaces part numbers too: in every line with a tab, or in all but a header that has a word for each."""
     others = [line for line in lines if "\t" in line and not _ALIGNED_NUMBERS.search(line)]
-    return not others or (others == lines[:1] != lines and len(lines[-1].split()) - len(lines[0].split()) in (0, 1))
+    if others != lines[:1] or others == lines:
+        return not others
+    return len(_WORD.findall(lines[-1])) - len(_WORD.findall(lines[0])) in (0, 1)
 
 
 def _is_one_column_of_numbers(lines: list[str]) -> bool:
