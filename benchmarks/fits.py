@@ -8,23 +8,30 @@ _PEERS = {"polars_ds lin_reg_report": "fits:report", "Cholesky Ridge": "fits:cho
 
 
 def run(bench):
-    for part in (least_squares, descent):
+    for part in (tall, broad, descent):
         part(bench)
 
 
-def least_squares(bench):
+def tall(bench):
+    _least_squares(bench, 1_000_000, 20, 2)
+
+
+def broad(bench):
+    _least_squares(bench, 200_000, 200, 1.6)
+
+
+def _least_squares(bench, rows, features, goal):
+    frame = data.linear(bench.rows(rows), features)
     with bench.server() as server:
-        for rows, features, goal in ((1_000_000, 20, 2), (200_000, 200, 1.6)):
-            frame = data.linear(bench.rows(rows), features)
-            arrays = data.save_arrays(frame, bench.folder / "arrays.npz")
-            seconds, job = data.first_fits(server.api, frame, 7)
-            model, times = data.model_of(server.api, job), {}
-            for peer, function in _PEERS.items():
-                times[peer], figures = bench.peer(function, arrays)
-                data.check_figures(model, figures)
-            for peer, theirs in times.items():
-                to_reach = goal if theirs == min(times.values()) else None
-                bench.compare(f"least squares, {frame.height:,} × {features}", seconds, peer, theirs, to_reach)
+        seconds, job = data.first_fits(server.api, frame, 5)
+        model, times = data.model_of(server.api, job), {}
+    arrays = data.save_arrays(frame, bench.folder / "arrays.npz")
+    for peer, function in _PEERS.items():
+        times[peer], figures = bench.peer(function, arrays)
+        data.check_figures(model, figures)
+    for peer, theirs in times.items():
+        to_reach = goal if theirs == min(times.values()) else None
+        bench.compare(f"least squares, {frame.height:,} × {features}", seconds, peer, theirs, to_reach)
 
 
 def descent(bench):

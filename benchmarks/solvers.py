@@ -10,14 +10,29 @@ import polars as pl
 
 from benchmarks import data
 from benchmarks.timing import timed
+from service.model.storage.codec import decode, encode
 from service.numerics.hashing import uniform_hash
+from service.store.versions import NewVersion
 from tests.support.client import ok
 
 SMALL, LARGE = (1_000, 5), (1_000_000, 20)
 
 
 def run(bench):
-    for part in (lasso_cv, penalised, online, total, robust, quantile, logistic, knn, analysis):
+    for part in (
+        lasso_cv,
+        penalised,
+        wide,
+        dependent,
+        online,
+        by_row,
+        total,
+        robust,
+        quantile,
+        logistic,
+        knn,
+        analysis,
+    ):
         part(bench)
 
 
@@ -30,14 +45,47 @@ def lasso_cv(bench):
 
 def penalised(bench):
     with bench.server() as server:
-        for size, goal in ((SMALL, None), (LARGE, 1), ((20_000, 500), 1), ((200, 5_000), None)):
-            case = _Case(bench, server.api, size)
-            race, alpha = case.race, case.frame["y"].std() / 30
-            race("ridge", "ridge", "Ridge", goal, 1e-8, [10.0], solver="ridge", options={"alpha": 10.0})
-            for solver, ratio in (("lasso", 1.0), ("elastic_net", 0.5)):
-                fields = {"solver": solver, "options": {"alpha": alpha}}
-                race(solver, "elastic_net", "ElasticNet", goal, 1e-4, [alpha, ratio], **fields)
-            race("cross-validated ridge", "ridge_cv", "RidgeCV", goal, None, solver="ridge")
+        for size, goal in ((SMALL, None), (LARGE, 1), ((20_000, 500), 1)):
+            _race_penalties(_Case(bench, server.api, size), goal)
+
+
+def wide(bench):
+    """With what it costs to store so many terms, and to read them back."""
+    with bench.site() as site:
+        case = _Case(bench, site.serve().api, (200, 5_000))
+        _race_penalties(case, None)
+        job = data.fit_job(case.api, case.dataset, solver="ridge", options={"alpha": 10.0})
+        models = site.store.models
+        model = decode(models.encoded(job["model"], job["version"]))
+        seconds, _ = timed(lambda: models.add(NewVersion("copy", "import", model.report, encode(model), None), None))
+        bench.report("encoding and storing 5,000 terms", seconds)
+        bench.report("GET /models/{model}, 5,000 terms", timed(partial(case.api.get, f"/models/{job['model']}"))[0])
+
+
+def _race_penalties(case, goal):
+    race, alpha = case.race, case.frame["y"].std() / 30
+    race("ridge", "ridge", "Ridge", goal, 1e-8, [10.0], solver="ridge", options={"alpha": 10.0})
+    for solver, ratio in (("lasso", 1.0), ("elastic_net", 0.5)):
+        race(solver, "elastic_net", "ElasticNet", goal, 1e-4, [alpha, ratio], solver=solver, options={"alpha": alpha})
+    race("cross-validated ridge", "ridge_cv", "RidgeCV", goal, None, solver="ridge")
+
+
+def dependent(bench):
+    """What numerics/partial_qr.py gains over a whole QR, where one term is the sum of two others."""
+    frame = data.linear(bench.rows(100_000), 200).with_columns(both=pl.col("x0") + pl.col("x1"))
+    with bench.server() as server:
+        fit = partial(data.fit_job, server.api, data.upload(server.api, frame))
+        (ours, first), (whole, second) = (timed(partial(fit, solver=solver), 3) for solver in ("auto", "qr"))
+        found, expected = (data.estimates(data.model_of(server.api, job))[:-1].astype(float) for job in (first, second))
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
+    bench.compare(f"a dependent term, {frame.height:,} × 201", ours, "the solver qr", whole, 1.3)
+
+
+def by_row(bench):
+    """What numerics/methods/block_lms.py gains over one update after another."""
+    with bench.server() as server:
+        fields = {"solver": "lms", "options": {"learning_rate": 1e-3, "epochs": 1}}
+        _Case(bench, server.api, LARGE).race("lms, one epoch", "lms_by_row", "a NumPy loop", 2, 1e-8, [1e-3], **fields)
 
 
 def online(bench):

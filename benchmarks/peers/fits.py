@@ -23,14 +23,14 @@ def save_model(path, destination):
 def cholesky_ridge(path):
     """Without a penalty, scikit-learn's fastest least squares. It gives no standard errors and no metrics."""
     x, y = _arrays(path)
-    seconds, model = timed(lambda: Ridge(0, solver="cholesky").fit(x, y), 7)
+    seconds, model = timed(lambda: Ridge(0, solver="cholesky").fit(x, y))
     return seconds, {"estimate": np.append(model.intercept_, model.coef_)}
 
 
 def report(path):
     x, y = _arrays(path)
     frame = pl.DataFrame(x).with_columns(y=y).rechunk()
-    return timed(lambda: _report(frame))
+    return timed(lambda: _report(frame), 3)
 
 
 def csv_to_report(path):

@@ -67,6 +67,17 @@ def lms(path, rate, epochs):
     return _on_z_scores(path, estimator, own_constant=True)
 
 
+def lms_by_row(path, rate):
+    class Loop:
+        def fit(self, z, y):
+            weights = self.coef_ = np.zeros(z.shape[1])
+            for row, target in zip(z, y, strict=True):
+                weights += rate * (target - row @ weights) * row
+            return self
+
+    return _on_z_scores(path, Loop(), own_constant=True)
+
+
 def sgd(path):
     return _on_z_scores(path, SGDRegressor(penalty=None, random_state=0))
 
