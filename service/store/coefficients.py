@@ -1,6 +1,7 @@
 """A version's coefficients as plain rows, written a column at a time."""
 
 from collections.abc import Sequence
+from itertools import repeat
 from operator import attrgetter
 from typing import Any
 
@@ -52,7 +53,7 @@ def read_coefficients(connection: Connection, name: str, version: int) -> list[C
     found = []
     # In small parts, whose rows are gone before the garbage collector has to look at them.
     for rows in connection.execute(_READ.filter_by(model=name, version=version)).partitions(200):
-        found += _validate([dict(zip(_FIELDS, row, strict=True)) for row in rows])
+        found += _validate(list(map(dict, map(zip, repeat(_FIELDS), rows))))
     return found
 
 

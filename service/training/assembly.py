@@ -164,7 +164,9 @@ def _update_state(solved: Solved, scores: Scores | None, parent: FittedModel | N
         rss = scores.squares if solution.least_squares and not solution.at_bounds else None
         summary = solution.basis.lasting_summary(rss) if solution.basis else solved.problem.summary
         state = UpdateState(summary, finite(scores.log_weights))
-    return state if parent else replace(state, fingerprints=fingerprint(solved.prepared.data, state.summary)[None])
+    if parent:
+        return state
+    return replace(state, fingerprints=fingerprint(solved.prepared.data, state.summary or solved.problem.summary)[None])
 
 
 def _with_coefficients(
