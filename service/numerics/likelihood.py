@@ -3,19 +3,21 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import scipy
 
 from service.errors import Invalid
 from service.numerics.arrays import Array
+from service.numerics.basis import by_cholesky
 from service.numerics.design import Block
 from service.numerics.irls import Expansion, irls
 from service.numerics.methods.cached_blocks import CachedBlocks, Passable, add_each, sampled
 from service.numerics.methods.conditioned_design import ConditionedDesign, restricted, seen_as
 from service.numerics.methods.penalised import Slopes
-from service.numerics.problem import Problem
-from service.numerics.summary import Summary, cross_products
+from service.numerics.problem import CHOLESKY_CONDITION, Problem
+from service.numerics.summary import Moments, Summary, cross_products, moments
 
 # After a full step that moves no linear predictor by more than this, the next leaves an error near 1e-16.
 _SETTLED = 1e-4
@@ -56,11 +58,12 @@ class Maximiser:
     def of(problem: Problem, alpha: float | None, most: int | None) -> "Maximiser":
         others = max(problem.classes - 1, 1)
         share = max(_SAMPLE_ROWS, 50 * others * problem.width) / problem.rows
-        blocks: list[Block] = []
-        if share < 0.25 and alpha:
-            blocks = problem.data.reduce(partial(sampled, share))
-        elif share < 0.25:
-            problem.summary, blocks = problem.data.reduce(partial(_summary_and_sample, share), add_each)  # type: ignore[assignment]
+        sample = None
+        if share < 0.25:
+            sums: Any = problem.data.reduce(partial(_moments_and_sample, share), add_each)
+            problem.moments, sample = sums[0], Block.joined(sums[1])
+            if not alpha:
+                _borrow_summary(problem, sample)
         if alpha:
             slopes = Slopes.of(problem, problem.moments)
             kept = np.append(0, slopes.terms) if problem.intercept else slopes.terms
@@ -73,8 +76,7 @@ class Maximiser:
         else:
             columns, penalty = ConditionedDesign.of(problem), None
             data, view, terms, width = columns.data, columns.view, columns.terms, len(columns.norms)
-        sample = view(Block.joined(blocks)) if blocks else None
-        return Maximiser(problem, data, sample, width, terms, penalty, most or 100)
+        return Maximiser(problem, data, sample and view(sample), width, terms, penalty, most or 100)
 
     def maximise(self, likelihood: Likelihood, start: Array | None = None, rough: bool = False) -> tuple[Array, Array]:
         """The coefficients, and the loss at each step. A `rough` answer of large data needs one more step."""
@@ -186,8 +188,17 @@ def _anchored(
     return expand(at, step, curved, block) + Expansion(distance @ force / 2, -force, penalty, 0.0)
 
 
-def _summary_and_sample(share: float, block: Block) -> tuple[Summary | list[Block], ...]:
-    return cross_products(block), sampled(share, block)
+def _moments_and_sample(share: float, block: Block) -> tuple[Moments | list[Block], ...]:
+    return moments(block), sampled(share, block)
+
+
+def _borrow_summary(problem: Problem, sample: Block) -> None:
+    """Terms that stand well apart in a fair sample do so in all the rows, which saves their cross-products."""
+    summary = Summary(problem.rows, cross_products(sample).gram * (problem.moments.weight / sample.weight))
+    ratios = summary.moments.squares[:-1] / problem.moments.squares[:-1]
+    basis = by_cholesky(summary, problem.terms) if ((ratios > 0.5) & (ratios < 2)).all() else None
+    if basis and basis.condition < CHOLESKY_CONDITION / 10:
+        problem.summary = summary
 
 
 def _spread(kept: Array, width: int, values: Array) -> Array:
