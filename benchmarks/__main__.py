@@ -9,6 +9,7 @@ HEADLINE = ["predict", "fits", "solvers:lasso_cv", "tables:csv_to_model", "table
 OTHERS = [
     "accuracy",
     "responsiveness",
+    "routes",
     "features",
     "solvers",
     "inference",

@@ -4,12 +4,10 @@ from datetime import datetime
 from functools import partial
 
 import numpy as np
-import orjson
 import polars as pl
 
 from benchmarks import data
 from benchmarks.timing import timed
-from tests.support.client import ok
 
 FITS = {
     "plain": {},
@@ -38,7 +36,6 @@ def run(bench):
             for name, fields in FITS.items():
                 _time(bench, f"fit, {rows:,} × 10: {name}", partial(_fit, server.api, dataset, **fields))
             _inspection(bench, server.api, dataset, frame)
-    predictions(bench)
 
 
 def _table(rows):
@@ -67,7 +64,7 @@ def _inspection(bench, api, dataset, frame):
     model = f"/models/{_fit(api, dataset)['model']}"
     new_rows = frame.head(100).write_csv()
     calls = {
-        "update with 100 rows": partial(api.post, f"{model}/observations?wait=60", content=new_rows),
+        "update with 100 rows": partial(api.post, f"{model}/observations?wait=60&force=true", content=new_rows),
         "evaluate": partial(api.post, f"{model}/evaluate", json={"dataset": dataset["id"]}),
         "profile": partial(api.get, f"/datasets/{dataset['id']}/profile"),
         "diagnostics": partial(api.get, f"{model}@1/diagnostics"),
@@ -76,27 +73,3 @@ def _inspection(bench, api, dataset, frame):
     }
     for name, call in calls.items():
         _time(bench, f"{name}, {frame.height:,} rows", lambda call=call: call().raise_for_status())
-
-
-def predictions(bench):
-    """One caller in Python, so each figure includes about half a millisecond of httpx."""
-    frame = _table(20_000)
-    cases = {
-        "plain": ([], {}),
-        "intervals": ([], {"interval": "prediction"}),
-        "explanations": ([], {"explain": True}),
-        "a date": (["at"], {}),
-        "700 levels": (["town", "product"], {}),
-        "700 levels, intervals": (["town", "product"], {"interval": "prediction"}),
-    }
-    with bench.server() as server:
-        dataset = data.upload(server.api, frame)
-        for name, (more, options) in cases.items():
-            model = data.model_of(server.api, _fit(server.api, dataset, more))
-            for count in (1, 1_000):
-                rows = frame.select(model["features"]).head(count).to_dicts()
-                body = orjson.dumps({"model": model["name"], "rows": rows} | options)
-                ok(server.api.post("/predict", content=body))
-                _time(
-                    bench, f"/predict, {count:,} rows: {name}", partial(server.api.post, "/predict", content=body), 51
-                )

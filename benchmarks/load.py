@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from benchmarks.harness import KEY
 
 _SCRIPT = """
-wrk.method = "POST"
+wrk.method = "{method}"
 wrk.body = io.open([[{body}]]):read("*a")
 wrk.headers["Content-Type"] = "application/json"
 wrk.headers["Authorization"] = "Bearer {key}"
@@ -26,8 +26,11 @@ class Load:
 
 
 def load(url, body, folder, seconds=3, connections=16):
-    (folder / "body.json").write_text(json.dumps(body))
-    (folder / "post.lua").write_text(_SCRIPT.format(body=folder / "body.json", key=KEY))
+    """Without a body, it is a GET."""
+    (folder / "body.json").write_text(json.dumps(body) if body else "")
+    (folder / "post.lua").write_text(
+        _SCRIPT.format(body=folder / "body.json", key=KEY, method="POST" if body else "GET")
+    )
     command = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "-s", folder / "post.lua", url]
     output = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     rate, p99, errors = json.loads(output.splitlines()[-1])

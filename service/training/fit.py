@@ -20,6 +20,7 @@ from service.training.separation import with_light_penalty
 from service.training.series.fit import fit_series
 from service.training.solved import solve
 from service.training.splits import Split, rounds, split_for
+from service.training.update_guards import knowing_whole_table
 from service.training.validation import HeldOut
 
 
@@ -81,6 +82,8 @@ def _validated(plan: Plan, table: Table, passes: Passes, live_model: FittedModel
     model = held_out.attach(finish(solved))
     model.report.fitted_on = "all_rows" if refits else "training_rows"
     model.report.comparison = contest.verdict() if contest else None
+    if not refits:
+        model = knowing_whole_table(model, solved.prepared.data)
     return replace(model, split_columns=split.columns)
 
 

@@ -2,11 +2,13 @@
 
 import zlib
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from service.errors import Invalid, quoted
 from service.features.schema import Feature
+from service.model.fitted import FittedModel
 from service.numerics.arrays import Array, squared, weighted
 from service.numerics.design import Block
 from service.numerics.summary import Summary
@@ -62,6 +64,14 @@ def name_hashes(names: Sequence[str]) -> Array:
     """In [0, 1)."""
     hashes: Array = np.array([zlib.crc32(name.encode()) for name in names]) / 2**32
     return hashes
+
+
+def knowing_whole_table(model: FittedModel, training_rows: EncodedRows) -> FittedModel:
+    """A model that held some rows out has still had most of the table, so sending all of it again is a repeat."""
+    if model.update_state is None:
+        return model
+    every_row = replace(training_rows, selection=replace(training_rows.selection, filters=()).lenient())
+    return replace(model, update_state=replace(model.update_state, fingerprints=fingerprint(every_row)[None]))
 
 
 def _sums(block: Block) -> Array:

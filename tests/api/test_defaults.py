@@ -211,11 +211,12 @@ def test_evaluate_counts_the_rows_that_it_drops(api):
     assert (scores["rows"], scores["rows_dropped"], scores["coverage"]) == (2, 2, 0.5)
 
 
-def test_an_update_refuses_absurd_and_repeated_rows(api):
+@pytest.mark.parametrize("validation", [None, {"holdout": 0.2}])
+def test_an_update_refuses_absurd_and_repeated_rows(api, validation):
     rng = np.random.default_rng(0)
     x = rng.uniform(10, 30, 60)
     training = {"x": x, "y": 1.2 * x + rng.normal(size=60)}
-    name = api.fit(training, "y")["name"]
+    name = api.fit(training, "y", validation=validation)["name"]
 
     def send(table, **query):
         return api.post(f"/models/{name}/observations", params={"wait": 60, **query}, content=as_body(table))
