@@ -1,10 +1,12 @@
 """The next version of a grouped model: the groups that new rows touch change, and new groups come in."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from service.errors import Invalid
 from service.limits import Limits
 from service.model.fitted import FittedModel
 from service.model.groups.estimator import Grouped
@@ -12,6 +14,7 @@ from service.numerics.solvers.registry import SOLVERS
 from service.tabular.table import Table
 from service.training.groups.keys import find_groups
 from service.training.groups.learn import GroupedFit
+from service.training.keys import key_columns, learn_keys
 from service.training.passes import Passes
 from service.training.request import FitRequest, solver_options
 from service.training.resolve import Plan
@@ -38,6 +41,10 @@ def update_groups(
         model.spec, variables=variables, effects=model.estimator.effects, centred_products=solver.any_basis(options)
     )
     plan = Plan(request, solver, options, replace(shared, features=features), spec, limits, [])
+    # Only a new group needs the columns to cluster by, and without them it is listed as failed.
+    with suppress(Invalid):
+        clusters, _ = key_columns(table.info, (), solver, options, table.info.column(shared.target.name))
+        plan = replace(plan, keys=learn_keys(clusters, (), table, passes))
     with np.errstate(all="ignore"):
         grouping = find_groups([key.name for key in shared.keys], table, passes, limits, model)
         fit = GroupedFit(plan, grouping, table, passes, model, forgetting)

@@ -185,6 +185,7 @@ def updated(model, data, step=update_groups, **options):
         ({"features": ["x", "z", "kind"], "weights": "w"}, 1),
         ({"formula": "log(y) ~ x * z + C(day)"}, 0.8),
         ({"features": ["x", "kind"], "solver": "ridge", "options": {"alpha": 0.3}}, 0.8),
+        ({"features": ["x"], "options": {"standard_errors": "cluster", "cluster": ["day"]}}, 1),
     ],
     ids=str,
 )
