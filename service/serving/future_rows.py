@@ -10,9 +10,9 @@ from service.features.faults import refuse_first
 from service.features.schema import Feature
 from service.model.series.timeline import shown_times
 from service.numerics.arrays import Array
-from service.serving.decoding import from_objects
+from service.serving.decoding import from_objects, match_features
 from service.serving.forecast import Forecaster
-from service.tabular.schema import fold_name, match_names
+from service.tabular.schema import fold_name
 
 Rows = list[dict[str, Any]]
 
@@ -68,7 +68,8 @@ def _pairs(forecaster: Forecaster, keys: tuple[Feature, ...], rows: Rows) -> tup
     groups, every = forecaster.model.groups, np.arange(len(rows))
     if groups is None:
         return every, np.zeros(len(rows), np.int64)
-    found = match_names([key.name for key in keys], set().union(*rows))
+    inputs = forecaster.schema.names[: -len(keys)]
+    found = match_features(replace(forecaster.schema, features=keys), sorted(set().union(*rows) - set(inputs)))
     named = [place for place, name in enumerate(found) if name is not None]
     given = _read(forecaster, tuple(keys[place] for place in named), rows)
     if len(named) == len(keys):

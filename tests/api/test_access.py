@@ -12,7 +12,7 @@ from tests.support.site import Site
 
 ADMIN = "a-long-secret-for-this-test"
 PUBLIC = re.compile(r"/health/.*|/v2/health/.*|/docs.*|/openapi\.json|/|/console(/.*)?")
-PREDICTING = re.compile(r"/predict(/batch)?|/v2.*")
+PREDICTING = re.compile(r"/predict(/batch)?|/forecast|/v2.*")
 
 
 @pytest.fixture(scope="module")

@@ -243,6 +243,7 @@ def test_each_group_is_forecast_as_if_alone(api, fields):
     assert ok(api.get("/forecast", params=query | {"store": "south"}))["predictions"] == every["predictions"][3:]
     assert api.predict(model, [{"store": "south"}])["predictions"] == pytest.approx(every["predictions"][3:4])
     assert "rows" in problem(api.get("/forecast", params=query | {"store": "new"}), 422, "unknown_group")
+    assert "'stor'" in problem(api.get("/forecast", params=query | {"stor": "south"}), 422)
     assert "south" in api.get(f"/models/{model['name']}/plots/forecast?store=south").text
     assert "lag(price, 1)" in api.get(f"/models/{model['name']}/export?format=text&store=south").text
     problem(api.get(f"/models/{model['name']}/export?format=sql&store=south"), 422, "not_exportable")

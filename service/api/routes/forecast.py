@@ -22,6 +22,7 @@ from service.serving.answer import Serving, TooSlowForLoop
 from service.serving.cache import Loaded
 from service.serving.forecast import Forecaster
 from service.serving.future_rows import check_times, future_rows
+from service.tabular.schema import match_names
 
 router = new_router("predictions")
 
@@ -92,6 +93,8 @@ async def forecast_by_query(options: Annotated[ForecastOptions, Query()]) -> For
 
 
 def _as_objects(rows: list[Any], columns: list[str] | None) -> list[dict[str, Any]]:
+    """Refuses a column that is named twice."""
+    match_names([], columns or ())
     for number, row in enumerate(rows, 1):
         if isinstance(row, list) != (columns is not None) or (columns is not None and len(row) != len(columns)):
             detail = f"Row {number} must be an object of names and values or, with `columns`, an array of as many."

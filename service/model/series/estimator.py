@@ -14,6 +14,9 @@ from service.model.series.recurrence import Recurrence
 from service.model.series.timeline import Steps, Timeline
 from service.numerics.arrays import Array
 
+# A few rows from outside could otherwise stand for gaps of any size.
+_MOST_CELLS = 200_000_000
+
 
 @dataclass(frozen=True)
 class Series(Estimator):
@@ -74,3 +77,4 @@ class Series(Estimator):
         yield "backtest", is_array(self.tested, (None,), "i") and is_array(self.backtest, self.tested.shape, "f")
         yield "backtest", bool(((self.tested >= 0) & (self.tested < stops[-1])).all())
         yield from self.recurrence.checks(schema, timeline.names, len(stops))
+        yield "gaps", timeline.count_steps(self.recurrence.reach) * len(columns) <= max(columns.size, _MOST_CELLS)
