@@ -185,7 +185,6 @@ def updated(model, data, step=update_groups, **options):
         ({"features": ["x", "z", "kind"], "weights": "w"}, 1),
         ({"formula": "log(y) ~ x * z + C(day)"}, 0.8),
         ({"features": ["x", "kind"], "solver": "ridge", "options": {"alpha": 0.3}}, 0.8),
-        ({"features": ["x"], "options": {"standard_errors": "cluster", "cluster": ["day"]}}, 1),
     ],
     ids=str,
 )
@@ -202,6 +201,13 @@ def test_an_update_changes_the_groups_that_it_touches_and_takes_in_new_ones(aske
         if len(before["y"]) and len(after["y"]):
             alone = updated(alone, after, update, forgetting=forgetting, force=True)
         assert_as_alone(model, store, alone, first if len(before["y"]) else later)
+
+
+def test_a_group_that_an_update_brings_in_gets_clustered_errors():
+    asked = {"features": ["x"], "options": {"standard_errors": "cluster", "cluster": ["day"]}}
+    later = stores(1, ["new"])
+    model = updated(fit(stores(names=["plain"]), group_by=["store"], **asked), later)
+    assert_as_alone(model, "new", fit(later, **asked), later)
 
 
 def test_a_damaged_export_is_refused_or_still_answers():
