@@ -54,7 +54,7 @@ def test_from_a_dropped_file_to_a_second_version(api, page):
     expect_plots(page, 5)
     page.get_by_label(HOSTILE).fill("10")
     page.keyboard.press("Enter")
-    expect(page.locator("output strong")).to_have_text(f"price = {intercept + 10 * slope:.3g}")
+    expect(page.locator("output strong")).to_have_text(f"price = {intercept + 10 * slope:.1f}")
     expect(page.locator("#predict output")).to_contain_text("95% prediction interval")
     expect(page.locator("output .notice")).to_contain_text(f"'{HOSTILE}' is outside the training range")
     page.get_by_label(HOSTILE).clear()
@@ -162,3 +162,22 @@ def test_a_time_series_is_fitted_from_the_form_and_opens_on_its_forecast(api, pa
     expect(page.locator("output td:first-child")).to_have_text(["2024-03-01", "2024-03-02"])
     shown = page.locator("output td:nth-child(2)").all_inner_texts()
     assert list(map(float, shown)) == pytest.approx([50, 50], abs=1)
+
+
+def test_groups_are_found_and_each_has_its_own_equation(api, page):
+    slopes = {f"shop {number}": number for number in range(1, 30)} | {f"{HOSTILE}&x=1": 40}
+    rows = [(shop, x, 5 + slope * x) for shop, slope in slopes.items() for x in (1, 2, 4)]
+    dataset = api.upload(dict(zip(("shop", "x", "y"), zip(*rows, strict=True), strict=True)))
+    page.route("**/plots/*", lambda route: route.fulfill(status=422, json={"detail": "Not drawn."}))
+    page.goto(f"{api.base_url}/console/datasets/{dataset['id']}")
+    page.get_by_text("Forecast, or fit each group").click()
+    page.locator("#group_by").get_by_label("shop").check()
+    press(page, "Fit")
+    expect(page.locator(".equation")).to_contain_text("a fit for each of 30 groups")
+    page.get_by_label("Find a group").fill("ALERT")
+    expect(page.locator("#found tbody th")).to_have_text([f"{HOSTILE}&x=1"])
+    page.locator("#found tbody a").click()
+    expect(page.locator(".equation")).to_have_text("y = 5 + 40 × x")
+    page.locator("[data-feature=x]").fill("3")
+    press(page, "Predict")
+    expect(page.locator("output strong")).to_have_text("y = 125")

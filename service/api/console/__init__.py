@@ -1,5 +1,9 @@
 """The web console."""
 
-from service.api.console.pages import router
+from fastapi import APIRouter
 
-__all__ = ["router"]
+from service.api.console import model_pages, pages
+
+router = APIRouter()
+router.include_router(pages.router)
+router.include_router(model_pages.router)

@@ -1,4 +1,4 @@
-"""The pages. They only read, through the API's own operations; the browser sends changes to the API itself."""
+"""The pages of lists and datasets. Pages only read; the browser sends changes to the API itself."""
 
 import asyncio
 from contextlib import suppress
@@ -6,22 +6,19 @@ from typing import Annotated
 
 from fastapi import Query, Request, Response
 
-from service.api.console import forms, wording
+from service.api.console import forms
 from service.api.console.rendering import Page, page, static_file
 from service.api.http.parameters import Cursor
 from service.api.http.routing import new_router, requires
 from service.api.http.state import Service, ServiceDep
 from service.api.routes import datasets, jobs, models, preview, training
-from service.errors import FitlineError, NotFound
-from service.plots.catalog import OF_ROWS, plots_of
+from service.errors import FitlineError
 from service.store.records import Job
-from service.store.references import LIVE
 
 router = new_router("console", include_in_schema=False)
 
 _LIST_LENGTH = 20
 _SHORT_LIST_LENGTH = 5
-_VERSIONS_SIDE_BY_SIDE = 5
 
 
 @router.get("/")
@@ -90,57 +87,6 @@ async def dataset_page(
         "asked": forms.fit_defaults(table, earlier),
         "solvers": training.list_solvers(),
     }
-
-
-@router.get("/console/models/{model}")
-@page
-async def model_page(service: ServiceDep, request: Request, model: str) -> Page:
-    name, number, predictor = await service.cache.load(model)
-    version = await asyncio.to_thread(models.get_model, service, f"{name}@{number}")
-    dataset = await asyncio.to_thread(service.store.datasets.find, version.dataset) if version.dataset else None
-    return "model.html", {
-        "model": version,
-        "dataset": dataset,
-        "equations": wording.equations(version, predictor.model),
-        "settings": wording.settings(version),
-        "features": predictor.schema.features,
-        "most_steps": service.settings.max_horizon,
-        "interval": forms.offered_interval(predictor),
-        "plots": [plot for plot in plots_of(predictor.model) if dataset or plot not in OF_ROWS],
-    }
-
-
-@router.get("/console/models/{name}/versions")
-@page
-async def versions_page(
-    service: ServiceDep,
-    request: Request,
-    name: str,
-    cursor: Cursor = None,
-    beside: Annotated[int | None, Query(ge=1)] = None,
-) -> Page:
-    """Some versions, with the live one and that named by `beside` wherever they lie."""
-
-    def read() -> Page:
-        listed = models.list_versions(service, name, cursor, _VERSIONS_SIDE_BY_SIDE)
-        numbers = {item.version for item in listed.items}
-        live = service.store.models.find_version(name, LIVE)
-        versions = []
-        for number in sorted(filter(None, numbers | {live, beside}), reverse=True):
-            with suppress(NotFound):
-                versions.append(models.get_model(service, f"{name}@{number}"))
-        return "versions.html", {
-            "name": name,
-            "live": live,
-            "again": {"cursor": cursor, "beside": beside or live},
-            "versions": versions,
-            "settings": {version.version: wording.settings(version) for version in versions},
-            "estimates": wording.estimates_by_term(versions),
-            "next_cursor": listed.next_cursor,
-            "changes": models.list_alias_changes(service, name, None, 10).items,
-        }
-
-    return await asyncio.to_thread(read)
 
 
 @router.get("/console/static/{name}")

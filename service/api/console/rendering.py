@@ -82,12 +82,7 @@ def _templates() -> "Environment":
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"numeral": numeral, "starting_value": forms.starting_value, "control": forms.control}
-    templates.filters |= {
-        "span": wording.span,
-        "cell": wording.cell,
-        "term": quoted_name,
-        "scale": wording.fitted_scale,
-    }
+    templates.filters |= {"numeral": numeral, "control": forms.control, "term": quoted_name, "span": wording.span}
+    templates.filters |= {"cell": wording.cell, "scale": wording.fitted_scale, "query": wording.group_query}
     templates.globals |= {"METRICS": wording.METRICS, "MOST_TERMS": wording.MOST_TERMS, "READING": forms.READING}
     return templates

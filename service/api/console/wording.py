@@ -3,11 +3,13 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import urlencode
 
+from service.features.schema import number_text
 from service.features.spec import INTERCEPT
 from service.model.fitted import FittedModel
 from service.model.linear import Linear
-from service.model.report import Coefficient, Report, Scalar
+from service.model.report import Coefficient, KeyValue, Report, Scalar
 from service.plots.numerals import numeral
 from service.store.records import ModelVersion
 from service.training.analysis.preview import Cell
@@ -72,7 +74,8 @@ def equations(report: Report, model: FittedModel) -> list[Equation]:
     by_class: dict[str | None, list[Coefficient]] = defaultdict(list)
     for coefficient in report.coefficients:
         by_class[coefficient.label].append(coefficient)
-    if len(by_class) > _MOST_EQUATIONS:
+    # Each of several automatic series has a scale of its own, which the report does not give.
+    if len(by_class) > _MOST_EQUATIONS or (report.time and not (report.equation or report.formula)):
         return []
     added = [model.spec.offset.expression.text] if model.spec.offset else []
     added += [f"effect of {name}" for name in report.absorbed]
@@ -106,9 +109,14 @@ def span(low: float, high: float) -> str:
 
 
 def cell(value: Cell) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    return "–" if value is None else value if isinstance(value, str) else f"{value:.12g}"
+    if isinstance(value, float):
+        return number_text(value)
+    return "–" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def group_query(group: dict[str, KeyValue]) -> str:
+    """What names this group in an address; nothing for none."""
+    return "?" + urlencode({f"x.{name}": cell(value) for name, value in group.items()}) if group else ""
 
 
 def estimates_by_term(versions: list[ModelVersion]) -> dict[str, dict[int, Scalar | None]]:

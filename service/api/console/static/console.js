@@ -3,10 +3,11 @@
 import { ROOT, call } from "./api.js";
 import { fileChosen, score, upload } from "./files.js";
 import { adjustFit, cancelJob, fit, tick, watchJobs } from "./fit.js";
-import { drawPlots, forecast, makeLive, predict } from "./model.js";
+import { drawPlots, findGroups, forecast, makeLive, predict } from "./model.js";
 import { $, $$, abandon, attempt, filter, here, restoreDraft, saveDraft, say, show, sizes } from "./page.js";
 
 const actions = {
+  findGroups,
   fit,
   forecast,
   makeLive,
@@ -25,7 +26,7 @@ const actions = {
   },
 };
 // These take the place of a call that is under way; any other waits for it.
-const REPEATABLE = [forecast, predict, score, upload];
+const REPEATABLE = [findGroups, forecast, predict, score, upload];
 
 // A dataset's description has the ranges of its numbers; those of dates take a pass over the rows.
 async function fillRanges(table) {
@@ -41,6 +42,7 @@ function start() {
   for (const box of $$(".scroll")) sizes.observe(box);
   for (const form of $$("[data-draft]")) restoreDraft(form);
   if ($("#fit")) adjustFit($("#fit"));
+  $("#groups")?.requestSubmit();
   if ($("#jobs")) watchJobs($("#jobs"));
   if ($("[data-range]")) fillRanges($("[data-profile]"));
   drawPlots();
@@ -58,6 +60,7 @@ addEventListener("input", ({ target }) => {
   const { form } = target;
   if (target.dataset.filter) filter(target);
   if (form?.matches("#fit")) adjustFit(form, target);
+  if (form?.matches("#groups")) form.requestSubmit();
   if (form?.matches("[data-draft]:not(#upload)")) saveDraft(form);
   if (form?.matches("#predict")) {
     abandon(form);

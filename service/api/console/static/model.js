@@ -1,6 +1,6 @@
 // A model's predictions, plots and versions.
 
-import { call, download } from "./api.js";
+import { call, download, pause } from "./api.js";
 import { $, $$, element, fetchPage, sizes } from "./page.js";
 import { figure, prose } from "./wording.js";
 
@@ -39,6 +39,16 @@ export async function forecast(form, signal) {
   output.append(...notices(warnings), element("div", box, "clipped"));
   sizes.observe(box);
   output.scrollIntoView({ block: "nearest" });
+}
+
+export async function findGroups(form, signal) {
+  const query = String(new URLSearchParams(new FormData(form)));
+  if (query === String(new URLSearchParams($("#found").dataset.query))) return;
+  await pause(0.15);
+  const page = await fetchPage(`${form.dataset.path}?${query}`, { signal });
+  if (!$("#found", page)) throw new Error($("main p", page).textContent);
+  $("#found").replaceWith($("#found", page));
+  for (const box of $$(".scroll", form)) sizes.observe(box);
 }
 
 // The table keeps its columns and its place, so that a second tap lands on the same version.

@@ -98,7 +98,7 @@ function draftKey(form) {
 }
 
 function* draftParts(form) {
-  for (const field of $$("input:not([type=file], [type=search]), select, textarea", form)) {
+  for (const field of $$("input:not([type=file], [data-filter]), select, textarea", form)) {
     const ticks = field.type === "checkbox";
     const name = [field.closest("[data-when]")?.dataset.when, field.name || field.id || field.dataset.feature, ticks && field.value];
     yield [name.join(), field, ticks ? "checked" : "value"];

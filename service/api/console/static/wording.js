@@ -51,7 +51,8 @@ export function figure(value, spread) {
   if (typeof value !== "number") return value;
   const size = (number) => Math.floor(Math.log10(Math.abs(number) || 1));
   const wanted = spread ? size(value) - size(spread) + 3 : 6;
-  const digits = Math.min(Math.max(wanted, size(value) < 15 ? size(value) + 1 : 0, 3), 15);
+  const digits = Math.min(Math.max(wanted, size(value) < 15 ? size(value) + 1 : 0, 3), 12);
   const notation = size(value) < -5 || size(value) >= 15 ? "scientific" : "standard";
-  return value.toLocaleString("en-US", { maximumSignificantDigits: digits, notation }).replace("E", "e").replaceAll("-", "−");
+  const format = { minimumSignificantDigits: spread && value && wanted <= 12 ? digits : 1, maximumSignificantDigits: digits, notation };
+  return value.toLocaleString("en-US", format).replace("E", "e").replaceAll("-", "−");
 }

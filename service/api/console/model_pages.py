@@ -1,0 +1,139 @@
+"""The pages of a model: a version, its groups, and its versions side by side."""
+
+import asyncio
+from contextlib import suppress
+from typing import Annotated, Any, Literal
+
+from fastapi import Query, Request
+
+from service.api.console import forms, wording
+from service.api.console.rendering import Page, page
+from service.api.http.parameters import Cursor
+from service.api.http.routing import new_router
+from service.api.http.state import Service, ServiceDep
+from service.api.routes import groups, models
+from service.api.routes.group_query import keys_beside
+from service.errors import NotFound
+from service.model.fitted import FittedModel
+from service.model.report import ModelMetrics
+from service.plots.catalog import OF_ROWS, plots_of
+from service.serving.choosing import choose_group, single_model
+from service.store.records import ModelVersion
+from service.store.references import LIVE
+
+router = new_router("console", include_in_schema=False)
+
+_GROUPS_LISTED = 10
+_VERSIONS_SIDE_BY_SIDE = 5
+
+GroupOrder = Literal["keys", "worst", "failed"]
+
+
+@router.get("/console/models/{model}")
+@page
+async def model_page(
+    service: ServiceDep, request: Request, model: str, keys: Annotated[dict[str, str], keys_beside()]
+) -> Page:
+    """A query such as `?store=a` shows one group of a grouped model."""
+    name, number, predictor = await service.cache.load(model)
+    version = await asyncio.to_thread(models.get_model, service, f"{name}@{number}")
+    dataset = await asyncio.to_thread(service.store.datasets.find, version.dataset) if version.dataset else None
+    fitted, group, listed = predictor.model, {}, {}
+    if fitted.groups and keys:
+        version, fitted, group = await asyncio.to_thread(_one_group, version, fitted, keys)
+    elif fitted.groups:
+        listed = await _group_list(service, version)
+    return "model.html", listed | {
+        "model": version,
+        "group": group,
+        "dataset": dataset,
+        "equations": wording.equations(version, fitted),
+        "settings": wording.settings(version),
+        "inputs": forms.prediction_inputs(predictor.model, fitted, group),
+        "most_steps": service.settings.max_horizon,
+        "interval": forms.offered_interval(predictor),
+        "plots": [plot for plot in plots_of(fitted) if dataset or plot not in OF_ROWS],
+    }
+
+
+def _one_group(
+    version: ModelVersion, model: FittedModel, keys: dict[str, str]
+) -> tuple[ModelVersion, FittedModel, dict[str, Any]]:
+    assert model.groups
+    at = choose_group(model.groups, keys)
+    own = {
+        "coefficients": model.groups.coefficients.of_group(at).entries(),
+        "metrics": ModelMetrics(**model.groups.metrics_of(at)),
+        "comparison": None,
+        "warnings": [],
+    }
+    return version.model_copy(update=own), single_model(model, keys), model.groups.show(at)
+
+
+@router.get("/console/models/{model}/groups")
+@page
+async def groups_page(
+    service: ServiceDep,
+    request: Request,
+    model: str,
+    search: groups.Search = None,
+    order: GroupOrder = "keys",
+    cursor: Cursor = None,
+) -> Page:
+    version = await asyncio.to_thread(models.get_model, service, model)
+    return "groups.html", {"model": version} | await _group_list(service, version, search, order, cursor)
+
+
+async def _group_list(
+    service: Service,
+    version: ModelVersion,
+    search: str | None = None,
+    order: GroupOrder = "keys",
+    cursor: str | None = None,
+) -> dict[str, Any]:
+    split = "test" if version.metrics.test else "train"
+    loss = "log_loss" if version.classes else "rmse"
+    listed = await groups.list_groups(
+        service,
+        f"{version.name}@{version.version}",
+        {},
+        search,
+        "failed" if order == "failed" else None,
+        f"-{split}.{loss}" if order == "worst" else None,
+        cursor,
+        _GROUPS_LISTED,
+    )
+    return {"groups": listed, "split": split, "search": search or "", "order": order}
+
+
+@router.get("/console/models/{name}/versions")
+@page
+async def versions_page(
+    service: ServiceDep,
+    request: Request,
+    name: str,
+    cursor: Cursor = None,
+    beside: Annotated[int | None, Query(ge=1)] = None,
+) -> Page:
+    """Some versions, with the live one and that named by `beside` wherever they lie."""
+
+    def read() -> Page:
+        listed = models.list_versions(service, name, cursor, _VERSIONS_SIDE_BY_SIDE)
+        numbers = {item.version for item in listed.items}
+        live = service.store.models.find_version(name, LIVE)
+        versions = []
+        for number in sorted(filter(None, numbers | {live, beside}), reverse=True):
+            with suppress(NotFound):
+                versions.append(models.get_model(service, f"{name}@{number}"))
+        return "versions.html", {
+            "name": name,
+            "live": live,
+            "again": {"cursor": cursor, "beside": beside or live},
+            "versions": versions,
+            "settings": {version.version: wording.settings(version) for version in versions},
+            "estimates": wording.estimates_by_term(versions),
+            "next_cursor": listed.next_cursor,
+            "changes": models.list_alias_changes(service, name, None, 10).items,
+        }
+
+    return await asyncio.to_thread(read)
