@@ -32,12 +32,12 @@ def sign_in(tab, key):
     tab.click("#sign-in button")
 
 
-def drop(page, name, text):
+def drop(page, name, text, place=".drop"):
     files = page.evaluate_handle(
         "([name, text]) => { const t = new DataTransfer(); t.items.add(new File([text], name)); return t; }",
         [name, text],
     )
-    page.dispatch_event(".drop", "drop", {"dataTransfer": files})
+    page.dispatch_event(place, "drop", {"dataTransfer": files})
 
 
 def press(page, name):
@@ -50,3 +50,8 @@ def expect_plots(page, count):
     drawn = page.locator("figure").evaluate_all("(all) => all.map((f) => f.querySelector('img')?.naturalWidth > 0)")
     assert drawn == [True] * count
     assert page.evaluate("() => document.documentElement.scrollWidth <= innerWidth")
+
+
+def skip_plots(page):
+    """Drawing them would be most of a test's work."""
+    page.route("**/plots/*", lambda route: route.fulfill(status=422, json={"detail": "Not drawn."}))

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.steps import drop, expect_plots, press
+from tests.console.steps import drop, expect_plots, press, skip_plots
 from tests.support.client import as_csv, ok, unique
 from tests.support.conditions import wait_for
 
@@ -143,7 +143,7 @@ def test_a_time_series_is_fitted_from_the_form_and_opens_on_its_forecast(api, pa
     dataset = api.upload(
         {"day": np.datetime64("2024-01-01") + days, "heat": heat, "sales": 2 * heat + random.normal(size=60)}
     )
-    page.route("**/plots/*", lambda route: route.fulfill(status=422, json={"detail": "Not drawn."}))
+    skip_plots(page)
     page.goto(f"{api.base_url}/console/datasets/{dataset['id']}")
     page.get_by_text("Forecast, or fit each group").click()
     page.get_by_label("Time column").select_option("day")
@@ -168,7 +168,7 @@ def test_groups_are_found_and_each_has_its_own_equation(api, page):
     slopes = {f"shop {number}": number for number in range(1, 30)} | {f"{HOSTILE}&x=1": 40}
     rows = [(shop, x, 5 + slope * x) for shop, slope in slopes.items() for x in (1, 2, 4)]
     dataset = api.upload(dict(zip(("shop", "x", "y"), zip(*rows, strict=True), strict=True)))
-    page.route("**/plots/*", lambda route: route.fulfill(status=422, json={"detail": "Not drawn."}))
+    skip_plots(page)
     page.goto(f"{api.base_url}/console/datasets/{dataset['id']}")
     page.get_by_text("Forecast, or fit each group").click()
     page.locator("#group_by").get_by_label("shop").check()
@@ -181,3 +181,16 @@ def test_groups_are_found_and_each_has_its_own_equation(api, page):
     page.locator("[data-feature=x]").fill("3")
     press(page, "Predict")
     expect(page.locator("output strong")).to_have_text("y = 125")
+
+
+def test_actual_values_that_have_shifted_mark_a_model_stale(api, page):
+    x, noise = np.arange(60) % 20, np.random.default_rng(0).normal(size=60)
+    name = api.fit({"x": x, "y": 2 * x + noise}, "y")["name"]
+    skip_plots(page)
+    page.goto(f"{api.base_url}/console/models/{name}")
+    drop(page, "new.csv", as_csv({"x": x, "y": 2 * x + noise + 8}), "#actuals .drop")
+    expect(page.locator("h1")).to_have_text(f"{name} version 1 live stale")
+    verdict = ok(api.get(f"/models/{name}/performance"))
+    figures = f"{verdict['recent']['rmse']:.4g} expected {verdict['expected_rmse']:.4g}"
+    expect(page.locator("#performance")).to_contain_text(figures)
+    expect(page.locator("#performance figure")).to_contain_text("The performance plot")

@@ -11,11 +11,11 @@ from service.api.console.rendering import Page, page
 from service.api.http.parameters import Cursor
 from service.api.http.routing import new_router
 from service.api.http.state import Service, ServiceDep
-from service.api.routes import groups, models
+from service.api.routes import groups, models, performance
 from service.api.routes.group_query import keys_beside
 from service.errors import NotFound
 from service.model.fitted import FittedModel
-from service.model.report import ModelMetrics
+from service.model.report import KeyValue, ModelMetrics
 from service.plots.catalog import OF_ROWS, plots_of
 from service.serving.choosing import choose_group, single_model
 from service.store.records import ModelVersion
@@ -38,12 +38,16 @@ async def model_page(
     name, number, predictor = await service.cache.load(model)
     version = await asyncio.to_thread(models.get_model, service, f"{name}@{number}")
     dataset = await asyncio.to_thread(service.store.datasets.find, version.dataset) if version.dataset else None
-    fitted, group, listed = predictor.model, {}, {}
+    fitted, listed = predictor.model, {}
+    group: dict[str, KeyValue] = {}
     if fitted.groups and keys:
         version, fitted, group = await asyncio.to_thread(_one_group, version, fitted, keys)
     elif fitted.groups:
         listed = await _group_list(service, version)
+    watch = await asyncio.to_thread(service.store.performance.watch, name, number)
+    sees_rows = request.scope["caller"].sees_rows
     return "model.html", listed | {
+        "performance": watch and await performance.get_performance(service, sees_rows, f"{name}@{number}", limit=1),
         "model": version,
         "group": group,
         "dataset": dataset,
@@ -58,7 +62,7 @@ async def model_page(
 
 def _one_group(
     version: ModelVersion, model: FittedModel, keys: dict[str, str]
-) -> tuple[ModelVersion, FittedModel, dict[str, Any]]:
+) -> tuple[ModelVersion, FittedModel, dict[str, KeyValue]]:
     assert model.groups
     at = choose_group(model.groups, keys)
     own = {

@@ -29,6 +29,7 @@ async def home(service: ServiceDep, request: Request, after_model: Cursor = None
         pending += jobs.list_jobs(service, "queued", limit=_LIST_LENGTH).items
         return "home.html", {
             "models": models.list_models(service, after_model, _LIST_LENGTH),
+            "stale": service.store.performance.stale(),
             "datasets": datasets.list_datasets(service, None, after_dataset, _LIST_LENGTH),
             "jobs": pending + _latest_failures(service),
             "unlisted": sum(service.store.jobs.depth().values()) - len(pending),

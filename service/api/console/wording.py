@@ -22,6 +22,8 @@ METRICS = {
     "rmse": "RMSE",
     "naive_rmse": "Naive RMSE",
     "mae": "MAE",
+    "bias": "Bias",
+    "out_of_range": "Share out of range",
     "coverage": "Share inside 95% interval",
     "sigma": "Sigma",
     "accuracy": "Accuracy",

@@ -1,7 +1,7 @@
 // The server draws the pages; these scripts send their forms to the API. This one ties events to them.
 
 import { ROOT, call } from "./api.js";
-import { fileChosen, score, upload } from "./files.js";
+import { fileChosen, score, sendActuals, upload } from "./files.js";
 import { adjustFit, cancelJob, fit, tick, watchJobs } from "./fit.js";
 import { drawPlots, findGroups, forecast, makeLive, predict } from "./model.js";
 import { $, $$, abandon, attempt, filter, here, restoreDraft, saveDraft, say, show, sizes } from "./page.js";
@@ -13,6 +13,7 @@ const actions = {
   makeLive,
   predict,
   score,
+  sendActuals,
   upload,
   cancel: (form) => cancelJob(form.dataset.pending),
   signIn: (form) => show(here(), { key: $("input", form).value.trim() }),
@@ -26,7 +27,7 @@ const actions = {
   },
 };
 // These take the place of a call that is under way; any other waits for it.
-const REPEATABLE = [findGroups, forecast, predict, score, upload];
+const REPEATABLE = [findGroups, forecast, predict, score, sendActuals, upload];
 
 // A dataset's description has the ranges of its numbers; those of dates take a pass over the rows.
 async function fillRanges(table) {

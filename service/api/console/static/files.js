@@ -1,7 +1,7 @@
-// Files that are dropped or chosen: stored as a dataset, or scored.
+// Files that are dropped or chosen: stored as a dataset, scored, or recorded as actual values.
 
 import { call, send } from "./api.js";
-import { $, $$, abandon, element, report, saveDraft, show } from "./page.js";
+import { $, $$, abandon, element, here, report, saveDraft, show } from "./page.js";
 
 const stampOf = ({ name, size, lastModified }) => [name, size, lastModified].join("/");
 
@@ -51,6 +51,12 @@ export async function score(form, signal) {
   if (outside) output.append(element("span", `Rows unlike those that the model was fitted on: ${outside}.`, "notice"));
 }
 
+export async function sendActuals(form, signal) {
+  await sendFile(form, `/models/${form.dataset.model}/actuals`, signal, "Scoring");
+  await show(here());
+  $("#performance")?.scrollIntoView();
+}
+
 export function fileChosen(input) {
   const { form, files } = input;
   if (!files.length) return;
@@ -69,7 +75,7 @@ addEventListener("click", ({ target }) => {
 });
 addEventListener("dragover", (event) => $(".drop") && event.preventDefault());
 addEventListener("drop", (event) => {
-  const input = $("[type=file]");
+  const input = $("[type=file]", event.target.closest("form:has([type=file])") ?? document);
   if (!input || !event.dataTransfer.files.length) return;
   event.preventDefault();
   input.files = event.dataTransfer.files;
