@@ -17,11 +17,7 @@ expect.set_options(timeout=60_000)
 def browser():
     chromium = require(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
     with sync_playwright() as playwright:
-        # People's browsers keep pages in memory for Back, which Playwright would turn off.
-        kept = ["--disable-back-forward-cache"]
-        yield playwright.chromium.launch(
-            executable_path=chromium, args=["--disable-gpu", "--disable-quic"], ignore_default_args=kept
-        )
+        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
 
 
 @pytest.fixture

@@ -153,7 +153,7 @@ def test_a_time_series_is_fitted_from_the_form_and_opens_on_its_forecast(api, pa
     press(page, "Fit")
 
     lead = page.get_by_role("region", name="Forecast")
-    expect(lead).to_be_visible()
+    expect(lead.locator("figure")).to_have_attribute("data-plot", re.compile("/plots/forecast$"))
     test = ok(api.get(f"/models/{dataset['name']}"))["metrics"]["test"]
     expect(lead).to_contain_text(f"{1 - test['rmse'] / test['naive_rmse']:.0%} less error than the naive forecast")
     page.get_by_label("heat").fill("25")

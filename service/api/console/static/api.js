@@ -24,9 +24,10 @@ async function persist(exchange, { key, signal, patient } = {}) {
     if (answer?.status === 429 && (patient || (await problemOf(answer)).code !== "queue_full")) {
       await pause(answer.header("Retry-After") ?? 1);
     } else if (!answer || fromProxy || (patient && answer.status === 503)) {
-      showReconnecting(+1);
+      // Not at once: leaving a page also fails its calls.
+      if (failures) showReconnecting(+1);
       await pause(Math.min(0.25 * 2 ** failures, 4));
-      setTimeout(showReconnecting, 300, -1);
+      if (failures) setTimeout(showReconnecting, 300, -1);
     } else return answer;
   }
 }
@@ -67,6 +68,7 @@ export const call = async (path, options) => JSON.parse((await (await download(p
 // XMLHttpRequest, as fetch cannot tell how much has been sent.
 export async function send(path, input, signal, onProgress) {
   const [file] = input.files;
+  let tries = 0;
   const exchange = async (headers) => {
     const [request, body] = [Object.assign(new XMLHttpRequest(), { responseType: "blob" }), new FormData()];
     body.append("file", file);
@@ -81,6 +83,9 @@ export async function send(path, input, signal, onProgress) {
       if (!signal.aborted) input.value = "";
       throw new Error(`${file.name} has changed or moved since you chose it. Choose it again.`);
     });
+    await call("/jobs?limit=1", { signal });
+    // A server or proxy that refuses a file may hang up before the browser reads why.
+    if (++tries === 3) throw new Error(`The server answers, but sending ${file.name} was cut off three times. It may be too large.`);
     return null;
   };
   return accepted(await persist(exchange, { signal }));

@@ -10,7 +10,7 @@ function sendFile(form, path, signal, work) {
   const query = new URLSearchParams(given.map((field) => [field.name, field.value]));
   const input = $("[type=file]", form);
   const { name } = input.files[0];
-  $("#file-sent", form).value = stampOf(input.files[0]);
+  $(".file-sent", form).value = stampOf(input.files[0]);
   $(".progress button", form).onclick = () => abandon(form);
   const onProgress = (share) => report(form, `${share < 1 ? "Uploading" : work} ${name}…`, share % 1);
   onProgress(0);
@@ -28,7 +28,7 @@ export async function upload(form, signal) {
     keep(page) {
       const next = $("#upload", page);
       if (!next) return;
-      for (const part of ["[type=file]", "#file-sent", ".options"]) $(part, next).replaceWith($(part, form));
+      for (const part of ["[type=file]", ".file-sent", ".options"]) $(part, next).replaceWith($(part, form));
       $(".options", next).open = true;
     },
   });
@@ -43,7 +43,7 @@ export async function score(form, signal) {
   URL.revokeObjectURL($("a", output)?.href);
   output.replaceChildren();
   const answer = await sendFile(form, "/predict/batch", signal, "Scoring");
-  const name = `${$("#file-sent", form).value.split("/")[0].replace(/(.)\.[^.]*$/, "$1")}-scored.csv`;
+  const name = `${$(".file-sent", form).value.split("/")[0].replace(/(.)\.[^.]*$/, "$1")}-scored.csv`;
   const link = Object.assign(element("a", `Download ${name}`), { href: URL.createObjectURL(answer.body), download: name });
   const [rows, failed, outside] = ["Rows", "Failed-Rows", "Extrapolated-Rows"].map((count) => Number(answer.header(`Fitline-${count}`)));
   output.append(element("strong", link), element("span", `${(rows - failed).toLocaleString("en-US")} of ${rows.toLocaleString("en-US")} rows scored`, "quiet"));
@@ -60,7 +60,7 @@ export async function sendActuals(form, signal) {
 export function fileChosen(input) {
   const { form, files } = input;
   if (!files.length) return;
-  const earlier = $("#file-sent", form).value;
+  const earlier = $(".file-sent", form).value;
   const changed = earlier && earlier !== stampOf(files[0]);
   // Options that settled one file would misread another, which replaces nothing. In a corrected one, rows may have moved.
   const outdated = earlier.split("/")[0] === files[0].name ? "[name=skip_rows]" : ".options [name], #replace";

@@ -41,7 +41,7 @@ export async function show(path, { key, replace = path === here(), keep } = {}) 
 
 // Back and Forward never show a page from memory, which may be from before a rollback or a sign-out.
 addEventListener("popstate", () => here() === shown || location.reload());
-addEventListener("pagehide", ({ persisted }) => persisted && document.body.replaceChildren());
+addEventListener("pagehide", ({ persisted }) => (document.documentElement.hidden = persisted));
 addEventListener("pageshow", ({ persisted }) => persisted && location.reload());
 
 const running = new WeakMap();
@@ -100,7 +100,7 @@ function draftKey(form) {
 function* draftParts(form) {
   for (const field of $$("input:not([type=file], [data-filter]), select, textarea", form)) {
     const ticks = field.type === "checkbox";
-    const name = [field.closest("[data-when]")?.dataset.when, field.name || field.id || field.dataset.feature, ticks && field.value];
+    const name = [field.closest("[data-when]")?.dataset.when, field.name || field.id || field.dataset.feature || field.className, ticks && field.value];
     yield [name.join(), field, ticks ? "checked" : "value"];
   }
   for (const fold of $$("details", form)) yield [$("summary", fold).textContent, fold, "open"];
