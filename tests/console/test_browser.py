@@ -107,10 +107,11 @@ def test_the_file_that_is_shown_is_fitted_once_with_the_default_features(api, pa
     page.set_input_files("[type=file]", first)
     wait_for(lambda: page.title() and held, "the first upload to begin")
     page.set_input_files("[type=file]", second)
-    held[0].continue_()
     expect(page.locator("#upload .failure")).to_contain_text(re.compile("row 3", re.IGNORECASE))
     expect(page.locator("#upload .failure")).to_be_in_viewport()
+    held[0].continue_()
     page.unroute_all()
+    skip_plots(page)
 
     count = range(200)
     notes = ["late", "damp"] + [""] * 198

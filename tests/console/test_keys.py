@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.console.steps import ADMIN, drop, expect_plots, press, shows, sign_in, until
+from tests.console.steps import ADMIN, drop, expect_plots, press, shows, sign_in, skip_plots, until
 from tests.support.client import Api, unique
 from tests.support.conditions import wait_for
 
@@ -66,6 +66,7 @@ def test_a_read_key_is_told_what_it_lacks_and_a_revoked_one_is_sent_to_sign_in(g
     server.api.import_line(name, 2)
     server.api.upload("x,y\n1,2\n2,4\n", name=name)
     wait_for(lambda: status_with(server, key) == 200, "the key to be known")
+    skip_plots(page)
     page.goto(f"{server.url}/console/datasets/{name}")
     sign_in(page, key)
     shows(page, "p", "Seeing its first rows needs a key with the scope rows")

@@ -52,8 +52,8 @@ def test_versions_of_every_origin_have_pages_and_stand_side_by_side(api):
         ("y = 2 − 1.5 × x", ["coefficients"]),
         ("y = (2+1j) × x", ["fit", "residuals", "qq", "coefficients"]),
         ("Predicts y from 1 feature", ["fit", "residuals", "qq"]),
-        ("a dataset that has been deleted", ["coefficients"]),
-        ("Seen: 2024-01-01 to 2024-01-07", ["coefficients"]),
+        ("a dataset that has been deleted", ["performance", "coefficients"]),
+        ("Seen: 2024-01-01 to 2024-01-07", ["performance", "coefficients"]),
         ("y = 0 ", ["coefficients"]),
     ]
     for version, (text, offered) in enumerate(expected, 1):
