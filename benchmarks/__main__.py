@@ -13,6 +13,7 @@ OTHERS = [
     "features",
     "solvers",
     "inference",
+    "groups",
     "tables",
     "forecasts",
     "drift",
