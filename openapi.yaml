@@ -23,6 +23,8 @@ paths:
           - parquet
           - arrow
           - xlsx
+          - xls
+          - ods
           type: string
           description: 'Default: known from the bytes.'
           title: Format
@@ -33,10 +35,10 @@ paths:
         schema:
           type: string
           maxLength: 40
-          description: Such as `windows-1252` or `utf-16`.
+          description: Such as `windows-1252`. A byte order mark needs none.
           default: utf-8
           title: Charset
-        description: Such as `windows-1252` or `utf-16`.
+        description: Such as `windows-1252`. A byte order mark needs none.
       - name: delimiter
         in: query
         required: false
@@ -87,9 +89,30 @@ paths:
         schema:
           type: string
           maxLength: 100
-          description: '`dmy`, `mdy`, `ymd`, `serial`, or a pattern such as `%d/%m/%Y`.'
+          description: '`dmy`, `mdy`, `ymd`, `serial`, `unix`, `unix_ms`, or a pattern such as `%d/%m/%Y`.'
           title: Date Format
-        description: '`dmy`, `mdy`, `ymd`, `serial`, or a pattern such as `%d/%m/%Y`.'
+        description: '`dmy`, `mdy`, `ymd`, `serial`, `unix`, `unix_ms`, or a pattern such as `%d/%m/%Y`.'
+      - name: first_year
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 9900
+          minimum: 1000
+          description: The first of the hundred years that two digits stand for.
+          title: First Year
+        description: The first of the hundred years that two digits stand for.
+      - name: time_format
+        in: query
+        required: false
+        schema:
+          enum:
+          - h:mm
+          - m:ss
+          type: string
+          description: How to read a time in two parts, as `18:30`.
+          title: Time Format
+        description: How to read a time in two parts, as `18:30`.
       - name: missing_values
         in: query
         required: false
@@ -130,6 +153,7 @@ paths:
           - prices
           title: Name
         description: 'Up to 200 characters, with no slash. Default: the file''s name, or else the id.'
+        example: prices
       - name: Idempotency-Key
         in: header
         required: false
@@ -160,8 +184,8 @@ paths:
                 $ref: '#/components/schemas/Problem'
       requestBody:
         required: true
-        description: CSV, TSV, JSON, JSON Lines, Parquet, Arrow IPC or xlsx, gzipped or not. The format is known
-          from the bytes, whatever the content type.
+        description: One table as CSV, TSV, text aligned with spaces, JSON, JSON Lines, Parquet, Arrow IPC, xlsx,
+          xls or ods; plain, or in gzip, zstd or zip. The format is known from the bytes, whatever the content type.
         content:
           application/octet-stream:
             schema:
@@ -235,7 +259,7 @@ paths:
       tags:
       - datasets
       summary: Get dataset
-      description: A dataset's columns, and how it was read.
+      description: A dataset's columns, and how it was read. The levels of an identifier need a `rows` key.
       operationId: get_dataset
       parameters:
       - name: dataset
@@ -248,6 +272,7 @@ paths:
           - prices
           title: Dataset
         description: An id, or a name for the newest upload of that name.
+        example: prices
       responses:
         '200':
           description: Successful Response
@@ -287,6 +312,7 @@ paths:
           - prices
           title: Dataset
         description: An id, or a name for the newest upload of that name.
+        example: prices
       responses:
         '204':
           description: Successful Response
@@ -348,6 +374,132 @@ paths:
               schema:
                 $ref: '#/components/schemas/Problem'
       x-scope: admin
+      security:
+      - key: []
+  /datasets/{dataset}/rows:
+    get:
+      tags:
+      - datasets
+      summary: Get first rows
+      description: The first rows, as they were read.
+      operationId: get_first_rows
+      parameters:
+      - name: dataset
+        in: path
+        required: true
+        schema:
+          type: string
+          description: An id, or a name for the newest upload of that name.
+          examples:
+          - prices
+          title: Dataset
+        description: An id, or a name for the newest upload of that name.
+        example: prices
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 100
+          minimum: 1
+          default: 10
+          title: Limit
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/FirstRows'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: rows
+      security:
+      - key: []
+  /datasets/{dataset}/features:
+    get:
+      tags:
+      - datasets
+      summary: Get default features
+      description: The features that a fit with these fields and no `features` would use.
+      operationId: get_default_features
+      parameters:
+      - name: dataset
+        in: path
+        required: true
+        schema:
+          type: string
+          description: An id, or a name for the newest upload of that name.
+          examples:
+          - prices
+          title: Dataset
+        description: An id, or a name for the newest upload of that name.
+        example: prices
+      - name: target
+        in: query
+        required: true
+        schema:
+          type: string
+          examples:
+          - price
+          title: Target
+        example: price
+      - name: exclude
+        in: query
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+          description: Also any column with another role, such as the weights.
+          default: []
+          title: Exclude
+        description: Also any column with another role, such as the weights.
+      - name: categorical
+        in: query
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+          default: []
+          title: Categorical
+      - name: missing
+        in: query
+        required: false
+        schema:
+          default: drop
+          $ref: '#/components/schemas/MissingPolicy'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ChosenFeatures'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
       security:
       - key: []
   /models:
@@ -461,6 +613,94 @@ paths:
       x-scope: read
       security:
       - key: []
+  /models/{model}/refit:
+    post:
+      tags:
+      - models
+      summary: Refit model
+      description: Queue a version's request again, on newer data. Its features stay the same, so its callers keep
+        working.
+      operationId: refit_model
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
+      - name: promote
+        in: query
+        required: false
+        schema:
+          enum:
+          - 'true'
+          - 'false'
+          - if_better
+          type: string
+          description: As in the body.
+          title: Promote
+        description: As in the body.
+      - name: wait
+        in: query
+        required: false
+        schema:
+          type: number
+          maximum: 3600
+          minimum: 0
+          description: Seconds to wait for the job to end before answering.
+          default: 0
+          title: Wait
+        description: Seconds to wait for the job to end before answering.
+      - name: Idempotency-Key
+        in: header
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          description: For a day, a repeat of the request with this key gets what the first one made.
+          title: Idempotency-Key
+        description: For a day, a repeat of the request with this key gets what the first one made.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              anyOf:
+              - $ref: '#/components/schemas/RefitRequest'
+              - type: 'null'
+              title: Body
+      responses:
+        '202':
+          description: The job is queued or running; follow `Location`.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        '201':
+          description: The job succeeded within `wait`.
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Job'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: admin
+      security:
+      - key: []
   /models/import:
     post:
       tags:
@@ -524,6 +764,7 @@ paths:
           - stock
           title: Model
         description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
       - name: format
         in: query
         required: false
@@ -535,6 +776,8 @@ paths:
           - parquet
           - arrow
           - xlsx
+          - xls
+          - ods
           type: string
           description: 'Default: known from the bytes.'
           title: Format
@@ -545,10 +788,10 @@ paths:
         schema:
           type: string
           maxLength: 40
-          description: Such as `windows-1252` or `utf-16`.
+          description: Such as `windows-1252`. A byte order mark needs none.
           default: utf-8
           title: Charset
-        description: Such as `windows-1252` or `utf-16`.
+        description: Such as `windows-1252`. A byte order mark needs none.
       - name: delimiter
         in: query
         required: false
@@ -599,9 +842,30 @@ paths:
         schema:
           type: string
           maxLength: 100
-          description: '`dmy`, `mdy`, `ymd`, `serial`, or a pattern such as `%d/%m/%Y`.'
+          description: '`dmy`, `mdy`, `ymd`, `serial`, `unix`, `unix_ms`, or a pattern such as `%d/%m/%Y`.'
           title: Date Format
-        description: '`dmy`, `mdy`, `ymd`, `serial`, or a pattern such as `%d/%m/%Y`.'
+        description: '`dmy`, `mdy`, `ymd`, `serial`, `unix`, `unix_ms`, or a pattern such as `%d/%m/%Y`.'
+      - name: first_year
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 9900
+          minimum: 1000
+          description: The first of the hundred years that two digits stand for.
+          title: First Year
+        description: The first of the hundred years that two digits stand for.
+      - name: time_format
+        in: query
+        required: false
+        schema:
+          enum:
+          - h:mm
+          - m:ss
+          type: string
+          description: How to read a time in two parts, as `18:30`.
+          title: Time Format
+        description: How to read a time in two parts, as `18:30`.
       - name: missing_values
         in: query
         required: false
@@ -643,6 +907,24 @@ paths:
           default: 1
           title: Forgetting
         description: The weight that the old rows keep; 1 forgets nothing.
+      - name: promote
+        in: query
+        required: false
+        schema:
+          type: boolean
+          description: By default the alias that `model` names moves. `false` moves none; `true` after a number,
+            `live`.
+          title: Promote
+        description: By default the alias that `model` names moves. `false` moves none; `true` after a number, `live`.
+      - name: force
+        in: query
+        required: false
+        schema:
+          type: boolean
+          description: Take in rows that look implausible, or like a repeat.
+          default: false
+          title: Force
+        description: Take in rows that look implausible, or like a repeat.
       - name: wait
         in: query
         required: false
@@ -690,8 +972,8 @@ paths:
                 $ref: '#/components/schemas/Problem'
       requestBody:
         required: true
-        description: CSV, TSV, JSON, JSON Lines, Parquet, Arrow IPC or xlsx, gzipped or not. The format is known
-          from the bytes, whatever the content type.
+        description: One table as CSV, TSV, text aligned with spaces, JSON, JSON Lines, Parquet, Arrow IPC, xlsx,
+          xls or ods; plain, or in gzip, zstd or zip. The format is known from the bytes, whatever the content type.
         content:
           application/octet-stream:
             schema:
@@ -721,6 +1003,7 @@ paths:
           - stock
           title: Model
         description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
       requestBody:
         required: true
         content:
@@ -799,6 +1082,7 @@ paths:
           - stock
           title: Model
         description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
       responses:
         '200':
           description: Successful Response
@@ -838,6 +1122,7 @@ paths:
           - stock
           title: Model
         description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
       responses:
         '204':
           description: Successful Response
@@ -874,6 +1159,7 @@ paths:
           - stock
           title: Name
         description: A model's name.
+        example: stock
       - name: cursor
         in: query
         required: false
@@ -916,6 +1202,66 @@ paths:
       x-scope: read
       security:
       - key: []
+    delete:
+      tags:
+      - models
+      summary: Delete old versions
+      description: Delete many at once. The newest always stays, as does any that an alias or a pending update names.
+      operationId: delete_old_versions
+      parameters:
+      - name: name
+        in: path
+        required: true
+        schema:
+          type: string
+          description: A model's name.
+          examples:
+          - stock
+          title: Name
+        description: A model's name.
+        example: stock
+      - name: keep
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 2147483647
+          minimum: 1
+          description: Spare this many of the newest.
+          title: Keep
+        description: Spare this many of the newest.
+      - name: before
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 2147483647
+          minimum: 1
+          description: Spare this version and later ones.
+          title: Before
+        description: Spare this version and later ones.
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/DeletedVersions'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: admin
+      security:
+      - key: []
   /models/{name}/aliases/{alias}:
     put:
       tags:
@@ -934,6 +1280,7 @@ paths:
           - stock
           title: Name
         description: A model's name.
+        example: stock
       - name: alias
         in: path
         required: true
@@ -944,6 +1291,7 @@ paths:
           - live
           title: Alias
         description: A letter, then up to 63 letters, digits, `.`, `_` or `-`.
+        example: live
       requestBody:
         required: true
         content:
@@ -989,6 +1337,7 @@ paths:
           - stock
           title: Name
         description: A model's name.
+        example: stock
       - name: alias
         in: path
         required: true
@@ -999,6 +1348,7 @@ paths:
           - live
           title: Alias
         description: A letter, then up to 63 letters, digits, `.`, `_` or `-`.
+        example: live
       responses:
         '204':
           description: Successful Response
@@ -1035,6 +1385,7 @@ paths:
           - stock
           title: Name
         description: A model's name.
+        example: stock
       - name: cursor
         in: query
         required: false
@@ -1062,6 +1413,461 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/AliasChangePage'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+  /models/{model}/actuals:
+    post:
+      tags:
+      - models
+      summary: Add actuals
+      description: Score a version on rows that have its inputs and the target, and record the result. It learns
+        nothing.
+      operationId: add_actuals
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
+      - name: format
+        in: query
+        required: false
+        schema:
+          enum:
+          - csv
+          - json
+          - jsonl
+          - parquet
+          - arrow
+          - xlsx
+          - xls
+          - ods
+          type: string
+          description: 'Default: known from the bytes.'
+          title: Format
+        description: 'Default: known from the bytes.'
+      - name: charset
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 40
+          description: Such as `windows-1252`. A byte order mark needs none.
+          default: utf-8
+          title: Charset
+        description: Such as `windows-1252`. A byte order mark needs none.
+      - name: delimiter
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 10
+          description: One character, or `tab`, `comma`, `semicolon`, `pipe` or `space`.
+          title: Delimiter
+        description: One character, or `tab`, `comma`, `semicolon`, `pipe` or `space`.
+      - name: decimal
+        in: query
+        required: false
+        schema:
+          description: The decimal mark.
+          $ref: '#/components/schemas/DecimalMark'
+        description: The decimal mark.
+      - name: header_row
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 10000
+          minimum: 0
+          description: The row of column names, from 1; 0 if there is none.
+          title: Header Row
+        description: The row of column names, from 1; 0 if there is none.
+      - name: skip_rows
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 10000
+          description: Rows to leave out, such as `2,40-42,90-`.
+          title: Skip Rows
+        description: Rows to leave out, such as `2,40-42,90-`.
+      - name: check_totals
+        in: query
+        required: false
+        schema:
+          type: boolean
+          description: Refuse a table with what looks like a totals row.
+          default: true
+          title: Check Totals
+        description: Refuse a table with what looks like a totals row.
+      - name: date_format
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 100
+          description: '`dmy`, `mdy`, `ymd`, `serial`, `unix`, `unix_ms`, or a pattern such as `%d/%m/%Y`.'
+          title: Date Format
+        description: '`dmy`, `mdy`, `ymd`, `serial`, `unix`, `unix_ms`, or a pattern such as `%d/%m/%Y`.'
+      - name: first_year
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 9900
+          minimum: 1000
+          description: The first of the hundred years that two digits stand for.
+          title: First Year
+        description: The first of the hundred years that two digits stand for.
+      - name: time_format
+        in: query
+        required: false
+        schema:
+          enum:
+          - h:mm
+          - m:ss
+          type: string
+          description: How to read a time in two parts, as `18:30`.
+          title: Time Format
+        description: How to read a time in two parts, as `18:30`.
+      - name: missing_values
+        in: query
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+          maxItems: 100
+          description: Spellings of a missing value, in place of the usual ones. An empty cell always is one.
+          title: Missing Values
+        description: Spellings of a missing value, in place of the usual ones. An empty cell always is one.
+      - name: types
+        in: query
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+          description: Column types, such as `zip:category,day:datetime`.
+          title: Types
+        description: Column types, such as `zip:category,day:datetime`.
+      - name: sheet
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 100
+          description: A workbook's sheet, by name or by number from 1.
+          title: Sheet
+        description: A workbook's sheet, by name or by number from 1.
+      - name: Idempotency-Key
+        in: header
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          description: For a day, a repeat of the request with this key gets what the first one made.
+          title: Idempotency-Key
+        description: For a day, a repeat of the request with this key gets what the first one made.
+      responses:
+        '201':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/PerformanceRecord'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      requestBody:
+        required: true
+        description: One table as CSV, TSV, text aligned with spaces, JSON, JSON Lines, Parquet, Arrow IPC, xlsx,
+          xls or ods; plain, or in gzip, zstd or zip. The format is known from the bytes, whatever the content type.
+        content:
+          application/octet-stream:
+            schema:
+              type: string
+              format: binary
+          multipart/form-data:
+            schema:
+              $ref: '#/components/schemas/TableFile'
+      x-scope: admin
+      security:
+      - key: []
+  /models/{model}/performance:
+    get:
+      tags:
+      - models
+      summary: Get performance
+      description: Recent error beside what the fit led one to expect. For a `read` key, figures of under 5 rows
+        are null.
+      operationId: get_performance
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
+      - name: cursor
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 1000
+          description: The `next_cursor` of the page before.
+          title: Cursor
+        description: The `next_cursor` of the page before.
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 1000
+          minimum: 1
+          description: Most items on the page.
+          default: 100
+          title: Limit
+        description: Most items on the page.
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Performance'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+  /models/{model}/coefficients:
+    get:
+      tags:
+      - models
+      summary: List coefficients
+      description: 'In the model''s order, group by group. With `Accept: text/csv`, Parquet or Arrow, all of them
+        as one table.'
+      operationId: list_coefficients
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
+      - name: term
+        in: query
+        required: false
+        schema:
+          type: string
+          description: Only this term's.
+          title: Term
+        description: Only this term's.
+      - name: cursor
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 1000
+          description: The `next_cursor` of the page before.
+          title: Cursor
+        description: The `next_cursor` of the page before.
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 1000
+          minimum: 1
+          description: Most items on the page.
+          default: 100
+          title: Limit
+        description: Most items on the page.
+      - name: group
+        in: query
+        style: form
+        explode: true
+        description: 'With `group_by`: `store=a`, or `x.limit=a` for a key that is named like a parameter.'
+        schema:
+          type: object
+          additionalProperties:
+            type: string
+          examples:
+          - store: a
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/octet-stream:
+              schema:
+                type: string
+                format: binary
+            application/json:
+              schema:
+                $ref: '#/components/schemas/CoefficientPage'
+            text/csv:
+              schema:
+                type: string
+            application/vnd.apache.arrow.stream:
+              schema:
+                type: string
+                format: binary
+            application/vnd.apache.arrow.file:
+              schema:
+                type: string
+                format: binary
+            application/vnd.apache.parquet:
+              schema:
+                type: string
+                format: binary
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+  /models/{model}/groups:
+    get:
+      tags:
+      - models
+      summary: List groups
+      description: The groups of a model with `group_by`, by default in the order of their keys.
+      operationId: list_groups
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
+      - name: search
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 200
+          description: Text that the keys contain, in either case.
+          title: Search
+        description: Text that the keys contain, in either case.
+      - name: status
+        in: query
+        required: false
+        schema:
+          enum:
+          - fitted
+          - failed
+          type: string
+          title: Status
+      - name: sort
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 50
+          description: A metric, such as `r2` or `test.rmse`; `-rmse` for the largest first.
+          title: Sort
+        description: A metric, such as `r2` or `test.rmse`; `-rmse` for the largest first.
+      - name: cursor
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 1000
+          description: The `next_cursor` of the page before.
+          title: Cursor
+        description: The `next_cursor` of the page before.
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 1000
+          minimum: 1
+          description: Most items on the page.
+          default: 100
+          title: Limit
+        description: Most items on the page.
+      - name: group
+        in: query
+        style: form
+        explode: true
+        description: 'With `group_by`: `store=a`, or `x.limit=a` for a key that is named like a parameter.'
+        schema:
+          type: object
+          additionalProperties:
+            type: string
+          examples:
+          - store: a
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/GroupPage'
         4XX:
           description: The request is the cause.
           content:
@@ -1266,7 +2072,7 @@ paths:
       tags:
       - predictions
       summary: Predict one
-      description: The same for one row, given in the query.
+      description: The same for one row, given in the query. `version=3` stands for `model=stock@3`.
       operationId: predict_one
       parameters:
       - name: model
@@ -1279,6 +2085,7 @@ paths:
           - stock
           title: Model
         description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
       - name: interval
         in: query
         required: false
@@ -1339,6 +2146,119 @@ paths:
       x-scope: predict
       security:
       - key: []
+  /forecast:
+    post:
+      tags:
+      - predictions
+      summary: Forecast
+      description: The steps after a time series' last. `horizon` alone does where no input must be known ahead.
+      operationId: forecast
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ForecastRequest'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Forecasts'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: predict
+      security:
+      - key: []
+    get:
+      tags:
+      - predictions
+      summary: Forecast by query
+      description: The same, with any input held at one value. `store=north` picks groups.
+      operationId: forecast_by_query
+      parameters:
+      - name: model
+        in: query
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
+      - name: interval
+        in: query
+        required: false
+        schema:
+          description: Bounds on a new observation (`prediction`) or on the mean (`confidence`).
+          $ref: '#/components/schemas/Interval'
+        description: Bounds on a new observation (`prediction`) or on the mean (`confidence`).
+      - name: level
+        in: query
+        required: false
+        schema:
+          type: number
+          exclusiveMaximum: 1
+          exclusiveMinimum: 0
+          description: The coverage of the interval.
+          default: 0.95
+          title: Level
+        description: The coverage of the interval.
+      - name: horizon
+        in: query
+        required: false
+        schema:
+          type: integer
+          minimum: 1
+          description: How many steps ahead. By default, one for each row.
+          title: Horizon
+        description: How many steps ahead. By default, one for each row.
+      - name: features
+        in: query
+        style: form
+        explode: true
+        description: 'A parameter for each feature: `temperature=31`, or `x.level=2` for one named like a parameter.'
+        schema:
+          type: object
+          additionalProperties:
+            type: string
+          examples:
+          - temperature: '31'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Forecasts'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: predict
+      security:
+      - key: []
   /predict/batch:
     post:
       tags:
@@ -1359,6 +2279,8 @@ paths:
           - parquet
           - arrow
           - xlsx
+          - xls
+          - ods
           type: string
           description: 'Default: known from the bytes.'
           title: Format
@@ -1369,10 +2291,10 @@ paths:
         schema:
           type: string
           maxLength: 40
-          description: Such as `windows-1252` or `utf-16`.
+          description: Such as `windows-1252`. A byte order mark needs none.
           default: utf-8
           title: Charset
-        description: Such as `windows-1252` or `utf-16`.
+        description: Such as `windows-1252`. A byte order mark needs none.
       - name: delimiter
         in: query
         required: false
@@ -1423,9 +2345,30 @@ paths:
         schema:
           type: string
           maxLength: 100
-          description: '`dmy`, `mdy`, `ymd`, `serial`, or a pattern such as `%d/%m/%Y`.'
+          description: '`dmy`, `mdy`, `ymd`, `serial`, `unix`, `unix_ms`, or a pattern such as `%d/%m/%Y`.'
           title: Date Format
-        description: '`dmy`, `mdy`, `ymd`, `serial`, or a pattern such as `%d/%m/%Y`.'
+        description: '`dmy`, `mdy`, `ymd`, `serial`, `unix`, `unix_ms`, or a pattern such as `%d/%m/%Y`.'
+      - name: first_year
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 9900
+          minimum: 1000
+          description: The first of the hundred years that two digits stand for.
+          title: First Year
+        description: The first of the hundred years that two digits stand for.
+      - name: time_format
+        in: query
+        required: false
+        schema:
+          enum:
+          - h:mm
+          - m:ss
+          type: string
+          description: How to read a time in two parts, as `18:30`.
+          title: Time Format
+        description: How to read a time in two parts, as `18:30`.
       - name: missing_values
         in: query
         required: false
@@ -1466,6 +2409,7 @@ paths:
           - stock
           title: Model
         description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
       - name: interval
         in: query
         required: false
@@ -1549,8 +2493,8 @@ paths:
                 $ref: '#/components/schemas/Problem'
       requestBody:
         required: true
-        description: CSV, TSV, JSON, JSON Lines, Parquet, Arrow IPC or xlsx, gzipped or not. The format is known
-          from the bytes, whatever the content type.
+        description: One table as CSV, TSV, text aligned with spaces, JSON, JSON Lines, Parquet, Arrow IPC, xlsx,
+          xls or ods; plain, or in gzip, zstd or zip. The format is known from the bytes, whatever the content type.
         content:
           application/octet-stream:
             schema:
@@ -1580,6 +2524,7 @@ paths:
           - prices
           title: Dataset
         description: An id, or a name for the newest upload of that name.
+        example: prices
       responses:
         '200':
           description: Successful Response
@@ -1620,6 +2565,18 @@ paths:
           - stock
           title: Model
         description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
+      - name: group
+        in: query
+        style: form
+        explode: true
+        description: 'With `group_by`: `store=a`, or `x.limit=a` for a key that is named like a parameter.'
+        schema:
+          type: object
+          additionalProperties:
+            type: string
+          examples:
+          - store: a
       responses:
         '200':
           description: Successful Response
@@ -1642,12 +2599,125 @@ paths:
       x-scope: read
       security:
       - key: []
+  /models/{model}/anova:
+    get:
+      tags:
+      - analysis
+      summary: Get anova
+      description: A type II test of each term as a whole, under the model's own standard errors.
+      operationId: get_anova
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
+      - name: group
+        in: query
+        style: form
+        explode: true
+        description: 'With `group_by`: `store=a`, or `x.limit=a` for a key that is named like a parameter.'
+        schema:
+          type: object
+          additionalProperties:
+            type: string
+          examples:
+          - store: a
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelAnova'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+  /models/{model}/plots/performance:
+    get:
+      tags:
+      - analysis
+      summary: Plot performance
+      description: Draw the error in a model's latest 10,000 records over time, beside what this version's fit expected.
+      operationId: plot_performance
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
+      - name: format
+        in: query
+        required: false
+        schema:
+          enum:
+          - svg
+          - png
+          type: string
+          default: svg
+          title: Format
+      responses:
+        '200':
+          description: The picture.
+          content:
+            application/octet-stream:
+              schema:
+                type: string
+                format: binary
+            image/svg+xml:
+              schema:
+                type: string
+                format: binary
+            image/png:
+              schema:
+                type: string
+                format: binary
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
   /models/{model}/plots/{plot}:
     get:
       tags:
       - analysis
       summary: Plot model
-      description: Draw a version. Large data is sampled, and the plot says so.
+      description: Draw a version. Large data is sampled, and the plot says so. For a `read` key, dots are means
+        of rows.
       operationId: plot_model
       parameters:
       - name: model
@@ -1660,11 +2730,13 @@ paths:
           - stock
           title: Model
         description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
       - name: plot
         in: path
         required: true
         schema:
           enum:
+          - forecast
           - fit
           - residuals
           - qq
@@ -1694,6 +2766,25 @@ paths:
           description: Draw the model on this dataset instead of the one it was fitted on.
           title: Dataset
         description: Draw the model on this dataset instead of the one it was fitted on.
+      - name: term
+        in: query
+        required: false
+        schema:
+          type: string
+          description: 'For `coefficients` with `group_by`: the term to show.'
+          title: Term
+        description: 'For `coefficients` with `group_by`: the term to show.'
+      - name: group
+        in: query
+        style: form
+        explode: true
+        description: 'With `group_by`: `store=a`, or `x.limit=a` for a key that is named like a parameter.'
+        schema:
+          type: object
+          additionalProperties:
+            type: string
+          examples:
+          - store: a
       responses:
         '200':
           description: The picture.
@@ -1743,6 +2834,7 @@ paths:
           - prices
           title: Dataset
         description: An id, or a name for the newest upload of that name.
+        example: prices
       - name: plot
         in: path
         required: true
@@ -1796,7 +2888,7 @@ paths:
       tags:
       - models
       summary: Export model
-      description: A version as a file. The `json` of a knn model holds its training rows, and needs an `admin`
+      description: A version as a file. The `json` of a knn model or a time series holds its rows, and needs a `rows`
         key.
       operationId: export_model
       parameters:
@@ -1810,6 +2902,7 @@ paths:
           - stock
           title: Model
         description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
       - name: format
         in: query
         required: false
@@ -1853,6 +2946,17 @@ paths:
           default: false
           title: Allow Large
         description: 'For `json`: give the export even if it is larger than this server would import.'
+      - name: group
+        in: query
+        style: form
+        explode: true
+        description: 'With `group_by`: `store=a`, or `x.limit=a` for a key that is named like a parameter.'
+        schema:
+          type: object
+          additionalProperties:
+            type: string
+          examples:
+          - store: a
       responses:
         '200':
           description: The export, as a file.
@@ -1900,6 +3004,7 @@ paths:
           - stock
           title: Model
         description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
       requestBody:
         required: true
         content:
@@ -1946,6 +3051,7 @@ paths:
           - stock
           title: Name
         description: A model's name.
+        example: stock
       - name: version
         in: path
         required: true
@@ -1956,6 +3062,7 @@ paths:
           - '1'
           title: Version
         description: A version's number, or an alias.
+        example: '1'
       requestBody:
         required: true
         content:
@@ -2087,6 +3194,7 @@ paths:
           - stock
           title: Model
         description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
       responses:
         '200':
           description: Successful Response
@@ -2127,6 +3235,7 @@ paths:
           - stock
           title: Name
         description: A model's name.
+        example: stock
       - name: version
         in: path
         required: true
@@ -2137,6 +3246,7 @@ paths:
           - '1'
           title: Version
         description: A version's number, or an alias.
+        example: '1'
       responses:
         '200':
           description: Successful Response
@@ -2177,6 +3287,7 @@ paths:
           - stock
           title: Model
         description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
       responses:
         '200':
           description: Successful Response
@@ -2217,6 +3328,7 @@ paths:
           - stock
           title: Name
         description: A model's name.
+        example: stock
       - name: version
         in: path
         required: true
@@ -2227,6 +3339,7 @@ paths:
           - '1'
           title: Version
         description: A version's number, or an alias.
+        example: '1'
       responses:
         '200':
           description: Successful Response
@@ -2454,6 +3567,24 @@ components:
       - df
       - p_value
       title: BreuschPagan
+    ChosenFeatures:
+      properties:
+        features:
+          items:
+            type: string
+          type: array
+          title: Features
+        warnings:
+          items:
+            $ref: '#/components/schemas/Notice'
+          type: array
+          title: Warnings
+          description: Why each other column is left out.
+      type: object
+      required:
+      - features
+      - warnings
+      title: ChosenFeatures
     Coefficient:
       properties:
         term:
@@ -2508,6 +3639,32 @@ components:
       - lower
       - upper
       title: Coefficient
+    CoefficientPage:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/ListedCoefficient'
+          type: array
+          title: Items
+        next_cursor:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next Cursor
+          description: Null on the last page.
+        model:
+          type: string
+          title: Model
+        version:
+          type: integer
+          title: Version
+      type: object
+      required:
+      - items
+      - next_cursor
+      - model
+      - version
+      title: CoefficientPage
     Column:
       properties:
         name:
@@ -2533,6 +3690,12 @@ components:
           - type: 'null'
           title: Levels
           description: A category's values in sorted order; null past the limit on levels.
+        level_count:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Level Count
+          description: How many values a category has, also past the limit; null if they were not kept.
         range:
           anyOf:
           - $ref: '#/components/schemas/Range'
@@ -2549,18 +3712,60 @@ components:
           - type: 'null'
           title: Decimal
           description: The decimal mark found in its text.
+        assumed_decimal:
+          anyOf:
+          - type: string
+            enum:
+            - .
+            - ','
+          - type: 'null'
+          title: Assumed Decimal
+          description: 'Where its text has none: the mark of the rest of the table, for later rows.'
         unit:
           anyOf:
           - type: string
           - type: 'null'
           title: Unit
-          description: The currency or percent sign on its numbers; 5% is read as 0.05.
+          description: The currency, unit or percent sign on its numbers. 5% is 0.05; times are in `s`.
         date_format:
           anyOf:
           - type: string
           - type: 'null'
           title: Date Format
           description: The order or pattern its dates were read in.
+        proven:
+          type: boolean
+          title: Proven
+          description: Its own cells or the request showed its `decimal` or the order of its dates.
+          default: false
+        declared:
+          type: boolean
+          title: Declared
+          description: '`types` gave its type.'
+          default: false
+        first_year:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: First Year
+          description: The `first_year` it was read with.
+        time_format:
+          anyOf:
+          - type: string
+            enum:
+            - h:mm
+            - m:ss
+          - type: 'null'
+          title: Time Format
+          description: The `time_format` it was read with.
+        missing_values:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          title: Missing Values
+          description: The `missing_values` it was read with.
         problem:
           anyOf:
           - $ref: '#/components/schemas/Notice'
@@ -2572,13 +3777,21 @@ components:
       - type
       - missing
       - levels
+      - level_count
       - range
       - identifier
       - decimal
+      - assumed_decimal
       - unit
       - date_format
+      - proven
+      - declared
+      - first_year
+      - time_format
+      - missing_values
       - problem
       title: Column
+      description: 'One column of a table: its type, what it holds, and how its text was read.'
     ColumnProfile:
       properties:
         name:
@@ -2651,6 +3864,9 @@ components:
           type: string
           enum:
           - rmse
+          - mae
+          - pinball
+          - deviance
           - log_loss
           - accuracy
           title: Metric
@@ -2666,6 +3882,7 @@ components:
         better:
           type: boolean
           title: Better
+          description: A tie goes to the new version.
       type: object
       required:
       - metric
@@ -2674,7 +3891,7 @@ components:
       - live
       - better
       title: Comparison
-      description: The new and the live version, scored on the same held-out rows.
+      description: The new request and the live version's, fitted and scored on the same split.
     ConditionNumber:
       properties:
         concern:
@@ -2881,6 +4098,21 @@ components:
       enum:
       - .
       - ','
+    DeletedVersions:
+      properties:
+        deleted:
+          type: integer
+          title: Deleted
+          description: How many versions were deleted.
+        remaining:
+          type: integer
+          title: Remaining
+          description: How many the model still has.
+      type: object
+      required:
+      - deleted
+      - remaining
+      title: DeletedVersions
     DroppedFeature:
       properties:
         feature:
@@ -2969,6 +4201,12 @@ components:
           - type: number
           - type: 'null'
           title: Adjusted R2
+        within_r2:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Within R2
+          description: 'With `absorb`: of what the effects alone would leave.'
         sigma:
           anyOf:
           - type: number
@@ -2989,6 +4227,24 @@ components:
           - type: number
           - type: 'null'
           title: F P Value
+        deviance:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Deviance
+          description: 'Of a likelihood fit: the weighted sum over these rows.'
+        null_deviance:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Null Deviance
+          description: With the intercept and the offset alone.
+        dispersion:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Dispersion
+          description: Pearson's χ² over `df_residual`; 1 for a classifier.
         aic:
           anyOf:
           - type: number
@@ -3018,6 +4274,32 @@ components:
           anyOf:
           - $ref: '#/components/schemas/ConfusionMatrix'
           - type: 'null'
+        coverage:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Coverage
+          description: The share of rows inside their 95% prediction interval.
+        naive_rmse:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Naive Rmse
+          description: 'Of a time series: the better naive forecast''s `rmse`.'
+        naive:
+          anyOf:
+          - type: string
+            enum:
+            - plain
+            - seasonal
+            - mixed
+          - type: 'null'
+          title: Naive
+          description: 'Which that is: the last value, the one a season before, or it differs by group.'
+        rows_dropped:
+          type: integer
+          title: Rows Dropped
+          description: 'Rows not scored: a value is missing, the weight is 0, or it is not estimable.'
         model:
           type: string
           title: Model
@@ -3037,16 +4319,24 @@ components:
       - r2
       - r2_kind
       - adjusted_r2
+      - within_r2
       - sigma
       - df_residual
       - f_statistic
       - f_p_value
+      - deviance
+      - null_deviance
+      - dispersion
       - aic
       - bic
       - accuracy
       - log_loss
       - auc
       - confusion_matrix
+      - coverage
+      - naive_rmse
+      - naive
+      - rows_dropped
       - model
       - version
       - dataset
@@ -3065,6 +4355,117 @@ components:
       required:
       - dataset
       title: EvaluationRequest
+    FamilyChoice:
+      properties:
+        concern:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Concern
+          description: Whether to act on it; null where it does not apply.
+        advice:
+          type: string
+          title: Advice
+        solver:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Solver
+          description: One that would suit the target better.
+      type: object
+      required:
+      - concern
+      - advice
+      - solver
+      title: FamilyChoice
+    Figures:
+      properties:
+        rows:
+          type: integer
+          title: Rows
+        rmse:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Rmse
+        mae:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Mae
+        bias:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Bias
+          description: The mean of actual less predicted.
+        coverage:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Coverage
+          description: The share of rows inside their 95% prediction interval.
+        naive_rmse:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Naive Rmse
+          description: 'Of a time series: the naive forecast''s error.'
+        log_loss:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Log Loss
+        accuracy:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Accuracy
+        out_of_range:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Out Of Range
+          description: The share of rows outside the training range.
+      type: object
+      required:
+      - rows
+      - rmse
+      - mae
+      - bias
+      - coverage
+      - naive_rmse
+      - log_loss
+      - accuracy
+      - out_of_range
+      title: Figures
+      description: Errors on rows that the model had not seen, in the target's own units. What does not apply is
+        null.
+    FirstRows:
+      properties:
+        columns:
+          items:
+            type: string
+          type: array
+          title: Columns
+          description: Those that could be read.
+        rows:
+          items:
+            items:
+              anyOf:
+              - type: number
+              - type: string
+              - type: boolean
+              - type: 'null'
+            type: array
+          type: array
+          title: Rows
+          description: Null is missing. Dates and complex numbers are text.
+      type: object
+      required:
+      - columns
+      - rows
+      title: FirstRows
     FitRequest:
       properties:
         name:
@@ -3078,8 +4479,17 @@ components:
           title: Dataset
           description: An id, or a name for the newest upload of that name.
         target:
-          type: string
+          anyOf:
+          - type: string
+          - type: 'null'
           title: Target
+          description: The column to predict. Give this or `formula`.
+        formula:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Formula
+          description: The target and the terms as in R, such as `log(price) ~ log(area) + ns(year, df=4) + district`.
         features:
           anyOf:
           - items:
@@ -3087,7 +4497,13 @@ components:
             type: array
           - type: 'null'
           title: Features
-          description: By default, every other usable column.
+          description: By default, every other column that describes a row.
+        exclude:
+          items:
+            type: string
+          type: array
+          title: Exclude
+          description: 'Columns to leave out of the default features. Default: `[]`.'
         solver:
           description: 'Default: `"auto"`.'
           $ref: '#/components/schemas/Solver'
@@ -3113,6 +4529,36 @@ components:
           type: array
           title: Categorical
           description: 'Numeric columns to treat as categories. Default: `[]`.'
+        absorb:
+          items:
+            type: string
+          type: array
+          maxItems: 8
+          title: Absorb
+          description: 'Columns whose levels each get an effect that is fitted but not listed. For least squares.
+            Default: `[]`.'
+        time:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Time
+          description: 'The column that orders the rows: dates or whole numbers. It makes the model a time series,
+            which uses only the `features` that are named.'
+        season:
+          anyOf:
+          - type: integer
+            maximum: 10000.0
+            minimum: 1.0
+          - type: 'null'
+          title: Season
+          description: With `time`, the steps in a cycle. By default, from the dates' spacing.
+        group_by:
+          items:
+            type: string
+          type: array
+          maxItems: 8
+          title: Group By
+          description: 'Columns: one fit for each of their combinations, all in one version. Default: `[]`.'
         weights:
           anyOf:
           - type: string
@@ -3143,19 +4589,264 @@ components:
           - type: boolean
           - type: string
             const: if_better
+          - type: 'null'
           title: Promote
-          description: 'Whether the new version becomes `live`. Default: `true`.'
+          description: Whether the new version becomes `live`. By default it does, unless it is plainly no replacement.
       additionalProperties: false
       type: object
       required:
       - name
       - dataset
-      - target
       title: FitRequest
       examples:
       - dataset: prices
         name: stock
         target: price
+    ForecastRequest:
+      properties:
+        model:
+          type: string
+          title: Model
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+        interval:
+          anyOf:
+          - $ref: '#/components/schemas/Interval'
+          - type: 'null'
+          title: Interval
+          description: Bounds on a new observation (`prediction`) or on the mean (`confidence`).
+        level:
+          type: number
+          exclusiveMaximum: 1.0
+          exclusiveMinimum: 0.0
+          title: Level
+          description: 'The coverage of the interval. Default: `0.95`.'
+        horizon:
+          anyOf:
+          - type: integer
+            minimum: 1.0
+          - type: 'null'
+          title: Horizon
+          description: How many steps ahead. By default, one for each row.
+        rows:
+          items:
+            anyOf:
+            - $ref: '#/components/schemas/Row'
+            - items:
+                anyOf:
+                - type: number
+                - type: string
+                - type: boolean
+                - type: 'null'
+              type: array
+          type: array
+          title: Rows
+          description: 'The inputs of consecutive steps, as for /predict. Rows that name no group stand for every
+            group. Default: `[]`.'
+        columns:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          title: Columns
+      additionalProperties: false
+      type: object
+      required:
+      - model
+      title: ForecastRequest
+      examples:
+      - interval: prediction
+        model: stock
+        rows:
+        - temperature: 31
+        - temperature: 28
+    Forecasts:
+      properties:
+        model:
+          type: string
+          title: Model
+        version:
+          type: integer
+          title: Version
+        groups:
+          anyOf:
+          - items:
+              additionalProperties:
+                anyOf:
+                - type: string
+                - type: boolean
+                - type: integer
+                - type: number
+              type: object
+            type: array
+          - type: 'null'
+          title: Groups
+          description: 'From a grouped model: each forecast''s.'
+        times:
+          items:
+            anyOf:
+            - type: string
+            - type: integer
+          type: array
+          title: Times
+          description: In order of group and then of time. Dates are in UTC.
+        predictions:
+          items:
+            type: number
+          type: array
+          title: Predictions
+        lower:
+          anyOf:
+          - items:
+              type: number
+            type: array
+          - type: 'null'
+          title: Lower
+          description: With `interval`.
+        upper:
+          anyOf:
+          - items:
+              type: number
+            type: array
+          - type: 'null'
+          title: Upper
+        warnings:
+          items:
+            $ref: '#/components/schemas/Notice'
+          type: array
+          title: Warnings
+      type: object
+      required:
+      - model
+      - version
+      - groups
+      - times
+      - predictions
+      - lower
+      - upper
+      - warnings
+      title: Forecasts
+    Group:
+      properties:
+        group:
+          additionalProperties:
+            anyOf:
+            - type: string
+            - type: boolean
+            - type: integer
+            - type: number
+          type: object
+          title: Group
+          examples:
+          - store: north
+        metrics:
+          $ref: '#/components/schemas/ModelMetrics'
+        failure:
+          anyOf:
+          - $ref: '#/components/schemas/Notice'
+          - type: 'null'
+          description: Why it has no fit.
+      type: object
+      required:
+      - group
+      - metrics
+      - failure
+      title: Group
+    GroupFailure:
+      properties:
+        group:
+          additionalProperties:
+            anyOf:
+            - type: string
+            - type: boolean
+            - type: integer
+            - type: number
+          type: object
+          title: Group
+        code:
+          type: string
+          title: Code
+        reason:
+          type: string
+          title: Reason
+      type: object
+      required:
+      - group
+      - code
+      - reason
+      title: GroupFailure
+    GroupPage:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/Group'
+          type: array
+          title: Items
+        next_cursor:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next Cursor
+          description: Null on the last page.
+        model:
+          type: string
+          title: Model
+        version:
+          type: integer
+          title: Version
+        total:
+          type: integer
+          title: Total
+          description: How many groups match, on all pages.
+      type: object
+      required:
+      - items
+      - next_cursor
+      - model
+      - version
+      - total
+      title: GroupPage
+    GroupsSummary:
+      properties:
+        by:
+          items:
+            type: string
+          type: array
+          title: By
+          description: The key columns, which each row to predict must have beside the features.
+        count:
+          type: integer
+          title: Count
+        fitted:
+          type: integer
+          title: Fitted
+        failed:
+          type: integer
+          title: Failed
+        failures:
+          items:
+            $ref: '#/components/schemas/GroupFailure'
+          type: array
+          title: Failures
+          description: The first 20.
+        terms:
+          items:
+            $ref: '#/components/schemas/TermSummary'
+          type: array
+          title: Terms
+          description: The first 100.
+      type: object
+      required:
+      - by
+      - count
+      - fitted
+      - failed
+      - failures
+      - terms
+      title: GroupsSummary
+      description: /groups and /coefficients list them all.
     Health:
       properties:
         status:
@@ -3399,6 +5090,15 @@ components:
           maximum: 1.0
           minimum: 0.0
           title: Progress
+          description: The share of `stage` that is done; 0 where that is not known, 1 once the job has succeeded.
+        stage:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Stage
+          description: What a running job is doing.
+          examples:
+          - fold 2 of 5
         model:
           type: string
           title: Model
@@ -3410,6 +5110,18 @@ components:
           - type: 'null'
           title: Version
           description: The version that it made.
+        promoted:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Promoted
+          description: Whether that version took the alias; null until the job has ended.
+        warnings:
+          items:
+            $ref: '#/components/schemas/Notice'
+          type: array
+          title: Warnings
+          description: That version's warnings.
         dataset:
           anyOf:
           - type: string
@@ -3446,8 +5158,11 @@ components:
       - kind
       - status
       - progress
+      - stage
       - model
       - version
+      - promoted
+      - warnings
       - dataset
       - error
       - attempts
@@ -3455,6 +5170,7 @@ components:
       - started_at
       - ended_at
       title: Job
+      description: A fit or an update that runs in the background.
     JobError:
       properties:
         code:
@@ -3507,6 +5223,97 @@ components:
       - level
       - count
       title: LevelCount
+    Linearity:
+      properties:
+        concern:
+          anyOf:
+          - type: boolean
+          - type: 'null'
+          title: Concern
+          description: Whether to act on it; null where it does not apply.
+        advice:
+          type: string
+          title: Advice
+        terms:
+          items:
+            type: string
+          type: array
+          title: Terms
+          description: Those with which the residuals bend, the strongest first.
+          default: []
+      type: object
+      required:
+      - concern
+      - advice
+      - terms
+      title: Linearity
+    ListedCoefficient:
+      properties:
+        term:
+          type: string
+          title: Term
+        label:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Label
+          description: The class, in a model of more than two classes.
+        estimate:
+          anyOf:
+          - type: number
+          - type: string
+          - type: 'null'
+          title: Estimate
+          description: Null for a term that depends on earlier ones.
+        std_error:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Std Error
+        statistic:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Statistic
+        p_value:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: P Value
+        lower:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Lower
+        upper:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Upper
+        group:
+          anyOf:
+          - additionalProperties:
+              anyOf:
+              - type: string
+              - type: boolean
+              - type: integer
+              - type: number
+            type: object
+          - type: 'null'
+          title: Group
+          description: Only in a model with `group_by`.
+      type: object
+      required:
+      - term
+      - label
+      - estimate
+      - std_error
+      - statistic
+      - p_value
+      - lower
+      - upper
+      - group
+      title: ListedCoefficient
     LossHistory:
       properties:
         iterations:
@@ -3568,6 +5375,12 @@ components:
           - type: number
           - type: 'null'
           title: Adjusted R2
+        within_r2:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Within R2
+          description: 'With `absorb`: of what the effects alone would leave.'
         sigma:
           anyOf:
           - type: number
@@ -3588,6 +5401,24 @@ components:
           - type: number
           - type: 'null'
           title: F P Value
+        deviance:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Deviance
+          description: 'Of a likelihood fit: the weighted sum over these rows.'
+        null_deviance:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Null Deviance
+          description: With the intercept and the offset alone.
+        dispersion:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Dispersion
+          description: Pearson's χ² over `df_residual`; 1 for a classifier.
         aic:
           anyOf:
           - type: number
@@ -3617,6 +5448,28 @@ components:
           anyOf:
           - $ref: '#/components/schemas/ConfusionMatrix'
           - type: 'null'
+        coverage:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Coverage
+          description: The share of rows inside their 95% prediction interval.
+        naive_rmse:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Naive Rmse
+          description: 'Of a time series: the better naive forecast''s `rmse`.'
+        naive:
+          anyOf:
+          - type: string
+            enum:
+            - plain
+            - seasonal
+            - mixed
+          - type: 'null'
+          title: Naive
+          description: 'Which that is: the last value, the one a season before, or it differs by group.'
       type: object
       required:
       - rows
@@ -3627,16 +5480,23 @@ components:
       - r2
       - r2_kind
       - adjusted_r2
+      - within_r2
       - sigma
       - df_residual
       - f_statistic
       - f_p_value
+      - deviance
+      - null_deviance
+      - dispersion
       - aic
       - bic
       - accuracy
       - log_loss
       - auc
       - confusion_matrix
+      - coverage
+      - naive_rmse
+      - naive
       title: Metrics
       description: A figure that is undefined, or not valid for the solver, is null.
     MissingPolicy:
@@ -3645,6 +5505,39 @@ components:
       - drop
       - impute
       - error
+    ModelAnova:
+      properties:
+        test:
+          type: string
+          enum:
+          - F
+          - chi_squared
+          title: Test
+        df_residual:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Df Residual
+          description: The denominator's degrees of freedom in an F test.
+        items:
+          items:
+            $ref: '#/components/schemas/TermTest'
+          type: array
+          title: Items
+        model:
+          type: string
+          title: Model
+        version:
+          type: integer
+          title: Version
+      type: object
+      required:
+      - test
+      - df_residual
+      - items
+      - model
+      - version
+      title: ModelAnova
     ModelDiagnostics:
       properties:
         rows:
@@ -3663,6 +5556,10 @@ components:
           $ref: '#/components/schemas/DurbinWatson'
         influence:
           $ref: '#/components/schemas/Influence'
+        family:
+          $ref: '#/components/schemas/FamilyChoice'
+        linearity:
+          $ref: '#/components/schemas/Linearity'
         model:
           type: string
           title: Model
@@ -3678,6 +5575,8 @@ components:
       - breusch_pagan
       - durbin_watson
       - influence
+      - family
+      - linearity
       - model
       - version
       title: ModelDiagnostics
@@ -3734,11 +5633,17 @@ components:
           anyOf:
           - $ref: '#/components/schemas/Metrics'
           - type: 'null'
+        ungrouped:
+          anyOf:
+          - $ref: '#/components/schemas/Metrics'
+          - type: 'null'
+          description: 'With `group_by` and validation: `test` for one model of all the groups'' rows.'
       type: object
       title: ModelMetrics
       required:
       - train
       - test
+      - ungrouped
     ModelPage:
       properties:
         items:
@@ -3861,11 +5766,33 @@ components:
         task:
           default: regression
           $ref: '#/components/schemas/Task'
+        formula:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Formula
+        equation:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Equation
+          description: 'Of a time series with no formula: what was chosen, rounded.'
+        time:
+          anyOf:
+          - $ref: '#/components/schemas/TimeAxis'
+          - type: 'null'
         features:
           items:
             type: string
           type: array
           title: Features
+        absorbed:
+          additionalProperties:
+            type: integer
+          type: object
+          title: Absorbed
+          description: The features that are absorbed, and their levels.
+          default: {}
         classes:
           anyOf:
           - items:
@@ -3884,6 +5811,11 @@ components:
             $ref: '#/components/schemas/Coefficient'
           type: array
           title: Coefficients
+        groups:
+          anyOf:
+          - $ref: '#/components/schemas/GroupsSummary'
+          - type: 'null'
+          description: With `group_by`, in place of `coefficients`.
         metrics:
           $ref: '#/components/schemas/ModelMetrics'
         fitted_on:
@@ -3953,10 +5885,15 @@ components:
       - job
       - created_at
       - task
+      - formula
+      - equation
+      - time
       - features
+      - absorbed
       - classes
       - options
       - coefficients
+      - groups
       - metrics
       - fitted_on
       - rows_dropped
@@ -4025,6 +5962,174 @@ components:
       - message
       title: Notice
       description: A warning that accompanies a result.
+    Performance:
+      properties:
+        recent:
+          anyOf:
+          - $ref: '#/components/schemas/Figures'
+          - type: 'null'
+          description: The latest records since the fit, as far back as makes 100 rows.
+        expected_rmse:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Expected Rmse
+        expected_log_loss:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Expected Log Loss
+        expected_accuracy:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Expected Accuracy
+        stale:
+          type: boolean
+          title: Stale
+        reason:
+          type: string
+          title: Reason
+          description: The verdict in words.
+        worst_groups:
+          items:
+            $ref: '#/components/schemas/WorstGroup'
+          type: array
+          title: Worst Groups
+          description: The groups that do clearly worse than expected, worst first.
+        items:
+          items:
+            $ref: '#/components/schemas/PerformanceRecord'
+          type: array
+          title: Items
+        next_cursor:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next Cursor
+          description: Null on the last page.
+        model:
+          type: string
+          title: Model
+        version:
+          type: integer
+          title: Version
+          description: The version that the verdict is about.
+      type: object
+      required:
+      - recent
+      - expected_rmse
+      - expected_log_loss
+      - expected_accuracy
+      - stale
+      - reason
+      - worst_groups
+      - items
+      - next_cursor
+      - model
+      - version
+      title: Performance
+      description: A version's verdict, and the records of all the model's versions, newest first.
+    PerformanceRecord:
+      properties:
+        rows:
+          type: integer
+          title: Rows
+        rmse:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Rmse
+        mae:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Mae
+        bias:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Bias
+          description: The mean of actual less predicted.
+        coverage:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Coverage
+          description: The share of rows inside their 95% prediction interval.
+        naive_rmse:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Naive Rmse
+          description: 'Of a time series: the naive forecast''s error.'
+        log_loss:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Log Loss
+        accuracy:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Accuracy
+        out_of_range:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Out Of Range
+          description: The share of rows outside the training range.
+        id:
+          type: integer
+          title: Id
+        at:
+          type: string
+          format: date-time
+          title: At
+          description: When the rows were scored.
+        model:
+          type: string
+          title: Model
+          examples:
+          - stock
+        version:
+          type: integer
+          title: Version
+          description: The version that predicted them.
+        source:
+          type: string
+          enum:
+          - actuals
+          - observations
+          title: Source
+        rows_dropped:
+          type: integer
+          title: Rows Dropped
+          description: 'Rows not scored: a value is missing, or the version has no answer for them.'
+        stale:
+          type: boolean
+          title: Stale
+          description: The version's verdict after these rows.
+      type: object
+      required:
+      - rows
+      - rmse
+      - mae
+      - bias
+      - coverage
+      - naive_rmse
+      - log_loss
+      - accuracy
+      - out_of_range
+      - id
+      - at
+      - model
+      - version
+      - source
+      - rows_dropped
+      - stale
+      title: PerformanceRecord
+      description: How a version did on one table of new rows.
     PredictRequest:
       properties:
         model:
@@ -4096,6 +6201,16 @@ components:
         version:
           type: integer
           title: Version
+        times:
+          anyOf:
+          - items:
+              anyOf:
+              - type: string
+              - type: integer
+            type: array
+          - type: 'null'
+          title: Times
+          description: 'From a time series: the step that each is for.'
         predictions:
           items:
             anyOf:
@@ -4236,11 +6351,25 @@ components:
           - parquet
           - arrow
           - xlsx
+          - xls
+          - ods
           title: Format
         gzip:
           type: boolean
           title: Gzip
           default: false
+        packing:
+          anyOf:
+          - items:
+              type: string
+              enum:
+              - gzip
+              - zstd
+              - zip
+            type: array
+          - type: 'null'
+          title: Packing
+          description: What the table was compressed or archived in, outermost first.
         charset:
           anyOf:
           - type: string
@@ -4271,6 +6400,7 @@ components:
       required:
       - format
       - gzip
+      - packing
       - charset
       - delimiter
       - header_row
@@ -4278,6 +6408,25 @@ components:
       - path
       title: Reading
       description: How a file was read. What does not apply to its format is null.
+    RefitRequest:
+      properties:
+        dataset:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Dataset
+          description: An id or a name. By default, the newest upload with the name of the fit's dataset.
+        promote:
+          anyOf:
+          - type: boolean
+          - type: string
+            const: if_better
+          - type: 'null'
+          title: Promote
+          description: As in a fit. By default the request's own, but a live version's `false` is dropped.
+      additionalProperties: false
+      type: object
+      title: RefitRequest
     RegistrationRequest:
       properties:
         path:
@@ -4325,7 +6474,7 @@ components:
             maxLength: 100
           - type: 'null'
           title: Date Format
-          description: '`dmy`, `mdy`, `ymd`, `serial`, or a pattern such as `%d/%m/%Y`.'
+          description: '`dmy`, `mdy`, `ymd`, `serial`, `unix`, `unix_ms`, or a pattern such as `%d/%m/%Y`.'
       additionalProperties: false
       type: object
       required:
@@ -4405,6 +6554,10 @@ components:
       - huber
       - bisquare
       - quantile
+      - poisson
+      - negative_binomial
+      - gamma
+      - tweedie
       - logistic
       - knn
     SolverInfo:
@@ -4446,8 +6599,39 @@ components:
           - $ref: '#/components/schemas/StandardErrors'
           - type: 'null'
           title: Standard Errors
-          description: 'auto, normal_equation, qr, svd, gradient_descent: `hc3` stays valid when the spread of the
-            errors varies from row to row.'
+          description: 'auto, normal_equation, qr, svd, gradient_descent, poisson, negative_binomial, gamma, tweedie,
+            logistic: `classical`; `quasi`, scaled by the dispersion found; `hc3`, where the errors'' spread varies;
+            `cluster`, where rows come in groups; or `hac`, where errors are autocorrelated. By default `classical`,
+            but `quasi` for overdispersed counts and `cluster` with `absorb`.'
+        cluster:
+          anyOf:
+          - items:
+              type: string
+            type: array
+          - type: 'null'
+          title: Cluster
+          description: 'auto, normal_equation, qr, svd, gradient_descent, poisson, negative_binomial, gamma, tweedie,
+            logistic: One or two columns. Rows that share a value may have related errors.'
+        lags:
+          anyOf:
+          - type: integer
+          - type: 'null'
+          title: Lags
+          description: 'auto, normal_equation, qr, svd, gradient_descent, poisson, negative_binomial, gamma, tweedie,
+            logistic: For `hac`, how many rows apart errors may be related: by default 1.3 √rows.'
+        bounds:
+          anyOf:
+          - additionalProperties:
+              items:
+                anyOf:
+                - type: number
+                - type: 'null'
+              type: array
+            type: object
+          - type: 'null'
+          title: Bounds
+          description: 'auto, normal_equation, qr, svd: The least and the most that a coefficient may be, by term,
+            such as {"tv": [0, null]}.'
         learning_rate:
           anyOf:
           - type: number
@@ -4468,7 +6652,7 @@ components:
             huber, bisquare: The fit fails past this: by default 2,000.
 
 
-            logistic: The fit fails past this: by default 100.'
+            poisson, negative_binomial, gamma, tweedie, logistic: The fit fails past this: by default 100.'
         tolerance:
           anyOf:
           - type: number
@@ -4530,7 +6714,8 @@ components:
             picks it.
 
 
-            logistic: A ridge penalty on the slopes: 1 / C of scikit-learn. By default there is none.'
+            poisson, negative_binomial, gamma, tweedie, logistic: A ridge penalty on the slopes: 1 / C of scikit-learn.
+            By default there is none.'
         folds:
           anyOf:
           - type: integer
@@ -4556,6 +6741,18 @@ components:
           - type: 'null'
           title: Quantile
           description: 'quantile: The share of rows that lie below the fit.'
+        theta:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Theta
+          description: 'negative_binomial: The variance is mean + mean² / theta. By default it is estimated.'
+        power:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Power
+          description: 'tweedie: The variance grows as the mean to this power: 1 is poisson, 2 is gamma.'
         k:
           anyOf:
           - type: integer
@@ -4576,7 +6773,10 @@ components:
       type: string
       enum:
       - classical
+      - quasi
       - hc3
+      - cluster
+      - hac
     TableFile:
       title: TableFile
       type: object
@@ -4664,6 +6864,115 @@ components:
       - term
       - value
       title: TermInflation
+    TermSummary:
+      properties:
+        term:
+          type: string
+          title: Term
+        label:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Label
+        groups:
+          type: integer
+          title: Groups
+        minimum:
+          type: number
+          title: Minimum
+        lower_quartile:
+          type: number
+          title: Lower Quartile
+        median:
+          type: number
+          title: Median
+        upper_quartile:
+          type: number
+          title: Upper Quartile
+        maximum:
+          type: number
+          title: Maximum
+      type: object
+      required:
+      - term
+      - label
+      - groups
+      - minimum
+      - lower_quartile
+      - median
+      - upper_quartile
+      - maximum
+      title: TermSummary
+      description: A term's estimates across the groups that have one.
+    TermTest:
+      properties:
+        term:
+          type: string
+          title: Term
+          description: As a formula writes it, such as `district` or `area:district`.
+        df:
+          type: integer
+          title: Df
+          description: How many of its coefficients are tested.
+        statistic:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Statistic
+          description: Null if it has none, or more than its clusters can test.
+        p_value:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: P Value
+      type: object
+      required:
+      - term
+      - df
+      - statistic
+      - p_value
+      title: TermTest
+    TimeAxis:
+      properties:
+        column:
+          type: string
+          title: Column
+        step:
+          type: string
+          title: Step
+          examples:
+          - trading day
+          - 15 minutes
+        season:
+          type: integer
+          title: Season
+          description: The steps in a cycle; 1 for none.
+        first:
+          anyOf:
+          - type: string
+          - type: integer
+          title: First
+        last:
+          anyOf:
+          - type: string
+          - type: integer
+          title: Last
+        next:
+          anyOf:
+          - type: string
+          - type: integer
+          title: Next
+      type: object
+      required:
+      - column
+      - step
+      - season
+      - first
+      - last
+      - next
+      title: TimeAxis
+      description: A time series' calendar. Times are ISO dates in UTC, or whole numbers; with groups, those of
+        any group.
     Validation:
       properties:
         holdout:
@@ -4808,6 +7117,45 @@ components:
       - job
       - created_at
       title: VersionSummary
+    WorstGroup:
+      properties:
+        group:
+          additionalProperties: true
+          type: object
+          title: Group
+          examples:
+          - store: a
+        rows:
+          type: integer
+          title: Rows
+        rmse:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Rmse
+        bias:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Bias
+        log_loss:
+          anyOf:
+          - type: number
+          - type: 'null'
+          title: Log Loss
+        ratio:
+          type: number
+          title: Ratio
+          description: The group's error over what its own fit led one to expect.
+      type: object
+      required:
+      - group
+      - rows
+      - rmse
+      - bias
+      - log_loss
+      - ratio
+      title: WorstGroup
   securitySchemes:
     key:
       type: http
