@@ -12,7 +12,11 @@ _PREFERENCES = {
     "network.dns.disabled": True,
     "network.captive-portal-service.enabled": False,
     "toolkit.telemetry.enabled": False,
+    # Less work: few processes, and few frames of a moving progress bar.
     "dom.ipc.processPrelaunch.enabled": False,
+    "fission.autostart": False,
+    "extensions.webextensions.remote": False,
+    "layout.frame_rate": 10,
     "browser.newtabpage.enabled": False,
 }
 
