@@ -15,10 +15,15 @@ from service.tabular.spelling import Spelling
 _TIME_NAME = re.compile(
     r"(?<![a-z])(date|datetime|day|datum|fecha|month|week|time|timestamp|ts|epoch|unix|created|updated)(?![a-z])|_at$"
 )
+# Sales to date, and steps in a day, are measurements.
+_DATE_NAME = re.compile(
+    r"(?!(.*_)?(to|per|by)_date)(.*_)?(date|datetime|datum|fecha|dob)\d*|(date|datum|fecha)_.*|day|week|month"
+)
 
 
-def _named_for_time(name: str) -> bool:
-    return bool(_TIME_NAME.search(re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()))
+def _words(name: str) -> str:
+    """`orderDate` and `Order date` as `order_date`."""
+    return re.sub(r"[\W_]+", "_", re.sub("(?<=[a-z])(?=[A-Z])", "_", name).lower()).strip("_")
 
 
 def missing_code(name: str, extremes: Extremes, count: int) -> Notice | None:
@@ -48,7 +53,7 @@ def dates_as_numbers(column: Column, counts: CellCounts) -> Notice | None:
     if not span or not first or column.unit or span.minimum == span.maximum:
         return None
     # Any large count could be a Unix time, so that takes the name's word or whole days.
-    unix = (counts.midnights or _named_for_time(column.name)) and span.minimum > 1e8
+    unix = (counts.midnights or _TIME_NAME.search(_words(column.name))) and span.minimum > 1e8
     packed = counts.packed_dates and "1800" <= f"{span.minimum:.0f}" < "2200"
     if not packed and not (unix and (unix_times(np.array([span.minimum, span.maximum])) < 25_000).all()):
         return None
@@ -56,6 +61,20 @@ def dates_as_numbers(column: Column, counts: CellCounts) -> Notice | None:
         "ambiguous_date",
         f"Row {first.row}, column {quoted(column.name)}: {quoted(first.text)} may be a date, as may all the others. "
         "Make the column a datetime or a number with `types`.",
+    )
+
+
+def spreadsheet_serials(column: Column, counts: CellCounts) -> Notice | None:
+    """Under the name of a date, a spreadsheet's count of days: from 1927 on, and ending between 1982 and 2050."""
+    span = column.range
+    if not span or column.unit or not (span.minimum > 10_000 and 30_000 < span.maximum < 55_000):
+        return None
+    if not _DATE_NAME.fullmatch(_words(column.name)) or not (first := counts.first(NUMBERS)):
+        return None
+    return Notice(
+        "ambiguous_date",
+        f"Row {first.row}, column {quoted(column.name)}: {quoted(first.text)} may be a spreadsheet's count of days. "
+        "If so, make the column a datetime with `types` and pass `date_format=serial`. If not, make it a number.",
     )
 
 

@@ -106,6 +106,7 @@ def _doubts(
         yield ambiguities.missing_code(column.name, extremes, counts.kinds.total())
     if not column.declared and not expected:
         yield ambiguities.dates_as_numbers(column, counts)
+        yield ambiguities.spreadsheet_serials(column, counts)
 
 
 def _date_format(plan: ColumnPlan, counts: CellCounts, given: str | None) -> str | None:
@@ -169,7 +170,8 @@ def _number_notices(column: Column, counts: CellCounts) -> Iterator[Notice]:
             f"Column {name} has whole numbers of more than 15 digits, which were rounded. "
             "If they are codes, make it a category with `types`.",
         )
-    if _DATE_NAME.search(column.name) and counts.whole and 30_000 < counts.largest < 55_000:
+    settled = column.problem or column.declared
+    if not settled and counts.whole and 30_000 < counts.largest < 55_000 and _DATE_NAME.search(column.name):
         yield Notice(
             "dates_as_numbers",
             f"Column {name} was read as numbers. If they are a spreadsheet's dates, make it a datetime with "

@@ -202,10 +202,21 @@ def test_dates_that_look_like_numbers(read):
 
 def test_spreadsheet_serials(read):
     text = "date,y\n45322,1\n45323,2\n"
-    assert "date_format=serial" in read(text).warning("dates_as_numbers")
+    assert "date_format=serial" in read(text).problem("date", "ambiguous_date")
+    assert read(text, types=["date:number"]).info.column("date").type == "number"
     values = read(text + "45323.5,3\n", types=["date:datetime"], date_format="serial").values
     assert values == {"date": [days(2024, 1, 31), days(2024, 2, 1), days(2024, 2, 1, 12)], "y": [1, 2, 3]}
     read(text, types=["date:datetime"]).problem("date", "stray_value")
+
+
+def test_serials_are_doubted_only_under_the_name_of_a_date(read):
+    dates = ["Order Date", "shipDate", "date_of_birth", "DOB", "Month"]
+    measurements = ["price", "sales_to_date", "steps per day", "rent_month", "updates"]
+    result = read("\n".join(map(",".join, [dates + measurements, ["21000"] * 10, ["45323"] * 10])))
+    assert [column.name for column in result.info.columns if column.problem] == dates
+    assert read("date,y\n1,2\n45323,3\n").info.column("date").type == "number"
+    read("date,y\n45322.25,2\n45323.5,3\n").problem("date", "ambiguous_date")
+    assert "date_format=serial" in read("start_day,y\n45322,1\n45323,2\n").warning("dates_as_numbers")
 
 
 def test_dates_half_converted_by_a_spreadsheet(read):
