@@ -291,6 +291,7 @@ def test_packed_tables(read):
     FRAME.to_excel(book, index=False, engine="xlsxwriter")
     for data, packing in [
         (zipped({"data/t.csv": CSV} | extras), ["zip"]),
+        (zipped({"licenses.csv": CSV, "LICENSE": "x", "License.txt": "x", "LICENSE-MIT": "x"}), ["zip"]),
         (zipped({"t.xlsx": book.getvalue()}), ["zip"]),
         (gzip.compress(zipped({"t.parquet": FRAME.to_parquet()})), ["gzip", "zip"]),
         (zstd(CSV[:20]) + zstd(CSV[20:]), ["zstd"]),
@@ -321,6 +322,7 @@ def stata(version):
 
 OTHER_FILES = {
     "2 files: 'a.csv', 'b.csv'": lambda: zipped({"a.csv": CSV, "b.csv": CSV}),
+    "2 files: 'license_plates.csv'": lambda: zipped({"license_plates.csv": CSV, "owners.csv": CSV}),
     "another method": lambda: zipped({"a.csv": CSV}, zipfile.ZIP_BZIP2),
     "Word": lambda: zipped({"_rels/.rels": "", "word/document.xml": ""}),
     "more than 2 times": lambda: zstd(zstd(zstd(CSV))),

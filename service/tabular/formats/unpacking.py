@@ -21,7 +21,8 @@ from service.tabular.schema import Packing
 _PIECE = 1 << 20
 # What comes with a table in an archive: folders, hidden files, and its documentation.
 _NO_TABLE = re.compile(
-    r"/$|(^|/)(\.[^./]|__MACOSX/|(read_?me|licen[cs]e|index$)[^/]*$)|\.(md|pdf|html?|docx?|rtf|xml|png|jpe?g|names)$",
+    r"/$|(^|/)(\.[^./]|__MACOSX/|(read_?me[^/]*|licen[cs]e([-_][^/.]*)?(\.txt)?|index)$)"
+    r"|\.(md|pdf|html?|docx?|rtf|xml|png|jpe?g|names)$",
     re.IGNORECASE,
 )
 
