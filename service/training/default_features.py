@@ -81,8 +81,18 @@ def _by_description(chosen: DefaultFeatures, info: TableInfo, has_others: bool) 
         levels = len(column.levels or ())
         return column.identifier or (levels > 5 and 2 * levels > info.rows - column.missing)
 
+    def padded(column: Column) -> bool:
+        levels = column.levels or [""]
+        return names_rows(column) and levels[0].startswith("0") and levels[0].isdigit() and levels[-1].isdigit()
+
     rules = (
         (lambda c: c.missing == info.rows and not c.problem, "empty_column", "there are no values."),
+        (
+            padded,
+            "identifier_column",
+            "numbers with leading zeros are codes, and nearly every row has its own. To fit on them as numbers, upload"
+            " with `types`.",
+        ),
         (
             names_rows,
             "identifier_column",

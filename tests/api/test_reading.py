@@ -33,6 +33,12 @@ def test_a_stray_word_blocks_only_the_fits_that_use_its_column(api):
     assert estimates(api.fit(dataset, "y", features=["x"]))["x"] == pytest.approx(2)
 
 
+def test_a_count_with_leading_zeros_is_a_code_until_types_says_otherwise(api):
+    text = "day,visits\n" + "".join(f"{day:04},{3 + 2 * day}\n" for day in range(12))
+    assert "upload with `types`" in problem(api.try_fit(text, "visits"), 422, "no_features")
+    assert estimates(api.fit(api.upload(text, types="day:number"), "visits"))["day"] == pytest.approx(2)
+
+
 def test_na_as_a_name(api):
     text = "region,y\nEU,1\nNA,5\nAPAC,3\nEU,1\nNA,5\nAPAC,3\n"
     dataset = api.upload(text)
