@@ -1,9 +1,8 @@
 """One pass over a source: chunks are parsed and classified on threads, and handed on in order."""
 
 import os
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
@@ -35,6 +34,7 @@ from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan, plan_columns
 from service.tabular.schema import ColumnType, match_names
 from service.tabular.spelling import ExpectedColumn, Spelling
+from service.threads import ordered_map
 
 Item = TypeVar("Item")
 Plan = TypeVar("Plan")
@@ -127,13 +127,7 @@ class Scan:
         # The first is read alone: a small table needs no threads, and a large one learns its plain columns.
         yield from filter(None, map(self._read, islice(tasks, 1)))
         with ThreadPoolExecutor(_THREADS) as pool:
-            running: deque[Future[Piece | None]] = deque()
-            while True:
-                running.extend(pool.submit(self._read, t) for t in islice(tasks, _THREADS + 2 - len(running)))
-                if not running:
-                    return
-                if piece := running.popleft().result():
-                    yield piece
+            yield from filter(None, ordered_map(pool, self._read, tasks, ahead=_THREADS + 1))
 
     def _read(self, task: Callable[[], Chunk]) -> Piece | None:
         chunk = task()

@@ -2,9 +2,8 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
@@ -13,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from service.memory import reuse_freed_memory
 from service.tabular.table import Partition
+from service.threads import ordered_map
 
 T = TypeVar("T")
 
@@ -50,15 +50,8 @@ class LocalPasses(Passes):
         pool, threads = _threads()
         if len(partitions) == 1:
             yield function(partitions[0])
-            return
-        # A short queue bounds the memory held by results that wait for their turn.
-        waiting: deque[Future[T]] = deque()
-        for partition in partitions:
-            waiting.append(pool.submit(function, partition))
-            if len(waiting) > 2 * threads:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
+        else:
+            yield from ordered_map(pool, function, partitions, ahead=2 * threads)
 
 
 @cache
