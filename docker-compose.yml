@@ -31,6 +31,7 @@ x-fitline: &fitline
     FITLINE_DASK_SCHEDULER: ${FITLINE_DASK_SCHEDULER:-}
   volumes:
     - data:/data
+  networks: [default, scale]
   depends_on:
     postgres:
       condition: service_healthy
@@ -42,6 +43,7 @@ x-dask: &dask
   init: true
   restart: unless-stopped
   environment: *store-access
+  networks: [scale]
   healthcheck:
     test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:8787/health', timeout=5)"]
     interval: 10s
@@ -80,8 +82,8 @@ services:
     image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
     environment: *store-access
-    # Without a secret it would let anyone in. Beside S3 on 8333, the gRPC port 18333 listens on the same address and
-    # manages S3's users. So, as with Dask, no port is published, and this network must hold only trusted containers.
+    networks: [scale]
+    # Without a secret it would let anyone in.
     entrypoint: [sh, -c, ': "$${AWS_SECRET_ACCESS_KEY:?set STORE_PASSWORD}"; exec weed "$$@"', weed]
     command:
       - server
@@ -120,6 +122,11 @@ services:
     depends_on:
       dask-scheduler:
         condition: service_healthy
+
+networks:
+  # Dask, and the store's gRPC port (18333), which shares S3's address and manages its users, trust whoever reaches
+  # them. So this network holds only the containers that have the store's secret anyway.
+  scale:
 
 volumes:
   data:

@@ -58,6 +58,14 @@ def test_an_installed_copy_does_the_main_job(tmp_path, source):
         assert_does_the_main_job(site.serve().api)
 
 
+def test_what_trusts_any_caller_is_reached_only_by_holders_of_the_stores_secret():
+    services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
+    for name in ("store", "dask-scheduler", "dask-worker"):
+        assert (services[name]["networks"], services[name].get("ports")) == (["scale"], None)
+    inside = {name for name, service in services.items() if "scale" in service.get("networks", ())}
+    assert inside == {name for name, service in services.items() if "AWS_SECRET_ACCESS_KEY" in service["environment"]}
+
+
 def test_the_compose_files_commands_work_as_processes(tmp_path, postgres):
     services = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
 
