@@ -1,5 +1,6 @@
 """Shared servers last for the session, so tests on them use names of their own (`client.unique`)."""
 
+import compileall
 from contextlib import closing
 from pathlib import Path
 
@@ -12,6 +13,12 @@ from tests.support.postgres import Postgres, postgres_binaries  # noqa: E402
 from tests.support.site import Site  # noqa: E402
 
 DATABASES = ["sqlite", "postgres"]
+
+
+def pytest_configure(config):
+    """Where PYTHONDONTWRITEBYTECODE is set, as in many images, each process of each test would compile the service."""
+    for package in ("service", "migrations"):
+        compileall.compile_dir(config.rootpath / package, quiet=2)
 
 
 @pytest.fixture(scope="session")
