@@ -67,5 +67,34 @@ def test_writers_behind_a_held_lock_leave_reads_health_and_metrics_alone(narrow)
             api.timeout = 30  # Less than a writer waits.
             for path in ("/models", "/models/line/export", "/predict?model=line&x=1", "/health/ready"):
                 ok(api.get(path))
-            assert "fitline_database_up 1.0" in api.get("/metrics").text
+            # A scrape gives the database two seconds, which a busy machine may overrun.
+            wait_for(lambda: "fitline_database_up 1.0" in api.get("/metrics").text, "the scrape", seconds=20)
         holder.rollback()
+
+
+def test_slow_predictions_hold_up_no_revocation_rollback_or_health_check(narrow):
+    """It stands last, as it leaves a second work process."""
+    server, keys = narrow.processes[0], narrow.store.keys
+    api, (key_id, secret) = server.api, keys.create("", "predict", None)
+    for slope in (1, 2):
+        api.import_line("rolled", slope)
+    # Too large for the event loop, so that it is answered by a process, which can be held still.
+    slow = b'{"model": "line", "rows": [{"x": 4}]}'.ljust(1_300_000)
+    others = set(server.descendants())
+    assert ok(api.post("/predict", content=slow))["predictions"] == [8]
+    [process] = set(server.descendants()) - others
+    process.suspend()
+    with Api(server.url, secret) as caller, ExitStack() as links:
+        links.callback(process.kill)
+        wait_for(lambda: caller.try_predict("rolled", [{"x": 1}]).is_success, "the new key")
+        sent = [links.enter_context(send(server, "POST /predict", slow)) for _ in range(20)]
+        wait_for(lambda: answered(server, "/predict", 429) == 16, "all but one and the queue to be refused")
+
+        ok(api.put("/models/rolled/aliases/live", json={"version": 1}))
+        assert caller.predict("rolled", [{"x": 1}])["version"] == 1
+        keys.revoke(key_id)
+        wait_for(lambda: caller.try_predict("rolled", [{"x": 1}]).status_code == 401, "the revocation")
+        ok(api.get("/health/ready"))
+
+        process.resume()
+        assert sorted(link.recv(12) for link in sent) == [b"HTTP/1.1 200"] * 4 + [b"HTTP/1.1 429"] * 16

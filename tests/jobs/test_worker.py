@@ -34,9 +34,16 @@ def read(api, job, wait=0):
     return ok(api.get(f"/jobs/{job['id']}", params={"wait": wait}))
 
 
-def held_job(api, worker):
-    [process] = wait_for(worker.descendants, "the work process")
+def hold_new_process(worker, *known):
+    [process] = wait_for(lambda: set(worker.descendants()) - set(known), "a work process")
+    # Stopped between its fork and its exec, it would stop the worker too.
+    wait_for(lambda: "service.jobs.child" in process.cmdline(), "it to be a process of its own")
     process.suspend()
+    return process
+
+
+def held_job(api, worker):
+    process = hold_new_process(worker)
     job = ok(api.try_fit(LINE, "y", wait=0), 202)
     wait_for(lambda: read(api, job)["status"] == "running", "the job to start")
     return job, process
@@ -71,9 +78,7 @@ def test_a_small_job_passes_long_ones(queue, api):
     worker = queue.worker()
     first, held = held_job(api, worker)
     second = ok(api.try_fit(LINE, "y", wait=0), 202)
-    [other] = wait_for(lambda: set(worker.descendants()) - {held}, "a second work process")
-    wait_for(lambda: "service.jobs.child" in other.cmdline(), "it to be a process of its own")
-    other.suspend()
+    other = hold_new_process(worker, held)
     assert api.fit(LINE, "y")["version"] == 1
     assert [read(api, job)["status"] for job in (first, second)] == ["running", "running"]
     for process in (held, other):
