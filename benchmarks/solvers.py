@@ -23,6 +23,7 @@ def run(bench):
         lasso_cv,
         penalised,
         wide,
+        storing,
         dependent,
         online,
         by_row,
@@ -50,10 +51,14 @@ def penalised(bench):
 
 
 def wide(bench):
-    """With what it costs to store so many terms, and to read them back."""
+    with bench.server() as server:
+        _race_penalties(_Case(bench, server.api, (200, 5_000)), None)
+
+
+def storing(bench):
+    """What it costs to store a wide model, and to read it back."""
     with bench.site() as site:
         case = _Case(bench, site.serve().api, (200, 5_000))
-        _race_penalties(case, None)
         job = data.fit_job(case.api, case.dataset, solver="ridge", options={"alpha": 10.0})
         models = site.store.models
         model = decode(models.encoded(job["model"], job["version"]))
