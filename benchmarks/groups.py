@@ -17,7 +17,7 @@ from benchmarks.harness import on_cores
 from benchmarks.load import load
 from benchmarks.timing import timed
 from service.model.storage.codec import decode, encode, from_document
-from service.serving.predictor import Predictor
+from service.serving.factory import predictor_for
 
 ROWS, ROWS_A_GROUP, FEATURES = 1_000_000, 100, 5
 
@@ -74,7 +74,7 @@ def predict(bench):
     bench.compare("/predict, one row of a grouped model", ours, "a plain model", theirs, 0.8, "/s")
     stored = encode(from_document(document["format_version"], document["model"]))
     tracemalloc.start()
-    predictor = Predictor(decode(stored))
+    predictor = predictor_for(decode(stored))
     megabytes = tracemalloc.get_traced_memory()[0] / 1e6
     tracemalloc.stop()
     bench.report(f"{len(predictor.model.groups):,} groups, loaded (goal: under 30)", megabytes, "MB")

@@ -14,6 +14,7 @@ from service.numerics.arrays import Array
 from service.numerics.summary import Summary, cross_products
 from service.plots.canvas import BLUE, ORANGE, dots, label, too_large_to_draw
 from service.plots.sample import Sample, sample_rows, sample_size
+from service.serving.factory import predictor_for
 from service.serving.predictor import Prediction, Predictor
 from service.tabular.conform import conform
 from service.tabular.table import Table
@@ -42,7 +43,7 @@ class PlotContext:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.model)
+        return predictor_for(self.model)
 
     @cached_property
     def rows(self) -> EncodedRows:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from service.errors import NotFound
 from service.model.storage.codec import decode
+from service.serving.factory import predictor_for
 from service.serving.predictor import Predictor
 from service.store.aliases import ModelState
 from service.store.references import split_reference
@@ -98,7 +99,9 @@ class ModelCache:
     async def _read(self, name: str, version: int) -> _Entry:
         deletions = self._states.get(name, _UNCHANGED).deletions
         try:
-            predictor = await asyncio.to_thread(lambda: Predictor(decode(self._store.models.encoded(name, version))))
+            predictor = await asyncio.to_thread(
+                lambda: predictor_for(decode(self._store.models.encoded(name, version)))
+            )
         finally:
             del self._loading[name, version]
         entry = _Entry(Loaded(name, version, predictor), predictor.nbytes + _ENTRY_OVERHEAD_BYTES)

@@ -35,7 +35,7 @@ class GroupedPredictor(Predictor):
         self._planes = _Planes.of(model, model.estimator)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Predictor, (self.model,)
+        return GroupedPredictor, (self.model,)
 
     @cached_property
     def nbytes(self) -> int:

@@ -13,7 +13,6 @@ from service.features.schema import InputSchema
 from service.model.estimator import Interval
 from service.model.family_bounds import conformal_bounds, own_bounds
 from service.model.fitted import FittedModel
-from service.model.groups.estimator import Grouped
 from service.model.linear import Linear
 from service.numerics.arrays import Array
 from service.numerics.inference import critical_value
@@ -55,16 +54,10 @@ _FIGURES = ("values", "probabilities", "lower", "upper", "baseline", "contributi
 
 
 class Predictor:
-    """A model made ready to answer: it fills gaps, warns, and takes the estimator's scores to the target's units."""
+    """A model made ready to answer: it fills gaps, warns, and takes the estimator's scores to the target's units.
 
-    def __new__(cls, model: FittedModel | None = None) -> "Predictor":
-        """A time series, and a model with a fit for each group, get their own subclasses."""
-        from service.serving.forecast import Forecaster
-        from service.serving.grouped import GroupedPredictor
-
-        if model and model.schema.time:
-            return super().__new__(Forecaster)
-        return super().__new__(GroupedPredictor if model and isinstance(model.estimator, Grouped) else cls)
+    A time series and a grouped model need subclasses, so make one with `predictor_for`.
+    """
 
     def __init__(self, model: FittedModel) -> None:
         self.model, self.schema = model, model.schema

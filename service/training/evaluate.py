@@ -13,6 +13,7 @@ from service.model.fitted import FittedModel
 from service.model.report import TableMetrics
 from service.numerics.arrays import Array
 from service.numerics.metrics import ClassScores, Errors
+from service.serving.factory import predictor_for
 from service.serving.predictor import Prediction, Predictor
 from service.tabular.table import Partition, Table
 from service.training.keys import with_all_levels
@@ -34,27 +35,44 @@ def select_for(model: FittedModel, table: Table) -> Selection:
 
 
 def predict_rows(predictor: Predictor, picked: Picked, interval: Interval | None = None) -> tuple[Prediction, Array]:
-    """The prediction for each row, and which of them have one. A value that is itself wrong is refused."""
+    """The prediction for each row, and which of them have one. A value that is itself wrong is refused.
+
+    A row whose group has no interval is predicted all the same, with bounds of NaN.
+    """
     columns = list(picked.columns)
     if picked.weights is not None and predictor.inputs(interval) is not predictor.schema:
         columns.append(picked.weights)
     prediction = predictor.predict(np.array(columns, predictor.schema.dtype).reshape(-1, len(picked.y)).T, interval)
     refuse_first([fault for fault in prediction.faults if fault.code == "invalid_value"], picked.place)
+    if any(fault.code == "no_interval" for fault in prediction.faults):
+        bounds = np.where(
+            faulty_rows(prediction.faults, len(picked.y)), np.nan, np.array([prediction.lower, prediction.upper])
+        )
+        prediction, answered = predict_rows(predictor, picked)
+        return replace(prediction, lower=bounds[0], upper=bounds[1]), answered
     return prediction, ~faulty_rows(prediction.faults, len(picked.y))
+
+
+def covered(prediction: Prediction, y: Array) -> Array:
+    """1 for a row inside its interval, 0 for one outside, and NaN for one that has none."""
+    if prediction.lower is None or prediction.upper is None:
+        return np.full(len(y), np.nan)
+    return np.where(np.isnan(prediction.lower), np.nan, (prediction.lower <= y) & (y <= prediction.upper))
 
 
 @dataclass(frozen=True)
 class _Scored:
     scores: Scores
-    covered: int
-    """How many rows lie inside their prediction interval."""
+    covered: int = 0
+    bounded: int = 0
+    """How many rows lie inside their prediction interval, and how many have one."""
 
     def __add__(self, other: "_Scored") -> "_Scored":
-        return _Scored(pool(self.scores, other.scores), self.covered + other.covered)
+        return _Scored(pool(self.scores, other.scores), self.covered + other.covered, self.bounded + other.bounded)
 
 
 def evaluate(model: FittedModel, table: Table, passes: Passes) -> TableMetrics:
-    predictor = Predictor(model)
+    predictor = predictor_for(model)
     interval: Interval | None = "prediction" if predictor.offers("prediction") else None
     task = partial(_score, predictor, select_for(model, table), interval, ranked_rows(table))
     with np.errstate(all="ignore"):
@@ -62,7 +80,7 @@ def evaluate(model: FittedModel, table: Table, passes: Passes) -> TableMetrics:
     if scored is None:
         raise Invalid(no_rows().code, "No row can be scored: each lacks a value, has no weight or is not estimable.")
     metrics = summarise(scored.scores, model.classes, model.spec.intercept)
-    coverage = scored.covered / metrics.rows if interval else None
+    coverage = scored.covered / scored.bounded if scored.bounded else None
     return TableMetrics(**dict(metrics), rows_dropped=table.info.rows - metrics.rows).model_copy(
         update={"coverage": coverage}
     )
@@ -81,9 +99,8 @@ def _score(
     if prediction.probabilities is not None:
         logs = prediction.log_probabilities
         figures = (prediction.probabilities if logs is None else logs)[answered].T
-        return _Scored(ClassScores.of(y.astype(np.intp), figures, weights, logs is not None, keep), 0)
-    covered = 0
-    if prediction.lower is not None and prediction.upper is not None:
-        covered = int(np.count_nonzero((prediction.lower[answered] <= y) & (y <= prediction.upper[answered])))
+        return _Scored(ClassScores.of(y.astype(np.intp), figures, weights, logs is not None, keep))
+    inside = covered(prediction, picked.y)[answered]
     family = predictor.model.estimator.family
-    return _Scored(Errors.of(y, prediction.values[answered], weights, 0, None, family), covered)
+    errors = Errors.of(y, prediction.values[answered], weights, 0, None, family)
+    return _Scored(errors, int(np.nansum(inside)), int(np.isfinite(inside).sum()))

@@ -8,7 +8,7 @@ from service.limits import Limits
 from service.model.storage import codec
 from service.model.storage.consistency import check_consistent
 from service.serving.decoding import from_columns
-from service.serving.predictor import Predictor
+from service.serving.factory import predictor_for
 from service.tabular.schema import Column, TableInfo
 from service.tabular.table import Table
 from service.training import fit as fitting
@@ -70,7 +70,7 @@ def figures(model, *left_out):
 
 
 def predict(model, columns, **options):
-    predictor = Predictor(model)
+    predictor = predictor_for(model)
     schema = predictor.inputs(options.get("interval"))
     cells = [
         [str(cell) if isinstance(cell, complex) else cell for cell in np.asarray(columns[name]).tolist()]

@@ -14,6 +14,7 @@ from service.numerics.arrays import Array
 from service.numerics.families import Family
 from service.numerics.losses import RMSE, Loss
 from service.numerics.metrics import ClassScores, Errors
+from service.serving.factory import predictor_for
 from service.serving.predictor import Predictor
 from service.tabular.table import Partition, Table
 from service.training.evaluate import select_for
@@ -40,7 +41,7 @@ class Predictions:
         known = [(at, self.classes.index(label)) for at, label in enumerate(model.classes) if label in self.classes]
         theirs, ours = map(list, zip(*known or [(0, 0)], strict=True))
         for positions, figures in passes.map(
-            partial(_predict, Predictor(model), selection), marking(table, rows).partitions
+            partial(_predict, predictor_for(model), selection), marking(table, rows).partitions
         ):
             self.figures[:, positions] = -np.inf
             self.figures[np.ix_(ours, positions)] = figures[theirs]

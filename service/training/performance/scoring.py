@@ -13,9 +13,10 @@ from service.model.fitted import FittedModel
 from service.model.performance.figures import Sums
 from service.model.performance.watch import Lags, Scored, Watch
 from service.numerics.arrays import Array, squared
+from service.serving.factory import predictor_for
 from service.serving.predictor import Prediction, Predictor
 from service.tabular.table import Partition, Table
-from service.training.evaluate import predict_rows, select_for
+from service.training.evaluate import covered, predict_rows, select_for
 from service.training.passes import Passes, merged
 from service.training.performance.expectation import class_losses
 from service.training.performance.groups import interleaved, score_groups
@@ -52,7 +53,7 @@ def score_new_rows(
     if model.schema.time:
         tally, lags = _tally_series(model, watch.lags, table, limits, share)
     else:
-        predictor, selection = Predictor(model), select_for(model, table).lenient()
+        predictor, selection = predictor_for(model), select_for(model, table).lenient()
         task = partial(_tally, predictor, selection, watch.mean_weight, watch.spread, share, check)
         tally = merged(passes.map(task, table.partitions), Tally.__add__)
     if tally is None:
@@ -150,8 +151,10 @@ def _of_numbers(
     figures = {"squares": weights * squared(errors), "absolute": weights * np.abs(errors)}
     if not model.schema.is_complex:
         figures["errors"] = weights * errors
-    if prediction.lower is not None and prediction.upper is not None:
-        figures["covered"] = (prediction.lower <= y) & (y <= prediction.upper)
+    inside = covered(prediction, y)
+    if (bounded := np.isfinite(inside)).any():
+        # A record keeps one count of rows, so those without an interval count as the others do on average.
+        figures["covered"] = np.where(bounded, inside, inside[bounded].mean())
     if family:
         residuals = errors / np.sqrt(family.variance(predicted))
     elif not model.spec.is_plain_target:

@@ -16,8 +16,11 @@ from service.limits import Limits
 from service.model.groups.alone import group_model
 from service.model.storage import codec
 from service.model.storage.consistency import check_consistent
+from service.training.evaluate import evaluate
 from service.training.groups.update import update_groups
 from service.training.passes import LocalPasses
+from service.training.performance.expectation import start_watch
+from service.training.performance.scoring import score_new_rows
 from service.training.update import update
 from tests.training.tables import codes, fit, predict, table
 
@@ -232,3 +235,16 @@ def test_a_damaged_export_is_refused_or_still_answers():
             predict(model, rows_of(data, "plain") | {"store": data["store"][:40]}, interval="prediction", explain=True)
         model.groups.coefficients.entries(), model.groups.metrics_of(0)
     assert refused > TRIES / 2
+
+
+@pytest.mark.parametrize("asked", [{}, {"solver": "ridge", "options": {"alpha": 1}, "validation": {"folds": 2}}])
+def test_the_rows_of_a_group_without_intervals_are_scored_all_the_same(asked):
+    data = stores(names=["plain", "two_rows"])
+    model, rows = fit(data, formula="y ~ x", group_by=["store"], **asked), table(data)
+    rmse = np.sqrt(np.mean((data["y"] - predict(model, data).values) ** 2))
+    plain = rows_of(data, "plain")
+    bounds = predict(model, plain, interval="prediction")
+    coverage = np.mean((bounds.lower <= plain["y"]) & (plain["y"] <= bounds.upper))
+    recorded = score_new_rows(model, start_watch(model), rows, LocalPasses(), Limits()).sums.figures()
+    for found in evaluate(model, rows, LocalPasses()), recorded:
+        assert [found.rows, found.rmse, found.coverage] == pytest.approx([42, rmse, coverage])
