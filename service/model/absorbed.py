@@ -53,7 +53,7 @@ class AbsorbedLinear(Linear):
     def judge(self, rows: Encoded) -> tuple[list[RowFault], Array | None]:
         codes = self._codes(rows)
         faults = [
-            fault for column, each in zip(self.columns, codes, strict=True) for fault in _unseen(rows, column, each)
+            fault for column, each in zip(self.columns, codes, strict=False) for fault in _unseen(rows, column, each)
         ]
         if self.effects.marks:
             message = "the model cannot determine this row: no chain of training rows links its absorbed levels."

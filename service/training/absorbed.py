@@ -8,9 +8,17 @@ from service.features.encoder import Encoder
 from service.features.schema import Feature
 from service.model.absorbed import AbsorbedColumn, AbsorbedLinear
 from service.model.fitted import FittedModel
+from service.model.support import Support
+from service.numerics.arrays import Array
 from service.numerics.effects import Effects
 from service.tabular.spelling import Spelling
 from service.training.solved import Solved
+
+
+def anchors_of(solved: Solved, support: Support | None) -> tuple[Array, ...]:
+    """As `AbsorbedLinear.anchors`, by the table's codes."""
+    fit = solved.solution.absorbed
+    return tuple(support.directions[:, 1:] @ each[:, :-1].T for each in fit.columns) if fit and support else ()
 
 
 def with_absorbed_columns(model: FittedModel, solved: Solved) -> FittedModel:
@@ -34,8 +42,7 @@ def with_absorbed_columns(model: FittedModel, solved: Solved) -> FittedModel:
     def kept(arrays: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
         return tuple(array[..., codes] for array, codes in zip(arrays, present, strict=False))
 
-    support = estimator.support
-    anchors = tuple(support.directions[:, 1:] @ each[:, :-1].T for each in fit.columns) if support else ()
+    anchors = anchors_of(solved, estimator.support)
     effects = Effects(kept(fit.effects.values), kept(fit.effects.marks))
     schema, spreads = replace(model.schema, features=tuple(features)), model.fill_spreads
     model.report.features = schema.names

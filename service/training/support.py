@@ -1,6 +1,5 @@
 """Learns a model's `Support`: the directions in which its training rows had no spread, or almost none."""
 
-
 import numpy as np
 import scipy
 
@@ -21,13 +20,13 @@ _ROUNDING = 1e-4
 _MOST_LEVERAGE = 100
 
 
-def learn_support(solved: Solved, reach: float = 0.0) -> Support | None:
-    """`reach` is that of the version before, in an update."""
+def learn_support(solved: Solved, reach: float = 0.0, below: float = THIN) -> Support | None:
+    """`reach` is that of the version before, in an update. Directions count whose variance is `below` that."""
     problem = solved.problem
     if problem.wide or "summary" not in vars(problem):
         return None
     exact, tolerances, dependent = _exact_relations(solved)
-    thin, spreads, variances = _thin_directions(solved)
+    thin, spreads, variances = _thin_directions(solved, below)
     usual, estimable = spreads, np.full(len(thin), np.inf)
     if len(thin):
         rows, rank = problem.summary.count, len(solved.solution.basis.kept if solved.solution.basis else problem.terms)
@@ -71,7 +70,7 @@ def _exact_relations(solved: Solved) -> tuple[Array, Array, list[int]]:
     return directions, tolerances, list(relations)
 
 
-def _thin_directions(solved: Solved) -> tuple[Array, Array, Array]:
+def _thin_directions(solved: Solved, below: float) -> tuple[Array, Array, Array]:
     """Among numeric features: each direction, the rows' standard deviation along it, and that in z-scores, squared."""
     problem, spec, basis = solved.problem, solved.prepared.encoder.spec, solved.solution.basis
     summary, deviations = problem.summary, problem.summary.moments.deviations
@@ -91,7 +90,7 @@ def _thin_directions(solved: Solved) -> tuple[Array, Array, Array]:
     ):
         return np.zeros((0, problem.width)), np.zeros(0), np.zeros(0)
     correlations = summary.correlations()[np.ix_(terms, terms)]
-    variances, vectors = scipy.linalg.eigh(correlations, subset_by_value=(-np.inf, THIN), check_finite=False)
+    variances, vectors = scipy.linalg.eigh(correlations, subset_by_value=(-np.inf, below), check_finite=False)
     variances, vectors = np.maximum(variances[:MOST_DIRECTIONS], 1e-14), vectors[:, :MOST_DIRECTIONS]
     directions = np.zeros((len(variances), problem.width))
     directions[:, terms] = vectors.T / deviations[terms]

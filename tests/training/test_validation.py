@@ -76,6 +76,23 @@ def test_held_out_rows_with_an_unseen_level_are_counted(folds):
     assert "unseen_levels" in codes(model)
 
 
+@pytest.mark.parametrize("asked", [{"formula": "y ~ x + twin"}, {"formula": "y ~ twin + x", "absorb": ["g"]}])
+def test_a_held_out_row_that_its_fold_cannot_determine_is_not_scored(asked):
+    data = noisy(40) | {"g": list("ab") * 20}
+    data["twin"] = 2 * data["x"] + 100 * (np.arange(40) == 7)
+    model = fit(table(data, 16), validation={"folds": 40}, **asked)
+    design = np.column_stack([data["x"], data["twin"], np.arange(40) % 2 * ("absorb" in asked)])
+    theirs = cross_val_predict(LinearRegression(), design, data["y"], cv=LeaveOneOut())
+    assert scores(np.delete(data["y"], 7), np.delete(theirs, 7)) == figures(model.report.metrics.test)
+    assert "not_estimable" in codes(model)
+
+
+def test_a_fit_that_determines_no_held_out_row_has_no_test_score():
+    model = fit(noisy(8), formula="y ~ poly(x, 4) + poly(z, 4)", validation={"holdout": 0.25})
+    assert model.report.metrics.test is None
+    assert "not_estimable" in codes(model)
+
+
 @pytest.mark.parametrize("validation", [{"folds": 5}, {"holdout": 0.5, "order_by": "same"}])
 def test_too_few_rows_to_split(validation):
     with pytest.raises(Invalid, match="too few"):
