@@ -2,10 +2,12 @@
 
 import math
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from service.errors import Invalid, quoted
+from service.features.spec import quoted_name
 
 MAX_FORMULA_LENGTH = 50_000
 MAX_NESTING = 40
@@ -59,6 +61,18 @@ def parse_formula(text: str) -> tuple[Node, Node]:
     right = parser.chain(0, 0)
     parser.expect("", "an operator such as `+` (a name with spaces or signs goes between backticks)")
     return left, right
+
+
+def without_dots(text: str, others: Callable[[], Sequence[str]]) -> str:
+    """With the names that each `.` stands for in its place, unless the formula would then be too long."""
+    spelled = text
+    for token in reversed(_tokens(text)):
+        if (token.kind, token.text) == ("sign", "."):
+            names = " + ".join(map(quoted_name, others()))
+            spelled = f"{spelled[: token.position]}({names}){spelled[token.position + 1 :]}"
+            if len(spelled) > MAX_FORMULA_LENGTH:
+                return text
+    return spelled
 
 
 def _tokens(text: str) -> list[_Token]:

@@ -39,7 +39,7 @@ def fit(
             model = _fit(plan, table, passes, live_model)
     model.report.warnings[:0] = plan.notices
     model.report.formula = request.formula
-    return replace(model, request=request.model_dump())
+    return replace(model, request=request.model_dump() | {"formula": plan.formula})
 
 
 def _fit(plan: Plan, table: Table, passes: Passes, live_model: FittedModel | None) -> FittedModel:

@@ -4,12 +4,13 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from service.errors import Invalid, Notice, listed, quoted
 from service.features.binding import declared
 from service.features.formula import Formula
+from service.features.formula_syntax import without_dots
 from service.features.schema import Feature, InputSchema
 from service.features.spec import ModelSpec, Variable, shorthand_effects
 from service.features.transforms import Expression
@@ -41,6 +42,8 @@ class Plan:
     limits: Limits
     notices: list[Notice]
     keys: Keys = field(default_factory=Keys)
+    formula: str | None = None
+    """The request's with `.` spelled out, so that it means the same columns in another table."""
 
 
 def check_fit(request: FitRequest, info: TableInfo, limits: Limits) -> Plan:
@@ -74,46 +77,28 @@ def check_size(solver: Solver[Any], count: int, limits: Limits) -> bool:
 
 
 def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[Table, Passes] | None) -> Plan:
-    time = None if request.time is None else of_type(info.column(request.time), "time", "number", "datetime")
+    time = None if request.time is None else _of_type(info, request.time, "time", "number", "datetime")
     formula = None if request.formula is None else Formula.parse(request.formula, info, timed=time is not None)
     target = _with_values(formula.target if formula else info.column(request.target or ""), info)
-    weights = None if request.weights is None else of_type(info.column(request.weights), "weights", "number", "boolean")
+    weights = None if request.weights is None else _of_type(info, request.weights, "weights", "number", "boolean")
     if request.validation and request.validation.order_by is not None:
-        of_type(info.column(request.validation.order_by), "validation.order_by", "number", "datetime")
+        _of_type(info, request.validation.order_by, "validation.order_by", "number", "datetime")
     categorical = {
-        of_type(info.column(name), "categorical", "number", "boolean", "category").name for name in request.categorical
+        _of_type(info, name, "categorical", "number", "boolean", "category").name for name in request.categorical
     }
     as_label = formula.response.categorical if formula else target.name in categorical
     solver, options, classifies = _choose_solver(request, target, as_label, info)
     clusters, absorbed = key_columns(info, request.absorb, solver, options, target)
     group_keys = group_columns(request.group_by, info, limits)
+    with_roles = [*clusters, *absorbed, *group_keys, *([weights] if weights else [])]
     notices: list[Notice] = []
-
-    @cache
-    def others() -> list[Column]:
-        if time:
-            raise Invalid("invalid_formula", "A time series' inputs must be known ahead, so name each in place of `.`.")
-        taken = {_named(info, name).name for name in request.exclude} | ({weights.name} if weights else set())
-        taken |= {column.name for column in clusters + absorbed + group_keys}
-        chosen = default_features(
-            info, target, rows, taken=taken, wanted=categorical, drops_rows=request.missing == "drop"
-        )
-        notices.extend(chosen.notices)
-        return chosen.columns
-
+    others = cache(partial(_other_columns, request, info, rows, target, with_roles, categorical, notices))
     if formula:
         features, spec = _from_formula(formula, others, info, limits, notices)
     else:
-        if time and not request.features:
-            columns = []
-        else:
-            columns = others() if request.features is None else _chosen(request.features, target, info)
+        columns = _feature_columns(request, others, target, info)
         features, spec = _from_shorthand(request, columns, target, categorical, solver, limits)
-    if not spec.is_plain_target and (classifies or solver.family(options)):
-        detail = f"{solver.name} takes the target as it is. Write {quoted(target.name)} alone before the `~`."
-        raise Invalid("invalid_formula", detail)
-    if spec.offset and classifies and (solver.family(options) is None or len(target.levels or ()) > 2):
-        raise Invalid("invalid_formula", "A classifier takes offset() only as `logistic` with two classes.")
+    _check_link(spec, target, solver, options, classifies)
     schema = InputSchema(
         features, _declare_target(target, features, solver, classifies), declared(weights) if weights else None
     )
@@ -124,7 +109,43 @@ def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[T
     if time:
         schema = with_time(request, _with_values(time, info), schema, spec, solver, options)
     keys = learn_keys(clusters, absorbed, *rows) if rows else Keys()
-    return Plan(request, solver, options, schema, spec, limits, notices + _column_warnings(info, schema), keys)
+    spelled = request.formula and without_dots(request.formula, lambda: [column.name for column in others()])
+    return Plan(request, solver, options, schema, spec, limits, notices + _column_warnings(info, schema), keys, spelled)
+
+
+def _other_columns(
+    request: FitRequest,
+    info: TableInfo,
+    rows: tuple[Table, Passes] | None,
+    target: Column,
+    with_roles: list[Column],
+    categorical: set[str],
+    notices: list[Notice],
+) -> list[Column]:
+    """The default features, which a formula's `.` stands for too. `notices` is told of those left out."""
+    if request.time is not None:
+        raise Invalid("invalid_formula", "A time series' inputs must be known ahead, so name each in place of `.`.")
+    taken = {_named(info, name).name for name in request.exclude} | {column.name for column in with_roles}
+    chosen = default_features(info, target, rows, taken=taken, wanted=categorical, drops_rows=request.missing == "drop")
+    notices += chosen.notices
+    return chosen.columns
+
+
+def _feature_columns(
+    request: FitRequest, others: Callable[[], list[Column]], target: Column, info: TableInfo
+) -> list[Column]:
+    if request.time is not None and not request.features:
+        return []
+    return others() if request.features is None else _chosen(request.features, target, info)
+
+
+def _check_link(spec: ModelSpec, target: Column, solver: Solver[Any], options: Any, classifies: bool) -> None:
+    """What a formula may not ask of a family or a classifier."""
+    if not spec.is_plain_target and (classifies or solver.family(options)):
+        detail = f"{solver.name} takes the target as it is. Write {quoted(target.name)} alone before the `~`."
+        raise Invalid("invalid_formula", detail)
+    if spec.offset and classifies and (solver.family(options) is None or len(target.levels or ()) > 2):
+        raise Invalid("invalid_formula", "A classifier takes offset() only as `logistic` with two classes.")
 
 
 def _choose_solver(
@@ -226,10 +247,11 @@ def _with_values(column: Column, info: TableInfo) -> Column:
     return column
 
 
-def of_type(column: Column, name: str, *types: str) -> Column:
+def _of_type(info: TableInfo, name: str, role: str, *types: str) -> Column:
+    column = info.column(name)
     if column.type not in types:
         raise Invalid(
             "wrong_column_type",
-            f"`{name}` takes a {' or '.join(types)} column, and {quoted(column.name)} is {column.type}.",
+            f"`{role}` takes a {' or '.join(types)} column, and {quoted(column.name)} is {column.type}.",
         )
     return column

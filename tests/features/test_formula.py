@@ -12,6 +12,7 @@ from service.features.formula import Formula
 from service.features.splines import spline_columns
 from service.limits import Limits
 from service.training.passes import LocalPasses
+from service.training.request import request_of
 from service.training.update import update
 from tests.training.tables import codes, estimates, fit, predict, table
 
@@ -230,3 +231,11 @@ def survives(formula):
 def test_random_formulas_fit_or_are_refused():
     rng = random.Random(0)
     assert sum(survives(random_formula(rng)) for _ in range(600)) > 50
+
+
+@pytest.mark.parametrize("formula", ["y ~ .", "log(y) ~ .^2 - a:`b `` 1.5` + I(a * .5)", "y ~ 0 + . - a + log(a)"])
+def test_a_dot_stands_for_the_same_columns_when_the_request_is_repeated(formula):
+    data = dict(zip(["a", "b ` 1.5", "c.d", "y", "new"], np.random.default_rng(0).uniform(1, 2, (5, 30)), strict=True))
+    model = fit({name: data[name] for name in list(data)[:4]}, formula=formula)
+    assert model.report.formula == formula
+    assert estimates(fit(data, **request_of(model).model_dump())) == estimates(model)
