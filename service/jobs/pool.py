@@ -27,6 +27,8 @@ def queue_full(settings: Settings) -> Unavailable:
 
 @dataclass(eq=False)
 class _Call:
+    """A task that waits for a place, or has one."""
+
     may_start: asyncio.Event = field(default_factory=asyncio.Event)
     proved_long: bool = False
     abandoned: bool = False

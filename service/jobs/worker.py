@@ -30,6 +30,8 @@ _BUSY_SECONDS = 0.5
 
 @dataclass(eq=False)
 class _Run:
+    """A job that this worker holds."""
+
     lease: Lease
     claimed_at: float = field(default_factory=time.monotonic)
     proved_long: bool = False

@@ -29,6 +29,8 @@ class ModelState:
 
 
 class Aliases:
+    """The names, such as `live`, that point at a model's versions."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

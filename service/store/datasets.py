@@ -18,6 +18,8 @@ _SUMMARY = select(datasets.c.id, datasets.c.name, datasets.c.rows, datasets.c.cr
 
 
 class Datasets:
+    """The stored datasets, found by id or by name."""
+
     def __init__(self, database: Database, loose_files: LooseFiles) -> None:
         self._database = database
         self._loose_files = loose_files

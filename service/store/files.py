@@ -19,6 +19,8 @@ _PREFIX = re.compile(rf"/.*|{_BUCKET_URL.pattern}")
 
 
 class TableFiles:
+    """The files of datasets and pending updates, by id."""
+
     def __init__(self, settings: Settings) -> None:
         _check(settings)
         self._prefixes = settings.register_prefixes

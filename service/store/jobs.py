@@ -30,6 +30,8 @@ JobRow = Row[*tuple[Any, ...]]
 
 
 class Jobs:
+    """The bounded queue of fits and updates, and the jobs that have ended."""
+
     def __init__(self, database: Database, max_queued: int) -> None:
         self._database = database
         self._max_queued = max_queued

@@ -33,6 +33,8 @@ def digest_of(secret: bytes) -> str:
 
 
 class Keys:
+    """The stored keys, revoked ones included."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

@@ -24,6 +24,8 @@ _REMOVABLE = select(loose_files.c.id).where(
 
 
 class LooseFiles:
+    """The files that no row holds: those being added, and those that wait to be removed."""
+
     def __init__(self, database: Database, files: TableFiles) -> None:
         self._database = database
         self._files = files

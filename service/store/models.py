@@ -23,6 +23,8 @@ _SUMMARY = select(
 
 
 class Models:
+    """The stored versions of every model."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

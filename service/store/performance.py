@@ -32,6 +32,8 @@ class NewRecord:
 
 
 class Performance:
+    """The records behind `/performance`."""
+
     def __init__(self, database: Database) -> None:
         self._database = database
 

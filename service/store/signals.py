@@ -31,6 +31,8 @@ _REMAKE_MILLISECONDS = 1_000
 
 
 class Signals(Protocol):
+    """One database's way of passing short messages to all its processes."""
+
     def sending(self, connection: Connection, messages: list[str]) -> AbstractContextManager[None]:
         """Wraps a commit; the messages arrive after it."""
 

@@ -14,6 +14,8 @@ _CODES = np.array(list(MISSING_CODES))
 
 
 class Extremes(NamedTuple):
+    """A column's range, with and without the numbers that often stand for a missing value."""
+
     range: Range
     inner: tuple[float, float]
     """The least and the greatest value that is not among the missing codes. NaN if all are."""

@@ -188,6 +188,8 @@ class _MappedFile:
 
 @dataclass(frozen=True)
 class StoredPartition:
+    """A `Partition` that is one record batch of a mapped file."""
+
     file: _MappedFile
     number: int
     first_row: int

@@ -21,6 +21,8 @@ _WRITE_BYTES = 3_500
 
 
 class AccessLog:
+    """A queue of entries, and the thread that writes them out."""
+
     def __init__(self, enabled: bool) -> None:
         # If nothing reads the log, lines are dropped rather than requests held up.
         self._entries: deque[Entry] = deque(maxlen=100_000 if enabled else 0)

@@ -34,6 +34,8 @@ _CLIENT_LEFT = 499
 
 @dataclass(frozen=True, slots=True)
 class _Target:
+    """One method of one route, with all that the gateway needs for it worked out in advance."""
+
     method: str
     pattern: re.Pattern[str]
     access: Access

@@ -38,6 +38,8 @@ class RouteCounts:
 
 
 class Metrics:
+    """One API process's counts of requests and predictions."""
+
     def __init__(self, store: Store, cache: ModelCache, shared: Path | None) -> None:
         self._store = store
         self._cache = cache

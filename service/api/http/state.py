@@ -43,6 +43,8 @@ class Deployment:
 
 
 class _RequestPool(Pool):
+    """A pool whose work stops when the client that asked for it leaves."""
+
     async def run(self, task: Task[P, T], /, *arguments: P.args, **keywords: P.kwargs) -> T:
         return await unless_client_leaves(super().run(task, *arguments, **keywords))
 

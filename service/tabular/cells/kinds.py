@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 
 class Kind(IntEnum):
+    """What one cell can be taken for, by its spelling alone."""
+
     EMPTY = 0
     MISSING = auto()  # NA
     NOTHING = auto()  # None: missing among numbers, a level among words

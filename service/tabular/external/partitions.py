@@ -40,6 +40,8 @@ class _Memo:
 
 @dataclass(frozen=True)
 class FetchedPartition:
+    """A `Partition` that fetches the columns which its table has not kept."""
+
     fetch: Fetch
     memo: _Memo
     first_row: int

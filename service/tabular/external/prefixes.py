@@ -20,6 +20,8 @@ def shown(location: str) -> str:
 
 
 class AllowedPrefixes:
+    """The folders and object-store prefixes of FITLINE_REGISTER_PREFIXES."""
+
     def __init__(self, setting: str | None) -> None:
         prefixes = filter(None, map(str.strip, (setting or "").split(",")))
         self._prefixes = [_resolved(prefix) + "/" for prefix in prefixes]

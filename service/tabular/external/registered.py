@@ -49,6 +49,8 @@ class ColumnReading:
 
 
 class Manifest(BaseModel):
+    """What is stored for a registered dataset: where its rows are, and how each column is read."""
+
     options: ReadOptions
     columns: dict[str, ColumnReading]
     extents: list[Extent]

@@ -60,6 +60,8 @@ def parse_alike(block: Block, schema: pa.Schema, in_array: bool) -> pa.Table | N
 
 
 class Document:
+    """A JSON file that is read by position, so that threads can share it."""
+
     def __init__(self, file: BinaryIO, limits: Limits) -> None:
         self._descriptor, self._limits = file.fileno(), limits
         self.size = os.fstat(self._descriptor).st_size

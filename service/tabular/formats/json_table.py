@@ -37,6 +37,8 @@ def _not_a_table(fault: str) -> Invalid:
 
 
 class JsonSource(Source):
+    """A JSON table, parsed in blocks of rows; an object of columns is read whole."""
+
     def __init__(self, file: BinaryIO, start: int, reading: Reading, options: ReadOptions, limits: Limits) -> None:
         super().__init__(reading)
         self._document, self._limits = Document(file, limits), limits
