@@ -14,6 +14,7 @@ from tests.support.client import Api, ok
 from tests.support.conditions import wait_for
 
 FITLINE = Path(sys.executable).with_name("fitline")
+_ABSENT = Path(__file__).with_name("absent")
 
 
 class Process:
@@ -81,6 +82,7 @@ class Site:
 
     def environment(self, **settings):
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("FITLINE_")}
+        inherited["PYTHONPATH"] = os.pathsep.join(filter(None, [str(_ABSENT), inherited.get("PYTHONPATH")]))
         chosen = {**self.settings, **settings}.items()
         return inherited | {f"FITLINE_{name.upper()}": str(value) for name, value in chosen if value is not None}
 
