@@ -1,9 +1,10 @@
 """`if_better`: the new request against the live version's, both fitted and scored on the same split."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -25,13 +26,23 @@ from service.training.scores import class_scores
 from service.training.selection import Filter
 from service.training.solved import Solved, solve
 
+T = TypeVar("T")
+
 # Below this, a fifth of the rows would decide by luck, so each fifth takes its turn.
 _FEW_ROWS = 5_000
 _TIE = 1e-9
 
 
-def default_validations(plan: Plan, info: TableInfo) -> Sequence[Validation]:
-    """How to compare when the request does not say: the first of these that the rows allow."""
+def divide(plan: Plan, info: TableInfo, by: Callable[[Validation], T]) -> tuple[Validation, T]:
+    """Divides the rows by the request's validation or, without one, by the first default that they allow."""
+    *preferred, last = [plan.request.validation] if plan.request.validation else _default_validations(plan, info)
+    for validation in preferred:
+        with suppress(Invalid):
+            return validation, by(validation)
+    return last, by(last)
+
+
+def _default_validations(plan: Plan, info: TableInfo) -> Sequence[Validation]:
     dates = [c.name for c in info.columns if c.type == "datetime" and not c.missing and not c.problem]
     dates.sort(key=lambda name: name not in plan.schema.places)
     at_random = [Validation(folds=5)] * (info.rows <= _FEW_ROWS) + [Validation(holdout=0.2)]
@@ -60,7 +71,10 @@ class Contest:
         sides = (ours.estimator, ours.held_out(testing)), (their_estimator, their_rows)
         task = partial(_sums, self._loss, [(estimator, rows.reader(dense=True)) for estimator, rows in sides])
         pairs = zip(self._table.partitions, their_rows.table.partitions, strict=True)
-        self._sums += sum(self._passes.map(task, [_Pair(pair, pair[0].first_row, pair[0].rows) for pair in pairs]))
+        try:
+            self._sums += sum(self._passes.map(task, [_Pair(pair, pair[0].first_row, pair[0].rows) for pair in pairs]))
+        except Invalid as error:  # Our side has been scored on these rows already.
+            raise cannot_compare(error.detail) from None
 
     def verdict(self) -> Comparison:
         return verdict(self._loss, self._sums)

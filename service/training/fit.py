@@ -1,6 +1,5 @@
 """A fit from start to end: resolve, validate, solve, assemble."""
 
-from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +9,7 @@ from service.limits import Limits
 from service.model.fitted import FittedModel
 from service.tabular.table import Table
 from service.training.assembly import finish
-from service.training.comparison import Contest, cannot_compare, default_validations
+from service.training.comparison import Contest, cannot_compare, divide
 from service.training.groups.fit import compare_with_groups, fit_groups
 from service.training.passes import Passes
 from service.training.request import FitRequest, Validation
@@ -61,7 +60,12 @@ def _fit(plan: Plan, table: Table, passes: Passes, live_model: FittedModel | Non
 
 
 def _validated(plan: Plan, table: Table, passes: Passes, live_model: FittedModel | None) -> FittedModel:
-    validation, split, parts = _divide(plan, table, passes)
+    def divided(validation: Validation) -> tuple[Split, list[tuple[Filter, Filter]]]:
+        split = split_for(everything, table, passes, validation)
+        return split, rounds(validation, split, everything, table, passes)
+
+    everything = Selection.of(table.info, plan.schema, plan.request.missing)
+    validation, (split, parts) = divide(plan, table.info, divided)
     held_out, contest = (
         HeldOut(plan.schema.target.levels),
         Contest(plan, live_model, table, passes) if live_model else None,
@@ -85,16 +89,3 @@ def _validated(plan: Plan, table: Table, passes: Passes, live_model: FittedModel
     if not refits:
         model = knowing_whole_table(model, solved.prepared.data)
     return replace(model, split_columns=split.columns)
-
-
-def _divide(plan: Plan, table: Table, passes: Passes) -> tuple[Validation, Split, list[tuple[Filter, Filter]]]:
-    def divided(validation: Validation) -> tuple[Validation, Split, list[tuple[Filter, Filter]]]:
-        split = split_for(everything, table, passes, validation)
-        return validation, split, rounds(validation, split, everything, table, passes)
-
-    everything = Selection.of(table.info, plan.schema, plan.request.missing)
-    *preferred, last = [plan.request.validation] if plan.request.validation else default_validations(plan, table.info)
-    for validation in preferred:
-        with suppress(Invalid):
-            return divided(validation)
-    return divided(last)

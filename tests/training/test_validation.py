@@ -131,6 +131,23 @@ def test_the_live_request_is_refitted_and_scored_on_the_same_split():
         fit({"x": data["x"], "y": data["y"]}, live_model=live, promote="if_better")
 
 
+def test_a_live_version_that_cannot_read_a_held_out_row_is_named_as_the_cause():
+    data = {"x": np.arange(20), "y": np.arange(20) % 7 + 1}
+    live = fit(data, formula="log(y) ~ x")
+    with pytest.raises(Invalid, match=r"live version cannot be scored.*'y' is 0"):
+        fit(data | {"y": data["y"] - 1}, live_model=live, promote="if_better")
+
+
+def test_a_vote_meets_a_grouped_classifier_on_every_row_and_by_accuracy():
+    data = noisy(300) | {"g": list("ab") * 150}
+    data["y"] = np.where(data["y"] > 1, "yes", "no")
+    grouped, voting = {"group_by": ["g"]}, {"solver": "knn", "options": {"k": 1}}
+    for ours, theirs in (grouped, voting), (voting, grouped):
+        live = fit(data, features=["x"], **theirs)
+        comparison = fit(data, features=["x"], live_model=live, promote="if_better", **ours).report.comparison
+        assert (comparison.metric, comparison.rows, comparison.better) == ("accuracy", 300, ours is grouped)
+
+
 def test_intervals_cover_95_percent():
     covered = {"prediction": [], "confidence": [], "slope": []}
     for seed in range(400):

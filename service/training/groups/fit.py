@@ -1,6 +1,5 @@
 """A grouped fit from start to end: find the groups, validate within them, fit them all, and compare."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,11 +10,11 @@ from service.model.fitted import FittedModel
 from service.model.groups.estimator import Grouped
 from service.model.report import Comparison
 from service.numerics.arrays import Array
-from service.numerics.losses import LOG_LOSS, Loss
+from service.numerics.losses import LOG_LOSS
 from service.tabular.conform import conform
 from service.tabular.table import Table
 from service.training.assembly import finish
-from service.training.comparison import cannot_compare, check_comparable, default_validations, verdict
+from service.training.comparison import cannot_compare, check_comparable, divide, verdict
 from service.training.groups.keys import find_groups
 from service.training.groups.learn import GroupedFit
 from service.training.groups.splits import GroupSplit, marked, marking, split_groups
@@ -87,15 +86,8 @@ def _on_rows(whole: GroupedFit, rows: Array) -> GroupedFit:
 
 
 def _divide(whole: GroupedFit, plan: Plan) -> tuple[Validation, GroupSplit]:
-    def divided(validation: Validation) -> tuple[Validation, GroupSplit]:
-        return validation, split_groups(validation, whole.selection(), whole.grouping.finder, whole.table, whole.passes)
-
-    given = plan.request.validation
-    choices: Sequence[Validation] = [given] if given else default_validations(plan, whole.table.info)
-    for validation in choices[:-1]:
-        with suppress(Invalid):
-            return divided(validation)
-    return divided(choices[-1])
+    how = whole.selection(), whole.grouping.finder, whole.table, whole.passes
+    return divide(plan, whole.table.info, lambda validation: split_groups(validation, *how))
 
 
 def _add_ungrouped(
@@ -120,7 +112,7 @@ def _compare(
         except Invalid as error:
             raise cannot_compare(error.detail) from None
     rows = ours.answered(split.y) & theirs.answered(split.y)
-    loss: Loss = LOG_LOSS if ours.classes else ours.loss
+    loss = None if ours.votes or theirs.votes else LOG_LOSS if ours.classes else ours.loss
     weights = split.weights[rows]
     totals = [side.losses(split.y, rows, loss) @ weights for side in (ours, theirs)]
     return verdict(loss, np.array([len(weights), weights.sum(), *totals]))

@@ -33,12 +33,15 @@ class Predictions:
         """The value or, for each class, its log probability."""
         self.loss: Loss = RMSE
         self.family: Family | None = None
+        self.votes = False
+        """The probabilities are shares of a vote, so a zero is an answer too, and only accuracy can judge them."""
 
     def add(self, model: FittedModel, table: Table, passes: Passes, rows: Array) -> None:
         """`rows` is true for those to predict."""
         selection = replace(select_for(model, table), weights=None).where(marked).lenient()
         selection = replace(selection, missing="drop") if selection.missing == "error" else selection
         known = [(at, self.classes.index(label)) for at, label in enumerate(model.classes) if label in self.classes]
+        self.votes = bool(self.classes) and not model.estimator.gives_log_odds
         theirs, ours = map(list, zip(*known or [(0, 0)], strict=True))
         for positions, figures in passes.map(
             partial(_predict, predictor_for(model), selection), marking(table, rows).partitions
@@ -49,10 +52,14 @@ class Predictions:
     def answered(self, y: Array) -> Array:
         """A row of a class that its fit never saw has no answer."""
         own = np.nan_to_num(y).astype(np.intp) if self.classes else 0
-        answered: Array = np.isfinite(self.figures[own, np.arange(len(y))] + y)
+        figures = self.figures[own, np.arange(len(y))] + y
+        answered: Array = ~np.isnan(figures) if self.votes else np.isfinite(figures)
         return answered
 
-    def losses(self, y: Array, rows: Array, loss: Loss) -> Array:
+    def losses(self, y: Array, rows: Array, loss: Loss | None) -> Array:
+        """Without a loss, whether the class is wrong."""
+        if loss is None:
+            return np.asarray(self.figures[:, rows].argmax(axis=0) != y[rows])
         if self.classes:
             return np.asarray(-self.figures[y[rows].astype(np.intp), np.flatnonzero(rows)])
         return loss.per_row(y[rows], self.figures[0, rows])
