@@ -17,7 +17,7 @@ from service.numerics.arrays import Array
 class Link:
     """g, in g(μ) = η: the mean μ against the linear predictor η."""
 
-    name: Literal["identity", "log", "logit"]
+    name: Literal["log", "logit"]
     function: Callable[[Array], Array]
     inverse: Callable[[Array], Array]
 
@@ -32,7 +32,6 @@ def _logistic(eta: Array) -> Array:
     return result
 
 
-IDENTITY = Link("identity", np.asarray, np.asarray)
 LOG = Link("log", np.log, np.exp)
 LOGIT = Link("logit", _logit, _logistic)
 
