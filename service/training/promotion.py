@@ -27,6 +27,8 @@ def promotes(request: FitRequest, report: Report, has_live: bool) -> bool:
         reason = "it has no more rows than terms"
     elif request.promote is None and test and test.r2 is not None and test.r2 < 0:
         reason = f"its held-out R² is {test.r2:.3g}, which is worse than predicting the mean"
+    elif request.promote is None and request.validation and test is None and report.time is None:
+        reason = "its training rows determine none of the held-out ones"
     else:
         return True
     message = f'This version did not replace the live one: {reason}. Move the alias, or fit with "promote": true.'

@@ -10,6 +10,8 @@ from service.errors import Invalid
 from service.limits import Limits
 from service.training.evaluate import evaluate
 from service.training.passes import LocalPasses
+from service.training.promotion import promotes
+from service.training.request import request_of
 from tests.training.tables import codes, estimates, fit, predict, table
 
 
@@ -88,9 +90,10 @@ def test_a_held_out_row_that_its_fold_cannot_determine_is_not_scored(asked):
 
 
 def test_a_fit_that_determines_no_held_out_row_has_no_test_score():
-    model = fit(noisy(8), formula="y ~ poly(x, 4) + poly(z, 4)", validation={"holdout": 0.25})
-    assert model.report.metrics.test is None
+    model = fit(noisy(10), formula="y ~ poly(x, 4) + poly(z, 4)", validation={"folds": 3})
+    assert (model.report.metrics.test, model.report.metrics.train.df_residual) == (None, 1)
     assert "not_estimable" in codes(model)
+    assert not promotes(request_of(model), model.report, has_live=True)
 
 
 @pytest.mark.parametrize("validation", [{"folds": 5}, {"holdout": 0.5, "order_by": "same"}])
