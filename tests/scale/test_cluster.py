@@ -103,6 +103,11 @@ def many_parts(warehouse):
     return write_parts(mixed(6_000), warehouse, 100)
 
 
+@pytest.fixture(scope="module")
+def dataset(cluster_api, many_parts):
+    return register(cluster_api, many_parts)
+
+
 def fitted(table, passes, max_summary_terms=4_000, **fields):
     request = {"name": "m", "dataset": "d", "target": "y", "features": ["a", "b", "group"], **fields}
     return fit(FitRequest(**request), table, passes, Limits(max_summary_terms=max_summary_terms))
@@ -234,15 +239,14 @@ def test_a_job_reads_the_object_store_from_the_cluster(cluster_api, scaled_api, 
     assert link.answered_bytes - received < len(body) / 100
 
 
-def test_cancelling_a_job_drops_its_tasks(cluster_api, cluster, many_parts):
-    with held_up_job(cluster_api, register(cluster_api, many_parts), cluster, cluster.workers[0]) as job:
+def test_cancelling_a_job_drops_its_tasks(cluster_api, cluster, dataset):
+    with held_up_job(cluster_api, dataset, cluster, cluster.workers[0]) as job:
         assert cluster.tasks_held()
         assert ok(cluster_api.post(f"/jobs/{job}/cancel"))["status"] == "cancelled"
         wait_for(lambda: not cluster.tasks_held(), "the scheduler to drop the tasks")
 
 
-def test_losing_the_scheduler_fails_the_job_and_nothing_else(cluster_api, cluster, link, many_parts):
-    dataset = register(cluster_api, many_parts)
+def test_losing_the_scheduler_fails_the_job_and_nothing_else(cluster_api, cluster, link, dataset):
     try:
         with held_up_job(cluster_api, dataset, cluster, cluster.workers[0]) as job:
             link.cut()
@@ -257,19 +261,20 @@ def test_losing_the_scheduler_fails_the_job_and_nothing_else(cluster_api, cluste
 
 
 def test_a_killed_worker_changes_nothing_and_having_none_is_explained(
-    cluster_api, scaled_api, cluster, many_parts, table
+    cluster_api, scaled_api, cluster, many_parts, dataset, table
 ):
     """Last, as it uses up the cluster."""
-    with held_up_job(cluster_api, register(cluster_api, many_parts), cluster, cluster.workers[0]) as job:
+    with held_up_job(cluster_api, dataset, cluster, cluster.workers[0]) as job:
         cluster.workers[0].kill()
     ended = ok(cluster_api.get(f"/jobs/{job}?wait=100"))
     assert (ended["status"], ended["attempts"]) == ("succeeded", 1)
     local = scaled_api.fit(register(scaled_api, many_parts), "y")
     assert numbers(ok(cluster_api.get(f"/models/{ended['model']}"))) == exactly(local)
 
-    with closing(ClusterPasses(cluster.address, 3)) as passes:
+    with closing(ClusterPasses(cluster.address, 60)) as passes:
         results = passes.map(lambda partition: partition.rows, list(table.partitions) * 100)
         next(results)
+        passes._patience = 2  # Only now, as a busy machine may take longer to connect.
         cluster.workers[1].kill()
-        with pytest.raises(Unavailable, match="had no workers for 3 seconds"):
+        with pytest.raises(Unavailable, match="had no workers for 2 seconds"):
             list(results)

@@ -9,7 +9,7 @@ import pytest
 
 from service.errors import Invalid
 from service.store.database import DatabaseDown
-from service.store.postgres import Postgres
+from service.store.postgres import _BEGIN, Postgres
 from tests.support.client import ok
 from tests.support.conditions import wait_for
 from tests.support.relay import free_port
@@ -29,7 +29,8 @@ def test_writers_behind_a_held_lock_leave_reads_alone_and_only_so_many_wait(site
     assert len(store.keys.all()) == 17
 
 
-def test_a_writer_outwaits_another_process_that_holds_the_postgres_lock(tmp_path, postgres):
+def test_a_writer_outwaits_another_process_that_holds_the_postgres_lock(tmp_path, postgres, monkeypatch):
+    monkeypatch.setattr("service.store.postgres._BEGIN", _BEGIN.replace("'2s'", "'200ms'"))
     url = postgres.new_database()
     with closing(Site(tmp_path, url)) as site, closing(Site(tmp_path, url)) as other, ThreadPoolExecutor(1) as thread:
         keys, waits = site.store.keys, set()
