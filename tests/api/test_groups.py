@@ -171,6 +171,9 @@ def test_one_group_has_the_analyses_and_exports_of_a_model_alone(api, cigar):
     for path, query in (("diagnostics", {}), ("anova", {}), ("export", {"format": "sql"})):
         assert "'state=1'" in problem(get(api, model, path, **query), 422, "group_needed")
     assert "46 of 46 fitted" in get(api, model, "export", format="text").text
+    one = ok(api.post("/models/import", json=ok(get(api, model, "export", state=5)) | {"name": unique()}), 201)
+    assert "one group" in problem(api.post(f"/models/{one['name']}/refit"), 422)
+    ok(api.post(f"/models/{one['name']}/refit?wait=60", json={"dataset": alone["dataset"]}), 201)
 
 
 def test_plots_show_a_coefficient_across_groups_or_one_group(api, cigar):

@@ -143,6 +143,9 @@ def _submit_fit(service: Service, request: Request, ticket: Ticket | None, make:
 
 
 def _name_of_dataset(store: Store, reference: str) -> str:
+    if not reference:
+        detail = "This is one group of another model, with no dataset of its own. Name one in the body, as `dataset`."
+        raise Invalid("invalid_request", detail)
     try:
         return store.datasets.get(reference).name
     except NotFound as error:

@@ -40,7 +40,8 @@ def group_model(model: FittedModel, group: int) -> FittedModel:
     alone.report.metrics.test, alone.report.formula = metrics.get("test"), model.report.formula
     alone.report.coefficients = groups.coefficients.of_group(group).entries()
     alone.report.fitted_on = model.report.fitted_on
-    request = model.request and model.request | {"group_by": []}
+    # The dataset holds every group's rows, so a refit must not go back to it.
+    request = model.request and model.request | {"group_by": [], "dataset": ""}
     return replace(alone, request=request, split_columns=model.split_columns, updates=model.updates)
 
 
