@@ -84,6 +84,12 @@ class Forecaster(Predictor):
         result = self._prediction(values, outlook.figures[:, places], [], interval, warnings)
         return Forecasts(owners[order], times.ravel()[places], order, result)
 
+    def next_times(self, values: Array) -> Array:
+        """The step that `predict` answers each row for. A row without a series is refused."""
+        series, faults = self._route(values)
+        refuse_first(faults)
+        return self.series.timeline.calendar.times(self.series.future_ticks(series, 1))[:, 0]
+
     def check_size(self, series: int, horizon: int, interval: Interval | None) -> None:
         followed = series * horizon * self.series.recurrence.paths(horizon, interval is not None)
         if series * horizon > MOST_FORECASTS or followed > _MOST_PATH_STEPS:

@@ -89,7 +89,7 @@ def _pairs(forecaster: Forecaster, keys: tuple[Feature, ...], rows: Rows) -> tup
 
 
 def check_times(forecaster: Forecaster, rows: Rows, places: Array, times: Array) -> None:
-    """A row need not say which step it is for. One that does must be right, since rows are taken in their order."""
+    """A row need not say which step it is for. One that does must be right, since it cannot choose the step."""
     time, calendar = forecaster.schema.time, forecaster.series.timeline.calendar
     assert time
     if fold_name(time.name) not in map(fold_name, set().union(*rows)):
@@ -100,5 +100,6 @@ def check_times(forecaster: Forecaster, rows: Rows, places: Array, times: Array)
         raise Invalid(
             "wrong_time",
             f"Row {places[at] + 1}: its {quoted(time.name)} is not {shown_times(calendar, times[[at]])[0]}. "
-            "A forecast's rows are the steps that follow the model's last, in order and with none left out.",
+            "/predict is for the step after the model's last. The rows of /forecast go on from there, in order and "
+            "with none left out.",
         )

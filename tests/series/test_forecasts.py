@@ -173,6 +173,17 @@ def test_every_route_gives_a_what_if_for_the_next_step(api, stock):
     assert "/forecast" in problem(api.post("/predict/batch", params=query, content=text(prices())), 422)
 
 
+def test_a_prediction_for_another_step_than_the_next_is_refused(api, stock):
+    def ways(date):
+        row = {"temperature": 1, "date": date}
+        yield api.get("/predict", params={"model": f"{stock['name']}@{stock['version']}"} | row)
+        yield api.try_predict(stock, [row])
+        yield api.try_predict(stock, [list(row.values())], columns=list(row))
+
+    assert [ok(answer)["times"] for answer in ways("2023-07-21")] == [["2023-07-21"]] * 3
+    assert all("2023-07-21" in problem(answer, 422, "wrong_time") for answer in ways("2023-12-25"))
+
+
 def test_what_a_forecast_lacks_is_named(api, stock):
     assert "'temperature'" in problem(try_forecast(api, stock, horizon=3), 422, "missing_feature")
     assert "step 3" in problem(try_forecast(api, stock, [1, 2], horizon=3), 422, "missing_feature")

@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
+import numpy as np
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
@@ -15,8 +16,10 @@ from service.errors import Invalid, Malformed, quoted
 from service.limits import Limits
 from service.numerics.arrays import Array
 from service.serving.decoding import from_arrays, from_columns, from_objects, near_misses
+from service.serving.forecast import Forecaster
+from service.serving.future_rows import check_times
 from service.serving.predictor import Predictor
-from service.tabular.schema import fold_name
+from service.tabular.schema import fold_name, match_names
 
 _Options = TypeVar("_Options", bound=ModelOptions)
 _QUICK_COMPARISONS = 5_000
@@ -42,8 +45,18 @@ def read_request(body: bytes, limits: Limits) -> PredictRequest:
 def request_values(predictor: Predictor, request: PredictRequest) -> Array:
     schema = predictor.inputs(request.interval)
     if request.columns is None:
-        return from_objects(schema, request.rows)
-    return from_arrays(schema, request.columns, request.rows)
+        return _timely(predictor, from_objects(schema, request.rows), request.rows)
+    values = from_arrays(schema, request.columns, request.rows)
+    if schema.time and match_names([schema.time.name], request.columns) != [None]:
+        return _timely(predictor, values, [dict(zip(request.columns, row, strict=True)) for row in request.rows])
+    return values
+
+
+def _timely(predictor: Predictor, values: Array, rows: list[Any]) -> Array:
+    """Refuses a row that asks a time series for another step than the next."""
+    if isinstance(predictor, Forecaster):
+        check_times(predictor, rows, np.arange(len(rows)), predictor.next_times(values))
+    return values
 
 
 def has_many_spellings(predictor: Predictor, request: PredictRequest) -> bool:
@@ -82,7 +95,8 @@ def query_values(predictor: Predictor, options: PredictOptions, given: dict[str,
     schema = predictor.inputs(options.interval)
     if given.keys() == schema.places.keys():
         return from_columns(schema, [(given[name],) for name in schema.names], 1)
-    return from_objects(schema, [query_row(predictor, options, given)])
+    rows = [query_row(predictor, options, given)]
+    return _timely(predictor, from_objects(schema, rows), rows)
 
 
 def query_row(predictor: Predictor, options: ModelOptions, given: dict[str, str]) -> dict[str, str]:

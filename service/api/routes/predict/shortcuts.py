@@ -65,7 +65,7 @@ def read_envelope(body: bytes) -> tuple[Envelope, Array | None] | None:
 
 def read_values(predictor: Predictor, envelope: Envelope, matrix: Array | None, max_depth: int) -> Array | None:
     schema, names = predictor.schema, envelope.columns
-    if predictor.inputs(envelope.interval) is not schema:
+    if schema.time or predictor.inputs(envelope.interval) is not schema:
         return None
     if matrix is not None and names is not None:
         return _from_matrix(schema, names, matrix)
