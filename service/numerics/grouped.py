@@ -33,10 +33,11 @@ class GroupSums:
 
     @staticmethod
     def of(groups: Array, size: int, columns: list[Array], weights: Array | None) -> "GroupSums":
-        """Every group from 0 to `size` has a row."""
+        """A group without rows has zeros."""
         count = np.bincount(groups, minlength=size).astype(np.float64)
         weight = count if weights is None else np.bincount(groups, weights, size)
-        means = np.array([np.bincount(groups, c if weights is None else c * weights, size) for c in columns]) / weight
+        means = np.array([np.bincount(groups, c if weights is None else c * weights, size) for c in columns])
+        means = means / np.where(count > 0, weight, 1)
         centred = [column - mean.take(groups) for column, mean in zip(columns, means, strict=True)]
         if weights is not None:
             roots = np.sqrt(weights)
@@ -47,11 +48,24 @@ class GroupSums:
         return GroupSums(count, weight, means, np.array(products))
 
     def __add__(self, other: "GroupSums") -> "GroupSums":
-        weight, gap = self.weight + other.weight, other.means - self.means
-        share = np.divide(other.weight, weight, out=np.zeros_like(weight), where=weight > 0)
-        first, second = np.triu_indices(len(gap))
-        products = (gap * (self.weight * share))[first] * gap[second] + self.products + other.products
-        return GroupSums(self.count + other.count, weight, self.means + gap * share, products)
+        total = GroupSums(*(array.copy() for array in self.arrays))
+        total.add(slice(None), other)
+        return total
+
+    def add(self, groups: Array | slice, other: "GroupSums") -> None:
+        """In place; `other` is of just these groups. It goes pair by pair, so that the work stays in the cache."""
+        weight, gap = self.weight[groups], other.means - self.means[:, groups]
+        total = weight + other.weight
+        share = np.divide(other.weight, total, out=np.zeros_like(total), where=total > 0)
+        scaled, scratch = gap * (weight * share), np.empty(len(total))
+        for ours, theirs, i, j in zip(self.products, other.products, *np.triu_indices(len(gap)), strict=True):
+            np.multiply(scaled[i], gap[j], out=scratch)
+            scratch += ours[groups]
+            scratch += theirs
+            ours[groups] = scratch
+        self.means[:, groups] += np.multiply(gap, share, out=gap)
+        self.count[groups] += other.count
+        self.weight[groups] = total
 
     def take(self, groups: Array) -> "GroupSums":
         return GroupSums(*(array.take(groups, axis=-1) for array in self.arrays))

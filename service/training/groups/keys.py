@@ -55,7 +55,7 @@ class KeyReader:
 
     def __call__(self, partition: Partition) -> Columns:
         stored = zip(partition.read(self.columns), self.lookups, strict=True)
-        return [column if lookup is None else lookup[column] for column, lookup in stored]
+        return [column if lookup is None else lookup.take(column) for column, lookup in stored]
 
 
 @dataclass(frozen=True)

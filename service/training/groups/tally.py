@@ -32,16 +32,13 @@ class Tally:
     """Whether a term or the target is undefined in one of its rows."""
     skipped: Skipped
 
-    def add(self, groups: Array, other: "Tally") -> None:
+    def add(self, at: Array | slice, other: "Tally") -> None:
         """`other` is of just these groups."""
-        at: Array | slice = groups
-        if len(groups) < len(self.faulty):
-            self.sums.put(groups, self.sums.take(groups) + other.sums)
-        else:
-            self.sums, at = self.sums + other.sums, slice(None)
+        self.sums.add(at, other.sums)
         self.log_weights[at] += other.log_weights
         for ends, theirs, farther in zip(self.ranges, other.ranges, (np.fmin, np.fmax), strict=True):
-            ends[:, at] = farther(ends[:, at], theirs)
+            ours = ends[:, at]
+            ends[:, at] = farther(ours, theirs, out=ours)
         self.totals[:, at] += other.totals
         self.seen[:, at] |= other.seen
         self.faulty[at] |= other.faulty
@@ -124,17 +121,19 @@ class GroupRows:
             Skipped(),
         )
 
-    def _tally(self, partition: Partition) -> tuple[Array, Tally]:
+    def _tally(self, partition: Partition) -> tuple[Array | slice, Tally]:
         with np.errstate(all="ignore"):
             picked, groups, terms, y, faulty = self.read(partition)
-            # Numbered among those here, so that the work goes by the rows and not by the table's groups.
-            present = np.zeros(len(self.finder.keys), bool)
+            present = np.zeros(size := len(self.finder.keys), bool)
             present[groups] = True
-            found = np.flatnonzero(present)
-            groups = groups if present.all() else (present.cumsum() - 1).take(groups)
-            tally = replace(self._blank(len(found)), skipped=picked.skipped)
-            if len(found):
-                tally.sums = GroupSums.of(groups, len(found), [*terms, y], picked.weights)
+            found: Array | slice = slice(None)
+            # Where most groups are absent, the rest are numbered anew, so that the work goes by the rows.
+            # Otherwise picking them out at the merge would cost more than merging all.
+            if 2 * (count := int(np.count_nonzero(present))) < size:
+                found, groups, size = np.flatnonzero(present), (present.cumsum() - 1).take(groups), count
+            tally = replace(self._blank(size), skipped=picked.skipped)
+            if count:
+                tally.sums = GroupSums.of(groups, size, [*terms, y], picked.weights)
                 tally.faulty[groups[faulty]] = True
                 self._note_values(tally, picked, groups)
             return found, tally
@@ -144,8 +143,9 @@ class GroupRows:
         if picked.weights is not None:
             tally.log_weights = np.bincount(groups, np.log(picked.weights), size)
         centred: list[Any] = [*picked.variables, picked.offset][: len(tally.totals)]
+        blank = np.where(tally.sums.count > 0, np.inf, np.nan)
         for at, column in self._ranged(picked, centred):
-            tally.ranges[0, at], tally.ranges[1, at] = np.inf, -np.inf
+            tally.ranges[0, at], tally.ranges[1, at] = blank, -blank
             np.minimum.at(tally.ranges[0, at], groups, column)
             np.maximum.at(tally.ranges[1, at], groups, column)
         for totals, column in zip(tally.totals, centred, strict=True):
