@@ -127,6 +127,8 @@ def _configure(connection: sqlite3.Connection, _record: Any) -> None:
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute(f"PRAGMA journal_size_limit = {8 << 20}")
+    # A page that a large write has to spill to the log early is written again at the commit. This is in KiB.
+    connection.execute("PRAGMA cache_spill = -65536")
     # Some builds zero every freed page, so that deleting a model writes as much as storing it did.
     connection.execute("PRAGMA secure_delete = FAST")
 
