@@ -176,9 +176,10 @@ class Worker:
                     return False
                 stage, share = process.progress
                 with suppress(DatabaseDown):
-                    if not self._store.leases.heartbeat(run.lease, min(max(share, 0), 0.99), stage):
-                        # It may just have stored its result, and is then worth keeping warm.
-                        return process.wait(0.1)
+                    held = self._store.leases.heartbeat(run.lease, min(max(share, 0), 0.99), stage)
+                    # After a large commit the process still has SQLite's log to copy, and then the end to announce.
+                    if not (held or self._store.leases.has_succeeded(run.lease)):
+                        return False
             process.result()
         return True
 

@@ -94,6 +94,12 @@ class Leases:
         with self._database.write() as connection:
             return connection.execute(renewed).rowcount == 1
 
+    def has_succeeded(self, lease: Lease) -> bool:
+        """Whether this very attempt has stored its version."""
+        ours = select(jobs.c.status).where(jobs.c.id == lease.job, jobs.c.attempt == lease.attempt)
+        with self._database.read() as connection:
+            return bool(connection.scalar(ours) == "succeeded")
+
     def succeed(
         self, lease: Lease, new: NewVersion, expected: dict[str, int | None], record: NewRecord | None = None
     ) -> None:

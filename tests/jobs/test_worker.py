@@ -1,5 +1,6 @@
 """A separate worker, whose work process is held still so that a job stays running."""
 
+import time
 from contextlib import closing, suppress
 
 import psutil
@@ -72,6 +73,16 @@ def test_cancelling_kills_the_fit_and_the_worker_goes_on(queue, api):
     wait_for(lambda: not is_alive(process), "the fit to stop")
     problem(api.get(f"/models/{job['model']}"), 404)
     assert api.fit(LINE, "y")["version"] == 1
+
+
+def test_a_process_that_has_stored_its_version_is_left_to_finish(queue, api):
+    job, process = held_job(api, queue.worker())
+    # As the process leaves it while SQLite copies the log of a large commit.
+    queue.sql("UPDATE jobs SET status = 'succeeded' WHERE id = :id", id=job["id"])
+    time.sleep(1)  # Three heartbeats.
+    assert is_alive(process)
+    process.resume()
+    assert queue.processes[-1].wait_for_event("job stopped")["outcome"] == "finished"
 
 
 def test_a_small_job_passes_long_ones(queue, api):

@@ -52,6 +52,7 @@ def test_a_worker_that_lost_its_lease_cannot_end_the_job(each_new_site, store, s
     for _ in range(2):
         store.leases.succeed(fresh, new_version(encoded=b"fresh"), {})
     assert each_new_site.sql("SELECT version, data FROM model_parts") == [(1, b"fresh")]
+    assert [store.leases.has_succeeded(lease) for lease in (stale, fresh)] == [False, True]
 
 
 def test_only_crashes_use_up_attempts(each_new_site, store, submit):
