@@ -16,10 +16,10 @@ _LEAST_GAP = 1e-9
 
 @dataclass(frozen=True)
 class Options:
-    error_scales: dict[str, float] | None = option(  # noqa: RUF009
+    error_scales: dict[str, float] | None = option(
         None, "The standard deviation of the errors in each feature and the target; 1 where not given."
     )
-    exact: list[str] | None = option(None, "Columns that have no error. Categories never have any.")  # noqa: RUF009
+    exact: list[str] | None = option(None, "Columns that have no error. Categories never have any.")
 
     def __post_init__(self) -> None:
         if not all(scale == 0 or 1e-100 < scale < 1e100 for scale in (self.error_scales or {}).values()):
