@@ -27,7 +27,9 @@ def categories(bench):
 
 def features(bench):
     frame = counts(bench.rows(ROWS), 20)
-    _race(bench, f"poisson, {frame.height:,} × 20", frame, "scikit_learn", "PoissonRegressor", 2, 1e-4, solver="poisson")
+    _race(
+        bench, f"poisson, {frame.height:,} × 20", frame, "scikit_learn", "PoissonRegressor", 2, 1e-4, solver="poisson"
+    )
 
 
 def absorbed(bench):

@@ -148,8 +148,8 @@ def test_a_fit_on_the_cluster_equals_the_local_one(cluster, passes, table, field
 
 def test_an_update_on_the_cluster_equals_the_local_one(passes, table):
     model = fitted(table, LocalPasses())
-    ours, theirs = (update(model, table, each, Limits(), 0.5).report.model_dump() for each in (passes, LocalPasses()))
-    assert numbers(ours) == exactly(theirs)
+    ours, theirs = (update(model, table, each, Limits(), 0.5, force=True) for each in (passes, LocalPasses()))
+    assert numbers(ours.report.model_dump()) == exactly(theirs.report.model_dump())
 
 
 def test_workers_multiply_on_one_thread(passes, table):
