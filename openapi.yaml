@@ -5305,14 +5305,7 @@ components:
       type: object
       required:
       - term
-      - label
       - estimate
-      - std_error
-      - statistic
-      - p_value
-      - lower
-      - upper
-      - group
       title: ListedCoefficient
     LossHistory:
       properties:

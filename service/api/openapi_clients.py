@@ -22,7 +22,7 @@ _NAMES = {
     "task": "Task",
 }
 # Answers that leave out the fields that do not apply.
-_SPARSE = {"Predictions", "Problem", "InferenceResponse"}
+_SPARSE = {"InferenceResponse", "ListedCoefficient", "Predictions", "Problem"}
 _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 
