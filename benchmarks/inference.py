@@ -9,13 +9,14 @@ import numpy as np
 import polars as pl
 
 from benchmarks import data
+from benchmarks.memory import peak_memory
 from benchmarks.timing import timed
 
 ROWS = 1_000_000
 
 
 def run(bench):
-    for part in (categories, features, absorbed):
+    for part in (categories, features, absorbed, memory):
         part(bench)
 
 
@@ -36,6 +37,18 @@ def absorbed(bench):
     rows = bench.rows(ROWS)
     work = f"absorb {rows // 10:,} and {rows // 1000:,} levels, {rows:,} × 5"
     _race(bench, work, panel(rows, rows // 10, rows // 1000), "fixest", "pyfixest", 4, 1e-6, absorb=["worker", "firm"])
+
+
+def memory(bench):
+    """Of an absorbed fit, with more rows and then with more levels."""
+    few = bench.rows(ROWS)
+    for rows, levels in ((few, few // 10), (4 * few, few // 10), (4 * few, few)):
+        with bench.server() as server:
+            dataset = data.upload(server.api, panel(rows, levels, 1_000))
+            with peak_memory(server) as peaks:
+                seconds, _ = timed(partial(data.fit_job, server.api, dataset, absorb=["worker", "firm"]), 1, False)
+        bench.report(f"absorb {levels:,} levels, {rows:,} rows", seconds)
+        bench.report("  most anonymous memory in a process", max(peaks) / 1e6, "MB")
 
 
 def counts(rows, width, sizes=()):

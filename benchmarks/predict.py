@@ -28,7 +28,7 @@ def run(bench):
             model = server.api.fit(data.upload(server.api, training), "y")
             baseline = stack.enter_context(_baseline(names, data.estimates(model)))
             mlserver = stack.enter_context(_mlserver(bench, training))
-        for count, goals in ((1, (2.5, 6, 2.5)), (1_000, (5, 2, 3))):
+        for count, goals in ((1, (3.2, 6, 2.5)), (1_000, (7.5, 2, 3))):
             rows = training.drop("y").sample(count, seed=1)
             arrays, objects = {"rows": rows.rows()}, {"rows": rows.to_dicts()}
             tensor = {"name": "x", "shape": rows.shape, "datatype": "FP64", "data": rows.to_numpy().ravel().tolist()}

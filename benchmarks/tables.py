@@ -3,16 +3,13 @@
 import gzip
 import json
 import subprocess
-import threading
-from contextlib import contextmanager, suppress
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import polars as pl
-import psutil
 
 from benchmarks import data
+from benchmarks.memory import peak_memory
 from benchmarks.timing import timed
 from tests.support.client import ok
 
@@ -118,7 +115,7 @@ def large(bench):
     """Upload, fit and batch at two sizes, with the most anonymous memory that any process held."""
     frame = _table(bench.rows(1_000_000), 20)
     path, scored = bench.folder / "large.csv", bench.folder / "scored.csv"
-    with bench.server() as server, _peak_memory(server) as peaks:
+    with bench.server() as server, peak_memory(server) as peaks:
         api = server.api
         warm_up = _fit_file(api, _write(path, frame.head(100), 1))
         data.score_file(api, warm_up["model"], path, scored)
@@ -142,24 +139,3 @@ def _write(path, frame, copies):
     with path.open("wb") as file:
         file.writelines([header, b"\n", *[body] * copies])
     return path
-
-
-@contextmanager
-def _peak_memory(server):
-    """A growing list of samples, in bytes. Mapped files are left out, since the kernel can drop them."""
-    samples, done = [], threading.Event()
-
-    def watch():
-        while not done.wait(0.05):
-            with suppress(OSError, psutil.Error):
-                for pid in (server.popen.pid, *(child.pid for child in server.descendants())):
-                    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-                    samples.extend(1024 * int(line.split()[1]) for line in lines if line.startswith("RssAnon"))
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        yield samples
-    finally:
-        done.set()
-        watcher.join()

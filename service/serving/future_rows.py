@@ -12,6 +12,7 @@ from service.model.series.timeline import shown_times
 from service.numerics.arrays import Array
 from service.serving.decoding import from_objects, match_features
 from service.serving.forecast import Forecaster
+from service.serving.predictor import Predictor
 from service.tabular.schema import fold_name
 
 Rows = list[dict[str, Any]]
@@ -86,6 +87,13 @@ def _pairs(forecaster: Forecaster, keys: tuple[Feature, ...], rows: Rows) -> tup
         )
     forecaster.check_size(len(series), len(rows), None)
     return np.tile(every, len(series)), np.repeat(series, len(rows))
+
+
+def for_next_step(predictor: Predictor, values: Array, rows: Rows) -> Array:
+    """The values, unless a row asks a time series for another step than the next."""
+    if isinstance(predictor, Forecaster):
+        check_times(predictor, rows, np.arange(len(rows)), predictor.next_times(values))
+    return values
 
 
 def check_times(forecaster: Forecaster, rows: Rows, places: Array, times: Array) -> None:

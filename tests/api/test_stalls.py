@@ -70,6 +70,7 @@ def test_writers_behind_a_held_lock_leave_reads_health_and_metrics_alone(narrow)
             # A scrape gives the database two seconds, which a busy machine may overrun.
             wait_for(lambda: "fitline_database_up 1.0" in api.get("/metrics").text, "the scrape", seconds=20)
         holder.rollback()
+    wait_for(lambda: [line["route"] for line in server.events("request")].count("/jobs/{id}/cancel") == 60, "them")
 
 
 def test_slow_predictions_hold_up_no_revocation_rollback_or_health_check(narrow):

@@ -183,6 +183,14 @@ def test_a_prediction_for_another_step_than_the_next_is_refused(api, stock):
     assert [ok(answer)["times"] for answer in ways("2023-07-21")] == [["2023-07-21"]] * 3
     assert all("2023-07-21" in problem(answer, 422, "wrong_time") for answer in ways("2023-12-25"))
 
+    def infer(date):
+        given = [("temperature", "FP64", 1), ("date", "BYTES", date)]
+        inputs = [{"name": name, "datatype": kind, "shape": [1], "data": [value]} for name, kind, value in given]
+        return api.post(f"/v2/models/{stock['name']}@{stock['version']}/infer", json={"inputs": inputs})
+
+    assert ok(infer("2023-07-21"))["outputs"][0]["data"] == ok(next(ways("2023-07-21")))["predictions"]
+    assert "2023-07-21" in ok(infer("2023-12-25"), 422)["error"]
+
 
 def test_what_a_forecast_lacks_is_named(api, stock):
     assert "'temperature'" in problem(try_forecast(api, stock, horizon=3), 422, "missing_feature")

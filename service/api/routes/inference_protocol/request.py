@@ -17,7 +17,9 @@ from service.model.estimator import Interval
 from service.numerics.arrays import Array
 from service.serving.answer import Serving
 from service.serving.decoding import from_columns, locate
+from service.serving.future_rows import for_next_step
 from service.serving.predictor import Predictor
+from service.tabular.schema import match_names
 
 _DTYPES = {
     "BOOL": np.dtype("?"),
@@ -102,7 +104,8 @@ def request_values(predictor: Predictor, request: Request, binary: memoryview, i
         if columns != width:
             raise _wrong_shape(schema, first)
         return _from_matrix(schema, tensors[0])
-    places = locate(schema, [tensor.name for tensor in request.inputs])
+    names = [tensor.name for tensor in request.inputs]
+    places = locate(schema, names)
     if places.count(None) == width:
         raise _wrong_shape(schema, first)
     for tensor, cells in zip(request.inputs, tensors, strict=True):
@@ -111,8 +114,12 @@ def request_values(predictor: Predictor, request: Request, binary: memoryview, i
     chosen = [None if place is None else tensors[place] for place in places]
     numeric = [cells for cells in chosen if cells is not None and cells.dtype.kind in "fiu"]
     if schema.plain_numbers and len(numeric) == width:
-        return _from_matrix(schema, np.hstack(numeric, dtype=np.float64))
-    return from_columns(schema, (None if cells is None else _cells(cells[:, 0]) for cells in chosen), rows)
+        values = _from_matrix(schema, np.hstack(numeric, dtype=np.float64))
+    else:
+        values = from_columns(schema, (None if cells is None else _cells(cells[:, 0]) for cells in chosen), rows)
+    if schema.time and (time := match_names([schema.time.name], names)[0]) is not None:
+        return for_next_step(predictor, values, [{time: cell} for cell in _cells(tensors[names.index(time)][:, 0])])
+    return values
 
 
 def _from_matrix(schema: InputSchema, matrix: Array) -> Array:

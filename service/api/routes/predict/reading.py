@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
-import numpy as np
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
@@ -16,8 +15,7 @@ from service.errors import Invalid, Malformed, quoted
 from service.limits import Limits
 from service.numerics.arrays import Array
 from service.serving.decoding import from_arrays, from_columns, from_objects, near_misses
-from service.serving.forecast import Forecaster
-from service.serving.future_rows import check_times
+from service.serving.future_rows import for_next_step
 from service.serving.predictor import Predictor
 from service.tabular.schema import fold_name, match_names
 
@@ -45,17 +43,11 @@ def read_request(body: bytes, limits: Limits) -> PredictRequest:
 def request_values(predictor: Predictor, request: PredictRequest) -> Array:
     schema = predictor.inputs(request.interval)
     if request.columns is None:
-        return _timely(predictor, from_objects(schema, request.rows), request.rows)
+        return for_next_step(predictor, from_objects(schema, request.rows), request.rows)
     values = from_arrays(schema, request.columns, request.rows)
     if schema.time and match_names([schema.time.name], request.columns) != [None]:
-        return _timely(predictor, values, [dict(zip(request.columns, row, strict=True)) for row in request.rows])
-    return values
-
-
-def _timely(predictor: Predictor, values: Array, rows: list[Any]) -> Array:
-    """Refuses a row that asks a time series for another step than the next."""
-    if isinstance(predictor, Forecaster):
-        check_times(predictor, rows, np.arange(len(rows)), predictor.next_times(values))
+        rows = [dict(zip(request.columns, row, strict=True)) for row in request.rows]
+        return for_next_step(predictor, values, rows)
     return values
 
 
@@ -96,7 +88,7 @@ def query_values(predictor: Predictor, options: PredictOptions, given: dict[str,
     if given.keys() == schema.places.keys():
         return from_columns(schema, [(given[name],) for name in schema.names], 1)
     rows = [query_row(predictor, options, given)]
-    return _timely(predictor, from_objects(schema, rows), rows)
+    return for_next_step(predictor, from_objects(schema, rows), rows)
 
 
 def query_row(predictor: Predictor, options: ModelOptions, given: dict[str, str]) -> dict[str, str]:
