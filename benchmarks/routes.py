@@ -11,6 +11,7 @@ from benchmarks import data
 from benchmarks.harness import on_cores
 from benchmarks.load import load
 from benchmarks.timing import timed
+from tests.support.client import ok
 
 NUMBERS = [f"x{index}" for index in range(10)]
 SUM = " + ".join(NUMBERS)
@@ -37,6 +38,7 @@ def run(bench):
             inputs = frame.select(tensor["name"] for tensor in server.api.get(f"/v2/models/{name}").json()["inputs"])
             requests = _requests(name, inputs, options, "time" in request)
             for route, (path, body) in requests.items():
+                ok(server.api.request("POST" if body else "GET", path, json=body))  # It may start a work process.
                 bench.report(f"{kind}: {route}", load(server.url + path, body, bench.folder, seconds=1).rate, "/s")
             if not options:
                 inputs.write_csv(source := bench.folder / "rows.csv")

@@ -1,6 +1,7 @@
 """The `fitline` command. Each subcommand imports what it needs, so that small ones start quickly."""
 
 import argparse
+import gc
 import ipaddress
 import signal
 import socket
@@ -119,6 +120,7 @@ def _unwind_on_signals(status: int = 0) -> None:
 
 def _serve(arguments: argparse.Namespace) -> None:
     """Migrate the database, then run the API with a job worker."""
+    gc.disable()  # Until the API serves: imports make many objects and little garbage.
     from service.jobs.worker import Worker
     from service.logs import log
 
@@ -140,6 +142,7 @@ def _serve(arguments: argparse.Namespace) -> None:
         if arguments.workers == 1:
             serve_alone(settings, store, listener, loopback, draining)
         else:
+            gc.enable()
             serve_in_processes(settings, listener, loopback, draining, arguments.workers)
 
 

@@ -1,6 +1,7 @@
 """Shared servers last for the session, so tests on them use names of their own (`client.unique`)."""
 
 import compileall
+import gc
 from contextlib import closing
 from pathlib import Path
 
@@ -19,6 +20,17 @@ def pytest_configure(config):
     """Where PYTHONDONTWRITEBYTECODE is set, as in many images, each process of each test would compile the service."""
     for package in ("service", "migrations"):
         compileall.compile_dir(config.rootpath / package, quiet=2)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What the test files import stays to the end, and need not be walked by the garbage collector."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @pytest.fixture(scope="session")

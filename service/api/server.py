@@ -108,6 +108,7 @@ def _build(settings: Settings, store: Store, deployment: Deployment, draining: t
             _also_on_signal(number, start_draining)
         async with service.running():
             gc.freeze()  # What exists by now stays, and need not be walked by every collection.
+            gc.enable()
             yield
 
     gateway = Gateway(create_app(lifespan), service)

@@ -26,6 +26,7 @@ def main(handle: int, niceness: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     threading.Thread(target=_exit_with_parent, daemon=True).start()
+    gc.disable()  # Imports make many objects and little garbage.
     with suppress(EOFError, ConnectionError):
         _serve(Connection(handle))
 
@@ -52,6 +53,7 @@ def _serve(parent: Connection) -> None:
     for module in modules:
         importlib.import_module(module)
     gc.freeze()
+    gc.enable()
     while True:
         call = parent.recv()
         progress.reset()

@@ -89,7 +89,7 @@ def _pairs(forecaster: Forecaster, keys: tuple[Feature, ...], rows: Rows) -> tup
     return np.tile(every, len(series)), np.repeat(series, len(rows))
 
 
-def for_next_step(predictor: Predictor, values: Array, rows: Rows) -> Array:
+def for_next_step(predictor: Predictor, values: Array, rows: list[Any]) -> Array:
     """The values, unless a row asks a time series for another step than the next."""
     if isinstance(predictor, Forecaster):
         check_times(predictor, rows, np.arange(len(rows)), predictor.next_times(values))
