@@ -62,7 +62,7 @@ def test_a_ring_is_priced_in_dollars_by_every_route(api, reference):
 
 def test_calendar_functions_agree_with_pandas(api):
     times = pd.date_range("1967-11-03", periods=900, freq="31h")
-    parts = {"year": times.year, "quarter": times.quarter, "month": times.month, "weekday": times.weekday + 1}
+    parts = {"year": times.year, "quarter": times.quarter, "month": times.month, "weekday": times.day_of_week + 1}
     dataset = api.upload({"t": times.strftime("%Y-%m-%dT%H:%M"), **(parts | {"hour": times.hour})})
     for function in [*parts, "hour"]:
         model = api.fit(dataset, None, formula=f"{function} ~ {function}(t)")
