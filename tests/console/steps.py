@@ -41,6 +41,7 @@ def drop(page, name, text, place=".drop"):
 
 
 def press(page, name):
+    page.wait_for_load_state("domcontentloaded")  # A test can press before the page is drawn, and so before its script.
     page.get_by_role("button", name=name, exact=True).press("Enter")
 
 
