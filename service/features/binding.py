@@ -1,10 +1,9 @@
 """A stored table's column, tied to the feature that it feeds."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from service.errors import Invalid, quoted
+from service.features.frozen import Frozen
 from service.features.schema import BOOLEAN_LEVELS, Feature, number_text
 from service.numerics.arrays import Array
 from service.tabular.schema import Column, ColumnType
@@ -25,7 +24,7 @@ def declared(column: Column, as_category: bool = False) -> Feature:
     return Feature(column.name, "category", levels, column.type, spelling=spelling)
 
 
-class Binding(NamedTuple):
+class Binding(Frozen, frozen=True, gc=False):
     """A feature and its column in a table that was read through the feature's schema."""
 
     feature: Feature

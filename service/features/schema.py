@@ -7,7 +7,9 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import force_setattr
 
+from service.features.frozen import Frozen
 from service.numerics.arrays import Array
 from service.tabular.schema import ColumnType
 from service.tabular.spelling import ExpectedColumn, Spelling, missing_numbers
@@ -35,8 +37,7 @@ def positions_among(numbers: Array, values: Array) -> Array:
     return np.where(numbers[places] == values, places, np.where(np.isnan(values), np.nan, UNKNOWN))
 
 
-@dataclass(frozen=True)
-class Feature:
+class Feature(Frozen, frozen=True, dict=True):
     """A source column as a model takes it.
 
     Every value is one number: a level's position, 0 or 1, days since 1970, or the number itself.
@@ -60,7 +61,7 @@ class Feature:
     def __post_init__(self) -> None:
         # Real features stay in real arithmetic, however their numbers were stored.
         if self.fill is not None and self.type != "complex":
-            object.__setattr__(self, "fill", self.fill.real)
+            force_setattr(self, "fill", self.fill.real)
 
     @property
     def source_type(self) -> ColumnType:
@@ -159,7 +160,7 @@ class InputSchema:
         """With the weights as one more feature, which may be missing: what a prediction interval reads."""
         if self.weights is None or self.weights.name in self.places:
             return self
-        return replace(self, features=(*self.features, replace(self.weights, fill=math.nan)))
+        return replace(self, features=(*self.features, self.weights._replace(fill=math.nan)))
 
     def feature(self, name: str) -> Feature:
         return self.features[self.places[name]]

@@ -8,13 +8,14 @@ from functools import cached_property
 from itertools import chain, combinations, product
 from typing import Any, NamedTuple
 
+from service.features.frozen import Frozen
 from service.features.schema import Feature
 from service.features.transforms import Expression
 
 INTERCEPT = "(intercept)"
 
 
-class Variable(NamedTuple):
+class Variable(Frozen, frozen=True, gc=False):
     """A feature, or an expression of features, with what training learned about it."""
 
     name: str

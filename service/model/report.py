@@ -1,6 +1,7 @@
 """What a model says about itself."""
 
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
@@ -12,10 +13,12 @@ KeyValue = str | bool | int | float
 """A group's value in one of the `group_by` columns. A date is ISO text."""
 
 
-class Coefficient(BaseModel):
+# A dataclass, since a wide model makes tens of thousands, and a pydantic model takes five times as long to make.
+@dataclass(slots=True)
+class Coefficient:
     term: str
-    label: str | None = Field(default=None, description="The class, in a model of more than two classes.")
-    estimate: Scalar | None = Field(description="Null for a term that depends on earlier ones.")
+    label: Annotated[str | None, Field(description="The class, in a model of more than two classes.")]
+    estimate: Annotated[Scalar | None, Field(description="Null for a term that depends on earlier ones.")]
     std_error: float | None = None
     statistic: float | None = None
     p_value: float | None = None

@@ -102,7 +102,7 @@ def check_times(forecaster: Forecaster, rows: Rows, places: Array, times: Array)
     assert time
     if fold_name(time.name) not in map(fold_name, set().union(*rows)):
         return
-    given = _read(forecaster, (replace(time, fill=np.nan),), rows)[places, 0]
+    given = _read(forecaster, (time._replace(fill=np.nan),), rows)[places, 0]
     if (wrong := ~np.isnan(given) & (calendar.ticks(np.nan_to_num(given)) != calendar.ticks(times))).any():
         at = wrong.argmax()
         raise Invalid(

@@ -1,12 +1,12 @@
 """A version's coefficients as plain rows, written a column at a time."""
 
+import math
 from collections.abc import Sequence
-from itertools import repeat
+from itertools import starmap
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
-from pydantic import TypeAdapter
 from sqlalchemy import Connection, select
 
 from service.model.report import Coefficient
@@ -17,7 +17,6 @@ _TEXTS = ("term", "label")
 _FIGURES = ("estimate", "std_error", "statistic", "p_value", "lower", "upper")
 _FIELDS = (*_TEXTS, *_FIGURES)
 _READ = select(*(coefficients.c[name] for name in _FIELDS)).order_by(coefficients.c.position)
-_validate = TypeAdapter(list[Coefficient]).validate_python
 
 
 class CoefficientRows:
@@ -37,8 +36,8 @@ class CoefficientRows:
             estimates = np.array(
                 [np.nan if value is None else complex(value) for value in columns["estimate"]], complex
             )
-            columns["estimate"] = estimates.real
-            columns["estimate_imaginary"] = _finite(np.where(np.isnan(estimates), np.nan, estimates.imag))
+            columns["estimate"] = estimates.real.tolist()
+            columns["estimate_imaginary"] = _finite(np.where(np.isnan(estimates), np.nan, estimates.imag).tolist())
         columns |= {name: _finite(columns[name]) for name in _FIGURES}
         # Drivers are slow to bind a null, and most solvers leave whole columns empty.
         self._columns = {name: values for name, values in columns.items() if values.count(None) < self._count}
@@ -49,17 +48,20 @@ class CoefficientRows:
             backend.insert_columns(connection, coefficients, columns, {"model": name, "version": version})
 
 
-def read_coefficients(connection: Connection, name: str, version: int) -> list[Coefficient]:
-    found = []
+def read_coefficients(
+    connection: Connection, name: str, version: int, term: str | None, page: slice
+) -> list[Coefficient]:
+    """A page of all of them, or of one term's."""
+    query = _READ.filter_by(model=name, version=version, **({} if term is None else {"term": term}))
+    found: list[Coefficient] = []
     # In small parts, whose rows are gone before the garbage collector has to look at them.
-    for rows in connection.execute(_READ.filter_by(model=name, version=version)).partitions(200):
-        found += _validate(list(map(dict, map(zip, repeat(_FIELDS), rows))))
+    for rows in connection.execute(query.slice(page.start, page.stop)).partitions(200):
+        found += starmap(Coefficient, rows)
     return found
 
 
-def _finite(values: Any) -> list[float | None]:
+def _finite(values: list[Any]) -> list[float | None]:
     """Null for what is not a finite number, as in the API's answers."""
-    figures = np.array(values, float)
-    cells = figures.astype(object)
-    cells[~np.isfinite(figures)] = None
-    return list(cells)
+    if math.isfinite(sum(filter(None, values))):
+        return values
+    return [value if value is not None and math.isfinite(value) else None for value in values]

@@ -49,18 +49,22 @@ class Models:
             target: str | None = connection.scalar(query)
         return target
 
-    def get(self, reference: str) -> ModelVersion:
+    def get(self, reference: str, term: str | None = None, page: slice = slice(None)) -> ModelVersion:
+        """With this page of its coefficients, or of one term's."""
         name, selector = split_reference(reference)
         with self._database.read() as connection:
             version = resolve(connection, name, selector)
             # First, so that a version that is being deleted is not found, rather than found without them.
-            coefficients = read_coefficients(connection, name, version)
+            coefficients = read_coefficients(connection, name, version, term, page)
             query = _SUMMARY.add_columns(versions.c.request, versions.c.report)
             row = connection.execute(query.filter_by(model=name, version=version)).first()
             pointing = _aliases_by_version(connection, name)[version]
         if row is None:
             raise unknown_version(name, version)
-        report = {"coefficients": coefficients} | orjson.loads(row.report)
+        report = orjson.loads(row.report)
+        if "coefficients" in report:
+            coefficients = [entry for entry in report["coefficients"] if term in (None, entry["term"])][page]
+        report["coefficients"] = coefficients
         request = row.request and orjson.loads(row.request)
         return ModelVersion(**row._asdict() | report | {"request": request}, aliases=pointing)
 

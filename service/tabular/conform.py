@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -140,7 +140,7 @@ class _ConvertedPartition:
 
 
 def _convert(table: Table, column: Column, wanted: ExpectedColumn) -> Table:
-    new, partitions = column.model_copy(), table.partitions
+    new, partitions = replace(column), table.partitions
     spelling = wanted.spelling or Spelling()
     if _is_settled(column, wanted):
         new.problem = None

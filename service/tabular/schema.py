@@ -4,8 +4,9 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
@@ -48,44 +49,50 @@ def match_names(wanted: Sequence[str], given: Iterable[str]) -> list[str | None]
     return found
 
 
-class Range(BaseModel):
+@dataclass(slots=True)
+class Range:
     minimum: float
     maximum: float
     mean: float
 
 
-class Column(BaseModel):
+# A dataclass, since msgspec then reads a wide table's description several times as fast as pydantic would.
+@dataclass(slots=True)
+class Column:
     """One column of a table: its type, what it holds, and how its text was read."""
 
     name: str
     type: ColumnType
     missing: int
-    levels: list[str] | None = Field(
-        default=None, description="A category's values in sorted order; null past the limit on levels."
-    )
-    level_count: int | None = Field(
-        default=None, description="How many values a category has, also past the limit; null if they were not kept."
-    )
-    range: Range | None = Field(default=None, description="Of a number column.")
-    identifier: bool = Field(
-        default=False, description="It labels rows: text with a new value in (nearly) every row, or an index."
-    )
-    decimal: Literal[".", ","] | None = Field(default=None, description="The decimal mark found in its text.")
-    assumed_decimal: Literal[".", ","] | None = Field(
-        default=None, description="Where its text has none: the mark of the rest of the table, for later rows."
-    )
-    unit: str | None = Field(
-        default=None, description="The currency, unit or percent sign on its numbers. 5% is 0.05; times are in `s`."
-    )
-    date_format: str | None = Field(default=None, description="The order or pattern its dates were read in.")
-    proven: bool = Field(
-        default=False, description="Its own cells or the request showed its `decimal` or the order of its dates."
-    )
-    declared: bool = Field(default=False, description="`types` gave its type.")
-    first_year: int | None = Field(default=None, description="The `first_year` it was read with.")
-    time_format: TimeFormat | None = Field(default=None, description="The `time_format` it was read with.")
-    missing_values: list[str] | None = Field(default=None, description="The `missing_values` it was read with.")
-    problem: Notice | None = Field(default=None, description="Why no fit can use this column as it was read.")
+    levels: Annotated[
+        list[str] | None, Field(description="A category's values in sorted order; null past the limit on levels.")
+    ] = None
+    level_count: Annotated[
+        int | None,
+        Field(description="How many values a category has, also past the limit; null if they were not kept."),
+    ] = None
+    range: Annotated[Range | None, Field(description="Of a number column.")] = None
+    identifier: Annotated[
+        bool, Field(description="It labels rows: text with a new value in (nearly) every row, or an index.")
+    ] = False
+    decimal: Annotated[Literal[".", ","] | None, Field(description="The decimal mark found in its text.")] = None
+    assumed_decimal: Annotated[
+        Literal[".", ","] | None,
+        Field(description="Where its text has none: the mark of the rest of the table, for later rows."),
+    ] = None
+    unit: Annotated[
+        str | None,
+        Field(description="The currency, unit or percent sign on its numbers. 5% is 0.05; times are in `s`."),
+    ] = None
+    date_format: Annotated[str | None, Field(description="The order or pattern its dates were read in.")] = None
+    proven: Annotated[
+        bool, Field(description="Its own cells or the request showed its `decimal` or the order of its dates.")
+    ] = False
+    declared: Annotated[bool, Field(description="`types` gave its type.")] = False
+    first_year: Annotated[int | None, Field(description="The `first_year` it was read with.")] = None
+    time_format: Annotated[TimeFormat | None, Field(description="The `time_format` it was read with.")] = None
+    missing_values: Annotated[list[str] | None, Field(description="The `missing_values` it was read with.")] = None
+    problem: Annotated[Notice | None, Field(description="Why no fit can use this column as it was read.")] = None
 
 
 class Reading(BaseModel):
@@ -121,6 +128,11 @@ class TableInfo(BaseModel):
     def match(self, names: Sequence[str]) -> list[Column | None]:
         """The column for each of the names, which no two of them share by differing in case."""
         return [None if found is None else self._by_name[found] for found in match_names(names, self._by_name)]
+
+    def usable(self, names: Sequence[str]) -> list[Column]:
+        """`column` of each name."""
+        found = map(self._by_name.get, names)
+        return [c if c and not c.problem else self.column(name) for c, name in zip(found, names, strict=True)]
 
     def column(self, name: str) -> Column:
         """The column of that name, fit for use."""

@@ -3,6 +3,7 @@
 import math
 from dataclasses import asdict, replace
 from functools import partial
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from service.errors import Notice
 from service.features.schema import complex_text
 from service.features.uncentre import Uncentring
 from service.model.fitted import FittedModel, UpdateState
+from service.model.groups.results import nullable
 from service.model.linear import Linear
 from service.model.neighbours import NearestNeighbours
 from service.model.report import Coefficient, LossHistory, Metrics, ModelMetrics, Report
@@ -189,15 +191,11 @@ def _with_coefficients(
     std_errors = None if root is None else np.linalg.norm(uncentring.apply(root), axis=1)
     labels = model.classes if linear.coefficients.ndim == 2 else (None,)
     for label, coefficients in zip(labels, np.atleast_2d(linear.coefficients), strict=True):
-        columns = _inference_columns(uncentring.estimates(coefficients, solution.low), std_errors, tested, df)
-        if exact:  # These would be ratios of rounding errors.
-            columns = {name: values for name, values in columns.items() if name not in ("statistic", "p_value")}
-        model.report.coefficients += [
-            Coefficient(term=names[term], label=label, estimate=solution.at_bounds.get(term))
-            if term in dependent or term in solution.at_bounds
-            else Coefficient(term=names[term], label=label, **{k: v[term] for k, v in columns.items()})
-            for term in solved.problem.terms[bool(solution.absorbed) :].tolist()
-        ]
+        columns = _inference_columns(uncentring.estimates(coefficients, solution.low), std_errors, tested, df, exact)
+        entries = list(map(Coefficient, names, repeat(label), *columns))
+        for term in (*dependent, *solution.at_bounds):
+            entries[term] = Coefficient(names[term], label, solution.at_bounds.get(term))
+        model.report.coefficients += entries[(not solved.problem.intercept) + bool(solution.absorbed) :]
 
     def own_units(steps: Array) -> Array:
         expanded = uncentring.apply(steps.T).T
@@ -234,17 +232,17 @@ def _fill_spreads(solved: Solved, linear: Linear) -> Array | None:
 
 
 def _inference_columns(
-    estimates: Array, std_errors: Array | None, tested: bool, df: float | None
-) -> dict[str, list[Any]]:
-    figures = {} if std_errors is None else {"std_error": std_errors}
-    if estimates.dtype.kind == "c":
-        shown: list[Any] = [complex_text(value) for value in estimates.tolist()]
-    else:
-        shown = estimates.tolist()
-        if std_errors is not None:
-            figures["statistic"] = estimates / np.where(std_errors > 0, std_errors, np.nan)
-        if std_errors is not None and tested:
+    estimates: Array, std_errors: Array | None, tested: bool, df: float | None, exact: bool
+) -> list[list[Any]]:
+    """As many of a `Coefficient`'s figures as there are, in its order."""
+    is_complex = estimates.dtype.kind == "c"
+    figures = [] if std_errors is None else [std_errors]
+    if std_errors is not None and not is_complex:
+        # In an exact fit these would be ratios of rounding errors.
+        statistics = estimates / np.where((std_errors > 0) & (not exact), std_errors, np.nan)
+        figures.append(statistics)
+        if tested:
             margins = inference.critical_value(0.95, df) * std_errors
-            p_values = inference.p_values(figures["statistic"], df)
-            figures |= {"p_value": p_values, "lower": estimates - margins, "upper": estimates + margins}
-    return {"estimate": shown} | {name: list(map(finite, values.tolist())) for name, values in figures.items()}
+            figures += [inference.p_values(statistics, df), estimates - margins, estimates + margins]
+    shown = list(map(complex_text, estimates.tolist())) if is_complex else estimates.tolist()
+    return [shown, *(nullable(np.array(figures)) if figures else ())]

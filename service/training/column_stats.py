@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -110,7 +110,7 @@ def with_numeric_levels(features: Sequence[Feature], table: Table, passes: Passe
     found = merged(parts, lambda a, b: [np.union1d(*pair)[: limit + 1] for pair in zip(a, b, strict=True)])
     levels = {name: number_levels(name, values, limit) for name, values in zip(names, found or [], strict=True)}
     return [
-        replace(feature, levels=levels[feature.name]) if feature.name in levels else feature for feature in features
+        feature._replace(levels=levels[feature.name]) if feature.name in levels else feature for feature in features
     ]
 
 

@@ -77,7 +77,7 @@ def _by_hand(target: str, intercept: Scalar | None, slopes: dict[str, Scalar]) -
     effects = shorthand_effects(features, True, 1, False)
     spec = ModelSpec(tuple(map(Variable.of, features)), effects, Variable.of(schema.target), intercept is not None)
     coefficients = [
-        Coefficient(term=name, estimate=complex_text(value) if is_complex else value)
+        Coefficient(name, None, complex_text(value) if is_complex else value)
         for name, value in zip(spec.names, values.tolist(), strict=True)
     ]
     report = Report(

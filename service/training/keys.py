@@ -1,7 +1,7 @@
 """Columns that sort rows into clusters or absorbed levels. They may have far more values than a category."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -101,9 +101,7 @@ def with_all_levels(table: Table, names: Iterable[str]) -> TableInfo:
     if not large:
         return table.info
     columns = [
-        column.model_copy(update={"levels": table.levels(column.name), "problem": None})
-        if column.name in large
-        else column
+        replace(column, levels=table.levels(column.name), problem=None) if column.name in large else column
         for column in table.info.columns
     ]
     return TableInfo(**dict(table.info) | {"columns": columns})

@@ -215,7 +215,7 @@ def _declare_target(target: Column, features: tuple[Feature, ...], solver: Solve
         takers = ", ".join(name for name, other in SOLVERS.items() if other.takes_complex)
         raise Invalid("complex_not_supported", f"{solver.name} takes no complex numbers. Use one of {takers}.")
     # A complex feature makes the predictions complex, even of a real target.
-    return replace(declared(target), type="complex")
+    return declared(target)._replace(type="complex")
 
 
 def _column_warnings(info: TableInfo, schema: InputSchema) -> list[Notice]:

@@ -121,7 +121,7 @@ def _prepare(model: FittedModel, request: FitRequest, table: Table, passes: Pass
 
 def _grown(feature: Feature, seen: Feature) -> Feature:
     ends = [end for end in (feature.minimum, feature.maximum, seen.minimum, seen.maximum) if end is not None]
-    return replace(feature, minimum=min(ends), maximum=max(ends)) if ends else _with_levels(feature, seen.levels)
+    return feature._replace(minimum=min(ends), maximum=max(ends)) if ends else _with_levels(feature, seen.levels)
 
 
 def with_new_levels(feature: Feature, table: Table, passes: Passes, limits: Limits) -> Feature:
@@ -144,7 +144,7 @@ def _with_levels(feature: Feature, levels: tuple[str, ...]) -> Feature:
         return feature
     ordered = sorted({*feature.levels, *levels}, key=float if feature.level_type == "number" else str)
     fill = None if feature.fill is None else ordered.index(str(feature.show(feature.fill)))
-    return replace(feature, levels=tuple(ordered), fill=None if fill is None else float(fill))
+    return feature._replace(levels=tuple(ordered), fill=None if fill is None else float(fill))
 
 
 def _with_derived_levels(spec: ModelSpec, stats: ColumnStats, limits: Limits) -> ModelSpec:

@@ -13,7 +13,7 @@ def add_dataset(site, name="d"):
 
 
 def new_version(name="m", encoded=b"model", alias="live", term="x", estimate=1.5):
-    coefficients = [Coefficient(term=term, estimate=estimate)]
+    coefficients = [Coefficient(term, None, estimate)]
     metrics = ModelMetrics(train=Metrics(rows=3, rss=0.25))
     report = Report(solver="qr", target="y", features=[term], coefficients=coefficients, metrics=metrics)
     return NewVersion(name=name, origin="fit", report=report, encoded=encoded, alias=alias)

@@ -1,5 +1,6 @@
 import errno
 import pickle
+from dataclasses import astuple
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +30,7 @@ def test_partitions_are_small_handles_that_cover_the_rows(table):
 def test_ranges_span_the_partitions_and_pass_over_gaps(read, monkeypatch):
     monkeypatch.setattr(stored, "_PARTITION_BYTES", 1)
     info = read.info("x,late,huge,none,g\n" + "".join(f"{n},{n if n > 499 else ''},1.5e308,,a\n" for n in range(600)))
-    found = [column.range and tuple(column.range.model_dump().values()) for column in info.columns]
+    found = [column.range and astuple(column.range) for column in info.columns]
     assert found == [pytest.approx((0, 599, 299.5)), pytest.approx((500, 599, 549.5)), (1.5e308,) * 3, None, None]
 
 

@@ -1,7 +1,9 @@
 """Reads a version's coefficients in a work process: a large model has enough to hold up predictions."""
 
+from dataclasses import asdict, dataclass, fields
+from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
 import numpy as np
 from pydantic import Field
@@ -16,22 +18,26 @@ from service.serving.choosing import check_fitted, choose_groups, groups_of
 if TYPE_CHECKING:
     import pyarrow as pa
 
+_FIELDS = [field.name for field in fields(Coefficient)]
 
+
+@dataclass(slots=True)
 class ListedCoefficient(Coefficient):
-    group: dict[str, KeyValue] | None = Field(
-        default=None, description="Only in a model with `group_by`.", exclude_if=lambda group: group is None
-    )
+    group: Annotated[
+        dict[str, KeyValue] | None,
+        Field(description="Only in a model with `group_by`.", exclude_if=lambda group: group is None),
+    ] = None
 
 
 def read_coefficients(
     context: TaskContext, reference: str, keys: dict[str, str], term: str | None, page: slice
 ) -> list[ListedCoefficient]:
-    found = _chosen(context, reference, keys, term)
+    found = _chosen(context, reference, keys, term, page)
     if isinstance(found, list):
-        return [ListedCoefficient(**dict(entry)) for entry in found[page]]
-    groups, table = found[0], found[1].take(page)
+        return [ListedCoefficient(**asdict(entry)) for entry in found]
+    groups, table = found
     pairs = zip(table.entries(), table.groups.tolist(), strict=True)
-    return [ListedCoefficient(**dict(entry), group=groups.show(group)) for entry, group in pairs]
+    return [ListedCoefficient(**asdict(entry), group=groups.show(group)) for entry, group in pairs]
 
 
 def write_coefficients(
@@ -41,7 +47,7 @@ def write_coefficients(
 
     from service.serving.batch.output import inert, table_writer
 
-    found = _chosen(context, reference, keys, term)
+    found = _chosen(context, reference, keys, term, slice(None))
     columns = _plain_columns(found) if isinstance(found, list) else _grouped_columns(*found)
     for name, column in columns.items():
         if output == "csv" and column.type == pa.string() and name != "estimate":
@@ -51,19 +57,20 @@ def write_coefficients(
 
 
 def _chosen(
-    context: TaskContext, reference: str, keys: dict[str, str], term: str | None
+    context: TaskContext, reference: str, keys: dict[str, str], term: str | None, page: slice
 ) -> list[Coefficient] | tuple[Groups, CoefficientTable]:
-    report = context.store.models.get(reference)
+    report = context.store.models.get(reference, term, page)
     if report.groups is None:
-        _check_term(term, [entry.term for entry in report.coefficients])
-        return [entry for entry in report.coefficients if term in (None, entry.term)]
+        if term is not None and not report.coefficients:
+            _check_term(term, [entry.term for entry in context.store.models.get(reference).coefficients])
+        return report.coefficients
     groups = groups_of(context.served.get(reference).predictor.model)
     table, chosen = groups.coefficients, choose_groups(groups, keys)
     if keys and np.count_nonzero(chosen) == 1:
         check_fitted(groups, int(chosen.argmax()))
     _check_term(term, [name for name, _ in table.names])
     wanted = np.array([term in (None, name) for name, _ in table.names], bool)
-    return groups, table.take(chosen[table.groups] & wanted[table.terms])
+    return groups, table.take(chosen[table.groups] & wanted[table.terms]).take(page)
 
 
 def _check_term(term: str | None, terms: list[str]) -> None:
@@ -75,9 +82,9 @@ def _plain_columns(entries: list[Coefficient]) -> "dict[str, pa.Array]":
     import pyarrow as pa
 
     columns = {}
-    for field in Coefficient.model_fields:
-        values = [getattr(entry, field) for entry in entries]
-        if field == "term" or any(isinstance(value, str) for value in values):
+    for field in _FIELDS:
+        values = list(map(attrgetter(field), entries))
+        if field == "term" or str in set(map(type, values)):
             columns[field] = pa.array(values, pa.string())
         elif field != "label":
             columns[field] = pa.array(values, pa.float64())

@@ -126,9 +126,9 @@ def _own_encoder(model: FittedModel, grouped: Grouped, group: int) -> Encoder:
 
     def own(index: int, feature: Feature) -> Feature:
         if feature.levels:
-            return replace(feature, levels=levels[feature.name])
+            return feature._replace(levels=levels[feature.name])
         low, high = grouped.ranges[:, index, group].tolist()
-        return replace(feature, minimum=low, maximum=high)
+        return feature._replace(minimum=low, maximum=high)
 
     features = tuple(own(index, f) for index, f in enumerate(model.schema.features) if not f.is_key)
     offset = shared.offset and shared.offset._replace(centre=stack.centres.item(-1, group) * shared.intercept)

@@ -80,8 +80,9 @@ def pack_model(model: FittedModel) -> StoredModel:
     if isinstance(estimator, Linear) and summary and (shed := shed_factors(summary, estimator.root, estimator.sigma)):
         summary, factors = Summary(summary.count, shed[0]), shed[1]
         estimator = replace(estimator, root=None) if factors.sigma else estimator
+    listed = {"coefficients": model.report.coefficients}  # msgspec writes these as they are.
     return StoredModel(
-        report=model.report.model_dump(),
+        report=model.report.model_copy(update={"coefficients": []}).model_dump() | listed,
         encoder=pack_encoder(model.encoder),
         estimator=pack_estimator(estimator),
         conformal=StoredConformal(conformal.count, pack(conformal.ranks), pack(conformal.sizes)) if conformal else None,

@@ -84,7 +84,7 @@ def _learned(fits: GroupFits, at: int, feature: Feature) -> Feature:
     low, high = np.fmin.reduce(fits.ranges[0, at]), np.fmax.reduce(fits.ranges[1, at])
     ends = (None, None) if np.isnan(low + high) else (float(low), float(high))
     fill = fits.fills.item(at, min(fits.members, default=0)) if at < len(fits.fills) else None
-    return replace(feature, minimum=ends[0], maximum=ends[1], fill=fill)
+    return feature._replace(minimum=ends[0], maximum=ends[1], fill=fill)
 
 
 def _pooled(fits: GroupFits, centred: bool) -> Metrics | None:

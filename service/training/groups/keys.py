@@ -88,9 +88,9 @@ def find_groups(
     """With the version `before`, its groups too."""
     info = with_all_levels(table, names)
     columns, old = group_columns(names, info, limits), before.groups if before else None
-    known = old.features if old else [replace(declared(column), levels=(), is_key=True) for column in columns]
+    known = old.features if old else [declared(column)._replace(levels=(), is_key=True) for column in columns]
     features = tuple(
-        replace(feature, levels=tuple(sorted({*feature.levels, *(column.levels or ())})))
+        feature._replace(levels=tuple(sorted({*feature.levels, *(column.levels or ())})))
         if feature.type == "category"
         else feature
         for feature, column in zip(known, columns, strict=True)

@@ -97,7 +97,7 @@ class AloneFits:
         schema, members = self.plan.schema, Members()
         names = [wanted.name for wanted in schema.expected()] + [key.column for key in self.plan.keys.every]
         # Ranges are the whole table's, and a fit would take them for its own.
-        columns = {c.name: c.model_copy(update={"range": None}) for c in map(table.info.column, names)}
+        columns = {c.name: replace(c, range=None) for c in map(table.info.column, names)}
         task = partial(_fit_batch, self.plan, list(columns.values()), self.forgetting)
         passing = (counts[groups].cumsum() - counts[groups]) * len(columns) // _GATHERED_CELLS
         for some in np.split(groups, np.flatnonzero(np.diff(passing)) + 1) if len(groups) else ():

@@ -42,5 +42,5 @@ def group_table(table: Table, groups: Groups, group: int) -> tuple[Table, Array]
     positions = np.concatenate([part.picked + part.partition.first_row for part in parts])
     names = {key.column for key in keys}
     # Ranges are the whole table's.
-    columns = [column.model_copy(update={"range": None}) for column in table.info.columns if column.name not in names]
+    columns = [replace(column, range=None) for column in table.info.columns if column.name not in names]
     return replace(table, info=TableInfo(rows=len(positions), columns=columns), partitions=parts), positions

@@ -31,7 +31,7 @@ def update_groups(
     solver, shared = SOLVERS[request.solver], model.schema
     check_forgetting(solver, forgetting)
     features = tuple(
-        replace(with_new_levels(feature, table, passes, limits), minimum=None, maximum=None, fill=None)
+        with_new_levels(feature, table, passes, limits)._replace(minimum=None, maximum=None, fill=None)
         for feature in shared.features
         if not feature.is_key
     )

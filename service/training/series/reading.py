@@ -1,7 +1,5 @@
 """A table's columns as the values of a time series' schema."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from service.errors import Invalid, quoted
@@ -39,7 +37,7 @@ def with_ranges(schema: InputSchema, columns: Array) -> InputSchema:
                 "empty_column", f"Column {quoted(feature.name)} has no values in the rows that have a target."
             )
         ranged = not (feature.levels or feature.is_key)
-        return replace(feature, minimum=float(known.min()), maximum=float(known.max())) if ranged else feature
+        return feature._replace(minimum=float(known.min()), maximum=float(known.max())) if ranged else feature
 
     *features, time, target = map(learned, timeline_features(schema), columns)
     return InputSchema(tuple(features), target, time=time)

@@ -53,7 +53,7 @@ class Terms:
     def coefficients(self, series: int) -> list[Coefficient]:
         """They were selected or averaged, so they get no standard errors or p-values."""
         pairs = zip(self.names, self.estimates[series].tolist(), self._shown[series], strict=True)
-        return [Coefficient(term=name, estimate=estimate) for name, estimate, shown in pairs if shown]
+        return [Coefficient(name, None, estimate) for name, estimate, shown in pairs if shown]
 
     def table(self, series: Array) -> CoefficientTable:
         owners, terms = np.nonzero(self._shown[series])

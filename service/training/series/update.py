@@ -80,7 +80,7 @@ def _check_plausible(model: FittedModel, columns: Array, series: Array, rows: Ar
 def _spelled_as(before: FittedModel, model: FittedModel) -> FittedModel:
     """A table in memory has no text, so its columns do not say how later rows are written."""
     pairs = zip(timeline_features(model.schema), timeline_features(before.schema), strict=True)
-    *features, time, target = (replace(new, spelling=old.spelling) for new, old in pairs)
+    *features, time, target = (new._replace(spelling=old.spelling) for new, old in pairs)
     schema = replace(model.schema, features=tuple(features), time=time, target=target)
     groups = model.groups and replace(model.groups, features=schema.features[-len(model.groups.features) :])
     return replace(model, encoder=Encoder(schema, model.spec), groups=groups)
