@@ -1,8 +1,11 @@
 """Synthetic tables, and quick ways to put them in the server and before the peers."""
 
 import io
+import json
 import statistics
+from contextlib import closing
 from functools import partial
+from http.client import HTTPConnection
 
 import numpy as np
 import polars as pl
@@ -25,8 +28,14 @@ def upload(api, frame):
 
 
 def upload_file(api, path):
-    with path.open("rb") as file:
-        return _upload(api, file)
+    """With sendfile, since a client that copies the bytes takes a tenth of the cores that are being measured."""
+    headers = {"Authorization": api.headers["authorization"], "Content-Length": path.stat().st_size}
+    with closing(HTTPConnection(api.base_url.host, api.base_url.port)) as connection, path.open("rb") as file:
+        connection.request("POST", f"/datasets?name={unique('d')}", headers=headers)
+        connection.sock.sendfile(file)
+        response = connection.getresponse()
+        assert response.status == 201, response.read()
+        return json.load(response)
 
 
 def _upload(api, file):

@@ -1,8 +1,6 @@
 """Uploads and batch scoring through HTTP: beside pandas, in each format, and at 2 GB."""
 
 import gzip
-import json
-import subprocess
 from functools import partial
 
 import numpy as np
@@ -29,10 +27,7 @@ def _megabytes(path):
 
 
 def _fit_file(api, path):
-    """Sent with curl, as a client in Python would take a share of the cores that are being measured."""
-    key, url = f"Authorization: {api.headers['authorization']}", str(api.base_url.join("/datasets"))
-    command = ["curl", "-sS", "--fail-with-body", "--noproxy", "*", "-X", "POST", "-H", key, "-T", path, url]
-    return data.fit_job(api, json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout))
+    return data.fit_job(api, data.upload_file(api, path))
 
 
 def csv_to_model(bench):
@@ -102,6 +97,7 @@ def shapes(bench):
         time=pl.Series(rng.integers(10**9, 2 * 10**9, rows) * 1000).cast(pl.Datetime("ms")),
     )
     cases = {"100 × 5": _table(100, 4), f"{rows:,} × 5 with ids, levels and times": mixed}
+    cases[f"{rows:,} × 8 with quotes, gaps, prices and written dates"] = _sales(rows, rng)
     cases |= {f"200 × {width:,}": _table(200, width - 1) for width in (1_000, 10_000)}
     path = bench.folder / "table.csv"
     with bench.server() as server:
@@ -109,6 +105,18 @@ def shapes(bench):
             frame.write_csv(path)
             seconds, _ = timed(partial(data.upload_file, server.api, path), 3 if frame.height > 100 else 31)
             bench.report(f"upload CSV, {name}", seconds)
+
+
+def _sales(rows, rng):
+    times = pl.Series(rng.integers(16 * 10**8, 17 * 10**8, rows) * 1000).cast(pl.Datetime("ms"))
+    return _table(rows, 1).with_columns(
+        order=pl.int_range(rows),
+        time=times.dt.strftime("%m/%d/%Y %H:%M"),
+        city=pl.Series(rng.choice(["Paris, TX", "München", "New York", "Oslo"], rows)),
+        price=pl.format("${}", pl.Series(rng.gamma(2, 20, rows).round(2))),
+        count=pl.when(pl.Series(rng.random(rows) > 0.05)).then(pl.Series(rng.integers(0, 30, rows))),
+        member=pl.Series(rng.random(rows) < 0.3),
+    )
 
 
 def large(bench):

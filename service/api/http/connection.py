@@ -82,6 +82,15 @@ class Connection(HttpToolsProtocol):
             self._refuse(400, "invalid_http", f"The request's line and headers are over {_MAX_HEAD_BYTES:,} bytes.")
         return None
 
+    def on_body(self, body: bytes) -> None:
+        """uvicorn's own copies each piece into a buffer and out again. One that comes alone needs neither."""
+        cycle: Any = self.cycle
+        if not cycle.body:
+            cycle.body = b""  # Adding to empty bytes copies nothing.
+        elif isinstance(cycle.body, bytes):
+            cycle.body = bytearray(cycle.body)
+        super().on_body(body)
+
     def on_response_complete(self) -> None:
         """uvicorn's own also starts a timer, which `_check_deadlines` makes needless."""
         self._heard = self.loop.time()

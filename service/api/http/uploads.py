@@ -37,7 +37,8 @@ TABLE_BODY: dict[str, Any] = {
 """The `openapi_extra` of a route that takes a table."""
 TABLE_FILE = {"title": "TableFile", "type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
 
-_WRITE_BYTES = 1 << 20
+_WRITE_BYTES = 2 << 20
+_WRITE_PIECES = 1 << 10
 
 
 @dataclass(frozen=True)
@@ -68,11 +69,11 @@ async def spool(request: Request, service: Service, folder: Path) -> Upload:
     media_type, parameters = parse_options_header(request.headers.get("content-type"))
     with path.open("wb") as file:
         if media_type.lower() != b"multipart/form-data":
-            await _copy(request, file.write, limit)
+            await _copy(request, file.writelines, limit)
             return Upload(path, None)
         try:
             form = _FileField(parameters.get(b"boundary", b""), file)
-            await _copy(request, lambda data: form.parser.write(bytes(data)), limit)
+            await _copy(request, lambda pieces: form.parser.write(b"".join(pieces)), limit)
         except FormParserError:
             raise _broken_form() from None
         return Upload(path, form.finish())
@@ -89,31 +90,24 @@ async def read_as_table(
     return destination, info
 
 
-async def _copy(request: Request, write: Callable[[memoryview], object], limit: int) -> None:
-    """One buffer is written, on a thread, while the other fills. Fresh ones would cost a page fault every 4 KB."""
+async def _copy(request: Request, write: Callable[[list[bytes]], object], limit: int) -> None:
+    """Some pieces are written, on a thread, while the next arrive."""
     loop = asyncio.get_running_loop()
-    filling, spare = bytearray(), bytearray()
-    received = filled = 0
-    writing: asyncio.Future[None] | None = None
+    pieces: list[bytes] = []
+    received = handed_on = 0
+    writing: asyncio.Future[object] | None = None
     try:
-        async for chunk in request.stream():
-            received += len(chunk)
+        async for piece in request.stream():
+            received += len(piece)
             _check_size(received, limit)
-            filling[filled : filled + len(chunk)] = chunk
-            filled += len(chunk)
-            if filled >= _WRITE_BYTES or not chunk:
+            pieces.append(piece)
+            if received - handed_on >= _WRITE_BYTES or len(pieces) == _WRITE_PIECES or not piece:
                 if writing:
                     await writing
-                writing = loop.run_in_executor(None, _write_start, write, filling, filled)
-                filling, spare, filled = spare, filling, 0
+                writing, pieces, handed_on = loop.run_in_executor(None, write, pieces), [], received
     finally:
         if writing:
             await writing
-
-
-def _write_start(write: Callable[[memoryview], object], buffer: bytearray, size: int) -> None:
-    with memoryview(buffer) as whole, whole[:size] as start:
-        write(start)
 
 
 def _check_size(size: int, limit: int) -> None:
