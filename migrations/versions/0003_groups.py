@@ -42,6 +42,5 @@ def _create(name: str, *columns: sa.schema.SchemaItem) -> None:
         sa.Column("version", sa.Integer(), primary_key=True),
         sa.Column("group_number", sa.Integer(), primary_key=True),
         *columns,
-        sa.ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"], ondelete="CASCADE"),
         sqlite_with_rowid=False,
     )

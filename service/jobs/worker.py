@@ -177,7 +177,7 @@ class Worker:
                 stage, share = process.progress
                 with suppress(DatabaseDown):
                     held = self._store.leases.heartbeat(run.lease, min(max(share, 0), 0.99), stage)
-                    # After a large commit the process still has SQLite's log to copy, and then the end to announce.
+                    # After a large commit the process still has SQLite's log to copy.
                     if not (held or self._store.leases.has_succeeded(run.lease)):
                         return False
             process.result()

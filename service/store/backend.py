@@ -1,6 +1,6 @@
 """What differs between SQLite and Postgres, and how either one's failures are reported."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
@@ -45,7 +45,7 @@ class Backend(Protocol):
         """Let each statement take this long."""
 
     def insert_columns(
-        self, connection: Connection, table: Table, columns: dict[str, Sequence[Any]], constants: dict[str, Any]
+        self, connection: Connection, table: Table, columns: Mapping[str, Sequence[Any]], constants: dict[str, Any]
     ) -> None:
         """Insert many rows, given by column and by what all of them have. The values go to the driver as they are."""
 

@@ -73,6 +73,8 @@ class Database:
                     yield connection
                     with self.signals.sending(connection, messages):
                         connection.commit()
+                if isinstance(self.backend, Sqlite):
+                    self.backend.after_commit(connection)
         except DatabaseDown as error:
             if error.code == "disk_full":  # What the failed write put in the log would keep the disk full.
                 self.empty_log()

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Text, cast, exists, func, select
 from service.errors import Conflict, listed, quoted
 from service.store.aliases import mark_changed, require_model, resolve
 from service.store.database import Database, DatabaseDown
+from service.store.groups import delete_groups
 from service.store.records import PENDING
 from service.store.tables import alias_changes, aliases, jobs, performance, versions
 
@@ -99,6 +100,7 @@ def _delete_some(connection: Connection, name: str, numbers: range, seconds: flo
     found = connection.scalars(query.order_by(versions.c.version).limit(_MOST_AT_ONCE)).all()
     count = 0
     for version in found:
+        delete_groups(connection, name, version)
         connection.execute(versions.delete().filter_by(model=name, version=version))
         count += 1
         if time.monotonic() >= deadline:

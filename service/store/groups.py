@@ -11,45 +11,54 @@ from service.numerics.arrays import Array
 from service.store.backend import Backend
 from service.store.tables import group_coefficients, group_metrics, model_groups, storable
 
+# Python's objects for this many rows stay in the processor's cache until the driver has read them.
+_ROWS_AT_ONCE = 2_000
+
 
 def insert_groups(backend: Backend, connection: Connection, name: str, version: int, groups: Groups) -> None:
-    def insert(table: Table, numbers: Array, columns: dict[str, Any]) -> None:
-        if len(numbers):
-            key = {"model": name, "version": version}
-            backend.insert_columns(connection, table, {"group_number": numbers.tolist()} | columns, key)
+    def insert(table: Table, numbers: Array, columns: dict[str, Array], **constants: str) -> None:
+        # Drivers are slow to bind a null, so an empty column is left out.
+        columns = {"group_number": numbers} | {column: v for column, v in columns.items() if _has_values(v)}
+        for start in range(0, len(numbers), _ROWS_AT_ONCE):
+            part = {column: _cells(values[start : start + _ROWS_AT_ONCE]) for column, values in columns.items()}
+            backend.insert_columns(connection, table, part, {"model": name, "version": version} | constants)
 
-    insert(model_groups, np.arange(len(groups)), _keys(groups) | _failures(groups))
+    insert(model_groups, np.arange(len(groups)), {"group_key": _keys(groups)} | _failures(groups))
     table = groups.coefficients
-    terms, labels = (np.array([text and storable(text) for text in texts], object) for texts in _unzipped(table.names))
-    named = {"term": terms[table.terms].tolist()} | ({"label": labels[table.terms].tolist()} if any(labels) else {})
-    positions = np.arange(len(table.groups)) - table.groups.searchsorted(table.groups)
-    figures = _figures(dict(zip(FIGURES, table.figures, strict=True)))
-    insert(group_coefficients, table.groups, {"position": positions.tolist()} | named | figures)
+    texts = np.array([[text and storable(text) for text in named] for named in table.names], object).reshape(-1, 2)
+    named = {"term": texts[table.terms, 0]} | ({"label": texts[table.terms, 1]} if texts[:, 1].any() else {})
+    positions = np.arange(len(table.groups)) - table.groups.searchsorted(np.arange(len(groups)))[table.groups]
+    figures = dict(zip(FIGURES, table.figures, strict=True))
+    insert(group_coefficients, table.groups, {"position": positions} | named | figures)
     for split, metrics in groups.metrics.items():
         scored = np.flatnonzero(metrics["rows"] > 0)
         columns = {metric: values[scored] for metric, values in metrics.items() if metric in group_metrics.c}
-        rows = {"split": [split] * len(scored), "rows": columns.pop("rows").astype(int).tolist()}
-        insert(group_metrics, scored, rows | _figures(columns))
+        insert(group_metrics, scored, columns | {"rows": columns["rows"].astype(int)}, split=split)
 
 
-def _unzipped(names: tuple[tuple[str, str | None], ...]) -> tuple[list[str], list[str | None]]:
-    return [term for term, _ in names], [label for _, label in names]
+def delete_groups(connection: Connection, name: str, version: int) -> None:
+    for table in (group_metrics, group_coefficients, model_groups):
+        connection.execute(table.delete().filter_by(model=name, version=version))
 
 
-def _keys(groups: Groups) -> dict[str, list[str]]:
+def _keys(groups: Groups) -> Array:
+    """As JSON objects."""
     columns = groups.key_columns()
-    keys = (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
-    return {"group_key": [key.decode() for key in map(orjson.dumps, keys)]}
+    template = b"{%s}" % b",".join(orjson.dumps(name).replace(b"%", b"%%") + b":%s" for name in columns)
+    keys = map(template.__mod__, zip(*(map(orjson.dumps, values) for values in columns.values()), strict=True))
+    return np.array(list(map(bytes.decode, keys)), object)
 
 
-def _failures(groups: Groups) -> dict[str, list[str | None]]:
-    codes: list[str | None] = [None] * len(groups)
-    details = codes.copy()
+def _failures(groups: Groups) -> dict[str, Array]:
+    codes, details = np.full((2, len(groups)), None)
     for group, notice in groups.failures.items():
         codes[group], details[group] = storable(notice.code), storable(notice.message)
     return {"error_code": codes, "error_detail": details} if groups.failures else {}
 
 
-def _figures(columns: dict[str, Array]) -> dict[str, list[Any]]:
-    """Drivers are slow to bind a null, so an empty column is left out."""
-    return {name: nullable(values) for name, values in columns.items() if np.isfinite(values).any()}
+def _has_values(values: Array) -> bool:
+    return values.dtype.kind != "f" or bool(np.isfinite(values).any())
+
+
+def _cells(values: Array) -> list[Any]:
+    return nullable(values) if values.dtype.kind == "f" else values.tolist()

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -78,7 +78,7 @@ class Postgres:
             link.patience = PATIENCE_SECONDS
 
     def insert_columns(
-        self, connection: Connection, table: Table, columns: dict[str, Sequence[Any]], constants: dict[str, Any]
+        self, connection: Connection, table: Table, columns: Mapping[str, Sequence[Any]], constants: dict[str, Any]
     ) -> None:
         names = ", ".join(f'"{name}"' for name in (*constants, *columns))
         arrays = ", ".join(f"%b::{table.c[name].type.compile(connection.dialect)}[]" for name in columns)

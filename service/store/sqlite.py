@@ -3,7 +3,7 @@
 import fcntl
 import shutil
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, cast
@@ -13,11 +13,14 @@ from sqlalchemy import URL, ColumnElement, Connection, Double, Table, create_eng
 from service.store.backend import ENGINE_OPTIONS, PATIENCE_SECONDS
 from service.store.signals import PipeSignals, Signals
 
-_PAGES_AT_ONCE = 1_024
+_PAGES_AT_ONCE = 256
 _LEAST_SHRINK_BYTES = 1 << 20
 # A statement for each row takes twice as long.
 _ROWS_AT_ONCE = 100
 _RESERVE_BYTES = 8 << 20
+_LOG_BYTES = 8 << 20
+# A large model is written in two thirds of the time that it takes with SQLite's own 4 KiB.
+_PAGE_BYTES = 16 << 10
 
 
 class Sqlite:
@@ -30,6 +33,7 @@ class Sqlite:
         self.signals: Signals = PipeSignals(run / "signals")
         self.clock: ColumnElement[float] = literal_column("((julianday('now') - 2440587.5) * 86400)", Double)
         self._run = run
+        self._log = Path(f"{Path(self.name).resolve()}-wal")
         self._reserve = Path(self.name).with_name("reserve.fitline")
 
     def begin(self, connection: Connection) -> bool:
@@ -45,20 +49,28 @@ class Sqlite:
         return nullcontext()
 
     def insert_columns(
-        self, connection: Connection, table: Table, columns: dict[str, Sequence[Any]], constants: dict[str, Any]
+        self, connection: Connection, table: Table, columns: Mapping[str, Sequence[Any]], constants: dict[str, Any]
     ) -> None:
         names, count = ", ".join(f'"{name}"' for name in (*constants, *columns)), max(map(len, columns.values()))
-        width, row = len(columns), f"({', '.join('?' * len(columns))})"
+        shared, width = "".join(f"?{at + 1}, " for at in range(len(constants))), len(columns)
+        row = f"({shared}{', '.join('?' * width)})"
         cells: list[Any] = [None] * (count * width)
         for at, values in enumerate(columns.values()):
             cells[at::width] = values
         whole = count - count % _ROWS_AT_ONCE
         for start, stop, size in ((0, whole, _ROWS_AT_ONCE), (whole, count, count - whole)):
             if start < stop:
-                source = f"SELECT {'?, ' * len(constants)}* FROM (VALUES {', '.join([row] * size)})"
+                # To undo just the one statement, SQLite would have to keep a copy of each page that it changes.
+                statement = f"INSERT OR ROLLBACK INTO {table.name} ({names}) VALUES {', '.join([row] * size)}"
                 starts = range(start * width, stop * width, size * width)
                 batches = [(*constants.values(), *cells[at : at + size * width]) for at in starts]
-                connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) {source}", batches)
+                connection.exec_driver_sql(statement, batches)
+
+    def after_commit(self, connection: Connection) -> None:
+        """Copies a long log into the file. SQLite would do so within the commit, before anyone could be told of it."""
+        with suppress(OSError, exc.OperationalError):
+            if self._log.stat().st_size > _LOG_BYTES:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
 
     def has_room(self, connection: Connection, size: int) -> bool:
         # It is written twice. A commit that fits the log but not the file would leave no way to write again.
@@ -77,7 +89,8 @@ class Sqlite:
             # SQLite does not wait its turn to change the journal mode.
             with (self._run / "migrate.lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
-                connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")  # Only a new file takes this.
+                connection.exec_driver_sql(f"PRAGMA page_size = {_PAGE_BYTES}")  # Only a new file takes these two.
+                connection.exec_driver_sql("PRAGMA auto_vacuum = INCREMENTAL")
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
 
     def keep_reserve(self) -> None:
@@ -126,7 +139,9 @@ def _unused_bytes(connection: Connection) -> int:
 def _configure(connection: sqlite3.Connection, _record: Any) -> None:
     connection.execute("PRAGMA synchronous = FULL")
     connection.execute("PRAGMA foreign_keys = ON")
-    connection.execute(f"PRAGMA journal_size_limit = {8 << 20}")
+    connection.execute("PRAGMA wal_autocheckpoint = 0")
+    # A log that starts again is cut to this size, so a larger file is a long log.
+    connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
     # A page that a large write has to spill to the log early is written again at the commit. This is in KiB.
     connection.execute("PRAGMA cache_spill = -65536")
     # Some builds zero every freed page, so that deleting a model writes as much as storing it did.

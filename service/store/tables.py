@@ -143,8 +143,10 @@ metrics = Table(
 
 
 def _of_groups(name: str, *columns: SchemaItem) -> Table:
+    """With no foreign key, since checking one in each row would take a third of the time to store them, or more."""
+    model, version, _ = _part_of_version()
     number = Column("group_number", Integer, primary_key=True)
-    return Table(name, metadata, *_part_of_version(), number, *columns, sqlite_with_rowid=False)
+    return Table(name, metadata, model, version, number, *columns, sqlite_with_rowid=False)
 
 
 model_groups = _of_groups(

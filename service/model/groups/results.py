@@ -169,4 +169,5 @@ def describe_key(features: Sequence[Feature], values: Any) -> str:
 def nullable(figures: Array) -> list[Any]:
     """As lists, with None for what is not a finite number."""
     finite = np.isfinite(figures)
-    return list((figures if finite.all() else np.where(finite, figures.astype(object), None)).tolist())  # type: ignore[call-overload]
+    cells: list[Any] = (figures if finite.all() else np.where(finite, figures.astype(object), None)).tolist()  # type: ignore[call-overload]
+    return cells
