@@ -6,7 +6,6 @@ The answers are compared before any time is reported.
 import io
 import statistics
 import tracemalloc
-from functools import partial
 
 import numpy as np
 import orjson
@@ -15,7 +14,6 @@ import polars as pl
 from benchmarks import data
 from benchmarks.harness import on_cores
 from benchmarks.load import load
-from benchmarks.timing import timed
 from service.model.storage.codec import decode, encode, from_document
 from service.serving.factory import predictor_for
 
@@ -83,4 +81,4 @@ def predict(bench):
 
 
 def _timed_fit(api, frame, repeats):
-    return timed(partial(data.fit_job, api, data.upload(api, frame), group_by=["store"]), repeats)
+    return data.first_fits(api, frame, repeats, group_by=["store"])

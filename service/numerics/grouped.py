@@ -1,11 +1,13 @@
 """Least squares for many groups at once. The groups are the last axis, so each step is one operation on all of them."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy
 
-from service.numerics.arrays import Array
+from service.numerics.arrays import Array, weighted
 
 # The sum of the variance inflation factors bounds the condition number of the cross-products: this leaves ten digits.
 _MOST_INFLATION = 1e5
@@ -36,16 +38,17 @@ class GroupSums:
         """A group without rows has zeros."""
         count = np.bincount(groups, minlength=size).astype(np.float64)
         weight = count if weights is None else np.bincount(groups, weights, size)
-        means = np.array([np.bincount(groups, c if weights is None else c * weights, size) for c in columns])
-        means = means / np.where(count > 0, weight, 1)
-        centred = [column - mean.take(groups) for column, mean in zip(columns, means, strict=True)]
-        if weights is not None:
-            roots = np.sqrt(weights)
-            centred = [column * roots for column in centred]
-        scratch = np.empty(len(groups))
-        pairs = zip(*np.triu_indices(len(columns)), strict=True)
-        products = [np.bincount(groups, np.multiply(centred[i], centred[j], out=scratch), size) for i, j in pairs]
-        return GroupSums(count, weight, means, np.array(products))
+        # A sparse product multiplies and sums in one sweep, and lets other threads run.
+        cells = groups.astype(np.int32), np.arange(rows := len(groups), dtype=np.int32)
+        by_group = scipy.sparse.coo_array((np.ones(rows) if weights is None else weights, cells), (size, rows))
+        means = np.vstack([by_group @ column for column in columns]) / np.where(count > 0, weight, 1)
+        centred = list(deviations(columns, means, groups))
+        products, places = np.empty((len(columns) * (len(columns) + 1) // 2, size)), _pair_places(len(columns))
+        for i, first in enumerate(centred):
+            by_group.data = weighted(first, weights)
+            for j in range(i, len(centred)):
+                products[places[i, j]] = by_group @ centred[j]
+        return GroupSums(count, weight, means, products)
 
     def __add__(self, other: "GroupSums") -> "GroupSums":
         total = GroupSums(*(array.copy() for array in self.arrays))
@@ -167,8 +170,8 @@ def thin_directions(sums: GroupSums, compared: Array, limit: float, most: int) -
     It gives directions × terms × groups, in standard deviations along each, and each group's least such variance.
     """
     used = np.flatnonzero(compared.any(axis=1))
-    least, deviations = np.full(compared.shape[1], np.inf), np.sqrt(sums.squares()[used])
-    scales = np.where(compared[used], 1 / deviations, 0)
+    least, spreads = np.full(compared.shape[1], np.inf), np.sqrt(sums.squares()[used])
+    scales = np.where(compared[used], 1 / spreads, 0)
     correlations = sums.products[_pair_places(len(sums.means))[np.ix_(used, used)]] * scales * scales[:, None]
     correlations[np.diag_indices(len(used))] = 1
     # By Gershgorin's discs, most groups need no eigenvalues.
@@ -184,7 +187,13 @@ def thin_directions(sums: GroupSums, compared: Array, limit: float, most: int) -
     return directions, least
 
 
-def combination(weights: Array, columns: Array, groups: Array) -> Array:
+def deviations(columns: Iterable[Array], centres: Array, groups: Array) -> Iterator[Array]:
+    """Each column less its rows' groups' centres (columns × groups). One at a time, they stay in the cache."""
+    for column, of_groups in zip(columns, centres, strict=True):
+        yield column - of_groups.take(groups)
+
+
+def combination(weights: Array, columns: Iterable[Array], groups: Array) -> Array:
     """For each row, its columns (terms × rows) summed under its group's weights (terms × groups), first to last."""
     total = np.zeros(len(groups))
     for of_groups, column in zip(weights, columns, strict=True):
@@ -216,6 +225,8 @@ class RisingIndex:
 
 def distinct(values: Array) -> Array:
     """Rising, without NaN."""
+    if values.dtype.kind == "i" and len(values) and int(values.max()) - (low := int(values.min())) < 4 * len(values):
+        return np.flatnonzero(np.bincount(values - low)) + low
     ordered = np.sort(values)
     ordered = ordered[: ordered.searchsorted(np.nan)] if ordered.dtype.kind == "f" else ordered
     found: Array = ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]

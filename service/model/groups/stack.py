@@ -9,7 +9,7 @@ import numpy as np
 from service.features.spec import Effect, ModelSpec
 from service.model.estimator import Interval, is_array
 from service.numerics.arrays import Array
-from service.numerics.grouped import GroupFactors, GroupSums, combination
+from service.numerics.grouped import GroupFactors, GroupSums, combination, deviations
 from service.numerics.inference import critical_values
 
 
@@ -108,7 +108,7 @@ class Stack:
         return scores
 
     def interval(self, terms: Array, groups: Array, weights: Array | None, kind: Interval, level: float) -> Array:
-        moved, variance = self._moved(terms, groups), self.intercept / self.sums.weight.take(groups)
+        moved, variance = list(self._moved(terms, groups)), self.intercept / self.sums.weight.take(groups)
         for at in range(len(moved)):
             variance += combination(self.inverse[: at + 1, at], moved[: at + 1], groups) ** 2
         if kind == "prediction":
@@ -118,7 +118,7 @@ class Stack:
 
     def distances(self, terms: Array, groups: Array) -> Array:
         """How far out each row lies along its group's thin directions."""
-        moved = terms - self.sums.means[:-1].take(groups, axis=1)
+        moved = list(deviations(terms, self.sums.means[:-1], groups))
         farthest: Array = np.abs([combination(direction, moved, groups) for direction in self.directions]).max(axis=0)
         return farthest
 
@@ -135,6 +135,5 @@ class Stack:
         yield "stack", len(self.centres) == centred_count(spec) or terms < len(spec.terms) - 1
         yield "levels", self.seen.shape == (level_starts(spec)[-1] if terms else 0, size)
 
-    def _moved(self, terms: Array, groups: Array) -> Array:
-        moved: Array = terms - self.origins[:-1].take(groups, axis=1)
-        return moved
+    def _moved(self, terms: Array, groups: Array) -> Iterator[Array]:
+        return deviations(terms, self.origins[:-1], groups)

@@ -1,6 +1,7 @@
 """Least squares for all the usual groups at once, with the figures that each would get alone."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import scipy
@@ -13,6 +14,7 @@ from service.numerics.arrays import Array
 from service.numerics.grouped import GroupFactors, thin_directions
 from service.numerics.inference import critical_values, p_values
 from service.numerics.solvers import least_squares
+from service.training.passes import in_threads
 from service.training.resolve import Plan
 from service.training.support import ALMOST_NONE, MOST_DIRECTIONS, THIN
 
@@ -106,7 +108,7 @@ def stack_coefficients(
         estimates,
         errors,
         statistics,
-        p_values(statistics, df),
+        np.array(list(in_threads(partial(p_values, df=df), statistics))),
         estimates - margins,
         estimates + margins,
     )

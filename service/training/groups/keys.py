@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from service.limits import Limits
 from service.model.fitted import FittedModel
 from service.model.groups.keys import GroupKeys
 from service.numerics.arrays import Array
+from service.numerics.grouped import distinct
 from service.tabular.schema import Column, TableInfo
 from service.tabular.table import Columns, Partition, Table
 from service.training.keys import key_column, with_all_levels
@@ -54,8 +55,11 @@ class KeyReader:
     lookups: tuple[Array | None, ...]
 
     def __call__(self, partition: Partition) -> Columns:
-        stored = zip(partition.read(self.columns), self.lookups, strict=True)
-        return [column if lookup is None else lookup.take(column) for column, lookup in stored]
+        return self.values(partition.read(self.columns))
+
+    def values(self, stored: Columns) -> Columns:
+        pairs = zip(stored, self.lookups, strict=True)
+        return [column if lookup is None else lookup.take(column) for column, lookup in pairs]
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,15 @@ class GroupFinder:
     keys: GroupKeys
 
     def __call__(self, partition: Partition) -> Array:
-        return self.keys.find(self.read(partition))
+        if self._by_code is None:
+            return self.keys.find(self.read(partition))
+        return self._by_code.take(partition.read(self.read.columns)[0])
+
+    @cached_property
+    def _by_code(self) -> Array | None:
+        """Under one key of text, each of the table's codes has its group."""
+        first, *further = self.read.lookups
+        return None if further or first is None else self.keys.find([first])
 
 
 @dataclass(frozen=True)
@@ -117,7 +129,8 @@ def find_groups(
 
 
 def _distinct_keys(read: KeyReader, partition: Partition) -> Array:
-    return GroupKeys.of(read(partition)).values
+    stored = partition.read(read.columns)
+    return GroupKeys.of(read.values([distinct(stored[0])] if len(stored) == 1 else stored)).values
 
 
 def _check_count(count: int, names: Sequence[str], limits: Limits) -> None:
