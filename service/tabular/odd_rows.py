@@ -5,22 +5,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import polars as pl
 from numpy.typing import NDArray
 
 from service.errors import Invalid, Notice, listed, quoted
 from service.tabular.cells.kinds import ABSENT, Kind
 from service.tabular.plan import ColumnPlan
+from service.tabular.ranges import Extremes
 from service.tabular.scan import Piece
 
 _MEANS = ("average", "avg", "mean", "mittelwert", "moyenne")
-_LABELS = pa.array(
-    [
-        *("total", "totals", "sum", "subtotal", "sub-total", "totale", "totaal", "totalt", "summe", "gesamt"),
-        *("somme", "suma", "soma", "summa", "ergebnis", "gesamtergebnis", "итого", "合計", "合计", *_MEANS),
-    ]
+_SUMS = (
+    *("total", "totals", "sum", "subtotal", "sub-total", "totale", "totaal", "totalt", "summe", "gesamt"),
+    *("somme", "suma", "soma", "summa", "ergebnis", "gesamtergebnis", "итого", "合計", "合计"),
 )
+_LABEL = rf"(?is)^(?:(?:{'|'.join(_SUMS + _MEANS)}|.* total)[: ]*$|total )"
 _MOST_LABELS = 200
 _NO_VALUES = ABSENT | {Kind.WORD}
 
@@ -112,17 +111,12 @@ class Totals:
     def __init__(self, plans: Mapping[str, ColumnPlan]) -> None:
         self._numbers = [name for name, plan in plans.items() if plan.type == "number"]
         self._others = [name for name, plan in plans.items() if plan.type != "number"]
-        self._sums = np.zeros(len(self._numbers))
         self._rows = 0
         self._labelled: list[_Suspect] = []
 
     def add(self, piece: Piece, values: Mapping[str, NDArray[Any]]) -> None:
         columns = [values[name] for name in self._numbers]
         with np.errstate(all="ignore"):
-            sums = np.array([column.sum() for column in columns])
-            for index in np.flatnonzero(np.isnan(sums)):
-                sums[index] = np.nansum(columns[index])
-            self._sums += sums
             for name, cells in piece.cells.items():
                 if cells.encoded and Kind.WORD in cells.counts and len(self._labelled) < _MOST_LABELS:
                     self._add_labelled(piece, name, columns)
@@ -132,14 +126,11 @@ class Totals:
 
     def _add_labelled(self, piece: Piece, name: str, columns: list[NDArray[np.float64]]) -> None:
         texts, indices = piece.cells[name].distinct()
-        texts = pc.utf8_rtrim(pc.utf8_lower(texts), ": ")
-        labels = pc.or_(
-            pc.is_in(texts, _LABELS), pc.or_(pc.ends_with(texts, " total"), pc.starts_with(texts, "total "))
-        )
-        if not labels.true_count:
+        labels = pl.Series(texts).str.contains(_LABEL).to_numpy()
+        if not labels.any():
             return
         start, agreeing = 0, []
-        found = np.flatnonzero(labels.to_numpy(zero_copy_only=False)[indices])[:_MOST_LABELS].tolist()
+        found = np.flatnonzero(labels[indices])[:_MOST_LABELS].tolist()
         for index in found:
             values = np.array([column[index] for column in columns])
             label = piece.cells[name].text(index)
@@ -152,13 +143,14 @@ class Totals:
         if 2 * len(agreeing) > len(found) - 1:
             raise _totals_row([suspect.row for suspect in self._labelled[-len(found) :]], _label(agreeing[0]))
 
-    def finish(self) -> list[Notice]:
+    def finish(self, ranges: Mapping[str, Extremes]) -> list[Notice]:
         if not self._numbers:
             return []
+        sums = np.array([ranges[name].total if name in ranges else 0 for name in self._numbers])
         labels = [suspect.label for suspect in self._labelled]
         with np.errstate(all="ignore"):
             for suspect in self._labelled:
-                rest, alone = self._sums - suspect.values, labels.count(suspect.label) == 1
+                rest, alone = sums - suspect.values, labels.count(suspect.label) == 1
                 if suspect.label.lower().rstrip(": ") in _MEANS:
                     sums_up = bool(_equal(suspect.values, rest / max(1, self._rows - 1), 1e-3).any())
                 else:
@@ -166,16 +158,16 @@ class Totals:
                     sums_up = at_end or bool(_equal(suspect.values, rest, 1e-4).any())
                 if alone and sums_up:
                     raise _totals_row([suspect.row], _label(suspect))
-            self._refuse_unlabelled()
+            self._refuse_unlabelled(sums)
         suspects = [s for s in self._labelled if s.label.lower().rstrip(": ") not in _MEANS]
         if not suspects:
             return []
         message = f"Row {suspects[0].row} was read as data, though {_label(suspects[0])}."
         return [Notice("possible_totals", message + " If it sums up other rows, leave it out with `skip_rows`.")]
 
-    def _refuse_unlabelled(self) -> None:
+    def _refuse_unlabelled(self, totals: NDArray[np.float64]) -> None:
         values = self._last_values
-        sums = _equal(values, self._sums - values, 1e-6) & (values != 1)
+        sums = _equal(values, totals - values, 1e-6) & (values != 1)
         needed = 1 if self._others else 2
         if self._rows > 4 and self._last_is_bare and sums.sum() >= needed and (sums | np.isnan(values)).all():
             names = listed((self._numbers[index] for index in np.flatnonzero(sums)), 3)

@@ -19,6 +19,7 @@ class Extremes(NamedTuple):
     range: Range
     inner: tuple[float, float]
     """The least and the greatest value that is not among the missing codes. NaN if all are."""
+    total: float
 
 
 class Ranges:
@@ -50,10 +51,12 @@ class Ranges:
 
     def found(self) -> dict[str, Extremes]:
         means = 2 * self._means.clip(self._minima / 2, self._maxima / 2)
-        figures = np.stack([self._minima, self._maxima, means, self._inner_minima, self._inner_maxima], 1).tolist()
+        figures = np.stack(
+            [self._minima, self._maxima, means, self._inner_minima, self._inner_maxima, self._counts], 1
+        ).tolist()
         return {
-            name: Extremes(Range(minimum=low, maximum=high, mean=mean), (inner_low, inner_high))
-            for name, (low, high, mean, inner_low, inner_high) in zip(self._names, figures, strict=True)
+            name: Extremes(Range(minimum=low, maximum=high, mean=mean), (inner_low, inner_high), mean * count)
+            for name, (low, high, mean, inner_low, inner_high, count) in zip(self._names, figures, strict=True)
             if low <= high
         }
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from service.errors import Notice
 from service.limits import Limits
+from service.memory import collecting_seldom
 from service.tabular.column_warnings import describe, first_of_each_kind, similar_names
 from service.tabular.formats.opening import open_source
 from service.tabular.levels import Levels, level_attachments
@@ -24,6 +25,7 @@ _MOST_SOURCE_BYTES = 4 << 20
 _MOST_SOURCE_CELLS = 4 << 20
 
 
+@collecting_seldom()
 def read_table(
     source: Path, destination: Path, options: ReadOptions, limits: Limits, expected: Sequence[ExpectedColumn] = ()
 ) -> TableInfo:
@@ -79,12 +81,12 @@ def _store(
                 totals.add(piece, values)
             writer.write(list(values.values()))
             notices += piece.notes
-        notices += totals.finish() if totals else []
         renumbered = ((i, levels[name].renumbering()) for i, name in enumerate(plans) if name in levels)
         writer.finish(
             {position: codes for position, codes in renumbered if codes is not None}, _attachments(scan, source, levels)
         )
-    return plans, levels, notices, writer.ranges.found()
+    ranges = writer.ranges.found()
+    return plans, levels, notices + (totals.finish(ranges) if totals else []), ranges
 
 
 def _attachments(scan: Scan, source: Path, levels: dict[str, Levels]) -> dict[str, bytes]:

@@ -33,7 +33,7 @@ from service.tabular.formats.source import (
 from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan, plan_columns
 from service.tabular.schema import ColumnType, match_names
-from service.tabular.spelling import ExpectedColumn, Spelling
+from service.tabular.spelling import ExpectedColumn
 from service.threads import ordered_map
 
 Item = TypeVar("Item")
@@ -42,7 +42,6 @@ Result = TypeVar("Result")
 
 # One more than the cores, as each sometimes waits for the interpreter lock.
 _THREADS = min(4, (os.cpu_count() or 1) + 1)
-_PLAIN = {Kind.EMPTY, Kind.MISSING, Kind.NUMBER, Kind.POINT, Kind.EITHER_POINT}
 
 
 @dataclass
@@ -188,22 +187,30 @@ class Scan:
         self.rows += len(piece.chunk.rows)
         check_width(len(self.cell_counts), self._limits)
         check_size(self.rows * len(self.cell_counts), self._limits)
-        if (self._plain or not piece.chunk.last) and not self._verbatim and self.options.decimal != ",":
-            # Once a column has shown its decimal point, no spelling of a bare number can change its reading.
-            self._plain = {
-                name: PlainColumn(
-                    counts.examples[Kind.MISSING].text if Kind.MISSING in counts.examples else None,
-                    whole=not counts.kinds[Kind.POINT],
-                )
-                for name, counts in self.cell_counts.items()
-                if (counts.kinds[Kind.POINT] or not counts.kinds[Kind.EITHER_POINT])
-                and counts.kinds.keys() <= _PLAIN
-                and counts.units.keys() == {""}
-                and not counts.forms
-                and self.declared(name) in (None, "number")
-                and not (name in self.expected and (self.expected[name].spelling or Spelling()).decimal == ",")
-            }
+        if (self._plain or not piece.chunk.last) and not self._verbatim:
+            self._plain = self._plain_columns()
         return piece
+
+    def _plain_columns(self) -> Plain:
+        """Once a column has shown its decimal mark, no spelling of a bare number can change its reading."""
+        shown = {kind for counts in self.cell_counts.values() for kind in counts.kinds}
+        mark = self.options.decimal or ("," if Kind.COMMA in shown and Kind.POINT not in shown else ".")
+        sure, either = (Kind.COMMA, Kind.EITHER_COMMA) if mark == "," else (Kind.POINT, Kind.EITHER_POINT)
+        bare = {Kind.EMPTY, Kind.MISSING, Kind.NUMBER, sure, either}
+        contrary = {name for name, c in self.expected.items() if c.spelling and c.spelling.decimal not in (None, mark)}
+        return {
+            name: PlainColumn(
+                counts.examples[Kind.MISSING].text if Kind.MISSING in counts.examples else None,
+                mark if counts.kinds[sure] else None,
+            )
+            for name, counts in self.cell_counts.items()
+            if (counts.kinds[sure] or not counts.kinds[either])
+            and counts.kinds.keys() <= bare
+            and counts.units.keys() == {""}
+            and not counts.forms
+            and self.declared(name) in (None, "number")
+            and name not in contrary
+        }
 
 
 def _by_own_name(wanted: Mapping[str, Item], names: Iterable[str]) -> dict[str, Item]:

@@ -16,15 +16,19 @@ from service.tabular.cells.times import hour_of_day
 _NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTHS = {name[:length]: number for number, name in enumerate(_NAMES, 1) for length in (3, None)} | {"sept": 9}
 _MONTH = "|".join(sorted(_MONTHS, key=len, reverse=True))
-DATE = (
+_DAY = (
     r"(?i)^(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,?\s+)?"
     rf"(?P<a>[0-9]{{1,4}}|{_MONTH})(?:st|nd|rd|th)?(?P<mark>[-/年]|\.\s?|,?\s+)"
     rf"(?P<b>[0-9]{{1,4}}|{_MONTH})(?:st|nd|rd|th)?"
-    r"(?:(?:[-/月]|\.\s?|,?\s+)(?P<c>[0-9]{1,4})日?"
-    r"(?:(?:T|,?\s+(?:at\s+)?)(?P<hour>[0-9]{1,2}):(?P<minute>[0-5][0-9])"
-    r"(?::(?P<second>[0-5][0-9](?:[.,][0-9]+)?))?\s*(?:(?P<half>[ap])\.?m\.?)?"
-    r"\s*(?:Z|UTC|GMT)?(?:(?P<zone>[-+][01][0-9]):?(?P<zone_minute>[0-5][0-9])?)?)?)?$"
 )
+_LAST_PART = r"(?:[-/月]|\.\s?|,?\s+)(?P<c>[0-9]{1,4})日?"
+_BEFORE_TIME = r"(?i:T|,?\s+(?:at\s+)?)"
+_TIME = (
+    rf"{_BEFORE_TIME}(?P<hour>[0-9]{{1,2}}):(?P<minute>[0-5][0-9])"
+    r"(?::(?P<second>[0-5][0-9](?:[.,][0-9]+)?))?\s*(?:(?P<half>[ap])\.?m\.?)?"
+    r"\s*(?:Z|UTC|GMT)?(?:(?P<zone>[-+][01][0-9]):?(?P<zone_minute>[0-5][0-9])?)?"
+)
+DATE = rf"{_DAY}(?:{_LAST_PART}(?:{_TIME})?)?$"
 _TICKS_A_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6}
 USUAL_FIRST_YEAR = 1969  # as in POSIX
 _YEARS_AHEAD = 10
@@ -167,16 +171,25 @@ def calendar_days(year: Floats, month: Floats, day: Floats) -> Floats:
     return np.where(valid & (start + day <= end), start + day - 1, np.nan)
 
 
-def _seconds(parts: pl.DataFrame) -> Floats:
+def _distinct(text: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:
+    """The different texts, and which of them each cell has."""
+    encoded = text.to_arrow().dictionary_encode()
+    return pl.Series(encoded.dictionary), encoded.indices.to_numpy()
+
+
+def _seconds(times: pl.Series) -> Floats:
+    """Since midnight UTC; 0 for an empty text."""
+    times, which = _distinct(times)
+    parts = times.str.extract_groups(f"(?i)^{_TIME}$").struct.unnest()
     if not parts["hour"].count():
-        return np.zeros(len(parts))
+        return np.zeros(len(which))
 
     def number(name: str) -> Floats:
         return parts[name].str.replace(",", ".", literal=True).cast(pl.Float64).fill_null(0).to_numpy()
 
     hour = hour_of_day(number("hour"), parts["half"])
     zone = 60 * number("zone") + np.copysign(number("zone_minute"), number("zone"))
-    return np.where(hour <= 24, 3600 * hour + 60 * (number("minute") - zone) + number("second"), np.nan)
+    return np.where(hour <= 24, 3600 * hour + 60 * (number("minute") - zone) + number("second"), np.nan)[which]
 
 
 def written_dates(text: pl.Series, order: str | None, first_year: int) -> Parsed:
@@ -184,7 +197,11 @@ def written_dates(text: pl.Series, order: str | None, first_year: int) -> Parsed
     positions = np.flatnonzero(text.str.contains(DATE).to_numpy())
     if not len(positions):
         return positions, Meanings.words(0)
-    parts = text.gather(positions).str.extract_groups(DATE).struct.unnest()
+    # Taking a text apart is slow, and days and times of day each repeat far more than their pairs do.
+    cells = text.gather(positions)
+    times = cells.str.extract(rf"{_BEFORE_TIME}[0-9]+:(?s:.)*$", 0).fill_null("")
+    days, which = _distinct(cells.str.strip_suffix(times))
+    parts = days.str.extract_groups(DATE).struct.unnest()
     a, b, c = (parts[name].cast(pl.Float64, strict=False).to_numpy() for name in "abc")
     a_size, b_size, c_size = (parts[name].str.len_bytes().fill_null(0).to_numpy() for name in "abc")
     a_name, b_name = (
@@ -213,10 +230,10 @@ def written_dates(text: pl.Series, order: str | None, first_year: int) -> Parsed
     ]
     conditions, choices = zip(*cases, strict=True)
     settled = np.logical_or.reduce(conditions)
-    seconds = _seconds(parts)
+    seconds = _seconds(times)
     day_first, month_first = (
-        (np.select(conditions, choices, days) * 86_400 + seconds) / 86_400
-        for days in (calendar_days(c_year, b, a), calendar_days(c_year, a, b))
+        (np.select(conditions, choices, otherwise)[which] * 86_400 + seconds) / 86_400
+        for otherwise in (calendar_days(c_year, b, a), calendar_days(c_year, a, b))
     )
     no_day_first, no_month_first = np.isnan(day_first), np.isnan(month_first)
     kinds = np.select(
@@ -225,12 +242,14 @@ def written_dates(text: pl.Series, order: str | None, first_year: int) -> Parsed
         Kind.EITHER_DATE,
     ).astype(np.uint8)
     dates = ~(no_day_first & no_month_first)
-    short = ~settled & (c_size == 2) & ~np.isnan(year_first)
+    short = (~settled & (c_size == 2) & ~np.isnan(year_first))[which]
     if order is None and short.any() and short[dates].all():
         # The last part is no year if it varies more than the first, or keeps to the ends of months.
-        last = c[short]
-        if dashed[short].any() or np.ptp(last) > np.ptp(a[short]) or (last == 1).all() or (last >= 28).all():
+        first, last = a[which[short]], c[which[short]]
+        if dashed[which[short]].any() or np.ptp(last) > np.ptp(first) or (last == 1).all() or (last >= 28).all():
             kinds[short] = Kind.EITHER_YEAR
     found = Meanings(kinds[dates], day_first[dates], month_first[dates])
-    found.note(Form.FAR_YEAR, ((a_size < 4) & (c_size == 2) & _far_ahead(np.fmin(day_first, month_first)))[dates])
+    found.note(
+        Form.FAR_YEAR, (((a_size < 4) & (c_size == 2))[which] & _far_ahead(np.fmin(day_first, month_first)))[dates]
+    )
     return positions[dates], found

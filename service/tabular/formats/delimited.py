@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import islice
+from itertools import chain, islice, repeat
 from typing import BinaryIO
 
 import numpy as np
@@ -34,6 +34,8 @@ from service.tabular.schema import Reading
 
 BLOCK_BYTES = 4 << 20
 _SAMPLE_BYTES = 1 << 20
+# Past this, what Polars spends on each column outweighs what it saves on each cell.
+_MOST_PLAIN_COLUMNS = 1024
 _MOST_PADDING = 1 << 22
 _SEP_LINE = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t ]*[\r\n]*', re.IGNORECASE)
 
@@ -54,7 +56,7 @@ class DelimitedSource(Source):
         reading.delimiter = delimiter if isinstance(delimiter, str) else " "
         self._delimiter = delimiter if isinstance(delimiter, str) else "\t"
         if not isinstance(delimiter, str):
-            spaced = map(_check_utf8, blocks(file, start, 0, " ", BLOCK_BYTES, limits))
+            spaced = map(_check_utf8, blocks(file, start, 0, " ", repeat(BLOCK_BYTES), limits))
             self._file, self._start = spool(map(delimiter.with_tabs, spaced)), 0
             lines = self._first_lines(options.header_row or 0)
         self._read_header(lines, options)
@@ -107,8 +109,10 @@ class DelimitedSource(Source):
 
     def chunks(self, plain: Callable[[], Plain]) -> Iterator[Callable[[], Chunk]]:
         # Each column of a block has a fixed cost, which a wide table needs more rows to spread.
-        size = min(max(BLOCK_BYTES, self._width * BLOCK_BYTES // 1024), 6 * BLOCK_BYTES)
-        for block in blocks(self._file, self._start, self._header_row, self._delimiter, size, self._limits):
+        least = min(self._width * BLOCK_BYTES // 1024, 6 * BLOCK_BYTES)
+        # Nothing runs beside the first block, so it is small.
+        sizes = chain([max(least, BLOCK_BYTES // 4)], repeat(max(least, BLOCK_BYTES)))
+        for block in blocks(self._file, self._start, self._header_row, self._delimiter, sizes, self._limits):
             # Rows are padded to the header's width, which must not multiply the memory that a block takes.
             if block.rows * self._width > 2 * len(block.data) + _MOST_PADDING:
                 raise Invalid(
@@ -132,15 +136,16 @@ class DelimitedSource(Source):
 
     def _parse_plain(self, block: Block, plain: Plain) -> list[pa.Array] | None:
         """Twice as fast, with no text kept for plain numbers. None for a block that needs a closer look."""
-        if not plain or not block.regular:
+        if not plain or not block.regular or self._width > _MOST_PLAIN_COLUMNS:
             return None
         numbers = {str(position): plain[name] for position, name in enumerate(self.names) if name in plain}
-        if any(column.whole for column in numbers.values()) and self._has_leading_zeros(block):
-            numbers = {key: column for key, column in numbers.items() if not column.whole}
+        marks = {column.mark for column in numbers.values()}
+        if None in marks and self._has_leading_zeros(block):
+            numbers = {key: column for key, column in numbers.items() if column.mark}
         if not numbers:
             return None
         schema: dict[str, pl.DataType] = {str(position): pl.String() for position in range(self._width)}
-        schema |= {key: pl.Int64() if column.whole else pl.Float64() for key, column in numbers.items()}
+        schema |= {key: pl.Float64() if column.mark else pl.Int64() for key, column in numbers.items()}
         nulls = {key: column.missing for key, column in numbers.items() if column.missing}
         try:
             frame = pl.read_csv(
@@ -150,6 +155,7 @@ class DelimitedSource(Source):
                 schema=schema,
                 null_values=nulls or None,
                 quote_char='"' if b'"' in block.data else None,
+                decimal_comma="," in marks,
             )
         except pl.exceptions.PolarsError:
             return None
@@ -158,6 +164,11 @@ class DelimitedSource(Source):
         # Polars pads a short row with nulls.
         if frame.to_series(-1).has_nulls() and self._delimiters(block) != block.rows * (self._width - 1):
             return None
+        # With decimal commas it takes a point too, as in 1.234, so every point must be in a column of text.
+        if "," in marks and b"." in block.data:
+            points = frame.select(pl.col(pl.String).str.count_matches(".", literal=True).sum())
+            if sum(column.item() for column in points) != block.data.count(b"."):
+                return None
         table = frame.rechunk().to_arrow(compat_level=pl.CompatLevel.oldest())
         return [column.chunk(0) for column in table.columns]
 

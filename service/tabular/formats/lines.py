@@ -51,11 +51,12 @@ def quoted_cell(delimiter: str) -> re.Pattern[bytes]:
     return re.compile(rb"(?<![^" + edge + rb"\r\n])" + spaces + rb'("(?:[^"]++|"")*+("|\Z))')
 
 
-def blocks(file: BinaryIO, start: int, skip: int, delimiter: str, block_bytes: int, limits: Limits) -> Iterator[Block]:
-    """The rows from byte `start` on, less the first `skip`."""
+def blocks(
+    file: BinaryIO, start: int, skip: int, delimiter: str, sizes: Iterator[int], limits: Limits
+) -> Iterator[Block]:
+    """The rows from byte `start` on, less the first `skip`, in blocks of about so many bytes each."""
     size = os.fstat(file.fileno()).st_size
-    # Nothing runs beside the first block, so it is small.
-    row, want = 1, block_bytes // 4
+    row, want = 1, next(sizes)
     while start < size:
         # The last block is never tiny, so that it holds all of a table's footer.
         last = size - start <= want + want // 4
@@ -66,7 +67,7 @@ def blocks(file: BinaryIO, start: int, skip: int, delimiter: str, block_bytes: i
             data += b"\n"
         if row > skip and len(data) <= limits.max_row_bytes and (rows := _count_simple_rows(data)):
             yield Block(data, row, rows, delimiter, True, last)
-            start, row, want = start + len(data), row + rows, block_bytes
+            start, row, want = start + len(data), row + rows, next(sizes)
             continue
         breaks, outside, regular, in_quotes = _line_ends(data, delimiter)
         ends = breaks[outside]
@@ -89,7 +90,7 @@ def blocks(file: BinaryIO, start: int, skip: int, delimiter: str, block_bytes: i
         if skipped < len(ends):
             begin = ends[skipped - 1] if skipped else 0
             yield Block(data[begin : ends[-1]], row + skipped, len(ends) - skipped, delimiter, regular, last)
-        start, row, want = start + int(ends[-1]), row + len(ends), block_bytes
+        start, row, want = start + int(ends[-1]), row + len(ends), next(sizes)
 
 
 def _count_simple_rows(data: bytes) -> int:

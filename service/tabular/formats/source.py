@@ -21,8 +21,8 @@ class PlainColumn(NamedTuple):
 
     missing: str | None
     """The way it writes a missing value."""
-    whole: bool
-    """It has shown no decimal mark, so only whole numbers without a leading zero are plain."""
+    mark: str | None
+    """The table's decimal mark. Until the column has shown it, only whole numbers without a leading zero are plain."""
 
 
 Plain = Mapping[str, PlainColumn]
