@@ -81,10 +81,11 @@ def equation_of(model: FittedModel, format_name: str) -> Equation:
             support.estimable[binding].tolist(),
         )
     grouped: dict[tuple[tuple[int, ...], int], dict[Product, dict[tuple[int, ...], Array]]] = defaultdict(dict)
-    for term, recipe, weights in zip(spec.terms[1:], encoder.recipes[1:], coefficients[1:], strict=True):
+    recipes = (part[1:].real.tolist() for part in encoder.recipes)
+    for term, every_shift, offset, weights in zip(spec.terms[1:], *recipes, coefficients[1:], strict=True):
         levels = {index: level for index, level in term if level is not None}
-        shifts = tuple(shift.real for factor, shift in zip(term, recipe.shifts, strict=True) if factor.level is None)
-        product = Product(tuple(index for index, level in term if level is None), shifts, recipe.offset.real)
+        shifts = tuple(shift for factor, shift in zip(term, every_shift, strict=False) if factor.level is None)
+        product = Product(tuple(index for index, level in term if level is None), shifts, offset)
         grouped[tuple(levels), len(shifts)].setdefault(product, {})[tuple(levels.values())] = weights
     parts = []
     for (categories, _), products in grouped.items():

@@ -4,14 +4,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property, reduce
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from service.features.faults import RowFault, unseen_level
 from service.features.schema import UNKNOWN, InputSchema, number_text, positions_among
-from service.features.spec import Factor, ModelSpec, Term, Variable, term_key
+from service.features.spec import ModelSpec, Term, Variable, term_key
+from service.features.terms import NONE
 from service.features.transforms import Program
 from service.numerics import exact
 from service.numerics.arrays import Array
@@ -20,13 +20,16 @@ from service.tabular.table import Columns
 
 # With more levels than this, looking a level up beats writing out a column for each.
 _MOST_DENSE_LEVELS = 12
+# With fewer rows than this, a call for each term costs more than gathering the factors of all terms at once.
+_FEW_ROWS = 512
 
 
-class Recipe(NamedTuple):
-    """A term's column is the product of its factors, each less its shift, and then less `offset`."""
+class Recipes(NamedTuple):
+    """A term's column is the product of its factors, each less its shift, and then less its offset."""
 
-    shifts: tuple[complex, ...]
-    offset: complex = 0.0
+    shifts: Array
+    """As the spec's `TermTable`: terms × factors."""
+    offsets: Array
 
 
 class Variables(NamedTuple):
@@ -53,13 +56,71 @@ class Encoded:
     """During a fit, the table's codes of each absorbed column."""
 
 
+_Factor = tuple[int, int, complex]
+"""A variable, its level or `NONE`, and its shift."""
+
+
 @dataclass(frozen=True)
 class _Layout:
+    """Which terms are written out, and the distinct factors that those are made of. The first stands for none."""
+
     dense_terms: Array
     lookups: dict[int, Array]
     """For each large category, the term of each of its levels."""
-    steps: list[tuple[Term, Recipe, bool]]
-    """Each dense term after the constant, and whether it is the one before times its last factor."""
+    variables: Array
+    levels: Array
+    shifts: Array
+    slots: Array
+    """The most factors × dense terms: which factor each has there."""
+    offsets: Array
+
+    @cached_property
+    def steps(self) -> list[tuple[list[_Factor], complex, bool]]:
+        """Of each dense term after the constant: factors, offset, and whether it is the last one times a factor."""
+        factors = list(zip(self.variables.tolist(), self.levels.tolist(), self.shifts.tolist(), strict=True))
+        terms = [[factors[at] for at in slots if at] for slots in self.slots.T.tolist()]
+        offsets = self.offsets.tolist()
+        return [
+            (term, offsets[at], len(term) > 2 and term[:-1] == terms[at - 1] and not (offsets[at] or offsets[at - 1]))
+            for at, term in enumerate(terms[1:], 1)
+        ]
+
+    def gathered(self, variables: Array) -> Array:
+        """The dense terms of a matrix of variables, by a few calls for all of them."""
+        factors = variables.take(self.variables, axis=0)
+        places, levels = self._indicators
+        if len(places):
+            factors[places] = factors[places] == levels
+        factors -= self.shifts[:, None]
+        factors[0] = 1
+        dense: Array = factors.take(self.slots[0], axis=0)
+        if len(self.slots) > 1:
+            for slots in self.slots[1:]:
+                dense *= factors.take(slots, axis=0)
+            dense -= self.offsets[:, None]
+        return dense
+
+    def term_by_term(self, variables: Columns, dense: Array) -> None:
+        """The same bits as `gathered`, with no copies."""
+        dense[0] = 1
+        for row, (term, offset, continues) in enumerate(self.steps, 1):
+            out, (variable, level, shift) = dense[row], term[0]
+            if continues:
+                np.multiply(dense[row - 1], _values(term[-1], variables) - term[-1][2], out=out)
+                continue
+            if level == NONE:
+                np.subtract(variables[variable], shift, out=out)
+            else:
+                out[:] = variables[variable] == level
+            for factor in term[1:]:
+                out *= _values(factor, variables) - factor[2] if factor[2] else _values(factor, variables)
+            if offset:
+                out -= offset
+
+    @cached_property
+    def _indicators(self) -> tuple[Array, Array]:
+        places = np.flatnonzero(self.levels != NONE)
+        return places, self.levels[places, None]
 
 
 @dataclass(frozen=True)
@@ -78,7 +139,7 @@ class Encoder:
 
     @cached_property
     def width(self) -> int:
-        return len(self.spec.terms)
+        return len(self.spec.table.effects)
 
     @cached_property
     def dense_width(self) -> int:
@@ -92,62 +153,59 @@ class Encoder:
             self.spec.offset is None
             and len(variables) == len(features)
             and all(
-                self.is_feature(variable) and variable.name == f.name
-                for variable, f in zip(variables, features, strict=True)
+                v.name == f.name and v.expression.function == "column" and v.categorical == (f.type == "category")
+                for v, f in zip(variables, features, strict=True)
             )
         )
 
     @cached_property
     def plain_shifts(self) -> Array | None:
         """variables × 1, if the terms are just the variables."""
-        spec = self.spec
-        if spec.terms[1:] != [((index, None),) for index in range(len(spec.variables))]:
-            return None
-        return np.array([v.centre if spec.intercept else 0.0 for v in spec.variables], self.schema.dtype)[:, None]
+        table = self.spec.table
+        plain = np.array_equal(table.variables[1:], np.arange(len(self.spec.variables))[:, None])
+        return self.recipes.shifts[1:] if plain and table.levels.max() == NONE else None
 
     @cached_property
-    def recipes(self) -> list[Recipe]:
+    def recipes(self) -> Recipes:
         """Factors are shifted only where earlier terms make up for it, so that the model stays the same."""
-        spec, centres = self.spec, [variable.centre for variable in self.spec.variables]
-        made = [Recipe(())]
+        spec, table = self.spec, self.spec.table
+        centres = np.array([*(variable.centre for variable in spec.variables), 1], self.schema.dtype)[table.variables]
+        shifted = (table.variables != NONE) & (table.orders == 1)[:, None] & spec.intercept
+        whole = (table.orders > 1) & spec.intercept
 
         @cache
-        def has_parts(fixed: Term, shifted: Term) -> bool:
-            rests = {shifted[:at] + shifted[at + 1 :] for at in range(len(shifted))}
-            earlier = (spec.positions.get(term_key(fixed + rest), math.inf) < len(made) for rest in rests)
-            return all(earlier) and all(has_parts(fixed, rest) for rest in rests)
+        def last_part(fixed: Term, moved: Term) -> float:
+            """The position of the last of the terms that lack some of the `moved` factors."""
+            rests = {moved[:at] + moved[at + 1 :] for at in range(len(moved))}
+            places = {spec.positions.get(term_key(fixed + rest), math.inf) for rest in rests}
+            return math.inf if math.inf in places else max([0, *places, *(last_part(fixed, rest) for rest in rests)])
 
-        for term in spec.terms[1:]:
-            if len(term) == 1:
-                made.append(Recipe((centres[term[0].variable] if spec.intercept else 0.0,)))
-                continue
+        for at in np.flatnonzero(table.orders > 1).tolist() if spec.centred_products else ():
             # Shifting every factor would bring a constant into a model that has none.
-            free = [factor.level is None and (at > 0 or spec.intercept) for at, factor in enumerate(term)]
-            fixed, shifted = (
-                term_key(f for f, is_free in zip(term, free, strict=True) if is_free == want) for want in (False, True)
+            free = [
+                factor.level is None and (place > 0 or spec.intercept) for place, factor in enumerate(spec.terms[at])
+            ]
+            fixed, moved = (
+                term_key(f for f, is_free in zip(spec.terms[at], free, strict=True) if is_free == want)
+                for want in (False, True)
             )
-            shifts = [centres[factor.variable] for factor in term]
-            if spec.centred_products and has_parts(fixed, shifted):
-                made.append(Recipe(tuple(shift * is_free for shift, is_free in zip(shifts, free, strict=True))))
-            else:
-                made.append(Recipe((0.0,) * len(term), math.prod(shifts) if spec.intercept else 0.0))
-        return made
+            if last_part(fixed, moved) < at:
+                shifted[at, : len(free)], whole[at] = free, False
+        return Recipes(np.where(shifted, centres, 0), np.where(whole, centres.prod(axis=1), 0))
 
     def offsets(self) -> Array:
         """What was taken from each term's column, where that is a constant."""
-        if self.plain_shifts is not None:
-            return np.append(0, self.plain_shifts)
-        return np.array(
-            [shifts[0] if len(shifts) == 1 else offset for shifts, offset in self.recipes], self.schema.dtype
-        )
+        return np.where(self.spec.table.orders == 1, self.recipes.shifts[:, 0], self.recipes.offsets)
 
-    def linear_terms(self) -> list[list[int]]:
-        """For each term, the terms that are one of its numeric variables alone, or else itself."""
-        positions = self.spec.positions
-        return [
-            [positions.get((factor,), at) for factor in term if factor.level is None]
-            for at, term in enumerate(self.spec.terms)
-        ]
+    def linear_terms(self) -> Array:
+        """terms × factors: for each numeric factor, the term that is it alone, or else this term. Otherwise 0."""
+        table = self.spec.table
+        is_number = (table.variables != NONE) & (table.levels == NONE)
+        singles = np.flatnonzero(is_number[:, 0] & (table.orders == 1))
+        alone = np.zeros(len(self.spec.variables) + 1, np.intp)
+        alone[table.variables[singles, 0]] = singles
+        found = alone[table.variables]
+        return np.where(found, found, np.arange(self.width)[:, None] * is_number)
 
     def variables(self, columns: Columns, rows: int) -> Variables:
         """A category that is made by a function, and has no levels yet, gives that function's values."""
@@ -174,35 +232,28 @@ class Encoder:
         return Encoded(self, columns, self.design(values, rows), offset, weights), faults
 
     def design(self, variables: Columns, rows: int) -> Design:
-        dense = np.empty((self.dense_width, rows), self.schema.dtype)
-        dense[0] = 1
-        if self.plain_shifts is not None and (isinstance(variables, np.ndarray) or 0 < rows < 256 * bool(variables)):
+        few = bool(len(variables)) and 0 < rows < _FEW_ROWS
+        if self.plain_shifts is not None and (few or isinstance(variables, np.ndarray)):
+            dense = np.empty((self.width, rows), self.schema.dtype)
+            dense[0] = 1
             np.subtract(variables, self.plain_shifts, out=dense[1:])
             return Design(len(dense), dense, self._every_term)
         layout = self._layout
-        for row, (term, (shifts, offset), continues) in enumerate(layout.steps, 1):
-            out = dense[row]
-            if continues:
-                np.multiply(dense[row - 1], _values(term[-1], variables) - shifts[-1], out=out)
-                continue
-            if term[0].level is None:
-                np.subtract(variables[term[0].variable], shifts[0], out=out)
-            else:
-                out[:] = variables[term[0].variable] == term[0].level
-            for at in range(1, len(term)):
-                out *= _values(term[at], variables) - shifts[at]
-            if offset:
-                out -= offset
+        if few:
+            dense = layout.gathered(np.asarray(variables, self.schema.dtype))
+        else:
+            dense = np.empty((self.dense_width, rows), self.schema.dtype)
+            layout.term_by_term(variables, dense)
         indicators = tuple(terms[variables[index].real.astype(np.intp)] for index, terms in layout.lookups.items())
         return Design(self.width, dense, layout.dense_terms, indicators)
 
     def rounding(self, variables: Columns, design: Design) -> Array:
         """What each entry of `design.dense` lost to float64."""
         lost = np.zeros_like(design.dense)
-        for row, (term, (shifts, offset), _) in enumerate(self._layout.steps, 1):
-            if len(term) == 1 and not shifts[0]:
+        for row, (term, offset, _) in enumerate(self._layout.steps, 1):
+            if len(term) == 1 and not term[0][2]:
                 continue
-            factors = (exact.two_sum(_values(f, variables), -s) for f, s in zip(term, shifts, strict=True))
+            factors = (exact.two_sum(_values(factor, variables), -factor[2]) for factor in term)
             high, low = reduce(exact.multiply, factors)
             lost[row] = low if len(term) == 1 else (high - offset - design.dense[row]) + low
         return lost
@@ -249,24 +300,24 @@ class Encoder:
 
     @cached_property
     def _layout(self) -> _Layout:
-        spec, width = self.spec, self.width
-        lookups = {
-            index: np.array([spec.positions.get((Factor(index, at),), width) for at in range(len(variable.levels))])
-            for index, variable in enumerate(spec.variables)
-            if len(variable.levels) > _MOST_DENSE_LEVELS
-        }
-        dense = [at for at, term in enumerate(spec.terms) if len(term) != 1 or term[0].variable not in lookups]
-        steps = []
-        for before, at in pairwise(dense):
-            term, recipe = spec.terms[at], self.recipes[at]
-            extends = len(term) > 2 and term[:-1] == spec.terms[before] and not recipe.offset
-            steps.append((term, recipe, extends and self.recipes[before] == (recipe.shifts[:-1], 0)))
-        return _Layout(np.array(dense), lookups, steps)
+        table, (shifts, offsets) = self.spec.table, self.recipes
+        counts = np.array([*(len(variable.levels) for variable in self.spec.variables), 0])
+        counts *= counts > _MOST_DENSE_LEVELS
+        first, ends, terms = table.variables[:, 0], counts.cumsum(), np.full(counts.sum(), self.width)
+        looked_up = (table.orders == 1) & (counts[first] > 0)
+        terms[((ends - counts)[first] + table.levels[:, 0])[looked_up]] = np.flatnonzero(looked_up)
+        lookups = {index: terms[ends[index] - counts[index] : ends[index]] for index in np.flatnonzero(counts).tolist()}
+        dense = np.flatnonzero(~looked_up)
+        keys = (2 * table.codes + (shifts != 0))[dense]
+        _, examples, slots = np.unique(keys, return_index=True, return_inverse=True)
+        variables, levels, shifts = (part[dense].ravel()[examples] for part in (table.variables, table.levels, shifts))
+        return _Layout(dense, lookups, variables, levels, shifts, slots.reshape(keys.shape).T.copy(), offsets[dense])
 
 
-def _values(factor: Factor, variables: Columns) -> Array:
-    column: Array = variables[factor.variable]
-    return column if factor.level is None else (column == factor.level).astype(np.float64)
+def _values(factor: _Factor, variables: Columns) -> Array:
+    variable, level, _ = factor
+    column: Array = variables[variable]
+    return column if level == NONE else (column == level).astype(np.float64)
 
 
 def _unseen(variable: Variable, values: Array) -> Callable[[int], str]:

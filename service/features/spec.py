@@ -1,15 +1,16 @@
 """What a model is made of: variables, the effects that combine them, and the terms that those come to."""
 
-import math
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import chain, combinations, product
+from itertools import chain, combinations, repeat
+from operator import eq
 from typing import Any, NamedTuple
 
 from service.features.frozen import Frozen
 from service.features.schema import Feature
+from service.features.terms import NONE, Expansion, TermTable
 from service.features.transforms import Expression
 
 INTERCEPT = "(intercept)"
@@ -28,11 +29,9 @@ class Variable(Frozen, frozen=True, gc=False):
     """Near the mean, with few bits, so that subtracting it seldom rounds."""
 
     @staticmethod
-    def of(feature: Feature, centre: complex = 0.0) -> "Variable":
+    def of(feature: Feature) -> "Variable":
         name = feature.name
-        return Variable(
-            name, Expression("column", (), (), name), feature.type == "category", feature.levels, None, centre
-        )
+        return Variable(name, Expression("column", (), (), name), feature.type == "category", feature.levels)
 
     @property
     def baseline(self) -> int:
@@ -88,31 +87,41 @@ class ModelSpec:
         return {name: getattr(self, name) for name in self.__dataclass_fields__}
 
     @cached_property
-    def effect_terms(self) -> list[list[int]]:
-        """For each effect, the positions of its terms. One that an earlier effect has is not repeated."""
-        return self._expanded[1]
+    def table(self) -> TermTable:
+        """The terms. The constant is always the first, even in a model that does not use it."""
+        return self._expansion.table([0 if v.reference is None else v.baseline for v in self.variables])
 
     @cached_property
     def terms(self) -> list[Term]:
-        """The constant is always the first, even in a model that does not use it."""
-        return self._expanded[0]
+        """The same, one by one."""
+        table = self.table
+        return [
+            tuple(Factor(at, None if level == NONE else level) for at, level in zip(*term, strict=True) if at != NONE)
+            for term in zip(table.variables.tolist(), table.levels.tolist(), strict=True)
+        ]
+
+    @cached_property
+    def effect_terms(self) -> list[list[int]]:
+        """For each effect, the positions of its terms."""
+        ends = self.table.effects.searchsorted(range(len(self.effects) + 1)).tolist()
+        return list(map(list, map(range, ends, ends[1:])))
 
     @cached_property
     def positions(self) -> dict[Term, int]:
         """By `term_key`."""
-        return self._expanded[2]
+        return {term_key(term): at for at, term in enumerate(self.terms)}
 
     @cached_property
     def names(self) -> list[str]:
-        labels = [variable.name for variable in self.variables]
-        names = [self._name(term, labels) for term in self.terms]
+        levels = [variable.levels for variable in self.variables]
+        names = [INTERCEPT, *self.table.names([variable.name for variable in self.variables], levels)[1:]]
         if len(set(names)) == len(names):
             return names
         # A column may be named like a term: a:b, x^2 or log(x).
         labels = [quoted_name(v.name) if v.expression.function == "column" else v.name for v in self.variables]
         counts, seen = Counter(names), Counter[str]()
-        for at, term in enumerate(self.terms):
-            name = self._name(term, labels) if counts[names[at]] > 1 else names[at]
+        for at, quoted in enumerate(self.table.names(labels, levels)):
+            name = quoted if at and counts[names[at]] > 1 else names[at]
             seen[name] += 1
             names[at] = name if seen[name] == 1 else f"{name} ({seen[name]})"
         return names
@@ -128,7 +137,7 @@ class ModelSpec:
 
     def count_terms(self) -> int:
         """How many there are at most besides the constant, without listing them."""
-        return sum([math.prod([self._size(component) for component in effect]) for effect in self.effects])
+        return self._expansion.count
 
     def effect_name(self, effect: Effect) -> str:
         def name(component: Component) -> str:
@@ -164,41 +173,8 @@ class ModelSpec:
         )
 
     @cached_property
-    def _expanded(self) -> tuple[list[Term], list[list[int]], dict[Term, int]]:
-        terms: list[Term] = [()]
-        positions: dict[Term, int] = {(): 0}
-        owned = []
-        for effect in self.effects:
-            start, choices = len(terms), list(map(self._choices, effect))
-            for term in choices[0] if len(effect) == 1 else (sum(parts, ()) for parts in product(*choices)):
-                if positions.setdefault(term if len(term) == 1 else term_key(term), len(terms)) == len(terms):
-                    terms.append(term)
-            owned.append(list(range(start, len(terms))))
-        return terms, owned, positions
-
-    def _choices(self, component: Component) -> list[Term]:
-        indices, degree, all_levels = component
-        variable = self.variables[indices[0]]
-        if not variable.categorical:
-            return [(Factor(index),) * power for index in indices for power in range(1, degree + 1)]
-        baseline = variable.baseline
-        others = [level for level in range(len(variable.levels)) if level != baseline]
-        return [(Factor(indices[0], level),) for level in ([baseline, *others] if all_levels else others)]
-
-    def _size(self, component: Component) -> int:
-        variable = self.variables[component.variables[0]]
-        if variable.categorical:
-            return max(len(variable.levels) - (not component.all_levels), 0)
-        return len(component.variables) * component.degree
-
-    def _name(self, term: Term, labels: list[str]) -> str:
-        if len(term) == 1 and term[0].level is None:
-            return labels[term[0].variable]
-        parts = []
-        for (index, level), power in Counter(term).items():
-            suffix = f"={self.variables[index].levels[level]}" if level is not None else f"^{power}" * (power > 1)
-            parts.append(labels[index] + suffix)
-        return ":".join(parts) or INTERCEPT
+    def _expansion(self) -> Expansion:
+        return Expansion(self.effects, [len(v.levels) if v.categorical else NONE for v in self.variables])
 
 
 def quoted_name(name: str) -> str:
@@ -212,10 +188,9 @@ def shorthand_effects(
     """What `degree` and `interactions` stand for, over a variable for each feature."""
     # As in R: without an intercept, the first category keeps its baseline, or that level would be held at 0.
     whole = None if intercept else next((at for at, f in enumerate(features) if f.type == "category"), None)
-    effects: list[Effect] = [
-        (Component((at,), 1 if feature.type in ("boolean", "category") else degree, at == whole),)
-        for at, feature in enumerate(features)
-    ]
+    alone = list(zip(range(len(features))))
+    degrees = [1 if feature.type in ("boolean", "category") else degree for feature in features]
+    effects: list[Effect] = list(zip(map(Component, alone, degrees, map(eq, range(len(features)), repeat(whole)))))
     if interactions:
-        effects += combinations([Component((at,)) for at in range(len(features))], 2)
+        effects += combinations(map(Component, alone), 2)
     return tuple(effects)

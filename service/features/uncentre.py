@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from service.features.encoder import Encoder, Recipe
+from service.features.encoder import Encoder
 from service.features.spec import Term, term_key
 from service.numerics import exact
 from service.numerics.arrays import Array
@@ -25,15 +25,14 @@ class Uncentring:
         self._dtype, self._relations = encoder.schema.dtype, relations
         self._constants = spec.response.centre, -spec.offset.centre if spec.offset else 0.0
         self._exact: Callable[[Any], Any] = complex if encoder.schema.is_complex else Decimal
-        # A term of one factor gives only to the intercept, and a wide model has little else.
-        products = [at for at, term in enumerate(spec.terms) if len(term) > 1]
-        self._shifts = encoder.offsets()
-        self._shifts[products] = 0
+        # Most terms give only to the intercept, and a wide model has no others.
+        shifts, self._shifts = encoder.recipes.shifts, encoder.offsets()
+        products = np.flatnonzero((spec.table.orders > 1) & shifts.any(axis=1)).tolist()
         with localcontext(_PRECISE):
             self._entries = [
                 (spec.positions[term_key(monomial)], at, weight)
                 for at in products
-                for monomial, weight in self._lower_parts(spec.terms[at], encoder.recipes[at]).items()
+                for monomial, weight in self._lower_parts(spec.terms[at], shifts[at].tolist()).items()
             ]
         self._rows = np.array([row for row, _, _ in self._entries], np.intp)
         self._columns = np.array([column for _, column, _ in self._entries], np.intp)
@@ -58,7 +57,7 @@ class Uncentring:
         return self._without_dependents(self._apply(matrix))
 
     def _intercept_parts(self, high: Array, low: Array) -> list[complex]:
-        """Two floats that add up to what the terms of one factor give to the intercept."""
+        """Two floats that add up to what those terms give to the intercept."""
         parts = np.concatenate([*exact.two_product(high, -self._shifts), low * -self._shifts])
         errors = np.zeros(1, parts.dtype)
         while len(parts) > 1:
@@ -82,17 +81,15 @@ class Uncentring:
                 values = values - np.multiply.outer(self._apply(nothing), values[term])
         return values
 
-    def _lower_parts(self, term: Term, recipe: Recipe) -> dict[Term, Any]:
+    def _lower_parts(self, term: Term, shifts: list[complex]) -> dict[Term, Any]:
         """The term's column as a polynomial in its factors, less the term itself."""
         polynomial: dict[Term, Any] = {(): self._exact(1)}
-        for factor, shift in zip(term, recipe.shifts, strict=True):
+        for factor, shift in zip(term, shifts, strict=False):
             grown: dict[Term, Any] = defaultdict(int)
             for monomial, weight in polynomial.items():
                 grown[(*monomial, factor)] += weight
                 if shift:
                     grown[monomial] -= weight * self._exact(shift)
             polynomial = grown
-        if recipe.offset:
-            polynomial[()] = -self._exact(recipe.offset)
         del polynomial[term]
         return polynomial

@@ -55,8 +55,8 @@ class Problem:
     standardize: bool
     offsets: Array
     """What the encoder took from each term and, last, from the target: add it for the data's own values."""
-    linear_terms: list[list[int]]
-    """For each term, the linear terms of the numeric features in it."""
+    linear_terms: Array
+    """For each term, a row of the linear terms of the numeric features in it, filled up with 0."""
     wide: bool = False
     """Too many terms for a terms × terms matrix, so there is no `summary` and no `basis`."""
     classes: int = 0
@@ -134,5 +134,4 @@ class Problem:
         """How much larger each term's values were before centring, and its `noise`."""
         sizes = np.sqrt(self.summary.moments.squares / self.summary.weight)
         ratios = 1 + np.abs(self.offsets) / np.where(sizes > 0, sizes, np.inf)
-        magnification = [max((ratios[term] for term in terms), default=1.0) for terms in self.linear_terms]
-        return np.array(magnification), np.zeros(self.width) if self.noise is None else self.noise
+        return ratios[self.linear_terms].max(axis=1), np.zeros(self.width) if self.noise is None else self.noise

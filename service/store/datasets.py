@@ -3,7 +3,6 @@
 from contextlib import suppress
 from datetime import datetime
 
-import msgspec
 from sqlalchemy import Connection, select
 
 from service.errors import Conflict, NotFound, quoted
@@ -13,7 +12,7 @@ from service.store.loose_files import LooseFiles, keep, release
 from service.store.paging import read_page
 from service.store.records import PENDING, Dataset, DatasetSummary
 from service.store.tables import datasets, jobs
-from service.tabular.schema import Column, TableInfo
+from service.tabular.schema import TableInfo
 
 _SUMMARY = select(datasets.c.id, datasets.c.name, datasets.c.rows, datasets.c.created_at)
 
@@ -85,10 +84,7 @@ def _read(connection: Connection, dataset_id: str) -> Dataset | None:
     row = connection.execute(select(datasets).where(datasets.c.id == dataset_id)).first()
     if row is None:
         return None
-    parts = msgspec.json.decode(row.info, type=dict[str, msgspec.Raw])
-    columns = msgspec.json.decode(parts.pop("columns"), type=list[Column])
-    info = TableInfo(columns=columns, **{name: msgspec.json.decode(part) for name, part in parts.items()})
-    return _record(row.id, row.name, row.created_at, info)
+    return _record(row.id, row.name, row.created_at, TableInfo.from_json(row.info))
 
 
 def _record(file_id: str, name: str, created_at: datetime, info: TableInfo) -> Dataset:

@@ -8,16 +8,17 @@ import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, repeat
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from service.errors import Conflict
-from service.tabular.appendix import MARK, Appendix, checksums_of, damage_errors, write_appendix
+from service.tabular.appendix import MARK, Appendix, checksums_of, damage_errors, damaged, write_appendix
 from service.tabular.ranges import Ranges
 from service.tabular.schema import ColumnType, TableInfo
 from service.tabular.table import Columns, Table
@@ -29,6 +30,7 @@ _MAGIC_BYTES = 8  # after which a file is a stream
 _PARTITION_BYTES = 16 << 20
 _MOST_SEPARATE_COLUMNS = 64
 _DTYPES: dict[ColumnType, type] = {"category": np.int32, "complex": np.complex128}
+_ITEM_BYTES = {kind: np.dtype(dtype).itemsize for kind, dtype in _DTYPES.items()}
 _ARROW_TYPES: dict[ColumnType, pa.DataType] = {"category": pa.int32(), "complex": pa.binary(16)}
 
 
@@ -139,6 +141,7 @@ class _MappedFile:
     def __init__(self, path: Path, dataset: str) -> None:
         self._path, self._dataset = path, dataset
         self._bytes = pa.memory_map(str(path)).read_buffer()
+        self._view = memoryview(self._bytes).toreadonly()
         self._lock = threading.Lock()
         with damage_errors(dataset):
             self._reader = pa.ipc.open_file(self._bytes)
@@ -148,8 +151,9 @@ class _MappedFile:
         self._positions = dict(zip(schema.names, count()))
         kinds = {arrow_type.id: kind for kind, arrow_type in _ARROW_TYPES.items()}
         self._kinds = [kinds.get(arrow_type.id, "number") for arrow_type in schema.types]
-        self._is_number = np.array(self._kinds) == "number"
+        self._is_number = np.fromiter(map("number".__eq__, self._kinds), bool)
         self._verified = np.zeros((self._reader.num_record_batches, len(schema)), bool)
+        self._starts: dict[int, NDArray[np.intp]] = {}
 
     def __reduce__(self) -> tuple[type, tuple[Path, str]]:
         return _MappedFile, (self._path, self._dataset)
@@ -158,32 +162,37 @@ class _MappedFile:
         with self._lock:
             return self._appendix.attachment(name)
 
-    def read(self, number: int, names: Sequence[str]) -> Columns:
+    def read(self, number: int, rows: int, names: Sequence[str]) -> Columns:
         with damage_errors(self._dataset):
-            with self._lock:
-                batch = self._reader.get_batch(number)
             positions = np.fromiter(map(self._positions.__getitem__, names), np.intp)
-            columns: Columns | None = self._as_matrix(batch, positions)
-            if columns is None:
-                columns = [stored_values(batch.column(at), self._kinds[at]) for at in positions.tolist()]
+            columns = self._columns(positions, self._starts_in(number, rows)[positions], rows)
             if not self._verified[number, positions].all():
                 self._appendix.verify(number, positions, columns)
                 self._verified[number, positions] = True
         return columns
 
-    def _as_matrix(self, batch: pa.RecordBatch, positions: NDArray[np.intp]) -> NDArray[Any] | None:
-        """Number columns that follow each other in the file already are a matrix."""
-        if len(positions) < 2 or not self._is_number[positions].all():
-            return None
-        first, last = int(positions.min()), int(positions.max())
-        start, end = (batch.column(position).buffers()[1].address - self._bytes.address for position in (first, last))
-        if np.count_nonzero(self._is_number[first : last + 1]) * 8 * len(batch) != end - start + 8 * len(batch):
-            return None
-        matrix: NDArray[Any] = np.ndarray((last - first + 1, len(batch)), np.float64, self._bytes, start)
-        if (np.diff(positions) == 1).all():
-            return matrix
-        # With many columns, one copy costs less than a call for each.
-        return matrix[positions - first] if len(positions) > _MOST_SEPARATE_COLUMNS else None
+    def _starts_in(self, number: int, rows: int) -> NDArray[np.intp]:
+        """Where each column of a partition starts in the file. They follow each other, padded to 8 bytes."""
+        with self._lock:
+            if number not in self._starts:
+                batch = self._reader.get_batch(number)
+                sizes = (np.fromiter(map(_ITEM_BYTES.get, self._kinds, repeat(8)), np.intp) * rows + 7) // 8 * 8
+                first, last = (batch.column(at).buffers()[1].address - self._bytes.address for at in (0, -1))
+                if len(batch) != rows or last - first != sizes[:-1].sum():
+                    raise damaged(self._dataset)
+                self._starts[number] = first + sizes.cumsum() - sizes
+            return self._starts[number]
+
+    def _columns(self, positions: NDArray[np.intp], starts: NDArray[np.intp], rows: int) -> Columns:
+        if len(positions) > 1 and self._is_number[positions].all():
+            if (np.diff(starts) == 8 * rows).all():  # They already are a matrix.
+                return np.ndarray((len(starts), rows), np.float64, self._view, starts[0])
+            if len(positions) > _MOST_SEPARATE_COLUMNS:  # One copy costs less than a call for each.
+                return sliding_window_view(np.frombuffer(self._view, np.float64, len(self._view) // 8), rows)[
+                    starts // 8
+                ]
+        dtypes = map(_DTYPES.get, map(self._kinds.__getitem__, positions.tolist()), repeat(np.float64))
+        return list(map(np.frombuffer, repeat(self._view), dtypes, repeat(rows), starts.tolist()))
 
 
 @dataclass(frozen=True)
@@ -196,7 +205,7 @@ class StoredPartition:
     rows: int
 
     def read(self, names: Sequence[str]) -> Columns:
-        return self.file.read(self.number, names)
+        return self.file.read(self.number, self.rows, names)
 
 
 def open_table(path: Path, info: TableInfo, dataset: str | None = None) -> Table:

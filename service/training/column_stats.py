@@ -1,10 +1,10 @@
 """The first pass: what the training rows say about each feature, or each variable made from them."""
 
-import math
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -52,28 +52,31 @@ class ColumnStats:
             max(self.heaviest, other.heaviest),
         )
 
-    def learned(self, index: int, feature: Feature, impute: bool = False) -> Feature:
-        """The feature with its levels or its range, and its fill."""
-        if not self.counts[index]:
-            raise Invalid("empty_column", f"Column {quoted(feature.name)} has no values in the training rows.")
-        levels, fill, low, high = feature.levels, self.mean(index) if impute else None, None, None
-        if feature.type == "category":
-            counts = self.levels[index]
-            levels = levels if counts.all() else tuple(levels[at] for at in np.flatnonzero(counts).tolist())
-            fill = float(counts[counts > 0].argmax()) if impute else None
-        elif feature.type != "complex":
-            low, high = self.minima.item(index), self.maxima.item(index)
-        return Feature(feature.name, feature.type, levels, feature.level_type, low, high, fill, feature.spelling)
+    def learned(self, features: Sequence[Feature], impute: bool = False) -> list[Feature]:
+        """The features and, last, the target, with their levels or ranges. To `impute`, the features get fills."""
+        for index in np.flatnonzero(self.counts == 0).tolist():
+            raise Invalid("empty_column", f"Column {quoted(features[index].name)} has no values in the training rows.")
+        fills = [*self.means()[:-1].tolist(), None] if impute else [None] * len(features)
+        learned = [
+            Feature(f.name, f.type, f.levels, f.level_type, low, high, fill, f.spelling)
+            for f, low, high, fill in zip(features, self.minima.tolist(), self.maxima.tolist(), fills, strict=True)
+        ]
+        for index, counts in self.levels.items():
+            f = learned[index]
+            levels = f.levels if counts.all() else tuple(compress(f.levels, counts))
+            fill = None if f.fill is None else float(counts[counts > 0].argmax())
+            learned[index] = f._replace(levels=levels, minimum=None, maximum=None, fill=fill)
+        return [f._replace(minimum=None, maximum=None) if f.type == "complex" else f for f in learned]
 
-    def mean(self, index: int) -> complex:
-        mean = complex(self.sums.item(index)) / self.counts.item(index)
-        return complex(low, mean.imag) if (low := self.minima.item(index)) == self.maxima.item(index) else mean
+    def means(self) -> Array:
+        real = np.where(self.minima == self.maxima, self.minima, self.sums.real / self.counts)
+        means: Array = real + 1j * (self.sums.imag / self.counts)
+        return means
 
-    def centre(self, index: int, is_complex: bool = False) -> complex:
-        """Near the mean, with few bits."""
-        mean, spread = self.mean(index), self.maxima.item(index) - self.minima.item(index)
-        real = _shortened(mean.real, spread)
-        return complex(real, _shortened(mean.imag, spread)) if is_complex else real
+    def centres(self) -> tuple[Array, Array]:
+        """Near the means, with few bits: the real parts, and the imaginary."""
+        means, spreads = self.means(), self.maxima - self.minima
+        return shortened(means.real, spreads), shortened(means.imag, spreads)
 
     def sizes(self) -> Array:
         """How far from zero each column reaches."""
@@ -125,16 +128,9 @@ def distinct_numbers(names: Sequence[str], limit: int, partition: Partition) -> 
 
 
 def shortened(values: Array, spreads: Array) -> Array:
-    """`_shortened` for many at once."""
+    """Rounded to 16 bits of each one's spread, so that subtracting them seldom rounds."""
     grid = np.ldexp(1.0, np.maximum(np.frexp(spreads)[1] - 16, -1000))
     return np.where((spreads > 0) & (np.abs(values) < grid * 2**53), np.rint(values / grid) * grid, values)
-
-
-def _shortened(value: float, spread: float) -> float:
-    if not 0 < spread < math.inf or not math.isfinite(value):
-        return value
-    grid = math.ldexp(1, max(math.frexp(spread)[1] - 16, -1000))
-    return round(value / grid) * grid if abs(value) < grid * 2**53 else value
 
 
 def _from_upload(selection: Selection, info: TableInfo) -> ColumnStats | None:
@@ -144,10 +140,12 @@ def _from_upload(selection: Selection, info: TableInfo) -> ColumnStats | None:
         return None
     if any(key.gaps for key in selection.keys.every):
         return None
-    ranges = [found for binding in bindings if (found := info.column(binding.column).range)]
+    ranges = [column.range for column in info.usable([binding.column for binding in bindings]) if column.range]
     if len(ranges) < len(bindings):
         return None
-    minima, maxima, means = np.array([(found.minimum, found.maximum, found.mean) for found in ranges]).T
+    minima, maxima, means = (
+        np.fromiter(map(operator.attrgetter(part), ranges), float) for part in ("minimum", "maximum", "mean")
+    )
     counts = np.full(len(ranges), info.rows)
     return ColumnStats(info.rows, Skipped(), counts, means * info.rows, minima, maxima, {}, {}, 1.0)
 
@@ -182,19 +180,21 @@ def _stats(
     counts, sums = np.zeros(size, np.int64), np.zeros(size, np.complex128)
     minima, maxima = np.full(size, np.inf), np.full(size, -np.inf)
     levels, distinct = {}, {}
-    if isinstance(columns, np.ndarray) and not gappy and not unlevelled and len(picked.y):
+    if isinstance(columns, np.ndarray) and len(picked.y):
         first = len(columns)
         counts[:first], sums[:first] = len(picked.y), columns @ np.ones(len(picked.y))
         minima[:first], maxima[:first] = columns.min(axis=1), columns.max(axis=1)
-    for index, column in enumerate([*columns[first:], *last], first):
+    for index in sorted({*categories, *unlevelled, *gappy, *range(first, size)}):
+        column = columns[index] if index < len(columns) else last[index - len(columns)]
         if index in gappy:
             column = column[~np.isnan(column)]
         counts[index] = len(column)
         if index in categories:
             levels[index] = np.bincount(column.astype(np.intp), minlength=categories[index])
-            minima[index] = maxima[index] = 0
-        elif len(column):
-            sums[index], minima[index], maxima[index] = column.sum(), column.real.min(), column.real.max()
+            sums[index] = minima[index] = maxima[index] = 0
+        else:
+            sums[index] = column.sum()
+            minima[index], maxima[index] = column.real.min(initial=np.inf), column.real.max(initial=-np.inf)
         if index in unlevelled:
             distinct[index] = np.unique(column)[:_MOST_DISTINCT]
     heaviest = 1.0 if picked.weights is None else float(picked.weights.max(initial=0))

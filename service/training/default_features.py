@@ -5,6 +5,7 @@ import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress, count, filterfalse
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from service.numerics.arrays import Array
 from service.tabular.schema import Column, TableInfo
 from service.tabular.table import Partition, Table
 from service.training.passes import Passes, merged
+from service.training.selection import cut
 
 _MOST_ROWS_LOST = 0.25
 _SAMPLE_ROWS = 5_000
@@ -57,19 +59,20 @@ def default_features(
 ) -> DefaultFeatures:
     """Of the columns not `taken`. Those `wanted` stay. Without the `rows`, it applies only the rules that need none."""
     others = [column for column in info.columns if column.name != target.name and column.name not in taken]
-    chosen = DefaultFeatures([column for column in others if column.name not in wanted])
-    kept = [info.column(column.name) for column in others if column.name in wanted]
+    kept = info.usable([column.name for column in others if column.name in wanted])
+    chosen = DefaultFeatures([column for column in others if column.name not in wanted] if kept else others)
     _by_description(chosen, info, bool(kept))
     if rows:
-        sample = _sample(rows[0], [c for c in (*chosen.columns, target) if c.type in ("number", "datetime")])
+        sample = _Sample(rows[0], [c.name for c in (*chosen.columns, target) if c.type in ("number", "datetime")])
         chosen.leave_out(
             _row_labels(chosen.columns, info, sample), "identifier_column", "an id or a row number is no measurement."
         )
         _leave_out_leaks(chosen, target, sample, *rows)
         if drops_rows:
             _leave_out_gaps(chosen, [target, *kept], *rows)
-    names = {column.name for column in chosen.columns + kept}
-    chosen.columns = [column for column in others if column.name in names]
+    if kept:
+        names = {column.name for column in chosen.columns + kept}
+        chosen.columns = [column for column in others if column.name in names]
     if not chosen.columns:
         reasons = "".join(f" {notice.message}" for notice in chosen.notices[:5])
         raise Invalid("no_features", f"The dataset has no other column to predict from.{reasons}")
@@ -101,9 +104,11 @@ def _by_description(chosen: DefaultFeatures, info: TableInfo, has_others: bool) 
         (lambda c: 2 * c.missing > info.rows and not c.problem, "sparse_column", "most rows have no value."),
         (lambda c: c.levels is not None and len(c.levels) == 1, "constant_term", "a constant explains nothing."),
     )
+    doubtful = [c for c in chosen.columns if c.missing or c.levels or c.identifier or c.problem or not info.rows]
     for applies, code, reason in rules:
-        chosen.leave_out(list(filter(applies, chosen.columns)), code, reason)
-    problems = [(column, column.problem) for column in chosen.columns if column.problem]
+        chosen.leave_out(list(filter(applies, doubtful)), code, reason)
+        doubtful = list(filterfalse(applies, doubtful))
+    problems = [(column, column.problem) for column in doubtful if column.problem]
     for column, problem in problems:
         if problem.code.startswith(_SETTLED_BY_PARAMETER) or (len(problems) == len(chosen.columns) and not has_others):
             raise Invalid(problem.code, f"{problem.message} To fit without this column, name it in `exclude`.")
@@ -112,44 +117,58 @@ def _by_description(chosen: DefaultFeatures, info: TableInfo, has_others: bool) 
     chosen.columns = [column for column in chosen.columns if not column.problem]
 
 
-def _sample(table: Table, columns: list[Column]) -> dict[str, Array]:
-    names = [column.name for column in columns]
-    return {name: values[:_SAMPLE_ROWS] for name, values in zip(names, table.partitions[0].read(names), strict=True)}
+class _Sample:
+    """The first rows of some columns of numbers."""
+
+    def __init__(self, table: Table, names: list[str]) -> None:
+        self._places, self._columns = dict(zip(names, count())), table.partitions[0].read(names)
+
+    def __getitem__(self, name: str) -> Array:
+        values: Array = self._columns[self._places[name]][:_SAMPLE_ROWS]
+        return values
+
+    def matrix(self, columns: list[Column], rows: int) -> Array:
+        """columns × so many rows."""
+        return np.asarray(cut(self._columns, slice(rows)))[[self._places[column.name] for column in columns]]
 
 
-def _row_labels(columns: list[Column], info: TableInfo, sample: dict[str, Array]) -> list[Column]:
+def _row_labels(columns: list[Column], info: TableInfo, sample: _Sample) -> list[Column]:
     """Whole numbers that are named as ids, or that count the rows and are not plainly data."""
     dates = [sample[column.name] for column in columns if column.type == "datetime"]
 
     def labels_rows(column: Column) -> bool:
-        values = sample[column.name]
-        if values[0] % 1 > 0 or (values % 1 > 0).any() or len(values) < 3:
-            return False
         words = [word.lower() for word in _WORDS.findall(column.name)] or [""]
-        if not _ID_WORDS.isdisjoint({words[0], words[-1]}):
+        is_id = not _ID_WORDS.isdisjoint({words[0], words[-1]})
+        is_counter = words[-1] in _COUNTER_WORDS or words[0] in ("row", "#")
+        if not (is_id or is_counter) and _DATA_NAME.fullmatch(column.name):
+            return False
+        values = sample[column.name]
+        if (values % 1 > 0).any() or len(values) < 3:
+            return False
+        if is_id:
             return np.nanmax(values, initial=0) > 1 and "per" not in words
         steps = np.diff(values)
         counts = bool((steps == 1).all())
-        if words[-1] in _COUNTER_WORDS or words[0] in ("row", "#"):
+        if is_counter:
             long_codes = values.min() >= 10_000 and words[-1] != "index" and len(np.unique(values)) == len(values)
             return counts or long_codes or (column is info.columns[0] and len(values) >= 10 and bool((steps > 0).all()))
-        if not counts or values[0] not in (0, 1) or _DATA_NAME.fullmatch(column.name):
+        if not counts or values[0] not in (0, 1):
             return False
         repeats_a_date = any((np.diff(days) > 0).all() for days in dates)
         return repeats_a_date or (column is info.columns[0] and info.rows >= 100 and len(columns) > 3)
 
-    return [column for column in columns if column.type == "number" and labels_rows(column)]
+    numbers = [column for column in columns if column.type == "number"]
+    may_be_whole = ~(sample.matrix(numbers, 1)[:, 0] % 1 > 0) if numbers else ()
+    return list(filter(labels_rows, compress(numbers, may_be_whole)))
 
 
-def _leave_out_leaks(
-    chosen: DefaultFeatures, target: Column, sample: dict[str, Array], table: Table, passes: Passes
-) -> None:
+def _leave_out_leaks(chosen: DefaultFeatures, target: Column, sample: _Sample, table: Table, passes: Passes) -> None:
     """A copy of the target, perhaps in cents or thousands; or a few columns among many that add up to it."""
     numbers = [column for column in chosen.columns if column.type == "number"]
     if target.type != "number" or not numbers or len(chosen.columns) < 2:
         return
     y = sample[target.name][: 2 * min(len(numbers), _MOST_PARTS_SEARCHED) + 40]
-    matrix = np.array([sample[column.name][: len(y)] for column in numbers])
+    matrix = sample.matrix(numbers, len(y))
     if len(np.unique(y)) < 2 or len(y) < 5:
         return
 
@@ -159,7 +178,8 @@ def _leave_out_leaks(
 
     largest = int(np.nan_to_num(np.abs(y)).argmax())
     factors = 10.0 ** np.log10(np.abs(y[largest] / matrix[:, largest])).round()
-    alike = np.isfinite(factors) & ~_differ(matrix * factors[:, None], y).any(axis=1)
+    alike = np.isfinite(factors) & ~_differ(matrix[:, largest] * factors, y[largest])
+    alike[alike] = ~_differ(matrix[alike] * factors[alike, None], y).any(axis=1)
     copies = [at for at in np.flatnonzero(alike).tolist() if adds_up([at], factors[at])]
     if 0 < len(copies) < len(chosen.columns):
         chosen.leave_out(

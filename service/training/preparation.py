@@ -11,6 +11,7 @@ from service.features.encoder import Encoder
 from service.features.schema import Feature, InputSchema
 from service.features.spec import Component, ModelSpec, Variable
 from service.features.splines import spline_knots
+from service.features.terms import NONE
 from service.features.transforms import Expression, basis_width
 from service.model.report import DroppedFeature
 from service.numerics.arrays import Array
@@ -88,17 +89,16 @@ def _learn(plan: Plan, table: Table, passes: Passes, filters: Sequence[Filter], 
         return replace(selection, keys=plan.keys, filters=tuple(filters))
 
     found = feature_stats(select(plan.schema), table, passes)
-    impute = plan.request.missing == "impute"
-    features = tuple(found.learned(index, feature, impute) for index, feature in enumerate(plan.schema.features))
-    schema = InputSchema(features, found.learned(len(features), plan.schema.target), plan.schema.weights)
+    *features, target = found.learned([*plan.schema.features, plan.schema.target], plan.request.missing == "impute")
+    schema = InputSchema(tuple(features), target, plan.schema.weights)
     _check_classes(schema.target)
     spec, stats = with_feature_levels(plan.spec, schema), found
     if not (Encoder(schema, spec).is_direct and spec.is_plain_target):
         spec = _with_knots(spec, select(schema), schema, table, passes)
         stats = variable_stats(select(schema, spec), table, passes)
     spec = _with_centres(plan, spec, schema, stats)
-    check_magnitudes(spec, schema, stats)
     wide = check_size(plan.solver, spec.count_terms(), plan.limits)
+    check_magnitudes(spec, schema, stats)
     data = EncodedRows(table, passes, select(schema, spec), plan.solver.family(plan.options) is not None, split)
     return Prepared(data, found.rows, found.skipped, wide)
 
@@ -115,26 +115,27 @@ def with_feature_levels(spec: ModelSpec, schema: InputSchema) -> ModelSpec:
 
 def _with_centres(plan: Plan, spec: ModelSpec, schema: InputSchema, stats: ColumnStats) -> ModelSpec:
     """Categories that a function makes get their levels here too."""
-
-    def learned(index: int, variable: Variable) -> Variable:
-        if index in stats.distinct:
-            return variable._replace(levels=number_levels(variable.name, stats.distinct[index], plan.limits.max_levels))
-        if variable.categorical:
-            return variable
-        is_complex = schema.is_complex and schema.feature(variable.name).type == "complex"
-        return Variable(variable.name, variable.expression, centre=stats.centre(index, is_complex))
-
+    real, imaginary = (part.tolist() for part in stats.centres())
+    variables = [
+        v if v.categorical else Variable(v.name, v.expression, centre=centre)
+        for v, centre in zip(spec.variables, real, strict=False)
+    ]
+    for at, values in stats.distinct.items():
+        variables[at] = variables[at]._replace(levels=number_levels(variables[at].name, values, plan.limits.max_levels))
+    for at, variable in enumerate(variables if schema.is_complex else ()):
+        if not variable.categorical and schema.feature(variable.name).type == "complex":
+            variables[at] = variable._replace(centre=complex(real[at], imaginary[at]))
     if schema.target.levels or not spec.intercept or plan.solver.family(plan.options):
         centre: complex = 0.0
     elif plan.solver.robust:
         centre = float(np.clip(0, stats.minima[-1], stats.maxima[-1]))
     else:
-        centre = stats.centre(-1, schema.is_complex)
+        centre = complex(real[-1], imaginary[-1]) if schema.is_complex else real[-1]
     return replace(
         spec,
-        variables=tuple(learned(index, variable) for index, variable in enumerate(spec.variables)),
+        variables=tuple(variables),
         response=Variable(spec.response.name, spec.response.expression, centre=centre),
-        offset=spec.offset._replace(centre=stats.centre(-2) if spec.intercept else 0.0) if spec.offset else None,
+        offset=spec.offset._replace(centre=real[-2] if spec.intercept else 0.0) if spec.offset else None,
     )
 
 
@@ -168,10 +169,8 @@ def _first_variable(selection: Selection, stride: int, partition: Partition) -> 
 def check_magnitudes(spec: ModelSpec, schema: InputSchema, stats: ColumnStats) -> None:
     """`stats` are of the spec's variables."""
     powers = np.ones(len(stats.counts) + 1)
-    for effect in spec.effects:
-        if (power := sum([component.degree for component in effect])) > 1:
-            places = [at for component in effect for at in component.variables]
-            powers[places] = np.maximum(powers[places], power)
+    terms, places = np.nonzero(spec.table.variables != NONE)
+    np.maximum.at(powers, spec.table.variables[terms, places], spec.table.orders[terms].astype(float))
     sizes = np.append(stats.sizes(), stats.heaviest)
     for index in np.flatnonzero((sizes != 0) & ~(np.abs(np.log10(sizes)) * powers <= _MOST_DECADES)):
         columns = (*spec.variables, *filter(None, [spec.offset]), spec.response, schema.weights or spec.response)

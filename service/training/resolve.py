@@ -179,11 +179,11 @@ def _from_shorthand(
     solver: Solver[Any],
     limits: Limits,
 ) -> tuple[tuple[Feature, ...], ModelSpec]:
-    for name in categorical - {column.name for column in [*columns, target]}:
+    for name in categorical - {column.name for column in [*columns, target] if categorical}:
         raise Invalid("not_a_feature", f"`categorical` names {quoted(name)}, which is not among the features.")
     if request.interactions:
         check_size(solver, len(columns) * (len(columns) + 1) // 2, limits)
-    features = tuple(declared(column, column.name in categorical) for column in columns)
+    features = tuple([declared(column, column.name in categorical) for column in columns])
     effects = shorthand_effects(features, request.intercept, request.degree, request.interactions)
     return features, ModelSpec(
         tuple(map(Variable.of, features)),

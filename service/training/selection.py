@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import repeat
 from typing import Literal
 
 import numpy as np
@@ -92,11 +93,11 @@ class Selection:
 
     @staticmethod
     def of(info: TableInfo, schema: InputSchema, missing: Missing, encoder: Encoder | None = None) -> "Selection":
-        def bind(feature: Feature) -> Binding:
-            return Binding.of(feature, info.column(feature.name), info.rows)
+        def bind(*features: Feature) -> tuple[Binding, ...]:
+            return tuple(map(Binding.of, features, info.usable([f.name for f in features]), repeat(info.rows)))
 
-        weights = bind(Feature(schema.weights.name, "boolean")) if schema.weights else None
-        return Selection(tuple(map(bind, schema.features)), bind(schema.target), weights, missing, encoder)
+        weights = bind(Feature(schema.weights.name, "boolean"))[0] if schema.weights else None
+        return Selection(bind(*schema.features), bind(schema.target)[0], weights, missing, encoder)
 
     def where(self, *filters: Filter) -> "Selection":
         return replace(self, filters=self.filters + filters)
@@ -159,12 +160,17 @@ class Selection:
 
     def _values(self, bindings: Sequence[Binding], kept: "_KeptRows", keep_gaps: bool) -> Columns:
         values = kept.partition.read([binding.column for binding in bindings])
-        if not isinstance(values, np.ndarray) or not all(binding.takes_as_stored for binding in bindings):
-            values = [binding.convert(column) for binding, column in zip(bindings, values, strict=True)]
-        for index, binding in enumerate(bindings):
-            if not binding.gaps or binding.feature.fill is not None or (keep_gaps and not binding.feature.is_key):
-                continue
-            self._leave_gaps(binding.column, np.isnan(values[index]), kept)
+        special = [(at, b) for at, b in enumerate(bindings) if b.gaps or b.feature.type == "category"]
+        if converted := [(at, binding) for at, binding in special if not binding.takes_as_stored]:
+            values = list(values)
+            for index, binding in converted:
+                values[index] = binding.convert(values[index])
+        for index, binding in special:
+            if binding.gaps and binding.feature.fill is None and (binding.feature.is_key or not keep_gaps):
+                self._leave_gaps(binding.column, np.isnan(values[index]), kept)
+        # Of many short columns, one copy costs less than a call for each in every later step.
+        if isinstance(values, list) and kept.partition.rows < len(values) and self.target.feature.type != "complex":
+            return np.array(values)
         return values
 
     def _leave_gaps(self, column: str, gaps: Array, kept: "_KeptRows") -> None:

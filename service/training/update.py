@@ -100,21 +100,18 @@ def _prepare(model: FittedModel, request: FitRequest, table: Table, passes: Pass
     old = model.schema
     offered = [with_new_levels(feature, table, passes, limits) for feature in old.features]
     stats = found = feature_stats(select(replace(old, features=tuple(offered))), table, passes)
-    *features, target = (
-        _grown(feature, found.learned(index, seen))
-        for index, (feature, seen) in enumerate(zip([*old.features, old.target], [*offered, old.target], strict=True))
-    )
+    *features, target = map(_grown, [*old.features, old.target], found.learned([*offered, old.target]))
     schema = replace(old, features=tuple(features), target=target)
     spec = with_feature_levels(model.spec, schema)
     if not (model.encoder.is_direct and spec.is_plain_target):
         bare = (v if model.encoder.is_feature(v) else v._replace(levels=()) for v in spec.variables)
         stats = variable_stats(select(schema, replace(spec, variables=tuple(bare))), table, passes)
         spec = _with_derived_levels(spec, stats, limits)
-    check_magnitudes(spec, schema, stats)
     terms = spec.count_terms()
     if terms > max(limits.max_summary_terms, model.spec.count_terms() + 1):
         detail = f"With the new levels the model would have {terms:,} terms, past FITLINE_MAX_SUMMARY_TERMS."
         raise Invalid("too_many_terms", detail)
+    check_magnitudes(spec, schema, stats)
     data = EncodedRows(table, passes, select(schema, spec))
     return Prepared(data, found.rows, found.skipped, wide=terms > limits.max_summary_terms)
 

@@ -48,7 +48,9 @@ def _solve(problem: Problem, options: Options) -> Solution:
     stretched = np.linalg.solve(np.eye(len(noise)) - conjugate(shrunk).T @ shrunk, basis.projection)
     coefficients = basis.spread(scipy.linalg.solve_triangular(basis.triangle, stretched))
     notices = []
-    if any(problem.linear_terms[term] != [term] and scales[term] for term in basis.kept):
+    is_linear = np.count_nonzero(problem.linear_terms, axis=1) == 1
+    is_linear &= problem.linear_terms.max(axis=1) == np.arange(problem.width)
+    if scales[basis.kept[~is_linear[basis.kept]]].any():
         message = "Each power or product of a noisy feature counts as a column with errors of its own."
         notices.append(Notice("noisy_products", message))
     return Solution(coefficients, basis=basis, notices=notices)
@@ -67,7 +69,9 @@ def _error_scales(problem: Problem, options: Options) -> Array:
             detail = f"`error_scales` or `exact` names {quoted(name)}, which is not among {listed(names[1:])}."
             raise Invalid("invalid_option", detail)
     # A term is exact where every numeric feature in it is, as the constant and a category's levels are.
-    scales = [float(any(given.get(term, 1) for term in terms)) for terms in problem.linear_terms] + [1.0]
+    scales = [float(any(given.get(term, 1) for term in terms if term)) for terms in problem.linear_terms.tolist()] + [
+        1.0
+    ]
     result = np.array([given.get(place, scale) for place, scale in enumerate(scales)], float)
     if not result.any():
         raise Invalid("invalid_option", "Every column is marked exact. Leave at least one with errors.")

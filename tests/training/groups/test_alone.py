@@ -5,6 +5,7 @@ import json
 import random
 import re
 from contextlib import suppress
+from dataclasses import asdict, is_dataclass
 from functools import reduce
 from operator import getitem
 
@@ -51,7 +52,8 @@ def rows_of(data, store):
 
 
 def numbers(record):
-    return {name: value for name, value in record if isinstance(value, int | float)}
+    fields = asdict(record) if is_dataclass(record) else dict(record)
+    return {name: value for name, value in fields.items() if isinstance(value, int | float)}
 
 
 def assert_same_report(got, expected):
