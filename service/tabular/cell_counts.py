@@ -50,7 +50,7 @@ class CellCounts:
         for kind, count in cells.counts.items():
             self.kinds[kind] += count
             if kind not in self.examples:
-                self.examples[kind] = example(int((found.kinds == kind.value).argmax()))
+                self.examples[kind] = example(found.kinds.tobytes().find(kind))
         for unit, index in found.units.items():
             if unit not in self.units:
                 self.units[unit] = example(index)

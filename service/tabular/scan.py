@@ -141,6 +141,8 @@ class Scan:
         notes: list[Notice] = []
         if self.source.reading.header_row is not None:
             filler, notes = filler_rows(chunk, list(cells.values()), self._verbatim)
+            if filler.any() and chunk.as_text:
+                return self._read(chunk.as_text)
             if filler.all():
                 return None
             if filler.any():
@@ -158,7 +160,7 @@ class Scan:
                 for name, array in chunk.columns.items()
                 if declared.get(name) in (None, "number")
                 and name not in chunk.exact
-                and not classifiers.get(name, self._classifier).missing_numbers
+                and classifiers.get(name, self._classifier).missing_spellings == self._classifier.missing_spellings
             }
         )
         for name, array in chunk.columns.items():

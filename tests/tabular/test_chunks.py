@@ -58,6 +58,23 @@ def test_late_blank_rows_and_missing_values(read):
     assert result.values["x"].count(None) == result.info.column("x").missing == 2
 
 
+@pytest.mark.parametrize("gap", ["NA", "nan"])
+def test_late_rows_of_missing_values_are_not_blank_rows(read, gap):
+    result = read("x,y\nNA,NA\n" + f"1.5,2.5\n{gap},{gap}\n,\n" * 200)
+    assert result.values["x"] == [None] + [1.5, None] * 200
+
+
+def test_rows_may_start_as_compressed_data_does(read):
+    assert read("term,y\n" + "x^2,1.5\n" * 300).values == {"term": ["x^2"] * 300, "y": [1.5] * 300}
+
+
+@pytest.mark.parametrize(("cell", "value"), [("1.234", 1234), ("1,234", 1.234), ("1.234,5", 1234.5), ("7", 7)])
+@pytest.mark.parametrize("day", ["", ";31.01.2024"])
+def test_a_late_spelling_among_decimal_commas(read, cell, value, day):
+    rows = f"2,5;1{day}\n" * 300
+    assert read(f"x;n{day and ';day'}\n{rows}{cell};1{day}\n{rows}").values["x"] == [2.5] * 300 + [value] + [2.5] * 300
+
+
 def test_late_totals(read):
     assert "Row 302" in read.refusal("x,y\n" + "1.5,2.5\n" * 300 + "450,750\n", "totals_row")
 

@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -16,6 +16,7 @@ from service.tabular.cells import dates, numbers, times
 from service.tabular.cells.answers import ANSWERS, answer_pair
 from service.tabular.cells.kinds import NUMBERS, Kind, Meanings, among
 from service.tabular.cells.number_dates import as_dates
+from service.tabular.cells.patterns import Parsed, Parser
 from service.tabular.formats.arrow_types import nested_text
 from service.tabular.formats.source import PADDING
 from service.tabular.options import ReadOptions
@@ -52,8 +53,6 @@ _MAY_HAVE_VALUE = "|".join(
 _ZERO_OR_ONE = frozenset({Kind.NUMBER, Kind.POINT})
 _KINDS = list(Kind)
 _STACK_CELLS = 1 << 16
-
-_Parser = Callable[[pl.Series], dates.Parsed]
 
 STRING, FLOAT = pa.string(), pa.float64()
 
@@ -97,10 +96,10 @@ class Cells:
 
     @cached_property
     def counts(self) -> dict[Kind, int]:
-        kinds = self.meanings.kinds
-        if len(kinds) and not np.count_nonzero(kinds != kinds[0]):
+        kinds = self.meanings.kinds.tobytes()
+        if kinds and kinds == kinds[:1] * len(kinds):
             return {_KINDS[kinds[0]]: len(kinds)}
-        return {_KINDS[kind]: count for kind, count in enumerate(np.bincount(kinds).tolist()) if count}
+        return {_KINDS[kind]: count for kind, count in enumerate(np.bincount(self.meanings.kinds).tolist()) if count}
 
     def text(self, index: int) -> str:
         cell = self.array[index] if self.array.type in (STRING, FLOAT) else as_text(self.array[index : index + 1])[0]
@@ -135,8 +134,9 @@ class Classifier:
             given = options.missing_spellings()
             spellings = sorted(set(MISSING if given is None else given) - {""})
         self._options = options = spelling.complete(options) if spelling else options
+        self.missing_spellings = spellings
         self._missing = pa.array(spellings, pa.string())
-        self.missing_numbers = missing_numbers(spellings)
+        self._missing_numbers = missing_numbers(spellings)
         self._order = options.date_order()
         self._pattern = options.date_format if "%" in (options.date_format or "") else None
         self._first_year = options.first_year or dates.USUAL_FIRST_YEAR
@@ -148,14 +148,15 @@ class Classifier:
     def classify_together(self, columns: Mapping[str, pa.Array]) -> dict[str, Cells]:
         """Those of the columns that prove to be bare numbers when many short ones are taken as one."""
         found: dict[str, Cells] = {}
-        if self._pattern:
+        if self._pattern or self._missing_numbers:
             return found
         names = [name for name, array in columns.items() if array.type == STRING and _starts_as_number(array)]
         rows = len(columns[names[0]]) if names else _STACK_CELLS
         size = _STACK_CELLS // rows
         for start in range(0, len(names) if size > 1 else 0, max(size, 1)):
             group = names[start : start + size]
-            if stack := numbers.bare_numbers(pa.concat_arrays([columns[name] for name in group])):
+            text = pa.concat_arrays([columns[name] for name in group])
+            if stack := numbers.bare_numbers(text) or self._gappy_numbers(text):
                 for position, name in enumerate(group):
                     found[name] = Cells(columns[name], stack.take(slice(position * rows, (position + 1) * rows)))
         return found
@@ -188,11 +189,11 @@ class Classifier:
             positions = np.flatnonzero(~np.isnan(stored))
             found = cells.meanings = copy.deepcopy(found)  # Arrow's values are read-only
             found.put(positions, numbers.stored_numbers(stored[positions]))
-        if self.missing_numbers:
+        if self._missing_numbers:
             values = (
                 found.values if found.other is None else np.where(found.kinds == Kind.COMMA, found.other, found.values)
             )
-            found.kinds[np.isin(values, self.missing_numbers) & among(found.kinds, NUMBERS)] = Kind.MISSING
+            found.kinds[np.isin(values, self._missing_numbers) & among(found.kinds, NUMBERS)] = Kind.MISSING
         if declared == "boolean":
             found.kinds[among(found.kinds, _ZERO_OR_ONE) & np.isin(found.values, (0, 1))] = Kind.BOOLEAN
         elif declared == "datetime":
@@ -244,10 +245,11 @@ class Classifier:
         if not ((octets >= ord("0")) & (octets <= ord("9"))).any() and np.diff(edges).min(initial=3) > 2:
             return found
         series = pl.Series(text)
-        if not pattern and declared != "datetime" and not series.str.contains(_MAY_HAVE_VALUE).any():
-            return found
+        words = np.arange(len(series))
+        if not pattern and declared != "datetime":
+            words = np.flatnonzero(series.str.contains(_MAY_HAVE_VALUE).to_numpy())
         for parse in self._parsers(declared, pattern):
-            words = np.flatnonzero(found.kinds == Kind.WORD)
+            words = words[found.kinds[words] == Kind.WORD]
             if not len(words):
                 break
             positions, part = parse(series if len(words) == len(series) else series.gather(words))
@@ -255,7 +257,7 @@ class Classifier:
                 found.put(words[positions], part)
         return found
 
-    def _parsers(self, declared: ColumnType | None, pattern: str | None) -> Iterator[_Parser]:
+    def _parsers(self, declared: ColumnType | None, pattern: str | None) -> Iterator[Parser[[]]]:
         """Each is given the cells that none before it could read."""
         written_dates = partial(dates.written_dates, order=self._order, first_year=self._first_year)
         if pattern:
@@ -267,11 +269,11 @@ class Classifier:
         yield partial(dates.periods, first_year=self._first_year)
         yield partial(dates.short_months, first_year=self._first_year, certain=declared == "datetime")
         yield partial(dates.unspaced_dates, first_year=self._first_year)
-        yield partial(dates.rare_iso_dates, weeks_only=declared != "datetime")
+        yield dates.any_iso_dates if declared == "datetime" else dates.iso_weeks
         if self._times:
             yield partial(self._read_times, partial(times.clock_times, time_format=self._options.time_format))
             yield partial(self._read_times, times.iso_durations)
 
-    def _read_times(self, parse: _Parser, text: pl.Series) -> dates.Parsed:
+    def _read_times(self, parse: Parser[[]], text: pl.Series) -> Parsed:
         positions, found = parse(text)
         return positions, self._in_expected_unit(found)

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from service.errors import Invalid, quoted
 from service.tabular.cells.iso import iso_days
 from service.tabular.cells.kinds import Form, Kind, Meanings
+from service.tabular.cells.patterns import Floats, Parsed, distinct, figures, reads
 from service.tabular.cells.times import hour_of_day
 
 _NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -41,12 +42,7 @@ _PERIODS = (
 _MONTHS_IN = {"M": 1, "Q": 3, "H": 6, "S": 6}
 _SHORT_MONTH = rf"(?i)^(?P<month>{_MONTH})(?:-| ?['’])(?P<year>[0-9]{{2}})$"
 _UNSPACED = rf"(?i)^([0-9]{{1,2}})?({_MONTH})([0-9]{{4}}|[0-9]{{2}})(?:[: ]|$)"
-_WEEK = r"^[0-9]{4}-?W[0-9]{2}"
 OTHER_DATE_SHAPES = rf"^[12][0-9]{{3}}[-/:. ]?(?i:[QHSMW])[0-9]|^(?i:[QH])[1-4]|^[1-4][QH]|^[0-9]{{0,2}}(?i:{_MONTH})"
-
-Floats = NDArray[np.float64]
-Parsed = tuple[NDArray[np.intp], Meanings]
-"""The positions of the cells that a parser could read, and their meanings."""
 
 
 def stored_dates(array: pa.Array) -> Meanings:
@@ -73,20 +69,20 @@ def iso_dates(text: pa.Array) -> Meanings | None:
     return None
 
 
-def rare_iso_dates(text: pl.Series, weeks_only: bool) -> Parsed:
-    """The positions and meanings of such as 2024-W05-3 and 20240131T1030, which the table libraries do not read."""
-    positions = np.flatnonzero(
-        text.str.contains(_WEEK if weeks_only else r"^[0-9]{4}-?(?:W|[0-9]{2}-?[0-9]{2})").to_numpy()
-    )
-    days = np.array([iso_days(cell) for cell in text.gather(positions)], np.float64)
-    return _dated(positions, days)
+def _rare_iso_dates(text: pl.Series) -> Parsed:
+    """Such as 2024-W05-3 and 20240131T1030, which the table libraries do not read."""
+    return _dated(np.array(list(map(iso_days, text)), np.float64))
 
 
-def _dated(positions: NDArray[np.intp], days: Floats, short_year: NDArray[np.bool_] | bool = False) -> Parsed:
-    read = ~np.isnan(days)
-    found = Meanings(np.full(read.sum(), Kind.DATE, np.uint8), days[read])
+iso_weeks = reads(r"^[0-9]{4}-?W[0-9]{2}")(_rare_iso_dates)
+any_iso_dates = reads(r"^[0-9]{4}-?(?:W|[0-9]{2}-?[0-9]{2})")(_rare_iso_dates)
+
+
+def _dated(days: Floats, short_year: NDArray[np.bool_] | bool = False) -> Parsed:
+    read = np.flatnonzero(~np.isnan(days))
+    found = Meanings(np.full(len(read), Kind.DATE, np.uint8), days[read])
     found.note(Form.FAR_YEAR, (short_year & _far_ahead(days))[read])
-    return positions[read], found
+    return read, found
 
 
 def _far_ahead(days: Floats) -> NDArray[np.bool_]:
@@ -97,47 +93,38 @@ def _full_years(years: Floats, first_year: int) -> Floats:
     return np.where(years < 100, first_year + (years - first_year) % 100, years)
 
 
+@reads("|".join(re.sub(r"\?P<\w+>", "", pattern) for pattern in _PERIODS))
 def periods(text: pl.Series, first_year: int) -> Parsed:
     """The first day of such as `2024M01`, `2024-Q1`, `Q1 2024`, `1Q24` and `2024-H2`."""
-    positions = np.flatnonzero(text.str.contains("|".join(re.sub(r"\?P<\w+>", "", p) for p in _PERIODS)).to_numpy())
-    if not len(positions):
-        return positions, Meanings.words(0)
     spellings = [pl.first().str.extract_groups(pattern).struct for pattern in _PERIODS]
-    year, length, number = (
-        text.gather(positions)
-        .to_frame()
-        .select(pl.coalesce(s.field(name) for s in spellings) for name in ("year", "length", "number"))
+    year, length, number = text.to_frame().select(
+        pl.coalesce(s.field(name) for s in spellings) for name in ("year", "length", "number")
     )
     years = year.cast(pl.Float64).to_numpy()
     months = (number.cast(pl.Float64) - 1) * length.str.to_uppercase().replace_strict(_MONTHS_IN) + 1
     days = calendar_days(_full_years(years, first_year), months.to_numpy(), np.ones(len(years)))
-    return _dated(positions, days, years < 100)
+    return _dated(days, years < 100)
 
 
+@reads(_SHORT_MONTH)
 def short_months(text: pl.Series, first_year: int, certain: bool) -> Parsed:
     """`Jan-24`, as spreadsheets show a month. Unless `certain`, only where it does not run like days of a month."""
-    positions = np.flatnonzero(text.str.contains(_SHORT_MONTH).to_numpy())
-    if not len(positions):
-        return positions, Meanings.words(0)
-    month, year = text.gather(positions).str.extract_groups(_SHORT_MONTH).struct.unnest()
+    month, year = text.str.extract_groups(_SHORT_MONTH).struct.unnest()
     months, years = _month_numbers(month), year.cast(pl.Float64).to_numpy()
     if (
         not certain
         and 1 <= years.min() <= years.max() <= 31
         and 2 * np.count_nonzero(np.diff(months)) < len(months) - 1
     ):
-        return positions[:0], Meanings.words(0)
-    return _dated(positions, calendar_days(_full_years(years, first_year), months, np.ones(len(years))), True)
+        return _dated(np.empty(0))
+    return _dated(calendar_days(_full_years(years, first_year), months, np.ones(len(years))), True)
 
 
+@reads(_UNSPACED)
 def unspaced_dates(text: pl.Series, first_year: int) -> Parsed:
     """`04MAR2024`, `04MAR2024:10:30:00` and `MAR2024`, as SAS and Stata write them."""
-    positions = np.flatnonzero(text.str.contains(_UNSPACED).to_numpy())
-    if not len(positions):
-        return positions, Meanings.words(0)
-    spaced = text.gather(positions).str.replace(_UNSPACED, "$1 $2 $3 ").str.strip_chars()
-    read, found = written_dates(spaced, "dmy", first_year)
-    return positions[read], found
+    spaced = text.str.replace(_UNSPACED, "$1 $2 $3 ").str.strip_chars()
+    return written_dates(spaced, "dmy", first_year)
 
 
 def _month_numbers(names: pl.Series) -> Floats:
@@ -145,7 +132,7 @@ def _month_numbers(names: pl.Series) -> Floats:
 
 
 def patterned_dates(text: pl.Series, pattern: str, first_year: int = USUAL_FIRST_YEAR) -> Parsed:
-    """The positions and meanings of the cells that match a strftime pattern."""
+    """Dates that match a strftime pattern."""
     try:
         times = text.str.to_datetime(pattern, time_unit="us", strict=False)
     except pl.exceptions.PolarsError as error:
@@ -159,8 +146,7 @@ def patterned_dates(text: pl.Series, pattern: str, first_year: int = USUAL_FIRST
         shifts = pl.Series(_full_years(years % 100, first_year) - years).cast(pl.Int64, strict=False)
         times = times.dt.offset_by(shifts.cast(pl.String) + "y")
     # To the library %Y is any number of digits, which would put 01/02/24 in the year 24.
-    positions = np.flatnonzero((times.dt.year() >= 1000).fill_null(False).to_numpy())
-    return _dated(positions, stored_dates(times.gather(positions).to_arrow()).values, short_year)
+    return _dated(stored_dates(times.set(times.dt.year() < 1000, None).to_arrow()).values, short_year)
 
 
 def calendar_days(year: Floats, month: Floats, day: Floats) -> Floats:
@@ -171,36 +157,25 @@ def calendar_days(year: Floats, month: Floats, day: Floats) -> Floats:
     return np.where(valid & (start + day <= end), start + day - 1, np.nan)
 
 
-def _distinct(text: pl.Series) -> tuple[pl.Series, NDArray[np.int32]]:
-    """The different texts, and which of them each cell has."""
-    encoded = text.to_arrow().dictionary_encode()
-    return pl.Series(encoded.dictionary), encoded.indices.to_numpy()
-
-
 def _seconds(times: pl.Series) -> Floats:
     """Since midnight UTC; 0 for an empty text."""
-    times, which = _distinct(times)
+    times, which = distinct(times)
     parts = times.str.extract_groups(f"(?i)^{_TIME}$").struct.unnest()
     if not parts["hour"].count():
         return np.zeros(len(which))
 
-    def number(name: str) -> Floats:
-        return parts[name].str.replace(",", ".", literal=True).cast(pl.Float64).fill_null(0).to_numpy()
-
-    hour = hour_of_day(number("hour"), parts["half"])
-    zone = 60 * number("zone") + np.copysign(number("zone_minute"), number("zone"))
-    return np.where(hour <= 24, 3600 * hour + 60 * (number("minute") - zone) + number("second"), np.nan)[which]
+    hour, minute, second, zone_hour, zone_minute = map(figures, parts.drop("half"))
+    hour = hour_of_day(hour, parts["half"])
+    zone = 60 * zone_hour + np.copysign(zone_minute, zone_hour)
+    return np.where(hour <= 24, 3600 * hour + 60 * (minute - zone) + second, np.nan)[which]
 
 
+@reads(DATE)
 def written_dates(text: pl.Series, order: str | None, first_year: int) -> Parsed:
-    """The positions and meanings of the cells that are dates."""
-    positions = np.flatnonzero(text.str.contains(DATE).to_numpy())
-    if not len(positions):
-        return positions, Meanings.words(0)
+    """Dates in any order of their parts, with or without a time."""
     # Taking a text apart is slow, and days and times of day each repeat far more than their pairs do.
-    cells = text.gather(positions)
-    times = cells.str.extract(rf"{_BEFORE_TIME}[0-9]+:(?s:.)*$", 0).fill_null("")
-    days, which = _distinct(cells.str.strip_suffix(times))
+    times = text.str.extract(rf"{_BEFORE_TIME}[0-9]+:(?s:.)*$", 0).fill_null("")
+    days, which = distinct(text.str.strip_suffix(times))
     parts = days.str.extract_groups(DATE).struct.unnest()
     a, b, c = (parts[name].cast(pl.Float64, strict=False).to_numpy() for name in "abc")
     a_size, b_size, c_size = (parts[name].str.len_bytes().fill_null(0).to_numpy() for name in "abc")
@@ -252,4 +227,4 @@ def written_dates(text: pl.Series, order: str | None, first_year: int) -> Parsed
     found.note(
         Form.FAR_YEAR, (((a_size < 4) & (c_size == 2))[which] & _far_ahead(np.fmin(day_first, month_first)))[dates]
     )
-    return positions[dates], found
+    return np.flatnonzero(dates), found

@@ -4,8 +4,9 @@ import copy
 
 import numpy as np
 
-from service.tabular.cells.dates import Floats, calendar_days
+from service.tabular.cells.dates import calendar_days
 from service.tabular.cells.kinds import NUMBERS, Kind, Meanings, among
+from service.tabular.cells.patterns import Floats
 
 _SERIAL_OF_1970 = 25_569
 _FIRST_YEAR, _LAST_YEAR = 1800, 2199

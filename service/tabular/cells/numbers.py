@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from service.tabular.cells.kinds import Form, Kind, Meanings
+from service.tabular.cells.patterns import Parsed, distinct, reads
 
 _CURRENCY = r"(?:(?:US|[ACR])?\p{Sc}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|SEK|NOK|DKK|PLN|kr|zł|Kč)"
 _MEASURE = r"(?:°[CF]?|kg|mg|lbs?|oz|km|cm|mm|mi|ft|m[²³]|ml|mL|ms|min|kWh?|km/h|mph|\s[gmshlLtWVK])"
@@ -119,29 +120,28 @@ class _Affixes(NamedTuple):
         return _Affixes(-1 if re.search("[-−–(]", text) else 1, exponent, unit, bool(suffix), text == "#")
 
 
-def written_numbers(text: pl.Series, only_unit: str | None = None) -> tuple[NDArray[np.intp], Meanings]:
-    """The positions and meanings of the cells that are numbers, with any grouping, sign or unit.
+@reads(NUMBER)
+def written_numbers(text: pl.Series, only_unit: str | None = None) -> Parsed:
+    """Numbers with any grouping, sign or unit.
 
     With `only_unit`, which may be empty, a number that has another unit is marked as such.
     """
-    positions = np.flatnonzero(text.str.contains(NUMBER).to_numpy())
-    if not len(positions):
-        return positions, Meanings.words(0)
-    cells = text.gather(positions)
     # The few different signs and units that stand around the digits are read once each.
-    around = cells.str.replace(_DIGITS, "#").to_arrow().dictionary_encode()
-    which, affixes = around.indices.to_numpy(), [_Affixes.of(text) for text in around.dictionary.to_pylist()]
+    around, which = distinct(text.str.replace(_DIGITS, "#"))
+    affixes = list(map(_Affixes.of, around))
     signs, exponents, units, suffixed, bare = (np.array(field) for field in zip(*affixes, strict=True))
     digits = pl.col("digits")
 
     def value(group: str, mark: str) -> pl.Expr:
-        plain = digits.str.replace_all(rf"[{group}'’\s]", "").str.replace(",", ".", literal=True)
+        plain = pl.col("joined").str.replace_all(group, "", literal=True)
+        plain = plain if mark == "." else plain.str.replace(mark, ".", literal=True)
         # Moving the exponent rounds once, so that 1.1% is exactly 0.011.
         size = (plain + pl.col("exponent")).cast(pl.Float64, strict=False)
         return pl.when(digits.str.contains(_grouped(group, mark))).then(size)
 
-    columns = {"digits": cells.str.extract(_DIGITS, 0), "exponent": pa.array(exponents.tolist()).take(which)}
-    parsed = pl.DataFrame(columns).select(
+    columns = {"digits": text.str.extract(_DIGITS, 0), "exponent": pa.array(exponents.tolist()).take(which)}
+    frame = pl.DataFrame(columns).with_columns(joined=digits.str.replace_all(r"['’\s]", ""))
+    parsed = frame.select(
         point=value(",", "."),
         comma=value(".", ","),
         pointed=digits.str.contains(".", literal=True),
@@ -168,15 +168,13 @@ def written_numbers(text: pl.Series, only_unit: str | None = None) -> tuple[NDAr
         found.units.setdefault(str(units[affix]), int(first))
     found.note(Form.GROUPED_POINT, (no_comma & parsed["commas"].to_numpy())[numbers])
     found.note(Form.SUFFIX, suffixed[which])
-    return positions[numbers], found
+    return np.flatnonzero(numbers), found
 
 
-def complex_numbers(text: pl.Series) -> tuple[NDArray[np.intp], Meanings]:
+@reads(COMPLEX_SHAPE)
+def complex_numbers(text: pl.Series) -> Parsed:
     """`2+1.1j`, `-i`, or `(2+1.1j)` as NumPy prints it."""
-    positions = np.flatnonzero(text.str.contains(COMPLEX_SHAPE).to_numpy())
-    if not len(positions):
-        return positions, Meanings.words(0)
-    bare = text.gather(positions).str.replace(r"^\((.*)\)$", "$1").str.replace_all(r"\s*([-+])\s*", "$1")
+    bare = text.str.replace(r"^\((.*)\)$", "$1").str.replace_all(r"\s*([-+])\s*", "$1")
     parts = bare.str.replace("+-", "-", literal=True).str.extract_groups(_COMPLEX).struct.unnest()
     matched = (parts["sign"].is_not_null() | parts["lone"].is_not_null()).to_numpy()
     parts = parts.filter(matched)
@@ -186,4 +184,4 @@ def complex_numbers(text: pl.Series) -> tuple[NDArray[np.intp], Meanings]:
     letter = (parts["real"].is_null() & parts["size"].is_null()).to_numpy()
     kinds = np.where(letter, Kind.IMAGINARY_UNIT, Kind.COMPLEX).astype(np.uint8)
     kinds[np.isinf(real) | np.isinf(size)] = Kind.INFINITE
-    return positions[matched], Meanings(kinds, real, imaginary=np.where(negative, -size, size))
+    return np.flatnonzero(matched), Meanings(kinds, real, imaginary=np.where(negative, -size, size))

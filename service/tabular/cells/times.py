@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from service.tabular.cells import numbers
 from service.tabular.cells.kinds import Form, Kind, Meanings
+from service.tabular.cells.patterns import Floats, Parsed, figures, reads
 
 SECONDS = "s"
 _CLOCK = (
@@ -23,31 +23,25 @@ def stored_times(array: pa.Array) -> Meanings:
     return _in_seconds(numbers.floats_of(ticks.cast(pa.float64(), safe=False)) / _TICKS_A_SECOND[array.type.unit])
 
 
-def _in_seconds(seconds: NDArray[np.float64]) -> Meanings:
+def _in_seconds(seconds: Floats) -> Meanings:
     found = numbers.stored_numbers(seconds)
     if (filled := found.kinds == Kind.NUMBER).any():
         found.units = {SECONDS: int(filled.argmax())}
     return found
 
 
-def _figures(part: pl.Series) -> NDArray[np.float64]:
-    return part.str.replace(",", ".", literal=True).cast(pl.Float64).fill_null(0).to_numpy()
-
-
-def hour_of_day(hour: NDArray[np.float64], half: pl.Series) -> NDArray[np.float64]:
+def hour_of_day(hour: Floats, half: pl.Series) -> Floats:
     """`half` has the `a` or `p` of AM or PM, if any. NaN for 13 PM."""
     on_dial = half.is_not_null().to_numpy()
     afternoon = half.is_in(["p", "P"]).fill_null(False).to_numpy()
     return np.where(on_dial, np.where(hour <= 12, hour % 12 + 12 * afternoon, np.nan), hour)
 
 
-def clock_times(text: pl.Series, time_format: str | None) -> tuple[NDArray[np.intp], Meanings]:
-    """The positions and meanings of such as `08:30`, `8:30 PM`, `1:02:03.5` and `2 days 01:00:00`."""
-    positions = np.flatnonzero(text.str.contains(_CLOCK).to_numpy())
-    if not len(positions):
-        return positions, Meanings.words(0)
-    parts = text.gather(positions).str.extract_groups(_CLOCK).struct.unnest()
-    days, a, b, c, fraction = (_figures(parts[name]) for name in ("days", "a", "b", "c", "fraction"))
+@reads(_CLOCK)
+def clock_times(text: pl.Series, time_format: str | None) -> Parsed:
+    """Such as `08:30`, `8:30 PM`, `1:02:03.5` and `2 days 01:00:00`."""
+    parts = text.str.extract_groups(_CLOCK).struct.unnest()
+    days, a, b, c, fraction = (figures(parts[name]) for name in ("days", "a", "b", "c", "fraction"))
     has = {name: parts[name].is_not_null().to_numpy() for name in parts.columns}
     short = ~(has["c"] | has["half"] | has["days"])
     from_minutes = short & (has["fraction"] | (time_format == "m:ss"))
@@ -58,14 +52,13 @@ def clock_times(text: pl.Series, time_format: str | None) -> tuple[NDArray[np.in
     found = _in_seconds(seconds[valid])
     found.note(Form.HOURS_OR_MINUTES, (short & ~has["fraction"])[valid])
     found.note(Form.WITH_SECONDS, (has["c"] | has["fraction"])[valid])
-    return positions[valid], found
+    return np.flatnonzero(valid), found
 
 
-def iso_durations(text: pl.Series) -> tuple[NDArray[np.intp], Meanings]:
-    """The positions and meanings of such as `PT1H30M`."""
-    positions = np.flatnonzero((text.str.contains(_ISO) & ~text.str.ends_with("T")).to_numpy())
-    if not len(positions):
-        return positions, Meanings.words(0)
-    minus, *parts = text.gather(positions).str.extract_groups(_ISO).struct.unnest()
-    seconds = np.array([86_400, 3600, 60, 1]) @ np.array([_figures(part) for part in parts])
-    return positions, _in_seconds(np.where(minus.is_null().to_numpy(), seconds, -seconds))
+@reads(_ISO)
+def iso_durations(text: pl.Series) -> Parsed:
+    """Such as `PT1H30M`."""
+    minus, *parts = text.str.extract_groups(_ISO).struct.unnest()
+    seconds = np.array([86_400, 3600, 60, 1]) @ np.array([figures(part) for part in parts])
+    timed = np.flatnonzero(~text.str.ends_with("T").to_numpy())
+    return timed, _in_seconds(np.where(minus.is_null().to_numpy(), seconds, -seconds)[timed])

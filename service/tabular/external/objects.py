@@ -49,10 +49,10 @@ def open_object_table(location: str, info: TableInfo, dataset: str) -> Table:
         (min(size, info.rows - first), partial(_fetch, location, dataset, kinds, number))
         for number, first in enumerate(range(0, info.rows, size))
     )
-    return fetched_table(info, parts, partial(_attachment, location, dataset))
+    return fetched_table(info, parts, partial(read_attachment, location, dataset))
 
 
-def _attachment(location: str, dataset: str, name: str) -> bytes | None:
+def read_attachment(location: str, dataset: str, name: str) -> bytes | None:
     with damage_errors(dataset), store_errors(), open_file(location) as file:
         return Appendix(pa.ipc.open_file(file), dataset).attachment(name)
 

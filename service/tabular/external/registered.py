@@ -16,10 +16,11 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 
 from service.errors import Conflict
-from service.tabular.appendix import MARK, Appendix, damage_errors, write_appendix
+from service.tabular.appendix import MARK, write_appendix
 from service.tabular.cells.classify import Cells, Classifier
 from service.tabular.cells.kinds import Kind
 from service.tabular.external.locations import open_file, store_errors
+from service.tabular.external.objects import read_attachment
 from service.tabular.external.parquet import Extent, SourceFile
 from service.tabular.external.partitions import fetched_table
 from service.tabular.external.prefixes import AllowedPrefixes
@@ -108,18 +109,12 @@ def open_registered_table(location: str, info: TableInfo, allowed: AllowedPrefix
         (extent.rows, partial(_fetch, manifest.options, manifest.released, decoders, extent))
         for extent in manifest.extents
     )
-    return fetched_table(info, parts, partial(_attachment, location))
-
-
-def _attachment(location: str, name: str) -> bytes | None:
-    dataset = Path(location).stem
-    with damage_errors(dataset), store_errors(), open_file(location) as file:
-        return Appendix(pa.ipc.open_file(file), dataset).attachment(name)
+    return fetched_table(info, parts, partial(read_attachment, location, Path(location).stem))
 
 
 @lru_cache(4)
 def _many_levels(location: str, column: str) -> ManyLevels:
-    return ManyLevels(unpack_levels(_attachment(location, levels_key(column)) or b""))
+    return ManyLevels(unpack_levels(read_attachment(location, Path(location).stem, levels_key(column)) or b""))
 
 
 def _check_files(files: Iterable[SourceFile], allowed: AllowedPrefixes) -> None:

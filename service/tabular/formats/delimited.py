@@ -1,6 +1,7 @@
 """CSV, TSV and their kin."""
 
 import io
+import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -110,8 +111,9 @@ class DelimitedSource(Source):
     def chunks(self, plain: Callable[[], Plain]) -> Iterator[Callable[[], Chunk]]:
         # Each column of a block has a fixed cost, which a wide table needs more rows to spread.
         least = min(self._width * BLOCK_BYTES // 1024, 6 * BLOCK_BYTES)
-        # Nothing runs beside the first block, so it is small.
-        sizes = chain([max(least, BLOCK_BYTES // 4)], repeat(max(least, BLOCK_BYTES)))
+        # Larger blocks cost less, if there are enough to keep the threads busy. Nothing runs beside the first.
+        usual = min(max(BLOCK_BYTES, os.fstat(self._file.fileno()).st_size // 16), 2 * BLOCK_BYTES)
+        sizes = chain([max(least, BLOCK_BYTES // 4)], repeat(max(least, usual)))
         for block in blocks(self._file, self._start, self._header_row, self._delimiter, sizes, self._limits):
             # Rows are padded to the header's width, which must not multiply the memory that a block takes.
             if block.rows * self._width > 2 * len(block.data) + _MOST_PADDING:
@@ -125,14 +127,16 @@ class DelimitedSource(Source):
     def _parse(self, block: Block, plain: Plain) -> Chunk:
         rows = np.arange(block.first_row, block.first_row + block.rows)
         ragged: dict[int, str] = {}
-        columns = self._parse_plain(block, plain) or self._parse_as_text(block, ragged)
+        parsed = self._parse_plain(block, plain)
+        columns = parsed or self._parse_as_text(block, ragged)
         for position in range(len(self.names), self._width):
             if columns[position].null_count < block.rows:
                 filled = pc.not_equal(pc.utf8_trim(columns[position], PADDING), "")
                 for index in pc.indices_nonzero(filled).to_pylist():
                     ragged[int(rows[index])] = self._ragged(position + 1, columns[position][index].as_py())
         empty = block.empty_lines() if columns[-1].null_count and self._width > 1 else ()
-        return Chunk(dict(zip(self.names, columns, strict=False)), rows, {}, ragged, block.last, empty)
+        as_text = partial(self._parse, block, {}) if parsed else None
+        return Chunk(dict(zip(self.names, columns, strict=False)), rows, {}, ragged, block.last, empty, as_text)
 
     def _parse_plain(self, block: Block, plain: Plain) -> list[pa.Array] | None:
         """Twice as fast, with no text kept for plain numbers. None for a block that needs a closer look."""
@@ -157,7 +161,7 @@ class DelimitedSource(Source):
                 quote_char='"' if b'"' in block.data else None,
                 decimal_comma="," in marks,
             )
-        except pl.exceptions.PolarsError:
+        except (pl.exceptions.PolarsError, OSError):  # It takes a block that starts with `x^` for compressed.
             return None
         if frame.height != block.rows:
             return None

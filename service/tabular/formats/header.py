@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise, takewhile
+from itertools import chain, compress, count, pairwise, takewhile
 
 from service.errors import Invalid, Notice, listed
 from service.tabular.formats.source import no_rows
@@ -84,8 +84,13 @@ def _figures(cells: Sequence[str]) -> list[str]:
     return list(filter(_FIGURE.fullmatch, cells))
 
 
-def _mostly(counts: Counter[int], rows: int) -> set[int]:
-    return {position for position, count in counts.items() if 2 * count >= rows}
+def _filled(cells: Iterable[object]) -> Iterator[int]:
+    return compress(count(), cells)
+
+
+def _mostly_filled(rows: Sequence[Iterable[object]]) -> set[int]:
+    counts = Counter(chain.from_iterable(map(_filled, rows)))
+    return {position for position, times in counts.items() if 2 * times >= len(rows)}
 
 
 def _spread(cells: Sequence[str]) -> list[str]:
@@ -102,10 +107,8 @@ class _Sample:
         first, *rest = [number for number, row in enumerate(rows) if any(row)]
         self.filled = [first, *(number for number in rest if not any(number + 1 in part for part in skipped))]
         body = [rows[number] for number in self.filled[len(self.filled) // 2 :][-_BODY_ROWS:]]
-        self._used = _mostly(Counter(i for row in body for i, cell in enumerate(row) if cell), len(body))
-        self._figures = _mostly(
-            Counter(i for row in body[-5:] for i, cell in enumerate(row) if _FIGURE.fullmatch(cell)), len(body[-5:])
-        )
+        self._used = _mostly_filled(body)
+        self._figures = _mostly_filled([map(_FIGURE.fullmatch, row) for row in body[-5:]])
 
     def choose(self) -> int:
         """The first row that spans the table, unless it only leads up to a better one."""
@@ -207,14 +210,13 @@ class _Sample:
         ]
 
     def _spans(self, number: int) -> bool:
-        row = self._rows[number]
         # An index column has no name, so its header starts with an empty cell.
-        return 2 * sum(1 for i in self._used if i == 0 or any(row[i : i + 1])) > len(self._used)
+        return 2 * len(self._used.intersection([0, *_filled(self._rows[number])])) > len(self._used)
 
     def _is_wordy(self, number: int) -> bool:
         """It has words, and only words, over the columns of figures."""
         cells = self._over_figures(number)
-        return bool(cells) and not _figures(cells)
+        return bool(cells) and not any(map(_FIGURE.fullmatch, cells))
 
     def _is_label(self, number: int) -> bool:
         """It has words over the columns of figures, or years where the last row has none."""

@@ -45,6 +45,8 @@ class Chunk:
     last: bool = False
     empty_lines: Sequence[int] = ()
     """The rows that have not even a delimiter."""
+    as_text: Callable[[], "Chunk"] | None = None
+    """Parses it again, if plain columns came as numbers: those do not tell `NA` from an empty cell."""
 
     def filter(self, keep: NDArray[np.bool_]) -> "Chunk":
         mask = pa.array(keep)
@@ -56,6 +58,7 @@ class Chunk:
             {row: fault for row, fault in self.ragged.items() if row not in dropped},
             self.last,
             self.empty_lines,
+            self.as_text,
         )
 
 
