@@ -1,4 +1,7 @@
-"""A block of rows of the design matrix."""
+"""A block of rows of the design matrix.
+
+Sums over rows use `np.dot`, as `@` holds the interpreter's lock for a small result, however long that takes.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -61,7 +64,7 @@ class Design:
 
     def adjoint_times(self, values: Array) -> Array:
         """Zᴴ·v, for one vector or for a stack of them (… × rows gives … × terms)."""
-        on_dense: Array = values @ conjugate(self.dense).T
+        on_dense: Array = np.dot(values, conjugate(self.dense).T)
         if not self.indicators:
             return on_dense
         if values.ndim == 1 and values.dtype.kind == "f":
@@ -75,7 +78,7 @@ class Design:
     def gram(self, weights: Array | None = None) -> Array:
         """Zᴴ·W·Z, for weights that are not negative."""
         scaled = self.dense if weights is None else self.dense * np.sqrt(weights)
-        on_dense: Array = conjugate(scaled) @ scaled.T
+        on_dense: Array = np.dot(conjugate(scaled), scaled.T)
         if not self.indicators:
             return on_dense
         size = self.width + 1

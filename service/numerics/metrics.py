@@ -46,7 +46,7 @@ class Errors:
             len(y),
             weight,
             0.0 if weights is None else float(np.log(weights).sum()),
-            float(heavy @ sizes),
+            float(np.dot(heavy, sizes)),
             float(heavy.sum()),
             complex(mean + y[0] + centre),
             float(weighted(squared(moved - mean), weights).sum()),
