@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, count
+from itertools import chain
+from operator import itemgetter
 
 import numpy as np
 
@@ -60,9 +61,11 @@ class Expansion:
         """Each of `effects` is a spec's `Component`s. `level_counts` has an entry for each variable."""
         # The constant is an effect without components, and those with few are filled up with one that is no factor.
         used = list(chain.from_iterable(effects))
-        places = dict(zip(dict.fromkeys([*used, ((NONE,), 1, False)]), count()))
-        self._grid = _padded(np.fromiter(map(places.__getitem__, used), np.intp), _lengths([(), *effects]))
-        variables, degrees, all_levels = zip(*places, strict=True)
+        # Interactions use the same few components over and over.
+        _, firsts, places = np.unique(np.fromiter(map(id, used), np.intp), return_index=True, return_inverse=True)
+        components = [*map(used.__getitem__, firsts.tolist()), ((NONE,), 1, False)]
+        self._grid = _padded(places, _lengths([(), *effects]))
+        variables, degrees, all_levels = (list(map(itemgetter(at), components)) for at in range(3))
         self._variables, lengths = np.fromiter(chain.from_iterable(variables), np.intp), _lengths(variables)
         self._starts, self._degrees, self._all_levels = _starts(lengths), np.array(degrees), np.array(all_levels)
         levels = np.array([*level_counts, NONE])[self._variables[self._starts]]

@@ -1,5 +1,7 @@
 """A model's schema and spec as they are stored."""
 
+from collections.abc import Sequence
+from itertools import starmap
 from typing import Annotated
 
 from msgspec import Meta, Struct
@@ -54,7 +56,7 @@ class StoredEncoder(Struct, omit_defaults=True):
     target: StoredFeature
     spellings: list[Spelling]
     variables: list[StoredVariable]
-    effects: list[list[tuple[tuple[Index, ...], Index, bool]]]
+    effects: Sequence[Sequence[tuple[tuple[Index, ...], Index, bool]]]
     """Each component's variables, its degree, and whether it keeps every level."""
     response: StoredVariable
     intercept: bool
@@ -91,7 +93,7 @@ def pack_encoder(encoder: Encoder) -> StoredEncoder:
         time=feature(schema.time) if schema.time else None,
         spellings=list(spellings),
         variables=list(map(variable, spec.variables)),
-        effects=[[(part.variables, part.degree, part.all_levels) for part in effect] for effect in spec.effects],
+        effects=spec.effects,
         response=variable(spec.response),
         offset=None if spec.offset is None else variable(spec.offset),
         intercept=spec.intercept,
@@ -123,7 +125,7 @@ def unpack_encoder(stored: StoredEncoder) -> Encoder:
 
     spec = ModelSpec(
         tuple(map(variable, stored.variables)),
-        tuple(tuple(Component(*part) for part in effect) for effect in stored.effects),
+        tuple([tuple(starmap(Component, effect)) for effect in stored.effects]),
         variable(stored.response),
         stored.intercept,
         None if stored.offset is None else variable(stored.offset),

@@ -39,8 +39,7 @@ class FoldPasses:
 
     @staticmethod
     def of(problem: Problem, folds: int, seed: int) -> "FoldPasses":
-        small = problem.rows * problem.width <= _CACHED_CELLS
-        data: Passable = CachedBlocks(list(problem.data.blocks())) if small else problem.data
+        data: Passable = CachedBlocks(list(problem.data.blocks())) if fits_in_memory(problem) else problem.data
         ordered = problem.ordered and folds > 0
         assign = problem.data.folds(folds + ordered, seed) if folds else _no_fold
         parts = data.reduce(partial(by_fold, moments, assign, max(folds + ordered, 1)), add_each)
@@ -59,7 +58,7 @@ class FoldPasses:
     def neg_gradients(self, working: Array) -> tuple[Array, Array]:
         """XᴴWr over each fit's training rows, and the held-out squared error of all folds together."""
         neg_gradients, errors = self.data.reduce(
-            partial(_neg_gradients, self._roles, self.coefficients(working)), add_each
+            partial(_neg_gradients, self.roles, self.coefficients(working)), add_each
         )
         return neg_gradients[..., self.slopes.terms] / self.slopes.scale, errors
 
@@ -68,7 +67,7 @@ class FoldPasses:
         means = self.means.copy()
         means[:, -1] = 0
         coefficients = replace(self, means=means).coefficients(directions[:, None])[:, 0]
-        products = self.data.reduce(partial(_curve, self._roles, coefficients))
+        products = self.data.reduce(partial(_curve, self.roles, coefficients))
         result: Array = products[:, self.slopes.terms] / self.slopes.scale
         return result
 
@@ -80,8 +79,12 @@ class FoldPasses:
         return list(found)
 
     @property
-    def _roles(self) -> Roles:
+    def roles(self) -> Roles:
         return partial(_roles, self.assign, self.folds, self.ordered)
+
+
+def fits_in_memory(problem: Problem) -> bool:
+    return problem.rows * problem.width <= _CACHED_CELLS
 
 
 def _no_fold(block: Block) -> Array:

@@ -6,7 +6,8 @@ import scipy
 from service.errors import Invalid
 from service.numerics.arrays import Array, conjugate, squared
 from service.numerics.methods import penalised
-from service.numerics.methods.fold_passes import FoldPasses
+from service.numerics.methods.dual_ridge import dual_path
+from service.numerics.methods.fold_passes import FoldPasses, fits_in_memory
 from service.numerics.methods.penalised import Options, Slopes
 from service.numerics.problem import Problem
 from service.numerics.solvers.base import PenaltyPath, Solution, Solver
@@ -15,13 +16,15 @@ from service.numerics.summary import Summary, qr_factor, triangular
 _MOST_PASSES = 2_000
 # A path that nobody asked for is not worth an eigendecomposition larger than this.
 _MOST_TERMS_FOR_PATH = 300
+# With more rows than this, passes reach a single alpha sooner than the dual's eigendecomposition does.
+_MOST_ROWS_FOR_ONE_DUAL = 600
 
 
 def _solve(problem: Problem, options: Options) -> Solution:
     if options.alpha == 0:
         return penalised.without_penalty(problem)
     folds = penalised.fold_count(problem, options)
-    if problem.wide or (folds and penalised.prefers_passes(problem)):
+    if problem.wide or (folds and (penalised.prefers_passes(problem) or (problem.standardize and _has_dual(problem)))):
         alpha, path = _path_by_passes(problem, options, folds)
         coefficients = path.coefficients[path.alphas == alpha][0] if problem.wide else _at(problem, alpha)
         return Solution(coefficients, chosen={"alpha": alpha}, path=path)
@@ -96,13 +99,23 @@ def _at(problem: Problem, alpha: float) -> Array:
     return slopes.coefficients(working, summary.moments.means)
 
 
+def _has_dual(problem: Problem) -> bool:
+    """Whether a rows × rows matrix is the smaller one, in a model large enough for that to matter."""
+    return problem.past is None and problem.width > max(problem.rows, _MOST_TERMS_FOR_PATH) and fits_in_memory(problem)
+
+
 def _path_by_passes(problem: Problem, options: Options, folds: int) -> tuple[float, PenaltyPath]:
     passes = FoldPasses.of(problem, folds, options.seed)
     alphas, errors = _alphas(passes.slopes, problem.moments.weight, 1e-6, 40), None
-    if options.alpha:
-        alpha = options.alpha
-        alphas = np.append(alphas[alphas > alpha], alpha)
-    else:
+    if alpha := options.alpha or 0.0:
+        alphas = np.append(alphas[alphas > alpha][::2], alpha)
+    if (
+        _has_dual(problem)
+        and (folds or problem.rows <= _MOST_ROWS_FOR_ONE_DUAL)
+        and (found := _by_dual(problem, passes, alphas))
+    ):
+        return found
+    if folds:
         working = _descend(passes, alphas, 1e-5, _MOST_PASSES // 5)
         alphas = alphas[: working.shape[1]]
         errors = passes.neg_gradients(working)[1] / penalised.tested_weight(problem, folds)
@@ -118,6 +131,20 @@ def _path_by_passes(problem: Problem, options: Options, folds: int) -> tuple[flo
     if errors is not None:
         final = np.vstack([final, working[-1, len(final) :]])
     return alpha, PenaltyPath(alphas, passes.slopes.coefficients(final, passes.means[-1]), errors)
+
+
+def _by_dual(problem: Problem, passes: FoldPasses, alphas: Array) -> tuple[float, PenaltyPath] | None:
+    """None where XXᴴ does not keep the digits: its sums lose columns that are far smaller than others."""
+    slopes = passes.slopes
+    if not len(slopes.terms) or slopes.spread.max() > 1e3 * slopes.spread.min():
+        return None
+    working, errors = dual_path(passes, alphas)
+    best = int(errors.argmin()) if passes.folds else -1
+    at_zero, at_best = passes.last_fit().neg_gradients(np.outer([0, 1], working[best])[None])[0][0]
+    if not np.linalg.norm(at_best - alphas[best] * working[best]) <= 1e-11 * np.linalg.norm(at_zero):
+        return None
+    tested = errors / penalised.tested_weight(problem, passes.folds) if passes.folds else None
+    return float(alphas[best]), PenaltyPath(alphas, slopes.coefficients(working, passes.means[-1]), tested)
 
 
 def _descend(passes: FoldPasses, alphas: Array, tolerance: float, most: int) -> Array:

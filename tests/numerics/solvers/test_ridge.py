@@ -62,10 +62,29 @@ def test_cross_validation_scores_the_path_and_takes_its_best(limits, standardize
         assert path.errors[at] == pytest.approx(np.mean(errors), rel=1e-4 if limits else 1e-9)
 
 
-def test_far_more_terms_than_rows():
-    x, y = linear(25, 320)
-    model = fit(columns(x, y), solver="ridge", standardize=False)
-    assert_allclose(vector(model), of_sklearn(Ridge(model.report.options["alpha"]).fit(x, y)), atol=1e-7)
+@either_route
+@pytest.mark.parametrize("intercept", [True, False])
+def test_far_more_terms_than_rows(limits, intercept):
+    x, y = linear(14, 320)
+    x[3] = x[2]
+    weights, request = weights_for(y), {"standardize": False, "intercept": intercept, "weights": "w"}
+    model = fit(columns(x, y, w=weights), limits, solver="ridge", options={"folds": 20}, **request)
+    expected = Ridge(model.report.options["alpha"], fit_intercept=intercept).fit(x, y, weights)
+    assert_allclose(vector(model), of_sklearn(expected), atol=1e-9)
+    for at in (0, 20):
+        ridge = Ridge(model.path.alphas[at], fit_intercept=intercept)
+        fits = (ridge.fit(*(np.delete(part, row, 0) for part in (x, y, weights))) for row in range(14))
+        errors = [(one.predict(x[[row]])[0] - y[row]) ** 2 for row, one in enumerate(fits)]
+        assert model.path.errors[at] == pytest.approx(np.average(errors, weights=weights), rel=1e-8)
+
+
+@pytest.mark.parametrize("factor", [1j, 1e4], ids=["complex", "one far larger"])
+def test_far_more_terms_than_rows_of_unlike_columns(factor):
+    x, y = linear(14, 320)
+    x = x * np.append(factor, np.ones(319))
+    model = fit(columns(x, y), WIDE, solver="ridge", options={"alpha": 5.0}, standardize=False)
+    stacked = np.vstack([x - x.mean(axis=0), np.sqrt(5) * np.eye(320)])
+    assert_allclose(vector(model)[1:], np.linalg.lstsq(stacked, np.pad(y - y.mean(), (0, 320)))[0], atol=1e-8)
 
 
 @either_route
