@@ -3,12 +3,13 @@
 import asyncio
 import heapq
 import resource
-from functools import cache
+from functools import cache, partial
 from http import HTTPStatus
 from typing import Any, cast
 
 import httptools
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from starlette.types import Message
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from service.api.http.problems import Refusal
 from service.settings import Settings
@@ -99,6 +100,18 @@ class Connection(HttpToolsProtocol):
         elif self.flow.read_paused and not self.transport.is_closing():
             self.flow.resume_reading()
 
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self.tasks.add(self.loop.create_task(self._serve(cycle, app)))
+
+    async def _serve(self, cycle: RequestResponseCycle, app: Any) -> None:
+        """The gateway answers every error itself. uvicorn's own takes another turn of the loop to drop the task."""
+        try:
+            await app(cycle.scope, cycle.receive, partial(_send, cycle))
+        finally:
+            self.tasks.discard(asyncio.current_task(self.loop))
+            if not cycle.response_complete:
+                self.transport.close()
+
     def _should_upgrade(self) -> bool:
         """Keeps uvicorn from starting on a request that asks for an upgrade: the parser skips the body of one."""
         return True
@@ -172,6 +185,29 @@ class Connection(HttpToolsProtocol):
         fields = b"".join(b"%s: %s\r\n" % field for field in response.raw_headers)
         self.transport.write(b"%s%sconnection: close\r\n\r\n%s" % (line, fields, response.body))
         self.transport.close()
+
+
+async def _send(cycle: RequestResponseCycle, message: Message) -> None:
+    """ASGI's `send`, where the start of a 200 may bring the `whole` body. Its headers must hold no client's text.
+
+    uvicorn would check each header against two patterns, which takes as long as a prediction.
+    """
+    body = message.get("whole")
+    if body is None:
+        return await cycle.send(message)  # type: ignore[arg-type]
+    if cycle.flow.write_paused and not cycle.disconnected:
+        await cycle.flow.drain()
+    if not cycle.disconnected:
+        fields = b"\r\n".join(map(b": ".join, cycle.default_headers + message["headers"]))
+        last = b"" if cycle.keep_alive else b"connection: close\r\n"
+        cycle.transport.write(b"HTTP/1.1 200 OK\r\n%s\r\ncontent-length: %d\r\n%s\r\n" % (fields, len(body), last))
+        if cycle.scope["method"] != "HEAD":
+            cycle.transport.write(body)
+        cycle.response_started = cycle.response_complete = True
+        if not cycle.keep_alive:
+            cycle.transport.close()
+        cycle.on_response()
+    return None
 
 
 class _Gathering:

@@ -95,9 +95,8 @@ class Gateway:
             if target.handler:
                 answer = await target.handler(service, scope, receive)
                 body, described = answer if isinstance(answer, tuple) else (answer, _JSON)
-                fields = [*described, (b"content-length", b"%d" % len(body)), (b"x-request-id", request_id)]
-                await send({"type": "http.response.start", "status": 200, "headers": fields})
-                await send({"type": "http.response.body", "body": body})
+                fields = [*described, (b"x-request-id", request_id)]
+                await send({"type": "http.response.start", "status": 200, "headers": fields, "whole": body})
                 status = 200
             else:
                 if service.lanes.queued(target.lane) >= service.settings.max_queued_requests:
