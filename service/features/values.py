@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from service.errors import Notice, quoted
 from service.features.faults import RowFault, unseen_level
 from service.features.schema import BOOLEAN_LEVELS, UNKNOWN, Feature, number_text
+from service.features.spellings import spelled_values
 from service.numerics.arrays import Array
 from service.tabular.expected import Values, plain_values, read_texts
 
@@ -53,12 +55,17 @@ def json_values(feature: Feature, cells: Sequence[Any]) -> tuple[Array | Sequenc
 
 
 def usual_values(feature: Feature, cells: Sequence[Any]) -> Sequence[float] | None:
-    """The shortcut for plain numbers, ISO dates and known levels, with none missing. None for anything else."""
+    """The shortcut for numbers, dates and known levels, plain or spelled as in training, with none missing."""
     kinds, source = set(map(type, cells)), feature.source_type
     values: Sequence[Any] | None = None
     try:
         if kinds == _TEXT:
-            values = cells if source == "category" else plain_values(feature.expected, cells)
+            if source == "category":
+                with suppress(KeyError):
+                    return list(map(feature.positions.__getitem__, cells))
+            else:
+                values = plain_values(feature.expected, cells)
+            values = values or spelled_values(feature.expected, cells)
         elif source == "number" and kinds <= _NUMBERS and math.isfinite(sum(cells)):
             values = None if feature.missing_codes and not set(cells).isdisjoint(feature.missing_codes) else cells
         elif source == "boolean" and kinds == _TRUTHS and not feature.missing_codes:

@@ -25,7 +25,6 @@ if TYPE_CHECKING:
 
 _PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _MAY_BE_GROUPED = re.compile(r"[-+]?[0-9]{1,3}\.[0-9]{3}(?:[eE].*)?")
-_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2})?(?:Z|[-+][01][0-9]:[03]0)?)?")
 _PLAIN_BOOLEANS = {"true": 1.0, "false": 0.0, "1": 1.0, "0": 0.0}
 _NO_OPTIONS = ReadOptions()
 _NO_SPELLING = Spelling()
@@ -113,9 +112,8 @@ def plain_values(expected: ExpectedColumn, texts: Sequence[str]) -> list[float] 
     if expected.type == "boolean":
         values = [_PLAIN_BOOLEANS.get(text, math.nan) for text in texts]
     elif expected.type == "datetime":
-        if "%" in (spelling.date_format or "") or not all(map(_ISO_DATE.fullmatch, texts)):
+        if "%" in (spelling.date_format or "") or not (values := iso_column(texts)):
             return None
-        values = iso_column(texts)
     elif all(map(_PLAIN_NUMBER.fullmatch, texts)) and not (
         spelling.decimal == "," and any(map(_MAY_BE_GROUPED.fullmatch, texts))
     ):

@@ -1,10 +1,14 @@
 """ISO 8601 dates, read without the table libraries."""
 
 import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
 
+import msgspec
+
+_USUAL = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}(?:[T ][0-9]{2}:[0-9]{2}(?::[0-9]{2})?(?:Z|[-+][01][0-9]:[03]0)?)?")
 _EPOCH_DAY = date(1970, 1, 1).toordinal()
 
 
@@ -18,7 +22,7 @@ def iso_days(text: str) -> float:
 
 
 def iso_column(texts: Sequence[str]) -> list[float]:
-    """`iso_days` of each, and many times as fast where none has a time."""
-    with suppress(ValueError):
-        return [day - _EPOCH_DAY for day in map(date.toordinal, map(date.fromisoformat, texts))]
-    return list(map(iso_days, texts))
+    """`iso_days` of each, if all are in the usual forms; otherwise empty. Dates alone are many times as fast."""
+    with suppress(msgspec.ValidationError, UnicodeError):
+        return [day - _EPOCH_DAY for day in map(date.toordinal, msgspec.convert(texts, list[date]))]
+    return list(map(iso_days, texts)) if all(map(_USUAL.fullmatch, texts)) else []
