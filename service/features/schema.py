@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from itertools import chain, compress, repeat
 
 import numpy as np
 from msgspec.structs import force_setattr
@@ -96,7 +97,7 @@ class Feature(Frozen, frozen=True, dict=True):
 
     def lookup(self, texts: Iterable[str]) -> Array:
         """For a text column with these levels, what `values_of` needs."""
-        return np.array([*(self.positions.get(text, UNKNOWN) for text in texts), math.nan])
+        return np.fromiter(chain(map(self.positions.get, texts, repeat(UNKNOWN)), [math.nan]), np.float64)
 
     def values_of(self, source: Array, lookup: Array | None = None) -> Array:
         """From a source column, as `Partition.read` gives it. NaN is missing; a level may be `UNKNOWN`."""
@@ -150,10 +151,20 @@ class InputSchema:
         return np.complex128 if self.is_complex else np.float64
 
     @cached_property
-    def plain_numbers(self) -> bool:
-        """Whether a matrix of finite numbers needs no further reading."""
-        plain = all(feature.type == "number" and not feature.missing_codes for feature in self.features)
-        return plain and bool(self.features) and not self.is_complex
+    def plain_places(self) -> list[int]:
+        """Of the features for which a finite number needs no further reading."""
+        plain = [f.type == "number" and not f.missing_codes and not self.is_complex for f in self.features]
+        return list(compress(range(len(plain)), plain))
+
+    @cached_property
+    def other_places(self) -> list[int]:
+        return sorted(set(range(len(self.features))).difference(self.plain_places))
+
+    @cached_property
+    def strictest_plain(self) -> Feature:
+        """The plain feature whose usual text is usual for all: with a decimal comma, `1.500` is not 1.5."""
+        plain = [self.features[at] for at in self.plain_places]
+        return max(plain, key=lambda feature: bool(feature.spelling and feature.spelling.decimal == ","))
 
     @cached_property
     def with_weights(self) -> "InputSchema":

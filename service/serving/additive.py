@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.features.encoder import Encoder
+from service.features.schema import UNKNOWN, positions_among
+from service.model.absorbed import AbsorbedColumn, AbsorbedLinear
 from service.model.fitted import FittedModel
 from service.model.linear import Linear
 from service.numerics.arrays import Array
@@ -20,14 +22,18 @@ class Additive:
 
     encoder: Encoder
     linear: Linear
+    is_direct: bool
+    """Every variable is a feature as it comes, so the arrays below run over the features instead."""
     is_plain: bool
-    """The variables are the features, and the sum is the prediction."""
+    """It is direct, and the sum is the prediction."""
     centres: Array
     slopes: Array
     """Zero for a category."""
     height: Array
     effects: list[tuple[int, Array]]
     """Each category's place among the variables, and what each of its levels adds."""
+    absorbed: list[tuple[AbsorbedColumn, Array]]
+    """The same for absorbed effects, with a last one of zero for an unknown level."""
     directions: Array | None
     """variables × directions of the model's `Support`, each over its usual distance."""
     origins: Array | None
@@ -35,51 +41,71 @@ class Additive:
     @staticmethod
     def of(model: FittedModel) -> "Additive | None":
         encoder, spec, linear = model.encoder, model.spec, model.estimator
-        if type(linear) is not Linear or model.classes or model.schema.is_complex or not spec.variables:
+        if not isinstance(linear, Linear) or model.classes or model.schema.is_complex or not spec.variables:
             return None
+        absorbed = []
+        if isinstance(linear, AbsorbedLinear):
+            if linear.support or linear.effects.marks:
+                return None
+            absorbed = [
+                (at, np.append(each, 0)) for at, each in zip(linear.columns, linear.effects.values, strict=True)
+            ]
         if any(len(term) > 1 for term in spec.terms) or np.abs(linear.coefficients).max() > TAME:
             return None
         # Column 0 is the coefficients, and the rest are the support's directions.
         weights = linear.coefficients[:, None]
         if linear.support:
             weights = np.column_stack([weights, (linear.support.directions / linear.support.usual[:, None]).T])
-        numeric = np.zeros((len(spec.variables), weights.shape[1]))
-        effects = {index: np.zeros(len(v.levels)) for index, v in enumerate(spec.variables) if v.categorical}
+        is_direct = spec.offset is None and all(map(encoder.is_feature, spec.variables))
+        places = [model.schema.places[v.expression.text] if is_direct else at for at, v in enumerate(spec.variables)]
+        numeric = np.zeros((len(model.schema.features if is_direct else places), weights.shape[1]))
+        centres = np.zeros((1, len(numeric)))
+        centres[0, places] = [variable.centre if spec.intercept else 0.0 for variable in spec.variables]
+        effects = {at: np.zeros(len(v.levels)) for at, v in zip(places, spec.variables, strict=True) if v.categorical}
         for ((index, level),), row in zip(spec.terms[1:], weights[1:], strict=True):
             if level is None:
-                numeric[index] = row
+                numeric[places[index]] = row
             elif linear.support and row[1:].any():
                 return None
             else:
-                effects[index][level] = row[0]
+                effects[places[index]][level] = row[0]
         return Additive(
             encoder,
             linear,
-            encoder.is_direct and spec.is_plain_target and linear.family is None,
-            np.array([[variable.centre if spec.intercept else 0.0 for variable in spec.variables]]),
+            is_direct,
+            is_direct and spec.is_plain_target and linear.family is None,
+            centres,
             numeric[:, 0].copy(),
             linear.coefficients[:1] + spec.response.centre,
             list(effects.items()),
+            absorbed,
             numeric[:, 1:].copy() if linear.support else None,
             weights[0, 1:] if linear.support else None,
         )
 
-    def predict(self, values: Array) -> Array | None:
-        """For rows within the features' ranges. None where any needs a warning or has no answer."""
-        if self.is_plain:
-            return self._sums(values, usual_only=True)
+    def predict(self, values: Array, within_range: bool) -> Array | None:
+        """None where any row is unlike the training rows in its combination of values, or has no answer."""
+        if self.is_plain and within_range and not self.absorbed:
+            return self._sums(values, True)
         with np.errstate(all="ignore"):
             eta = self.linear_predictor(values, usual_only=True)
-            predictions = None if eta is None else self.linear.in_target_units(self.encoder, eta)
+            predictions = eta if eta is None or self.is_plain else self.linear.in_target_units(self.encoder, eta)
             return predictions if predictions is not None and math.isfinite(predictions.dot(predictions)) else None
 
     def linear_predictor(self, values: Array, usual_only: bool = False) -> Array | None:
         """None only with `usual_only`."""
-        if self.encoder.is_direct:
-            return self._sums(values, usual_only)
-        variables, offset, faults = self.encoder.variables(values.T, len(values))
-        sums = None if faults and usual_only else self._sums(np.array(variables).T, usual_only)
-        return sums if sums is None or offset is None else sums + offset
+        if self.is_direct:
+            sums = self._sums(values, usual_only)
+        else:
+            variables, offset, faults = self.encoder.variables(values.T, len(values))
+            sums = None if faults and usual_only else self._sums(np.array(variables).T, usual_only)
+            sums = sums if sums is None or offset is None else sums + offset
+        for (place, numbers), effects in self.absorbed:
+            codes = values[:, place] if numbers is None else positions_among(numbers, values[:, place])
+            if sums is None or (usual_only and np.count_nonzero(codes == UNKNOWN)):
+                return None
+            sums += effects[codes.astype(np.intp)]
+        return sums
 
     def _sums(self, variables: Array, usual_only: bool) -> Array | None:
         centred, alone = np.subtract(variables, self.centres, order="C"), len(variables) == 1

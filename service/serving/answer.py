@@ -45,8 +45,7 @@ class Serving:
     """What answers requests in one process: its models, its limits, and its count of rows by model."""
 
     def __init__(self, models: Models, limits: Limits, counts: MutableMapping[str, int], on_loop: bool) -> None:
-        self.models, self.limits, self.on_loop = models, limits, on_loop
-        self._counts = counts
+        self.models, self.limits, self.counts, self.on_loop = models, limits, counts, on_loop
         self._turns = asyncio.Lock()
 
     async def take_turn(self) -> None:
@@ -59,36 +58,43 @@ class Serving:
         if self.on_loop and size > _LOOP_DECODED_BYTES:
             raise TooSlowForLoop
 
-    def admit(self, loaded: Loaded, rows: int, asked: Asked) -> float:
-        """Refuses a request past the limits, before its rows are decoded. Gives its share of what the loop may do."""
-        predictor, limits = loaded.predictor, self.limits
-        work, size = predictor.row_cost(asked.interval is not None, asked.explain)
-        most_by_work, most_by_size = limits.max_prediction_work // work, limits.max_prediction_bytes // size
-        if rows > most_by_work or rows > most_by_size:
-            predictor.check(asked.interval, asked.level, asked.explain)
-            setting = "WORK" if most_by_work < most_by_size else "BYTES"
-            raise TooLarge(
-                "prediction_too_large",
-                f"{rows:,} rows are too many: with this model and these options, a request takes up to "
-                f"{min(most_by_work, most_by_size):,} (FITLINE_MAX_PREDICTION_{setting}). Send fewer at a time, or "
-                "send a table to /predict/batch.",
-            )
-        share = rows * (work / _LOOP_WORK + size / _LOOP_BYTES)
+    def must_wait(self, work: int, size: int) -> bool:
+        """Whether so many multiplications and bytes must `take_turn`. More than the loop may do are sent off it."""
+        share = work / _LOOP_WORK + size / _LOOP_BYTES
         if share > 1 and self.on_loop:
             raise TooSlowForLoop
-        return share
+        return share > _TURN_SHARE
 
-    async def answer(self, loaded: Loaded, values: Array, asked: Asked, write: Callable[[Loaded, Prediction], T]) -> T:
-        """Refuses the request at its first row without an answer."""
-        is_slight = len(values) == 1 and loaded.predictor.has_cheap_rows and not (asked.interval or asked.explain)
-        if not is_slight and self.admit(loaded, len(values), asked) > _TURN_SHARE:
+    async def answer(
+        self,
+        loaded: Loaded,
+        asked: Asked,
+        rows: int,
+        read: Callable[[], Array],
+        write: Callable[[Loaded, Prediction], T],
+    ) -> T:
+        """Refuses a request past the limits before its rows are `read`, and any other at its first faulty row."""
+        predictor, limits = loaded.predictor, self.limits
+        work, size = predictor.row_cost(asked.interval is not None, asked.explain)
+        if rows * work > limits.max_prediction_work or rows * size > limits.max_prediction_bytes:
+            predictor.check(asked.interval, asked.level, asked.explain)
+            raise _too_many(rows, limits.max_prediction_work // work, limits.max_prediction_bytes // size)
+        if self.must_wait(rows * work, rows * size):
             await self.take_turn()
-        prediction = loaded.predictor.predict(values, asked.interval, asked.level, asked.explain)
+        values = read()
+        prediction = predictor.predict(values, asked.interval, asked.level, asked.explain)
         if prediction.faults:
             refuse_first(prediction.faults)
         written = write(loaded, prediction)
-        self.count(loaded.name, len(values))
+        self.counts[loaded.name] += len(values)
         return written
 
-    def count(self, model: str, rows: int) -> None:
-        self._counts[model] += rows
+
+def _too_many(rows: int, most_by_work: int, most_by_size: int) -> TooLarge:
+    setting = "WORK" if most_by_work < most_by_size else "BYTES"
+    return TooLarge(
+        "prediction_too_large",
+        f"{rows:,} rows are too many: with this model and these options, a request takes up to "
+        f"{min(most_by_work, most_by_size):,} (FITLINE_MAX_PREDICTION_{setting}). Send fewer at a time, or "
+        "send a table to /predict/batch.",
+    )

@@ -4,41 +4,89 @@ import struct
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from service.errors import Invalid, quoted
 from service.features.faults import RowFault, refuse_first
-from service.features.schema import InputSchema
-from service.features.values import json_values
+from service.features.schema import UNKNOWN, Feature, InputSchema
+from service.features.values import json_values, usual_values
 from service.numerics.arrays import Array
+from service.tabular.expected import plain_values
 from service.tabular.schema import fold_name, match_names
 
 # Comparing names is slow, so a row with very many is not searched for a slip.
 _MOST_COMPARED_NAMES = 2_000
+_FEW_ROWS = 20
+
+Cells = Sequence[Any] | Array
+"""JSON values, or an array of numbers in which NaN stands for a missing one."""
 
 
-def from_columns(schema: InputSchema, columns: Iterable[Sequence[Any] | None], rows: int) -> Array:
+def from_columns(schema: InputSchema, columns: Iterable[Cells | None], rows: int) -> Array:
     """rows × features. `columns` has the cells of each feature in turn, or None where the request lacks it."""
-    values, faults = [], list[RowFault]()
-    for feature, cells in zip(schema.features, columns, strict=True):
-        column, found = json_values(feature, [None] * rows if cells is None else cells)
-        values.append(column)
-        if found:
-            faults += found
+    values: list[Any] = [[None] * rows if cells is None else cells for cells in columns]
+    unread: Iterable[int] = range(len(values))
+    if 0 < rows < _FEW_ROWS and (numbers := _plain_together(schema, values)):
+        if not schema.other_places:
+            return as_matrix(schema, [numbers], rows)
+        for start, at in enumerate(schema.plain_places):
+            values[at] = numbers[start * rows : (start + 1) * rows]
+        unread = schema.other_places
+    faults = list[RowFault]()
+    for at in unread:
+        values[at], found = _column_values(schema.features[at], values[at])
+        faults += found
     if faults:
         refuse_first(faults)
     return as_matrix(schema, values, rows)
 
 
-def as_matrix(schema: InputSchema, columns: Sequence[Array | Sequence[float]], rows: int) -> Array:
-    if rows < 10 or schema.is_complex:
-        return np.array(columns, schema.dtype).reshape(len(columns), rows).T
+def from_matrix(schema: InputSchema, matrix: Array) -> Array:
+    """`from_columns` of rows × features of numbers."""
+    if not schema.other_places and _are_finite(matrix):
+        return np.require(matrix, np.float64, "A")
+    return from_columns(schema, matrix.T, len(matrix))
+
+
+def _plain_together(schema: InputSchema, columns: list[Cells]) -> Sequence[float] | None:
+    """Few rows of the plain features are read as one column, since setting out on each costs more than its cells."""
+    cells = list(chain.from_iterable(map(columns.__getitem__, schema.plain_places)))
+    if cells and type(cells[0]) is str:
+        return plain_values(schema.strictest_plain.expected, cells) if set(map(type, cells)) == {str} else None
+    return usual_values(schema.strictest_plain, cells) if cells else None
+
+
+def _column_values(feature: Feature, cells: Cells) -> tuple[Cells, list[RowFault]]:
+    if not isinstance(cells, np.ndarray):
+        return json_values(feature, cells)
+    if feature.source_type == "number" and not feature.missing_codes and _are_finite(cells):
+        values = feature.values_of(cells.astype(np.float64, copy=False))
+        if not feature.levels or UNKNOWN not in values:
+            return values, []
+    if cells.dtype.kind == "f":
+        cells = np.where(np.isnan(cells), np.array(None), cells)
+    return json_values(feature, cells.tolist())
+
+
+def _are_finite(cells: Array) -> bool:
+    return cells.dtype.kind in "fiu" and np.count_nonzero(np.isfinite(cells)) == cells.size
+
+
+def as_matrix(schema: InputSchema, columns: Sequence[Cells], rows: int) -> Array:
+    """From the features' values, one feature after another."""
+    shape = len(schema.features), rows
+    if schema.is_complex:
+        return np.array(columns, schema.dtype).reshape(shape).T
     # Packing is several times as fast as NumPy's own way from Python's numbers.
-    pack = struct.Struct(f"{rows}d").pack
-    packed = b"".join([c.astype(np.float64).tobytes() if isinstance(c, np.ndarray) else pack(*c) for c in columns])
-    return np.frombuffer(packed).reshape(len(columns), rows).T
+    if rows < _FEW_ROWS:
+        packed = struct.pack(f"{shape[0] * rows}d", *chain.from_iterable(columns))
+    else:
+        pack = struct.Struct(f"{rows}d").pack
+        packed = b"".join([c.astype(np.float64).tobytes() if isinstance(c, np.ndarray) else pack(*c) for c in columns])
+    return np.ndarray(shape, np.float64, packed).T
 
 
 def from_objects(schema: InputSchema, rows: list[Any]) -> Array:
@@ -80,7 +128,8 @@ def match_features(schema: InputSchema, names: Sequence[str]) -> list[str | None
     matched = match_names(schema.names, names)
     if None in matched:
         spare = set(names).difference(matched, [schema.target.name])
-        absent = [feature for feature, name in zip(schema.names, matched, strict=True) if name is None]
+        time = schema.time and schema.time.name  # A row is no worse for leaving it out.
+        absent = [own for own, name in zip(schema.names, matched, strict=True) if name is None and own != time]
         for feature, name in near_misses(absent, spare):
             raise Invalid(
                 "missing_feature",

@@ -5,14 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from service.errors import Invalid, listed, quoted
+from service.errors import Invalid, listed
 from service.features.faults import refuse_first
 from service.features.schema import Feature
-from service.model.series.timeline import shown_times
 from service.numerics.arrays import Array
 from service.serving.decoding import from_objects, match_features
 from service.serving.forecast import Forecaster
-from service.serving.predictor import Predictor
 from service.tabular.schema import fold_name
 
 Rows = list[dict[str, Any]]
@@ -89,25 +87,8 @@ def _pairs(forecaster: Forecaster, keys: tuple[Feature, ...], rows: Rows) -> tup
     return np.tile(every, len(series)), np.repeat(series, len(rows))
 
 
-def for_next_step(predictor: Predictor, values: Array, rows: list[Any]) -> Array:
-    """The values, unless a row asks a time series for another step than the next."""
-    if isinstance(predictor, Forecaster):
-        check_times(predictor, rows, np.arange(len(rows)), predictor.next_times(values))
-    return values
-
-
-def check_times(forecaster: Forecaster, rows: Rows, places: Array, times: Array) -> None:
-    """A row need not say which step it is for. One that does must be right, since it cannot choose the step."""
-    time, calendar = forecaster.schema.time, forecaster.series.timeline.calendar
-    assert time
-    if fold_name(time.name) not in map(fold_name, set().union(*rows)):
-        return
-    given = _read(forecaster, (time._replace(fill=np.nan),), rows)[places, 0]
-    if (wrong := ~np.isnan(given) & (calendar.ticks(np.nan_to_num(given)) != calendar.ticks(times))).any():
-        at = wrong.argmax()
-        raise Invalid(
-            "wrong_time",
-            f"Row {places[at] + 1}: its {quoted(time.name)} is not {shown_times(calendar, times[[at]])[0]}. "
-            "/predict is for the step after the model's last. The rows of /forecast go on from there, in order and "
-            "with none left out.",
-        )
+def stated_times(forecaster: Forecaster, rows: Rows) -> Array | None:
+    """NaN for a row that does not say which step it is for, and None if no row does."""
+    if fold_name(forecaster.time.name) not in map(fold_name, set().union(*rows)):
+        return None
+    return _read(forecaster, (forecaster.time,), rows)[:, 0]

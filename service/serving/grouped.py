@@ -1,22 +1,22 @@
 """Predictions from a model with `group_by`: each row is answered as its group's own model would answer it."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import fields
 from functools import cached_property, lru_cache
 from operator import le
-from typing import Any
 
 import numpy as np
 
 from service.errors import Invalid
 from service.features.faults import RowFault, faulty_rows, unseen_level
 from service.features.schema import UNKNOWN, Feature
-from service.model.estimator import Interval
 from service.model.fitted import FittedModel
 from service.model.groups.alone import group_model
 from service.model.groups.estimator import Grouped
 from service.numerics.arrays import Array
-from service.serving.predictor import Prediction, Predictor
+from service.serving.planes import GroupFinder, Planes
+from service.serving.predictor import Prediction, Predictor, Question
 
 _LOADED_MEMBERS = 2_000
 _ARRAYS = [field.name for field in fields(Prediction) if field.type == Array | None or field.name == "values"]
@@ -32,24 +32,31 @@ class GroupedPredictor(Predictor):
         self._grouped, self._groups = model.estimator, model.groups
         self._count = len(model.schema.features) - len(model.groups.features)
         self._member = lru_cache(_LOADED_MEMBERS)(lambda group: Predictor(group_model(model, group)))
-        self._planes = _Planes.of(model, model.estimator)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return GroupedPredictor, (self.model,)
+        self._finder = GroupFinder(model.groups)
+        self._ends = np.ascontiguousarray(self._grouped.ranges[:, :-1].transpose(2, 0, 1))
+        """groups × 2 × features: the least and the most."""
+        self._planes = _planes(model, self._grouped)
 
     @cached_property
     def nbytes(self) -> int:
         members = 30_000 * min(len(self._grouped.members), _LOADED_MEMBERS)
-        return super().nbytes + members + (self._planes.nbytes if self._planes else 0)
+        planes = sum(planes.nbytes for planes in self._planes)
+        return super().nbytes + members + self._finder.nbytes + self._ends.nbytes + planes
 
-    def predict(
-        self, values: Array, interval: Interval | None = None, level: float = 0.95, explain: bool = False
-    ) -> Prediction:
-        if len(values) == 1 and self._planes and not interval and not explain:
-            height = self._planes.at(values.tolist()[0])
-            if height is not None:
-                return Prediction(np.array([height]))
-        return super().predict(values, interval, level, explain)
+    def _quick(self, values: Array, within_range: bool) -> Array | None:
+        if not self._planes:
+            return None
+        fits, *thin = self._planes
+        if len(values) == 1:
+            (row,) = values.tolist()
+            group = self._finder.get(tuple(row[self._count :]))
+            if group is None or any(abs(direction.at_one(row, group)) > 1 for direction in thin):
+                return None
+            return np.array([height]) if math.isfinite(height := fits.at_one(row, group)) else None
+        groups = self._find(values)
+        if (groups < 0).any() or any((np.abs(direction.at(values, groups)) > 1).any() for direction in thin):
+            return None
+        return heights if np.isfinite(heights := fits.at(values, groups)).all() else None
 
     def _find(self, values: Array) -> Array:
         return self._groups.keys.find(values.T[self._count : len(self.schema.features)])
@@ -59,7 +66,13 @@ class GroupedPredictor(Predictor):
         return low, high
 
     def _within_range(self, values: Array) -> bool:
-        return False
+        if len(values) != 1:
+            return False
+        (row,) = values.tolist()
+        if (group := self._finder.get(tuple(row[self._count :]))) is None:
+            return False
+        lowest, highest = self._ends[group].tolist()
+        return all(map(le, lowest, row)) and all(map(le, row, highest))
 
     def _ranges(self, values: Array) -> tuple[Array, Array]:
         groups, ends = self._find(values), np.full((2, *values.T.shape), np.nan)
@@ -75,33 +88,23 @@ class GroupedPredictor(Predictor):
     def _mean_weights(self, values: Array) -> Array:
         return self._grouped.mean_weights.take(self._find(values))
 
-    def _predict(
-        self,
-        values: Array,
-        weights: Array | None,
-        gaps: Array | None,
-        interval: Interval | None,
-        level: float,
-        explain: bool,
-    ) -> Prediction:
+    def _predict(self, question: Question) -> Prediction:
+        values = question.values
         groups, faults = self._groups.route(values.T[self._count :])
         fitted, stack = ~faulty_rows(faults, len(values)), self._grouped.stack
         # A group's explanations may go by its own centres.
-        stacked = fitted & self._grouped.stacked[groups] & (not (explain and len(stack.centres)))
-        if interval:
+        stacked = fitted & self._grouped.stacked[groups] & (not (question.explain and len(stack.centres)))
+        if question.interval:
             detail = "its group has no more rows than terms, and so no intervals."
             faults += RowFault.where(stacked & (stack.df[groups] <= 0), "no_interval", lambda _: detail)
-        if stacked.all():
-            result = super()._predict(values, weights, None, interval, level, explain)
+        if len(values) and stacked.all():
+            result = super()._predict(question._replace(gaps=None))
             result.faults[:0] = faults
             return result
-        result = self._blank(len(values), interval, explain)
+        result = self._blank(question)
         for group, rows in _by_group(np.where(stacked, -1, groups), np.flatnonzero(fitted)):
-            some = values[rows], None if weights is None else weights[rows], None if gaps is None else gaps[rows]
-            if group < 0:
-                part = super()._predict(some[0], some[1], None, interval, level, explain)
-            else:
-                part = self._ask_member(self._member(group), *some, interval, level, explain)
+            some = question.take(rows)
+            part = super()._predict(some._replace(gaps=None)) if group < 0 else self._ask_member(group, some)
             faults += [fault.among(rows) for fault in part.faults]
             for name in _ARRAYS:
                 if getattr(part, name) is not None and getattr(result, name) is not None:
@@ -110,34 +113,26 @@ class GroupedPredictor(Predictor):
         result.extrapolated = result.extrapolated if np.any(result.extrapolated) else None
         return result
 
-    def _blank(self, rows: int, interval: Interval | None, explain: bool) -> Prediction:
-        classes = len(self.model.classes)
+    def _blank(self, question: Question) -> Prediction:
+        rows, classes = len(question.values), len(self.model.classes)
         result = Prediction(np.zeros(rows, np.intp if classes else np.float64), extrapolated=np.zeros(rows, bool))
         if classes:
             result.probabilities, result.log_probabilities = (
                 np.zeros((rows, classes)),
                 np.full((rows, classes), -np.inf),
             )
-        if interval:
+        if question.interval:
             result.lower, result.upper = np.zeros((2, rows))
-        if explain:
+        if question.explain:
             result.baseline, result.contributions = np.zeros(rows), np.zeros((rows, len(self.schema.features)))
         return result
 
-    def _ask_member(
-        self,
-        member: Predictor,
-        values: Array,
-        weights: Array | None,
-        gaps: Array | None,
-        interval: Interval | None,
-        level: float,
-        explain: bool,
-    ) -> Prediction:
+    def _ask_member(self, group: int, question: Question) -> Prediction:
         """A member may have fewer features, levels and classes than the whole."""
-        result, every_row = self._blank(len(values), interval, explain), np.arange(len(values))
+        member, values, gaps = self._member(group), question.values, question.gaps
+        result, every_row = self._blank(question), np.arange(len(values))
         try:
-            member.check(interval, level, explain)
+            member.check(question.interval, question.level, question.explain)
         except Invalid as error:
             detail = f"its group has no such answer. {error.detail}"
             result.faults = [RowFault(error.code, every_row, lambda _: detail)]
@@ -147,7 +142,7 @@ class GroupedPredictor(Predictor):
         for column, feature in zip(own.T, member.schema.features, strict=True):
             if feature.levels:
                 faults += _to_own_levels(column, self.schema.feature(feature.name), feature)
-        part = member._predict(own, weights, None if gaps is None else gaps[:, places], interval, level, explain)
+        part = member._predict(question._replace(values=own, gaps=None if gaps is None else gaps[:, places]))
         part.faults[:0] = faults
         if result.contributions is not None:
             result.contributions[:, places], part.contributions = part.contributions, result.contributions
@@ -177,49 +172,14 @@ def _to_own_levels(column: Array, shared: Feature, own: Feature) -> list[RowFaul
     )
 
 
-class _Planes:
-    """For one row of a stack whose terms are just its features: each call of NumPy would cost more than the sum."""
-
-    def __init__(self, grouped: Grouped) -> None:
-        stack, groups = grouped.stack, np.flatnonzero(grouped.stacked)
-        self._count, self._directions = len(stack.slopes), len(stack.directions)
-        parts = [*grouped.ranges[:, :-1], stack.origins[:-1], stack.slopes, stack.origins[-1], stack.usual]
-        parts += [stack.sums.means[:-1], *stack.directions] if self._directions else []
-        self._rows = np.ascontiguousarray(np.vstack(parts)[:, groups].T)
-        keys = zip(*grouped.keys.values[:, groups].tolist(), strict=True)
-        self._places = dict(zip(keys, range(len(groups)), strict=True))
-        self.nbytes = self._rows.nbytes + (130 + 32 * len(grouped.keys.values)) * len(groups)
-
-    @staticmethod
-    def of(model: FittedModel, grouped: Grouped) -> "_Planes | None":
-        encoder, spec = model.encoder, model.spec
-        features = [feature.name for feature in model.schema.features if not feature.is_key]
-        direct = features == [variable.name for variable in spec.variables if encoder.is_feature(variable)]
-        plain = encoder.plain_shifts is not None and spec.is_plain_target and spec.offset is None
-        return (
-            _Planes(grouped)
-            if direct and plain and len(features) == len(spec.variables) == len(grouped.stack.slopes)
-            else None
-        )
-
-    def at(self, row: list[float]) -> float | None:
-        """None unless the row is a usual one. It adds up as `Stack.predict` does, to the last bit."""
-        count = self._count
-        place = self._places.get(tuple(row[count:]))
-        if place is None:
-            return None
-        figures, row = self._rows[place].tolist(), row[:count]
-        if not (all(map(le, figures, row)) and all(map(le, row, figures[count:]))):
-            return None
-        for start in range(5 * count + 2, len(figures), count) if self._directions else ():
-            if abs(_combination(figures[start:], row, figures[4 * count + 2 :])) > figures[4 * count + 1]:
-                return None
-        height: float = _combination(figures[3 * count :], row, figures[2 * count :]) + figures[4 * count]
-        return height
-
-
-def _combination(weights: list[float], row: list[float], origins: list[float]) -> float:
-    total = 0.0
-    for weight, value, origin in zip(weights, row, origins, strict=False):
-        total += weight * (value - origin)
-    return total
+def _planes(model: FittedModel, grouped: Grouped) -> list[Planes]:
+    """Of a stack whose terms are just the features: its fits, then each thin direction over its usual distance."""
+    encoder, spec, stack = model.encoder, model.spec, grouped.stack
+    features = [feature.name for feature in model.schema.features if not feature.is_key]
+    direct = features == [variable.name for variable in spec.variables if encoder.is_feature(variable)]
+    plain = encoder.plain_shifts is not None and spec.is_plain_target and spec.offset is None
+    if not (direct and plain and grouped.stacked.any() and len(features) == len(spec.variables) == len(stack.slopes)):
+        return []
+    fits = Planes(np.where(grouped.stacked, stack.origins[-1], np.nan), stack.slopes, stack.origins[:-1])
+    zeros, means = np.zeros(len(grouped.keys)), stack.sums.means[:-1]
+    return [fits, *(Planes(zeros, direction / stack.usual, means) for direction in stack.directions)]

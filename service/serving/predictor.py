@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 from operator import le
+from typing import NamedTuple
 
 import numpy as np
 
@@ -50,6 +51,22 @@ class Prediction:
     """From a time series, the step that each row is for, as users write it."""
 
 
+class Question(NamedTuple):
+    """Some rows, ready for the estimator, and what is wanted for them beside the predictions."""
+
+    values: Array
+    weights: Array | None
+    gaps: Array | None
+    """Which of the values were filled in."""
+    interval: Interval | None
+    level: float
+    explain: bool
+
+    def take(self, rows: Array | slice) -> "Question":
+        weights, gaps = (None if array is None else array[rows] for array in (self.weights, self.gaps))
+        return self._replace(values=self.values[rows], weights=weights, gaps=gaps)
+
+
 _FIGURES = ("values", "probabilities", "lower", "upper", "baseline", "contributions")
 
 
@@ -73,7 +90,6 @@ class Predictor:
         labels = [len(label.encode()) for label in model.classes]
         answer_bytes = (1 + len(labels)) * _FIGURE_BYTES + sum(labels) + max(labels, default=0)
         self._row_bytes = self._fills.nbytes + answer_bytes
-        self.has_cheap_rows = self._work[False] + self._row_bytes < 10_000
         self._explanation_bytes = sum(len(name.encode()) + _FIGURE_BYTES for name in ["", *model.schema.names])
         # Models are loaded off the event loop, so this is the time for slow work.
         model.estimator.prepare()
@@ -89,7 +105,10 @@ class Predictor:
         return 8_000 + 2_000 * len(model.report.coefficients) + 150 * levels + model.estimator.nbytes + arrays
 
     def inputs(self, interval: Interval | None) -> InputSchema:
-        """What to read from each row: a prediction interval depends on the row's weight too."""
+        """What to read from each row: the `schema`, and perhaps one more value that a row may leave out.
+
+        A prediction interval depends on the row's weight.
+        """
         return self.schema.with_weights if interval == "prediction" and self.model.mean_weight else self.schema
 
     def row_cost(self, interval: bool, explain: bool) -> tuple[int, int]:
@@ -135,16 +154,14 @@ class Predictor:
             self.check(interval, level, explain)
             if interval == "prediction" and self.model.mean_weight:
                 values, weights = self._split_weights(values, faults, warnings)
-        if not self._within_range(values.real):
+        if not (within := self._within_range(values.real)):
             values, gaps = self._filled(values, warnings)
             outside = self._outside(values, warnings)
-        elif self._additive and not interval and not explain and (quick := self._additive.predict(values)) is not None:
-            return Prediction(quick)
+        if not interval and not explain and (quick := self._quick(values, within)) is not None:
+            return Prediction(quick, extrapolated=outside, warnings=warnings)
+        question = Question(values, weights, gaps, interval, level, explain)
         with np.errstate(all="ignore"):
-            if len(values) <= self._chunk_rows:
-                result = self._predict(values, weights, gaps, interval, level, explain)
-            else:
-                result = self._in_chunks(values, weights, gaps, interval, level, explain)
+            result = self._predict(question) if len(values) <= self._chunk_rows else self._in_chunks(question)
         hidden = result.extrapolated
         if hidden is not None and (outside is None or (hidden := hidden & ~outside).any()):
             message = (
@@ -157,6 +174,10 @@ class Predictor:
         result.faults += faults + self._overflows(result, values)
         result.warnings = warnings
         return result
+
+    def _quick(self, values: Array, within_range: bool) -> Array | None:
+        """The predictions without a design matrix, if the model allows it and no row needs a remark."""
+        return self._additive.predict(values, within_range) if self._additive else None
 
     def _within_range(self, values: Array) -> bool:
         if len(values) == 1:  # For one row, each call of NumPy costs more than the whole loop.
@@ -171,8 +192,8 @@ class Predictor:
         return low, high
 
     def _ranges(self, values: Array) -> tuple[Array, Array]:
-        """This and the next two are what training learned, for each row."""
-        return np.broadcast_to(self._lowest, values.shape), np.broadcast_to(self._highest, values.shape)
+        """This and the next two are what training learned, for each row or once for all."""
+        return self._lowest, self._highest
 
     def _fill_values(self, values: Array) -> Array:
         return self._fills
@@ -205,19 +226,20 @@ class Predictor:
 
     def _outside(self, values: Array, warnings: list[Notice]) -> Array | None:
         lowest, highest = self._ranges(values)
-        cells = ((values.real < lowest) | (values.real > highest)) & self._ranged
-        rows: Array = cells.any(axis=1)
-        if not rows.any():
+        places = np.flatnonzero(((values.real < lowest) | (values.real > highest)) & self._ranged)
+        if not len(places):
             return None
-        indices = sorted(np.flatnonzero(cells.any(axis=0)).tolist(), key=lambda index: cells[:, index].argmax())
-        sentences = [
-            f"Row {row + 1}: {quoted(feature.name)} is outside the training range, "
-            f"{feature.show(lowest[row, index])} to {feature.show(highest[row, index])}."
-            for index in indices[:_MOST_NAMED_FEATURES]
-            for feature, row in [(self.schema.features[index], cells[:, index].argmax())]
-        ]
-        if len(indices) > _MOST_NAMED_FEATURES:
-            sentences.append(f"So are {len(indices) - _MOST_NAMED_FEATURES:,} more features.")
+        rows, (found, indices) = np.zeros(len(values), bool), np.divmod(places, values.shape[1])
+        rows[found] = True
+        # Each feature's first row, in the order in which they come.
+        firsts = np.sort(np.unique(indices, return_index=True)[1]) if len(places) > 1 else np.zeros(1, np.intp)
+        named, sentences = firsts[:_MOST_NAMED_FEATURES], []
+        for row, index in zip(found[named].tolist(), indices[named].tolist(), strict=True):
+            feature = self.schema.features[index]
+            low, high = (feature.show(ends.item(row % len(ends), index)) for ends in (lowest, highest))
+            sentences.append(f"Row {row + 1}: {quoted(feature.name)} is outside the training range, {low} to {high}.")
+        if len(firsts) > len(named):
+            sentences.append(f"So are {len(firsts) - len(named):,} more features.")
         warnings.append(Notice("extrapolation", " ".join(sentences) + _in_all(rows, "have a value outside its range")))
         return rows
 
@@ -234,20 +256,11 @@ class Predictor:
                 faults += RowFault.where(~finite.reshape(len(array), -1).all(axis=1), "out_of_range", describe)
         return faults
 
-    def _in_chunks(
-        self,
-        values: Array,
-        weights: Array | None,
-        gaps: Array | None,
-        interval: Interval | None,
-        level: float,
-        explain: bool,
-    ) -> Prediction:
-        parts, faults, extrapolated = [], [], np.zeros(len(values), bool)
-        for start in range(0, len(values), self._chunk_rows):
+    def _in_chunks(self, question: Question) -> Prediction:
+        parts, faults, extrapolated = [], [], np.zeros(len(question.values), bool)
+        for start in range(0, len(extrapolated), self._chunk_rows):
             rows = slice(start, start + self._chunk_rows)
-            some_weights, some_gaps = (None if array is None else array[rows] for array in (weights, gaps))
-            parts.append(part := self._predict(values[rows], some_weights, some_gaps, interval, level, explain))
+            parts.append(part := self._predict(question.take(rows)))
             faults += [fault.among(np.arange(start, start + len(part.values))) for fault in part.faults]
             extrapolated[rows] = False if part.extrapolated is None else part.extrapolated
         result = parts[0]
@@ -257,15 +270,8 @@ class Predictor:
         result.faults, result.extrapolated = faults, extrapolated if extrapolated.any() else None
         return result
 
-    def _predict(
-        self,
-        values: Array,
-        weights: Array | None,
-        gaps: Array | None,
-        interval: Interval | None,
-        level: float,
-        explain: bool,
-    ) -> Prediction:
+    def _predict(self, question: Question) -> Prediction:
+        values, weights, gaps, interval, level, explain = question
         model, estimator = self.model, self.model.estimator
         rows, faults = model.encoder.encode(values.T, len(values), weights)
         # The quick way where there is one, so that a row's last bit does not depend on what else was asked.

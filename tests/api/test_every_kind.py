@@ -28,32 +28,33 @@ def panel():
 PANEL = panel()
 IS_OLD = PANEL.day < "2024-02-15"
 ROW = {"store": "b", "x": 4.5}
+FRAME = pd.DataFrame([ROW])
 
 
 def one_step(rows):
     """Of store b, from a regression on yesterday's value."""
     own = rows[rows.store == "b"]
     fitted = smf.ols("y ~ before + x", own.assign(before=own.y.shift())).fit()
-    return fitted.predict(ROW | {"before": own.y.iloc[-1]})
+    return fitted.predict(FRAME.assign(before=own.y.iloc[-1]))
 
 
 LAGGED = {"formula": "y ~ lag(y, 1) + x", "time": "day"}
 KINDS = {
     "formula": (
         {"formula": "log(y) ~ log(x) + store"},
-        lambda rows: np.exp(smf.ols("np.log(y) ~ np.log(x) + store", rows).fit().predict(ROW)),
+        lambda rows: np.exp(smf.ols("np.log(y) ~ np.log(x) + store", rows).fit().predict(FRAME)),
     ),
     "family": (
         {"formula": "y ~ x + store", "solver": "poisson"},
-        lambda rows: smf.glm("y ~ x + store", rows, family=sm.families.Poisson()).fit(tol=1e-12).predict(ROW),
+        lambda rows: smf.glm("y ~ x + store", rows, family=sm.families.Poisson()).fit(tol=1e-12).predict(FRAME),
     ),
     "absorbed": (
         {"formula": "y ~ x", "absorb": ["store"]},
-        lambda rows: smf.ols("y ~ x + store", rows).fit().predict(ROW),
+        lambda rows: smf.ols("y ~ x + store", rows).fit().predict(FRAME),
     ),
     "grouped": (
         {"formula": "y ~ x", "group_by": ["store"]},
-        lambda rows: smf.ols("y ~ x", rows[rows.store == "b"]).fit().predict(ROW),
+        lambda rows: smf.ols("y ~ x", rows[rows.store == "b"]).fit().predict(FRAME),
     ),
     "series": (LAGGED, one_step),
     "grouped series": (LAGGED | {"group_by": ["store"]}, one_step),

@@ -55,18 +55,37 @@ def test_dates_categories_and_booleans(api, mixed):
     assert answer["predictions"] == pytest.approx([8325.5])
 
 
+def test_a_comma_in_a_query_is_a_decimal_mark_only_where_it_was_in_training(api, plane):
+    def get(model, a):
+        return api.get("/predict", params={"model": model, "a": a, "b": 1})
+
+    for two in ("1,5", "-1.500,2", "0,125"):
+        assert "two values" in problem(get(plane, two), 422, "invalid_value")
+    assert ok(get(plane, "1,500.5"))["predictions"] == ok(get(plane, 1500.5))["predictions"]
+    commas = api.fit(api.upload("a;b;y\n0,5;1;1\n1,5;2;3\n2,5;1;5\n4,5;5;9\n"), "y")["name"]
+    assert ok(get(commas, "1,25"))["predictions"] == pytest.approx([2.5])
+
+
 def test_no_rows_give_no_predictions(api, plane, mixed):
     assert api.predict(plane, [])["predictions"] == []
     assert api.predict(mixed, [], explain=True)["contributions"] == []
+    grouped = api.fit({"g": list("ab") * 4, "x": range(8), "y": range(8)}, "y", group_by=["g"], solver="ridge")
+    assert api.predict(grouped, [])["predictions"] == []
 
 
-@pytest.mark.parametrize("fields", [{}, {"degree": 3, "interactions": True}])
+@pytest.mark.parametrize(
+    "fields", [{}, {"degree": 3, "interactions": True}, {"absorb": ["h"]}, {"group_by": ["h"]}, {"time": "t"}]
+)
 def test_one_row_is_predicted_as_in_any_batch(api, fields):
     rng = random.Random(1)
     table = {name: [rng.gauss(5, 1) for _ in range(300)] for name in "abcdefghy"}
-    model = api.fit(table, "y", **fields)
-    rows = [{name: rng.gauss(5, 2) for name in "abcdefgh"} for _ in range(37)]
-    together = api.predict(model, rows, interval="prediction")["predictions"]
+    table |= {"h": [10, 20, 35] * 100, "t": range(300)}
+    model = api.fit(
+        table, "y", features=list("abcdefg" if "absorb" in fields or "group_by" in fields else "abcdefgh"), **fields
+    )
+    rows = [{name: rng.gauss(5, 2) for name in "abcdefg"} | {"h": rng.choice([10, 35])} for _ in range(37)]
+    more = {"explain": True} if "absorb" in fields else {"interval": "prediction"}
+    together = api.predict(model, rows, **more)["predictions"]
     assert [api.predict(model, [row])["predictions"][0] for row in rows] == together
     assert api.predict(model, [list(row.values()) for row in rows], columns=list("abcdefgh"))["predictions"] == together
 

@@ -44,14 +44,22 @@ def test_predict(predictor):
             if as_arrays
             else {"rows": [dict(zip(names, r, strict=True)) for r in rows]}
         )
-        body = json.dumps({"model": "m"} | fields).encode()
+        items = [("model", "m"), *fields.items()]
+        body = json.dumps(dict(rng.sample(items, len(items))), indent=rng.choice([None, 1])).encode()
         found = shortcuts.read_envelope(body)
-        values = shortcuts.read_values(predictor, *found, LIMITS.max_json_depth) if found else None
+        values = shortcuts.read_values(predictor, found, LIMITS.max_json_depth) if found else None
         if values is not None:
             taken.add((as_arrays, len(rows)))
             assert values.tolist() == reading.request_values(predictor, reading.read_request(body, LIMITS)).tolist()
         assert values is not None or spoiled or len(rows) > LIMITS.max_json_depth, body
     assert taken == {(as_arrays, rows) for as_arrays in (False, True) for rows in (1, 5, 150)}
+
+
+@pytest.mark.parametrize("after", ['"rows": [[1, 2]]', '"rows": []', '"rows": 0', '"other": [1]', '"model": "]"', "]"])
+def test_many_rows_are_not_cut_out_wrongly(predictor, after):
+    body = f'{{"model": "m", "columns": ["a", "b"], "rows": {[[3, 4]] * 500}, {after}}}'.encode()
+    found = shortcuts.read_envelope(body)
+    assert found is None or shortcuts.read_values(predictor, found, LIMITS.max_json_depth) is None
 
 
 def test_inference_protocol(predictor, monkeypatch):
@@ -69,12 +77,21 @@ def test_inference_protocol(predictor, monkeypatch):
         rows = [row[:2] for row in random_rows(rng)[0]]
         data = rows if rng.random() < 0.5 else [cell for row in rows for cell in row]
         body = json.dumps(
-            {"inputs": [{"name": "x", "datatype": "FP64", "shape": [len(rows), 2], "data": data}]}
+            {
+                "inputs": [
+                    {
+                        "name": "x",
+                        "datatype": rng.choice(["FP64"] * 5 + ["INT64"]),
+                        "shape": [len(rows), 2],
+                        "data": data,
+                    }
+                ]
+            }
         ).encode()
         (quick, was_taken), (general, _) = decoded(body, 0), decoded(body, len(body))
         assert quick == general
         taken += was_taken
-    assert taken > 150
+    assert taken > 130
 
 
 def test_levels_dates_and_booleans():
@@ -94,11 +111,11 @@ def test_levels_dates_and_booleans():
             else {"rows": [dict(zip(names, row, strict=True)) for row in rows]}
         )
         body = json.dumps({"model": "m"} | fields).encode()
-        values = shortcuts.read_values(predictor, *shortcuts.read_envelope(body), LIMITS.max_json_depth)
+        values = shortcuts.read_values(predictor, shortcuts.read_envelope(body), LIMITS.max_json_depth)
         assert values is not None or spoiled, body
         if values is not None:
             taken += 1
-            # Trailing spaces mean nothing, and send each text the long way.
-            padded = [[f"{cell} " if isinstance(cell, str) else cell for cell in row] for row in rows]
+            # A trailing line end means nothing, and sends each text the long way.
+            padded = [[f"{cell}\n" if isinstance(cell, str) else cell for cell in row] for row in rows]
             assert values.tolist() == from_arrays(predictor.schema, names, padded).tolist()
     assert taken > 100

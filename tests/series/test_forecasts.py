@@ -170,7 +170,6 @@ def test_every_route_gives_a_what_if_for_the_next_step(api, stock):
     np.testing.assert_allclose(inferred["outputs"][0]["data"], expected[0])
     held = ok(api.get("/forecast", params=query | {"temperature": 31, "horizon": 3}))
     assert held == forecast(api, stock, [31] * 3)
-    assert "/forecast" in problem(api.post("/predict/batch", params=query, content=text(prices())), 422)
 
 
 def test_a_prediction_for_another_step_than_the_next_is_refused(api, stock):
@@ -190,6 +189,16 @@ def test_a_prediction_for_another_step_than_the_next_is_refused(api, stock):
 
     assert ok(infer("2023-07-21"))["outputs"][0]["data"] == ok(next(ways("2023-07-21")))["predictions"]
     assert "2023-07-21" in ok(infer("2023-12-25"), 422)["error"]
+
+    table, query = (
+        "temperature,Date\n1,2023-07-21\n1,\n1,2023-12-25\n",
+        {"model": f"{stock['name']}@{stock['version']}"},
+    )
+    scored = pd.read_csv(io.StringIO(api.post("/predict/batch", params=query, content=table).text))
+    assert list(scored.prediction[:2]) == pytest.approx(2 * ok(next(ways("2023-07-21")))["predictions"])
+    assert list(scored.error.str.contains("not 2023-07-21", na=False)) == [False, False, True]
+    problem(api.try_predict(stock, [{"temperature": 1, "DATE": "2023-12-25"}]), 422, "wrong_time")
+    assert ok(api.try_predict(stock, [{"temperature": 1, "dates": 3}]))["times"] == ["2023-07-21"]
 
 
 def test_what_a_forecast_lacks_is_named(api, stock):

@@ -15,19 +15,17 @@ from service.api.routes.predict.reading import query_row, read_query, validated
 from service.api.routes.predict.routes import FEATURES_IN_QUERY, load_chosen
 from service.api.routes.predict.schemas import Cell, ModelOptions
 from service.errors import Invalid, Notice
+from service.features.faults import refuse_first
 from service.limits import Limits
 from service.model.report import KeyValue
 from service.model.series.timeline import shown_times
-from service.serving.answer import Serving, TooSlowForLoop
+from service.serving.answer import Serving
 from service.serving.cache import Loaded
 from service.serving.forecast import Forecaster
-from service.serving.future_rows import check_times, future_rows
+from service.serving.future_rows import future_rows, stated_times
 from service.tabular.schema import match_names
 
 router = new_router("predictions")
-
-_LOOP_STEPS = 31
-_LOOP_WORK = 1_000_000
 
 
 class ForecastOptions(ModelOptions):
@@ -67,13 +65,13 @@ async def _answer_body(serving: Serving, _scope: Scope, body: bytes) -> bytes:
     serving.admit_decoding(len(body))
     request = validated(ForecastRequest, parse_json(body, serving.limits), "body")
     loaded = await serving.models.load(request.model)
-    return _answer(serving, loaded, request, _as_objects(request.rows, request.columns), holds=False)
+    return await _answer(serving, loaded, request, _as_objects(request.rows, request.columns), holds=False)
 
 
 async def _answer_query(serving: Serving, scope: Scope, _body: bytes) -> bytes:
     options, given = read_query(ForecastOptions, scope["query_string"])
     loaded = await load_chosen(serving, options.model, given)
-    return _answer(serving, loaded, options, [query_row(loaded.predictor, options, given)], holds=True)
+    return await _answer(serving, loaded, options, [query_row(loaded.predictor, options, given)], holds=True)
 
 
 @router.post("/forecast")
@@ -102,7 +100,7 @@ def _as_objects(rows: list[Any], columns: list[str] | None) -> list[dict[str, An
     return rows if columns is None else [dict(zip(columns, row, strict=True)) for row in rows]
 
 
-def _answer(
+async def _answer(
     serving: Serving, loaded: Loaded, options: ForecastOptions, rows: list[dict[str, Any]], holds: bool
 ) -> bytes:
     name, version, forecaster = loaded
@@ -116,13 +114,15 @@ def _answer(
     horizon, count = int(lengths.max()), int(np.count_nonzero(lengths))
     _check_horizon(horizon, serving.limits)
     forecaster.check_size(count, horizon, options.interval)
-    if serving.on_loop and (horizon > _LOOP_STEPS or forecaster.row_cost(True, False)[0] * future.count > _LOOP_WORK):
-        raise TooSlowForLoop
+    if serving.must_wait(*forecaster.forecast_cost(future.count, horizon, options.interval is not None)):
+        await serving.take_turn()
     places, series = np.repeat([future.rows, future.series], future.repeats, axis=1)
     found = forecaster.forecast(future.inputs[places], series, options.interval, options.level)
-    firsts = found.rows % future.repeats == 0
-    check_times(forecaster, rows, places[found.rows[firsts]], found.times[firsts])
-    serving.count(name, future.count)
+    if (stated := stated_times(forecaster, rows)) is not None:
+        firsts = found.rows % future.repeats == 0
+        given = places[found.rows[firsts]]
+        refuse_first(forecaster.wrong_times(stated[given], found.times[firsts]), lambda at: f"Row {given[at] + 1}")
+    serving.counts[name] += future.count
     body: dict[str, Any] = {"model": name, "version": version}
     if groups := forecaster.model.groups:
         series, places = np.unique(found.series, return_inverse=True)

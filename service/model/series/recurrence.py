@@ -1,9 +1,10 @@
 """What gives a series' next values from its last ones: the automatic equation, or a formula's regression."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import takewhile
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from service.numerics.arrays import Array
 from service.numerics.timeseries.equation import Equations, Forecast
 
 _CHUNK_CELLS = 1 << 21
+_Paths = tuple[Forecast, list[RowFault]]
 
 
 @dataclass
@@ -29,6 +31,8 @@ class Outlook:
     """
 
     figures: Array
+    centres: Array
+    """The forecasts on the fitted scale."""
     faults: list[RowFault] = field(default_factory=list)
 
 
@@ -43,7 +47,15 @@ class Recurrence(ABC):
         """How many past steps a forecast needs."""
 
     @abstractmethod
-    def _ahead(self, equations: Array, past: Array, future: Array, ticks: Array, level: float | None) -> Outlook: ...
+    def _ahead(self, equations: Array, past: Array, future: Array, ticks: Array, level: float | None) -> _Paths:
+        """Paths × steps on the fitted scale, and the faults among them."""
+
+    @abstractmethod
+    def in_own_units(self, fitted: Array, equations: Array) -> Array: ...
+
+    @abstractmethod
+    def input_slopes(self, names: list[str]) -> Array | None:
+        """inputs × series, if each of these inputs only adds a multiple of itself to its own step's fitted value."""
 
     @abstractmethod
     def checks(self, schema: InputSchema, names: tuple[str, ...], series: int) -> Iterator[tuple[str, bool]]: ...
@@ -51,6 +63,11 @@ class Recurrence(ABC):
     def paths(self, horizon: int, interval: bool) -> int:
         """How many paths it follows for one forecast."""
         return 1
+
+    @property
+    def step_work(self) -> int:
+        """What one more step costs however few the paths, in multiplications."""
+        return 20_000
 
     def ahead(
         self,
@@ -68,15 +85,17 @@ class Recurrence(ABC):
             horizon, bool(level)
         )
         size = max(_CHUNK_CELLS // cells, 1)
-        outlook = Outlook(np.empty((3, ticks.size)))
+        outlook = Outlook(np.full((3, ticks.size), np.nan), np.empty(ticks.size))
         for start in range(0, len(origins), size):
-            some = slice(start, start + size)
+            some, places = slice(start, start + size), slice(start * horizon, (start + size) * horizon)
             past = steps.before(origins[some], series[some], self.reach)
             with np.errstate(all="ignore"):
-                part = self._ahead(equations[some], past, future[:, some], ticks[some], level)
-            places = start * horizon + np.arange(part.figures.shape[1])
-            outlook.figures[:, places] = part.figures
-            outlook.faults += [fault.among(places) for fault in part.faults]
+                forecast, faults = self._ahead(equations[some], past, future[:, some], ticks[some], level)
+                fitted = [forecast.centre, *(forecast.bounds(level) if level else ())]
+                for figures, each in zip(outlook.figures, fitted, strict=False):
+                    figures[places] = self.in_own_units(each, equations[some, None]).ravel()
+            outlook.centres[places] = forecast.centre.ravel()
+            outlook.faults += [fault.among(start * horizon + np.arange(forecast.centre.size)) for fault in faults]
         return outlook
 
     def one_step(self, steps: Steps, positions: Array, series: Array, equations: Array, level: float | None) -> Array:
@@ -107,10 +126,17 @@ class AutomaticEquation(Recurrence):
     def reach(self) -> int:
         return self.equations.reach
 
-    def _ahead(self, equations: Array, past: Array, future: Array, ticks: Array, level: float | None) -> Outlook:
+    def in_own_units(self, fitted: Array, equations: Array) -> Array:
+        return self.equations.in_own_units(fitted, equations)
+
+    def input_slopes(self, names: list[str]) -> Array | None:
+        encoder = self.encoder
+        is_plain = encoder.schema.names == names and encoder.is_direct and encoder.plain_shifts is not None
+        return self.equations.inputs[:, 0].T if is_plain else None
+
+    def _ahead(self, equations: Array, past: Array, future: Array, ticks: Array, level: float | None) -> _Paths:
         inputs = input_terms(self.encoder, np.concatenate([past[..., -1:], future], axis=-1))
-        forecast = self.equations[equations].ahead(past[-1], inputs, ticks)
-        return Outlook(self.equations.in_own_units(_with_bounds(forecast, level), equations[:, None]).reshape(3, -1))
+        return self.equations[equations].ahead(past[-1], inputs, ticks), []
 
     def checks(self, schema: InputSchema, names: tuple[str, ...], series: int) -> Iterator[tuple[str, bool]]:
         e = self.equations
@@ -153,6 +179,22 @@ class LaggedRegression(Recurrence):
     def paths(self, horizon: int, interval: bool) -> int:
         return horizon if interval else 1
 
+    @property
+    def step_work(self) -> int:
+        return (20_000 if self._feedback_slopes is not None else 100_000) + 10_000 * len(self._feedback)
+
+    def in_own_units(self, fitted: Array, equations: Array) -> Array:
+        return self._inverse(fitted)
+
+    def input_slopes(self, names: list[str]) -> Array | None:
+        slopes = np.zeros((len(names), len(self.coefficients)))
+        for place, expression in enumerate(self.made[:-1]):
+            if not lags.current_columns(expression).isdisjoint(names):
+                if expression.function != "column" or (found := self._slopes([place])) is None:
+                    return None
+                slopes[names.index(expression.text)] = found[0]
+        return slopes
+
     def encoded(self, values: Array) -> tuple[Encoded, list[RowFault]]:
         """Of the regression's own features × rows, with none missing."""
         values = values.copy()
@@ -181,41 +223,107 @@ class LaggedRegression(Recurrence):
         result[faulty_rows(faults, len(result))] = np.nan
         return result, faults
 
-    def _ahead(self, equations: Array, past: Array, future: Array, ticks: Array, level: float | None) -> Outlook:
+    def _ahead(self, equations: Array, past: Array, future: Array, ticks: Array, level: float | None) -> _Paths:
         """Beside each path run others that had one error of `sigma`, each at another step. The variance is the sum of
         their squared departures: exact for a formula that is linear in its lags, and a fair estimate for any other.
         """
-        (count, horizon), sigma = ticks.shape, self.sigma[equations]
+        (count, horizon), sigma, name = ticks.shape, self.sigma[equations], self.names[-1]
         known = np.concatenate([past, future], axis=-1)
+        regression, faults = self._regression(dict(zip(self.names, known, strict=True)), equations, horizon)
         target = np.repeat(known[-1][None], self.paths(horizon, bool(level)), axis=0)
-        centre, variance, faults = np.empty((count, horizon)), np.empty((count, horizon)), []
+        inputs = {other: known[self.names.index(other)] for other in self._fed_with}
+        centre, variance = np.empty((count, horizon)), np.zeros((count, horizon))
         for step in range(horizon):
             now, running = self.reach + step, min(step + 1, len(target))
-            columns = dict(zip(self.names, [*known[:-1, :, : now + 1], target[:running, :, : now + 1]], strict=True))
-            scaled, found = self._next(columns, np.broadcast_to(equations, (running, count)))
-            faults += [_at_step(fault, count, horizon, step) for fault in found if fault.rows[0] < count]
-            centre[:, step], variance[:, step] = scaled[0], sigma**2 + np.nansum((scaled - scaled[0]) ** 2, axis=0)
-            target[:running, :, now] = self._inverse(scaled)
+            columns = {other: column[:, : now + 1] for other, column in inputs.items()}
+            columns[name] = target[:running, :, : now + 1]
+            scaled = regression(
+                step, running, [lags.evaluate(self.made[at], columns, 1)[..., 0] for at in self._feedback]
+            )
+            for earlier in self._undifferencing:
+                scaled = scaled + lags.evaluate(earlier, columns, 1)[..., 0]
+            centre[:, step], target[:running, :, now] = scaled[0], self._inverse(scaled)
+            if running > 1:
+                variance[:, step] = np.fmax((scaled - scaled[0]) ** 2, 0).sum(axis=0)
             if running < len(target):
                 target[running] = target[0]
                 target[running, :, now] = self._inverse(scaled[0] + sigma)
-        forecast = Forecast(centre, np.sqrt(variance), np.array([[np.inf]]))
-        return Outlook(self._inverse(_with_bounds(forecast, level)).reshape(3, -1), faults)
+        return Forecast(centre, np.sqrt(variance + sigma[:, None] ** 2), np.array([[np.inf]])), faults
 
-    def _next(self, columns: dict[str, Array], series: Array) -> tuple[Array, list[RowFault]]:
-        """The target at the columns' last step, still under its logarithm or root but no longer differenced."""
-        values = np.empty((len(self.made) - 1, *series.shape))
+    def _regression(
+        self, columns: dict[str, Array], equations: Array, horizon: int
+    ) -> tuple[Callable[[int, int, list[Array]], Array], list[RowFault]]:
+        """From a step, a number of paths and their values of the `_feedback`, their fitted values; and the faults.
+
+        Where the feedback only adds multiples of itself, all the steps are encoded at once, with it held still.
+        """
+        count, feedback = len(equations), self._feedback
+        values, faults = np.empty((len(self.made) - 1, count, horizon)), list[RowFault]()
         for place, expression in enumerate(self.made[:-1]):
-            values[place] = lags.evaluate(expression, columns, 1)[..., 0]
-        scaled, faults = self.fitted(values.reshape(len(values), series.size), series.ravel())
-        scaled, response = scaled.reshape(series.shape), self.made[-1]
-        while response.function == "diff":
-            scaled += lags.evaluate(response._replace(function="lag"), columns, 1)[..., 0]
-            (response,) = response.arguments
-        return scaled, faults
+            values[place] = lags.evaluate(expression, columns, horizon)
+
+        def encode_step(step: int, paths: int, fed: list[Array]) -> Array:
+            own = np.repeat(values[:, None, :, step], paths, axis=1)
+            for place, value in zip(feedback, fed, strict=True):
+                own[place] = value
+            scaled, found = self.fitted(own.reshape(len(own), paths * count), np.tile(equations, paths))
+            faults.extend(_at_step(fault, count, horizon, step) for fault in found if fault.rows[0] < count)
+            return scaled.reshape(paths, count)
+
+        if (
+            horizon == 1
+            or self._feedback_slopes is None
+            or np.isnan(slopes := self._feedback_slopes[:, equations]).any()
+        ):
+            return encode_step, faults
+        origins = np.nan_to_num(values[feedback, :, 0])
+        values[feedback] = origins[..., None]
+        held, faults = self.fitted(values.reshape(len(values), count * horizon), equations.repeat(horizon))
+        held_steps, parts = held.reshape(1, count, horizon), list(zip(slopes, origins, strict=True))
+
+        def add_feedback(step: int, paths: int, fed: list[Array]) -> Array:
+            scaled = held_steps[..., step]
+            for (slope, origin), value in zip(parts, fed, strict=True):
+                scaled = scaled + slope * (value - origin)
+            return scaled
+
+        return add_feedback, faults
+
+    def _slopes(self, places: list[int]) -> Array | None:
+        """Of these features × series, if each is a term as it comes, and has no part in any other."""
+        spec, terms = self.encoder.spec, []
+        for name in (self.encoder.schema.names[place] for place in places):
+            using = {at for at, variable in enumerate(spec.variables) if name in variable.expression.columns()}
+            own = [at for at, term in enumerate(spec.terms) if any(factor.variable in using for factor in term)]
+            if len(own) != 1 or (spec.offset and name in spec.offset.expression.columns()):
+                return None
+            ((variable, level), *others) = spec.terms[own[0]]
+            if others or level is not None or not self.encoder.is_feature(spec.variables[variable]):
+                return None
+            terms += own
+        return self.coefficients[:, terms].T
+
+    @cached_property
+    def _feedback(self) -> list[int]:
+        """The features that are made from the target's own past."""
+        return [place for place, expression in enumerate(self.made[:-1]) if self.names[-1] in expression.columns()]
+
+    @cached_property
+    def _fed_with(self) -> set[str]:
+        """The other columns that those are made from."""
+        return {name for place in self._feedback for name in self.made[place].columns()} - {self.names[-1]}
+
+    @cached_property
+    def _feedback_slopes(self) -> Array | None:
+        return self._slopes(self._feedback)
+
+    @cached_property
+    def _undifferencing(self) -> list[Expression]:
+        """What to add to a fitted difference for the target itself, still under its logarithm or root."""
+        return [part._replace(function="lag") for part in takewhile(lambda it: it.function == "diff", self._response)]
 
     def _inverse(self, scaled: Array) -> Array:
-        return INVERSES[next(part.function for part in self._response if part.function != "diff")](scaled)
+        return INVERSES[self._response[len(self._undifferencing)].function](scaled)
 
     @cached_property
     def _response(self) -> list[Expression]:
@@ -260,10 +368,6 @@ def levels_in(schema: InputSchema, made: tuple[Expression, ...]) -> tuple[tuple[
     return tuple(
         schema.feature(e.text).levels if e.function == "column" and e.text in schema.places else () for e in made
     )
-
-
-def _with_bounds(forecast: Forecast, level: float | None) -> Array:
-    return np.stack([forecast.centre, *(forecast.bounds(level) if level else [forecast.centre * np.nan] * 2)])
 
 
 def _at_step(fault: RowFault, count: int, horizon: int, step: int) -> RowFault:

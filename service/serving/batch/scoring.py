@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from service.errors import Invalid, listed, quoted
+from service.errors import Invalid, listed
 from service.features.faults import RowFault, faulty_rows
 from service.features.schema import complex_text
 from service.features.values import feature_values
@@ -20,7 +20,6 @@ from service.tabular.expected import read_cells
 from service.tabular.formats.opening import open_source
 from service.tabular.plan import ColumnPlan
 from service.tabular.scan import Piece, Scan
-from service.tabular.schema import match_names
 
 
 @dataclass(frozen=True)
@@ -62,12 +61,6 @@ class _Scoring:
             name for name, found in zip(schema.names, match_features(schema, names), strict=True) if found is None
         ]:
             raise Invalid("missing_feature", f"The model needs {listed(absent)}, but the table has {listed(names)}.")
-        if schema.time and match_names([schema.time.name], names) != [None]:
-            raise Invalid(
-                "not_for_time_series",
-                f"Each row of a batch is a what-if for the next step, whatever its {quoted(schema.time.name)}. Use "
-                "/forecast for the steps ahead or /evaluate for past ones, or leave that column out.",
-            )
 
     def _layout(self) -> _Layout:
         plans, counts = self._scan.plans(), self._scan.cell_counts

@@ -1,8 +1,6 @@
 """Decodes a request, with its tensors in JSON or in binary after it, to the predictor's matrix."""
 
 import math
-from collections.abc import Sequence
-from contextlib import suppress
 from itertools import chain
 from typing import Annotated, Any
 
@@ -10,16 +8,14 @@ import msgspec
 import numpy as np
 
 from service.api.routes.inference_protocol.schemas import Datatype
-from service.api.routes.inference_protocol.shortcuts import read_floats
+from service.api.routes.inference_protocol.shortcuts import read_tensors_lazily
 from service.errors import Invalid, Malformed, listed, quoted
 from service.features.schema import InputSchema
 from service.model.estimator import Interval
 from service.numerics.arrays import Array
 from service.serving.answer import Serving
-from service.serving.decoding import from_columns, locate
-from service.serving.future_rows import for_next_step
+from service.serving.decoding import Cells, from_columns, from_matrix, locate
 from service.serving.predictor import Predictor
-from service.tabular.schema import match_names
 
 _DTYPES = {
     "BOOL": np.dtype("?"),
@@ -27,6 +23,7 @@ _DTYPES = {
     **{f"INT{8 * size}": np.dtype(f"<i{size}") for size in (1, 2, 4, 8)},
     **{f"FP{8 * size}": np.dtype(f"<f{size}") for size in (2, 4, 8)},
 }
+_NESTED = {list, dict}
 _Size = Annotated[int, msgspec.Meta(ge=0, le=2**40)]
 # Below this, a Python object for each value costs less than setting the shortcut up.
 _SHORTCUT_BYTES = 4_000
@@ -77,7 +74,7 @@ def read_request(serving: Serving, body: bytes, json_length: bytes | None) -> tu
         end = int(json_length)
     whole = memoryview(body)
     try:
-        if json_length is None and end > _SHORTCUT_BYTES and (fields := read_floats(body)):
+        if json_length is None and end > _SHORTCUT_BYTES and (fields := read_tensors_lazily(serving, body)):
             return msgspec.convert(fields, Request), whole[end:]
         serving.admit_decoding(end)
         request = _decode_request(whole[:end])
@@ -95,49 +92,28 @@ def read_request(serving: Serving, body: bytes, json_length: bytes | None) -> tu
 
 
 def request_values(predictor: Predictor, request: Request, binary: memoryview, interval: Interval | None) -> Array:
-    tensors = _read_tensors(request.inputs, binary)
-    # Only named inputs can bring a weight.
-    schema = predictor.schema if len(tensors) == 1 else predictor.inputs(interval)
-    first, width = request.inputs[0], len(schema.features)
-    rows, columns = tensors[0].shape
-    if len(tensors) == 1 and (columns != 1 or width == 1):
-        if columns != width:
+    tensors, first, schema = _read_tensors(request.inputs, binary), request.inputs[0], predictor.schema
+    rows, width = first.shape[0], math.prod(first.shape[1:])
+    if len(tensors) == 1 and (width != 1 or len(schema.features) == 1):
+        if width != len(schema.features):
             raise _wrong_shape(schema, first)
-        return _from_matrix(schema, tensors[0])
-    names = [tensor.name for tensor in request.inputs]
+        if isinstance(cells := tensors[0], np.ndarray):
+            return from_matrix(schema, cells.reshape(rows, width))
+        return from_columns(schema, [cells[at::width] for at in range(width)], rows)
+    # Only named inputs can bring a weight or a time.
+    names, column_shapes = [tensor.name for tensor in request.inputs], ([rows], [rows, 1])
+    schema = schema if names == schema.names else predictor.inputs(interval)
     places = locate(schema, names)
-    if places.count(None) == width:
-        raise _wrong_shape(schema, first)
-    for tensor, cells in zip(request.inputs, tensors, strict=True):
-        if cells.shape != (rows, 1):
+    if places.count(None) == len(places):
+        raise _wrong_shape(predictor.schema, first)
+    for tensor in request.inputs:
+        if tensor.shape not in column_shapes:
             raise _fault(tensor, f"has shape {tensor.shape}, but each named input must be [{rows}] or [{rows}, 1]")
-    chosen = [None if place is None else tensors[place] for place in places]
-    numeric = [cells for cells in chosen if cells is not None and cells.dtype.kind in "fiu"]
-    if schema.plain_numbers and len(numeric) == width:
-        values = _from_matrix(schema, np.hstack(numeric, dtype=np.float64))
-    else:
-        values = from_columns(schema, (None if cells is None else _cells(cells[:, 0]) for cells in chosen), rows)
-    if schema.time and (time := match_names([schema.time.name], names)[0]) is not None:
-        return for_next_step(predictor, values, [{time: cell} for cell in _cells(tensors[names.index(time)][:, 0])])
-    return values
+    return from_columns(schema, [None if place is None else tensors[place] for place in places], rows)
 
 
-def _from_matrix(schema: InputSchema, matrix: Array) -> Array:
-    if schema.plain_numbers and matrix.dtype.kind in "fiu" and np.count_nonzero(np.isfinite(matrix)) == matrix.size:
-        return np.require(matrix, np.float64, "A")
-    return from_columns(schema, map(_cells, matrix.T), len(matrix))
-
-
-def _cells(column: Array) -> Sequence[Any]:
-    """A binary tensor has no null, so NaN stands for a missing value."""
-    if column.dtype.kind == "f":
-        column = np.where(np.isnan(column), np.array(None), column)
-    cells: list[Any] = column.tolist()
-    return cells
-
-
-def _read_tensors(inputs: list[_Input], binary: memoryview) -> list[Array]:
-    """Each as rows × columns."""
+def _read_tensors(inputs: list[_Input], binary: memoryview) -> list[Cells]:
+    """Each flat, row by row."""
     tensors, start = [], 0
     for tensor in inputs:
         size = (tensor.parameters or NO_PARAMETERS).binary_data_size
@@ -152,36 +128,28 @@ def _read_tensors(inputs: list[_Input], binary: memoryview) -> list[Array]:
             start += size
         if len(cells) != math.prod(tensor.shape):
             raise _fault(tensor, f"has {len(cells):,} values, which do not fill its shape {tensor.shape}")
-        tensors.append(cells.reshape(tensor.shape[0], math.prod(tensor.shape[1:])))
+        tensors.append(cells)
     if start < len(binary):
         raise Invalid("invalid_tensor", f"{len(binary) - start:,} bytes of binary data belong to no input.")
     return tensors
 
 
-def _from_json(tensor: _Input) -> Array:
+def _from_json(tensor: _Input) -> Cells:
     cells = tensor.data
-    if isinstance(cells, np.ndarray):
+    if type(cells) is list:
+        if _NESTED.isdisjoint(map(type, cells)):
+            return cells
+        if set(map(type, cells)) == {list}:
+            if len(cells) != tensor.shape[0] or len(set(map(len, cells))) != 1:
+                raise _fault(tensor, f"is nested in a way that does not match its shape {tensor.shape}")
+            if _NESTED.isdisjoint(map(type, flat := list(chain.from_iterable(cells)))):
+                return flat
+    elif isinstance(cells, np.ndarray):
         return cells
-    if type(cells) is not list:
-        raise _fault(tensor, "has `data` that is not an array of values")
-    kinds = set(map(type, cells))
-    if kinds == {list}:
-        if len(cells) != tensor.shape[0] or len(set(map(len, cells))) != 1:
-            raise _fault(tensor, f"is nested in a way that does not match its shape {tensor.shape}")
-        cells = list(chain.from_iterable(cells))
-        kinds = set(map(type, cells))
-    if list in kinds or dict in kinds:
-        raise _fault(tensor, "has `data` that is not an array of values")
-    # Integers stay exact where they can: large ones may be a category's levels.
-    with suppress(OverflowError):
-        if kinds == {int}:
-            return np.array(cells, np.int64)
-        if kinds <= {int, float}:
-            return np.array(cells, np.float64)
-    return np.array(cells, object)
+    raise _fault(tensor, "has `data` that is not an array of values")
 
 
-def _from_binary(tensor: _Input, data: memoryview) -> Array:
+def _from_binary(tensor: _Input, data: memoryview) -> Cells:
     if (dtype := _DTYPES.get(tensor.datatype)) is not None:
         if len(data) % dtype.itemsize:
             raise _fault(tensor, f"has {len(data):,} bytes, which is not a whole number of {tensor.datatype} values")
@@ -196,7 +164,7 @@ def _from_binary(tensor: _Input, data: memoryview) -> Array:
         raise _fault(tensor, f"is not UTF-8 in value {len(texts) + 1:,}") from None
     if end > len(packed):
         raise _fault(tensor, f"ends in the middle of value {len(texts):,}")
-    return np.array(texts, object)
+    return texts
 
 
 def _wrong_shape(schema: InputSchema, tensor: _Input) -> Invalid:

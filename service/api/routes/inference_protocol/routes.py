@@ -42,9 +42,9 @@ async def _answer(serving: Serving, scope: Scope, body: bytes) -> Answer:
     loaded = serving.models.get(reference) or await serving.models.load(reference)
     request, binary = read_request(serving, body, headers.get(b"inference-header-content-length"))
     wanted = Wanted.by(request)
-    serving.admit(loaded, max(tensor.shape[0] for tensor in request.inputs), wanted)
-    values = request_values(loaded.predictor, request, binary, wanted.interval)
-    return await serving.answer(loaded, values, wanted, partial(write_response, request))
+    rows = max([tensor.shape[0] for tensor in request.inputs])
+    read = partial(request_values, loaded.predictor, request, binary, wanted.interval)
+    return await serving.answer(loaded, wanted, rows, read, partial(write_response, request))
 
 
 @router.post("/v2/models/{model}/infer")

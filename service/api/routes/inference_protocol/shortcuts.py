@@ -1,4 +1,4 @@
-"""Decodes JSON tensors of plain floats in one pass, without a Python object for each value.
+"""Decodes JSON tensors in one pass, without a Python object for each number.
 
 It never reports an error: it gives None for anything unusual, and the general decoder takes over.
 """
@@ -9,28 +9,37 @@ import numpy as np
 import orjson
 
 from service.api.routes.predict.shortcuts import HAS_SIMDJSON, count_openings, parse_lazily
+from service.serving.answer import Serving
 
 if HAS_SIMDJSON:
     import simdjson
 
-_FLOATS = ("FP64", "FP32")
+# Integers stay exact: large ones may be a category's levels.
+_BUFFERS = {"FP": ("d", np.float64), "IN": ("i", np.int64), "UI": ("u", np.uint64)}
+# About what a value takes in JSON.
+_VALUE_BYTES = 10
 
 
-def read_floats(body: bytes) -> dict[str, Any] | None:
-    """The request, with a flat array as each input's `data`."""
+def read_tensors_lazily(serving: Serving, body: bytes) -> dict[str, Any] | None:
+    """The request, with a flat array as the `data` of each input of numbers."""
     if not HAS_SIMDJSON:
         return None
     try:
         request = _fields(parse_lazily(body), "inputs")
         request["inputs"] = inputs = [_fields(tensor, "data") for tensor in request["inputs"]]
-        arrays = [tensor.pop("data") for tensor in inputs]
-        expected = count_openings(orjson.dumps(request))
-        for tensor, data in zip(inputs, arrays, strict=True):
-            # Large integers may be a category's levels, which float64 would round.
-            if tensor["datatype"] not in _FLOATS:
+        numeric = [tensor for tensor in inputs if tensor["datatype"][:2] in _BUFFERS]
+        arrays = [tensor.pop("data") for tensor in numeric]
+        others = [tensor for tensor in inputs if "data" in tensor]
+        serving.admit_decoding(_VALUE_BYTES * sum(len(tensor["data"]) for tensor in others))
+        for tensor in others:
+            if isinstance(tensor["data"][0], simdjson.Array):
                 return None
+            tensor["data"] = tensor["data"].as_list()
+        expected = count_openings(orjson.dumps(request))
+        for tensor, data in zip(numeric, arrays, strict=True):
             expected += 1 + _nested_rows(data, tensor["shape"])
-            tensor["data"] = np.frombuffer(data.as_buffer(of_type="d"))
+            code, dtype = _BUFFERS[tensor["datatype"][:2]]
+            tensor["data"] = np.frombuffer(data.as_buffer(of_type=code), dtype)
     except (ValueError, TypeError, LookupError, AttributeError, RuntimeError):
         return None
     # A buffer flattens whatever is nested, so every bracket must be accounted for.

@@ -1,6 +1,7 @@
 """The general decoder of a request: any rows, and an error that names the place."""
 
 import json
+import re
 from collections import Counter
 from functools import cache
 from typing import Any, TypeVar
@@ -12,15 +13,17 @@ from pydantic import ValidationError
 from service.api.http.bodies import parse_json
 from service.api.routes.predict.schemas import ModelOptions, PredictOptions, PredictRequest
 from service.errors import Invalid, Malformed, quoted
+from service.features.schema import InputSchema
 from service.limits import Limits
 from service.numerics.arrays import Array
 from service.serving.decoding import from_arrays, from_columns, from_objects, near_misses
-from service.serving.future_rows import for_next_step
 from service.serving.predictor import Predictor
 from service.tabular.schema import fold_name, match_names
 
 _Options = TypeVar("_Options", bound=ModelOptions)
 _QUICK_COMPARISONS = 5_000
+_TWO_NUMBERS = re.compile(r"\s*[-+]?[0-9.]*,[0-9]*(?:[eE][-+]?[0-9]+)?\s*")
+_THOUSANDS = re.compile(r"\s*[-+]?[1-9][0-9]{0,2},[0-9]{3}\s*")
 
 
 def read_request(body: bytes, limits: Limits) -> PredictRequest:
@@ -43,12 +46,8 @@ def read_request(body: bytes, limits: Limits) -> PredictRequest:
 def request_values(predictor: Predictor, request: PredictRequest) -> Array:
     schema = predictor.inputs(request.interval)
     if request.columns is None:
-        return for_next_step(predictor, from_objects(schema, request.rows), request.rows)
-    values = from_arrays(schema, request.columns, request.rows)
-    if schema.time and match_names([schema.time.name], request.columns) != [None]:
-        rows = [dict(zip(request.columns, row, strict=True)) for row in request.rows]
-        return for_next_step(predictor, values, rows)
-    return values
+        return from_objects(schema, request.rows)
+    return from_arrays(schema, request.columns, request.rows)
 
 
 def has_many_spellings(predictor: Predictor, request: PredictRequest) -> bool:
@@ -84,22 +83,37 @@ def chosen_version(reference: str, predictor: Predictor | None, given: dict[str,
 
 
 def query_values(predictor: Predictor, options: PredictOptions, given: dict[str, str]) -> Array:
-    schema = predictor.inputs(options.interval)
-    if given.keys() == schema.places.keys():
-        return from_columns(schema, [(given[name],) for name in schema.names], 1)
-    rows = [query_row(predictor, options, given)]
-    return for_next_step(predictor, from_objects(schema, rows), rows)
+    schema = predictor.schema
+    if given.keys() == schema.places.keys() and "," not in "".join(given.values()):
+        return from_columns(schema, zip(map(given.__getitem__, schema.names)), 1)
+    return from_objects(predictor.inputs(options.interval), [query_row(predictor, options, given)])
 
 
 def query_row(predictor: Predictor, options: ModelOptions, given: dict[str, str]) -> dict[str, str]:
-    """The query's values by feature. A spare name that nearly spells a parameter is refused."""
+    """The query's values by feature. A spare name that nearly spells a parameter is refused, and so is a list."""
     schema = predictor.inputs(options.interval)
     prefixed = {name[2:]: value for name, value in given.items() if name[:2] == "x." and name not in schema.places}
-    own = map(fold_name, [*predictor.schema.with_weights.names, schema.target.name])
+    own = map(
+        fold_name, [*predictor.inputs("prediction").names, *predictor.schema.with_weights.names, schema.target.name]
+    )
     spare = {fold_name(name): name for name in given}.keys() - own
     for parameter, name in near_misses(sorted(_parameters(type(options)) - options.model_fields_set), spare):
         raise Invalid("invalid_request", f"Parameter {quoted(name)} is unknown. Did you mean {quoted(parameter)}?")
-    return given | prefixed
+    row = given | prefixed
+    _refuse_lists(schema, row)
+    return row
+
+
+def _refuse_lists(schema: InputSchema, row: dict[str, str]) -> None:
+    """`a=1,5` is how many clients write a list. It is 1.5 only to a model whose `a` had decimal commas."""
+    pairs = [name for name, text in row.items() if _TWO_NUMBERS.fullmatch(text) and not _THOUSANDS.fullmatch(text)]
+    for feature, name in zip(schema.features, match_names(schema.names, pairs), strict=True) if pairs else ():
+        if name and feature.source_type == "number" and not (feature.spelling and feature.spelling.decimal == ","):
+            raise Invalid(
+                "invalid_value",
+                f"{quoted(name)} is {quoted(row[name])}, which could be two values. A query takes one, with a decimal "
+                "point. POST takes many rows.",
+            )
 
 
 @cache

@@ -1,8 +1,11 @@
 """Both routes are answered ahead of FastAPI: a warm request meets no database, thread or pydantic object."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 
+import numpy as np
 import orjson
 from fastapi import Query
 from starlette.types import Scope
@@ -40,25 +43,24 @@ FEATURES_IN_QUERY = {
 
 async def _answer_body(serving: Serving, _scope: Scope, body: bytes) -> bytes:
     cache = serving.models
-    if shortcut := read_envelope(body):
-        envelope, matrix = shortcut
+    if envelope := read_envelope(body):
         loaded = cache.get(envelope.model) or await cache.load(envelope.model)
-        values = read_values(loaded.predictor, envelope, matrix, serving.limits.max_json_depth)
+        values = read_values(loaded.predictor, envelope, serving.limits.max_json_depth)
         if values is not None:
-            return await serving.answer(loaded, values, envelope, _as_json)
+            return await serving.answer(loaded, envelope, len(values), lambda: values, _as_json)
     serving.admit_decoding(len(body))
     request = read_request(body, serving.limits)
     loaded = cache.get(request.model) or await cache.load(request.model)
-    serving.admit(loaded, len(request.rows), request)
     if serving.on_loop and has_many_spellings(loaded.predictor, request):
         raise TooSlowForLoop
-    return await serving.answer(loaded, request_values(loaded.predictor, request), request, _as_json)
+    read = partial(request_values, loaded.predictor, request)
+    return await serving.answer(loaded, request, len(request.rows), read, _as_json)
 
 
 async def _answer_query(serving: Serving, scope: Scope, _body: bytes) -> bytes:
     options, given = read_query(PredictOptions, scope["query_string"])
     loaded = await load_chosen(serving, options.model, given)
-    return await serving.answer(loaded, query_values(loaded.predictor, options, given), options, _as_json)
+    return await serving.answer(loaded, options, 1, partial(query_values, loaded.predictor, options, given), _as_json)
 
 
 async def load_chosen(serving: Serving, reference: str, given: dict[str, str]) -> Loaded:
@@ -97,16 +99,27 @@ def _as_json(loaded: Loaded, result: Prediction) -> bytes:
         body["predictions"] = _plain(result.values)
     else:
         classes = predictor.model.classes
-        body["predictions"] = [classes[position] for position in result.values.tolist()]
-        body["probabilities"] = [dict(zip(classes, row, strict=True)) for row in result.probabilities.tolist()]
+        body["predictions"] = list(map(classes.__getitem__, result.values.tolist()))
+        body["probabilities"] = _objects(classes, result.probabilities)
     if result.lower is not None:
         body["lower"], body["upper"] = result.lower, result.upper
     if result.baseline is not None and result.contributions is not None:
         body["baseline"] = _plain(result.baseline)
-        rows = map(_plain, result.contributions) if predictor.schema.is_complex else result.contributions.tolist()
-        body["contributions"] = [dict(zip(predictor.schema.names, row, strict=True)) for row in rows]
+        body["contributions"] = _objects(predictor.schema.names, result.contributions)
     body["warnings"] = result.warnings
     return orjson.dumps(body, option=orjson.OPT_SERIALIZE_NUMPY)
+
+
+def _objects(keys: Sequence[str], rows: Array) -> Any:
+    """An object for each row. Many are written as one array of numbers, with a key in place of each comma."""
+    if rows.dtype.kind == "c":
+        return [dict(zip(keys, _plain(row), strict=True)) for row in rows]
+    if len(rows) < 4 or not keys:
+        return [dict(zip(keys, row, strict=True)) for row in rows.tolist()]
+    first, *others = [orjson.dumps(key) + b":" for key in keys]
+    between = (b"},{" + first, *(b"," + key for key in others)) * len(rows)
+    numbers = orjson.dumps(np.ravel(rows), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1]
+    return orjson.Fragment(b"[{%b%b}]" % (first, numbers.replace(b",", b"%b") % between[1:]))
 
 
 def _plain(values: Array) -> Any:

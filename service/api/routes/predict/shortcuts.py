@@ -1,26 +1,25 @@
-"""Decodes the common requests, of plain numbers, ISO dates and known levels, with few Python objects.
+"""Decodes the common requests, with no value missing or odd, with few Python objects.
 
 A shortcut never reports an error. It gives None for anything unusual, and the general decoder takes over.
 """
 
+import re
 import struct
 import sys
-from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 from itertools import starmap
-from operator import itemgetter
 from typing import Annotated, Any
 from weakref import WeakKeyDictionary
 
 import msgspec
 import numpy as np
 
+from service.errors import Invalid
 from service.features.schema import InputSchema
 from service.features.values import usual_values
 from service.model.estimator import Interval
 from service.numerics.arrays import Array
-from service.serving.decoding import as_matrix, locate
+from service.serving.decoding import as_matrix, from_matrix, locate
 from service.serving.predictor import Predictor
 
 # pysimdjson has no wheels for later Pythons, where large matrices are read as small ones are.
@@ -31,7 +30,10 @@ if HAS_SIMDJSON := sys.version_info < (3, 14):
 
 # A parser keeps the memory of its largest document, so the shared one sees only small ones.
 _SHARED_PARSER_BYTES = 1 << 21
-_SMALL_BYTES = 2_000 if HAS_SIMDJSON else sys.maxsize
+_SMALL_BYTES = 2_000
+_ROWS_KEY = re.compile(rb'"rows"\s*:')
+_NO_ROWS = b"[\t\r]"
+_LAYOUTS_KEPT = 8
 
 
 class Envelope(msgspec.Struct, forbid_unknown_fields=True, gc=False):
@@ -39,7 +41,7 @@ class Envelope(msgspec.Struct, forbid_unknown_fields=True, gc=False):
 
     model: str
     rows: msgspec.Raw
-    columns: list[str] | None = None
+    columns: tuple[str, ...] | None = None
     interval: Interval | None = None
     level: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.95
     explain: bool = False
@@ -49,117 +51,101 @@ _decode_envelope = msgspec.json.Decoder(Envelope).decode
 _Cell = str | int | float | bool | None
 
 
-def read_envelope(body: bytes) -> tuple[Envelope, Array | None] | None:
-    """With the rows as a matrix, if they are many arrays of numbers."""
-    # Skipping over many rows to find the model would cost more than parsing them.
-    if len(body) > _SMALL_BYTES and (b'"columns"' in body[:200] or b'"columns"' in body[-2_000:]):
-        start = body.find(b"[[", 0, 100_000)
-        if start < 0 or b'"' not in body[start : body.find(b"]", start)]:
-            with suppress(ValueError, TypeError, KeyError, RuntimeError):
-                return _read_large(body)
+def read_envelope(body: bytes) -> Envelope | None:
     try:
-        return _decode_envelope(body), None
+        if len(body) <= _SMALL_BYTES or not (key := _ROWS_KEY.search(body)):
+            return _decode_envelope(body)
+        # Skipping over many rows costs half as much as reading them, so they are cut out unseen. They end at the
+        # last bracket but for that of `columns`. After a wrong cut, one of the two parts is not JSON.
+        start, end = key.end(), body.rfind(b"]")
+        if body[end - 20 : end].rstrip().endswith(b'"'):
+            end = body.rfind(b"]", 0, body.rfind(b'"columns"'))
+        envelope = _decode_envelope(b"".join([body[:start], _NO_ROWS, body[end + 1 :]]))
     except (ValueError, RuntimeError):
         return None
-
-
-def read_values(predictor: Predictor, envelope: Envelope, matrix: Array | None, max_depth: int) -> Array | None:
-    schema, names = predictor.schema, envelope.columns
-    if schema.time or predictor.inputs(envelope.interval) is not schema:
+    if bytes(envelope.rows) != _NO_ROWS:
         return None
-    if matrix is not None and names is not None:
-        return _from_matrix(schema, names, matrix)
-    reader = _readers.get(predictor) or _readers.setdefault(predictor, _RowReader(schema))
+    envelope.rows = msgspec.Raw(memoryview(body)[start : end + 1])
+    return envelope
+
+
+def read_values(predictor: Predictor, envelope: Envelope, max_depth: int) -> Array | None:
+    names, readers = envelope.columns, _readers.get(predictor) or _readers.setdefault(predictor, {})
     try:
-        rows = reader.objects(envelope.rows) if names is None else reader.arrays(names, envelope.rows)
-    except (ValueError, RuntimeError):
+        if (reader := readers.get((names, envelope.interval))) is None:
+            reader = _RowReader(predictor.schema, predictor.inputs(envelope.interval), names)
+            if len(readers) >= _LAYOUTS_KEPT:
+                readers.clear()
+            if len("".join(names or ())) <= len("".join(predictor.schema.names)) + _SMALL_BYTES:
+                readers[names, envelope.interval] = reader
+        return reader.read(envelope.rows, max_depth)
+    except (ValueError, TypeError, RuntimeError, Invalid):
         return None
-    # The keys that were skipped could hide any amount of nesting.
-    if not rows or (names is None and count_openings(envelope.rows) - len(rows) + 2 > max_depth):
-        return None
-    return reader.values(rows)
-
-
-def _from_matrix(schema: InputSchema, names: list[str], matrix: Array) -> Array | None:
-    if names != schema.names:
-        if None in (places := locate(schema, names)):
-            return None
-        matrix = matrix.take(np.array(places, np.intp), axis=1)
-    if schema.plain_numbers:
-        return matrix
-    # A number may also be a level, or a code for a missing value.
-    sources = zip(schema.features, matrix.T, strict=True)
-    if any(f.source_type != "number" or np.isin(column, f.missing_codes).any() for f, column in sources):
-        return None
-    values = np.array([f.values_of(column) for f, column in zip(schema.features, matrix.T, strict=True)], schema.dtype)
-    known = all(column.min() >= 0 for f, column in zip(schema.features, values.real, strict=True) if f.levels)
-    return values.reshape(-1, len(matrix)).T if known else None
 
 
 class _RowReader:
-    """Decodes rows to tuples in the order of a schema's features, with the types checked on the way."""
+    """Decodes rows of one layout, objects or arrays with these names, and checks the types on the way."""
 
-    def __init__(self, schema: InputSchema) -> None:
-        self._schema = schema
-        plain = [f.type == "number" and not f.missing_codes and not schema.is_complex for f in schema.features]
-        self._others = [(at, feature) for at, feature in enumerate(schema.features) if not plain[at]]
-        self._types: list[Any] = [float if is_plain else _Cell for is_plain in plain]
-        self._pack = struct.Struct(f"{len(plain)}d").pack
-        self._decode_arrays = msgspec.json.Decoder(list[tuple[*self._types]]).decode  # type: ignore[name-defined]
+    def __init__(self, required: InputSchema, schema: InputSchema, names: tuple[str, ...] | None) -> None:
+        """`schema` may have one feature more than is `required`."""
+        places = list(range(len(required.names))) if names is None else locate(schema, list(names))
+        self._places = [place for place in places if place is not None]
+        if None in places[: len(required.names)] or not places:
+            raise ValueError("a feature is absent")
+        self._schema = schema if len(self._places) == len(schema.names) else required
+        types: dict[int, Any] = {self._places[at]: float for at in self._schema.plain_places}
+        cells = [types.get(at, _Cell) for at in range(len(names or places))]
+        self._width, self._by_name = len(cells), names is None
+        self._is_matrix = HAS_SIMDJSON and all(f.source_type == "number" for f in self._schema.features)
+        self._in_order = self._places == list(range(self._width))
+        self._pack = struct.Struct(f"{self._width}d").pack
+        row: Any = tuple[*cells]  # type: ignore[valid-type]
+        if names is None:
+            keys = {f"feature{index}": name for index, name in enumerate(required.names)}
+            # Another key could be the value that a row may leave out, in another letter case.
+            strict = schema is not required
+            fields = list(zip(keys, cells, strict=True))
+            row = msgspec.defstruct("Row", fields, rename=keys, forbid_unknown_fields=strict, gc=False)
+        self._decode = msgspec.json.Decoder(list[row]).decode
 
-    @cached_property
-    def _decode_objects(self) -> Callable[[msgspec.Raw], list[Any]]:
-        keys = {f"feature{index}": name for index, name in enumerate(self._schema.names)}
-        row: Any = msgspec.defstruct("Row", list(zip(keys, self._types, strict=True)), rename=keys, gc=False)
-        return msgspec.json.Decoder(list[row]).decode
-
-    def objects(self, text: msgspec.Raw) -> list[tuple[Any, ...]]:
-        return list(map(msgspec.structs.astuple, self._decode_objects(text)))
-
-    def arrays(self, names: list[str], text: msgspec.Raw) -> list[tuple[Any, ...]]:
-        if names == self._schema.names:
-            return self._decode_arrays(text)
-        places = [place for place in locate(self._schema, names) if place is not None]
-        if len(places) < max(len(self._types), 1):
-            return []
-        types = dict(zip(places, self._types, strict=True))
-        rows = msgspec.json.decode(text, type=list[tuple[*(types.get(at, _Cell) for at in range(len(names)))]])  # type: ignore[misc]
-        return list(zip(*(map(itemgetter(place), rows) for place in places), strict=True))
-
-    def values(self, rows: list[tuple[Any, ...]]) -> Array | None:
-        if not self._others:
-            return np.ndarray((len(rows), len(self._types)), np.float64, b"".join(starmap(self._pack, rows)))
+    def read(self, text: msgspec.Raw, max_depth: int) -> Array | None:
+        schema = self._schema
+        if len(text) > _SMALL_BYTES and self._is_matrix and not self._by_name:
+            with suppress(TypeError):  # Some cell is no number.
+                matrix = _matrix(text, self._width)
+                return from_matrix(schema, matrix if self._in_order else matrix.take(self._places, axis=1))
+        rows = self._decode(text)
+        if self._by_name:
+            # The keys that were skipped could hide any amount of nesting.
+            if count_openings(text) - len(rows) + 2 > max_depth:
+                return None
+            rows = list(map(msgspec.structs.astuple, rows))
+        if not rows:
+            return None
+        if self._in_order and not schema.other_places:
+            return np.ndarray((len(rows), self._width), np.float64, b"".join(starmap(self._pack, rows)))
         columns: list[Any] = list(zip(*rows, strict=True))
-        for at, feature in self._others:
-            if (found := usual_values(feature, columns[at])) is None:
+        if not self._in_order:
+            columns = [columns[place] for place in self._places]
+        for at in schema.other_places:
+            if (found := usual_values(schema.features[at], columns[at])) is None:
                 return None
             columns[at] = found
-        return as_matrix(self._schema, columns, len(rows))
+        return as_matrix(schema, columns, len(rows))
 
 
-_readers: WeakKeyDictionary[Predictor, _RowReader] = WeakKeyDictionary()
+_readers: WeakKeyDictionary[Predictor, dict[object, _RowReader]] = WeakKeyDictionary()
 
 
-def _read_large(body: bytes) -> tuple[Envelope, Array]:
-    document = parse_lazily(body)
-    fields = {key: document[key] for key in document}
-    if len(fields) != len(document):
-        raise ValueError("a key is repeated")
-    rows = fields["rows"]
-    if isinstance(fields["columns"], simdjson.Array):
-        fields["columns"] = fields["columns"].as_list()
-    envelope = msgspec.convert(fields | {"rows": msgspec.Raw()}, Envelope)
-    return envelope, _matrix(rows, len(envelope.columns or ()), body)
+def parse_lazily(text: bytes | msgspec.Raw) -> Any:
+    return (_parser if len(text) <= _SHARED_PARSER_BYTES else simdjson.Parser()).parse(memoryview(text))
 
 
-def parse_lazily(body: bytes) -> Any:
-    return (_parser if len(body) <= _SHARED_PARSER_BYTES else simdjson.Parser()).parse(body)
-
-
-def _matrix(rows: Any, width: int, body: bytes) -> Array:
+def _matrix(text: msgspec.Raw, width: int) -> Array:
+    rows = parse_lazily(text)
     # The buffer flattens whatever is nested, so the shape needs checks of its own.
-    if set(map(len, rows)) != {width} or count_openings(body) != len(rows) + 3 or not isinstance(rows, simdjson.Array):
-        raise ValueError("not a matrix")
+    if set(map(len, rows)) != {width} or count_openings(text) != len(rows) + 1 or not isinstance(rows, simdjson.Array):
+        raise TypeError("not a matrix")
     return np.frombuffer(rows.as_buffer(of_type="d")).reshape(-1, width)
 
 
