@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from service.numerics.arrays import Array, squared, weighted
+from service.numerics.arrays import Array, weighted
 from service.numerics.families import Family
 
 
@@ -40,8 +40,9 @@ class Errors:
         heavy = weighted(sizes, weights)
         weight = float(len(y) if weights is None else weights.sum())
         # Measured from the first value, a constant target has no variation at all.
-        moved = y - y[0]
+        moved = np.subtract(y, y[0], dtype=np.result_type(y, float))
         mean = weighted(moved, weights).sum() / weight
+        moved -= mean
         return Errors(
             len(y),
             weight,
@@ -49,7 +50,7 @@ class Errors:
             float(np.dot(heavy, sizes)),
             float(heavy.sum()),
             complex(mean + y[0] + centre),
-            float(weighted(squared(moved - mean), weights).sum()),
+            float(np.vdot(moved, weighted(moved, weights)).real),
             (sizes[keep].copy(),) if keep else (),
             float(weighted(family.deviance(y, fitted), weights).sum()) if family else math.nan,
         )

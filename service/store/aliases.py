@@ -19,6 +19,16 @@ _CHANGED = (
     .outerjoin(aliases, aliases.c.model == models.c.name)
     .where(models.c.revision > bindparam("since"))
 )
+_UNPOINT = aliases.delete().filter_by(model=bindparam("model"), alias=bindparam("alias"))
+# Writers take turns, so revisions commit in order and a reader of the feed misses none.
+_MARK = (
+    models.update()
+    .filter_by(name=bindparam("model"))
+    .values(
+        revision=select(func.max(models.alias().c.revision) + 1).scalar_subquery(),
+        deletions=models.c.deletions + bindparam("deleted"),
+    )
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +95,7 @@ def move_alias(connection: Connection, name: str, alias: str, version: int | Non
         return
     key = {"model": name, "alias": alias}
     if previous is not None:
-        connection.execute(aliases.delete().filter_by(**key))
+        connection.execute(_UNPOINT, key)
     if version is not None:
         connection.execute(aliases.insert(), {**key, "version": version})
     connection.execute(
@@ -96,11 +106,5 @@ def move_alias(connection: Connection, name: str, alias: str, version: int | Non
 
 
 def mark_changed(connection: Connection, name: str, *, deleted: bool = False) -> None:
-    # Writers take turns, so revisions commit in order and a reader of the feed misses none.
-    latest = connection.execute(select(func.max(models.c.revision))).scalar_one()
-    connection.execute(
-        models.update()
-        .where(models.c.name == name)
-        .values(revision=latest + 1, deletions=models.c.deletions + int(deleted))
-    )
+    connection.execute(_MARK, {"model": name, "deleted": int(deleted)})
     announce(connection, MODELS)

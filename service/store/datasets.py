@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import datetime
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from service.errors import Conflict, NotFound, quoted
 from service.store.database import Database, DatabaseDown, now
@@ -15,6 +15,11 @@ from service.store.tables import datasets, jobs
 from service.tabular.schema import TableInfo
 
 _SUMMARY = select(datasets.c.id, datasets.c.name, datasets.c.rows, datasets.c.created_at)
+_WHOLE = select(datasets).filter_by(id=bindparam("id"))
+_NEWEST = [
+    select(datasets.c.id).where(column == bindparam("reference")).order_by(datasets.c.seq.desc()).limit(1)
+    for column in (datasets.c.id, datasets.c.name)
+]
 
 
 class Datasets:
@@ -73,15 +78,14 @@ def unknown_dataset(reference: str) -> NotFound:
 
 
 def _resolve(connection: Connection, reference: str) -> str:
-    for column in (datasets.c.id, datasets.c.name):
-        newest = select(datasets.c.id).where(column == reference).order_by(datasets.c.seq.desc()).limit(1)
-        if found := connection.scalar(newest):
+    for newest in _NEWEST:
+        if found := connection.scalar(newest, {"reference": reference}):
             return str(found)
     raise unknown_dataset(reference)
 
 
 def _read(connection: Connection, dataset_id: str) -> Dataset | None:
-    row = connection.execute(select(datasets).where(datasets.c.id == dataset_id)).first()
+    row = connection.execute(_WHOLE, {"id": dataset_id}).first()
     if row is None:
         return None
     return _record(row.id, row.name, row.created_at, TableInfo.from_json(row.info))

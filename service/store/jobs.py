@@ -26,6 +26,13 @@ _COLUMNS = [column for column in jobs.c if column.name != "request"]
 _BY_ID = select(*_COLUMNS).where(jobs.c.id == bindparam("id"))
 _INSERT = jobs.insert().returning(*_COLUMNS)
 _QUEUED = select(func.count()).where(jobs.c.status == "queued")
+_DATASET = select(datasets.c.id).filter_by(id=bindparam("id"))
+_CHANGE = jobs.update().filter_by(id=bindparam("job"))
+_COUNT = (
+    job_times.update()
+    .filter_by(status=bindparam("outcome"), bucket=bindparam("place"))
+    .values(jobs=job_times.c.jobs + 1, seconds=job_times.c.seconds + bindparam("took"))
+)
 JobRow = Row[*tuple[Any, ...]]
 
 
@@ -40,7 +47,7 @@ class Jobs:
         with self._database.write() as connection:
             fields = {"kind": "fit", "model": name, "dataset": dataset, "request": request}
             job = self._insert(connection, new_id(), request_id, ticket, fields)
-            if not connection.scalar(select(datasets.c.id).where(datasets.c.id == dataset)):
+            if not connection.scalar(_DATASET, {"id": dataset}):
                 raise unknown_dataset(dataset)
         return job
 
@@ -117,14 +124,13 @@ def end_job(connection: Connection, row: JobRow, status: JobStatus, **outcome: o
     """The one place where a job ends."""
     ended = now()
     fields = {"status": status, "ended_at": ended, "stage": None, "promoted": False, **outcome}
-    connection.execute(jobs.update().filter_by(id=row.id).values(fields))
+    connection.execute(_CHANGE, {"job": row.id, **fields})
     if row.kind == "update":
         release(connection, row.id)
     seconds = max((ended - (row.started_at or ended)).total_seconds(), 0)
-    key = {"status": status, "bucket": bisect_left(JOB_SECONDS, seconds)}
-    counted = job_times.update().values(jobs=job_times.c.jobs + 1, seconds=job_times.c.seconds + seconds)
-    if not connection.execute(counted.filter_by(**key)).rowcount:
-        connection.execute(job_times.insert(), {**key, "jobs": 1, "seconds": seconds})
+    bucket = bisect_left(JOB_SECONDS, seconds)
+    if not connection.execute(_COUNT, {"outcome": status, "place": bucket, "took": seconds}).rowcount:
+        connection.execute(job_times.insert(), {"status": status, "bucket": bucket, "jobs": 1, "seconds": seconds})
     announce(connection, ENDED + row.id)
 
 

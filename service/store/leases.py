@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from time import monotonic
 
 import orjson
-from sqlalchemy import ColumnElement, Connection, Executable, exists, select
+from sqlalchemy import Connection, Executable, bindparam, exists, select
 
 from service.errors import FitlineError
 from service.settings import Settings
@@ -29,6 +29,8 @@ _READY = select(jobs.c.seq).where(
     ~exists().where(_earlier.c.model == jobs.c.model, _earlier.c.status.in_(PENDING), _earlier.c.seq < jobs.c.seq),
 )
 _NEXT = _READY.order_by(jobs.c.seq).limit(1)
+_IS_HELD = (jobs.c.id == bindparam("job")) & (jobs.c.attempt == bindparam("held")) & (jobs.c.status == "running")
+_HELD = select(jobs).where(_IS_HELD)
 _SMALL_ROWS = 100_000
 _IS_SMALL = (jobs.c.kind == "update") | exists().where(datasets.c.id == jobs.c.dataset, datasets.c.rows <= _SMALL_ROWS)
 _NEWEST_SMALL = _READY.where(_IS_SMALL).order_by(jobs.c.seq.desc()).limit(1)
@@ -90,9 +92,9 @@ class Leases:
 
     def heartbeat(self, lease: Lease, progress: float, stage: str | None = None) -> bool:
         """False once the job has ended, by cancellation too, or has gone to another worker."""
-        renewed = jobs.update().where(_held(lease)).values(lease_until=self._lease_end, progress=progress, stage=stage)
+        renewed = jobs.update().where(_IS_HELD).values(lease_until=self._lease_end, progress=progress, stage=stage)
         with self._database.write() as connection:
-            return connection.execute(renewed).rowcount == 1
+            return connection.execute(renewed, _held(lease)).rowcount == 1
 
     def has_succeeded(self, lease: Lease) -> bool:
         """Whether this very attempt has stored its version."""
@@ -161,12 +163,12 @@ class Leases:
         _fail(connection, row, FitlineError("worker_died", detail))
 
 
-def _held(lease: Lease) -> ColumnElement[bool]:
-    return (jobs.c.id == lease.job) & (jobs.c.attempt == lease.attempt) & (jobs.c.status == "running")
+def _held(lease: Lease) -> dict[str, object]:
+    return {"job": lease.job, "held": lease.attempt}
 
 
 def _held_row(connection: Connection, lease: Lease) -> JobRow | None:
-    return connection.execute(select(jobs).where(_held(lease))).first()
+    return connection.execute(_HELD, _held(lease)).first()
 
 
 def _requeue(connection: Connection, row: JobRow, crashes: int) -> None:

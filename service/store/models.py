@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 import orjson
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from service.store.aliases import find_version, require_model, resolve
 from service.store.coefficients import read_coefficients
@@ -19,6 +19,11 @@ from service.store.versions import NewVersion, insert_version
 _SUMMARY = select(
     versions.c.model.label("name"),
     *(column for column in versions.c if column.name in VersionSummary.model_fields),
+)
+_TARGET = (
+    select(versions.c.target)
+    .join(aliases)
+    .where(aliases.c.model == bindparam("name"), aliases.c.alias == bindparam("alias"))
 )
 
 
@@ -44,9 +49,8 @@ class Models:
             return find_version(connection, name, selector)
 
     def target_of(self, name: str, alias: str) -> str | None:
-        query = select(versions.c.target).join(aliases).where(aliases.c.model == name, aliases.c.alias == alias)
         with self._database.read() as connection:
-            target: str | None = connection.scalar(query)
+            target: str | None = connection.scalar(_TARGET, {"name": name, "alias": alias})
         return target
 
     def get(self, reference: str, term: str | None = None, page: slice = slice(None)) -> ModelVersion:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, bindparam
 
 from service.model.groups.results import Groups
 from service.model.report import Report
@@ -17,6 +17,12 @@ from service.store.tables import metrics, model_parts, models, versions
 
 # Both databases cap one value at about a gigabyte, and a driver copies each value whole.
 _PART_BYTES = 4 << 20
+_COUNT = (
+    models.update()
+    .filter_by(name=bindparam("model"))
+    .values(last_version=models.c.last_version + 1)
+    .returning(models.c.last_version)
+)
 
 
 @dataclass(frozen=True)
@@ -76,8 +82,7 @@ def insert_version(backend: Backend, connection: Connection, new: NewVersion, jo
 
 
 def _next_number(connection: Connection, name: str) -> int:
-    counted = models.update().where(models.c.name == name).values(last_version=models.c.last_version + 1)
-    if version := connection.scalar(counted.returning(models.c.last_version)):
+    if version := connection.scalar(_COUNT, {"model": name}):
         return int(version)
     connection.execute(models.insert(), {"name": name, "last_version": 1, "deletions": 0, "revision": 0})
     return 1
