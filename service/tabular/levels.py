@@ -36,18 +36,15 @@ def _missing(cells: Cells) -> NDArray[np.int32]:
 class ManyLevels:
     """Numbers texts as they appear, with no Python work for each.
 
-    A text is known by a hash of 64 bits. Among two million, two share one in about one table in ten million.
+    A text is known by a hash of 64 bits. Among two million, two share one in about one table in ten million. The
+    hashes are kept in a table with linear probing, where 0 marks a free slot.
     """
 
     def __init__(self, first: pa.Array) -> None:
-        self._hashes, self._codes = np.empty(0, np.uint64), np.empty(0, np.int32)
+        self._hashes, self._codes = np.zeros(1, np.uint64), np.full(1, -1, np.int32)
         self.texts: list[pa.Array] = []
-        self.bytes = 0
+        self.count = self.bytes = 0
         self._number(first)
-
-    @property
-    def count(self) -> int:
-        return len(self._codes)
 
     def encode(self, cells: Cells) -> NDArray[np.int32]:
         texts, indices = cells.distinct()
@@ -62,21 +59,45 @@ class ManyLevels:
         return codes[indices]
 
     def _number(self, texts: pa.Array) -> NDArray[np.int32]:
-        hashes, indices = np.unique(pl.Series(texts).hash().to_numpy(), return_inverse=True)
-        places = np.searchsorted(self._hashes, hashes)
-        known = places < self.count
-        known[known] = self._hashes[places[known]] == hashes[known]
-        codes, first = np.empty(len(hashes), np.int32), np.empty(len(hashes), np.intp)
-        codes[known] = self._codes[places[known]]
-        if not known.all():
-            first[indices[::-1]] = np.arange(len(texts))[::-1]
-            appearances = np.sort(first[~known])
-            codes[indices[appearances]] = self.count + np.arange(len(appearances))
-            self._hashes = np.insert(self._hashes, places[~known], hashes[~known])
-            self._codes = np.insert(self._codes, places[~known], codes[~known])
-            self.texts.append(texts if len(appearances) == len(texts) else texts.take(appearances))
-            self.bytes += self.texts[-1].nbytes + 12 * len(appearances)
-        return codes[indices]
+        """Threads may share the numbering of known texts, which changes nothing."""
+        hashes = np.maximum(pl.Series(texts).hash().to_numpy(), 1)
+        codes = self._codes[self._slots(hashes, claim=False)]
+        new = np.flatnonzero(codes < 0)
+        if len(new):
+            self._make_room(self.count + len(new))
+            slots = self._slots(hashes[new], claim=True)
+            # Written backwards, so that the first of equal texts is the one that stays.
+            self._codes[slots[::-1]] = new[::-1]
+            first = self._codes[slots] == new
+            self.texts.append(texts if np.count_nonzero(first) == len(texts) else texts.take(new[first]))
+            before, self.count = self.count, self.count + len(self.texts[-1])
+            self._codes[slots[first]] = np.arange(before, self.count)
+            codes[new] = self._codes[slots]
+            self.bytes += self.texts[-1].nbytes + 12 * (self.count - before)
+        return codes
+
+    def _slots(self, hashes: NDArray[np.uint64], claim: bool) -> NDArray[np.int64]:
+        """Where each hash is, or else the free slot that its search ends at."""
+        last = len(self._hashes) - 1
+        at = slots = hashes.view(np.int64) & last
+        searching = np.arange(len(hashes))
+        while len(searching):
+            held = self._hashes[at]
+            if claim:
+                free = np.flatnonzero(held == 0)
+                self._hashes[at[free]] = hashes[free]
+                held = self._hashes[at]
+            taken = np.flatnonzero((held != hashes) & (held != 0))
+            searching, hashes, at = searching[taken], hashes[taken], (at[taken] + 1) & last
+            slots[searching] = at
+        return slots
+
+    def _make_room(self, count: int) -> None:
+        if (size := 1 << (3 * count // 2).bit_length()) > len(self._hashes):
+            used = np.flatnonzero(self._hashes)
+            hashes, codes = self._hashes[used], self._codes[used]
+            self._hashes, self._codes = np.zeros(size, np.uint64), np.full(size, -1, np.int32)
+            self._codes[self._slots(hashes, claim=True)] = codes
 
 
 class Levels:

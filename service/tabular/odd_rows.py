@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from service.errors import Invalid, Notice, listed, quoted
 from service.tabular.cells.kinds import ABSENT, Kind
+from service.tabular.cells.patterns import Floats
 from service.tabular.plan import ColumnPlan
 from service.tabular.ranges import Extremes
 from service.tabular.scan import Piece
@@ -100,7 +102,7 @@ def refuse_units(piece: Piece, plans: Mapping[str, ColumnPlan]) -> None:
 class _Suspect:
     row: int
     position: int
-    values: NDArray[np.float64]
+    values: Floats
     label: str
     column: str
 
@@ -116,21 +118,18 @@ class Totals:
 
     def add(self, piece: Piece, values: Mapping[str, NDArray[Any]]) -> None:
         columns = [values[name] for name in self._numbers]
-        with np.errstate(all="ignore"):
-            for name, cells in piece.cells.items():
-                if cells.encoded and Kind.WORD in cells.counts and len(self._labelled) < _MOST_LABELS:
-                    self._add_labelled(piece, name, columns)
+        texts = {name: c.encoded[0] for name, c in piece.cells.items() if c.encoded and Kind.WORD in c.counts}
+        for name, labels in zip(texts, _find_labels(list(texts.values())) if texts else (), strict=True):
+            if labels.any() and len(self._labelled) < _MOST_LABELS:
+                self._add_labelled(piece, name, labels[piece.cells[name].distinct()[1]], columns)
         self._rows += len(piece.chunk.rows)
         self._last_row, self._last_values = int(piece.chunk.rows[-1]), np.array([c[-1] for c in columns])
         self._last_is_bare = all(piece.column(name).meanings.kinds[-1] in ABSENT for name in self._others)
 
-    def _add_labelled(self, piece: Piece, name: str, columns: list[NDArray[np.float64]]) -> None:
-        texts, indices = piece.cells[name].distinct()
-        labels = pl.Series(texts).str.contains(_LABEL).to_numpy()
-        if not labels.any():
-            return
+    @np.errstate(all="ignore")
+    def _add_labelled(self, piece: Piece, name: str, labels: NDArray[np.bool_], columns: list[Floats]) -> None:
         start, agreeing = 0, []
-        found = np.flatnonzero(labels[indices])[:_MOST_LABELS].tolist()
+        found = np.flatnonzero(labels)[:_MOST_LABELS].tolist()
         for index in found:
             values = np.array([column[index] for column in columns])
             label = piece.cells[name].text(index)
@@ -165,7 +164,7 @@ class Totals:
         message = f"Row {suspects[0].row} was read as data, though {_label(suspects[0])}."
         return [Notice("possible_totals", message + " If it sums up other rows, leave it out with `skip_rows`.")]
 
-    def _refuse_unlabelled(self, totals: NDArray[np.float64]) -> None:
+    def _refuse_unlabelled(self, totals: Floats) -> None:
         values = self._last_values
         sums = _equal(values, totals - values, 1e-6) & (values != 1)
         needed = 1 if self._others else 2
@@ -174,7 +173,13 @@ class Totals:
             raise _totals_row([self._last_row], f"it holds the sum of the other rows in {names}")
 
 
-def _equal(values: NDArray[np.float64], sums: NDArray[np.float64], tolerance: float) -> NDArray[np.bool_]:
+def _find_labels(columns: list[pa.Array]) -> list[NDArray[np.bool_]]:
+    """In one search, as each has a fixed cost."""
+    found = pl.Series(pa.concat_arrays(columns)).str.contains(_LABEL).to_numpy()
+    return np.split(found, np.cumsum(list(map(len, columns)))[:-1])
+
+
+def _equal(values: Floats, sums: Floats, tolerance: float) -> NDArray[np.bool_]:
     return np.abs(values - sums) < tolerance * np.abs(values)
 
 

@@ -85,6 +85,11 @@ def test_late_json_keys_and_types(read):
     assert result.values == {"x": [1] * 500 + [2.5], "g": [None] * 500 + ["a"]}
 
 
+def test_late_json_codes_keep_their_digits(read):
+    rows = '{"id": null}\n' * 200 + f'{{"id": {2**60 + 1}}}\n' * 200
+    assert read(rows, types=["id:category"]).values["id"] == [None] * 200 + [str(2**60 + 1)] * 200
+
+
 def test_a_late_json_error_is_placed(read):
     assert "Line 502" in read.refusal("[\n" + '{"x": 1},\n' * 500 + '{"x": 1 2}\n]', "invalid_json")
 

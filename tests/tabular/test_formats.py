@@ -62,6 +62,22 @@ def test_nested_objects_become_columns(read):
     assert read('[{"p": {"x": 1}}, {"p": null}, {"p": {"x": 2}}]').values == {"p.x": [1, None, 2]}
 
 
+def test_one_of_the_columns_may_hold_objects(read):
+    assert read('{"y": [1, 2], "p": [{"x": 3}, {"x": 4}]}').values == {"y": [1, 2], "p.x": [3, 4]}
+
+
+@pytest.mark.parametrize("orient", ["index", "columns"])
+@pytest.mark.parametrize(
+    ("index", "values"),
+    [
+        (["ann", "bob", "cy"], {"x": [1, 2, 3], "g": ["a", "b", "a"]}),
+        (pd.date_range("2024", periods=3), {"x": [1, 2, 3]}),
+    ],
+)
+def test_json_with_an_index_of_names_or_dates(read, orient, index, values):
+    assert read(pd.DataFrame(values, index).to_json(orient=orient, date_format="iso")).values == values
+
+
 def test_json_numbers_ignore_the_decimal_mark_of_text(read):
     assert read('[{"x": 1.234}, {"x": "2,5"}, {"x": "1.234"}]').values["x"] == [1.234, 2.5, 1234]
 
@@ -80,6 +96,8 @@ def test_json_strays(read, stray):
         ('{"x": 1}\n{"x": 2}\n{"x":', "invalid_json", "Line 3"),
         ('// exported\n[{"x": 1}]', "invalid_json", "// exported"),
         ('[{"x": 1, "x": 2}]', "duplicate_column", "'x'"),
+        ('{"x": [1], "x": [2]}', "duplicate_column", "'x'"),
+        ('[{"a": {"b": 1}, "a.b": 2}]', "duplicate_column", "'a.b'"),
         ('[{"x": 1}, 2]', "not_a_table", "Row 2"),
         ("[1, 2]", "not_a_table", "Row 1"),
         ("[[1, 2]]", "not_a_table", "names"),

@@ -1,7 +1,6 @@
 """CSV, TSV and their kin."""
 
 import io
-import os
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -111,9 +110,8 @@ class DelimitedSource(Source):
     def chunks(self, plain: Callable[[], Plain]) -> Iterator[Callable[[], Chunk]]:
         # Each column of a block has a fixed cost, which a wide table needs more rows to spread.
         least = min(self._width * BLOCK_BYTES // 1024, 6 * BLOCK_BYTES)
-        # Larger blocks cost less, if there are enough to keep the threads busy. Nothing runs beside the first.
-        usual = min(max(BLOCK_BYTES, os.fstat(self._file.fileno()).st_size // 16), 2 * BLOCK_BYTES)
-        sizes = chain([max(least, BLOCK_BYTES // 4)], repeat(max(least, usual)))
+        # Nothing runs beside the first block, so it is small.
+        sizes = chain([max(least, BLOCK_BYTES // 4)], repeat(max(least, BLOCK_BYTES)))
         for block in blocks(self._file, self._start, self._header_row, self._delimiter, sizes, self._limits):
             # Rows are padded to the header's width, which must not multiply the memory that a block takes.
             if block.rows * self._width > 2 * len(block.data) + _MOST_PADDING:

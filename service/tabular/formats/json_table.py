@@ -19,8 +19,9 @@ from service.tabular.options import ReadOptions
 from service.tabular.schema import Reading
 
 _ROWS_MEMBER = re.compile(rb'"(?:rows|data|records|results|items|values)"\s*:\s*\[(?=\s*[\[\]{])')
+_INDEX_KEY = re.compile(r"-?[0-9]+|[0-9]{4}-[0-9]{2}-[0-9]{2}.*")
 _ARROW_TYPES = {
-    frozenset(): pa.float64(),
+    frozenset(): pa.int64(),
     frozenset({float}): pa.float64(),
     frozenset({float, int}): pa.float64(),
     frozenset({int}): pa.int64(),
@@ -43,6 +44,7 @@ class JsonSource(Source):
         super().__init__(reading)
         self._document, self._limits = Document(file, limits), limits
         self._whole: dict[str, Any] | None = None
+        self._whole_keys: list[str] = []
         self._wrapped = self._header_first = False
         self._usual: pa.Schema | None = None
         head = self._document.read(start, BLOCK_BYTES)
@@ -65,7 +67,9 @@ class JsonSource(Source):
             if member:
                 self._open_wrapper(text[: member.end()])
             else:
-                self._whole = self._document.parse(self._rest(start), start)
+                data = self._rest(start)
+                self._whole, self._whole_keys = self._document.parse(data, start), _keys(data)
+                return
         self._check_keys()
 
     def _rest(self, start: int) -> bytes:
@@ -89,15 +93,13 @@ class JsonSource(Source):
 
     def _check_keys(self) -> None:
         """Takes names from a first row of text, and refuses a first object that repeats a key."""
-        if self._whole is not None:
-            return
         block = next(self._document.blocks(self._start, 0))
         if not len(block.ends):
             return
         data = block.data[: block.ends[0]]
         first = self._document.parse(data, block.start)
         if isinstance(first, dict):
-            self.name_columns([key for key, _ in json.loads(data, object_pairs_hook=list)], self._limits)
+            self.name_columns(_keys(data), self._limits)
         elif not self.names:
             if not all(isinstance(name, str) for name in first):
                 raise _not_a_table("The rows are arrays, and nothing names their columns")
@@ -131,17 +133,18 @@ class JsonSource(Source):
         if self._header_first and first == 1:
             rows, first = rows[1:], 2
         chunk = self._from_rows(rows, first)
-        if first == 1 and rows and isinstance(rows[0], dict):
+        if rows and isinstance(rows[0], dict):
             self._usual = None if chunk.exact else pa.schema({name: a.type for name, a in chunk.columns.items()})
         return chunk
 
     def _from_object(self, members: dict[str, Any]) -> Chunk:
         values = list(members.values())
         tables = [v for v in values if isinstance(v, list) and v and isinstance(v[0], dict)]
-        if len(tables) == 1:
+        aligned = len(values) > 1 and all(isinstance(v, list) and len(v) == len(values[0]) for v in values)
+        if len(tables) == 1 and not aligned:
             return self._from_rows(tables[0], 1)
         if values and all(isinstance(value, dict) for value in values):
-            if all(key.isdigit() for key in members) and not all(key.isdigit() for key in values[0]):
+            if _holds_rows(members):
                 return self._from_rows(values, 1)
             # As pandas writes by default: each column maps the index to its values.
             index = dict.fromkeys(chain.from_iterable(values))
@@ -155,7 +158,7 @@ class JsonSource(Source):
             if len(column) != len(values[0]):
                 raise _not_a_table(f"{quoted(name)} has {len(column)} values, and the first {len(values[0])}")
         chunk = Chunk({}, np.arange(1, len(values[0]) + 1))
-        self._fill(chunk, self.name_columns(list(members), self._limits), values)
+        self._fill(chunk, self.name_columns(self._whole_keys, self._limits), values)
         return chunk
 
     def _from_rows(self, rows: list[Any], first: int) -> Chunk:
@@ -195,15 +198,36 @@ class JsonSource(Source):
             types = frozenset(map(type, values)) - {type(None)}
             if types == {dict}:
                 nested = self._from_rows([value or {} for value in values], 1)
-                chunk.columns |= {f"{name}.{key}": array for key, array in nested.columns.items()}
+                arrays = {f"{name}.{key}": array for key, array in nested.columns.items()}
                 chunk.exact |= {f"{name}.{key}": array for key, array in nested.exact.items()}
-                continue
-            try:
-                chunk.columns[name] = pa.array(values, _ARROW_TYPES[types])
-            except (KeyError, OverflowError, pa.ArrowInvalid):
-                chunk.columns[name] = pa.array(map(_spell, values), pa.string())
-                floats = [value if isinstance(value, float) else None for value in values]
-                chunk.exact[name] = pa.array(floats, pa.float64())
+            else:
+                try:
+                    arrays = {name: pa.array(values, _ARROW_TYPES[types])}
+                except (KeyError, OverflowError, pa.ArrowInvalid):
+                    arrays = {name: pa.array(map(_spell, values), pa.string())}
+                    floats = [value if isinstance(value, float) else None for value in values]
+                    chunk.exact[name] = pa.array(floats, pa.float64())
+            if repeated := arrays.keys() & chunk.columns.keys():
+                raise Invalid("duplicate_column", f"A key and a nested one are both named {quoted(min(repeated))}.")
+            chunk.columns |= arrays
+
+
+def _keys(data: bytes) -> list[str]:
+    """Those of a valid object, with any that it repeats."""
+    return [key for key, _ in json.loads(data, object_pairs_hook=list, parse_float=len, parse_int=len)]
+
+
+def _holds_rows(members: dict[str, dict[str, Any]]) -> bool:
+    """Whether an object of objects has one for each row, as with pandas' `orient="index"`, or for each column."""
+    if all(map(_INDEX_KEY.fullmatch, next(iter(members.values())))):
+        return False
+    # A column has one type, where a row may have several.
+    shapes = {
+        tuple(isinstance(value, str) for value in inner.values())
+        for inner in members.values()
+        if None not in inner.values()
+    }
+    return all(map(_INDEX_KEY.fullmatch, members)) or [len(set(shape)) for shape in shapes] == [2]
 
 
 def _spell(value: Any) -> str | None:
