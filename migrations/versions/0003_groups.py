@@ -33,6 +33,9 @@ def upgrade() -> None:
         sa.Column("rows", sa.BigInteger(), nullable=False),
         *(sa.Column(name, sa.Double()) for name in _METRICS),
     )
+    if op.get_bind().dialect.name == "postgresql":
+        # Trying to compress a large model's numbers takes several times as long as writing them.
+        op.execute("ALTER TABLE model_parts ALTER COLUMN data SET STORAGE EXTERNAL")
 
 
 def _create(name: str, *columns: sa.schema.SchemaItem) -> None:

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from itertools import repeat
 from pathlib import Path
 from typing import Any, TypeVar, cast
 from urllib.parse import quote, unquote
@@ -42,7 +43,6 @@ _BEGIN = (
     f" SELECT pg_advisory_xact_lock({_WRITE_LOCK}); SET LOCAL lock_timeout = '{LOCK_SECONDS}s';"
     f" SET LOCAL idle_in_transaction_session_timeout = '{LOCK_SECONDS // 2}s'"
 )
-_ROWS_AT_ONCE = 20_000
 
 
 class Postgres:
@@ -81,11 +81,16 @@ class Postgres:
         self, connection: Connection, table: Table, columns: Mapping[str, Sequence[Any]], constants: dict[str, Any]
     ) -> None:
         names = ", ".join(f'"{name}"' for name in (*constants, *columns))
-        arrays = ", ".join(f"%b::{table.c[name].type.compile(connection.dialect)}[]" for name in columns)
-        statement = f"INSERT INTO {table.name} ({names}) SELECT {'%s, ' * len(constants)}* FROM unnest({arrays})"
-        for start in range(0, max(map(len, columns.values())), _ROWS_AT_ONCE):
-            parts = tuple(list(values[start : start + _ROWS_AT_ONCE]) for values in columns.values())
-            connection.exec_driver_sql(statement, (*constants.values(), *parts))
+        link = cast(_WatchedConnection, connection.connection.driver_connection)
+        try:
+            with link.cursor().copy(f"COPY {table.name} ({names}) FROM STDIN (FORMAT BINARY)") as copy:
+                copy.set_types(
+                    [table.c[name].type.compile(connection.dialect).lower() for name in (*constants, *columns)]
+                )
+                for row in zip(*map(repeat, constants.values()), *columns.values(), strict=False):
+                    copy.write_row(row)
+        except psycopg.Error as error:
+            raise exc.DBAPIError.instance(None, None, error, psycopg.Error) from error
 
     def has_room(self, connection: Connection, size: int) -> bool:
         return True
