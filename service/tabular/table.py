@@ -1,6 +1,6 @@
 """A typed table, as the code that computes on it sees it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -29,6 +29,18 @@ class Partition(Protocol):
         complex128; NaN is missing and nothing is infinite. A category is signed integer positions in the
         table's `levels` for it; -1 is missing.
         """
+
+
+@dataclass(frozen=True)
+class HeldPartition:
+    """A `Partition` in memory."""
+
+    columns: Mapping[str, NDArray[Any]]
+    first_row: int
+    rows: int
+
+    def read(self, names: Sequence[str]) -> Columns:
+        return [self.columns[name] for name in names]
 
 
 def nothing_attached(name: str) -> None:

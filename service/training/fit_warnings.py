@@ -1,6 +1,6 @@
 """What a user should know about a fit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -8,24 +8,24 @@ from service.errors import Notice, listed, quoted
 from service.model.report import Metrics
 from service.numerics.solvers.base import Solution
 from service.training.preparation import Prepared
+from service.training.selection import Selection, Skipped
 from service.training.solved import Solved
 
 _ILL_CONDITIONED = 1e7
 
 
-def about_rows(prepared: Prepared) -> Iterator[Notice]:
-    selection, skipped = prepared.data.selection, prepared.skipped
+def about_skipped(selection: Selection, skipped: Skipped, gappy_keys: Sequence[str] = ()) -> Iterator[Notice]:
     if skipped.missing:
-        bindings = [
-            *selection.features,
-            selection.target,
-            *([selection.weights] if selection.weights else []),
-        ]
-        names = [binding.column for binding in bindings if binding.gaps and binding.feature.fill is None]
-        sparse = listed(dict.fromkeys(names + [key.column for key in selection.keys.every if key.gaps]))
-        yield Notice("rows_dropped", f"{count_rows(skipped.missing)} left out for a missing value in {sparse}.")
+        features = () if selection.missing == "impute" else selection.features
+        names = [b.column for b in (*features, selection.target, selection.weights) if b and b.gaps]
+        sparse = listed(dict.fromkeys([*names, *(key.column for key in selection.keys.every if key.gaps), *gappy_keys]))
+        yield Notice("rows_dropped", f"{_count_rows(skipped.missing)} left out for a missing value in {sparse}.")
     if skipped.weightless:
-        yield Notice("zero_weights", f"{count_rows(skipped.weightless)} left out for a weight of zero.")
+        yield Notice("zero_weights", f"{_count_rows(skipped.weightless)} left out for a weight of zero.")
+
+
+def about_rows(prepared: Prepared) -> Iterator[Notice]:
+    yield from about_skipped(prepared.data.selection, prepared.skipped)
     for entry in prepared.dropped:
         yield Notice(
             "correlated_feature",
@@ -120,5 +120,5 @@ def about_order(solved: Solved, train: Metrics | None) -> Iterator[Notice]:
             return
 
 
-def count_rows(count: int) -> str:
+def _count_rows(count: int) -> str:
     return "1 row was" if count == 1 else f"{count:,} rows were"

@@ -5,7 +5,7 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from service.errors import Notice, listed, quoted
+from service.errors import Notice, quoted
 from service.features.encoder import Encoder
 from service.features.schema import Feature
 from service.features.spec import ModelSpec
@@ -14,7 +14,7 @@ from service.model.groups.estimator import Grouped
 from service.model.groups.results import CoefficientTable, Groups
 from service.model.report import Metrics, ModelMetrics, Report
 from service.numerics.arrays import Array
-from service.training.fit_warnings import count_rows
+from service.training.fit_warnings import about_skipped
 from service.training.groups.keys import Grouping
 from service.training.groups.members import Members
 from service.training.groups.state import GroupFits
@@ -66,7 +66,7 @@ def assemble(
         metrics=ModelMetrics(train=_pooled(fits, spec.intercept)),
         fitted_on="all_rows",
         rows_dropped=skipped.missing,
-        warnings=[*_about_rows(selection, grouping, skipped), *_about_groups(groups, fits, members)],
+        warnings=[*about_skipped(selection, skipped, grouping.gappy), *_about_groups(groups, fits, members)],
     )
     model = FittedModel(
         report,
@@ -102,16 +102,6 @@ def _pooled(fits: GroupFits, centred: bool) -> Metrics | None:
         figures |= {"rmse": np.sqrt(figures["mse"]), "r2": 1 - figures["rss"] / total}
         train.r2_kind = "centred" if centred else "uncentred"
     return train.model_copy(update={name: finite(value) for name, value in figures.items()})
-
-
-def _about_rows(selection: Selection, grouping: Grouping, skipped: Skipped) -> Iterator[Notice]:
-    if skipped.missing:
-        features = () if selection.missing == "impute" else selection.features
-        gappy = [b.column for b in (*features, selection.target, selection.weights) if b and b.gaps]
-        sparse = listed([*gappy, *grouping.gappy])
-        yield Notice("rows_dropped", f"{count_rows(skipped.missing)} left out for a missing value in {sparse}.")
-    if skipped.weightless:
-        yield Notice("zero_weights", f"{count_rows(skipped.weightless)} left out for a weight of zero.")
 
 
 def _about_groups(groups: Groups, fits: GroupFits, members: Members) -> Iterator[Notice]:

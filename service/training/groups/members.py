@@ -1,7 +1,7 @@
 """The groups that are fitted one at a time, each by the code that fits one model, on a table of its own rows."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -17,7 +17,7 @@ from service.numerics.arrays import Array
 from service.numerics.inference import Conformal
 from service.serving.predictor import Predictor
 from service.tabular.schema import Column, TableInfo
-from service.tabular.table import Columns, Partition, Table
+from service.tabular.table import HeldPartition, Partition, Table
 from service.training.assembly import finish
 from service.training.groups.tally import GroupRows
 from service.training.passes import LocalPasses, Passes
@@ -32,26 +32,14 @@ _DATA_ROW = re.compile(r"^Data row (\d+)")
 
 
 @dataclass(frozen=True)
-class HeldRows:
-    """A partition in memory."""
-
-    columns: dict[str, Array]
-    rows: int
-    first_row: int = 0
-
-    def read(self, names: Sequence[str]) -> Columns:
-        return [self.columns[name] for name in names]
-
-
-@dataclass(frozen=True)
-class _Batch(HeldRows):
+class _Batch(HeldPartition):
     """Some groups' rows, one group after another, and what each of them starts from."""
 
-    positions: Array = field(kw_only=True)
-    groups: list[tuple[int, int, int]] = field(kw_only=True)
+    positions: Array
+    groups: list[tuple[int, int, int]]
     """Each group, its first row and the one after its last."""
-    earlier: dict[int, bytes] = field(kw_only=True)
-    residuals: dict[int, Array] = field(kw_only=True)
+    earlier: dict[int, bytes]
+    residuals: dict[int, Array]
 
 
 @dataclass
@@ -121,6 +109,7 @@ class AloneFits:
             rows, edges = order[edges[0] : edges[-1]], (edges - edges[0]).tolist()
             yield _Batch(
                 {name: column[rows] for name, column in zip(names, columns, strict=True)},
+                0,
                 len(rows),
                 positions=positions[rows],
                 groups=list(zip(some, edges, edges[1:], strict=False)),
@@ -139,7 +128,7 @@ def _fit_batch(plan: Plan, columns: list[Column], forgetting: float, batch: Part
     assert isinstance(batch, _Batch)
     members, reports = Members(), {}
     for group, start, stop in batch.groups:
-        rows = HeldRows({name: column[start:stop] for name, column in batch.columns.items()}, stop - start)
+        rows = HeldPartition({name: column[start:stop] for name, column in batch.columns.items()}, 0, stop - start)
         table = Table(TableInfo.model_construct(rows=rows.rows, columns=columns), [rows])
         try:
             with np.errstate(all="ignore"):

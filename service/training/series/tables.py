@@ -1,7 +1,7 @@
 """Tables in memory: a series' kept rows joined to new ones, and a formula's lags as columns."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from service.features.binding import Binding
 from service.features.schema import Feature
 from service.numerics.arrays import Array
 from service.tabular.schema import Column, ColumnType, TableInfo
-from service.tabular.table import Columns, Table
+from service.tabular.table import HeldPartition, Table
 from service.training.groups.keys import with_key_levels
 
 _PARTITION_ROWS = 1 << 18
@@ -65,20 +65,11 @@ def table_of(columns: Mapping[str, Cells]) -> Table:
     }
     rows = len(next(iter(stored.values())))
     partitions = [
-        _Slice(stored, start, min(_PARTITION_ROWS, rows - start)) for start in range(0, rows, _PARTITION_ROWS)
+        HeldPartition({name: values[start:stop] for name, values in stored.items()}, start, stop - start)
+        for start, stop in pairwise([*range(0, rows, _PARTITION_ROWS), rows])
     ]
     return Table(TableInfo(rows=rows, columns=described), partitions)
 
 
 def _codes(positions: Array) -> Array:
     return np.nan_to_num(positions, nan=-1).astype(np.int32)
-
-
-@dataclass(frozen=True)
-class _Slice:
-    columns: Mapping[str, Array]
-    first_row: int
-    rows: int
-
-    def read(self, names: Sequence[str]) -> Columns:
-        return [self.columns[name][self.first_row : self.first_row + self.rows] for name in names]
