@@ -10,7 +10,6 @@ from service.tabular.cells.kinds import NUMBERS, Form
 from service.tabular.cells.number_dates import unix_times
 from service.tabular.ranges import MISSING_CODES, Extremes
 from service.tabular.schema import Column
-from service.tabular.spelling import Spelling
 
 _TIME_NAME = re.compile(
     r"(?<![a-z])(date|datetime|day|datum|fecha|month|week|time|timestamp|ts|epoch|unix|created|updated)(?![a-z])|_at$"
@@ -95,19 +94,4 @@ def short_times(name: str, counts: CellCounts) -> Notice | None:
         "ambiguous_time",
         f"Row {short.row}, column {quoted(name)}: beside {quoted(full.text)}, {quoted(short.text)} may start with "
         "hours or with minutes. Pass `time_format=h:mm` or `time_format=m:ss`.",
-    )
-
-
-def bare_percentages(column: Column, spelling: Spelling) -> Notice | None:
-    """A plain number is a fraction. But rows that teach or judge a model of 5% must not be taken for 500%."""
-    if spelling.largest_share is None or column.range is None:
-        return None
-    size = max(column.range.minimum, column.range.maximum, key=abs)
-    if abs(size) <= min(10 * spelling.largest_share, max(1, 2 * spelling.largest_share)):
-        return None
-    return Notice(
-        "ambiguous_percentage",
-        f"Column {quoted(column.name)} has numbers such as {size:g} without a sign, but the model was fitted on "
-        f"percentages up to {100 * spelling.largest_share:g}%. Write {size:g}% or {size / 100:g}, "
-        f"or else {100 * size:g}%.",
     )

@@ -18,7 +18,7 @@ from service.tabular.plan import ColumnPlan
 from service.tabular.ranges import Extremes
 from service.tabular.scan import Scan
 from service.tabular.schema import Column, fold_name
-from service.tabular.spelling import ExpectedColumn, Spelling
+from service.tabular.spelling import ExpectedColumn, Spelling, bare_percentages
 
 _MOST_OF_A_KIND = 20
 _TIMES = {Form.HOURS_OR_MINUTES, Form.WITH_SECONDS}
@@ -99,7 +99,7 @@ def _doubts(
     if not expected or not expected.spelling:
         yield _mixed_units(column.name, counts)
     elif "" in counts.units:
-        yield ambiguities.bare_percentages(column, expected.spelling)
+        yield bare_percentages(column, expected.spelling)
     if not column.time_format:
         yield ambiguities.short_times(column.name, counts)
     if not column.declared and extremes and column.missing_values != [""]:

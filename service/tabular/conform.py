@@ -1,4 +1,7 @@
-"""A stored table, which was typed with no model in mind, as a model would have read it."""
+"""A stored table, which was typed with no model in mind, as a model would have read it.
+
+The reader is imported on use: most tables agree with their model, and a fit process then needs no Polars.
+"""
 
 import tempfile
 from collections.abc import Callable, Sequence
@@ -13,17 +16,21 @@ from numpy.typing import NDArray
 
 from service.errors import Notice, listed, quoted
 from service.limits import Limits
-from service.tabular.ambiguities import bare_percentages
-from service.tabular.cells.classify import MISSING, as_text
-from service.tabular.cells.dates import USUAL_FIRST_YEAR
+from service.tabular.appendix import OPTIONS_KEY, SOURCE_KEY
 from service.tabular.expected import read_texts
 from service.tabular.options import ReadOptions
 from service.tabular.ranges import Ranges
-from service.tabular.reader import OPTIONS_KEY, SOURCE_KEY, read_table
 from service.tabular.schema import Column, TableInfo
-from service.tabular.spelling import ExpectedColumn, Spelling, missing_numbers
+from service.tabular.spelling import (
+    MISSING,
+    USUAL_FIRST_YEAR,
+    ExpectedColumn,
+    Spelling,
+    bare_percentages,
+    missing_numbers,
+)
 from service.tabular.stored import open_table
-from service.tabular.table import Columns, Partition, Table
+from service.tabular.table import Columns, HeldPartition, Partition, Table
 
 _MOST_DISTINCT = 100_000
 _Conversion = Callable[[NDArray[Any]], NDArray[Any]]
@@ -99,19 +106,9 @@ def _doubt(column: Column, wanted: ExpectedColumn) -> Notice | None:
     return None if column.unit or _unheeded_codes(column, wanted) else bare_percentages(column, spelling)
 
 
-@dataclass(frozen=True)
-class _HeldPartition:
-    """Rows in memory. They are few enough to travel to a cluster's worker."""
-
-    first_row: int
-    rows: int
-    columns: dict[str, NDArray[Any]]
-
-    def read(self, names: Sequence[str]) -> Columns:
-        return [self.columns[name] for name in names]
-
-
 def _read_again(source: bytes, options: ReadOptions, expected: Sequence[ExpectedColumn], limits: Limits) -> Table:
+    from service.tabular.reader import read_table
+
     with tempfile.TemporaryDirectory() as folder:
         upload, stored = Path(folder, "upload"), Path(folder, "table")
         upload.write_bytes(source)
@@ -120,7 +117,7 @@ def _read_again(source: bytes, options: ReadOptions, expected: Sequence[Expected
         table = open_table(stored, info)
         names = [column.name for column in info.columns]
         held = [
-            _HeldPartition(part.first_row, part.rows, dict(zip(names, part.read(names), strict=True)))
+            HeldPartition(dict(zip(names, part.read(names), strict=True)), part.first_row, part.rows)
             for part in table.partitions
         ]
         return Table(info, held, table.attachment)
@@ -180,6 +177,8 @@ def _without(codes: list[float], values: NDArray[Any]) -> NDArray[Any]:
 
 def _through_text(table: Table, old: Column, wanted: ExpectedColumn, new: Column) -> _Conversion | None:
     """Spells each different stored value, and reads that. Describes the outcome in `new`."""
+    from service.tabular.cells.classify import as_text
+
     if old.type == "category":
         texts = table.levels(old.name)
         keys = np.arange(len(texts), dtype=np.float64)

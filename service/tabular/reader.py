@@ -8,6 +8,7 @@ from pathlib import Path
 from service.errors import Notice
 from service.limits import Limits
 from service.memory import collecting_seldom
+from service.tabular.appendix import OPTIONS_KEY, SOURCE_KEY
 from service.tabular.column_warnings import describe, first_of_each_kind, similar_names
 from service.tabular.formats.opening import open_source
 from service.tabular.levels import Levels, level_attachments
@@ -20,7 +21,6 @@ from service.tabular.schema import TableInfo
 from service.tabular.spelling import ExpectedColumn
 from service.tabular.stored import TableWriter
 
-SOURCE_KEY, OPTIONS_KEY = "source", "options"
 _MOST_SOURCE_BYTES = 4 << 20
 _MOST_SOURCE_CELLS = 4 << 20
 

@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal
 
+from service.errors import Notice, quoted
 from service.tabular.options import ReadOptions
 from service.tabular.schema import Column, ColumnType, TimeFormat
 
+MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT", "\\N", "?")
+USUAL_FIRST_YEAR = 1969  # as in POSIX
 _PLAIN_CODE = re.compile(r"-?[0-9]+(\.[0-9]+)?")
 
 
@@ -60,6 +63,21 @@ class Spelling:
 
 # Thousands of columns are usually spelled alike.
 _shared = lru_cache(64)(Spelling)
+
+
+def bare_percentages(column: Column, spelling: Spelling) -> Notice | None:
+    """A plain number is a fraction. But rows that teach or judge a model of 5% must not be taken for 500%."""
+    if spelling.largest_share is None or column.range is None:
+        return None
+    size = max(column.range.minimum, column.range.maximum, key=abs)
+    if abs(size) <= min(10 * spelling.largest_share, max(1, 2 * spelling.largest_share)):
+        return None
+    return Notice(
+        "ambiguous_percentage",
+        f"Column {quoted(column.name)} has numbers such as {size:g} without a sign, but the model was fitted on "
+        f"percentages up to {100 * spelling.largest_share:g}%. Write {size:g}% or {size / 100:g}, "
+        f"or else {100 * size:g}%.",
+    )
 
 
 @dataclass(frozen=True)

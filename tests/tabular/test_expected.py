@@ -158,7 +158,8 @@ def test_the_shortcut_agrees_with_the_grammar(expected, texts):
 def test_plain_text_needs_no_table_library():
     program = (
         "import sys; from service.tabular.expected import *; read_texts(ExpectedColumn('x', 'number'), ['1.5']);"
-        "assert not {'polars', 'pyarrow'} & sys.modules.keys()"
+        "assert not {'polars', 'pyarrow'} & sys.modules.keys();"
+        "import service.tabular.conform; assert 'polars' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
 

@@ -13,8 +13,7 @@ import pytest
 import xlsxwriter
 
 from service.errors import FitlineError
-
-pytestmark = pytest.mark.usefixtures("small_chunks")
+from service.tabular.formats import delimited
 
 EPOCH = date(1970, 1, 1)
 WORDS = ["North", "Süd", "a, b", "x;y", 'say "hi"', "two\nlines", "tab\there", "東京", "}]", "back\\", "p|q"]
@@ -26,6 +25,12 @@ MAKERS = {
     "flag": lambda rng: rng.random() < 0.5,
     "day": lambda rng: EPOCH + timedelta(rng.randint(0, 25_000)),
 }
+
+
+@pytest.fixture(autouse=True)
+def several_chunks(small_chunks, monkeypatch):
+    """These rows are long, and each block of written numbers takes milliseconds however short it is."""
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 1500)
 
 
 def generate(rng):

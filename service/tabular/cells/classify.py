@@ -21,9 +21,8 @@ from service.tabular.formats.arrow_types import nested_text
 from service.tabular.formats.source import PADDING
 from service.tabular.options import ReadOptions
 from service.tabular.schema import ColumnType
-from service.tabular.spelling import ExpectedColumn, missing_numbers
+from service.tabular.spelling import MISSING, USUAL_FIRST_YEAR, ExpectedColumn, missing_numbers
 
-MISSING = ("NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "#N/A", "<NA>", "NaT", "\\N", "?")
 # In any letter case. Among words they are levels: no treatment is "none", and "Na" is sodium.
 _NOTHING = (
     *(spelling.lower() for spelling in MISSING),
@@ -139,7 +138,7 @@ class Classifier:
         self._missing_numbers = missing_numbers(spellings)
         self._order = options.date_order()
         self._pattern = options.date_format if "%" in (options.date_format or "") else None
-        self._first_year = options.first_year or dates.USUAL_FIRST_YEAR
+        self._first_year = options.first_year or USUAL_FIRST_YEAR
         self._expected = expected is not None
         self._unit = (spelling.unit or "") if spelling else None
         self._times = not released and (not expected or spelling is not None)

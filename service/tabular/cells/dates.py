@@ -13,6 +13,7 @@ from service.tabular.cells.iso import iso_days
 from service.tabular.cells.kinds import Form, Kind, Meanings
 from service.tabular.cells.patterns import Floats, Parsed, distinct, figures, reads
 from service.tabular.cells.times import hour_of_day
+from service.tabular.spelling import USUAL_FIRST_YEAR
 
 _NAMES = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTHS = {name[:length]: number for number, name in enumerate(_NAMES, 1) for length in (3, None)} | {"sept": 9}
@@ -31,7 +32,6 @@ _TIME = (
 )
 DATE = rf"{_DAY}(?:{_LAST_PART}(?:{_TIME})?)?$"
 _TICKS_A_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6}
-USUAL_FIRST_YEAR = 1969  # as in POSIX
 _YEARS_AHEAD = 10
 _PERIOD = r"(?P<length>[QHSM])(?P<number>[0-9]{1,2})"
 _PERIODS = (
