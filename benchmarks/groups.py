@@ -18,10 +18,15 @@ from service.model.storage.codec import decode, encode, from_document
 from service.serving.factory import predictor_for
 
 ROWS, ROWS_A_GROUP, FEATURES = 1_000_000, 100, 5
+_PEERS = {
+    "polars_ds lin_reg_report": ("polars_ds", 2),
+    "statsmodels in a pandas groupby": ("pandas_loop", 20),
+    "statsmodels on slices of an array": ("array_loop", 20),
+}
 
 
 def run(bench):
-    for part in (fit, loop, growth, predict):
+    for part in (fit, growth, predict):
         part(bench)
 
 
@@ -34,27 +39,24 @@ def stores(rows):
     return pl.DataFrame({"store": names, **{f"x{at}": column for at, column in enumerate(x)}, "y": y})
 
 
-def fit(bench, function="polars_ds", peer="polars_ds lin_reg_report", goal=2):
+def fit(bench):
     frame = stores(bench.rows(ROWS))
     frame.write_parquet(path := bench.folder / "table.parquet")
     with bench.server() as server:
-        seconds, job = _timed_fit(server.api, frame, 7)
+        seconds, job = data.first_fits(server.api, frame, 7, group_by=["store"])
         answer = server.api.get(f"/models/{job['model']}/coefficients", headers={"Accept": "application/x-parquet"})
     ours = pl.read_parquet(io.BytesIO(answer.content)).filter(term="x0")
-    theirs, expected = bench.peer(f"groups:{function}", path)
-    for field, values in expected.items():
-        np.testing.assert_allclose(ours[field], values, rtol=1e-8, atol=1e-10)
-    bench.compare(f"{len(ours):,} groups, {len(frame):,} × {FEATURES}", seconds, peer, theirs, goal)
-
-
-def loop(bench):
-    fit(bench, "statsmodels_loop", "statsmodels loop", 20)
+    for peer, (function, goal) in _PEERS.items():
+        theirs, expected = bench.peer(f"groups:{function}", path)
+        for field, values in expected.items():
+            np.testing.assert_allclose(ours[field], values, rtol=1e-8, atol=1e-10)
+        bench.compare(f"{len(ours):,} groups, {len(frame):,} × {FEATURES}", seconds, peer, theirs, goal)
 
 
 def growth(bench):
     with bench.server() as server:
         for rows in (bench.rows(ROWS) // 10, bench.rows(ROWS), bench.rows(ROWS) * 10):
-            seconds, _ = _timed_fit(server.api, stores(rows), 3)
+            seconds, _ = data.first_fits(server.api, stores(rows), 3, group_by=["store"])
             bench.report(f"{rows // ROWS_A_GROUP:,} groups, {rows:,} × {FEATURES}", seconds)
 
 
@@ -78,7 +80,3 @@ def predict(bench):
     bench.report(f"{len(predictor.model.groups):,} groups, loaded (goal: under 30)", megabytes, "MB")
     if megabytes >= 30:
         bench.missed.append("a grouped model's memory")
-
-
-def _timed_fit(api, frame, repeats):
-    return data.first_fits(api, frame, repeats, group_by=["store"])

@@ -1,6 +1,7 @@
 """Each gives its median seconds on data in memory, and its figures for x0 in each store, in the stores' order."""
 
 import numpy as np
+import pandas as pd
 import polars as pl
 
 from benchmarks.timing import timed
@@ -21,17 +22,31 @@ def polars_ds(path):
     return seconds, {"estimate": found["beta"].to_numpy(), "std_error": found["std_err"].to_numpy()}
 
 
-def statsmodels_loop(path):
-    """On arrays, which is several times faster than through formulas or data frames."""
-    import statsmodels.api as sm
+def pandas_loop(path):
+    """As it is usually written, but with arrays handed to statsmodels, which is faster on those than on frames."""
+    frame, features = _table(path)
+    frame, columns = pd.DataFrame(frame.to_dict(as_series=False)).assign(one=1.0), ["one", *features]
+    return _loop(lambda: ((rows["y"].to_numpy(), rows[columns].to_numpy()) for _, rows in frame.groupby("store")))
 
+
+def array_loop(path):
+    """The fastest that such a loop gets: on slices of one sorted array."""
     frame, features = _table(path)
 
-    def work():
+    def groups():
         ordered = frame.sort("store")
-        x, y = sm.add_constant(ordered.select(features).to_numpy()), ordered["y"].to_numpy()
         ends = ordered["store"].rle().struct.field("len").cum_sum().to_numpy()[:-1]
-        fits = (sm.OLS(*rows).fit() for rows in zip(np.split(y, ends), np.split(x, ends), strict=True))
+        x = ordered.select(pl.lit(1.0), *features).to_numpy()
+        return zip(np.split(ordered["y"].to_numpy(), ends), np.split(x, ends), strict=True)
+
+    return _loop(groups)
+
+
+def _loop(groups):
+    import statsmodels.api as sm
+
+    def work():
+        fits = (sm.OLS(y, x).fit() for y, x in groups())
         return [(fit.params, fit.bse, fit.pvalues, fit.conf_int(), fit.rsquared) for fit in fits]
 
     seconds, found = timed(work, 1, warm_up=False)
