@@ -6,16 +6,19 @@ is the part of XXᴴ below the diagonal. So three BLAS calls give the same weigh
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 import scipy
 
-from service.numerics.arrays import Array, conjugate, squared
+from service.numerics.arrays import Array, conjugate
 from service.numerics.design import Block
 from service.numerics.scaling import Scaling
 
-_RUN = 48
-_RUNS_AT_ONCE = 32
+_RUN, _MAPPED_RUN = 48, 32
+_CELLS_AT_ONCE = 1 << 19
+# Of the maps that are carried side by side, so that each call to NumPy is long enough for another thread to use.
+_LANE_CELLS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -31,45 +34,62 @@ class Stepping:
     def rows(self, block: Block) -> Array:
         """rows × (free terms + 1): working columns and target, times the root of each row's step."""
         shift, scale = self.scaling.shift[self.free, None], self.scaling.scale[self.free, None]
-        columns = np.vstack([block.design.matrix()[self.free], block.y])
-        columns[:-1] -= shift
-        columns[:-1] /= scale
+        matrix, columns = block.design.matrix(), np.empty((len(self.free) + 1, len(block.y)), block.y.dtype)
+        np.subtract(matrix if len(matrix) == len(self.free) else matrix[self.free], shift, out=columns[:-1])
+        columns[:-1] *= 1 / scale
+        columns[-1] = block.y
         steps = self.rate * (np.ones(1) if block.weights is None else block.weights)
         if self.guarded:
-            steps = steps / np.maximum(steps * squared(columns[:-1]).sum(axis=0), 1)
+            lengths = np.einsum("ij,ij->j", conjugate(columns[:-1]), columns[:-1]).real
+            steps = steps / np.maximum(steps * lengths, 1)
         columns *= np.sqrt(steps)
         return np.ascontiguousarray(columns.T)
 
 
 def sweep(pieces: Iterable[Array], batch: int, state: Array) -> Array:
-    """One epoch over `Stepping.rows`. `state` is `[−w, 1]`, or a matrix of such columns.
-
-    Each update is linear in the state, so the identity matrix comes back as the map of the whole epoch.
-    """
+    """One epoch over `Stepping.rows`. `state` is `[−w, 1]`."""
     state = state.copy()
     weights = state[:-1]
-    run = batch * max(_RUN // batch, 1)
-    substitute = scipy.linalg.get_blas_funcs("trsv" if state.ndim == 1 else "trsm", [state])
-    batch_of = np.arange(run if run > batch else 0) // batch
-    other_batch = batch_of[:, None] != batch_of
-    for runs in _in_runs(pieces, run, batch):
-        columns = runs[:, :, :-1]
-        adjoints = conjugate(columns).transpose(0, 2, 1)
-        if run == batch:
+    substitute = scipy.linalg.get_blas_funcs("trsv", [state])
+    for runs in _in_runs(pieces, batch * max(_RUN // batch, 1), batch):
+        adjoints = conjugate(runs[:, :, :-1]).transpose(0, 2, 1)
+        if runs.shape[1] == batch:
             for rows, adjoint in zip(runs, adjoints, strict=True):
-                weights -= adjoint @ (rows @ state)
+                weights -= adjoint @ rows.dot(state)
             continue
         # Transposed, so that BLAS reads each one in place.
-        kernels = conjugate(columns) @ np.ascontiguousarray(columns.transpose(0, 2, 1))
-        if batch > 1:
-            kernels *= other_batch
-        for rows, adjoint, kernel in zip(runs, adjoints, kernels, strict=True):
-            if state.ndim == 1:
-                weights -= adjoint @ substitute(kernel.T, rows @ state, lower=1, diag=1, overwrite_x=1)
-            else:
-                errors = substitute(1, kernel.T, (rows @ state).T, side=1, lower=1, trans_a=1, diag=1, overwrite_b=1)
-                weights -= adjoint @ errors.T
+        for rows, adjoint, kernel in zip(runs, adjoints, _kernels(runs, batch).transpose(0, 2, 1), strict=True):
+            weights -= adjoint @ substitute(kernel, rows.dot(state), trans=1, diag=1, overwrite_x=1)
     return state
+
+
+def epoch_map(pieces: Iterable[Array], batch: int, identity: Array) -> Array:
+    """Each update is linear in the state, so an epoch is a matrix: `sweep` is this times the state."""
+    leap = identity
+    for runs in _in_runs(pieces, batch * max(_MAPPED_RUN // batch, 1), batch):
+        lanes = min(max(_LANE_CELLS // identity.size, 1), len(runs))
+        errors = np.zeros((-(-len(runs) // lanes) * lanes, *runs.shape[1:]), runs.dtype)
+        errors[: len(runs)] = runs
+        adjoints = conjugate(errors[:, :, :-1]).transpose(0, 2, 1).copy()
+        if runs.shape[1] > batch:
+            kernels = _kernels(errors, batch)
+            for row in range(1, runs.shape[1]):
+                errors[:, row, None] -= kernels[:, row, None, :row] @ errors[:, :row]
+        # Each lane takes its own stretch of the runs, and the first goes on from those before.
+        maps, steps = np.stack([leap, *[identity] * (lanes - 1)]), len(errors) // lanes
+        for step in range(steps):
+            maps[:, :-1] -= adjoints[step::steps] @ (errors[step::steps] @ maps)
+        leap = reduce(np.matmul, maps[::-1])
+    return leap
+
+
+def _kernels(runs: Array, batch: int) -> Array:
+    """XXᴴ of each run, without the products within a batch."""
+    kernels: Array = runs[:, :, :-1] @ np.ascontiguousarray(conjugate(runs[:, :, :-1]).transpose(0, 2, 1))
+    if batch > 1:
+        batch_of = np.arange(runs.shape[1]) // batch
+        kernels *= batch_of[:, None] != batch_of
+    return kernels
 
 
 def _in_runs(pieces: Iterable[Array], run: int, batch: int) -> Iterator[Array]:
@@ -84,7 +104,8 @@ def _in_runs(pieces: Iterable[Array], run: int, batch: int) -> Iterator[Array]:
         whole, count = count - count % run, count % run
         waiting = [rows[whole:]]
         runs = (rows[:whole] if batch == 1 else rows[:whole] / np.sqrt(batch)).reshape(-1, run, rows.shape[1])
-        yield from (runs[at : at + _RUNS_AT_ONCE] for at in range(0, len(runs), _RUNS_AT_ONCE))
+        size = max(_CELLS_AT_ONCE // (run * max(run, rows.shape[1])), 1)
+        yield from (runs[at : at + size] for at in range(0, len(runs), size))
     if count:
         rows = np.concatenate(waiting)
         sizes = np.minimum(batch, count - np.arange(count) // batch * batch)

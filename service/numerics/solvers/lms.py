@@ -10,7 +10,7 @@ import numpy as np
 from service.errors import Invalid, Notice
 from service.numerics.arrays import EPSILON, Array
 from service.numerics.design import Block
-from service.numerics.methods.block_lms import Stepping, sweep
+from service.numerics.methods.block_lms import Stepping, epoch_map, sweep
 from service.numerics.methods.penalised import squared_errors
 from service.numerics.problem import Problem
 from service.numerics.scaling import Scaling
@@ -125,7 +125,7 @@ def _run(problem: Problem, options: Options, course: _Course) -> Iterator[tuple[
     state = np.append(-course.start[stepping.free], 1)
     yield 0, state
     pieces = _pieces(problem, options, stepping)
-    if course.epochs <= 2 + len(state) // 16:
+    if course.epochs <= 1 + len(state) // 32:
         for epoch in range(1, course.epochs + 1):
             state = sweep(pieces(), batch, state)
             yield epoch, state
@@ -134,7 +134,7 @@ def _run(problem: Problem, options: Options, course: _Course) -> Iterator[tuple[
     if batch == 1 and not options.shuffle:
         leap = problem.data.reduce(partial(_map_of, stepping), _then, dense=True)
     else:
-        leap = sweep(pieces(), batch, np.eye(len(state), dtype=state.dtype))
+        leap = epoch_map(pieces(), batch, np.eye(len(state), dtype=state.dtype))
     done, stride = 0, 1
     while done < course.epochs:
         # Steps grow with the distance covered, and the count that is left stays a multiple of the stride.
@@ -159,7 +159,7 @@ def _pieces(problem: Problem, options: Options, stepping: Stepping) -> Callable[
 
 
 def _map_of(stepping: Stepping, block: Block) -> Array:
-    return sweep([stepping.rows(block)], 1, np.eye(len(stepping.free) + 1, dtype=block.y.dtype))
+    return epoch_map([stepping.rows(block)], 1, np.eye(len(stepping.free) + 1, dtype=block.y.dtype))
 
 
 def _then(first: Array, second: Array) -> Array:
