@@ -19,7 +19,7 @@ from service.numerics.design import Design
 from service.tabular.table import Columns
 
 # With more levels than this, looking a level up beats writing out a column for each.
-_MOST_DENSE_LEVELS = 12
+_MOST_DENSE_LEVELS = 8
 # With fewer rows than this, a call for each term costs more than gathering the factors of all terms at once.
 _FEW_ROWS = 512
 

@@ -5,7 +5,6 @@ Sums over rows use `np.dot`, as `@` holds the interpreter's lock for a small res
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -82,10 +81,13 @@ class Design:
         if not self.indicators:
             return on_dense
         size = self.width + 1
-        cells = np.concatenate([first * size + second for first, second in product(self.indicators, repeat=2)])
-        pairs = np.bincount(
-            cells, None if weights is None else np.tile(weights, len(self.indicators) ** 2), size * size
-        )
+        pairs = np.zeros(size * size)
+        for first in self.indicators:
+            pairs[:: size + 1] += np.bincount(first, weights, size)
+            starts = first * size
+            for second in self.indicators:
+                if second is not first:
+                    np.add.at(pairs, starts + second, 1.0 if weights is None else weights)
         result: Array = pairs.reshape(size, size)[:-1, :-1].astype(on_dense.dtype, copy=False)
         across = (self._sparse(weights).T @ self.dense.T)[:-1]
         result[:, self.dense_terms] = across

@@ -50,6 +50,8 @@ class Family(ABC):
 
     counts: ClassVar[bool] = False
     """Its likelihood holds for whole numbers only, though its fit holds for any."""
+    canonical: ClassVar[bool] = False
+    """Under its link the curvature is the expected one."""
     estimates_dispersion: ClassVar[bool] = False
     has_distribution: ClassVar[bool] = False
     """Whether `quantile` is defined."""
@@ -107,6 +109,7 @@ class Binomial(Family):
 
     name: str = "binomial"
     link: Link = LOGIT
+    canonical = True
 
     def variance(self, mean: Array) -> Array:
         result: Array = mean * (1 - mean)
@@ -145,7 +148,7 @@ class Poisson(Family):
     """V(μ) = μ."""
 
     name: str = "poisson"
-    counts = has_distribution = True
+    canonical = counts = has_distribution = True
 
     def variance(self, mean: Array) -> Array:
         return mean
@@ -163,7 +166,7 @@ class Poisson(Family):
         return result
 
     def saturated(self, y: Array) -> Array:
-        return _tabulated(lambda y: _times_log(y, y) - y - scipy.special.gammaln(y + 1), y)
+        return tabulated(lambda y: _times_log(y, y) - y - scipy.special.gammaln(y + 1), y)
 
     def quantile(self, share: float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
         return _count_quantile(share, mean, 0.0, uncertainty)
@@ -201,12 +204,12 @@ class NegativeBinomial(Family):
             result: Array = ways - theta * np.log1p(y / theta) + _times_log(y, y / (y + theta))
             return result
 
-        return _tabulated(at, y)
+        return tabulated(at, y)
 
     def theta_derivatives(self, y: Array, mean: Array) -> tuple[Array, Array]:
         """The log likelihood's slope in log θ, and minus its curvature."""
         theta = self.parameter
-        digammas, trigammas = (_tabulated(partial(_rise, order, theta), y) for order in (0, 1))
+        digammas, trigammas = (tabulated(partial(_rise, order, theta), y) for order in (0, 1))
         slope = theta * (digammas - np.log1p(mean / theta) + (mean - y) / (mean + theta))
         second = trigammas + mean / (theta * (mean + theta)) - (mean - y) / (mean + theta) ** 2
         return slope, -slope - theta**2 * second
@@ -301,7 +304,7 @@ def _rise(order: int, theta: float, y: Array) -> Array:
     return result
 
 
-def _tabulated(function: Callable[[Array], Array], y: Array) -> Array:
+def tabulated(function: Callable[[Array], Array], y: Array) -> Array:
     """A costly function of counts, computed once for each count."""
     whole = y.astype(np.intp) if y.max() < len(y) else None
     if whole is None or (whole != y).any():

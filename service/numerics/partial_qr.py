@@ -39,9 +39,11 @@ def factored(summary: Summary, reduce: Callable[..., _Remainder]) -> Summary:
     combinations = np.eye(size, dtype=gram.dtype)[rest]
     overlap = solve(gram[np.ix_(apart, rest)], "C")
     # The second pass matters where the first left more rounding in a column than there is column.
-    for _ in range(2):
+    for first in (True, False):
         combinations[:, apart] -= solve(overlap).T
-        remainder = reduce(partial(_remainder, combinations), dense=len(rest) > 16)
+        if first:
+            combinations = _with_whole_numbers(combinations, rest, np.sqrt(gram.diagonal().real))
+        remainder = reduce(partial(_remainder, combinations), dense=len(rest) > 64)
         overlap = solve(remainder.overlap[:, apart].T, "C")
         if (np.linalg.norm(overlap, axis=0) <= 1e-6 * np.abs(remainder.triangle.diagonal())).all():
             break
@@ -50,6 +52,13 @@ def factored(summary: Summary, reduce: Callable[..., _Remainder]) -> Summary:
     factor[: len(apart), rest] = overlap - triangle @ combinations[:, apart].T
     factor[len(apart) :, rest] = remainder.triangle
     return Summary(summary.count, gram, triangular(factor))
+
+
+def _with_whole_numbers(combinations: Array, rest: Array, lengths: Array) -> Array:
+    """A nested category, or a total, is a sum of other terms. With that sum exact, often nothing at all remains."""
+    whole = combinations.round()
+    close = np.abs(combinations - whole) * lengths <= 1e-10 * lengths[rest, None]
+    return np.where(close.all(axis=1, keepdims=True), whole, combinations)
 
 
 def _apart(gram: Array) -> Array:
@@ -63,5 +72,10 @@ def _apart(gram: Array) -> Array:
 def _remainder(combinations: Array, block: Block) -> _Remainder:
     columns = block.design.times(combinations[:, :-1])
     columns[-1] += block.y
-    overlap = block.design.adjoint_times(weighted(columns, block.weights))
-    return _Remainder(overlap, triangular((columns if block.weights is None else columns * np.sqrt(block.weights)).T))
+    overlap, triangle = np.zeros_like(combinations[:, :-1]), np.zeros((len(columns), len(columns)), columns.dtype)
+    if len(left := np.flatnonzero(columns.any(axis=1))):
+        columns = columns if len(left) == len(columns) else columns[left]
+        overlap[left] = block.design.adjoint_times(weighted(columns, block.weights))
+        scaled = columns if block.weights is None else columns * np.sqrt(block.weights)
+        triangle[np.ix_(left, left)] = triangular(scaled.T)
+    return _Remainder(overlap, triangle)

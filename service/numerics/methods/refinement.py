@@ -82,5 +82,5 @@ def _cut(values: Pair, bound: Array, bits: int) -> Array:
 
 def _on_dense(design: Design, dense: Array, values: Array) -> Array:
     result = np.zeros((*values.shape[:-1], design.width), dense.dtype)
-    result[..., design.dense_terms] = values @ conjugate(dense).T
+    result[..., design.dense_terms] = np.dot(values, conjugate(dense).T)
     return result

@@ -14,7 +14,7 @@ from service.numerics import losses
 from service.numerics.arrays import Array, weighted
 from service.numerics.covariance import Covariance, Estimated, Scores
 from service.numerics.design import Block
-from service.numerics.families import Family, Gamma, NegativeBinomial, Poisson, Tweedie
+from service.numerics.families import Family, Gamma, NegativeBinomial, Poisson, Tweedie, tabulated
 from service.numerics.irls import Expansion
 from service.numerics.likelihood import Likelihood, Maximiser
 from service.numerics.methods.cached_blocks import Passable
@@ -96,18 +96,20 @@ def _linked_target(family: Family, target: str, mean: float, block: Block) -> Ex
 
 
 def _expand(family: Family, target: str, at: Array, step: Array, curved: bool, block: Block) -> Expansion:
-    if not step.any():
+    if not (moved := step.any()):
         _check_range(family, target, block)
-    eta, moves = block.design.times(np.stack([at, step]))
-    costs, scores, weights = family.derivatives(block.y, eta if block.offset is None else eta + block.offset)
+    costs, scores, weights = family.derivatives(block.y, block.linear_predictor(at))
     expansion = Expansion.of(block, _total(costs, block), scores, weights, curved)
+    if not moved:
+        return expansion
+    moves = block.design.times(step)
     sizes = np.abs(moves)
     resisted = (sizes * (moves * family.free_direction(block.y) <= 0)).max()
     return replace(expansion, moved=float(sizes.max()), resisted=float(resisted))
 
 
 def _total(values: Array, block: Block) -> float:
-    return float(values.sum() if block.weights is None else values @ block.weights)
+    return float(values.sum() if block.weights is None else np.dot(values, block.weights))
 
 
 def _solution(
@@ -215,11 +217,12 @@ class _Sums:
     @staticmethod
     def of(family: Family, fitted: Array, null: float, curved: bool, block: Block) -> "_Sums":
         y, eta = block.y, block.linear_predictor(fitted)
-        scores, information = family.derivatives(y, eta)[1], family.information(eta)
+        _, scores, curvature = family.derivatives(y, eta)
+        information = curvature if family.canonical else family.information(eta)
         half = _total(family.deviance_at(y, eta), block) / 2
-        null_eta = np.full(1, null) if block.offset is None else block.offset + null
+        under_null = partial(family.deviance_at, eta=np.full(1, null) if block.offset is None else block.offset + null)
         others = [
-            _total(family.deviance_at(y, null_eta), block),
+            _total(tabulated(under_null, y) if family.counts and block.offset is None else under_null(y), block),
             _total(scores**2 / np.maximum(information, 1e-300), block),
             _total(family.saturated(y), block),
             np.count_nonzero(y != np.rint(y)),
