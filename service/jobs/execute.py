@@ -16,6 +16,7 @@ from service.store.performance import NewRecord
 from service.store.references import LIVE, split_reference
 from service.store.versions import NewVersion
 from service.tabular.conform import conform
+from service.tabular.table import Table
 from service.training.fit import fit
 from service.training.groups.update import update_groups
 from service.training.performance.expectation import start_watch
@@ -33,16 +34,16 @@ _UPDATES = {Grouped: update_groups, Series: update_series}
 
 
 def execute(context: TaskContext, lease: Lease) -> None:
+    # Closed only after the job has ended, as unmapping a large file takes milliseconds.
+    table = context.table(context.store.datasets.get(lease.dataset)) if lease.dataset else None
     while True:
         with suppress(AliasMoved):
-            _store(context, lease, _fit(context, lease) if lease.kind == "fit" else _update(context, lease))
+            _store(context, lease, _fit(context, lease, table) if table else _update(context, lease))
             return
 
 
-def _fit(context: TaskContext, lease: Lease) -> Outcome:
-    assert lease.dataset
+def _fit(context: TaskContext, lease: Lease, table: Table) -> Outcome:
     request = FitRequest.model_validate_json(lease.request)
-    table = context.table(context.store.datasets.get(lease.dataset))
     contested = request.promote == "if_better"
     live = context.store.models.find_version(lease.model, LIVE) if contested else None
     with context.job_passes() as passes:
