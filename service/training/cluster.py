@@ -53,9 +53,11 @@ class ClusterPasses(LocalPasses):
             with suppress(*_LOST):
                 self._client.close(timeout=1)
 
-    def _run(self, function: Callable[[Partition], T], partitions: Sequence[Partition]) -> Iterator[T]:
+    def map(
+        self, function: Callable[[Partition], T], partitions: Sequence[Partition], threaded: bool = True
+    ) -> Iterator[T]:
         if len(partitions) == 1 or len(packed := cloudpickle.dumps(function)) > _MOST_FUNCTION_BYTES:
-            yield from super()._run(function, partitions)
+            yield from super().map(function, partitions, threaded)
             return
         prepare_for_passes()  # Merging and solving happen here, and must round as in a local fit.
         calls = (_Call(_release(), packed, pickle.dumps(partition)) for partition in partitions)

@@ -37,21 +37,21 @@ class Passes(ABC):
         if self._report:
             self._report(name, share)
 
-    def map(self, function: Callable[[Partition], T], partitions: Sequence[Partition]) -> Iterator[T]:
-        """`function` of each partition, in order."""
-        return self._run(function, partitions)
-
     @abstractmethod
-    def _run(self, function: Callable[[Partition], T], partitions: Sequence[Partition]) -> Iterator[T]: ...
+    def map(
+        self, function: Callable[[Partition], T], partitions: Sequence[Partition], threaded: bool = True
+    ) -> Iterator[T]:
+        """`function` of each partition, in order. Work that is mostly Python is faster if not `threaded`."""
 
 
 class LocalPasses(Passes):
-    def _run(self, function: Callable[[Partition], T], partitions: Sequence[Partition]) -> Iterator[T]:
+    def map(
+        self, function: Callable[[Partition], T], partitions: Sequence[Partition], threaded: bool = True
+    ) -> Iterator[T]:
         pool, threads = _threads()
-        if len(partitions) == 1:
-            yield function(partitions[0])
-        else:
-            yield from ordered_map(pool, function, partitions, ahead=2 * threads)
+        if threaded and len(partitions) > 1:
+            return ordered_map(pool, function, partitions, ahead=2 * threads)
+        return map(function, partitions)
 
 
 @cache

@@ -151,6 +151,22 @@ def test_plain_sql_reads_the_groups_of_a_fit_and_of_its_import(each_site, each_a
         assert each_site.sql(f"SELECT * FROM {table} WHERE model = '{copy['name']}'") == []
 
 
+def test_plain_sql_has_every_row_of_many_groups_under_keys_with_odd_names(each_site, each_api):
+    groups, x = np.repeat(np.arange(1_051), 4), np.tile([0, 1, 2, 4], 1_051)
+    keys = {'100% "%s"': [f"it's {group % 2}" for group in groups], "n": groups // 2}
+    model = each_api.fit(keys | {"x": x, "y": groups * x + (x == 1)}, "y", group_by=list(keys))
+    found = each_site.sql(
+        "SELECT group_key, position, term, estimate, std_error FROM model_groups "
+        "JOIN group_coefficients USING (model, version, group_number) "
+        f"WHERE model = '{model['name']}' ORDER BY group_number, position"
+    )
+    assert len(found) == 2 * 1_051
+    for key, position, term, estimate, error in found:
+        text, number = map(json.loads(key).__getitem__, keys)
+        expected = [("(intercept)", 0.4), ("x", 2 * number + int(text[-1]) - 3 / 35)][position]
+        assert (term, estimate, error > 0) == (expected[0], pytest.approx(expected[1], abs=1e-9), True)
+
+
 def test_one_group_has_the_analyses_and_exports_of_a_model_alone(api, cigar):
     frame, model = cigar
     rows = frame[frame["state"] == 5]

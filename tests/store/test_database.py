@@ -29,6 +29,15 @@ def test_writers_behind_a_held_lock_leave_reads_alone_and_only_so_many_wait(site
     assert len(store.keys.all()) == 17
 
 
+def test_sqlites_log_is_copied_once_it_is_long_and_does_not_grow(site):
+    file, log = (site.data_dir / name for name in ("fitline.db", "fitline.db-wal"))
+    for count in range(1, 7):
+        with site.store.database.write() as connection:
+            connection.exec_driver_sql(f"CREATE TABLE filler{count} AS SELECT zeroblob(5000000)")
+        assert log.stat().st_size < 12e6
+    assert file.stat().st_size > 20e6
+
+
 def test_a_writer_outwaits_another_process_that_holds_the_postgres_lock(tmp_path, postgres, monkeypatch):
     monkeypatch.setattr("service.store.postgres._BEGIN", _BEGIN.replace("'2s'", "'200ms'"))
     url = postgres.new_database()

@@ -15,7 +15,6 @@ from service.model.groups.results import METRICS, CoefficientTable
 from service.model.storage.codec import decode, encode
 from service.numerics.arrays import Array
 from service.numerics.inference import Conformal
-from service.serving.predictor import Predictor
 from service.tabular.schema import Column, TableInfo
 from service.tabular.table import HeldPartition, Partition, Table
 from service.training.assembly import finish
@@ -28,6 +27,8 @@ from service.training.update import update
 # One pass gathers the rows of as many groups as have about this many cells.
 _GATHERED_CELLS = 1 << 25
 _GROUPS_A_TASK = 50
+# With this many cells, a group's arithmetic takes about as long as the Python around it.
+_LARGE_GROUP_CELLS = 100_000
 _DATA_ROW = re.compile(r"^Data row (\d+)")
 
 
@@ -89,7 +90,9 @@ class AloneFits:
         task = partial(_fit_batch, self.plan, list(columns.values()), self.forgetting)
         passing = (counts[groups].cumsum() - counts[groups]) * len(columns) // _GATHERED_CELLS
         for some in np.split(groups, np.flatnonzero(np.diff(passing)) + 1) if len(groups) else ():
-            for found in passes.map(task, list(self._batches(some, list(columns), table, passes))):
+            large = bool(counts[some].mean() * len(columns) > _LARGE_GROUP_CELLS)
+            batches = self._batches(some, 1 if large else _GROUPS_A_TASK, list(columns), table, passes)
+            for found in passes.map(task, list(batches), threaded=large):
                 members.add(found)
                 if len(groups) > _GROUPS_A_TASK:
                     passes.stage(
@@ -97,15 +100,15 @@ class AloneFits:
                     )
         return members
 
-    def _batches(self, groups: Array, names: list[str], table: Table, passes: Passes) -> Iterator[_Batch]:
+    def _batches(self, groups: Array, size: int, names: list[str], table: Table, passes: Passes) -> Iterator[_Batch]:
         wanted = np.zeros(len(self.rows.finder.keys), bool)
         wanted[groups] = True
         parts = passes.map(partial(_gather, self.rows, wanted, names), table.partitions)
         owners, positions, *columns = map(np.concatenate, zip(*parts, strict=True))
         order = owners.argsort(stable=True)
         starts = np.append(owners[order].searchsorted(groups), len(order))
-        for first in range(0, len(groups), _GROUPS_A_TASK):
-            some, edges = groups[first : first + _GROUPS_A_TASK].tolist(), starts[first : first + _GROUPS_A_TASK + 1]
+        for first in range(0, len(groups), size):
+            some, edges = groups[first : first + size].tolist(), starts[first : first + size + 1]
             rows, edges = order[edges[0] : edges[-1]], (edges - edges[0]).tolist()
             yield _Batch(
                 {name: column[rows] for name, column in zip(names, columns, strict=True)},
@@ -167,6 +170,4 @@ def _note(members: Members, group: int, model: FittedModel, plan: Plan) -> None:
     for code, message in {notice.code: notice.message for notice in reversed(model.report.warnings)}.items():
         members.warn(code, 1, group, message)
     kinds: tuple[Interval, ...] = ("prediction", "confidence")
-    if missing := [kind for kind in kinds if kind not in members.intervals]:
-        predictor = Predictor(model)
-        members.intervals.update(kind for kind in missing if predictor.offers(kind, 0.5))
+    members.intervals.update(filter(model.estimator.has_interval, kinds), kinds[:1] if model.conformal else ())

@@ -120,6 +120,15 @@ def test_each_group_equals_a_fit_on_its_rows_alone(asked):
             assert_as_alone(model, store, fit(rows_of(data, store), **asked), data)
 
 
+def test_large_groups_are_fitted_on_threads_to_the_same_model(monkeypatch):
+    asked = {"group_by": ["store"], "features": ["x", "kind"], "solver": "ridge", "options": {"alpha": 0.3}}
+    in_turn = fit(stores(), **asked)
+    monkeypatch.setattr("service.training.groups.members._LARGE_GROUP_CELLS", 0)
+    threaded = fit(stores(), **asked)
+    assert threaded.estimator.members == in_turn.estimator.members
+    assert threaded.groups.coefficients.entries() == in_turn.groups.coefficients.entries()
+
+
 def test_only_dependent_terms_keep_a_group_out_of_the_stack():
     model = fit(stores(), group_by=["store"], features=["x", "z", "kind"])
     assert {model.groups.show(group)["store"] for group in model.estimator.members} == {"collinear", "two_rows"}
