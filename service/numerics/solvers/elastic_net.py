@@ -22,6 +22,8 @@ _USUAL_ALPHAS = 100
 _FRACTIONS = 10 ** (-np.arange(300) / 33)
 _STAGE = 10
 _MOST_CANDIDATES = 3_000
+# A term that is within this share of entering becomes a candidate too, or it would often cost another round.
+_NEARLY = 0.15
 
 
 @dataclass(frozen=True)
@@ -155,9 +157,9 @@ def _from_passes(problem: Problem, folds: int, seed: int, l1_ratio: float) -> tu
             candidates = np.count_nonzero(starts, axis=0) > 0
             excess = np.abs(neg_gradients[:, -1]).max(axis=0) - l1[-1]
             while True:
-                wanting = np.flatnonzero((excess > 0) & ~candidates)
-                if np.count_nonzero(candidates) + bool(len(wanting)) > _MOST_CANDIDATES:
+                if np.count_nonzero(candidates) + (excess[~candidates] > 0).any() > _MOST_CANDIDATES:
                     return
+                wanting = np.flatnonzero((excess > -_NEARLY * l1[-1]) & ~candidates)
                 room = min(200 + np.count_nonzero(candidates) // 2, _MOST_CANDIDATES - np.count_nonzero(candidates))
                 candidates[wanting[np.argsort(-excess[wanting])[:room]]] = True
                 terms = np.append(0, slopes.terms[candidates])
