@@ -9,7 +9,7 @@ from service.features.spec import ModelSpec
 from service.model.estimator import Estimator
 from service.model.groups.results import Groups
 from service.model.report import Report
-from service.numerics.arrays import Array
+from service.numerics.arrays import Array, conjugate
 from service.numerics.inference import Conformal
 from service.numerics.solvers.base import History, PenaltyPath
 from service.numerics.summary import Summary
@@ -25,6 +25,13 @@ class UpdateState:
     state: dict[str, Array] = field(default_factory=dict)
     fingerprints: Array | None = None
     """A row of sums for each table that the model has taken in, by which a repeat is known."""
+    trapezoid: Array | None = None
+    """In place of `summary`, for fewer rows than terms: rows × (terms + 1), the R of their weighted `[Z y]`."""
+
+    def past(self) -> Summary | None:
+        if self.trapezoid is None:
+            return self.summary
+        return Summary(len(self.trapezoid), conjugate(self.trapezoid).T @ self.trapezoid)
 
 
 @dataclass(frozen=True)

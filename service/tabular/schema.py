@@ -99,7 +99,9 @@ class Column:
 
 # msgspec fills in a dataclass's defaults ten times as slowly as a struct's.
 _ParsedColumn: Any = msgspec.defstruct(
-    "Column", [(f.name, f.type) if f.default is MISSING else (f.name, f.type, f.default) for f in fields(Column)]
+    "Column",
+    [(f.name, f.type) if f.default is MISSING else (f.name, f.type, f.default) for f in fields(Column)],
+    gc=False,
 )
 
 

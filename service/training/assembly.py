@@ -18,6 +18,7 @@ from service.model.neighbours import NearestNeighbours
 from service.model.report import Coefficient, LossHistory, Metrics, ModelMetrics, Report
 from service.numerics import inference
 from service.numerics.arrays import Array
+from service.numerics.design import Block
 from service.numerics.metrics import Errors
 from service.numerics.solvers.base import Deviance, Solution
 from service.tabular.table import Partition
@@ -162,6 +163,9 @@ def _update_state(solved: Solved, scores: Scores | None, parent: FittedModel | N
         state = UpdateState(state=solution.state)
     elif solved.solver.update is None or solved.problem.wide or solution.absorbed or not isinstance(scores, Errors):
         return None
+    elif solved.problem.rows < solved.problem.width and "summary" not in vars(solved.problem):
+        state = UpdateState(log_weights=finite(scores.log_weights), trapezoid=_trapezoid(solved))
+        return replace(state, fingerprints=fingerprint(solved.prepared.data)[None])
     else:
         rss = scores.squares if solution.least_squares and not solution.at_bounds else None
         summary = solution.basis.lasting_summary(rss) if solution.basis else solved.problem.summary
@@ -169,6 +173,12 @@ def _update_state(solved: Solved, scores: Scores | None, parent: FittedModel | N
     if parent:
         return state
     return replace(state, fingerprints=fingerprint(solved.prepared.data, state.summary or solved.problem.summary)[None])
+
+
+def _trapezoid(solved: Solved) -> Array:
+    rows = Block.joined(list(solved.prepared.data.blocks()))
+    stacked = np.vstack([rows.design.matrix(), rows.y])
+    return np.asarray(np.linalg.qr((stacked if rows.weights is None else stacked * np.sqrt(rows.weights)).T, "r"))
 
 
 def _with_coefficients(

@@ -64,13 +64,13 @@ def update(
             check_new(found, state.fingerprints)
         problem = prepared.problem(request.standardize)
         carry = _carry_over(model.spec, prepared.encoder.spec, solver.update == "resume")
-        if state.summary:
-            problem.past = (state.summary if carry is None else state.summary.mapped(carry)).discounted(forgetting)
+        if past := state.past():
+            problem.past = (past if carry is None else past.mapped(carry)).discounted(forgetting)
         problem.resume = state.state
         assert model.report.metrics.train
         rows = model.report.metrics.train.rows + prepared.rows
         solved = Solved.by(solver, solver_options(solver.name, model.report.options), prepared, problem)
-        if state.summary is None:
+        if past is None:
             updated = assemble(solved, Metrics(rows=rows), None, rows, model)
         else:
             scores = _merged_errors(solved, rows, state.log_weights if forgetting == 1 else None)

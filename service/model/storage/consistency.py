@@ -54,6 +54,9 @@ def _checks(model: FittedModel, max_terms: int) -> Iterator[tuple[str, bool]]:
     if state := model.update_state:
         yield "metrics", model.report.metrics.train is not None
         yield "fingerprints", state.fingerprints is None or is_array(state.fingerprints, (None, 4), "f")
+        if state.trapezoid is not None:
+            sound = is_array(state.trapezoid, (None, width + 1), kind) and 0 < len(state.trapezoid) <= width
+            yield "summary", sound and state.summary is None
     if summary := state and state.summary:
         matrices = [summary.gram] + ([] if summary.factor is None else [summary.factor])
         yield "summary", all(is_array(matrix, (width + 1, width + 1), kind) for matrix in matrices)

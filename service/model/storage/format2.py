@@ -35,6 +35,7 @@ class StoredUpdateState(Struct, omit_defaults=True):
     log_weights: float | None = None
     state: dict[str, StoredArray] = {}
     fingerprints: StoredArray | None = None
+    trapezoid: StoredArray | None = None
 
 
 class StoredHistory(Struct):
@@ -96,6 +97,7 @@ def pack_model(model: FittedModel) -> StoredModel:
             state.log_weights,
             {name: pack(array) for name, array in state.state.items()},
             pack(state.fingerprints),
+            pack(state.trapezoid),
         )
         if state
         else None,
@@ -133,6 +135,7 @@ def unpack_model(stored: StoredModel) -> FittedModel:
             state.log_weights,
             {name: unpack(array) for name, array in state.state.items()},
             unpack(state.fingerprints),
+            unpack(state.trapezoid),
         )
         if state
         else None,

@@ -8,8 +8,8 @@ from service.numerics.methods.cached_blocks import CachedBlocks
 from service.numerics.methods.fold_passes import FoldPasses
 
 
-def dual_path(passes: FoldPasses, alphas: Array) -> tuple[Array, Array]:
-    """The working slopes from all rows (alphas × slopes), and the held-out squared error of all folds together."""
+def dual_path(passes: FoldPasses, alphas: Array) -> tuple[Array, Array, Array]:
+    """For each alpha: the working slopes from all rows, all folds' held-out squared error, and the condition number."""
     assert isinstance(passes.data, CachedBlocks)
     blocks, slopes = passes.data.blocks, passes.slopes
     factors = np.zeros((blocks[0].design.width, 1))
@@ -25,17 +25,14 @@ def dual_path(passes: FoldPasses, alphas: Array) -> tuple[Array, Array]:
         centred -= shares @ centred[used]
         centred -= (centred @ shares)[:, None]
         y = rows.y - shares @ rows.y[used]
-        duals = _duals(centred[used], y[used], np.sqrt(weights[used]), alphas)
+        # Centring leaves one direction empty. The target has no part in it, so filling it changes no answer.
+        square, roots = centred[used], np.sqrt(weights[used])
+        square += shares @ square.diagonal() / len(square)
+        values, vectors = np.linalg.eigh(square * np.outer(roots, roots))
+        vectors *= roots[:, None]
+        raised = values.clip(0) + alphas[:, None]
+        duals = (y[used] @ conjugate(vectors) / raised) @ vectors.T
         errors += squared(y[tested] - duals @ centred[tested].T) @ weights[tested]
     # The last fit is on all rows. Taking out the duals' sum centres the columns.
     duals -= np.outer(duals.sum(axis=1), shares)
-    return (duals @ conjugate(columns).T)[:, slopes.terms], errors
-
-
-def _duals(kernel: Array, y: Array, roots: Array, alphas: Array) -> Array:
-    """alphas × rows, from the roots of the rows' weights."""
-    values, vectors = np.linalg.eigh(kernel * np.outer(roots, roots))
-    real = values > 1e-14 * values.max(initial=0)
-    vectors = vectors[:, real] * roots[:, None]
-    duals: Array = (y @ conjugate(vectors) / (values[real] + alphas[:, None])) @ vectors.T
-    return duals
+    return (duals @ conjugate(columns).T)[:, slopes.terms], errors, raised[:, -1] / raised[:, 0]

@@ -24,7 +24,9 @@ def _solve(problem: Problem, options: Options) -> Solution:
     if options.alpha == 0:
         return penalised.without_penalty(problem)
     folds = penalised.fold_count(problem, options)
-    if problem.wide or (folds and (penalised.prefers_passes(problem) or (problem.standardize and _has_dual(problem)))):
+    if _suits_dual(problem, folds) and (solution := _by_dual(problem, options, folds)):
+        return solution
+    if problem.wide or (folds and penalised.prefers_passes(problem)):
         alpha, path = _path_by_passes(problem, options, folds)
         coefficients = path.coefficients[path.alphas == alpha][0] if problem.wide else _at(problem, alpha)
         return Solution(coefficients, chosen={"alpha": alpha}, path=path)
@@ -99,23 +101,35 @@ def _at(problem: Problem, alpha: float) -> Array:
     return slopes.coefficients(working, summary.moments.means)
 
 
-def _has_dual(problem: Problem) -> bool:
+def _few_alphas(problem: Problem, slopes: Slopes, alpha: float | None) -> Array:
+    """For a wide model: those to choose from, or a path down to the one that is given."""
+    alphas = _alphas(slopes, problem.moments.weight, 1e-6, 40)
+    return np.append(alphas[alphas > alpha][::2], alpha) if alpha else alphas
+
+
+def _suits_dual(problem: Problem, folds: int) -> bool:
     """Whether a rows × rows matrix is the smaller one, in a model large enough for that to matter."""
-    return problem.past is None and problem.width > max(problem.rows, _MOST_TERMS_FOR_PATH) and fits_in_memory(problem)
+    few_rows = problem.rows < problem.width and (folds or problem.rows <= _MOST_ROWS_FOR_ONE_DUAL)
+    return bool(few_rows) and problem.past is None and problem.width > _MOST_TERMS_FOR_PATH and fits_in_memory(problem)
+
+
+def _by_dual(problem: Problem, options: Options, folds: int) -> Solution | None:
+    """None where that would keep fewer digits than Cholesky is held to, or too few to compare the alphas."""
+    passes = FoldPasses.of(problem, folds, options.seed)
+    alphas = _few_alphas(problem, passes.slopes, options.alpha)
+    working, errors, conditions = dual_path(passes, alphas)
+    best = int(errors.argmin()) if folds else -1
+    if not (conditions[best] < 1e8 and conditions[-1] < 1e12):
+        return None
+    coefficients = passes.slopes.coefficients(working, passes.means[-1])
+    path = PenaltyPath(alphas, coefficients, errors / penalised.tested_weight(problem, folds) if folds else None)
+    return Solution(coefficients[best], chosen={"alpha": float(alphas[best])}, path=path)
 
 
 def _path_by_passes(problem: Problem, options: Options, folds: int) -> tuple[float, PenaltyPath]:
     passes = FoldPasses.of(problem, folds, options.seed)
-    alphas, errors = _alphas(passes.slopes, problem.moments.weight, 1e-6, 40), None
-    if alpha := options.alpha or 0.0:
-        alphas = np.append(alphas[alphas > alpha][::2], alpha)
-    if (
-        _has_dual(problem)
-        and (folds or problem.rows <= _MOST_ROWS_FOR_ONE_DUAL)
-        and (found := _by_dual(problem, passes, alphas))
-    ):
-        return found
-    if folds:
+    alphas, alpha, errors = _few_alphas(problem, passes.slopes, options.alpha), options.alpha, None
+    if alpha is None:
         working = _descend(passes, alphas, 1e-5, _MOST_PASSES // 5)
         alphas = alphas[: working.shape[1]]
         errors = passes.neg_gradients(working)[1] / penalised.tested_weight(problem, folds)
@@ -131,20 +145,6 @@ def _path_by_passes(problem: Problem, options: Options, folds: int) -> tuple[flo
     if errors is not None:
         final = np.vstack([final, working[-1, len(final) :]])
     return alpha, PenaltyPath(alphas, passes.slopes.coefficients(final, passes.means[-1]), errors)
-
-
-def _by_dual(problem: Problem, passes: FoldPasses, alphas: Array) -> tuple[float, PenaltyPath] | None:
-    """None where XXᴴ does not keep the digits: its sums lose columns that are far smaller than others."""
-    slopes = passes.slopes
-    if not len(slopes.terms) or slopes.spread.max() > 1e3 * slopes.spread.min():
-        return None
-    working, errors = dual_path(passes, alphas)
-    best = int(errors.argmin()) if passes.folds else -1
-    at_zero, at_best = passes.last_fit().neg_gradients(np.outer([0, 1], working[best])[None])[0][0]
-    if not np.linalg.norm(at_best - alphas[best] * working[best]) <= 1e-11 * np.linalg.norm(at_zero):
-        return None
-    tested = errors / penalised.tested_weight(problem, passes.folds) if passes.folds else None
-    return float(alphas[best]), PenaltyPath(alphas, slopes.coefficients(working, passes.means[-1]), tested)
 
 
 def _descend(passes: FoldPasses, alphas: Array, tolerance: float, most: int) -> Array:

@@ -132,6 +132,16 @@ def test_categories_and_inference_agree_with_statsmodels(levels, errors, formula
         assert (train.f_statistic, train.f_p_value) == pytest.approx((theirs.fvalue, theirs.f_pvalue), abs=0, rel=1e-8)
 
 
+def test_a_nested_category_of_many_rows_changes_no_other_figure():
+    rng = np.random.default_rng(0)
+    towns, x = rng.integers(0, 40, 4_000), rng.normal(size=4_000)
+    data = {"x": x, "town": [f"t{town}" for town in towns], "y": x + towns / 9 + rng.normal(size=4_000)}
+    alone, nested = fit(data), fit(data | {"region": [f"r{town % 5}" for town in towns]})
+    for field in ("estimate", "std_error"):
+        assert values(nested, field)[41:] == [None] * 4
+        assert_allclose(values(nested, field)[:41], values(alone, field), rtol=1e-10)
+
+
 def test_powers_of_a_dependent_feature_are_reported_in_its_own_units():
     rng = np.random.default_rng(0)
     a, b = rng.integers(10, 50, (2, 30))

@@ -5,6 +5,8 @@ from sklearn.linear_model import Ridge
 
 from service.errors import Invalid
 from service.limits import Limits
+from service.model.storage.codec import decode, encode
+from service.model.storage.consistency import check_consistent
 from service.training.passes import LocalPasses
 from service.training.update import update
 from tests.numerics.solvers.samples import (
@@ -111,9 +113,17 @@ def test_a_penalty_lost_in_rounding_is_refused():
         fit(columns(x, y, twin=x[:, 0]), solver="ridge", options={"alpha": 1e-30})
 
 
-def test_an_update_keeps_the_chosen_alpha_and_equals_a_refit():
-    x, y = linear(90, 4)
-    first = fit(columns(x[:50], y[:50]), solver="ridge")
-    updated = update(first, table(columns(x[50:], y[50:])), LocalPasses(), Limits())
-    refit = fit(columns(x, y), solver="ridge", options={"alpha": first.report.options["alpha"]})
-    assert_allclose(vector(updated), vector(refit), rtol=1e-10)
+@pytest.mark.parametrize("features", [4, 320])
+def test_an_update_keeps_the_chosen_alpha_and_equals_a_refit(features):
+    x, y = linear(90, features)
+    weights, request = weights_for(y), {"solver": "ridge", "weights": "w"}
+    stored = encode(fit(columns(x[:50], y[:50], w=weights[:50]), **request))
+    assert len(stored) < 8 * 320**2 / 2
+    first = decode(stored)
+    check_consistent(first, 1_000)
+    updated = update(first, table(columns(x[50:], y[50:], w=weights[50:])), LocalPasses(), Limits())
+    refit = fit(columns(x, y, w=weights), options={"alpha": first.report.options["alpha"]}, **request)
+    # With more terms than rows, the chosen alpha leaves a condition number near 1e8.
+    assert_allclose(vector(updated), vector(refit), rtol=1e-10, atol=1e-8 * (features > 90))
+    with pytest.raises(Invalid, match="already taken in"):
+        update(first, table(columns(x[:50], y[:50], w=weights[:50])), LocalPasses(), Limits())
