@@ -1,4 +1,4 @@
-"""The quick way to the answers of a regression without products: one dot product, and a lookup for each category."""
+"""The quick way to the answers of a regression without products: one sum, and a lookup for each category."""
 
 import math
 from dataclasses import dataclass
@@ -11,9 +11,7 @@ from service.model.absorbed import AbsorbedColumn, AbsorbedLinear
 from service.model.fitted import FittedModel
 from service.model.linear import Linear
 from service.numerics.arrays import Array
-
-# Sums of products of numbers below this cannot overflow.
-TAME = 1e140
+from service.serving.planes import Planes
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,14 +24,13 @@ class Additive:
     """Every variable is a feature as it comes, so the arrays below run over the features instead."""
     is_plain: bool
     """It is direct, and the sum is the prediction."""
-    centres: Array
-    slopes: Array
-    """Zero for a category."""
-    height: Array
+    plane: Planes
+    """With no slope for a category."""
     effects: list[tuple[int, Array]]
     """Each category's place among the variables, and what each of its levels adds."""
     absorbed: list[tuple[AbsorbedColumn, Array]]
     """The same for absorbed effects, with a last one of zero for an unknown level."""
+    centres: Array
     directions: Array | None
     """variables × directions of the model's `Support`, each over its usual distance."""
     origins: Array | None
@@ -50,7 +47,7 @@ class Additive:
             absorbed = [
                 (at, np.append(each, 0)) for at, each in zip(linear.columns, linear.effects.values, strict=True)
             ]
-        if any(len(term) > 1 for term in spec.terms) or np.abs(linear.coefficients).max() > TAME:
+        if any(len(term) > 1 for term in spec.terms):
             return None
         # Column 0 is the coefficients, and the rest are the support's directions.
         weights = linear.coefficients[:, None]
@@ -74,19 +71,18 @@ class Additive:
             linear,
             is_direct,
             is_direct and spec.is_plain_target and linear.family is None,
-            centres,
-            numeric[:, 0].copy(),
-            linear.coefficients[:1] + spec.response.centre,
+            Planes(linear.coefficients[:1] + spec.response.centre, numeric[:, :1], centres.T),
             list(effects.items()),
             absorbed,
+            centres,
             numeric[:, 1:].copy() if linear.support else None,
             weights[0, 1:] if linear.support else None,
         )
 
-    def predict(self, values: Array, within_range: bool) -> Array | None:
+    def predict(self, values: Array) -> Array | None:
         """None where any row is unlike the training rows in its combination of values, or has no answer."""
-        if self.is_plain and within_range and not self.absorbed:
-            return self._sums(values, True)
+        if self.is_plain and len(values) == 1 and self.directions is None and not self.absorbed:
+            return np.array([height]) if math.isfinite(height := self._sum(values.tolist()[0])) else None
         with np.errstate(all="ignore"):
             eta = self.linear_predictor(values, usual_only=True)
             predictions = eta if eta is None or self.is_plain else self.linear.in_target_units(self.encoder, eta)
@@ -94,27 +90,32 @@ class Additive:
 
     def linear_predictor(self, values: Array, usual_only: bool = False) -> Array | None:
         """None only with `usual_only`."""
-        if self.is_direct:
-            sums = self._sums(values, usual_only)
+        variables, offset = values, None
+        if not self.is_direct:
+            columns, offset, faults = self.encoder.variables(values.T, len(values))
+            if faults and usual_only:
+                return None
+            variables = np.array(columns).T
+        if usual_only and self.directions is not None:
+            distances = (variables - self.centres).dot(self.directions) + self.origins
+            if np.count_nonzero(abs(distances) > 1):
+                return None
+        if len(values) == 1:
+            sums = np.array([self._sum(variables.tolist()[0])])
         else:
-            variables, offset, faults = self.encoder.variables(values.T, len(values))
-            sums = None if faults and usual_only else self._sums(np.array(variables).T, usual_only)
-            sums = sums if sums is None or offset is None else sums + offset
+            sums = self.plane.at(variables)
+            for index, effects in self.effects:
+                sums += effects[variables[:, index].astype(np.intp)]
         for (place, numbers), effects in self.absorbed:
             codes = values[:, place] if numbers is None else positions_among(numbers, values[:, place])
-            if sums is None or (usual_only and np.count_nonzero(codes == UNKNOWN)):
+            if usual_only and np.count_nonzero(codes == UNKNOWN):
                 return None
             sums += effects[codes.astype(np.intp)]
-        return sums
+        return sums if offset is None else sums + offset
 
-    def _sums(self, variables: Array, usual_only: bool) -> Array | None:
-        centred, alone = np.subtract(variables, self.centres, order="C"), len(variables) == 1
-        if usual_only and self.directions is not None:
-            distances = centred.dot(self.directions) + self.origins
-            if max(map(abs, distances[0].tolist())) > 1 if alone else (np.abs(distances) > 1).any():
-                return None
-        # Each row is summed alone, so its last bit does not depend on the rows around it.
-        sums: Array = (centred.dot(self.slopes) if alone else np.vecdot(centred, self.slopes)) + self.height
+    def _sum(self, row: list[float]) -> float:
+        """For one row, each call of NumPy would cost more than the whole sum."""
+        total = self.plane.at_one(row)
         for index, effects in self.effects:
-            sums += effects[int(variables.item(index)) if alone else variables[:, index].astype(np.intp)]
-        return sums
+            total += effects.item(int(row[index]))
+        return total

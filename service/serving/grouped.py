@@ -43,7 +43,7 @@ class GroupedPredictor(Predictor):
         planes = sum(planes.nbytes for planes in self._planes)
         return super().nbytes + members + self._finder.nbytes + self._ends.nbytes + planes
 
-    def _quick(self, values: Array, within_range: bool) -> Array | None:
+    def _quick(self, values: Array) -> Array | None:
         if not self._planes:
             return None
         fits, *thin = self._planes

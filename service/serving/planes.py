@@ -1,36 +1,42 @@
-"""The quick way to the answers of a model with a linear function for each of its groups or series."""
-
-from functools import reduce
+"""Linear functions of a row's values, one for each group or series, for the quick ways to an answer."""
 
 import numpy as np
 
 from service.model.groups.results import Groups
 from service.numerics.arrays import Array
 
+# Up to this many, a loop over one row's values costs less than the calls of NumPy.
+_FEW_FEATURES = 60
+
 
 class Planes:
     """For each group, height + Σ slope × (value - origin) over a row's first values.
 
-    It adds up from first to last as `Stack.predict` does, so a row's last bit is the same by every way.
+    It adds up from first to last as `Stack.predict` does, so a row's last bit does not depend on the rows around it.
     """
 
     def __init__(self, heights: Array, slopes: Array, origins: Array) -> None:
         """`slopes` and `origins` are features × groups."""
         self._count = len(slopes)
-        self._table = np.ascontiguousarray(np.vstack([slopes, np.broadcast_to(origins, slopes.shape), heights]).T)
+        self._table = np.vstack([slopes, np.broadcast_to(origins, slopes.shape), heights])
+        self._only = self._table[:, 0].tolist() if len(heights) == 1 else None
         self.nbytes = self._table.nbytes
 
-    def at(self, values: Array, groups: Array) -> Array:
-        figures, count = self._table.take(groups, axis=0), self._count
+    def at(self, values: Array, groups: Array | None = None) -> Array:
+        figures, count = self._table if self._only or groups is None else self._table.take(groups, axis=1), self._count
         with np.errstate(all="ignore"):
-            terms = figures[:, :count] * (values[:, :count] - figures[:, count:-1])
-            heights: Array = reduce(np.add, terms.T, np.zeros(len(groups))) + figures[:, -1]
+            terms = np.subtract(values.T[:count], figures[count:-1], order="C")
+            terms *= figures[:count]
+            # NumPy adds a lone column pairwise.
+            total = terms.cumsum(axis=0)[-1] if terms.shape[1] == 1 and count else terms.sum(axis=0)
+            heights: Array = total + figures[-1]
         return heights
 
-    def at_one(self, row: list[float], group: int) -> float:
-        """For one row, each call of NumPy would cost more than the whole sum."""
-        figures, total = self._table[group].tolist(), 0.0
-        for slope, origin, value in zip(figures, figures[self._count : -1], row, strict=False):
+    def at_one(self, row: list[float], group: int = 0) -> float:
+        if self._count > _FEW_FEATURES:
+            return float(self.at(np.array([row]), np.array([group]))[0])
+        figures, total = self._only or self._table[:, group].tolist(), 0.0
+        for slope, origin, value in zip(figures, figures[self._count : -1], row):  # noqa: B905
             total += slope * (value - origin)
         height: float = total + figures[-1]
         return height

@@ -18,7 +18,7 @@ from service.model.linear import Linear
 from service.numerics.arrays import Array
 from service.numerics.inference import critical_value
 from service.numerics.metrics import log_probabilities
-from service.serving.additive import TAME, Additive
+from service.serving.additive import Additive
 
 _CHUNK_CELLS = 1 << 20
 # A number in JSON, with the signs around it.
@@ -80,8 +80,8 @@ class Predictor:
         self.model, self.schema = model, model.schema
         features = model.schema.features
         self._ranged = np.array([feature.minimum is not None for feature in features], bool)
-        self._lowest = np.array([[-TAME if f.minimum is None else f.minimum for f in features]])
-        self._highest = np.array([[TAME if f.maximum is None else f.maximum for f in features]])
+        self._lowest = np.array([[-np.inf if f.minimum is None else f.minimum for f in features]])
+        self._highest = np.array([[np.inf if f.maximum is None else f.maximum for f in features]])
         self._bounds = self._lowest[0].tolist(), self._highest[0].tolist()
         self._additive = Additive.of(model)
         self._fills = np.array([np.nan if f.fill is None else f.fill for f in features], model.schema.dtype)
@@ -154,11 +154,13 @@ class Predictor:
             self.check(interval, level, explain)
             if interval == "prediction" and self.model.mean_weight:
                 values, weights = self._split_weights(values, faults, warnings)
-        if not (within := self._within_range(values.real)):
+        if len(values) > 1:
+            values = np.asfortranarray(values)  # NumPy is slow along short rows.
+        if not self._within_range(values.real):
             values, gaps = self._filled(values, warnings)
             outside = self._outside(values, warnings)
-        if not interval and not explain and (quick := self._quick(values, within)) is not None:
-            return Prediction(quick, extrapolated=outside, warnings=warnings)
+        if not interval and not explain and (quick := self._quick(values)) is not None:
+            return Prediction(quick, extrapolated=outside, warnings=warnings) if warnings else Prediction(quick)
         question = Question(values, weights, gaps, interval, level, explain)
         with np.errstate(all="ignore"):
             result = self._predict(question) if len(values) <= self._chunk_rows else self._in_chunks(question)
@@ -175,16 +177,16 @@ class Predictor:
         result.warnings = warnings
         return result
 
-    def _quick(self, values: Array, within_range: bool) -> Array | None:
+    def _quick(self, values: Array) -> Array | None:
         """The predictions without a design matrix, if the model allows it and no row needs a remark."""
-        return self._additive.predict(values, within_range) if self._additive else None
+        return self._additive.predict(values) if self._additive else None
 
     def _within_range(self, values: Array) -> bool:
         if len(values) == 1:  # For one row, each call of NumPy costs more than the whole loop.
             (row,), (lowest, highest) = values.tolist(), self._bounds
             return all(map(le, lowest, row)) and all(map(le, row, highest))
-        inside = np.count_nonzero(values >= self._lowest) + np.count_nonzero(values <= self._highest)
-        return bool(inside == 2 * values.size)
+        lowest, highest = values.min(axis=0, initial=np.inf), values.max(axis=0, initial=-np.inf)
+        return bool(((lowest >= self._lowest) & (highest <= self._highest)).all())
 
     def target_ranges(self, values: Array) -> tuple[Array, Array]:
         """For each row, the least and the most that the target was in training; NaN where that is not known."""
