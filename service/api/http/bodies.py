@@ -26,6 +26,13 @@ def declared_length(scope: Scope) -> int:
 
 async def read_body(scope: Scope, receive: Receive, limits: Limits) -> bytes:
     """The whole body, decompressed if it came as gzip or deflate."""
+    body: bytes | None = scope["whole"]
+    if body is None or len(body) > limits.max_request_bytes:
+        body = await _receive_all(scope, receive, limits)
+    return await _decompress(body, limits) if body[:2] in _COMPRESSED else body
+
+
+async def _receive_all(scope: Scope, receive: Receive, limits: Limits) -> bytes:
     chunks: list[bytes] = []
     size = 0
     while True:
@@ -40,8 +47,7 @@ async def read_body(scope: Scope, receive: Receive, limits: Limits) -> bytes:
             raise _too_large(limits)
         chunks.append(message["body"])
         if not more:
-            body = b"".join(chunks)
-            return await _decompress(body, limits) if body[:2] in _COMPRESSED else body
+            return b"".join(chunks)
 
 
 async def _decompress(body: bytes, limits: Limits) -> bytes:

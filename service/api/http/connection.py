@@ -5,12 +5,13 @@ import heapq
 import resource
 from functools import cache, partial
 from http import HTTPStatus
-from typing import Any, cast
+from typing import Any, ClassVar, cast
 
 import httptools
 from starlette.types import Message
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
+from service.api.http.departure import client_left
 from service.api.http.problems import Refusal
 from service.settings import Settings
 
@@ -34,13 +35,13 @@ def connection_limit() -> int:
 
 
 class Connection(HttpToolsProtocol):
-    """One client's connection. A request's `scope["state"]["left"]` is a future that ends when it is lost."""
+    """One client's connection. A request's `scope["whole"]` is its body, if that came with its head."""
 
     def __init__(self, settings: Settings, **arguments: Any) -> None:
         super().__init__(**arguments)
         self._settings = settings
         self._left = self.loop.create_future()
-        self.app_state = {"left": self._left}
+        self._next: asyncio.Future[RequestResponseCycle | None] = self.loop.create_future()
         self._heard = self.loop.time()
         """When the client last made progress, or was last owed something."""
         self._head_began: float | None = self._heard
@@ -51,6 +52,8 @@ class Connection(HttpToolsProtocol):
         super().connection_made(transport)
         self.transport = cast("asyncio.Transport", _Gathering(transport, self.loop))
         self._check_later()
+        self.tasks.add(task := self.loop.create_task(self._serve()))
+        task.add_done_callback(self.tasks.discard)
         if len(self.connections) > connection_limit():
             self._make_room()
 
@@ -58,6 +61,8 @@ class Connection(HttpToolsProtocol):
         super().connection_lost(exc)
         self._check.cancel()
         self._left.set_result(None)
+        if not self._next.done():
+            self._next.set_result(None)
 
     def data_received(self, data: bytes) -> None:
         self._heard = self.loop.time()
@@ -101,16 +106,21 @@ class Connection(HttpToolsProtocol):
             self.flow.resume_reading()
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
-        self.tasks.add(self.loop.create_task(self._serve(cycle, app)))
+        self._next.set_result(cycle)
 
-    async def _serve(self, cycle: RequestResponseCycle, app: Any) -> None:
-        """The gateway answers every error itself. uvicorn's own takes another turn of the loop to drop the task."""
+    async def _serve(self) -> None:
+        """One task for all of a connection's requests, as making one for each takes as long as a prediction."""
+        client_left.set(self._left)
         try:
-            await app(cycle.scope, cycle.receive, partial(_send, cycle))
+            while not self._left.done() and (cycle := await self._next):
+                self._next, scope = self.loop.create_future(), cast("Any", cycle.scope)
+                scope["whole"] = None if cycle.more_body else bytes(cycle.body)
+                await self.app(scope, cycle.receive, partial(_send, cycle))
+                scope["whole"], cycle.body = None, bytearray()  # An idle connection keeps its last request.
+                if not cycle.response_complete:
+                    break  # The gateway answers every error itself, unless the answer had begun.
         finally:
-            self.tasks.discard(asyncio.current_task(self.loop))
-            if not cycle.response_complete:
-                self.transport.close()
+            self.transport.close()
 
     def _should_upgrade(self) -> bool:
         """Keeps uvicorn from starting on a request that asks for an upgrade: the parser skips the body of one."""
@@ -200,9 +210,8 @@ async def _send(cycle: RequestResponseCycle, message: Message) -> None:
     if not cycle.disconnected:
         fields = b"\r\n".join(map(b": ".join, cycle.default_headers + message["headers"]))
         last = b"" if cycle.keep_alive else b"connection: close\r\n"
-        cycle.transport.write(b"HTTP/1.1 200 OK\r\n%s\r\ncontent-length: %d\r\n%s\r\n" % (fields, len(body), last))
-        if cycle.scope["method"] != "HEAD":
-            cycle.transport.write(body)
+        head = b"HTTP/1.1 200 OK\r\n%b\r\ncontent-length: %d\r\n%b\r\n" % (fields, len(body), last)
+        cycle.transport.write(head if cycle.scope["method"] == "HEAD" else head + body)
         cycle.response_started = cycle.response_complete = True
         if not cycle.keep_alive:
             cycle.transport.close()
@@ -215,6 +224,8 @@ class _Gathering:
 
     Head and body then leave in one packet, and handlers run back to back while the processor's caches are warm.
     """
+
+    _holding: ClassVar[list["_Gathering"]] = []
 
     def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
         self._transport = transport
@@ -229,7 +240,9 @@ class _Gathering:
                 self._transport.write(data)
             return
         if not self._held:
-            self._soon(self._flush)
+            if not self._holding:
+                self._soon(self._flush_all)
+            self._holding.append(self)
         self._held += data
         if len(self._held) > _GATHERED_BYTES:
             self._flush()
@@ -237,6 +250,12 @@ class _Gathering:
     def close(self) -> None:
         self._flush()
         self._transport.close()
+
+    def _flush_all(self) -> None:
+        holding = self._holding.copy()
+        self._holding.clear()
+        for each in holding:
+            each._flush()
 
     def _flush(self) -> None:
         held, self._held = self._held, b""

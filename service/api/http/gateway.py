@@ -18,7 +18,6 @@ from starlette.routing import compile_path
 from starlette.types import Message, Receive, Scope, Send
 
 from service.api.http.access import ANONYMOUS, Access
-from service.api.http.departure import client_left
 from service.api.http.lanes import Lane, current_lane
 from service.api.http.metrics import REQUEST_SECONDS, RouteCounts
 from service.api.http.problems import Refusal, as_refusal
@@ -87,7 +86,6 @@ class Gateway:
             path = scope["path"] = path.removeprefix(self._prefix) or "/"  # The proxy has left the prefix on.
             target = self._match(method, path, scope)
         current_lane.set(target.lane)
-        client_left.set(scope["state"]["left"])
         caller, reply = ANONYMOUS, None
         try:
             caller = service.gate.identify(headers)

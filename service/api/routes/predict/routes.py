@@ -31,6 +31,9 @@ from service.serving.predictor import Prediction
 
 router = new_router("predictions")
 
+# Below this, Python's own numbers are written faster than an array.
+_FEW_ROWS = 8
+
 FEATURES_IN_QUERY = {
     "name": "features",
     "in": "query",
@@ -114,7 +117,7 @@ def _objects(keys: Sequence[str], rows: Array) -> Any:
     """An object for each row. Many are written as one array of numbers, with a key in place of each comma."""
     if rows.dtype.kind == "c":
         return [dict(zip(keys, _plain(row), strict=True)) for row in rows]
-    if len(rows) < 4 or not keys:
+    if len(rows) < _FEW_ROWS or not keys:
         return [dict(zip(keys, row, strict=True)) for row in rows.tolist()]
     first, *others = [orjson.dumps(key) + b":" for key in keys]
     between = (b"},{" + first, *(b"," + key for key in others)) * len(rows)
@@ -123,4 +126,6 @@ def _objects(keys: Sequence[str], rows: Array) -> Any:
 
 
 def _plain(values: Array) -> Any:
-    return list(map(complex_text, values.tolist())) if values.dtype.kind == "c" else values
+    if values.dtype.kind == "c":
+        return list(map(complex_text, values.tolist()))
+    return values.tolist() if len(values) < _FEW_ROWS else values
