@@ -21,6 +21,7 @@ KINDS = {
     "with explanations": ({"formula": f"y ~ {SUM}"}, {"explain": True}),
     "logs and a spline": ({"formula": f"log(y) ~ log(x0) + log(x1) + ns(x2, df=4) + {' + '.join(NUMBERS[3:])}"}, {}),
     "a date": ({"formula": f"y ~ {SUM} + day"}, {}),
+    "a unit and a written date": ({"formula": f"y ~ {SUM} + load + written"}, {}),
     "700 levels": ({"formula": f"y ~ {SUM} + town"}, {}),
     "poisson": ({"formula": f"y ~ {SUM}", "solver": "poisson"}, {}),
     "700 absorbed levels": ({"formula": f"y ~ {SUM}", "absorb": ["town"]}, {}),
@@ -54,7 +55,8 @@ def _table(rows):
         step=pl.int_range(rows),
         day=(date(2020, 1, 1) + pl.duration(days=pl.Series(rng.integers(0, 2_000, rows)))).cast(pl.String),
         town="t" + pl.Series(rng.integers(0, 700, rows)).cast(pl.String),
-    )
+        load=pl.Series(rng.uniform(0, 500, rows).round(1)).cast(pl.String) + " kg",
+    ).with_columns(written=pl.col("day").str.to_date().dt.strftime("%d/%m/%Y"))
 
 
 def _requests(model, inputs, options, forecasts):

@@ -1,5 +1,6 @@
 """Natural cubic splines in the basis of R's `splines::ns`, as one cubic for each interval between knots."""
 
+from bisect import bisect_right
 from functools import lru_cache
 from math import comb
 
@@ -36,6 +37,10 @@ def spline_pieces(knots: tuple[float, ...]) -> tuple[Array, Array, Array]:
 def spline_columns(knots: tuple[float, ...], x: Array) -> Array:
     """columns × rows."""
     edges, origins, coefficients = spline_pieces(knots)
+    if len(x) == 1:  # For one row, the calls of NumPy would cost more than the loop.
+        at = bisect_right(knots, value := x.item())
+        d = value - origins.item(at)
+        return np.array([[a + d * (b + d * (c + d * e))] for a, b, c, e in coefficients[:, at].T.tolist()])
     piece = edges.searchsorted(x, "right")
     distance, powers = (x - origins[piece])[:, None], coefficients.take(piece, axis=1)
     result: Array = (powers[0] + distance * (powers[1] + distance * (powers[2] + distance * powers[3]))).T

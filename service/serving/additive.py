@@ -7,6 +7,7 @@ import numpy as np
 
 from service.features.encoder import Encoder
 from service.features.schema import UNKNOWN, positions_among
+from service.features.terms import NONE
 from service.model.absorbed import AbsorbedColumn, AbsorbedLinear
 from service.model.fitted import FittedModel
 from service.model.linear import Linear
@@ -40,39 +41,37 @@ class Additive:
         encoder, spec, linear = model.encoder, model.spec, model.estimator
         if not isinstance(linear, Linear) or model.classes or model.schema.is_complex or not spec.variables:
             return None
-        absorbed = []
+        absorbed: list[tuple[AbsorbedColumn, Array]] = []
         if isinstance(linear, AbsorbedLinear):
             if linear.support or linear.effects.marks:
                 return None
-            absorbed = [
-                (at, np.append(each, 0)) for at, each in zip(linear.columns, linear.effects.values, strict=True)
-            ]
-        if any(len(term) > 1 for term in spec.terms):
+            absorbed = list(zip(linear.columns, (np.append(each, 0) for each in linear.effects.values), strict=True))
+        if (table := spec.table).orders.max() > 1:
             return None
         # Column 0 is the coefficients, and the rest are the support's directions.
         weights = linear.coefficients[:, None]
         if linear.support:
             weights = np.column_stack([weights, (linear.support.directions / linear.support.usual[:, None]).T])
         is_direct = spec.offset is None and all(map(encoder.is_feature, spec.variables))
-        places = [model.schema.places[v.expression.text] if is_direct else at for at, v in enumerate(spec.variables)]
+        names = [variable.expression.text for variable in spec.variables]
+        places = np.array(list(map(model.schema.places.get, names)) if is_direct else range(len(names)))
         numeric = np.zeros((len(model.schema.features if is_direct else places), weights.shape[1]))
         centres = np.zeros((1, len(numeric)))
         centres[0, places] = [variable.centre if spec.intercept else 0.0 for variable in spec.variables]
-        effects = {at: np.zeros(len(v.levels)) for at, v in zip(places, spec.variables, strict=True) if v.categorical}
-        for ((index, level),), row in zip(spec.terms[1:], weights[1:], strict=True):
-            if level is None:
-                numeric[places[index]] = row
-            elif linear.support and row[1:].any():
-                return None
-            else:
-                effects[places[index]][level] = row[0]
+        owners, levels = places[table.variables[1:].ravel()], table.levels[1:].ravel()
+        if weights[1:][levels != NONE, 1:].any():
+            return None
+        numeric[owners[levels == NONE]] = weights[1:][levels == NONE]
+        effects = [(int(places[at]), np.zeros(len(v.levels))) for at, v in enumerate(spec.variables) if v.categorical]
+        for place, added in effects:
+            added[levels[owners == place]] = weights[1:, 0][owners == place]
         return Additive(
             encoder,
             linear,
             is_direct,
             is_direct and spec.is_plain_target and linear.family is None,
             Planes(linear.coefficients[:1] + spec.response.centre, numeric[:, :1], centres.T),
-            list(effects.items()),
+            effects,
             absorbed,
             centres,
             numeric[:, 1:].copy() if linear.support else None,
@@ -81,8 +80,12 @@ class Additive:
 
     def predict(self, values: Array) -> Array | None:
         """None where any row is unlike the training rows in its combination of values, or has no answer."""
-        if self.is_plain and len(values) == 1 and self.directions is None and not self.absorbed:
-            return np.array([height]) if math.isfinite(height := self._sum(values.tolist()[0])) else None
+        if self.is_plain and len(values) == 1 and self.directions is None:
+            height = self._sum(row := values.tolist()[0])
+            for (place, numbers), effects in self.absorbed:
+                code = int(row[place] if numbers is None else positions_among(numbers, values[:, place])[0])
+                height += math.nan if code == UNKNOWN else effects.item(code)
+            return np.array([height]) if math.isfinite(height) else None
         with np.errstate(all="ignore"):
             eta = self.linear_predictor(values, usual_only=True)
             predictions = eta if eta is None or self.is_plain else self.linear.in_target_units(self.encoder, eta)
@@ -95,7 +98,7 @@ class Additive:
             columns, offset, faults = self.encoder.variables(values.T, len(values))
             if faults and usual_only:
                 return None
-            variables = np.array(columns).T
+            variables = np.concatenate(columns).reshape(len(columns), -1).T
         if usual_only and self.directions is not None:
             distances = (variables - self.centres).dot(self.directions) + self.origins
             if np.count_nonzero(abs(distances) > 1):

@@ -22,8 +22,8 @@ MOST_FORECASTS = 2_000_000
 # A formula's interval follows a path for each step, so its cost grows with the square of the horizon.
 _MOST_PATH_STEPS = 50_000_000
 _MOST_RANGES_AWAY = 100
-# What a path beside the forecast's own costs for each step, in multiplications.
-_PATH_WORK = 50
+# About how many paths cost as much in one step as taking the step at all.
+_PATHS_A_STEP = 400
 _CARRIED = Notice(
     "missing_periods",
     "The forecast needs a value that is missing among the last steps, and took the one before it in its place. The "
@@ -132,7 +132,7 @@ class Forecaster(Predictor):
     def forecast_cost(self, count: int, horizon: int, interval: bool) -> tuple[int, int]:
         """As `row_cost`, for so many forecasts in all. Each is shown with its time and its group."""
         recurrence, (work, size) = self.series.recurrence, self.row_cost(interval, False)
-        work += recurrence.paths(horizon, interval) * _PATH_WORK * recurrence.step_work // 20_000
+        work += recurrence.paths(horizon, interval) * recurrence.step_work // _PATHS_A_STEP
         return count * work + horizon * recurrence.step_work, count * (size + 50 * (1 + len(self.schema.keys)))
 
     def check_size(self, series: int, horizon: int, interval: Interval | None) -> None:

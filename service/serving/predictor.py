@@ -97,8 +97,8 @@ class Predictor:
     @cached_property
     def nbytes(self) -> int:
         """Roughly, with the Python objects of the report."""
-        model = self.model
-        parts = model.conformal, model.history, model.path, model.update_state and model.update_state.summary
+        model, state = self.model, self.model.update_state
+        parts = model.conformal, model.history, model.path, state, state and state.summary
         arrays = sum(getattr(value, "nbytes", 0) for part in parts if part for value in vars(part).values())
         arrays += model.groups.nbytes if model.groups else 0
         levels = sum(len(feature.levels) for feature in self.schema.features)

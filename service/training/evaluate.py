@@ -39,10 +39,10 @@ def predict_rows(predictor: Predictor, picked: Picked, interval: Interval | None
 
     A row whose group has no interval is predicted all the same, with bounds of NaN.
     """
-    columns = list(picked.columns)
+    columns = picked.columns
     if picked.weights is not None and predictor.inputs(interval) is not predictor.schema:
-        columns.append(picked.weights)
-    prediction = predictor.predict(np.array(columns, predictor.schema.dtype).reshape(-1, len(picked.y)).T, interval)
+        columns = [*columns, picked.weights]
+    prediction = predictor.predict(np.asarray(columns, predictor.schema.dtype).reshape(-1, len(picked.y)).T, interval)
     refuse_first([fault for fault in prediction.faults if fault.code == "invalid_value"], picked.place)
     if any(fault.code == "no_interval" for fault in prediction.faults):
         bounds = np.where(

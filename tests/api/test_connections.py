@@ -63,6 +63,18 @@ def test_a_request_for_an_upgrade_is_served_as_http_1_with_its_body(server):
             assert answer(link)[1]["predictions"] == [8]
 
 
+def test_requests_sent_without_waiting_are_answered_in_order(server):
+    def query(method, x, fields=""):
+        return f"{method} /predict?model=line&x={x} HTTP/1.1\r\nHost: localhost\r\n{fields}\r\n".encode()
+
+    posts = [head(path, f"Content-Length: {len(ASK)}\r\n") + ASK for path in ("/predict", "/models", "/predict")]
+    with connect(server) as link:
+        link.sendall(b"".join([query("HEAD", 1), *posts, query("GET", 5, "Connection: close\r\n")]))
+        received = link.makefile("rb").read()
+    assert re.findall(rb"HTTP/1.1 (\d+)", received) == [b"200", b"200", b"422", b"200", b"200"]
+    assert re.findall(rb'"predictions":\[(\d+)', received) == [b"8", b"8", b"10"]
+
+
 @pytest.mark.parametrize("compress", [gzip.compress, zlib.compress])
 def test_a_compressed_body_is_read_and_bounded_once_decompressed(server, compress):
     api = server.api

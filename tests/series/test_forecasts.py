@@ -100,6 +100,15 @@ def test_time_functions_of_inputs_and_gaps_match_columns_made_by_hand(api):
     assert forecast(api, model, [31])["predictions"] == pytest.approx([x[200] @ expected])
 
 
+def test_a_lag_in_a_product_is_followed_step_by_step(api, shuffled):
+    model = api.fit(shuffled, None, formula="price ~ lag(price, 1) * temperature", time="date")
+    (constant, on_lag, on_temperature, on_both), path = estimates(model).values(), [prices().price.iloc[-1]]
+    for temperature in (31, 12, 20):
+        path.append(constant + on_temperature * temperature + (on_lag + on_both * temperature) * path[-1])
+    assert forecast(api, model, [31, 12, 20])["predictions"] == pytest.approx(path[1:], rel=1e-10)
+    assert api.predict(model, [{"temperature": 31}])["predictions"] == pytest.approx(path[1:2], rel=1e-10)
+
+
 def test_the_plain_relation_is_found_and_beats_the_naive_forecast(stock):
     assert estimates(stock) == pytest.approx({"(intercept)": 0, "lag(price, 1)": 0.6, "temperature": 1.2}, abs=1)
     assert list(estimates(stock).values())[1:] == pytest.approx([0.6, 1.2], abs=0.03)

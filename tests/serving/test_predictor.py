@@ -44,6 +44,17 @@ def test_a_classifier_explains_the_score_behind_its_probabilities(data, classes)
         assert_allclose(scores, (slopes @ [np.ones(300), data["a"], data["b"]]).max(axis=0), atol=1e-11)
 
 
+@pytest.mark.parametrize("width", [12, 90])
+def test_a_row_has_the_same_last_bit_among_any_number_of_rows(width):
+    columns = dict(
+        zip(["y", *map(str, range(width))], np.random.default_rng(0).normal(size=(width + 1, 200)), strict=True)
+    )
+    model = fit(columns)
+    alone = [predict(model, {name: x[at : at + 1] for name, x in columns.items()}).values[0] for at in range(9)]
+    for count in (2, 3, 9):
+        assert predict(model, {name: x[:count] for name, x in columns.items()}).values.tolist() == alone[:count]
+
+
 def test_many_rows_are_predicted_in_chunks_with_the_same_result(data, monkeypatch):
     model = fit(data)
     whole = predict(model, data, interval="prediction", explain=True)

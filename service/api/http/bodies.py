@@ -92,22 +92,25 @@ def parse_json(body: bytes, limits: Limits) -> Any:
             raise _too_deep(limits) from None
         where = f"{error.msg} at line {error.lineno}, column {error.colno}" if body else "it is empty"
         raise Malformed("invalid_json", f"The body must be JSON in UTF-8, but: {where}.") from None
-    if body.count(b"[") + body.count(b"{") > limits.max_json_depth:
-        _check_depth(value, limits)
+    _check_depth(value, body.count(b"[") + body.count(b"{"), limits)
     return value
 
 
-def _check_depth(value: object, limits: Limits) -> None:
-    level = [value] if isinstance(value, dict | list) else []
-    for _ in range(limits.max_json_depth):
+def _check_depth(value: object, openings: int, limits: Limits) -> None:
+    """Level by level, until too few of the body's brackets are left to pass the limit."""
+    level, room = [value] if isinstance(value, dict | list) else [], limits.max_json_depth
+    while level:
+        openings, room = openings - len(level), room - 1
+        if room < 0:
+            raise _too_deep(limits)
+        if openings <= room:
+            return
         level = [
             inner
             for outer in level
             for inner in (outer.values() if isinstance(outer, dict) else outer)
             if type(inner) in (dict, list)
         ]
-    if level:
-        raise _too_deep(limits)
 
 
 def _too_deep(limits: Limits) -> Invalid:

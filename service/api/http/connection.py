@@ -198,7 +198,7 @@ class Connection(HttpToolsProtocol):
 
 
 async def _send(cycle: RequestResponseCycle, message: Message) -> None:
-    """ASGI's `send`, where the start of a 200 may bring the `whole` body. Its headers must hold no client's text.
+    """ASGI's `send`, where the start of a 200 may bring the `whole` body. Its headers must be sound already.
 
     uvicorn would check each header against two patterns, which takes as long as a prediction.
     """
@@ -210,8 +210,9 @@ async def _send(cycle: RequestResponseCycle, message: Message) -> None:
     if not cycle.disconnected:
         fields = b"\r\n".join(map(b": ".join, cycle.default_headers + message["headers"]))
         last = b"" if cycle.keep_alive else b"connection: close\r\n"
-        head = b"HTTP/1.1 200 OK\r\n%b\r\ncontent-length: %d\r\n%b\r\n" % (fields, len(body), last)
-        cycle.transport.write(head if cycle.scope["method"] == "HEAD" else head + body)
+        cycle.transport.write(b"HTTP/1.1 200 OK\r\n%b\r\ncontent-length: %d\r\n%b\r\n" % (fields, len(body), last))
+        if cycle.scope["method"] != "HEAD":
+            cycle.transport.write(body)
         cycle.response_started = cycle.response_complete = True
         if not cycle.keep_alive:
             cycle.transport.close()

@@ -62,6 +62,7 @@ class Gateway:
             paths.add(path)
             for method in sorted(methods | ({"HEAD"} if "GET" in methods else set())):
                 self._targets.append(self._target(method, path, access_of(route, method), fast_handler_of(route)))
+        self._targets.sort(key=lambda target: target.handler is None)  # No other route has their paths.
         # An unknown path needs a key too, and never gets as far as the router.
         self._unknown = self._target("", "unknown", "predict", self._refuse_unknown)
         self._fixed = {

@@ -47,7 +47,7 @@ async def _in_work_process(service: Service, respond: Responder, scope: Scope, b
     request = {key: scope.get(key) for key in ("query_string", "path_params", "headers")}
     service.prediction_bytes += len(body)
     try:
-        answer, counts = await service.prediction_pool.run(_respond, respond, request, body)
+        answer, counts = await service.prediction_pool().run(_respond, respond, request, body)
     finally:
         service.prediction_bytes -= len(body)
     for name, rows in counts.items():

@@ -31,6 +31,7 @@ from service.store.store import Store
 _REFRESH_SECONDS = 0.5
 _TIDY_SECONDS = 15
 _LOAD_SECONDS = 120
+_PREDICTION_MODULES = ("service.api.routes.forecast", "service.api.routes.inference_protocol")
 
 
 @dataclass(frozen=True)
@@ -58,12 +59,11 @@ class Service:
         self.draining = draining
         self.scratch = Scratch(settings.data_dir)
         self.lanes = Lanes()
-        lender = ModelLender(self._load_from_thread)
-        self.pool = _RequestPool(settings, TABLE_MODULES, lender.hand_over)
-        self.prediction_pool = _RequestPool(settings, (), lender.hand_over)
-        """For large predictions, which then never wait behind tables."""
+        self._lender = ModelLender(self._load_from_thread)
+        self.pool = _RequestPool(settings, TABLE_MODULES, self._lender.hand_over)
+        self._prediction_pool: Pool | None = None
         self.prediction_bytes = 0
-        """Of the bodies that it holds."""
+        """Of the bodies that the `prediction_pool` holds."""
         self.cache = ModelCache(store, settings.cache_bytes)
         self.gate = Gate(settings, store, deployment.shared, deployment.loopback)
         self.metrics = Metrics(store, self.cache, deployment.shared)
@@ -72,6 +72,12 @@ class Service:
         self.waits = JobWaits(store, self.cache, draining, settings.drain_seconds)
         self._stale = {signals.MODELS: asyncio.Event(), signals.KEYS: asyncio.Event()}
         self._database_up = True
+
+    def prediction_pool(self) -> Pool:
+        """For large predictions, which then never wait behind tables. A server that does not predict has none."""
+        if self._prediction_pool is None:
+            self._prediction_pool = _RequestPool(self.settings, _PREDICTION_MODULES, self._lender.hand_over)
+        return self._prediction_pool
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -96,7 +102,8 @@ class Service:
             for chore in chores:
                 chore.cancel()
             self.pool.close()
-            self.prediction_pool.close()
+            if self._prediction_pool:
+                self._prediction_pool.close()
             self.access_log.close()
             self.scratch.close()
 
@@ -126,7 +133,8 @@ class Service:
 
     async def _tidy(self) -> None:
         await asyncio.to_thread(self.pool.trim)
-        await asyncio.to_thread(self.prediction_pool.trim)
+        if self._prediction_pool or self.metrics.predictions:
+            await asyncio.to_thread(self.prediction_pool().trim)
         await asyncio.to_thread(self.store.tidy, self.scratch)
 
 

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, TypeVar
 from urllib.parse import unquote
 
@@ -22,6 +22,7 @@ from service.tabular.schema import fold_name, match_names
 
 _Options = TypeVar("_Options", bound=ModelOptions)
 _QUICK_COMPARISONS = 5_000
+_FIELD = re.compile(r"(?=[^&])([^&=]*)=?([^&]*)")
 _TWO_NUMBERS = re.compile(r"\s*[-+]?[0-9.]*,[0-9]*(?:[eE][-+]?[0-9]+)?\s*")
 _THOUSANDS = re.compile(r"\s*[-+]?[1-9][0-9]{0,2},[0-9]{3}\s*")
 
@@ -58,8 +59,7 @@ def has_many_spellings(predictor: Predictor, request: PredictRequest) -> bool:
 
 def read_query(kind: type[_Options], query: bytes) -> tuple[_Options, dict[str, str]]:
     try:
-        fields = (field.partition("=") for field in query.decode().replace("+", " ").split("&") if field)
-        pairs = [(name, value) for name, _, value in fields]
+        pairs = _FIELD.findall(query.decode().replace("+", " "))
         if b"%" in query:
             pairs = [(unquote(name, errors="strict"), unquote(value, errors="strict")) for name, value in pairs]
     except ValueError:
@@ -68,8 +68,13 @@ def read_query(kind: type[_Options], query: bytes) -> tuple[_Options, dict[str, 
     if len(given) < len(pairs):
         ((name, _),) = Counter(name for name, _ in pairs).most_common(1)
         raise Invalid("repeated_feature", f"The query gives {quoted(name)} more than once. POST takes many rows.")
-    options = validated(kind, {name: given.pop(name) for name in _parameters(kind) & given.keys()}, "query")
-    return options, given
+    return _query_options(kind, *[(name, given.pop(name)) for name in _parameters(kind) if name in given]), given
+
+
+@lru_cache(256)
+def _query_options(kind: type[_Options], *fields: tuple[str, str]) -> _Options:
+    """Callers send few different ones, and pydantic would take as long as the prediction."""
+    return validated(kind, dict(fields), "query")
 
 
 def chosen_version(reference: str, predictor: Predictor | None, given: dict[str, str]) -> str | None:
@@ -93,9 +98,7 @@ def query_row(predictor: Predictor, options: ModelOptions, given: dict[str, str]
     """The query's values by feature. A spare name that nearly spells a parameter is refused, and so is a list."""
     schema = predictor.inputs(options.interval)
     prefixed = {name[2:]: value for name, value in given.items() if name[:2] == "x." and name not in schema.places}
-    own = map(
-        fold_name, [*predictor.inputs("prediction").names, *predictor.schema.with_weights.names, schema.target.name]
-    )
+    own = map(fold_name, [*schema.names, *predictor.schema.with_weights.names, schema.target.name])
     spare = {fold_name(name): name for name in given}.keys() - own
     for parameter, name in near_misses(sorted(_parameters(type(options)) - options.model_fields_set), spare):
         raise Invalid("invalid_request", f"Parameter {quoted(name)} is unknown. Did you mean {quoted(parameter)}?")
