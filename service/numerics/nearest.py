@@ -14,6 +14,8 @@ query a distance that no other point is within."""
 _MOST_TREE_DIMENSIONS = 9
 _SCANNED_CELLS = 1 << 22
 _GROUP = 32
+# Few enough to stay in the processor's cache.
+_TRANSPOSED_ROWS = 2_048
 
 
 def search_over(points: Array) -> Search:
@@ -38,15 +40,17 @@ class _Scan:
 
     def __init__(self, points: Array) -> None:
         count, width = points.shape
-        self._points, self._centre = points, points.mean(axis=0)
+        self._points, self._centre = points, np.full(count, 1 / count) @ points
         self._unit = float(np.ptp(points))
         # Shrinking the squared lengths by this much outweighs all that float32 can lose.
         self._shrink = 1 - 4 * (width + 4) * float(np.finfo(np.float32).eps)
-        scaled = ((points - self._centre) / self._unit).astype(np.float32)
         self._table = np.zeros((width + 1, -(-count // _GROUP) * _GROUP), np.float32)
-        self._table[:-1, :count] = scaled.T
+        scaled = self._table[:-1, :count]
+        for at in range(0, count, _TRANSPOSED_ROWS):
+            rows = slice(at, at + _TRANSPOSED_ROWS)
+            scaled[:, rows] = ((points[rows] - self._centre) / self._unit).T
         self._table[-1] = 1e30
-        self._table[-1, :count] = self._shrink * np.einsum("ij,ij->i", scaled, scaled)
+        self._table[-1, :count] = self._shrink * np.einsum("ij,ij->j", scaled, scaled)
 
     def __call__(self, queries: Array, count: int) -> tuple[Array, Array, Array]:
         size = max(_SCANNED_CELLS // max(self._table.shape[1], count * queries.shape[1]), 1)

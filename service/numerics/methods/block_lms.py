@@ -15,7 +15,7 @@ from service.numerics.arrays import Array, conjugate
 from service.numerics.design import Block
 from service.numerics.scaling import Scaling
 
-_RUN, _MAPPED_RUN = 48, 32
+_RUN = 48
 _CELLS_AT_ONCE = 1 << 19
 # Of the maps that are carried side by side, so that each call to NumPy is long enough for another thread to use.
 _LANE_CELLS = 1 << 15
@@ -52,27 +52,29 @@ def sweep(pieces: Iterable[Array], batch: int, state: Array) -> Array:
     weights = state[:-1]
     substitute = scipy.linalg.get_blas_funcs("trsv", [state])
     for runs in _in_runs(pieces, batch * max(_RUN // batch, 1), batch):
-        adjoints = conjugate(runs[:, :, :-1]).transpose(0, 2, 1)
+        adjoints = _adjoints(runs)
         if runs.shape[1] == batch:
             for rows, adjoint in zip(runs, adjoints, strict=True):
                 weights -= adjoint @ rows.dot(state)
             continue
         # Transposed, so that BLAS reads each one in place.
-        for rows, adjoint, kernel in zip(runs, adjoints, _kernels(runs, batch).transpose(0, 2, 1), strict=True):
-            weights -= adjoint @ substitute(kernel, rows.dot(state), trans=1, diag=1, overwrite_x=1)
+        for rows, adjoint, kernel in zip(
+            runs, adjoints, _kernels(runs, adjoints, batch).transpose(0, 2, 1), strict=True
+        ):
+            weights -= adjoint.dot(substitute(kernel, rows.dot(state), trans=1, diag=1, overwrite_x=1))
     return state
 
 
 def epoch_map(pieces: Iterable[Array], batch: int, identity: Array) -> Array:
     """Each update is linear in the state, so an epoch is a matrix: `sweep` is this times the state."""
-    leap = identity
-    for runs in _in_runs(pieces, batch * max(_MAPPED_RUN // batch, 1), batch):
+    leap, run = identity, min(max(len(identity) // 2, 16), _RUN)
+    for runs in _in_runs(pieces, batch * max(run // batch, 1), batch):
         lanes = min(max(_LANE_CELLS // identity.size, 1), len(runs))
         errors = np.zeros((-(-len(runs) // lanes) * lanes, *runs.shape[1:]), runs.dtype)
         errors[: len(runs)] = runs
-        adjoints = conjugate(errors[:, :, :-1]).transpose(0, 2, 1).copy()
+        adjoints = _adjoints(errors)
         if runs.shape[1] > batch:
-            kernels = _kernels(errors, batch)
+            kernels = _kernels(errors, adjoints, batch)
             for row in range(1, runs.shape[1]):
                 errors[:, row, None] -= kernels[:, row, None, :row] @ errors[:, :row]
         # Each lane takes its own stretch of the runs, and the first goes on from those before.
@@ -83,9 +85,13 @@ def epoch_map(pieces: Iterable[Array], batch: int, identity: Array) -> Array:
     return leap
 
 
-def _kernels(runs: Array, batch: int) -> Array:
+def _adjoints(runs: Array) -> Array:
+    return conjugate(runs[:, :, :-1]).transpose(0, 2, 1).copy()
+
+
+def _kernels(runs: Array, adjoints: Array, batch: int) -> Array:
     """XXᴴ of each run, without the products within a batch."""
-    kernels: Array = runs[:, :, :-1] @ np.ascontiguousarray(conjugate(runs[:, :, :-1]).transpose(0, 2, 1))
+    kernels: Array = runs[:, :, :-1] @ adjoints
     if batch > 1:
         batch_of = np.arange(runs.shape[1]) // batch
         kernels *= batch_of[:, None] != batch_of

@@ -51,6 +51,12 @@ def test_it_equals_the_loop_over_rows(sample, batch, epochs):
     assert model.history.iterations[-1] == model.report.iterations == epochs
 
 
+def test_many_epochs_over_many_terms_equal_the_loop_over_rows():
+    x, y = linear(700, 70)
+    model = lms(columns(x, y), learning_rate=1e-4, epochs=5)
+    assert_allclose(vector(model), textbook(with_constant(x), y, 1e-4, epochs=5), rtol=1e-9)
+
+
 def test_a_shuffle_follows_its_seed_and_steps_are_on_z_scores():
     x, y = linear(150, 2)
     model = lms(table(columns(x, y), 40), True, learning_rate=0.01, epochs=2, shuffle=True, seed=5)
