@@ -12,7 +12,7 @@ from service.model.absorbed import AbsorbedColumn, AbsorbedLinear
 from service.model.fitted import FittedModel
 from service.model.linear import Linear
 from service.numerics.arrays import Array
-from service.serving.planes import Planes
+from service.serving.planes import FEW_VALUES, Planes
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,12 +80,13 @@ class Additive:
 
     def predict(self, values: Array) -> Array | None:
         """None where any row is unlike the training rows in its combination of values, or has no answer."""
-        if self.is_plain and len(values) == 1 and self.directions is None:
-            height = self._sum(row := values.tolist()[0])
+        if self.is_plain and values.size <= FEW_VALUES and self.directions is None:
+            heights = list(map(self._sum, values.tolist()))
             for (place, numbers), effects in self.absorbed:
-                code = int(row[place] if numbers is None else positions_among(numbers, values[:, place])[0])
-                height += math.nan if code == UNKNOWN else effects.item(code)
-            return np.array([height]) if math.isfinite(height) else None
+                codes = values[:, place] if numbers is None else positions_among(numbers, values[:, place])
+                for row, code in enumerate(codes.tolist()):
+                    heights[row] += math.nan if code == UNKNOWN else effects.item(int(code))
+            return np.array(heights) if math.isfinite(sum(heights)) else None
         with np.errstate(all="ignore"):
             eta = self.linear_predictor(values, usual_only=True)
             predictions = eta if eta is None or self.is_plain else self.linear.in_target_units(self.encoder, eta)
@@ -103,8 +104,8 @@ class Additive:
             distances = (variables - self.centres).dot(self.directions) + self.origins
             if np.count_nonzero(abs(distances) > 1):
                 return None
-        if len(values) == 1:
-            sums = np.array([self._sum(variables.tolist()[0])])
+        if variables.size <= FEW_VALUES:
+            sums = np.array(list(map(self._sum, variables.tolist())))
         else:
             sums = self.plane.at(variables)
             for index, effects in self.effects:
@@ -117,7 +118,6 @@ class Additive:
         return sums if offset is None else sums + offset
 
     def _sum(self, row: list[float]) -> float:
-        """For one row, each call of NumPy would cost more than the whole sum."""
         total = self.plane.at_one(row)
         for index, effects in self.effects:
             total += effects.item(int(row[index]))

@@ -29,7 +29,7 @@ def from_columns(schema: InputSchema, columns: Iterable[Cells | None], rows: int
     """rows × features. `columns` has the cells of each feature in turn, or None where the request lacks it."""
     values: list[Any] = [[None] * rows if cells is None else cells for cells in columns]
     unread: Iterable[int] = range(len(values))
-    if 0 < rows < _FEW_ROWS and (numbers := _plain_together(schema, values)):
+    if rows and schema.plain_places and (numbers := _plain_together(schema, values, rows)) is not None:
         if not schema.other_places:
             return as_matrix(schema, [numbers], rows)
         for start, at in enumerate(schema.plain_places):
@@ -51,12 +51,18 @@ def from_matrix(schema: InputSchema, matrix: Array) -> Array:
     return from_columns(schema, matrix.T, len(matrix))
 
 
-def _plain_together(schema: InputSchema, columns: list[Cells]) -> Sequence[float] | None:
-    """Few rows of the plain features are read as one column, since setting out on each costs more than its cells."""
-    cells = list(chain.from_iterable(map(columns.__getitem__, schema.plain_places)))
-    if cells and type(cells[0]) is str:
+def _plain_together(schema: InputSchema, columns: list[Any], rows: int) -> Cells | None:
+    """The plain features read as one column, where setting out on each would cost more than its cells."""
+    plain = list(map(columns.__getitem__, schema.plain_places))
+    if set(map(type, plain)) == {np.ndarray}:
+        numbers = np.concatenate(plain)
+        return numbers if _are_finite(numbers) and all(cells.dtype.kind != "b" for cells in plain) else None
+    if rows >= _FEW_ROWS:
+        return None
+    cells = list(chain.from_iterable(plain))
+    if type(cells[0]) is str:
         return plain_values(schema.strictest_plain.expected, cells) if set(map(type, cells)) == {str} else None
-    return usual_values(schema.strictest_plain, cells) if cells else None
+    return usual_values(schema.strictest_plain, cells)
 
 
 def _column_values(feature: Feature, cells: Cells) -> tuple[Cells, list[RowFault]]:
@@ -78,7 +84,7 @@ def _are_finite(cells: Array) -> bool:
 def as_matrix(schema: InputSchema, columns: Sequence[Cells], rows: int) -> Array:
     """From the features' values, one feature after another."""
     shape = len(schema.features), rows
-    if schema.is_complex:
+    if schema.is_complex or set(map(type, columns)) == {np.ndarray}:
         return np.array(columns, schema.dtype).reshape(shape).T
     # Packing is several times as fast as NumPy's own way from Python's numbers.
     if rows < _FEW_ROWS:

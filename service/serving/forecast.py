@@ -78,7 +78,8 @@ class Forecaster(Predictor):
     ) -> Prediction:
         self.check(interval, level, explain)
         values, given = values[:, : len(self.schema.features)], values[:, len(self.schema.features) :]
-        series, faults, figures = self._next_step(values)
+        with np.errstate(all="ignore"):
+            series, faults, figures = self._next_step(values)
         if given.size:
             faults += self.wrong_times(given[:, 0], self._next_times[series])
         warnings: list[Notice] = []
@@ -164,9 +165,8 @@ class Forecaster(Predictor):
             if planes is None:
                 return series, faults, None
             fitted = planes.at(values, series)
-        with np.errstate(all="ignore"):
-            forecasts = self.series.recurrence.in_own_units(fitted, series)
-            return series, faults, forecasts[None] if math.isfinite(forecasts.dot(fitted)) else None
+        forecasts = self.series.recurrence.in_own_units(fitted, series)
+        return series, faults, forecasts[None] if math.isfinite(forecasts.dot(fitted)) else None
 
     def _follow(self, steps: Steps, series: Array, inputs: Array, level: float | None) -> tuple[Outlook, Array]:
         """With the time of each step. `inputs` is features × paths × steps."""

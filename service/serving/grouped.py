@@ -54,9 +54,10 @@ class GroupedPredictor(Predictor):
                 return None
             return np.array([height]) if math.isfinite(height := fits.at_one(row, group)) else None
         groups = self._find(values)
-        if (groups < 0).any() or any((np.abs(direction.at(values, groups)) > 1).any() for direction in thin):
-            return None
-        return heights if np.isfinite(heights := fits.at(values, groups)).all() else None
+        with np.errstate(all="ignore"):
+            if (groups < 0).any() or any((np.abs(direction.at(values, groups)) > 1).any() for direction in thin):
+                return None
+            return heights if np.isfinite(heights := fits.at(values, groups)).all() else None
 
     def _find(self, values: Array) -> Array:
         return self._groups.keys.find(values.T[self._count : len(self.schema.features)])

@@ -5,8 +5,8 @@ import numpy as np
 from service.model.groups.results import Groups
 from service.numerics.arrays import Array
 
-# Up to this many, a loop over one row's values costs less than the calls of NumPy.
-_FEW_FEATURES = 60
+FEW_VALUES = 60
+"""Up to this many, a loop over the values costs less than the calls of NumPy."""
 
 
 class Planes:
@@ -23,18 +23,19 @@ class Planes:
         self.nbytes = self._table.nbytes
 
     def at(self, values: Array, groups: Array | None = None) -> Array:
+        """It may overflow, so callers silence NumPy and check the result."""
         figures, count = self._table if self._only or groups is None else self._table.take(groups, axis=1), self._count
-        with np.errstate(all="ignore"):
-            terms = np.subtract(values.T[:count], figures[count:-1], order="C")
-            terms *= figures[:count]
-            # NumPy adds a lone column pairwise.
-            total = terms.cumsum(axis=0)[-1] if terms.shape[1] == 1 and count else terms.sum(axis=0)
-            heights: Array = total + figures[-1]
+        terms = np.subtract(values.T[:count], figures[count:-1], order="C")
+        terms *= figures[:count]
+        # NumPy adds a lone column pairwise.
+        heights: Array = terms.cumsum(axis=0)[-1] if len(values) == 1 and count else np.add.reduce(terms)
+        heights += figures[-1]
         return heights
 
     def at_one(self, row: list[float], group: int = 0) -> float:
-        if self._count > _FEW_FEATURES:
-            return float(self.at(np.array([row]), np.array([group]))[0])
+        if self._count > FEW_VALUES:
+            with np.errstate(all="ignore"):
+                return float(self.at(np.array([row]), np.array([group]))[0])
         figures, total = self._only or self._table[:, group].tolist(), 0.0
         for slope, origin, value in zip(figures, figures[self._count : -1], row):  # noqa: B905
             total += slope * (value - origin)

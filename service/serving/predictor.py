@@ -19,6 +19,7 @@ from service.numerics.arrays import Array
 from service.numerics.inference import critical_value
 from service.numerics.metrics import log_probabilities
 from service.serving.additive import Additive
+from service.serving.planes import FEW_VALUES
 
 _CHUNK_CELLS = 1 << 20
 # A number in JSON, with the signs around it.
@@ -154,7 +155,7 @@ class Predictor:
             self.check(interval, level, explain)
             if interval == "prediction" and self.model.mean_weight:
                 values, weights = self._split_weights(values, faults, warnings)
-        if len(values) > 1:
+        if values.size > FEW_VALUES:
             values = np.asfortranarray(values)  # NumPy is slow along short rows.
         if not self._within_range(values.real):
             values, gaps = self._filled(values, warnings)
@@ -182,11 +183,11 @@ class Predictor:
         return self._additive.predict(values) if self._additive else None
 
     def _within_range(self, values: Array) -> bool:
-        if len(values) == 1:  # For one row, each call of NumPy costs more than the whole loop.
-            (row,), (lowest, highest) = values.tolist(), self._bounds
-            return all(map(le, lowest, row)) and all(map(le, row, highest))
-        lowest, highest = values.min(axis=0, initial=np.inf), values.max(axis=0, initial=-np.inf)
-        return bool(((lowest >= self._lowest) & (highest <= self._highest)).all())
+        if values.size <= FEW_VALUES:
+            lowest, highest = self._bounds
+            return all(all(map(le, lowest, row)) and all(map(le, row, highest)) for row in values.tolist())
+        inside = np.count_nonzero(values >= self._lowest) + np.count_nonzero(values <= self._highest)
+        return bool(inside == 2 * values.size)
 
     def target_ranges(self, values: Array) -> tuple[Array, Array]:
         """For each row, the least and the most that the target was in training; NaN where that is not known."""
