@@ -5305,6 +5305,7 @@ components:
       type: object
       required:
       - term
+      - label
       - estimate
       title: ListedCoefficient
     LossHistory:

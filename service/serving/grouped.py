@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import fields
 from functools import cached_property, lru_cache
 from operator import le
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,10 @@ class GroupedPredictor(Predictor):
         self._ends = np.ascontiguousarray(self._grouped.ranges[:, :-1].transpose(2, 0, 1))
         """groups × 2 × features: the least and the most."""
         self._planes = _planes(model, self._grouped)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Validation sends it to Dask's workers, without its cache."""
+        return GroupedPredictor, (self.model,)
 
     @cached_property
     def nbytes(self) -> int:
