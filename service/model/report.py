@@ -11,6 +11,8 @@ Scalar = float | str
 """A real number, or a complex one as text such as `2+1.1j`."""
 KeyValue = str | bool | int | float
 """A group's value in one of the `group_by` columns. A date is ISO text."""
+FIGURES = ("estimate", "std_error", "statistic", "p_value", "lower", "upper")
+"""A coefficient's numbers."""
 
 
 # A dataclass, since a wide model makes tens of thousands, and a pydantic model takes five times as long to make.
@@ -169,3 +171,7 @@ class Report(BaseModel):
     loss_history: LossHistory | None = None
     comparison: Comparison | None = None
     warnings: list[Notice] = []
+
+    def why_no_standard_errors(self) -> str | None:
+        """Where the solver has them, and this fit does not."""
+        return next((notice.message for notice in self.warnings if notice.code == "no_standard_errors"), None)

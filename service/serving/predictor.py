@@ -128,7 +128,8 @@ class Predictor:
         if model.classes or model.schema.is_complex:
             advice = "Only real-valued regression has them, and unpenalised two-class logistic has `confidence`."
         elif interval == "confidence":
-            advice = "They need least squares or a family, with more rows than terms and no penalty or `absorb`."
+            needs = "They need least squares or a family, with more rows than terms and no penalty or `absorb`."
+            advice = model.report.why_no_standard_errors() or needs
         elif model.conformal is None:
             advice = 'Fit it with `validation`, such as {"holdout": 0.2}, to get them from held-out residuals.'
         elif model.conformal.radius(level) is None:

@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, select
 
-from service.model.report import Coefficient
+from service.model.report import FIGURES, Coefficient
 from service.store.backend import Backend
 from service.store.tables import coefficients, storable
 
 _TEXTS = ("term", "label")
-_FIGURES = ("estimate", "std_error", "statistic", "p_value", "lower", "upper")
-_FIELDS = (*_TEXTS, *_FIGURES)
+_FIELDS = (*_TEXTS, *FIGURES)
 _READ = select(*(coefficients.c[name] for name in _FIELDS)).order_by(coefficients.c.position)
 
 
@@ -38,7 +37,7 @@ class CoefficientRows:
             )
             columns["estimate"] = estimates.real.tolist()
             columns["estimate_imaginary"] = _finite(np.where(np.isnan(estimates), np.nan, estimates.imag).tolist())
-        columns |= {name: _finite(columns[name]) for name in _FIGURES}
+        columns |= {name: _finite(columns[name]) for name in FIGURES}
         # Drivers are slow to bind a null, and most solvers leave whole columns empty.
         self._columns = {name: values for name, values in columns.items() if values.count(None) < self._count}
 

@@ -6,7 +6,8 @@ import numpy as np
 import orjson
 from sqlalchemy import Connection, Table
 
-from service.model.groups.results import FIGURES, Groups, nullable
+from service.model.groups.results import Groups, nullable
+from service.model.report import FIGURES
 from service.numerics.arrays import Array
 from service.store.backend import Backend
 from service.store.tables import group_coefficients, group_metrics, model_groups, storable

@@ -4,6 +4,8 @@ import pytest
 from service.errors import Invalid
 from service.limits import Limits
 from service.model.storage import codec
+from service.serving.factory import predictor_for
+from service.training.analysis.anova import anova
 from service.training.passes import LocalPasses
 from service.training.update import update
 from tests.training.tables import estimates, figures, fit, predict, table
@@ -92,6 +94,10 @@ def test_what_cannot_be_updated_exactly_is_null():
     model = updated(fit(batch(0), validation={"folds": 3}, options={"standard_errors": "hc3"}), batch(1))
     assert model.report.metrics.test is None
     assert set(estimates(model, "std_error").values()) == {None}
+    with pytest.raises(Invalid, match="an update sees only the new"):
+        anova(model)
+    with pytest.raises(Invalid, match="an update sees only the new"):
+        predictor_for(model).check("confidence", 0.95, explain=False)
 
 
 def test_other_solvers_ask_for_a_refit():

@@ -10,8 +10,8 @@ from pydantic import Field
 
 from service.errors import Invalid, listed, quoted
 from service.jobs.context import TaskContext
-from service.model.groups.results import FIGURES, CoefficientTable, Groups
-from service.model.report import Coefficient, KeyValue
+from service.model.groups.results import CoefficientTable, Groups
+from service.model.report import FIGURES, Coefficient, KeyValue
 from service.serving.batch.request import OutputFormat
 from service.serving.choosing import check_fitted, choose_groups, groups_of
 

@@ -11,11 +11,10 @@ from service.features.faults import RowFault
 from service.features.schema import Feature, InputSchema
 from service.model.estimator import is_array
 from service.model.groups.keys import GroupKeys
-from service.model.report import Coefficient, KeyValue, Metrics
+from service.model.report import FIGURES, Coefficient, KeyValue, Metrics
 from service.numerics.arrays import Array
 from service.tabular.table import Columns
 
-FIGURES = ("estimate", "std_error", "statistic", "p_value", "lower", "upper")
 METRICS = tuple(name for name, field in Metrics.model_fields.items() if field.annotation in (int, float | None))
 """The metrics that are single numbers."""
 

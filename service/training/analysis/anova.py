@@ -28,10 +28,12 @@ class Anova(BaseModel):
 def anova(model: FittedModel) -> Anova:
     linear, spec = model.estimator, model.spec
     if not isinstance(linear, Linear) or linear.root is None:
+        reason = (isinstance(linear, Linear) and model.report.why_no_standard_errors()) or (
+            "They need one fit of least squares, two-class logistic or a family, with no penalty and more rows than "
+            "terms."
+        )
         raise Invalid(
-            "no_tests",
-            f"This model ({model.report.solver}) has no p-values, so its terms cannot be tested. They need one fit of "
-            "least squares, two-class logistic or a family, with no penalty and more rows than terms.",
+            "no_tests", f"This model ({model.report.solver}) has no p-values, so its terms cannot be tested. {reason}"
         )
     # In the data's own units: that x has no effect means something else once x² is centred.
     uncentring = Uncentring(model.encoder, {})
