@@ -188,7 +188,8 @@ class NegativeBinomial(Family):
         theta = self.parameter
         # In this order no two large parts cancel, whether theta is far below the counts or far above.
         own = y * (np.log1p(theta / mean) - np.log1p(theta / (y + (y == 0))))
-        result: Array = 2 * (own - theta * np.log1p((y - mean) / (mean + theta)))
+        log_ratio = np.copysign(np.log1p(np.abs(y - mean) / (np.minimum(y, mean) + theta)), y - mean)
+        result: Array = 2 * (own - theta * log_ratio)
         return result
 
     def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy.stats import nbinom
 from sklearn.linear_model import TweedieRegressor
 
 from service.errors import Invalid
@@ -59,6 +60,15 @@ def test_theta_maximises_the_likelihood():
     theirs = sm.NegativeBinomial(y, with_constant(x), offset=offset).fit(method="newton", tol=1e-12, disp=False)
     assert_allclose([*ours.estimator, 1 / ours.family.parameter], theirs.params, rtol=1e-7)
     assert ours.deviance.log_likelihood == pytest.approx(theirs.llf)
+
+
+def test_a_mean_far_above_its_count_has_a_finite_deviance():
+    x, y, _ = drawn("negative_binomial", 5_000)
+    offset = np.append(45.0, np.zeros(len(y) - 1))
+    ours = solve("negative_binomial", x, y, offset=offset, theta=2.0)
+    means = np.exp(with_constant(x) @ ours.estimator + offset)
+    saturated, fitted = (nbinom.logpmf(y, 2, 2 / (2 + mean)).sum() for mean in (y, means))
+    assert ours.deviance.fitted == pytest.approx(2 * (saturated - fitted), rel=1e-10)
 
 
 def test_counts_with_no_extra_spread_have_no_theta():
