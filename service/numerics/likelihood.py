@@ -57,7 +57,10 @@ class Maximiser:
     @staticmethod
     def of(problem: Problem, alpha: float | None, most: int | None) -> "Maximiser":
         others = max(problem.classes - 1, 1)
-        share = max(_SAMPLE_ROWS, 50 * others * problem.width) / problem.rows
+        # With many terms even a short table gains from a sample.
+        broad = problem.rows * (others * problem.width) ** 2 > 10 * _COSTLY
+        enough = min(_SAMPLE_ROWS, problem.rows / 8) if broad else _SAMPLE_ROWS
+        share = max(enough, 50 * others * problem.width) / problem.rows
         sample = None
         if share < 0.25:
             sums: Any = problem.data.reduce(partial(_moments_and_sample, share), add_each)

@@ -4,10 +4,11 @@ import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from importlib import import_module
 from typing import Any, TypeVar
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from service.memory import reuse_freed_memory
@@ -66,7 +67,8 @@ def prepare_for_passes() -> None:
 def _threads() -> tuple[ThreadPoolExecutor, int]:
     prepare_for_passes()
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return ThreadPoolExecutor(count, "pass"), count
+    # Results are checked for overflow, and NumPy's own warnings would only clutter the log.
+    return ThreadPoolExecutor(count, "pass", partial(np.seterr, all="ignore")), count
 
 
 def in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
