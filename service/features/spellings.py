@@ -9,7 +9,6 @@ import re
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from functools import lru_cache, partial
-from typing import Any
 
 from service.tabular.cells.answers import ANSWERS, answer_pair
 from service.tabular.expected import read_texts
@@ -20,7 +19,7 @@ from service.tabular.spelling import ExpectedColumn, Spelling, missing_numbers
 _MOST_TEXTS = 1_500
 _LONGEST = 100
 _PADDING = " \t"
-_DIGITS = re.compile(r"([0-9]+)")
+_DIGITS, _ZEROS = re.compile("0+"), str.maketrans("123456789", "0" * 9)
 _TWELVE_HOURS = re.compile(r"[ap]\.?m", re.IGNORECASE)
 _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(1)
 
@@ -93,40 +92,43 @@ def _scale(expected: ExpectedColumn, sample: str) -> str:
 
 
 def _date_reader(expected: ExpectedColumn) -> Callable[[str], float]:
-    layouts: dict[tuple[Any, ...], list[int]] = {}
+    layouts: dict[str, str] = {}
 
     def read(text: str) -> float:
-        parts = _DIGITS.split(text)
-        runs = parts[1::2]
-        if (shape := (*parts[::2], *map(len, runs))) not in layouts:
-            layouts[shape] = _layout(expected, shape[: len(runs) + 1], shape[len(runs) + 1 :])
-        year, month, day, hour, minute, second = [int(runs[~at]) if at < 0 else at for at in layouts[shape]]
-        if year < 1000:
+        if (shape := text.translate(_ZEROS)) not in layouts:
+            layouts[shape] = _layout(expected, shape)
+        if (moment := datetime.fromisoformat(layouts[shape].format(*text))).year < 1000:
             raise ValueError(text)
-        return (datetime(year, month, day, hour, minute, second) - _EPOCH) / _DAY
+        return (moment - _EPOCH) / _DAY
 
     return read
 
 
 @lru_cache(4096)
-def _layout(expected: ExpectedColumn, marks: tuple[str, ...], sizes: tuple[int, ...]) -> list[int]:
-    """For each field from the year to the second: its constant value, or else `~` the run of digits that gives it."""
-    text = "#".join(marks)
-    if len(sizes) > 6 or _TWELVE_HOURS.search(text):
-        raise ValueError(text)
+def _layout(expected: ExpectedColumn, shape: str) -> str:
+    """A template that makes ISO 8601 of the characters of a date. In `shape`, each digit is a zero."""
+    runs, marks = [range(*run.span()) for run in _DIGITS.finditer(shape)], _DIGITS.split(shape)
+    if len(runs) > 6 or _TWELVE_HOURS.search(shape) or not {1, 2, 4}.issuperset(map(len, runs)):
+        raise ValueError(shape)
     samples = []
     for first in (2, 3):
-        numbers = [first + at + 2000 * (size == 4) for at, size in enumerate(sizes)]
-        runs = [f"{number:0{size}}" for number, size in zip(numbers, sizes, strict=True)]
-        days = _meaning(expected, "".join(map(str.__add__, marks, [*runs, ""])))
+        numbers = [first + at + 2000 * (len(run) == 4) for at, run in enumerate(runs)]
+        digits = [f"{number:0{len(run)}}" for number, run in zip(numbers, runs, strict=True)]
+        days = _meaning(expected, "".join(map(str.__add__, marks, [*digits, ""])))
         samples.append((numbers, (_EPOCH + timedelta(seconds=round(days * 86_400))).timetuple()[:6]))
+    # Each field from the year to the second is either constant, or else follows one run.
     (numbers, fields), (_, later) = samples
-    layout = [
-        ~numbers.index(field) if after == field + 1 else field for field, after in zip(fields, later, strict=True)
-    ]
-    if sorted(~at for at in layout if at < 0) != list(range(len(sizes))) or sum(later) - sum(fields) != len(sizes):
-        raise ValueError(text)
-    return layout
+    unused, parts = dict(zip(numbers, runs, strict=True)), []
+    for field, after in zip(fields, later, strict=True):
+        if after == field:
+            parts.append(f"{field:02}")
+        elif after == field + 1 and (run := unused.pop(field, None)):
+            parts.append("0" * (2 - len(run)) + "".join(f"{{{at}}}" for at in run))
+        else:
+            raise ValueError(shape)
+    if unused:
+        raise ValueError(shape)
+    return "{}-{}-{}T{}:{}:{}".format(*parts)
 
 
 def _meaning(expected: ExpectedColumn, sample: str) -> float:

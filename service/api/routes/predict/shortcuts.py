@@ -93,10 +93,14 @@ class _RowReader:
         if None in places[: len(required.names)] or not places:
             raise ValueError("a feature is absent")
         self._schema = schema if len(self._places) == len(schema.names) else required
-        types: dict[int, Any] = {self._places[at]: float for at in self._schema.plain_places}
+        features = self._schema.features
+        # Where the training file had a unit, callers may well send it too.
+        bare = {at for at in self._schema.plain_places if not ((way := features[at].spelling) and way.unit)}
+        self._others = [at for at in range(len(features)) if at not in bare]
+        types: dict[int, Any] = {self._places[at]: float for at in bare}
         cells = [types.get(at, _Cell) for at in range(len(names or places))]
         self._width, self._by_name = len(cells), names is None
-        self._is_matrix = HAS_SIMDJSON and all(f.source_type == "number" for f in self._schema.features)
+        self._is_matrix = HAS_SIMDJSON and all(f.source_type == "number" for f in features)
         self._in_order = self._places == list(range(self._width))
         self._pack = struct.Struct(f"{self._width}d").pack
         row: Any = tuple[*cells]  # type: ignore[valid-type]
@@ -122,12 +126,12 @@ class _RowReader:
             rows = list(map(msgspec.structs.astuple, rows))
         if not rows:
             return None
-        if self._in_order and not schema.other_places:
+        if self._in_order and not self._others:
             return np.ndarray((len(rows), self._width), np.float64, b"".join(starmap(self._pack, rows)))
         columns: list[Any] = list(zip(*rows, strict=True))
         if not self._in_order:
             columns = [columns[place] for place in self._places]
-        for at in schema.other_places:
+        for at in self._others:
             if (found := usual_values(schema.features[at], columns[at])) is None:
                 return None
             columns[at] = found
