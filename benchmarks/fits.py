@@ -1,8 +1,11 @@
 """Least squares through POST /models?wait, beside the fastest libraries on data already in memory."""
 
+from functools import partial
+
 import numpy as np
 
 from benchmarks import data
+from benchmarks.timing import in_turns
 
 _PEERS = {"polars_ds lin_reg_report": "fits:report", "Cholesky Ridge": "fits:cholesky_ridge"}
 
@@ -22,13 +25,19 @@ def broad(bench):
 
 def _least_squares(bench, rows, features, goal):
     frame = data.linear(bench.rows(rows), features)
-    with bench.server() as server:
-        seconds, job = data.first_fits(server.api, frame, 5)
-        model, times = data.model_of(server.api, job), {}
     arrays = data.save_arrays(frame, bench.folder / "arrays.npz")
-    for peer, function in _PEERS.items():
-        times[peer], figures = bench.peer(function, arrays)
-        data.check_figures(model, figures)
+
+    def turn(api):
+        seconds, job = data.first_fits(api, frame, 5)
+        model, times = data.model_of(api, job), {"ours": seconds}
+        for peer, function in _PEERS.items():
+            times[peer], figures = bench.peer(function, arrays)
+            data.check_figures(model, figures)
+        return times
+
+    with bench.server() as server:
+        times = in_turns(partial(turn, server.api))
+    seconds = times.pop("ours")
     for peer, theirs in times.items():
         to_reach = goal if theirs == min(times.values()) else None
         bench.compare(f"least squares, {frame.height:,} × {features}", seconds, peer, theirs, to_reach)

@@ -2,7 +2,6 @@
 
 import json
 import os
-import statistics
 import subprocess
 import sys
 from contextlib import ExitStack, contextmanager, suppress
@@ -13,10 +12,9 @@ import numpy as np
 from benchmarks import data
 from benchmarks.harness import KEY, PEERS, ROOT, on_cores
 from benchmarks.load import load
+from benchmarks.timing import in_turns
 from tests.support.conditions import wait_for
 from tests.support.relay import free_port
-
-REPEATS = 3
 
 
 def run(bench):
@@ -55,12 +53,8 @@ def _rates(bench, **requests):
         answer = response.raise_for_status().json()
         answers.append(answer["predictions"] if "predictions" in answer else answer["outputs"][0]["data"])
         np.testing.assert_allclose(answers[-1], answers[0], rtol=1e-9, atol=1e-9)
-    # In turns, so that a slow spell of the machine falls on all alike.
     with on_cores([1]):
-        turns = [
-            {name: load(*request, bench.folder).rate for name, request in requests.items()} for _ in range(REPEATS)
-        ]
-    return {name: statistics.median(turn[name] for turn in turns) for name in requests}
+        return in_turns(lambda: {name: load(*request, bench.folder).rate for name, request in requests.items()})
 
 
 def _baseline(names, coefficients):

@@ -8,7 +8,7 @@ import polars as pl
 
 from benchmarks import data
 from benchmarks.memory import peak_memory
-from benchmarks.timing import timed
+from benchmarks.timing import in_turns, timed
 from tests.support.client import ok
 
 
@@ -31,16 +31,30 @@ def _fit_file(api, path):
 
 
 def csv_to_model(bench):
+    """With the earlier tables deleted, as a peer frees its own, and with them kept, so that each takes fresh memory."""
     path = bench.folder / "table.csv"
     _table(bench.rows(1_000_000), 20).write_csv(path)
-    with bench.server() as server:
-        seconds, job = timed(partial(_fit_file, server.api, path))
-        model = data.model_of(server.api, job)
     peers = {"Polars + polars_ds": ("fits:csv_to_report", 1), "pandas + OLS": ("fits:csv_to_ols", 2)}
-    for peer, (function, goal) in peers.items():
-        theirs, figures = bench.peer(function, path)
-        data.check_figures(model, figures)
-        bench.compare(f"{_megabytes(path)} of CSV, from upload to stored model", seconds, peer, theirs, goal)
+
+    def turn(api):
+        deleted = []
+        for _ in range(6):
+            seconds, job = timed(partial(_fit_file, api, path), 1, warm_up=False)
+            deleted.append(seconds)
+            ok(api.delete(f"/datasets/{job['dataset']}"), 204)
+        times = {"deleted": np.median(deleted[1:])}
+        times["kept"], job = timed(partial(_fit_file, api, path))
+        for peer, (function, _) in peers.items():
+            times[peer], figures = bench.peer(function, path)
+            data.check_figures(data.model_of(api, job), figures)
+        return times
+
+    with bench.server() as server:
+        times = in_turns(partial(turn, server.api))
+    for earlier in ("deleted", "kept"):
+        work = f"{_megabytes(path)} of CSV to stored model, earlier tables {earlier}"
+        for peer, (_, goal) in peers.items():
+            bench.compare(work, times[earlier], peer, times[peer], goal)
 
 
 def batch(bench):

@@ -14,3 +14,9 @@ def timed(work, repeats=5, warm_up=True):
         result = work()
         seconds.append(time.perf_counter() - started)
     return statistics.median(seconds), result
+
+
+def in_turns(turn, count=3):
+    """The median of each figure that `turn()` gives by name, so that a slow spell of the machine falls on all alike."""
+    turns = [turn() for _ in range(count)]
+    return {name: statistics.median(each[name] for each in turns) for name in turns[0]}
