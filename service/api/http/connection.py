@@ -5,19 +5,18 @@ import heapq
 import resource
 from functools import cache, partial
 from http import HTTPStatus
-from typing import Any, ClassVar, cast
+from typing import Any, cast
 
 import httptools
 from starlette.types import Message
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from service.api.http.departure import client_left
+from service.api.http.gathering import GatheringTransport
 from service.api.http.problems import Refusal
 from service.settings import Settings
 
 _MAX_HEAD_BYTES = 1 << 20
-_GATHERED_BYTES = 1 << 13
-_UNCOPIED_BYTES = 1 << 18
 _MOST_DESCRIPTORS = 1 << 16
 _CHECKS_PER_DEADLINE = 5
 
@@ -50,7 +49,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.transport = cast("asyncio.Transport", _Gathering(transport, self.loop))
+        self.transport = cast("asyncio.Transport", GatheringTransport(transport, self.loop))
         self._check_later()
         self.tasks.add(task := self.loop.create_task(self._serve()))
         task.add_done_callback(self.tasks.discard)
@@ -218,50 +217,3 @@ async def _send(cycle: RequestResponseCycle, message: Message) -> None:
             cycle.transport.close()
         cycle.on_response()
     return None
-
-
-class _Gathering:
-    """A transport that holds small writes until the other requests of this turn of the event loop have run.
-
-    Head and body then leave in one packet, and handlers run back to back while the processor's caches are warm.
-    """
-
-    _holding: ClassVar[list["_Gathering"]] = []
-
-    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
-        self._transport = transport
-        self._soon = loop.call_soon
-        self._held = b""
-        self.is_closing = transport.is_closing
-
-    def write(self, data: bytes) -> None:
-        if len(data) > _UNCOPIED_BYTES:
-            self._flush()
-            if not self.is_closing():
-                self._transport.write(data)
-            return
-        if not self._held:
-            if not self._holding:
-                self._soon(self._flush_all)
-            self._holding.append(self)
-        self._held += data
-        if len(self._held) > _GATHERED_BYTES:
-            self._flush()
-
-    def close(self) -> None:
-        self._flush()
-        self._transport.close()
-
-    def _flush_all(self) -> None:
-        holding = self._holding.copy()
-        self._holding.clear()
-        for each in holding:
-            each._flush()
-
-    def _flush(self) -> None:
-        held, self._held = self._held, b""
-        if held and not self.is_closing():
-            self._transport.write(held)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._transport, name)

@@ -5,8 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from service.model.series.automatic import AutomaticEquation
 from service.model.series.estimator import Series
-from service.model.series.recurrence import AutomaticEquation, LaggedRegression, Recurrence
+from service.model.series.recurrence import Recurrence
+from service.model.series.regression import LaggedRegression
 from service.model.series.timeline import Timeline
 from service.model.storage.arrays import StoredArray, pack, unpack
 from service.model.storage.encoder import (

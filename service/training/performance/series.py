@@ -5,7 +5,7 @@ import numpy as np
 from service.limits import Limits
 from service.model.fitted import FittedModel
 from service.model.performance.watch import Lags
-from service.model.series.recurrence import AutomaticEquation
+from service.model.series.automatic import AutomaticEquation
 from service.numerics.arrays import Array
 from service.numerics.inference import critical_value
 from service.tabular.table import Table

@@ -8,7 +8,7 @@ from service.errors import Invalid, Notice, listed
 from service.features.encoder import Encoder
 from service.features.schema import InputSchema
 from service.model.report import Metrics, ModelMetrics, Report
-from service.model.series.recurrence import AutomaticEquation, input_terms
+from service.model.series.automatic import AutomaticEquation, input_terms
 from service.model.series.timeline import Timeline
 from service.numerics.timeseries.automatic import LONGEST_WINDOW, fewest_rows, fit_equations
 from service.numerics.timeseries.panel import Panel, ranges

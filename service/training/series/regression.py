@@ -16,7 +16,7 @@ from service.model.fitted import FittedModel
 from service.model.groups.results import Groups
 from service.model.groups.stack import with_every_level
 from service.model.linear import Linear
-from service.model.series.recurrence import LaggedRegression, levels_in
+from service.model.series.regression import LaggedRegression, levels_in
 from service.model.series.timeline import Steps, Timeline
 from service.numerics.arrays import Array
 from service.numerics.timeseries.panel import ranges

@@ -9,7 +9,7 @@ from service.features.spec import INTERCEPT, quoted_name
 from service.features.transforms import CALENDAR
 from service.model.groups.results import CoefficientTable
 from service.model.report import Coefficient
-from service.model.series.recurrence import AutomaticEquation
+from service.model.series.automatic import AutomaticEquation
 from service.model.series.timeline import Timeline
 from service.numerics.arrays import Array
 from service.numerics.timeseries.calendar import Calendar, Cycles
