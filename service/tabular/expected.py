@@ -48,10 +48,8 @@ def read_cells(plan: "ColumnPlan", cells: "Cells") -> Values:
     from service.tabular.levels import level_texts
 
     if plan.type == "category":
-        texts, indices = level_texts(cells)
-        codes: dict[str, int] = {}
-        lookup = [-1 if text is None else codes.setdefault(text, len(codes)) for text in texts]
-        return Values(np.array(lookup, np.int32)[indices], list(codes))
+        levels, indices = level_texts(cells)
+        return Values(indices, levels)
     if plan.strays.isdisjoint(cells.counts):
         return Values(plan.values(cells))
     strays = np.flatnonzero(among(cells.meanings.kinds, plan.strays))

@@ -1,6 +1,7 @@
 """The levels of a category, gathered chunk by chunk."""
 
 from collections.abc import Iterable, Mapping
+from itertools import chain, count
 
 import numpy as np
 import polars as pl
@@ -17,20 +18,32 @@ MOST_LEVEL_BYTES = 256 << 20
 """For all of a table's columns that are past `max_levels`: room for some eight million short texts."""
 
 
-def level_texts(cells: Cells) -> tuple[list[str | None], NDArray[np.int32]]:
-    """The different values in a chunk as levels are spelled, None for missing, and which each row has."""
+def level_texts(cells: Cells) -> tuple[list[str], NDArray[np.int32]]:
+    """The different levels in a chunk, and which each row has; -1 where it is missing."""
+    texts, indices = _present(cells)
+    levels = texts.to_pylist()
+    if not "".join(levels).isascii():
+        levels = list(map(plain_text, levels))
+    if len(set(levels)) == len(levels):
+        return levels, indices
+    codes = dict(zip(dict.fromkeys(levels), count()))
+    return list(codes), recoded(map(codes.__getitem__, levels), indices)
+
+
+def recoded(codes: Iterable[int], indices: NDArray[np.int32]) -> NDArray[np.int32]:
+    """Each index's code, where -1 stays -1."""
+    return np.fromiter(chain(codes, [-1]), np.int32)[indices]
+
+
+def _present(cells: Cells) -> tuple[pa.Array, NDArray[np.int32]]:
+    """`cells.distinct()` without the empty text and the spellings of a missing value, for which rows have -1."""
     texts, indices = cells.distinct()
-    levels: list[str | None] = [plain_text(text) or None for text in texts.to_pylist()]
-    for index in _missing(cells):
-        levels[index] = None
-    return levels, indices
-
-
-def _missing(cells: Cells) -> NDArray[np.int32]:
-    """Which of the different texts are spellings of a missing value."""
-    if Kind.MISSING not in cells.counts:
-        return np.empty(0, np.int32)
-    return np.unique(cells.distinct()[1][cells.meanings.kinds == Kind.MISSING])
+    present = np.diff(octets_of(texts)[1]) > 0
+    if Kind.MISSING in cells.counts:
+        present[indices[cells.meanings.kinds == Kind.MISSING]] = False
+    if present.all():
+        return texts, indices
+    return texts.filter(present), np.where(present, present.cumsum(dtype=np.int32) - 1, -1)[indices]
 
 
 class ManyLevels:
@@ -47,16 +60,11 @@ class ManyLevels:
         self._number(first)
 
     def encode(self, cells: Cells) -> NDArray[np.int32]:
-        texts, indices = cells.distinct()
-        octets, edges = octets_of(texts)
-        if octets.max(initial=0) > 127:
+        texts, indices = _present(cells)
+        if octets_of(texts)[0].max(initial=0) > 127:
             plain = pl.Series(texts).str.normalize("NFC").str.replace_all(SPACES.pattern, " ")
             texts = plain.to_arrow().cast(pa.string())
-        present = np.diff(edges) > 0
-        present[_missing(cells)] = False
-        codes = np.full(len(texts), -1, np.int32)
-        codes[present] = self._number(texts if present.all() else texts.filter(present))
-        return codes[indices]
+        return np.append(self._number(texts), np.int32(-1))[indices]
 
     def _number(self, texts: pa.Array) -> NDArray[np.int32]:
         """Threads may share the numbering of known texts, which changes nothing."""
@@ -118,12 +126,12 @@ class Levels:
         if not self.too_many:
             # Padding, accents and missing values can make a few texts one level.
             self.too_many = len(texts) > 4 * self._limit + 100
-            levels = [] if self.too_many else level_texts(cells)[0]
-            for level in sorted({level for level in levels if level} - self._codes.keys()):
+            levels, indices = ([], indices) if self.too_many else level_texts(cells)
+            for level in sorted(set(levels) - self._codes.keys()):
                 self._codes[level] = len(self._codes)
             self.too_many |= len(self._codes) > self._limit
             if not self.too_many:
-                return np.array([self._codes[level] if level else -1 for level in levels], np.int32)[indices]
+                return recoded(map(self._codes.__getitem__, levels), indices)
             self._many = ManyLevels(pa.array(list(self._codes), pa.string()))
         return self._many.encode(cells) if self._many else np.full(len(indices), -1, np.int32)
 

@@ -24,7 +24,7 @@ from service.tabular.external.objects import read_attachment
 from service.tabular.external.parquet import Extent, SourceFile
 from service.tabular.external.partitions import fetched_table
 from service.tabular.external.prefixes import AllowedPrefixes
-from service.tabular.levels import ManyLevels, level_texts, unpack_levels
+from service.tabular.levels import ManyLevels, level_texts, recoded, unpack_levels
 from service.tabular.options import ReadOptions
 from service.tabular.plan import ColumnPlan
 from service.tabular.schema import ColumnType, TableInfo
@@ -79,7 +79,7 @@ class _Decoder:
 
     declared: ColumnType | None
     plan: ColumnPlan
-    codes: dict[str | None, int]
+    codes: dict[str, int]
     many: Callable[[], ManyLevels] | None
     """In place of `codes` past `max_levels`, where they are too many to travel with each partition."""
 
@@ -89,7 +89,7 @@ class _Decoder:
         if self.many:
             return self.many().encode(cells)
         texts, indices = level_texts(cells)
-        return np.array([self.codes.get(text, -1) for text in texts], np.int32)[indices]
+        return recoded((self.codes.get(text, -1) for text in texts), indices)
 
 
 def open_registered_table(location: str, info: TableInfo, allowed: AllowedPrefixes) -> Table:
@@ -102,7 +102,7 @@ def open_registered_table(location: str, info: TableInfo, allowed: AllowedPrefix
         if manifest.released and column.type == "number":
             # It took 850.0 and 850,0 for whole numbers, under either mark.
             plan = replace(plan, accepted=plan.accepted | {Kind.POINT, Kind.COMMA})
-        codes: dict[str | None, int] = {level: code for code, level in enumerate(column.levels or [])}
+        codes: dict[str, int] = {level: code for code, level in enumerate(column.levels or [])}
         many = partial(_many_levels, location, column.name) if column.level_count and not codes else None
         decoders[column.name] = _Decoder(stored.declared, plan, codes, many)
     parts = (
