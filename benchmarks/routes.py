@@ -10,7 +10,7 @@ import polars as pl
 from benchmarks import data
 from benchmarks.harness import on_cores
 from benchmarks.load import load
-from benchmarks.timing import timed
+from benchmarks.timing import in_turns, timed
 from tests.support.client import ok
 
 NUMBERS = [f"x{index}" for index in range(10)]
@@ -31,20 +31,21 @@ KINDS = {
 
 
 def run(bench):
-    frame = _table(bench.rows(100_000))
+    frame, loads = _table(bench.rows(100_000)), {}
     with on_cores([0]), bench.server() as server, on_cores([1]):
         dataset = data.upload(server.api, frame)
         for kind, (request, options) in KINDS.items():
             name = data.fit_job(server.api, dataset, None, **request)["model"]
             inputs = frame.select(tensor["name"] for tensor in server.api.get(f"/v2/models/{name}").json()["inputs"])
-            requests = _requests(name, inputs, options, "time" in request)
-            for route, (path, body) in requests.items():
+            for route, (path, body) in _requests(name, inputs, options, "time" in request).items():
                 ok(server.api.request("POST" if body else "GET", path, json=body))  # It may start a work process.
-                bench.report(f"{kind}: {route}", load(server.url + path, body, bench.folder, seconds=1).rate, "/s")
+                loads[f"{kind}: {route}"] = partial(load, server.url + path, body, bench.folder, seconds=1)
             if not options:
                 inputs.write_csv(source := bench.folder / "rows.csv")
-                seconds, _ = timed(partial(data.score_file, server.api, name, source, bench.folder / "scored"), 3)
+                seconds, _ = timed(partial(data.score_file, server.api, name, source, bench.folder / "scored"), 5)
                 bench.report(f"{kind}: batch, {inputs.height:,} rows", seconds)
+        for work, rate in in_turns(lambda: {work: each().rate for work, each in loads.items()}).items():
+            bench.report(work, rate, "/s")
 
 
 def _table(rows):

@@ -102,7 +102,7 @@ def open_registered_table(location: str, info: TableInfo, allowed: AllowedPrefix
         if manifest.released and column.type == "number":
             # It took 850.0 and 850,0 for whole numbers, under either mark.
             plan = replace(plan, accepted=plan.accepted | {Kind.POINT, Kind.COMMA})
-        codes: dict[str, int] = {level: code for code, level in enumerate(column.levels or [])}
+        codes = {level: code for code, level in enumerate(column.levels or [])}
         many = partial(_many_levels, location, column.name) if column.level_count and not codes else None
         decoders[column.name] = _Decoder(stored.declared, plan, codes, many)
     parts = (
