@@ -44,7 +44,7 @@ def run(bench):
                 inputs.write_csv(source := bench.folder / "rows.csv")
                 seconds, _ = timed(partial(data.score_file, server.api, name, source, bench.folder / "scored"), 5)
                 bench.report(f"{kind}: batch, {inputs.height:,} rows", seconds)
-        for work, rate in in_turns(lambda: {work: each().rate for work, each in loads.items()}).items():
+        for work, rate in in_turns(lambda: {name: each().rate for name, each in loads.items()}).items():
             bench.report(work, rate, "/s")
 
 

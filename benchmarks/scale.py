@@ -81,7 +81,7 @@ def object_store(bench):
         settings = {"dataset_url": f"s3://{store.bucket}/datasets", "api_key": KEY, "log_level": None}
         with closing(SiteWithStore(store.port, bench.folder / "site", **settings)) as site:
             api = site.serve().api
-            data.upload(api, frame[:10])  # A new store takes some seconds over its first write.
+            data.upload(api, frame[:500_000])  # A new store takes 15 seconds over its first large write.
             seconds, dataset = timed(partial(data.upload_file, api, bench.folder / "table.arrow"), 1, warm_up=False)
             bench.report(f"upload {shape} to SeaweedFS", seconds)
             for what, features in (("all columns", None), ("two of them", ["x3", "x11"])):
