@@ -50,7 +50,7 @@ class PlotContext:
         table = self.open_table()
         if not self.own_rows:
             table = conform(table, self.model.schema.expected(), self.limits)
-        selection = replace(select_for(self.model, table), encoder=self.model.encoder)
+        selection = select_for(self.model, table, encoded=True)
         # A held-out row may have a level that the training rows lacked.
         return EncodedRows(table, self.passes, selection.lenient() if self.own_rows else selection)
 

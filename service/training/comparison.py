@@ -88,7 +88,7 @@ class Contest:
         live = self._live
         try:
             table = conform(self._table, live.schema.expected(), self._limits)
-            selection = replace(select_for(live, table), encoder=live.encoder, weights=None, missing="drop")
+            selection = replace(select_for(live, table, encoded=True), weights=None, missing="drop")
         except Invalid as error:
             raise cannot_compare(error.detail) from None
         return live.estimator, EncodedRows(table, self._passes, selection.lenient())

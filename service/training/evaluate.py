@@ -1,5 +1,6 @@
 """Scores a stored model on any table, by the predictions that its callers get."""
 
+import math
 import operator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -22,16 +23,22 @@ from service.training.scores import Scores, pool, ranked_rows, summarise
 from service.training.selection import Picked, Selection, no_rows
 
 
-def select_for(model: FittedModel, table: Table) -> Selection:
+def select_for(model: FittedModel, table: Table, encoded: bool = False) -> Selection:
     """The rows of a table that the model can be scored on, weighted if the table has its weights.
 
-    The table is the model's own, or was read through its schema.
+    The table is the model's own, or was read through its schema. Rows that are not `encoded` are for a predictor, and
+    keep the gaps that it fills, as each group has its own fills. Any other gap costs the row.
     """
     schema = model.schema
     if schema.weights and table.info.find(schema.weights.name) is None:
         schema = replace(schema, weights=None)
+    if not encoded:
+        schema = replace(
+            schema, features=tuple(f if f.fill is None else f._replace(fill=math.nan) for f in schema.features)
+        )
     info = with_all_levels(table, [*model.report.absorbed, *(key.name for key in schema.keys)])
-    return Selection.of(info, schema, (model.request or {}).get("missing", "drop"))
+    refuses = (model.request or {}).get("missing") == "error"
+    return Selection.of(info, schema, "error" if refuses else "drop", model.encoder if encoded else None)
 
 
 def predict_rows(predictor: Predictor, picked: Picked, interval: Interval | None = None) -> tuple[Prediction, Array]:

@@ -11,6 +11,7 @@ from service.errors import Invalid
 from service.limits import Limits
 from service.training.analysis.anova import anova
 from service.training.analysis.diagnostics import diagnose
+from service.training.evaluate import evaluate
 from service.training.passes import LocalPasses
 from service.training.update import update
 from tests.numerics.solvers.samples import columns, linear, vector, weights_for, with_constant
@@ -77,6 +78,17 @@ def test_absorbing_is_fitting_a_term_for_each_level(terms):
             [theirs.params["x"], theirs.pvalues["x"]]
         )
     assert diagnose(model, table(data), LocalPasses(), Limits()).rows == 400
+
+
+@pytest.mark.parametrize("role", ["absorb", "group_by"])
+def test_a_model_that_imputes_is_scored_on_every_row_that_has_its_key(role):
+    data = panel()
+    data["firm"][:5] = data["x"][5:8] = np.nan
+    rows = table(data, 90)
+    model = fit(rows, target=None, formula="y ~ x + offset(x / 2)", missing="impute", **{role: ["firm"]})
+    scores = evaluate(model, rows, LocalPasses())
+    assert (scores.rows, scores.rows_dropped) == (395, 5)
+    assert scores.rmse == pytest.approx(model.report.metrics.train.rmse)
 
 
 def test_a_feature_that_the_effects_determine_is_named_and_cannot_be_moved():

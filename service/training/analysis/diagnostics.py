@@ -115,10 +115,7 @@ class _Fit:
 
 def diagnose(model: FittedModel, table: Table, passes: Passes, limits: Limits) -> report.Diagnostics:
     """`table` is the one that the model was fitted on."""
-    split, selection = (
-        holdout_split(model, table, passes, limits),
-        replace(select_for(model, table), encoder=model.encoder),
-    )
+    split, selection = holdout_split(model, table, passes, limits), select_for(model, table, encoded=True)
     if model.report.absorbed or model.report.options.get("cluster"):
         selection = replace(selection, keys=resolve(request_of(model), table, passes, limits).keys)
     data = EncodedRows(

@@ -125,7 +125,8 @@ class GroupedFit:
             sums=past.sums.discounted(share) + tally.sums if self.before else tally.sums,
             log_weights=np.where(old & (share != 1), np.nan, past.log_weights + tally.log_weights),
             seen=past.seen | tally.seen,
-            centres=np.where(old | ~touched, past.centres, centres),
+            # An offset with gaps has none. Its group is fitted alone, once they are filled.
+            centres=np.where(old | ~np.isfinite(centres), past.centres, centres),
         )
         if not stacks:
             return np.zeros_like(touched)
