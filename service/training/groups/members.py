@@ -26,6 +26,7 @@ from service.training.update import update
 
 # One pass gathers the rows of as many groups as have about this many cells.
 _GATHERED_CELLS = 1 << 25
+_SAID_OF_THE_TABLE = ("rows_dropped", "zero_weights")
 _GROUPS_A_TASK = 50
 # With this many cells, a group's arithmetic takes about as long as the Python around it.
 _LARGE_GROUP_CELLS = 100_000
@@ -122,9 +123,11 @@ class AloneFits:
 
 
 def _gather(rows: GroupRows, wanted: Array, names: list[str], partition: Partition) -> list[Array]:
-    picked, groups = rows.pick(partition)
-    positions = picked.positions[wanted[groups]]
-    return [groups[wanted[groups]], positions, *(c[positions - partition.first_row] for c in partition.read(names))]
+    """Rows that a fit will leave out come too, since a row's place decides its fold."""
+    groups = rows.finder(partition)
+    kept = [groups >= 0, wanted[groups], *(keep(partition) for keep in rows.selection.filters)]
+    places = np.flatnonzero(np.logical_and.reduce(kept))
+    return [groups[places], places + partition.first_row, *(column[places] for column in partition.read(names))]
 
 
 def _fit_batch(plan: Plan, columns: list[Column], forgetting: float, batch: Partition) -> Members:
@@ -168,6 +171,7 @@ def _note(members: Members, group: int, model: FittedModel, plan: Plan) -> None:
             figures[:, at] = feature.minimum, feature.maximum, fill
     members.features[group] = figures
     for code, message in {notice.code: notice.message for notice in reversed(model.report.warnings)}.items():
-        members.warn(code, 1, group, message)
+        if code not in _SAID_OF_THE_TABLE:
+            members.warn(code, 1, group, message)
     kinds: tuple[Interval, ...] = ("prediction", "confidence")
     members.intervals.update(filter(model.estimator.has_interval, kinds), kinds[:1] if model.conformal else ())

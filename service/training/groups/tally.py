@@ -81,7 +81,7 @@ class GroupRows:
             np.maximum(total[2], part[2], out=total[2])
         return total
 
-    def pick(self, partition: Partition) -> tuple[Picked, Array]:
+    def _pick(self, partition: Partition) -> tuple[Picked, Array]:
         picked, groups = self.selection.read(partition), self.finder(partition)
         if len(picked.y) < len(groups):
             groups = groups[picked.positions - partition.first_row]
@@ -91,7 +91,7 @@ class GroupRows:
         return picked, groups
 
     def read(self, partition: Partition) -> _Rows:
-        picked, groups = self.pick(partition)
+        picked, groups = self._pick(partition)
         count, encoder = len(groups), self.encoder
         if not count:
             return _Rows(picked, groups, np.zeros((encoder.width - 1, 0)), picked.y, np.zeros(0, bool))

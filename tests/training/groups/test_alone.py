@@ -120,6 +120,15 @@ def test_each_group_equals_a_fit_on_its_rows_alone(asked):
             assert_as_alone(model, store, fit(rows_of(data, store), **asked), data)
 
 
+def test_a_groups_penalty_is_chosen_as_it_is_alone_where_rows_are_left_out():
+    data, asked = stores(names=["plain", "correlated"]), {"features": ["x", "z"], "solver": "ridge", "weights": "w"}
+    data["y"][::7], data["w"][3::11] = np.nan, 0
+    model = fit(table(data, 30), group_by=["store"], **asked)
+    assert [codes(model).count(code) for code in ("rows_dropped", "zero_weights")] == [1, 1]
+    for store in ("plain", "correlated"):
+        assert_as_alone(model, store, fit(rows_of(data, store), **asked), data)
+
+
 def test_large_groups_are_fitted_on_threads_to_the_same_model(monkeypatch):
     asked = {"group_by": ["store"], "features": ["x", "kind"], "solver": "ridge", "options": {"alpha": 0.3}}
     in_turn = fit(stores(), **asked)
