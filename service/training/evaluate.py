@@ -44,14 +44,14 @@ def select_for(model: FittedModel, table: Table, encoded: bool = False) -> Selec
 def predict_rows(predictor: Predictor, picked: Picked, interval: Interval | None = None) -> tuple[Prediction, Array]:
     """The prediction for each row, and which of them have one. A value that is itself wrong is refused.
 
-    A row whose group has no interval is predicted all the same, with bounds of NaN.
+    A row whose group has no interval, or whose bound overflows, is predicted all the same, with bounds of NaN.
     """
     columns = picked.columns
     if picked.weights is not None and predictor.inputs(interval) is not predictor.schema:
         columns = [*columns, picked.weights]
     prediction = predictor.predict(np.asarray(columns, predictor.schema.dtype).reshape(-1, len(picked.y)).T, interval)
     refuse_first([fault for fault in prediction.faults if fault.code == "invalid_value"], picked.place)
-    if any(fault.code == "no_interval" for fault in prediction.faults):
+    if interval and any(fault.code in ("no_interval", "out_of_range") for fault in prediction.faults):
         bounds = np.where(
             faulty_rows(prediction.faults, len(picked.y)), np.nan, np.array([prediction.lower, prediction.upper])
         )

@@ -176,3 +176,9 @@ def test_a_level_whose_rows_all_lose_their_weight_has_no_estimate(wild):
     answer = predict(model, {"g": ["a", "b", wild]})
     assert_allclose(answer.values[:2], [1, 2])
     assert [(fault.code, fault.rows.tolist()) for fault in answer.faults] == [("not_estimable", [2])]
+
+
+def test_a_row_whose_bound_overflows_is_still_scored():
+    model = fit({"x": [1.0, 2, 3], "y": np.exp([40.0, -40, 40])}, target=None, formula="log(y) ~ x")
+    scores = evaluate(model, table({"x": [2.0], "y": [1.0]}), LocalPasses())
+    assert (scores.rows, scores.rmse, scores.coverage) == (1, pytest.approx(np.exp(40 / 3) - 1), None)
