@@ -15,7 +15,8 @@ from service.model.series.estimator import Series
 from service.model.series.recurrence import Outlook
 from service.model.series.timeline import Steps, shown_times
 from service.numerics.arrays import Array
-from service.serving.planes import GroupFinder, Planes
+from service.serving.group_lookup import GroupFinder, GroupRanges
+from service.serving.planes import Planes
 from service.serving.predictor import Prediction, Predictor
 
 MOST_FORECASTS = 2_000_000
@@ -57,10 +58,13 @@ class Forecaster(Predictor):
         self._next_times = calendar.times(self.series.future_ticks(every, 1)[:, 0])
         self._next_shown = shown_times(calendar, self._next_times)
         self._planes = self._next_step_planes(every)
+        self._group_ranges = None
+        if model.groups is not None:
+            self._group_ranges = GroupRanges(self.series.timeline.extremes(self._count), model.groups, self._finder)
 
     @cached_property
     def nbytes(self) -> int:
-        parts = self._finder, self._next_times, self._next_shown, self._planes
+        parts = self._finder, self._next_times, self._next_shown, self._planes, self._group_ranges
         return super().nbytes + sum(part.nbytes for part in parts if part is not None)
 
     def inputs(self, interval: Interval | None) -> InputSchema:
@@ -141,6 +145,12 @@ class Forecaster(Predictor):
         if series * horizon > MOST_FORECASTS or followed > _MOST_PATH_STEPS:
             detail = f"{horizon:,} steps for each of {series:,} groups are too many for one call."
             raise Invalid("too_many_forecasts", f"{detail} Name a group, or shorten the horizon.")
+
+    def _within_range(self, values: Array) -> bool:
+        return self._group_ranges.plainly_hold(values) if self._group_ranges else super()._within_range(values)
+
+    def _ranges(self, values: Array) -> tuple[Array, Array]:
+        return self._group_ranges.of(values) if self._group_ranges else super()._ranges(values)
 
     def _next_step_planes(self, series: Array) -> Planes | None:
         """Where the next step is linear in the inputs, all that its history adds can be worked out in advance."""

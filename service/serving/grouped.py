@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import fields
 from functools import cached_property, lru_cache
-from operator import le
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,8 @@ from service.model.fitted import FittedModel
 from service.model.groups.alone import group_model
 from service.model.groups.estimator import Grouped
 from service.numerics.arrays import Array
-from service.serving.planes import GroupFinder, Planes
+from service.serving.group_lookup import GroupFinder, GroupRanges
+from service.serving.planes import Planes
 from service.serving.predictor import Prediction, Predictor, Question
 
 _LOADED_MEMBERS = 2_000
@@ -34,8 +34,7 @@ class GroupedPredictor(Predictor):
         self._count = len(model.schema.features) - len(model.groups.features)
         self._member = lru_cache(_LOADED_MEMBERS)(lambda group: Predictor(group_model(model, group)))
         self._finder = GroupFinder(model.groups)
-        self._ends = np.ascontiguousarray(self._grouped.ranges[:, :-1].transpose(2, 0, 1))
-        """groups × 2 × features: the least and the most."""
+        self._group_ranges = GroupRanges(self._grouped.ranges[:, :-1], model.groups, self._finder)
         self._planes = _planes(model, self._grouped)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -46,7 +45,7 @@ class GroupedPredictor(Predictor):
     def nbytes(self) -> int:
         members = 30_000 * min(len(self._grouped.members), _LOADED_MEMBERS)
         planes = sum(planes.nbytes for planes in self._planes)
-        return super().nbytes + members + self._finder.nbytes + self._ends.nbytes + planes
+        return super().nbytes + members + self._finder.nbytes + self._group_ranges.nbytes + planes
 
     def _quick(self, values: Array) -> Array | None:
         if not self._planes:
@@ -72,19 +71,10 @@ class GroupedPredictor(Predictor):
         return low, high
 
     def _within_range(self, values: Array) -> bool:
-        if len(values) != 1:
-            return False
-        (row,) = values.tolist()
-        if (group := self._finder.get(tuple(row[self._count :]))) is None:
-            return False
-        lowest, highest = self._ends[group].tolist()
-        return all(map(le, lowest, row)) and all(map(le, row, highest))
+        return self._group_ranges.plainly_hold(values)
 
     def _ranges(self, values: Array) -> tuple[Array, Array]:
-        groups, ends = self._find(values), np.full((2, *values.T.shape), np.nan)
-        ends[:, : self._count] = self._grouped.ranges[:, :-1].take(groups, axis=-1)
-        ends[..., groups < 0] = np.nan
-        return ends[0].T, ends[1].T
+        return self._group_ranges.of(values)
 
     def _fill_values(self, values: Array) -> Array:
         fills = np.zeros_like(values)

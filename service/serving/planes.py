@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from service.model.groups.results import Groups
 from service.numerics.arrays import Array
 
 FEW_VALUES = 60
@@ -41,14 +40,3 @@ class Planes:
             total += slope * (value - origin)
         height: float = total + figures[-1]
         return height
-
-
-class GroupFinder(dict[tuple[float, ...], int]):
-    """From one row's keys, its group, if that was fitted. A model without groups has the one group `()`."""
-
-    def __init__(self, groups: Groups | None) -> None:
-        keys = list(zip(*groups.keys.values.tolist(), strict=True)) if groups else [()]
-        super().__init__(zip(keys, range(len(keys)), strict=True))
-        for group in groups.failures if groups else ():
-            del self[keys[group]]
-        self.nbytes = (130 + 32 * len(keys[0])) * len(keys)

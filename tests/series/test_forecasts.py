@@ -316,3 +316,15 @@ def test_short_constant_and_sparse_series_get_sensible_answers(api, values, expe
     assert answer["predictions"] == pytest.approx([expected], abs=0.5)
     assert answer["lower"][0] >= 0
     assert json.dumps(answer["times"]) == f"[{10 + len(values)}]"
+
+
+def test_an_input_is_held_to_its_own_groups_range(api):
+    north, south = prices(60).assign(store="north", temperature=5.0), prices(60, seed=1).assign(store="south")
+    dataset = api.upload(text(pd.concat([north, south])))
+    name = api.fit(dataset, None, formula=LAGGED, time="date", group_by=["store"])["name"]
+    for route in ("/predict", "/forecast"):
+        for store, temperature, expected in (("north", 20, ["extrapolation"]), ("north", 5, []), ("south", 20, [])):
+            rows = [{"store": store, "temperature": temperature}]
+            for count in (1, 2):
+                answer = ok(api.post(route, json={"model": name, "rows": rows * count}))
+                assert [warning["code"] for warning in answer["warnings"]] == expected

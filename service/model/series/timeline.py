@@ -40,6 +40,10 @@ class Timeline:
         """Of each row."""
         return ranges(self.starts, self.stops)[1]
 
+    def extremes(self, count: int) -> Array:
+        """2 × the first so many columns × series: the least and the most."""
+        return np.stack([end.reduceat(self.columns[:count], self.starts, axis=1) for end in (np.fmin, np.fmax)])
+
     def missing(self, ticks: Array) -> Array:
         """How many steps of its series are missing just before each row."""
         counts = np.append(0, self.calendar.missing(ticks))

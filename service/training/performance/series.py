@@ -24,9 +24,7 @@ def series_figures(
     margins = np.where(errors > 0, found.upper - found.predicted, found.predicted - found.lower)
     sizes = np.where(errors == 0, 0, np.abs(errors) / margins) * critical_value(LEVEL, None)
     count = len(before.names) - 2 - len(model.schema.keys)
-    lowest, highest = (
-        farthest.reduceat(before.columns[:count], before.starts, axis=1)[:, series] for farthest in (np.fmin, np.fmax)
-    )
+    lowest, highest = before.extremes(count)[..., series]
     inputs = found.timeline.columns[:count, found.rows]
     plain, seasonal = found.naive_forecasts
     # The backtest chose the naive forecast. Choosing again on a row or two would flatter it.
