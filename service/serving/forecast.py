@@ -15,7 +15,7 @@ from service.model.series.estimator import Series
 from service.model.series.recurrence import Outlook
 from service.model.series.timeline import Steps, shown_times
 from service.numerics.arrays import Array
-from service.serving.group_lookup import GroupFinder, GroupRanges
+from service.serving.group_lookup import GroupFinder, GroupLevels, GroupRanges
 from service.serving.planes import Planes
 from service.serving.predictor import Prediction, Predictor
 
@@ -58,14 +58,17 @@ class Forecaster(Predictor):
         self._next_times = calendar.times(self.series.future_ticks(every, 1)[:, 0])
         self._next_shown = shown_times(calendar, self._next_times)
         self._planes = self._next_step_planes(every)
-        self._group_ranges = None
+        self._group_ranges, self._group_levels, timeline = None, {}, self.series.timeline
         if model.groups is not None:
-            self._group_ranges = GroupRanges(self.series.timeline.extremes(self._count), model.groups, self._finder)
+            self._group_ranges = GroupRanges(timeline.extremes(self._count), model.groups, self._finder)
+            for at, feature in enumerate(self.schema.features[: self._count]):
+                if feature.levels:
+                    self._group_levels[at] = GroupLevels(feature, timeline.columns[at], timeline.series)
 
     @cached_property
     def nbytes(self) -> int:
         parts = self._finder, self._next_times, self._next_shown, self._planes, self._group_ranges
-        return super().nbytes + sum(part.nbytes for part in parts if part is not None)
+        return super().nbytes + sum(part.nbytes for part in (*parts, *self._group_levels.values()) if part is not None)
 
     def inputs(self, interval: Interval | None) -> InputSchema:
         return self._with_time
@@ -84,6 +87,7 @@ class Forecaster(Predictor):
         values, given = values[:, : len(self.schema.features)], values[:, len(self.schema.features) :]
         with np.errstate(all="ignore"):
             series, faults, figures = self._next_step(values)
+        faults += self._unseen_levels(values, series)
         if given.size:
             faults += self.wrong_times(given[:, 0], self._next_times[series])
         warnings: list[Notice] = []
@@ -130,7 +134,8 @@ class Forecaster(Predictor):
             group = f" where {self.model.groups.describe(int(series[at // horizon]))}" if self.model.groups else ""
             return f"Step {at % horizon + 1}{group}"
 
-        refuse_first(outlook.faults, place)
+        unseen = self._unseen_levels(values[order], owners[order])
+        refuse_first([*(fault.among(places) for fault in unseen), *outlook.faults], place)
         result = self._prediction(values, outlook.figures[:, places], [], interval, warnings)
         return Forecasts(owners[order], times.ravel()[places], order, result)
 
@@ -151,6 +156,9 @@ class Forecaster(Predictor):
 
     def _ranges(self, values: Array) -> tuple[Array, Array]:
         return self._group_ranges.of(values) if self._group_ranges else super()._ranges(values)
+
+    def _unseen_levels(self, values: Array, series: Array) -> list[RowFault]:
+        return [fault for at, levels in self._group_levels.items() for fault in levels.unseen(values[:, at], series)]
 
     def _next_step_planes(self, series: Array) -> Planes | None:
         """Where the next step is linear in the inputs, all that its history adds can be worked out in advance."""

@@ -4,6 +4,8 @@ from operator import le
 
 import numpy as np
 
+from service.features.faults import RowFault, unseen_level
+from service.features.schema import UNKNOWN, Feature, positions_among
 from service.model.groups.results import Groups
 from service.numerics.arrays import Array
 
@@ -45,3 +47,22 @@ class GroupRanges:
         ends[:, : self._count] = self._ends.take(groups, axis=-1)
         ends[..., groups < 0] = np.nan
         return ends[0].T, ends[1].T
+
+
+class GroupLevels:
+    """The levels of one category that each group had, from its code and its group in every training row."""
+
+    def __init__(self, feature: Feature, codes: Array, groups: Array) -> None:
+        self._feature = feature
+        self._pairs = np.unique((groups * len(feature.levels) + codes)[~np.isnan(codes)])
+        self.nbytes = self._pairs.nbytes
+
+    def unseen(self, codes: Array, groups: Array) -> list[RowFault]:
+        name, levels = self._feature.name, self._feature.levels
+
+        def describe(row: int) -> str:
+            own = self._pairs[self._pairs // len(levels) == groups[row]].astype(np.intp) % len(levels)
+            return "in its group, " + unseen_level(name, levels[int(codes[row])], [levels[at] for at in own])
+
+        lacking = positions_among(self._pairs, groups * len(levels) + codes) == UNKNOWN
+        return RowFault.where(lacking, "unknown_category", describe)

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -328,3 +329,17 @@ def test_an_input_is_held_to_its_own_groups_range(api):
             for count in (1, 2):
                 answer = ok(api.post(route, json={"model": name, "rows": rows * count}))
                 assert [warning["code"] for warning in answer["warnings"]] == expected
+
+
+@pytest.mark.parametrize("fields", [{"features": ["offer"]}, {"target": None, "formula": f"{LAGGED} + offer"}])
+@pytest.mark.parametrize("route", ["/predict", "/forecast"])
+def test_a_level_that_a_group_never_had_is_refused_there(api, fields, route):
+    stores = [prices(60).assign(store=name, offer=list(offers) * 20) for name, offers in (("n", "bcb"), ("s", "abc"))]
+    model = api.fit(text(pd.concat(stores)), time="date", group_by=["store"], **{"target": "price"} | fields)
+
+    def ask(store):
+        rows = [{"store": store, "offer": offer, "temperature": 20} for offer in "ba"]
+        return api.post(route, json={"model": model["name"], "rows": rows})
+
+    ok(ask("s"))
+    assert re.search("2.*'a'.*'b', 'c'", problem(ask("n"), 422, "unknown_category"))
