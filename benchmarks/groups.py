@@ -4,8 +4,8 @@ The answers are compared before any time is reported.
 """
 
 import io
-import statistics
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import orjson
@@ -14,6 +14,7 @@ import polars as pl
 from benchmarks import data
 from benchmarks.harness import on_cores
 from benchmarks.load import load
+from benchmarks.timing import in_turns
 from service.model.storage.codec import decode, encode, from_document
 from service.serving.factory import predictor_for
 
@@ -66,12 +67,11 @@ def predict(bench):
         dataset, row = data.upload(server.api, frame), frame.drop("y").row(0, named=True)
         grouped = data.fit_job(server.api, dataset, group_by=["store"])["model"]
         plain = data.fit_job(server.api, dataset, exclude=["store"])["model"]
-        bodies = [{"model": grouped, "rows": [row]}, {"model": plain, "rows": [row]}]
+        ask = partial(load, f"{server.url}/predict", folder=bench.folder)
         with on_cores([1]):
-            turns = [[load(f"{server.url}/predict", body, bench.folder).rate for body in bodies] for _ in range(3)]
+            rates = in_turns(lambda: {name: ask({"model": name, "rows": [row]}).rate for name in (grouped, plain)})
         document = orjson.loads(server.api.get(f"/models/{grouped}/export").content)
-    ours, theirs = map(statistics.median, zip(*turns, strict=True))
-    bench.compare("/predict, one row of a grouped model", ours, "a plain model", theirs, 0.8, "/s")
+    bench.compare("/predict, one row of a grouped model", rates[grouped], "a plain model", rates[plain], 0.8, "/s")
     stored = encode(from_document(document["format_version"], document["model"]))
     tracemalloc.start()
     predictor = predictor_for(decode(stored))

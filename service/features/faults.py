@@ -44,3 +44,7 @@ def faulty_rows(faults: Iterable[RowFault], rows: int) -> Array:
 
 def unseen_level(name: str, value: object, levels: Sequence[str]) -> str:
     return f"{quoted(name)} is {quoted(value)}, which the model has not seen. Its levels are {listed(levels)}."
+
+
+def unseen_in_group(name: str, value: object, levels: Sequence[str]) -> str:
+    return "in its group, " + unseen_level(name, value, levels)

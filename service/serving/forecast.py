@@ -15,9 +15,10 @@ from service.model.series.estimator import Series
 from service.model.series.recurrence import Outlook
 from service.model.series.timeline import Steps, shown_times
 from service.numerics.arrays import Array
-from service.serving.group_lookup import GroupFinder, GroupLevels, GroupRanges
+from service.serving.group_lookup import GroupFinder, GroupLevels
 from service.serving.planes import Planes
 from service.serving.predictor import Prediction, Predictor
+from service.serving.ranges import GroupRanges
 
 MOST_FORECASTS = 2_000_000
 # A formula's interval follows a path for each step, so its cost grows with the square of the horizon.
@@ -58,17 +59,17 @@ class Forecaster(Predictor):
         self._next_times = calendar.times(self.series.future_ticks(every, 1)[:, 0])
         self._next_shown = shown_times(calendar, self._next_times)
         self._planes = self._next_step_planes(every)
-        self._group_ranges, self._group_levels, timeline = None, {}, self.series.timeline
+        self._group_levels, timeline = {}, self.series.timeline
         if model.groups is not None:
-            self._group_ranges = GroupRanges(timeline.extremes(self._count), model.groups, self._finder)
+            self._ranges = GroupRanges(timeline.extremes(self._count), model.groups, self._finder)
             for at, feature in enumerate(self.schema.features[: self._count]):
                 if feature.levels:
                     self._group_levels[at] = GroupLevels(feature, timeline.columns[at], timeline.series)
 
     @cached_property
     def nbytes(self) -> int:
-        parts = self._finder, self._next_times, self._next_shown, self._planes, self._group_ranges
-        return super().nbytes + sum(part.nbytes for part in (*parts, *self._group_levels.values()) if part is not None)
+        parts = self._finder, self._next_times, self._next_shown, self._planes, *self._group_levels.values()
+        return super().nbytes + sum(part.nbytes for part in parts if part is not None)
 
     def inputs(self, interval: Interval | None) -> InputSchema:
         return self._with_time
@@ -120,12 +121,13 @@ class Forecaster(Predictor):
         keys = self.model.groups.keys.values[:, owners].T if self.model.groups else given[:, :0]
         values = np.hstack([given, keys])
         order = np.argsort(owners, kind="stable")
-        series, paths, lengths = np.unique(owners[order], return_inverse=True, return_counts=True)
+        ordered, owners = values[order], owners[order]
+        series, paths, lengths = np.unique(owners, return_inverse=True, return_counts=True)
         horizon = int(lengths.max())
         self.check_size(len(series), horizon, interval)
         steps = np.arange(len(order)) - (lengths.cumsum() - lengths)[paths]
         inputs = np.full((values.shape[1], len(series), horizon), np.nan)
-        inputs[:, paths, steps] = values[order].T
+        inputs[:, paths, steps] = ordered.T
         wanted = np.arange(horizon) < lengths[:, None]
         outlook, times, warnings = self._outlook(series, inputs, level if interval else None, wanted)
         places = paths * horizon + steps
@@ -134,10 +136,10 @@ class Forecaster(Predictor):
             group = f" where {self.model.groups.describe(int(series[at // horizon]))}" if self.model.groups else ""
             return f"Step {at % horizon + 1}{group}"
 
-        unseen = self._unseen_levels(values[order], owners[order])
+        unseen = self._unseen_levels(ordered, owners)
         refuse_first([*(fault.among(places) for fault in unseen), *outlook.faults], place)
         result = self._prediction(values, outlook.figures[:, places], [], interval, warnings)
-        return Forecasts(owners[order], times.ravel()[places], order, result)
+        return Forecasts(owners, times.ravel()[places], order, result)
 
     def forecast_cost(self, count: int, horizon: int, interval: bool) -> tuple[int, int]:
         """As `row_cost`, for so many forecasts in all. Each is shown with its time and its group."""
@@ -150,12 +152,6 @@ class Forecaster(Predictor):
         if series * horizon > MOST_FORECASTS or followed > _MOST_PATH_STEPS:
             detail = f"{horizon:,} steps for each of {series:,} groups are too many for one call."
             raise Invalid("too_many_forecasts", f"{detail} Name a group, or shorten the horizon.")
-
-    def _within_range(self, values: Array) -> bool:
-        return self._group_ranges.plainly_hold(values) if self._group_ranges else super()._within_range(values)
-
-    def _ranges(self, values: Array) -> tuple[Array, Array]:
-        return self._group_ranges.of(values) if self._group_ranges else super()._ranges(values)
 
     def _unseen_levels(self, values: Array, series: Array) -> list[RowFault]:
         return [fault for at, levels in self._group_levels.items() for fault in levels.unseen(values[:, at], series)]
@@ -218,7 +214,7 @@ class Forecaster(Predictor):
         result = Prediction(figures[0], faults=faults, warnings=warnings)
         if interval:
             result.lower, result.upper = figures[1:]
-        if not self._within_range(values):
+        if not self._ranges.plainly_hold(values):
             result.extrapolated = self._outside(values, warnings)
         target = self.model.target
         low, high = target.minimum or 0, target.maximum or 0

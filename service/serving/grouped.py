@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 
 from service.errors import Invalid
-from service.features.faults import RowFault, faulty_rows, unseen_level
+from service.features.faults import RowFault, faulty_rows, unseen_in_group
 from service.features.schema import UNKNOWN, Feature
 from service.model.fitted import FittedModel
 from service.model.groups.alone import group_model
 from service.model.groups.estimator import Grouped
 from service.numerics.arrays import Array
-from service.serving.group_lookup import GroupFinder, GroupRanges
+from service.serving.group_lookup import GroupFinder
 from service.serving.planes import Planes
 from service.serving.predictor import Prediction, Predictor, Question
+from service.serving.ranges import GroupRanges
 
 _LOADED_MEMBERS = 2_000
 _ARRAYS = [field.name for field in fields(Prediction) if field.type == Array | None or field.name == "values"]
@@ -34,7 +35,7 @@ class GroupedPredictor(Predictor):
         self._count = len(model.schema.features) - len(model.groups.features)
         self._member = lru_cache(_LOADED_MEMBERS)(lambda group: Predictor(group_model(model, group)))
         self._finder = GroupFinder(model.groups)
-        self._group_ranges = GroupRanges(self._grouped.ranges[:, :-1], model.groups, self._finder)
+        self._ranges = GroupRanges(self._grouped.ranges[:, :-1], model.groups, self._finder)
         self._planes = _planes(model, self._grouped)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -45,7 +46,7 @@ class GroupedPredictor(Predictor):
     def nbytes(self) -> int:
         members = 30_000 * min(len(self._grouped.members), _LOADED_MEMBERS)
         planes = sum(planes.nbytes for planes in self._planes)
-        return super().nbytes + members + self._finder.nbytes + self._group_ranges.nbytes + planes
+        return super().nbytes + members + self._finder.nbytes + planes
 
     def _quick(self, values: Array) -> Array | None:
         if not self._planes:
@@ -69,12 +70,6 @@ class GroupedPredictor(Predictor):
     def target_ranges(self, values: Array) -> tuple[Array, Array]:
         low, high = self._grouped.ranges[:, -1].take(self._find(values), axis=1)
         return low, high
-
-    def _within_range(self, values: Array) -> bool:
-        return self._group_ranges.plainly_hold(values)
-
-    def _ranges(self, values: Array) -> tuple[Array, Array]:
-        return self._group_ranges.of(values)
 
     def _fill_values(self, values: Array) -> Array:
         fills = np.zeros_like(values)
@@ -164,7 +159,7 @@ def _to_own_levels(column: Array, shared: Feature, own: Feature) -> list[RowFaul
     return RowFault.where(
         positions == UNKNOWN,
         "unknown_category",
-        lambda row: "in its group, " + unseen_level(own.name, shared.levels[levels[row]], own.levels),
+        lambda row: unseen_in_group(own.name, shared.levels[levels[row]], own.levels),
     )
 
 

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from operator import le
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ from service.numerics.inference import critical_value
 from service.numerics.metrics import log_probabilities
 from service.serving.additive import Additive
 from service.serving.planes import FEW_VALUES
+from service.serving.ranges import GroupRanges, Ranges
 
 _CHUNK_CELLS = 1 << 20
 # A number in JSON, with the signs around it.
@@ -81,9 +81,7 @@ class Predictor:
         self.model, self.schema = model, model.schema
         features = model.schema.features
         self._ranged = np.array([feature.minimum is not None for feature in features], bool)
-        self._lowest = np.array([[-np.inf if f.minimum is None else f.minimum for f in features]])
-        self._highest = np.array([[np.inf if f.maximum is None else f.maximum for f in features]])
-        self._bounds = self._lowest[0].tolist(), self._highest[0].tolist()
+        self._ranges: Ranges | GroupRanges = Ranges(features)
         self._additive = Additive.of(model)
         self._fills = np.array([np.nan if f.fill is None else f.fill for f in features], model.schema.dtype)
         self._chunk_rows = max(_CHUNK_CELLS // model.encoder.width, 1)
@@ -101,7 +99,7 @@ class Predictor:
         model, state = self.model, self.model.update_state
         parts = model.conformal, model.history, model.path, state, state and state.summary
         arrays = sum(getattr(value, "nbytes", 0) for part in parts if part for value in vars(part).values())
-        arrays += model.groups.nbytes if model.groups else 0
+        arrays += self._ranges.nbytes + (model.groups.nbytes if model.groups else 0)
         levels = sum(len(feature.levels) for feature in self.schema.features)
         return 8_000 + 2_000 * len(model.report.coefficients) + 150 * levels + model.estimator.nbytes + arrays
 
@@ -158,7 +156,7 @@ class Predictor:
                 values, weights = self._split_weights(values, faults, warnings)
         if values.size > FEW_VALUES:
             values = np.asfortranarray(values)  # NumPy is slow along short rows.
-        if not self._within_range(values.real):
+        if not self._ranges.plainly_hold(values.real):
             values, gaps = self._filled(values, warnings)
             outside = self._outside(values, warnings)
         if not interval and not explain and (quick := self._quick(values)) is not None:
@@ -183,23 +181,13 @@ class Predictor:
         """The predictions without a design matrix, if the model allows it and no row needs a remark."""
         return self._additive.predict(values) if self._additive else None
 
-    def _within_range(self, values: Array) -> bool:
-        if values.size <= FEW_VALUES:
-            lowest, highest = self._bounds
-            return all(all(map(le, lowest, row)) and all(map(le, row, highest)) for row in values.tolist())
-        inside = np.count_nonzero(values >= self._lowest) + np.count_nonzero(values <= self._highest)
-        return bool(inside == 2 * values.size)
-
     def target_ranges(self, values: Array) -> tuple[Array, Array]:
         """For each row, the least and the most that the target was in training; NaN where that is not known."""
         low, high = np.full((len(values), 2), [self.model.target.minimum, self.model.target.maximum], float).T
         return low, high
 
-    def _ranges(self, values: Array) -> tuple[Array, Array]:
-        """This and the next two are what training learned, for each row or once for all."""
-        return self._lowest, self._highest
-
     def _fill_values(self, values: Array) -> Array:
+        """This and the next are what training learned, for each row or once for all."""
         return self._fills
 
     def _mean_weights(self, values: Array) -> Array:
@@ -229,7 +217,7 @@ class Predictor:
         return np.where(gaps, self._fill_values(values), values), gaps
 
     def _outside(self, values: Array, warnings: list[Notice]) -> Array | None:
-        lowest, highest = self._ranges(values)
+        lowest, highest = self._ranges.of(values)
         places = np.flatnonzero(((values.real < lowest) | (values.real > highest)) & self._ranged)
         if not len(places):
             return None

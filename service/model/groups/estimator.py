@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from service.features.encoder import Encoded, Encoder
-from service.features.faults import RowFault, unseen_level
+from service.features.faults import RowFault, unseen_in_group
 from service.features.spec import Effect, Variable
 from service.model.estimator import Estimator, Interval, is_array
 from service.model.groups.keys import GroupKeys
@@ -118,6 +118,6 @@ class Grouped(Estimator):
 def _unseen(variable: Variable, seen: Array, levels: Array, groups: Array) -> list[RowFault]:
     def describe(row: int) -> str:
         own = [variable.levels[at] for at in np.flatnonzero(seen[:, groups[row]])]
-        return "in its group, " + unseen_level(variable.name, variable.levels[levels[row]], own)
+        return unseen_in_group(variable.name, variable.levels[levels[row]], own)
 
     return RowFault.where(~seen[levels, groups], "unknown_category", describe)

@@ -26,10 +26,11 @@ from service.training.update import update
 
 # One pass gathers the rows of as many groups as have about this many cells.
 _GATHERED_CELLS = 1 << 25
-_SAID_OF_THE_TABLE = ("rows_dropped", "zero_weights")
 _GROUPS_A_TASK = 50
 # With this many cells, a group's arithmetic takes about as long as the Python around it.
 _LARGE_GROUP_CELLS = 100_000
+# The whole table has these warnings already.
+_SAID_OF_THE_TABLE = ("rows_dropped", "zero_weights")
 _DATA_ROW = re.compile(r"^Data row (\d+)")
 
 

@@ -38,8 +38,7 @@ class Predictions:
 
     def add(self, model: FittedModel, table: Table, passes: Passes, rows: Array) -> None:
         """`rows` is true for those to predict."""
-        selection = replace(select_for(model, table), weights=None).where(marked).lenient()
-        selection = replace(selection, missing="drop") if selection.missing == "error" else selection
+        selection = replace(select_for(model, table), weights=None, missing="drop").where(marked).lenient()
         known = [(at, self.classes.index(label)) for at, label in enumerate(model.classes) if label in self.classes]
         self.votes = bool(self.classes) and not model.estimator.gives_log_odds
         theirs, ours = map(list, zip(*known or [(0, 0)], strict=True))
