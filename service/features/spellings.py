@@ -11,7 +11,7 @@ from datetime import datetime, timedelta
 from functools import lru_cache, partial
 
 from service.tabular.cells.answers import ANSWERS, answer_pair
-from service.tabular.expected import read_texts
+from service.tabular.reading.expected import read_texts
 from service.tabular.schema import plain_text
 from service.tabular.spelling import ExpectedColumn, Spelling, missing_numbers
 

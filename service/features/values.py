@@ -12,7 +12,7 @@ from service.features.faults import RowFault, unseen_level
 from service.features.schema import BOOLEAN_LEVELS, UNKNOWN, Feature, number_text
 from service.features.spellings import spelled_values
 from service.numerics.arrays import Array
-from service.tabular.expected import Values, plain_values, read_texts
+from service.tabular.reading.expected import Values, plain_values, read_texts
 
 _NUMBERS, _TEXT, _TRUTHS = {int, float}, {str}, {bool}
 _EXPECTED = {

@@ -15,7 +15,7 @@ from service.store.leases import AliasMoved, Lease
 from service.store.performance import NewRecord
 from service.store.references import LIVE, split_reference
 from service.store.versions import NewVersion
-from service.tabular.conform import conform
+from service.tabular.reading.conform import conform
 from service.tabular.table import Table
 from service.training.fit import fit
 from service.training.groups.update import update_groups

@@ -12,7 +12,7 @@ from service.jobs.served_models import Ask
 from service.logs import log_warning
 from service.settings import Settings
 
-TABLE_MODULES = ("service.jobs.tasks.training", "service.tabular.reader")
+TABLE_MODULES = ("service.jobs.tasks.training", "service.tabular.reading.reader")
 _WATCH_SECONDS = 0.2
 _STOPPED = object()
 

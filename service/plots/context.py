@@ -16,7 +16,7 @@ from service.plots.canvas import BLUE, ORANGE, dots, label, too_large_to_draw
 from service.plots.sample import Sample, sample_rows, sample_size
 from service.serving.factory import predictor_for
 from service.serving.predictor import Prediction, Predictor
-from service.tabular.conform import conform
+from service.tabular.reading.conform import conform
 from service.tabular.table import Table
 from service.training.analysis.fitted_rows import holdout_split
 from service.training.evaluate import select_for

@@ -15,7 +15,7 @@ from service.plots.catalog import ModelPlot, check_plot
 from service.plots.context import PlotContext
 from service.plots.drawings import DRAWINGS
 from service.plots.numerals import numeral
-from service.tabular.conform import conform
+from service.tabular.reading.conform import conform
 from service.tabular.table import Table
 from service.training.groups.one import group_table
 

@@ -14,7 +14,7 @@ from service.features.faults import RowFault, refuse_first
 from service.features.schema import UNKNOWN, Feature, InputSchema
 from service.features.values import json_values, usual_values
 from service.numerics.arrays import Array
-from service.tabular.expected import plain_values
+from service.tabular.reading.expected import plain_values
 from service.tabular.schema import fold_name, match_names
 
 # Comparing names is slow, so a row with very many is not searched for a slip.

@@ -20,6 +20,8 @@ FileFormat = Literal["csv", "json", "jsonl", "parquet", "arrow", "xlsx", "xls", 
 Packing = Literal["gzip", "zstd", "zip"]
 
 SPACES = re.compile("[\xa0\u2002\u2003\u2007\u2009\u202f]")
+PADDING = " \t\r\n\v\f\0\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
+"""What is trimmed from both ends of a cell."""
 
 
 def plain_text(text: str) -> str:

@@ -1,13 +1,18 @@
 """A typed table, as the code that computes on it sees it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Protocol
 
+import numpy as np
 from numpy.typing import NDArray
 
 from service.errors import Invalid, quoted
 from service.tabular.schema import TableInfo
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 Columns = Sequence[NDArray[Any]] | NDArray[Any]
 """Separate arrays, or the rows of one matrix, which NumPy can then work on in a single call."""
@@ -43,6 +48,18 @@ class HeldPartition:
         return [self.columns[name] for name in names]
 
 
+def recoded(codes: Iterable[int], indices: NDArray[np.int32]) -> NDArray[np.int32]:
+    """Each index's code, where -1 stays -1."""
+    return np.fromiter(chain(codes, [-1]), np.int32)[indices]
+
+
+def unpack_levels(packed: bytes) -> "pa.Array":
+    """The texts of a category past `max_levels`, from their attachment."""
+    import pyarrow as pa  # On use, as the API process does without it.
+
+    return pa.ipc.open_stream(packed).read_all()["level"].combine_chunks()
+
+
 def nothing_attached(name: str) -> None:
     return None
 
@@ -72,7 +89,5 @@ class Table:
                 f"The texts of column {quoted(column.name)} were not kept. Past `max_levels`, a table keeps up to "
                 "256 MB of them. If the dataset is from an earlier version, upload or register it again.",
             )
-        from service.tabular.levels import unpack_levels
-
         texts: list[str] = unpack_levels(packed).to_pylist()
         return texts

@@ -14,7 +14,7 @@ from service.model.fitted import FittedModel
 from service.model.report import Comparison
 from service.numerics.arrays import Array
 from service.numerics.losses import LOG_LOSS, Loss
-from service.tabular.conform import conform
+from service.tabular.reading.conform import conform
 from service.tabular.schema import TableInfo
 from service.tabular.table import Columns, Partition, Table
 from service.training.evaluate import select_for

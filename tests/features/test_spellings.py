@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from service.features.spellings import spelled_values
-from service.tabular.expected import read_texts
+from service.tabular.reading.expected import read_texts
 from service.tabular.spelling import ExpectedColumn, Spelling
 
 DIGITS = ["0", "007", "5", "1.500", "1,500", "0.125", "0,125", "12,5", "1,234.56", "1.234,56", "1 234", "12,34,567"]

@@ -14,7 +14,7 @@ from service.limits import Limits
 from service.numerics.methods import conditioned_design, fold_passes
 from service.numerics.solvers.registry import SOLVERS
 from service.tabular.options import ReadOptions
-from service.tabular.reader import read_table
+from service.tabular.reading.reader import read_table
 from service.tabular.stored import open_table
 from service.training import cluster as cluster_module
 from service.training.cluster import ClusterPasses

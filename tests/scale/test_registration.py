@@ -14,7 +14,7 @@ from service.tabular.external import parquet
 from service.tabular.external.prefixes import AllowedPrefixes
 from service.tabular.external.registered import open_registered_table
 from service.tabular.options import ReadOptions
-from service.tabular.reader import read_table
+from service.tabular.reading.reader import read_table
 from service.tabular.stored import open_table
 from tests.scale.tables import as_parquet, mixed, numbers, open_in_place, register, try_register, write_parts
 from tests.support.client import ok, problem, unique

@@ -8,7 +8,7 @@ from service.errors import FitlineError
 from service.limits import Limits
 from service.tabular.formats import columnar, delimited, json_blocks
 from service.tabular.options import ReadOptions
-from service.tabular.reader import read_table
+from service.tabular.reading.reader import read_table
 from service.tabular.schema import TableInfo
 from service.tabular.stored import open_table
 

@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from service.limits import Limits
+from service.tabular.arrow_types import nested_text, period_frequency
 from service.tabular.formats import arrow_batches
-from service.tabular.formats.arrow_types import nested_text, period_frequency
 
 TEXT = "long " * 200
 ROWS = 2_000

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from service.limits import Limits
-from service.tabular import reader
-from service.tabular.conform import conform
+from service.tabular.reading import reader
+from service.tabular.reading.conform import conform
 from service.tabular.spelling import ExpectedColumn, Spelling
 from service.tabular.stored import open_table
 

@@ -10,12 +10,12 @@ import pytest
 
 from service.errors import Invalid
 from service.limits import Limits
-from service.tabular import expected as reading
-from service.tabular.expected import read_cells, read_texts
 from service.tabular.formats.opening import open_source
 from service.tabular.options import ReadOptions
-from service.tabular.reader import read_table
-from service.tabular.scan import Scan
+from service.tabular.reading import expected as reading
+from service.tabular.reading.expected import read_cells, read_texts
+from service.tabular.reading.reader import read_table
+from service.tabular.reading.scan import Scan
 from service.tabular.schema import match_names
 from service.tabular.spelling import ExpectedColumn, Spelling
 
@@ -157,9 +157,10 @@ def test_the_shortcut_agrees_with_the_grammar(expected, texts):
 
 def test_plain_text_needs_no_table_library():
     program = (
-        "import sys; from service.tabular.expected import *; read_texts(ExpectedColumn('x', 'number'), ['1.5']);"
+        "import sys; from service.tabular.reading.expected import *;"
+        "read_texts(ExpectedColumn('x', 'number'), ['1.5']);"
         "assert not {'polars', 'pyarrow'} & sys.modules.keys();"
-        "import service.tabular.conform; assert 'polars' not in sys.modules"
+        "import service.tabular.reading.conform; assert 'polars' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from service.tabular.expected import read_texts
+from service.tabular.reading.expected import read_texts
 from service.tabular.spelling import ExpectedColumn, Spelling
 
 

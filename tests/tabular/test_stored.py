@@ -116,6 +116,6 @@ def test_codes_are_kept_past_the_limit_on_levels(read, small_chunks, monkeypatch
     levels, column = table.levels("G"), table.info.find("g")
     assert (column.levels, column.level_count) == (None, len(set(texts)) - 1) == (None, len(levels))
     assert [levels[code] if code >= 0 else "NA" for code in table.partitions[0].read(["g"])[0]] == texts
-    monkeypatch.setattr("service.tabular.levels.MOST_LEVEL_BYTES", 1000)
+    monkeypatch.setattr("service.tabular.reading.levels.MOST_LEVEL_BYTES", 1000)
     with pytest.raises(Invalid, match="not kept"):
         open_table(read.folder / "table", read.info(data, {"max_levels": 60})).levels("g")

@@ -20,8 +20,8 @@ def first_watch(context: TaskContext, name: str, version: int) -> Watch:
 
 
 def score_actuals(context: TaskContext, name: str, version: int, source: Path, options: ReadOptions) -> NewRecord:
-    from service.tabular.conform import conform
-    from service.tabular.reader import read_table
+    from service.tabular.reading.conform import conform
+    from service.tabular.reading.reader import read_table
     from service.tabular.stored import open_table
     from service.training.performance.expectation import start_watch
     from service.training.performance.scoring import score_new_rows

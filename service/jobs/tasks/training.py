@@ -16,7 +16,7 @@ from service.tabular.spelling import ExpectedColumn
 def read_upload(
     context: TaskContext, source: Path, destination: Path, options: ReadOptions, expected: Sequence[ExpectedColumn] = ()
 ) -> TableInfo:
-    from service.tabular.reader import read_table
+    from service.tabular.reading.reader import read_table
 
     return read_table(source, destination, options, context.settings, expected=expected)
 
@@ -32,7 +32,7 @@ def check_updatable(context: TaskContext, name: str, version: int) -> list[Expec
 
 
 def score(context: TaskContext, name: str, version: int, dataset: Dataset) -> TableMetrics:
-    from service.tabular.conform import conform
+    from service.tabular.reading.conform import conform
     from service.training.evaluate import evaluate
     from service.training.series.scoring import evaluate_series
 

@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from service.serving.batch.request import OutputFormat
-from service.tabular.cell_counts import CellCounts
 from service.tabular.cells.classify import Cells, as_text
 from service.tabular.cells.kinds import ABSENT, NUMBERS, Kind, among
-from service.tabular.plan import ColumnPlan
+from service.tabular.reading.cell_counts import CellCounts
+from service.tabular.reading.plan import ColumnPlan
 
 _FORMULA = r"^(?:\s*[-=+@]|[\t\r])"
 _HARMLESS = NUMBERS | {Kind.EMPTY, Kind.COMPLEX}

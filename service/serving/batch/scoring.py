@@ -16,10 +16,10 @@ from service.serving.batch.output import ArrowType, arrow_type, for_arrow, for_c
 from service.serving.batch.request import BatchRequest, BatchSummary
 from service.serving.decoding import match_features
 from service.serving.predictor import Prediction, Predictor
-from service.tabular.expected import read_cells
 from service.tabular.formats.opening import open_source
-from service.tabular.plan import ColumnPlan
-from service.tabular.scan import Piece, Scan
+from service.tabular.reading.expected import read_cells
+from service.tabular.reading.plan import ColumnPlan
+from service.tabular.reading.scan import Piece, Scan
 
 
 @dataclass(frozen=True)

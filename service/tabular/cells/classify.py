@@ -12,15 +12,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from service.tabular.arrow_types import nested_text
 from service.tabular.cells import dates, numbers, times
 from service.tabular.cells.answers import ANSWERS, answer_pair
 from service.tabular.cells.kinds import NUMBERS, Kind, Meanings, among
 from service.tabular.cells.number_dates import as_dates
 from service.tabular.cells.patterns import Parsed, Parser
-from service.tabular.formats.arrow_types import nested_text
-from service.tabular.formats.source import PADDING
 from service.tabular.options import ReadOptions
-from service.tabular.schema import ColumnType
+from service.tabular.schema import PADDING, ColumnType
 from service.tabular.spelling import MISSING, USUAL_FIRST_YEAR, ExpectedColumn, missing_numbers
 
 # In any letter case. Among words they are levels: no treatment is "none", and "Na" is sodium.

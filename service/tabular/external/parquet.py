@@ -13,10 +13,10 @@ import pyarrow.parquet as pq
 
 from service.errors import Conflict, Invalid, NotFound
 from service.limits import Limits
+from service.tabular.arrow_types import period_starts
 from service.tabular.external.locations import S3, open_file, store_errors
 from service.tabular.external.prefixes import shown
 from service.tabular.formats.arrow_batches import parquet_batches
-from service.tabular.formats.arrow_types import period_starts
 from service.tabular.formats.columnar import CHUNK_CELLS
 
 # Small row groups are joined up to the size of a stored table's partitions. A large one is kept whole if memory

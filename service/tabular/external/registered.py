@@ -24,11 +24,11 @@ from service.tabular.external.objects import read_attachment
 from service.tabular.external.parquet import Extent, SourceFile
 from service.tabular.external.partitions import fetched_table
 from service.tabular.external.prefixes import AllowedPrefixes
-from service.tabular.levels import ManyLevels, level_texts, recoded, unpack_levels
 from service.tabular.options import ReadOptions
-from service.tabular.plan import ColumnPlan
+from service.tabular.reading.levels import ManyLevels, level_texts
+from service.tabular.reading.plan import ColumnPlan
 from service.tabular.schema import ColumnType, TableInfo
-from service.tabular.table import Table, levels_key
+from service.tabular.table import Table, levels_key, recoded, unpack_levels
 
 FORMAT_VERSION = 1
 _VERSION_KEY = b"fitline.manifest_format"

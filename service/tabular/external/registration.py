@@ -11,18 +11,18 @@ import pyarrow as pa
 
 from service.errors import Invalid, listed
 from service.limits import Limits
+from service.tabular.arrow_types import period_frequency
 from service.tabular.external.parquet import Extent, SourceFile, extents_of, inspect
 from service.tabular.external.prefixes import AllowedPrefixes, shown
 from service.tabular.external.registered import ColumnReading, Manifest
-from service.tabular.formats.arrow_types import period_frequency
 from service.tabular.formats.columnar import adopt_schema
 from service.tabular.formats.source import Chunk, Plain, Source
-from service.tabular.levels import Levels, level_attachments
 from service.tabular.options import ReadOptions
-from service.tabular.plan import ColumnPlan
 from service.tabular.ranges import Extremes, Ranges
-from service.tabular.reader import describe_table
-from service.tabular.scan import Piece, Scan
+from service.tabular.reading.levels import Levels, level_attachments
+from service.tabular.reading.plan import ColumnPlan
+from service.tabular.reading.reader import describe_table
+from service.tabular.reading.scan import Piece, Scan
 from service.tabular.schema import Reading, TableInfo
 
 _NO_VALUE = "__HIVE_DEFAULT_PARTITION__"

@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 
 from service.errors import TooLarge
 from service.limits import Limits
-from service.tabular.formats.arrow_types import plain_type
+from service.tabular.arrow_types import plain_type
 from service.tabular.formats.source import check_size, row_too_long
 
 CHUNK_BYTES = 16 << 20

@@ -12,8 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from service.limits import Limits
+from service.tabular.arrow_types import period_frequency, period_starts
 from service.tabular.formats.arrow_batches import ipc_batches, open_ipc, parquet_batches
-from service.tabular.formats.arrow_types import period_frequency, period_starts
 from service.tabular.formats.source import Chunk, Plain, Source, check_size, damaged
 from service.tabular.schema import Reading
 

@@ -20,7 +20,6 @@ from service.tabular.formats.delimiters import find_delimiter, split_lines
 from service.tabular.formats.header import SAMPLE_ROWS, find_header, has_row_names
 from service.tabular.formats.lines import Block, blocks, quoted_cell
 from service.tabular.formats.source import (
-    PADDING,
     Chunk,
     Plain,
     Source,
@@ -30,7 +29,7 @@ from service.tabular.formats.source import (
     wrong_charset,
 )
 from service.tabular.options import ReadOptions
-from service.tabular.schema import Reading
+from service.tabular.schema import PADDING, Reading
 
 BLOCK_BYTES = 4 << 20
 _SAMPLE_BYTES = 1 << 20

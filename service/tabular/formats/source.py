@@ -11,9 +11,7 @@ from numpy.typing import NDArray
 
 from service.errors import Invalid, Notice, TooLarge, quoted
 from service.limits import Limits
-from service.tabular.schema import ColumnType, Reading, plain_text
-
-PADDING = " \t\r\n\v\f\0\xa0\u2002\u2003\u2007\u2009\u200b\u202f\u3000\ufeff"
+from service.tabular.schema import PADDING, ColumnType, Reading, plain_text
 
 
 class PlainColumn(NamedTuple):

@@ -17,9 +17,9 @@ from service.limits import Limits
 from service.tabular.cells.classify import as_text
 from service.tabular.formats.header import SAMPLE_ROWS, find_header
 from service.tabular.formats.signatures import unsupported
-from service.tabular.formats.source import PADDING, Chunk, Plain, Source, check_size, check_width, damaged, no_rows
+from service.tabular.formats.source import Chunk, Plain, Source, check_size, check_width, damaged, no_rows
 from service.tabular.options import ReadOptions
-from service.tabular.schema import Reading
+from service.tabular.schema import PADDING, Reading
 
 _SCRIPT = Path(__file__).with_name("sheet_process.py")
 

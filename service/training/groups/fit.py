@@ -11,7 +11,7 @@ from service.model.groups.estimator import Grouped
 from service.model.report import Comparison
 from service.numerics.arrays import Array
 from service.numerics.losses import LOG_LOSS
-from service.tabular.conform import conform
+from service.tabular.reading.conform import conform
 from service.tabular.table import Table
 from service.training.assembly import finish
 from service.training.comparison import cannot_compare, check_comparable, divide, verdict

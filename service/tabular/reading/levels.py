@@ -1,7 +1,7 @@
 """The levels of a category, gathered chunk by chunk."""
 
 from collections.abc import Iterable, Mapping
-from itertools import chain, count
+from itertools import count
 
 import numpy as np
 import polars as pl
@@ -12,7 +12,7 @@ from service.tabular.cells.classify import Cells
 from service.tabular.cells.kinds import Kind
 from service.tabular.cells.numbers import octets_of
 from service.tabular.schema import SPACES, plain_text
-from service.tabular.table import levels_key
+from service.tabular.table import levels_key, recoded
 
 MOST_LEVEL_BYTES = 256 << 20
 """For all of a table's columns that are past `max_levels`: room for some eight million short texts."""
@@ -28,11 +28,6 @@ def level_texts(cells: Cells) -> tuple[list[str], NDArray[np.int32]]:
         return levels, indices
     codes = dict(zip(dict.fromkeys(levels), count()))
     return list(codes), recoded(map(codes.__getitem__, levels), indices)
-
-
-def recoded(codes: Iterable[int], indices: NDArray[np.int32]) -> NDArray[np.int32]:
-    """Each index's code, where -1 stays -1."""
-    return np.fromiter(chain(codes, [-1]), np.int32)[indices]
 
 
 def _present(cells: Cells) -> tuple[pa.Array, NDArray[np.int32]]:
@@ -173,10 +168,6 @@ class Levels:
             room -= size
             if room < 0:
                 levels._many = None
-
-
-def unpack_levels(packed: bytes) -> pa.Array:
-    return pa.ipc.open_stream(packed).read_all()["level"].combine_chunks()
 
 
 def level_attachments(levels: Mapping[str, Levels]) -> dict[str, bytes]:

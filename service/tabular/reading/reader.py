@@ -9,14 +9,14 @@ from service.errors import Notice
 from service.limits import Limits
 from service.memory import collecting_seldom
 from service.tabular.appendix import OPTIONS_KEY, SOURCE_KEY
-from service.tabular.column_warnings import describe, first_of_each_kind, similar_names
 from service.tabular.formats.opening import open_source
-from service.tabular.levels import Levels, level_attachments
-from service.tabular.odd_rows import Totals, refuse_ragged, refuse_second_table, refuse_units
 from service.tabular.options import ReadOptions
-from service.tabular.plan import ColumnPlan
 from service.tabular.ranges import Extremes
-from service.tabular.scan import Piece, Scan
+from service.tabular.reading.column_warnings import describe, first_of_each_kind, similar_names
+from service.tabular.reading.levels import Levels, level_attachments
+from service.tabular.reading.odd_rows import Totals, refuse_ragged, refuse_second_table, refuse_units
+from service.tabular.reading.plan import ColumnPlan
+from service.tabular.reading.scan import Piece, Scan
 from service.tabular.schema import TableInfo
 from service.tabular.spelling import ExpectedColumn
 from service.tabular.stored import TableWriter

@@ -21,7 +21,7 @@ from service.tabular.spelling import ExpectedColumn, Spelling, missing_numbers
 
 if TYPE_CHECKING:
     from service.tabular.cells.classify import Cells
-    from service.tabular.plan import ColumnPlan
+    from service.tabular.reading.plan import ColumnPlan
 
 _PLAIN_NUMBER = re.compile(r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?")
 _MAY_BE_GROUPED = re.compile(r"[-+]?[0-9]{1,3}\.[0-9]{3}(?:[eE].*)?")
@@ -45,7 +45,7 @@ class Values:
 def read_cells(plan: "ColumnPlan", cells: "Cells") -> Values:
     """A chunk's column, under its plan from a `Scan` that was told what to expect."""
     from service.tabular.cells.classify import as_text
-    from service.tabular.levels import level_texts
+    from service.tabular.reading.levels import level_texts
 
     if plan.type == "category":
         levels, indices = level_texts(cells)
@@ -78,9 +78,9 @@ def _read_one(expected: ExpectedColumn, text: str) -> Values:
 def _read_written(expected: ExpectedColumn, texts: Sequence[str]) -> Values:
     import pyarrow as pa
 
-    from service.tabular.cell_counts import CellCounts
     from service.tabular.cells.classify import Classifier
-    from service.tabular.plan import plan_columns
+    from service.tabular.reading.cell_counts import CellCounts
+    from service.tabular.reading.plan import plan_columns
 
     # JSON can hold half of a surrogate pair, and UTF-8 cannot.
     array = pa.array([text.encode(errors="replace") for text in texts], pa.string())

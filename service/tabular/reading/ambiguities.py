@@ -5,10 +5,10 @@ import re
 import numpy as np
 
 from service.errors import Notice, quoted
-from service.tabular.cell_counts import CellCounts
 from service.tabular.cells.kinds import NUMBERS, Form
 from service.tabular.cells.number_dates import unix_times
 from service.tabular.ranges import MISSING_CODES, Extremes
+from service.tabular.reading.cell_counts import CellCounts
 from service.tabular.schema import Column
 
 _TIME_NAME = re.compile(

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from service.errors import Notice, quoted
-from service.tabular.cell_counts import CellCounts
 from service.tabular.cells.classify import Cells
 from service.tabular.cells.kinds import ABSENT, DATES, EITHER_NUMBER, FRACTIONS, NUMBERS, Form, Kind, among
 from service.tabular.options import ReadOptions
+from service.tabular.reading.cell_counts import CellCounts
 from service.tabular.schema import ColumnType
 from service.tabular.spelling import ExpectedColumn
 

@@ -8,15 +8,15 @@ from typing import Any
 
 from service.errors import Notice, listed, quoted
 from service.limits import Limits
-from service.tabular import ambiguities
-from service.tabular.cell_counts import CellCounts
 from service.tabular.cells.kinds import DATES, FRACTIONS, NUMBERS, Form, Kind
 from service.tabular.cells.times import SECONDS
-from service.tabular.levels import Levels
 from service.tabular.options import ReadOptions
-from service.tabular.plan import ColumnPlan
 from service.tabular.ranges import Extremes
-from service.tabular.scan import Scan
+from service.tabular.reading import ambiguities
+from service.tabular.reading.cell_counts import CellCounts
+from service.tabular.reading.levels import Levels
+from service.tabular.reading.plan import ColumnPlan
+from service.tabular.reading.scan import Scan
 from service.tabular.schema import Column, fold_name
 from service.tabular.spelling import ExpectedColumn, Spelling, bare_percentages
 

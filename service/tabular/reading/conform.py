@@ -17,9 +17,9 @@ from numpy.typing import NDArray
 from service.errors import Notice, listed, quoted
 from service.limits import Limits
 from service.tabular.appendix import OPTIONS_KEY, SOURCE_KEY
-from service.tabular.expected import read_texts
 from service.tabular.options import ReadOptions
 from service.tabular.ranges import Ranges
+from service.tabular.reading.expected import read_texts
 from service.tabular.schema import Column, TableInfo
 from service.tabular.spelling import (
     MISSING,
@@ -30,7 +30,7 @@ from service.tabular.spelling import (
     missing_numbers,
 )
 from service.tabular.stored import open_table
-from service.tabular.table import Columns, HeldPartition, Partition, Table
+from service.tabular.table import Columns, HeldPartition, Partition, Table, recoded
 
 _MOST_DISTINCT = 100_000
 _Conversion = Callable[[NDArray[Any]], NDArray[Any]]
@@ -107,7 +107,7 @@ def _doubt(column: Column, wanted: ExpectedColumn) -> Notice | None:
 
 
 def _read_again(source: bytes, options: ReadOptions, expected: Sequence[ExpectedColumn], limits: Limits) -> Table:
-    from service.tabular.reader import read_table
+    from service.tabular.reading.reader import read_table
 
     with tempfile.TemporaryDirectory() as folder:
         upload, stored = Path(folder, "upload"), Path(folder, "table")
@@ -202,8 +202,7 @@ def _through_text(table: Table, old: Column, wanted: ExpectedColumn, new: Column
         return partial(_look_up, keys, np.append(values.array, np.nan))
     new.levels, new.level_count = sorted(values.levels), len(values.levels)
     positions = {level: position for position, level in enumerate(new.levels)}
-    codes = np.array([*map(positions.__getitem__, values.levels), -1], np.int32)
-    return partial(_look_up, keys, codes[np.append(values.array, -1)])
+    return partial(_look_up, keys, recoded(map(positions.__getitem__, values.levels), np.append(values.array, -1)))
 
 
 def _look_up(keys: NDArray[np.float64], meanings: NDArray[Any], stored: NDArray[Any]) -> NDArray[Any]:

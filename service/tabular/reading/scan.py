@@ -15,11 +15,9 @@ import pyarrow.compute as pc
 
 from service.errors import Invalid, Notice, listed, quoted
 from service.limits import Limits
-from service.tabular.cell_counts import CellCounts
 from service.tabular.cells.classify import STRING, Cells, Classifier
 from service.tabular.cells.kinds import Kind
 from service.tabular.cells.numbers import octets_of
-from service.tabular.filler_rows import filler_rows
 from service.tabular.formats.source import (
     Chunk,
     Plain,
@@ -31,7 +29,9 @@ from service.tabular.formats.source import (
     no_rows,
 )
 from service.tabular.options import ReadOptions
-from service.tabular.plan import ColumnPlan, plan_columns
+from service.tabular.reading.cell_counts import CellCounts
+from service.tabular.reading.filler_rows import filler_rows
+from service.tabular.reading.plan import ColumnPlan, plan_columns
 from service.tabular.schema import ColumnType, match_names
 from service.tabular.spelling import ExpectedColumn
 from service.threads import ordered_map

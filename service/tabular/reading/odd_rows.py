@@ -12,9 +12,9 @@ from numpy.typing import NDArray
 from service.errors import Invalid, Notice, listed, quoted
 from service.tabular.cells.kinds import ABSENT, Kind
 from service.tabular.cells.patterns import Floats
-from service.tabular.plan import ColumnPlan
 from service.tabular.ranges import Extremes
-from service.tabular.scan import Piece
+from service.tabular.reading.plan import ColumnPlan
+from service.tabular.reading.scan import Piece
 
 _MEANS = ("average", "avg", "mean", "mittelwert", "moyenne")
 _SUMS = (
