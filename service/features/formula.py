@@ -127,7 +127,7 @@ class _Algebra:
 
     def _power(self, node: Node, adding: bool) -> _Products:
         base = result = self.products(node.children[0], adding)
-        power = self.names.whole(node.children[1], "the power of terms", MAX_DEGREE)
+        power = node.children[1].whole("the power of terms", MAX_DEGREE)
         if len(base) == 1 and power > 1 and not self.notices:
             message = (
                 f"At position {node.position + 1} of the formula, `^` crosses a term with itself, which leaves it "

@@ -6,28 +6,21 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from service.errors import Invalid, listed, quoted
-from service.features.formula_syntax import MAX_NESTING, Node, invalid_formula
-from service.features.lags import MAX_REACH, TIME_FUNCTIONS
+from service.features.formula_syntax import MAX_NESTING, Node, invalid_formula, quoted_name
+from service.features.functions.lags import TimeFunction
+from service.features.functions.registry import FUNCTIONS
 from service.features.schema import number_text
-from service.features.spec import Variable, quoted_name
-from service.features.transforms import ARITHMETIC, CALENDAR, Expression
+from service.features.spec import Variable
+from service.features.transforms import Expression
 from service.tabular.schema import Column, TableInfo
 
 MAX_DEGREE = 30
-_MAX_BASIS = 100
 _MAX_DEPTH = 3 * MAX_NESTING
 _MAX_EXPRESSION_LENGTH = 2_000
 
-_SIGNATURES: dict[str, tuple[str, ...]] = {
-    **dict.fromkeys([*ARITHMETIC, *CALENDAR, "I", "offset"], ("x",)),
-    "poly": ("x", "degree"),
-    "ns": ("x", "df"),
-    "C": ("x", "ref?"),
-    "fourier": ("x", "period", "harmonics"),
-    "lag": ("x", "k?"),
-    "diff": ("x", "lag?"),
-    "rolling_mean": ("x", "k"),
-}
+_SIGNATURES = {name: function.signature for name, function in FUNCTIONS.items() if function.signature}
+# These compute nothing: they say how a variable enters the model.
+_SIGNATURES |= {"I": ("x",), "offset": ("x",), "poly": ("x", "degree"), "C": ("x", "ref?")}
 _SYNONYMS = {"factor": "C", "as.factor": "C", "relevel": "C", "ln": "log", "bs": "ns", "s": "ns", "wday": "weekday"}
 
 
@@ -74,31 +67,19 @@ class Names:
             case "C":
                 return Operand((self._category(x, *rest),))
             case "poly":
-                return Operand((_variable(self.expression(x)),), self.whole(rest[0], "the degree", MAX_DEGREE))
+                return Operand((_variable(self.expression(x)),), rest[0].whole("the degree", MAX_DEGREE))
             case "offset":
                 return Operand((_variable(self.expression(x)),), is_offset=True)
-            case "ns":
-                df, inner = self.whole(rest[0], "df", _MAX_BASIS), self.expression(x)
-                # Training puts the knots in place of these.
-                basis = Expression("ns", (inner,), tuple(map(float, range(df + 1))), f"ns({_written(inner)}, df={df})")
-                return _parts(basis, [str(part + 1) for part in range(df)])
-            case "fourier":
-                inner, period = self.expression(x), self._number(rest[0])
-                if period <= 0:
-                    raise invalid_formula(rest[0].position, "the period must be above zero.")
-                count = self.whole(rest[1], "the number of harmonics", _MAX_BASIS)
-                text = f"fourier({_written(inner)}, {number_text(period)}, {count})"
-                waves = [f"{wave}{harmonic + 1}" for harmonic in range(count) for wave in ("sin", "cos")]
-                return _parts(Expression("fourier", (inner,), (period, count), text), waves)
             case "I":
                 inner = self.expression(x)
                 named = inner.function == "column"
                 return Operand((_variable(inner) if named else Variable(f"I({inner.text})", inner),))
-        made = self.expression(node)
-        return Operand((Variable(made.text, made, made.function in CALENDAR and made.function != "year"),))
+        made = self._call(node, 0)
+        categorical = FUNCTIONS[made.function].categorical
+        return Operand(tuple(Variable(part.text, part, categorical) for part in made.parts() or [made]))
 
     def expression(self, node: Node, depth: int = 0) -> Expression:
-        """Inside a function, where the operators are arithmetic."""
+        """What a node means inside a function, where the operators are arithmetic."""
         if depth > _MAX_DEPTH:
             raise invalid_formula(node.position, f"an expression may have {_MAX_DEPTH} steps in a row.")
         match node.kind:
@@ -108,8 +89,15 @@ class Names:
                 if (column := self.column(node)).type == "category":
                     raise invalid_formula(node.position, f"{quoted(column.name)} is text, and a number is needed here.")
                 return Expression.column(column.name)
+            case "call" if node.value == "I":
+                inner = self.expression(self._arguments(node)[0], depth + 1)
+                return inner._replace(text=f"({inner.text})") if inner.arguments else inner
             case "call":
-                return self._call(node, depth)
+                self._arguments(node)
+                if node.value in FUNCTIONS and not (made := self._call(node, depth)).labels:
+                    return made
+                detail = f"{node.value}() makes terms, so it cannot stand inside a function."
+                raise invalid_formula(node.position, detail)
             case "text" | "dot":
                 raise misplaced(node)
         parts = [self.expression(child, depth + max(len(node.children) - 1, 1)) for child in node.children]
@@ -127,28 +115,17 @@ class Names:
                 raise invalid_formula(child.position, f"an expression may have {_MAX_EXPRESSION_LENGTH:,} characters.")
         return result
 
-    def whole(self, node: Node, what: str, most: int) -> int:
-        value = self._number(node)
-        if value not in range(1, most + 1):
-            raise invalid_formula(node.position, f"{what} must be a whole number from 1 to {most}.")
-        return int(value)
-
     def _call(self, node: Node, depth: int) -> Expression:
-        x, *rest = self._arguments(node)
-        if node.value not in (*ARITHMETIC, *CALENDAR, *TIME_FUNCTIONS, "I"):
-            raise invalid_formula(node.position, f"{node.value}() makes terms, so it cannot stand inside a function.")
-        if node.value in CALENDAR and (x.kind != "name" or self.column(x).type != "datetime"):
-            raise invalid_formula(x.position, f"{node.value}() takes a column of dates.")
-        inner = self.expression(x, depth + 1)
-        if node.value in TIME_FUNCTIONS:
-            steps = self.whole(rest[0], "the number of steps", MAX_REACH) if rest else 1
-            if not inner.columns():
-                raise invalid_formula(x.position, f"{node.value}() takes a column, or an expression of columns.")
-            shown = "" if node.value == "diff" and steps == 1 else f", {steps}"
-            return Expression(node.value, (inner,), (float(steps),), f"{node.value}({_written(inner)}{shown})")
-        if node.value == "I":
-            return inner if not inner.arguments else inner._replace(text=f"({inner.text})")
-        return Expression(node.value, (inner,), (), f"{node.value}({_written(inner)})")
+        name, function, arguments = node.value, FUNCTIONS[node.value], self._arguments(node)
+        x = arguments[0]
+        if function.takes_dates and (x.kind != "name" or self.column(x).type != "datetime"):
+            raise invalid_formula(x.position, f"{name}() takes a column of dates.")
+        inputs = tuple(self.expression(argument, depth + 1) for argument in arguments[: function.inputs])
+        constants = function.read(arguments[function.inputs :])
+        if function.reach(constants) and not inputs[0].columns():
+            raise invalid_formula(x.position, f"{name}() takes a column, or an expression of columns.")
+        written = ", ".join([*map(_written, inputs), *function.written(constants)])
+        return Expression(name, inputs, constants, f"{name}({written})")
 
     def _category(self, x: Node, reference: Node | None = None) -> Variable:
         column = self.column(x) if x.kind == "name" else None
@@ -165,23 +142,13 @@ class Names:
                     reference.position, f"there is no level {quoted(level)}. {nearest(level, levels)}"
                 )
         else:
-            level = number_text(self._number(reference))
+            level = number_text(reference.number())
         return variable._replace(categorical=True, reference=level)
 
-    def _number(self, node: Node) -> float:
-        if node.kind == "negative":
-            return -self._number(node.children[0])
-        try:
-            if node.kind in ("number", "text") and abs(value := float(node.value)) < 1e300:
-                return value
-        except ValueError:
-            pass
-        raise invalid_formula(node.position, "a plain number is needed here.")
-
     def _arguments(self, node: Node) -> list[Node]:
-        """In the order of the function's signature."""
+        """A call's arguments, in the order of its function's signature."""
         function = node.value
-        if function in TIME_FUNCTIONS and not self.timed:
+        if isinstance(FUNCTIONS.get(function), TimeFunction) and not self.timed:
             raise invalid_formula(node.position, f"{function}() needs `time`, the column that orders the rows.")
         if function not in _SIGNATURES:
             advice = nearest(_SYNONYMS.get(function, function.rpartition(".")[2]), _SIGNATURES)
@@ -210,14 +177,9 @@ def misplaced(node: Node) -> Invalid:
 
 
 def _variable(expression: Expression) -> Variable:
-    bare = expression.function in ("column", *ARITHMETIC, *CALENDAR, *TIME_FUNCTIONS)
+    bare = expression.function in ("column", *_SIGNATURES)
     return Variable(expression.text if bare else f"I({expression.text})", expression)
 
 
 def _written(expression: Expression) -> str:
     return quoted_name(expression.text) if expression.function == "column" else expression.text
-
-
-def _parts(basis: Expression, labels: list[str]) -> Operand:
-    parts = [Expression("part", (basis,), (float(at),), f"{basis.text}[{label}]") for at, label in enumerate(labels)]
-    return Operand(tuple(Variable(part.text, part) for part in parts))

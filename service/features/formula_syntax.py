@@ -3,11 +3,11 @@
 import math
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
 from service.errors import Invalid, quoted
-from service.features.spec import quoted_name
 
 MAX_FORMULA_LENGTH = 50_000
 MAX_NESTING = 40
@@ -41,6 +41,21 @@ class Node:
     labels: tuple[str, ...] = ()
     """For each child, the sign before it in a chain such as a + b - c, or its keyword in a call; else empty."""
 
+    def number(self) -> float:
+        """The plain number that it is, for an argument that takes no expression."""
+        if self.kind == "negative":
+            return -self.children[0].number()
+        with suppress(ValueError):
+            if self.kind in ("number", "text") and abs(value := float(self.value)) < 1e300:
+                return value
+        raise invalid_formula(self.position, "a plain number is needed here.")
+
+    def whole(self, what: str, most: int) -> int:
+        """The whole number from 1 to `most` that it is."""
+        if (value := self.number()) not in range(1, most + 1):
+            raise invalid_formula(self.position, f"{what} must be a whole number from 1 to {most}.")
+        return int(value)
+
 
 @dataclass(frozen=True)
 class _Token:
@@ -61,6 +76,11 @@ def parse_formula(text: str) -> tuple[Node, Node]:
     right = parser.chain(0, 0)
     parser.expect("", "an operator such as `+` (a name with spaces or signs goes between backticks)")
     return left, right
+
+
+def quoted_name(name: str) -> str:
+    """A column's name as a formula writes it."""
+    return name if name.replace(".", "_").isidentifier() and name[0] != "." else "`" + name.replace("`", "``") + "`"
 
 
 def without_dots(text: str, others: Callable[[], Sequence[str]]) -> str:

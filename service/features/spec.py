@@ -1,17 +1,20 @@
 """What a model is made of: variables, the effects that combine them, and the terms that those come to."""
 
 from collections import Counter
-from collections.abc import Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain, combinations, repeat
 from operator import eq
 from typing import Any, NamedTuple
 
+from service.features.formula_syntax import quoted_name
 from service.features.frozen import Frozen
+from service.features.functions.registry import FUNCTIONS
 from service.features.schema import Feature
 from service.features.terms import NONE, Expansion, TermTable
 from service.features.transforms import Expression
+from service.numerics.arrays import Array
 
 INTERCEPT = "(intercept)"
 
@@ -158,6 +161,31 @@ class ModelSpec:
         offset = self.offset.expression.columns() if self.offset else []
         return list(dict.fromkeys(chain(*self.sources, offset)))
 
+    @cached_property
+    def learners(self) -> list[Expression]:
+        """The calls whose constants come from the training rows, as a spline's knots do."""
+        steps = dict.fromkeys(step for variable in self.variables for step in variable.expression.walk())
+        return [step for step in steps if step.function in FUNCTIONS and FUNCTIONS[step.function].learns]
+
+    def learned(self, sample: Callable[[Expression], Array]) -> "ModelSpec":
+        """The spec with those constants learned. `sample` gives an expression's values on the training rows."""
+        calls = {
+            call: call._replace(
+                constants=FUNCTIONS[call.function].learn(call.constants, sample(call.arguments[0]), call.text)
+            )
+            for call in self.learners
+        }
+        return self.replaced(calls.get) if calls else self
+
+    def replaced(self, change: Callable[[Expression], Expression | None]) -> "ModelSpec":
+        """The spec with `Expression.replaced` applied to its variables and its offset."""
+
+        def changed(variable: Variable) -> Variable:
+            return variable._replace(expression=variable.expression.replaced(change))
+
+        variables, offset = tuple(map(changed, self.variables)), changed(self.offset) if self.offset else None
+        return replace(self, variables=variables, offset=offset)
+
     def without(self, dropped: Container[int]) -> "ModelSpec":
         """Without these variables, and the effects that have one."""
         effects = [e for e in self.effects if not any(at in dropped for part in e for at in part.variables)]
@@ -175,11 +203,6 @@ class ModelSpec:
     @cached_property
     def _expansion(self) -> Expansion:
         return Expansion(self.effects, [len(v.levels) if v.categorical else NONE for v in self.variables])
-
-
-def quoted_name(name: str) -> str:
-    """A column's name as a formula writes it."""
-    return name if name.replace(".", "_").isidentifier() and name[0] != "." else "`" + name.replace("`", "``") + "`"
 
 
 def shorthand_effects(

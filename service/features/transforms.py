@@ -1,6 +1,7 @@
 """Expressions over a model's features, from a closed set of functions. Nothing in one is ever run as code."""
 
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections.abc import Callable, Container, Iterator, Mapping
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -9,18 +10,19 @@ import numpy as np
 
 from service.errors import quoted
 from service.features.faults import RowFault
-from service.features.splines import spline_columns
+from service.features.functions.base import Constants, are_numbers
+from service.features.functions.registry import FUNCTIONS
 from service.numerics.arrays import Array
 from service.tabular.table import Columns
 
 
 class Expression(NamedTuple):
-    """A function of its arguments: `column` and `number` are the leaves."""
+    """One of the `FUNCTIONS` of its arguments, one `part` of a basis, or a leaf: a `column` or a `number`."""
 
     function: str
     arguments: tuple["Expression", ...] = ()
-    constants: tuple[float, ...] = ()
-    """A number's value, a spline's knots, a period and its harmonics, or which column of those `part` takes."""
+    constants: Constants = ()
+    """Those of its function, a number's value, or which column a part is."""
     text: str = ""
     """A column's name; otherwise as a formula would write it."""
 
@@ -29,7 +31,7 @@ class Expression(NamedTuple):
         return Expression("column", text=name)
 
     def walk(self) -> Iterator["Expression"]:
-        """Innermost first."""
+        """Every step of it, innermost first."""
         for argument in self.arguments:
             yield from argument.walk()
         yield self
@@ -39,47 +41,20 @@ class Expression(NamedTuple):
             return [self.text]
         return list(dict.fromkeys(part.text for part in self.walk() if part.function == "column"))
 
+    def replaced(self, change: Callable[["Expression"], "Expression | None"]) -> "Expression":
+        """The expression with what `change` gives in place of each outermost step for which it gives anything."""
+        return change(self) or self._replace(arguments=tuple(part.replaced(change) for part in self.arguments))
 
-def _months(days: Array) -> Array:
-    """Since January 1970."""
-    return np.floor(days).astype(np.int64).view("datetime64[D]").astype("datetime64[M]").view(np.int64)
+    @property
+    def labels(self) -> list[str]:
+        """The names of its columns, if it is a basis."""
+        return FUNCTIONS[self.function].labels(self.constants) if self.function in FUNCTIONS else []
 
+    def parts(self) -> list["Expression"]:
+        """The columns of a basis, each as an expression."""
+        labels = enumerate(self.labels)
+        return [Expression("part", (self,), (float(at),), f"{self.text}[{label}]") for at, label in labels]
 
-def _fourier(constants: tuple[float, ...], x: Array) -> Array:
-    period, harmonics = constants
-    angles = np.arange(1, harmonics + 1)[:, None] * x % period * (2 * np.pi / period)
-    # The sine of π must be 0, or its rounding would pass for a term.
-    waves: Array = np.stack([np.sin(angles), np.cos(angles)], axis=1).round(15)
-    return waves.reshape(-1, len(x))
-
-
-ARITHMETIC: dict[str, Callable[..., Array]] = {
-    "log": np.log,
-    "log1p": np.log1p,
-    "log2": np.log2,
-    "log10": np.log10,
-    "exp": np.exp,
-    "sqrt": np.sqrt,
-    "abs": np.abs,
-}
-OPERATORS: dict[str, Callable[..., Array]] = {
-    "+": np.add,
-    "-": np.subtract,
-    "*": np.multiply,
-    "/": np.divide,
-    "^": np.power,
-    "negative": np.negative,
-}
-CALENDAR: dict[str, Callable[..., Array]] = {
-    "year": lambda days: _months(days) // 12 + 1970.0,
-    "quarter": lambda days: _months(days) % 12 // 3 + 1.0,
-    "month": lambda days: _months(days) % 12 + 1.0,
-    "weekday": lambda days: (np.floor(days) + 3) % 7 + 1,
-    # Through whole milliseconds, as 07:00 is a hair less than 7/24 of a day.
-    "hour": lambda days: np.rint(days * 86_400_000) // 3_600_000 % 24,
-}
-_BASES: dict[str, Callable[[tuple[float, ...], Array], Array]] = {"ns": spline_columns, "fourier": _fourier}
-ELEMENTWISE = ARITHMETIC | OPERATORS | CALENDAR
 
 INVERSES: dict[str, Callable[[Array], Array]] = {
     "column": np.asarray,
@@ -92,30 +67,36 @@ INVERSES: dict[str, Callable[[Array], Array]] = {
 """The functions that a target may be under, and the way back from each."""
 
 
-def is_sound(expression: Expression, columns: Mapping[str, object]) -> bool:
-    """Whether one step of an expression from outside could be evaluated."""
-    function, arguments, constants, text = expression
-    takes_basis = [argument.function in _BASES for argument in arguments]
-    if not np.isfinite(constants).all() or takes_basis != [function == "part"] * len(arguments):
+def is_sound(expression: Expression, columns: Container[str], timed: bool = False) -> bool:
+    """Whether one step of an expression from outside could be evaluated, given that its arguments could."""
+    name, arguments, constants, text = expression
+    if not all(isinstance(constant, str) or math.isfinite(constant) for constant in constants):
         return False
-    match function, len(arguments), len(constants):
-        case "column", 0, 0:
-            return text in columns
-        case "number", 0, 1:
-            return True
-        case "ns", 1, count:
-            return 2 <= count <= 1_000 and bool((np.diff(constants) > 0).all())
-        case "fourier", 1, 2:
-            return constants[0] > 0 and constants[1] in range(1, 1_000)
-        case "part", 1, 1:
-            return constants[0] in range(basis_width(arguments[0]))
-        case _, count, 0:
-            return function in ELEMENTWISE and count == 1 + (function in "+-*/^")
-    return False
+    match name, len(arguments):
+        case "column", 0:
+            return text in columns and not constants
+        case "number", 0:
+            return are_numbers(constants, 1)
+        case "part", 1:
+            return len(constants) == 1 and constants[0] in range(len(arguments[0].labels))
+    function = FUNCTIONS.get(name)
+    if function is None or len(arguments) != function.inputs or not function.is_sound(constants):
+        return False
+    return not any(argument.labels for argument in arguments) and (timed or not function.reach(constants))
 
 
 def basis_width(basis: Expression) -> int:
-    return len(basis.constants) - 1 if basis.function == "ns" else 2 * int(basis.constants[1])
+    return len(basis.labels)
+
+
+def no_finite_value(expression: Expression, given: Mapping[str, float]) -> str:
+    """The sentence for a row where an expression is undefined, with that row's values of its columns."""
+    values = " and ".join(f"{quoted(name)} is {value:.15g}" for name, value in given.items())
+    return f"{quoted(expression.text)} has no finite value{' where ' if values else ''}{values}."
+
+
+Undefined = Callable[[Expression, Array], None]
+"""Is told of a step that has no finite value though its arguments have, with a mask of the rows where that is so."""
 
 
 class Program:
@@ -129,14 +110,19 @@ class Program:
         self._results = [self._slot(expression) for expression in expressions]
 
     def __call__(self, columns: Columns, rows: int) -> tuple[list[Array], list[RowFault]]:
-        """A value for each row of each expression, and the rows where one is undefined, which get zeros."""
+        """The values on rows with nothing missing, and the faults of the rows where one is undefined and is made 0."""
         try:
             with np.errstate(all="raise", under="ignore"):
                 return self._run(columns, rows, None), []
         except FloatingPointError:
             faults: list[RowFault] = []
-            with np.errstate(all="ignore"):
-                return self._run(columns, rows, faults), faults
+            values = self.with_gaps(columns, rows, lambda step, bad: faults.append(self._fault(step, columns, bad)))
+            return [np.nan_to_num(value) for value in values], faults
+
+    def with_gaps(self, columns: Columns, rows: int, undefined: Undefined | None = None) -> list[Array]:
+        """The values on rows that may have NaN for what is missing. What is missing or undefined is NaN."""
+        with np.errstate(all="ignore"):
+            return self._run(columns, rows, partial(_guarded, undefined))
 
     def _slot(self, expression: Expression) -> int:
         """Where `_run` keeps its value: after the count of rows and the columns, one place for each step."""
@@ -151,25 +137,38 @@ class Program:
             elif function == "part":
                 compute = itemgetter(int(constants[0]))
             else:
-                compute = partial(_BASES[function], constants) if function in _BASES else ELEMENTWISE[function]
+                compute = partial(FUNCTIONS[function].columns, constants)
             self._slots[expression] = 1 + len(self._places) + len(self._steps)
             self._steps.append((expression, compute, inputs))
         return self._slots[expression]
 
-    def _run(self, columns: Columns, rows: int, faults: list[RowFault] | None) -> list[Array]:
+    def _run(self, columns: Columns, rows: int, guard: Callable[..., Array] | None) -> list[Array]:
         values: list[Any] = [rows, *columns]
-        for expression, compute, inputs in self._steps:
-            value = compute(values[inputs[0]]) if len(inputs) == 1 else compute(values[inputs[0]], values[inputs[1]])
-            if faults is not None and (bad := np.asarray(~np.isfinite(value).reshape(-1, rows).all(axis=0))).any():
-                faults.append(self._undefined(expression, columns, bad))
-                value = np.where(bad, 0, value)
-            values.append(value)
+        for expression, compute, slots in self._steps:
+            inputs = map(values.__getitem__, slots)
+            values.append(guard(expression, compute, *inputs) if guard else compute(*inputs))
         return list(map(values.__getitem__, self._results))
 
-    def _undefined(self, expression: Expression, columns: Columns, bad: Array) -> RowFault:
+    def _fault(self, expression: Expression, columns: Columns, bad: Array) -> RowFault:
         def describe(row: int) -> str:
             names = expression.columns()[:5]
-            given = " and ".join(f"{quoted(name)} is {columns[self._places[name]][row]:.15g}" for name in names)
-            return f"{quoted(expression.text)} has no finite value{' where ' if names else ''}{given}."
+            return no_finite_value(expression, {name: columns[self._places[name]][row] for name in names})
 
-        return RowFault("invalid_value", np.flatnonzero(bad), describe)
+        return RowFault("invalid_value", np.flatnonzero(bad.reshape(-1, bad.shape[-1]).any(axis=0)), describe)
+
+
+def _guarded(undefined: Undefined | None, step: Expression, compute: Callable[..., Array], *inputs: Array) -> Array:
+    """One step's values, with NaN where an input is missing or the step is undefined."""
+    if step.function not in FUNCTIONS:
+        return compute(*inputs)
+    # What looks back in time is shorter at the start, so the inputs line up at their ends.
+    length = min(values.shape[-1] for values in inputs)
+    inputs = tuple(values[..., values.shape[-1] - length :] for values in inputs)
+    if FUNCTIONS[step.function].takes_gaps:
+        return compute(*inputs)
+    known = ~np.isnan(sum(inputs))
+    result = compute(*(np.where(known, values, 1) for values in inputs))
+    finite = np.isfinite(result)
+    if undefined and (bad := known & ~finite).any():
+        undefined(step, bad)
+    return np.where(known & finite, result, np.nan)

@@ -8,9 +8,9 @@ import numpy as np
 
 from service.errors import Invalid, quoted
 from service.features.encoder import Encoder
+from service.features.functions.splines import spline_knots
 from service.features.schema import Feature, InputSchema
 from service.features.spec import Component, ModelSpec, Variable
-from service.features.splines import spline_knots
 from service.features.terms import NONE
 from service.features.transforms import Expression, basis_width
 from service.model.report import DroppedFeature

@@ -9,7 +9,7 @@ import pytest
 
 from service.errors import Invalid
 from service.features.formula import Formula
-from service.features.splines import spline_columns
+from service.features.functions.splines import NaturalSpline
 from service.limits import Limits
 from service.training.passes import LocalPasses
 from service.training.request import request_of
@@ -109,7 +109,7 @@ def test_a_spline_spans_the_natural_cubics_and_is_straight_beyond_its_knots():
     def d(k):  # The truncated power basis of Hastie, Tibshirani and Friedman.
         return (np.maximum(x - knots[k], 0) ** 3 - np.maximum(x - knots[-1], 0) ** 3) / (knots[-1] - knots[k])
 
-    theirs, ours = np.array([x, *(d(k) - d(3) for k in range(3))]).T, spline_columns(knots, x).T
+    theirs, ours = np.array([x, *(d(k) - d(3) for k in range(3))]).T, NaturalSpline().columns(knots, x).T
     assert ours.shape == theirs.shape
     assert ours @ np.linalg.lstsq(ours, theirs)[0] == pytest.approx(theirs, abs=1e-9)
 
@@ -120,9 +120,8 @@ def test_knots_come_from_the_training_rows_and_stay_through_an_update():
     first = fit({name: column[:60] for name, column in DATA.items()}, formula="y ~ ns(a, df=3)")
     assert predict(held, DATA).values == pytest.approx(predict(first, DATA).values)
     updated = update(first, table({name: column[60:] for name, column in DATA.items()}), LocalPasses(), Limits())
-    design = np.column_stack(
-        [np.ones(120), spline_columns(tuple(np.quantile(DATA["a"][:60], [0, 1 / 3, 2 / 3, 1])), DATA["a"]).T]
-    )
+    knots = tuple(np.quantile(DATA["a"][:60], [0, 1 / 3, 2 / 3, 1]))
+    design = np.column_stack([np.ones(120), NaturalSpline().columns(knots, DATA["a"]).T])
     assert predict(updated, DATA).values == pytest.approx(design @ np.linalg.lstsq(design, DATA["y"])[0])
 
 

@@ -14,7 +14,7 @@ from service.api.console import forms, wording
 from service.api.http.problems import as_refusal
 from service.api.http.routing import requires
 from service.errors import NotFound
-from service.features.spec import quoted_name
+from service.features.formula_syntax import quoted_name
 from service.plots.numerals import numeral
 
 if TYPE_CHECKING:

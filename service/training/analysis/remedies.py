@@ -8,7 +8,8 @@ import numpy as np
 import scipy
 
 from service.errors import listed, quoted
-from service.features.spec import ModelSpec, quoted_name
+from service.features.formula_syntax import quoted_name
+from service.features.spec import ModelSpec
 from service.numerics.arrays import Array, squared, weighted
 from service.numerics.design import Block
 from service.numerics.methods.cached_blocks import Passable

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from service.features.formula_syntax import quoted_name
+from service.features.functions.calendar import CALENDAR
 from service.features.schema import InputSchema, number_text
-from service.features.spec import INTERCEPT, quoted_name
-from service.features.transforms import CALENDAR
+from service.features.spec import INTERCEPT
 from service.model.groups.results import CoefficientTable
 from service.model.report import Coefficient
 from service.model.series.automatic import AutomaticEquation

@@ -1,12 +1,54 @@
 """Natural cubic splines in the basis of R's `splines::ns`, as one cubic for each interval between knots."""
 
 from bisect import bisect_right
+from collections.abc import Sequence
 from functools import lru_cache
 from math import comb
 
 import numpy as np
 
+from service.errors import Invalid, quoted
+from service.features.formula_syntax import Node
+from service.features.functions.base import MAX_BASIS, Constants, Function, are_numbers
 from service.numerics.arrays import Array
+
+
+class NaturalSpline(Function):
+    """A natural cubic spline. Its constants are its knots, which are 0, 1, 2… until they are learned."""
+
+    signature = ("x", "df")
+    learns = True
+
+    def columns(self, constants: Constants, *inputs: Array) -> Array:
+        (x,), (edges, origins, coefficients) = inputs, spline_pieces(constants)
+        if len(x) == 1:  # For one row, the calls of NumPy would cost more than the loop.
+            at = bisect_right(constants, value := x.item())
+            d = value - origins.item(at)
+            return np.array([[a + d * (b + d * (c + d * e))] for a, b, c, e in coefficients[:, at].T.tolist()])
+        piece = edges.searchsorted(x, "right")
+        distance, powers = (x - origins[piece])[:, None], coefficients.take(piece, axis=1)
+        result: Array = (powers[0] + distance * (powers[1] + distance * (powers[2] + distance * powers[3]))).T
+        return result
+
+    def read(self, arguments: Sequence[Node]) -> Constants:
+        return tuple(map(float, range(arguments[0].whole("df", MAX_BASIS) + 1)))
+
+    def written(self, constants: Constants) -> list[str]:
+        return [f"df={len(constants) - 1}"]
+
+    def learn(self, constants: Constants, sample: Array, name: str) -> Constants:
+        df = len(constants) - 1
+        if len(np.unique(sample[:10_000])) <= df >= len(np.unique(sample)):
+            detail = f"{quoted(name)} needs more than {df} distinct values in the training rows."
+            raise Invalid("too_few_rows", f"{detail} Lower df, or make it a category with C().")
+        return spline_knots(sample, df)
+
+    def labels(self, constants: Constants) -> list[str]:
+        return list(map(str, range(1, len(constants))))
+
+    def is_sound(self, constants: Constants) -> bool:
+        count = len(constants)
+        return 2 <= count <= MAX_BASIS + 1 and are_numbers(constants, count) and bool((np.diff(constants) > 0).all())
 
 
 def spline_knots(values: Array, df: int) -> tuple[float, ...]:
@@ -32,19 +74,6 @@ def spline_pieces(knots: tuple[float, ...]) -> tuple[Array, Array, Array]:
     before[2:] = after[2:] = 0
     pieces = np.concatenate([before[:, None], splines, after[:, None]], axis=1) @ basis
     return np.array(knots), np.array([knots[0], *knots]), pieces / span ** np.arange(4)[:, None, None]
-
-
-def spline_columns(knots: tuple[float, ...], x: Array) -> Array:
-    """columns × rows."""
-    edges, origins, coefficients = spline_pieces(knots)
-    if len(x) == 1:  # For one row, the calls of NumPy would cost more than the loop.
-        at = bisect_right(knots, value := x.item())
-        d = value - origins.item(at)
-        return np.array([[a + d * (b + d * (c + d * e))] for a, b, c, e in coefficients[:, at].T.tolist()])
-    piece = edges.searchsorted(x, "right")
-    distance, powers = (x - origins[piece])[:, None], coefficients.take(piece, axis=1)
-    result: Array = (powers[0] + distance * (powers[1] + distance * (powers[2] + distance * powers[3]))).T
-    return result
 
 
 def _b_splines(knots: Array) -> Array:

@@ -1,0 +1,1 @@
+"""The functions of formulas, a class for each. `registry.py` names them."""

@@ -1,0 +1,17 @@
+"""Every function by its name, which is also how a stored model names it."""
+
+from service.features.functions.arithmetic import ARITHMETIC
+from service.features.functions.base import Function
+from service.features.functions.calendar import CALENDAR, DatePart, Fourier
+from service.features.functions.lags import Difference, Lag, RollingMean
+from service.features.functions.splines import NaturalSpline
+
+FUNCTIONS: dict[str, Function] = {
+    **ARITHMETIC,
+    **{part: DatePart(part) for part in CALENDAR},
+    "fourier": Fourier(),
+    "ns": NaturalSpline(),
+    "lag": Lag(),
+    "diff": Difference(),
+    "rolling_mean": RollingMean(),
+}
