@@ -70,3 +70,12 @@ def test_samples_with_merged_cells(read, sample, name, rows):
 )
 def test_samples_that_are_refused(read, sample, name, code, cause):
     assert cause in read.refusal(sample(name), code)
+
+
+def test_spaced_samples_that_an_option_settles(read, sample):
+    comments, units = sample("spaced_comment_header.txt"), sample("spaced_units.txt")
+    assert "header_row=0" in read.refusal(comments, "no_header")
+    assert [cells[0] for cells in read(comments, header_row=0).values.values()] == [2000, 1, 2000.0417, 297.51, 0.65]
+    assert "skip_rows=4" in read.refusal(units, "units_row")
+    first = {name: cells[0] for name, cells in read(units, skip_rows="4").values.items()}
+    assert first == {"year": 2000, "mo": 1, "high": 23.2, "low": 8.2, "rain": 82.8}

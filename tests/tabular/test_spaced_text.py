@@ -101,3 +101,41 @@ def test_spaces_inside_a_single_column(read, text):
 )
 def test_a_short_header_that_may_mean_something_else(read, text):
     read.refusal(text, "ragged_row")
+
+
+ROWS = (
+    "   2000   1   23.2     8.2\n   2000   2   11.2     4.7\n   2000   3   24.3     8.9\n   2001   4   18.5     4.3\n"
+)
+NAMES = "   year  mo   high     low\n"
+COLUMNS = [[2000, 2000, 2000, 2001], [1, 2, 3, 4], [23.2, 11.2, 24.3, 18.5], [8.2, 4.7, 8.9, 4.3]]
+
+
+@pytest.mark.parametrize(
+    "comments",
+    ["# three words here\n", "# A site\n#        mean   spread\n#  the   value  days\n", "#\n", "#no gap here\n"],
+)
+def test_a_comment_without_a_word_for_each_column_is_no_header(read, comments):
+    assert "header_row=0" in read.refusal(comments + ROWS, "no_header")
+    assert list(read(comments + ROWS, header_row=0).values.values()) == COLUMNS
+
+
+@pytest.mark.parametrize("title", ["", "A field\nA star follows an estimate, and dashes stand for no data.\n"])
+@pytest.mark.parametrize(
+    "units",
+    [
+        "              degC    degC\n",
+        "              degC     (F)\n",
+        "          n   degC    degC\n",
+        "              degC    degC\n   ----  --   ----    ----\n",
+        "             deg C   deg C\n",
+    ],
+)
+def test_units_under_some_aligned_names_are_pointed_out(read, title, units):
+    text, row = title + NAMES + units + ROWS, title.count("\n") + 2
+    assert f"skip_rows={row}" in read.refusal(text, "units_row")
+    assert read(text, skip_rows=str(row)).values == dict(zip(NAMES.split(), COLUMNS, strict=True))
+
+
+def test_a_title_over_row_names_is_not_taken_for_names(read):
+    text = "A b c d\n          x      y\nAnnabel   3   7.10\nBo       -1   2.85\nCy       40  -9.00\n"
+    assert read(text).values["x"] == [3, -1, 40]

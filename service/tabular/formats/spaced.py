@@ -18,6 +18,8 @@ _WORD = r'^# +[^ \t\r\n]+|"(?:[^"\\]|\\.|"")*"|[^ \t\r\n]+'
 _VALUE = re.compile(r"[-+]?[$€£]?[.,]?\d(?:[\d.,]*[\d.])?(?:[eE][-+]?\d+)?%?|NA|NaN|nan")
 _RULE = r"^[-=\s]*[-=]{3}[-=\s]*$"
 _NOTE = r"(?i)^(?:# |(?:sources?|notes?)\s*:)"
+# Names, a rule, and two lines of units or remarks.
+_MOST_HEADER_LINES = 4
 
 
 @dataclass(frozen=True)
@@ -67,13 +69,15 @@ def find_spacing(lines: list[str], sure: bool) -> Spacing | str | None:
     top = order.index(_first_row(data, words))
     body = [i for i in order[top:] if i <= data[-1] and not re.match(_NOTE, lines[i])]
     header = order[top - 1] if top else None
-    table = body if header is None else [header, *body]
     width = Counter(len(words[i]) for i in body).most_common(1)[0][0]
+    if header is not None and lines[header].startswith("#") and len(words[header]) != width:
+        header = None  # A comment names the columns only if it has a word for each.
+    table = body if header is None else [header, *body]
     if width < 2 or (not sure and _is_one_column([lines[i] for i in body], [words[i] for i in body])):
         return None
     if any(len(words[i]) != width for i in table):
         if header is not None and (cuts := _find_cuts(lines[header], [lines[i] for i in body])):
-            return Spacing(_row_number(lines, header), cuts)
+            return _from_names(lines, header, cuts, [lines[i] for i in body])
         if len({re.sub(_WORD, "", lines[i]) for i in table}) == 1:
             return " "
     if not sure and 2 * sum(len(words[i]) == width for i in body) <= len(body):
@@ -91,6 +95,22 @@ def find_spacing(lines: list[str], sure: bool) -> Spacing | str | None:
     while first - 1 in fitting:
         first -= 1
     return Spacing(_row_number(lines, first))
+
+
+def _from_names(lines: list[str], lowest: int, cuts: tuple[int, ...], rows: list[str]) -> Spacing:
+    """Aligned columns from their line of names: the `lowest` over the rows, unless that only adds units to some."""
+
+    def filled(line: str, cuts: tuple[int, ...]) -> set[int]:
+        return {at for at, (start, end) in enumerate(pairwise((0, *cuts, None))) if line[start:end].strip()}
+
+    for upper in range(lowest - 1, max(lowest - _MOST_HEADER_LINES, -1), -1):
+        below = [line for line in lines[upper + 1 : lowest + 1] if not re.match(_RULE, line)]
+        if not lines[upper].strip():
+            break
+        own = () if re.match(_RULE, lines[upper]) else _find_cuts(lines[upper], [*below, *rows])
+        if len(own) >= len(cuts) and all(filled(line, own) < filled(lines[upper], own) for line in below):
+            return Spacing(_row_number(lines, upper), own)
+    return Spacing(_row_number(lines, lowest), cuts)
 
 
 def _first_row(data: list[int], words: dict[int, list[str]]) -> int:

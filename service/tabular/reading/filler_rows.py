@@ -18,7 +18,9 @@ def filler_rows(chunk: Chunk, columns: list[Cells], keep_gaps: bool) -> tuple[ND
     first, *rest = columns
     filler = np.zeros(len(chunk.rows), bool)
     ragged = np.searchsorted(chunk.rows, list(chunk.ragged))
-    notes = [index for index in ragged if first.text(index).startswith("# ")]
+    # Lower down, `#12` may be a cell. The lines that open a file without a header need no space after the mark.
+    opening = {index for count, index in enumerate(np.sort(ragged), 1) if chunk.rows[index] == count}
+    notes = [index for index in ragged if f"{first.text(index)} ".startswith("#" if index in opening else "# ")]
     if all(Kind.EMPTY in cells.counts for cells in rest):
         rest_empty = np.ones(len(chunk.rows), bool)
         for cells in rest:
