@@ -10,6 +10,7 @@ OTHERS = [
     "accuracy",
     "responsiveness",
     "routes",
+    "fast_paths",
     "features",
     "solvers",
     "inference",
