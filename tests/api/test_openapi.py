@@ -3,6 +3,7 @@ import re
 import subprocess
 from pathlib import Path
 
+from service.api.openapi_clients import objects
 from tests.support.client import ok
 from tests.support.site import FITLINE
 
@@ -24,3 +25,23 @@ def test_every_operation_is_fit_for_a_generated_client(api):
         assert bool(operation["security"]) == (operation["x-scope"] != "public")
     referenced = set(re.findall(r"#/components/schemas/([^\"]+)", json.dumps(spec)))
     assert referenced <= spec["components"]["schemas"].keys()
+
+
+def test_the_description_avoids_what_openapi_generator_gets_wrong_in_go_and_java(api):
+    spec = ok(api.get("/openapi.json"))
+    schemas = spec["components"]["schemas"]
+    for part in objects(spec):
+        if part.get("type") in ("number", "integer"):
+            assert part.get("format") in ("double", "int64"), f"it would be cut to 32 bits: {part}"
+        choices = [choice for choice in part.get("anyOf", part.get("oneOf", ())) if choice != {"type": "null"}]
+        if len(choices) > 1:
+            resolved = [schemas.get(choice.get("$ref", "").rpartition("/")[2], choice) for choice in choices]
+            lists = [choice for choice in resolved if choice.get("type") == "array"]
+            maps = [it for it in resolved if it.get("type") == "object" and not it.keys() & {"properties", "allOf"}]
+            assert len(lists) <= 1, f"Java cannot tell the lists apart: {part}"
+            assert all(choice["items"] for choice in lists), f"Java cannot write the list: {part}"
+            assert not maps, f"Java does not compile a union with a map: {part}"
+    for operation in (operation for path in spec["paths"].values() for operation in path.values()):
+        takes = list(operation.get("requestBody", {}).get("content", ()))
+        assert "multipart/form-data" not in takes[1:], "Java imports a class for the form, and never writes it"
+        assert "application/json" not in takes[1:], "a client sends the first type alone"

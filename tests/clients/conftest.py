@@ -19,8 +19,8 @@ KEY = "a-key-for-the-client-tests"
 class User:
     """Someone who follows the manual."""
 
-    def __init__(self, server):
-        self.api, self.url = server.api, server.url
+    def __init__(self, server, warehouse):
+        self.api, self.url, self.warehouse = server.api, server.url, warehouse
 
     def example(self, heading):
         section = (ROOT / "docs" / "clients.md").read_text().split(f"\n## {heading}")[1]
@@ -47,5 +47,6 @@ class User:
 
 @pytest.fixture(scope="session")
 def user(tmp_path_factory):
-    with closing(Site(tmp_path_factory.mktemp("clients"), api_key=KEY)) as site:
-        yield User(site.serve())
+    warehouse = tmp_path_factory.mktemp("warehouse")
+    with closing(Site(tmp_path_factory.mktemp("clients"), api_key=KEY, register_prefixes=warehouse)) as site:
+        yield User(site.serve(), warehouse)

@@ -1,9 +1,11 @@
+import json
 import re
 import shutil
 import sys
 from pathlib import Path
 
 import httpx
+import jsonschema_rs
 
 from tests.support.conditions import require
 
@@ -15,7 +17,21 @@ def test_python(user, tmp_path):
     generate = ["openapi-python-client", "generate", "--meta", "none", "--fail-on-warning"]
     user.run(*generate, "--path", description, "--output-path", package)
     (tmp_path / "example.py").write_text(user.example("Python"))
-    user.check_example_output(user.run(sys.executable, shutil.copy(HERE / "python" / "checks.py", tmp_path)))
+    checks = shutil.copy(HERE / "python" / "checks.py", tmp_path)
+    user.check_example_output(user.run(sys.executable, checks, user.warehouse, tmp_path / "answers.json"))
+
+    spec, answers = (json.loads(path.read_text()) for path in (description, tmp_path / "answers.json"))
+    operations = {operation["operationId"]: operation for path in spec["paths"].values() for operation in path.values()}
+    driven = {name for name, status, _, _ in answers if status < 300}
+    assert not operations.keys() - driven, "call each operation in tests/clients/python/checks.py"
+    for schema in spec["components"]["schemas"].values():
+        schema.setdefault("additionalProperties", False)  # Go's and Java's clients refuse a field that is not listed.
+    for name, status, media_type, body in answers:
+        responses = operations[name]["responses"]
+        content = (responses.get(str(status)) or responses[f"{status // 100}XX"]).get("content", {"": None})
+        assert media_type in content, name
+        if media_type.endswith("json"):
+            jsonschema_rs.validate(content[media_type]["schema"] | {"components": spec["components"]}, body)
 
 
 def test_typescript(user, tmp_path):

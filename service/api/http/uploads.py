@@ -22,20 +22,17 @@ from service.tabular.options import ReadOptions
 from service.tabular.schema import TableInfo
 from service.tabular.spelling import ExpectedColumn
 
-_BINARY = {"type": "string", "format": "binary"}
 TABLE_BODY: dict[str, Any] = {
     "requestBody": {
         "required": True,
         "description": "One table as CSV, TSV, text aligned with spaces, JSON, JSON Lines, Parquet, Arrow IPC, xlsx,"
-        " xls or ods; plain, or in gzip, zstd or zip. The format is known from the bytes, whatever the content type.",
-        "content": {
-            "application/octet-stream": {"schema": _BINARY},
-            "multipart/form-data": {"schema": {"$ref": "#/components/schemas/TableFile"}},
-        },
+        " xls or ods; plain, or in gzip, zstd or zip. The format is known from the bytes, whatever the content type."
+        " It may also come as the field `file` of a multipart form.",
+        # With the form as a second type, OpenAPI Generator's Java imports a class that it never writes.
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
     }
 }
 """The `openapi_extra` of a route that takes a table."""
-TABLE_FILE = {"title": "TableFile", "type": "object", "properties": {"file": _BINARY}, "required": ["file"]}
 
 _WRITE_BYTES = 2 << 20
 _WRITE_PIECES = 1 << 10

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 
 const form = new FormData();
 form.set("file", table, "form.csv");
-const sent = await client.POST("/datasets", { body: { file: "" }, bodySerializer: () => form });
+const sent = await client.POST("/datasets", { body: "", bodySerializer: () => form });
 assert.equal(sent.data?.rows, dataset.data.rows);
 
 const base = { name: "ridge", dataset: dataset.data.id, target: "price" };
