@@ -7,7 +7,7 @@ import resource
 import socket
 import time
 import zlib
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from http.client import HTTPResponse
 
 import pytest
@@ -73,6 +73,60 @@ def test_requests_sent_without_waiting_are_answered_in_order(server):
         received = link.makefile("rb").read()
     assert re.findall(rb"HTTP/1.1 (\d+)", received) == [b"200", b"200", b"422", b"200", b"200"]
     assert re.findall(rb'"predictions":\[(\d+)', received) == [b"8", b"8", b"10"]
+
+
+def test_a_url_may_hold_utf_8_as_curl_sends_it(server):
+    request = {"name": "cities", "target": "y", "intercept": 0, "coefficients": {"Größe": 2}}
+    ok(server.api.post("/models/import", json=request), 201)
+
+    def ask(link, target):
+        link.sendall(b"GET %s HTTP/1.1\r\nHost: localhost\r\n\r\n" % target)
+        return answer(link)
+
+    with connect(server) as link:
+        assert ask(link, "/predict?model=cities&Größe=4".encode())[1]["predictions"] == [8]
+        assert ask(link, "/predict?model=cities&Gr%C3%B6ße=5".encode())[1]["predictions"] == [10]
+        assert "'Zürich'" in ask(link, "/datasets/Zürich".encode())[1]["detail"]
+        # A body that only looks like a request stays as it is.
+        table = "GET /ü HTTP/1.1,y\n1,2\n".encode()
+        link.sendall(head("/datasets", f"Content-Length: {len(table)}\r\n"))
+        time.sleep(0.05)
+        link.sendall(table)
+        assert answer(link)[1]["columns"][0]["name"] == "GET /ü HTTP/1.1"
+    for target in ("/datasets?name=Zürich".encode("latin-1"), b"/datasets?name=New York"):
+        with connect(server) as link:
+            status, body = ask(link, target)
+            assert (status, "percent-encode" in body["detail"]) == (400, True)
+
+
+@pytest.mark.parametrize("path", ["/predict", "/v2/models/line/infer", "/models", "/models/import", "/datasets"])
+@pytest.mark.parametrize("sent", [0, 1 << 22], ids=["the client waits", "it does not"])
+def test_a_body_that_is_declared_too_large_is_not_invited_and_ends_the_connection(server, path, sent):
+    with connect(server) as link:
+        link.sendall(head(path, f"Expect: 100-continue\r\nContent-Length: {10**13}\r\n") + b" " * sent)
+        received = link.makefile("rb").read()
+    assert re.findall(rb"HTTP/1.1 (\d+)", received) == [b"413"]
+    assert b"connection: close" in received
+
+
+def test_an_invited_body_keeps_its_connection(server):
+    with connect(server) as link:
+        for _ in range(2):
+            link.sendall(head("/predict", f"Expect: 100-continue\r\nContent-Length: {len(ASK)}\r\n"))
+            assert link.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+            link.sendall(ASK)
+            assert answer(link)[1]["predictions"] == [8]
+
+
+def test_trailers_are_no_headers_and_have_their_limit(server):
+    chunked = head("/predict", "Transfer-Encoding: chunked\r\n") + b"%x\r\n%s\r\n0\r\n" % (len(ASK), ASK)
+    with connect(server) as link:
+        link.sendall(chunked + b"Origin: https://elsewhere.example\r\n\r\n")
+        assert answer(link)[0] == 200
+        with suppress(ConnectionError):
+            link.sendall(chunked + b"X-Note: %s\r\n" % (b"a" * 1000) * 1500)
+        status, body = answer(link)
+        assert (status, "trailers" in body["detail"]) == (400, True)
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, zlib.compress])

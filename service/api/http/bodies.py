@@ -33,6 +33,8 @@ async def read_body(scope: Scope, receive: Receive, limits: Limits) -> bytes:
 
 
 async def _receive_all(scope: Scope, receive: Receive, limits: Limits) -> bytes:
+    if declared_length(scope) > limits.max_request_bytes:
+        raise _too_large(limits)  # Before the first `receive`, which invites the body with `100 Continue`.
     chunks: list[bytes] = []
     size = 0
     while True:
@@ -40,13 +42,10 @@ async def _receive_all(scope: Scope, receive: Receive, limits: Limits) -> bytes:
         if message["type"] != "http.request":
             raise ClientDisconnect
         size += len(message["body"])
-        more = message.get("more_body")
-        if size > limits.max_request_bytes or (
-            more and not chunks and declared_length(scope) > limits.max_request_bytes
-        ):
+        if size > limits.max_request_bytes:
             raise _too_large(limits)
         chunks.append(message["body"])
-        if not more:
+        if not message.get("more_body"):
             return b"".join(chunks)
 
 

@@ -2,10 +2,13 @@
 
 import asyncio
 import heapq
+import re
 import resource
+import string
 from functools import cache, partial
 from http import HTTPStatus
 from typing import Any, cast
+from urllib.parse import quote_from_bytes
 
 import httptools
 from starlette.types import Message
@@ -18,6 +21,7 @@ from service.settings import Settings
 _MAX_HEAD_BYTES = 1 << 20
 _MOST_DESCRIPTORS = 1 << 16
 _CHECKS_PER_DEADLINE = 5
+_RAW_TARGET = re.compile(rb"[A-Z]+ ([!-~]*+[\x80-\xff][!-~\x80-\xff]*+) HTTP/")
 
 
 @cache
@@ -44,6 +48,10 @@ class Connection(HttpToolsProtocol):
         """When the client last made progress, or was last owed something."""
         self._head_began: float | None = self._heard
         self._head_bytes = 0
+        """The bytes since the last head, piece of a body or whole request: those of a head, or else of trailers."""
+        self._between_requests = True
+        self._ignoring = False
+        """Whether the last answer has been given, so that what still comes is dropped."""
         self._unsent = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -62,8 +70,11 @@ class Connection(HttpToolsProtocol):
             self._next.set_result(None)
 
     def data_received(self, data: bytes) -> None:
+        if self._ignoring:
+            return None
         self._heard = self.loop.time()
-        unread = data
+        self._head_bytes += len(data)
+        unread = _with_encoded_target(data) if self._between_requests and not data.isascii() else data
         while unread:
             try:
                 self.parser.feed_data(unread)
@@ -72,22 +83,36 @@ class Connection(HttpToolsProtocol):
                 if self.scope["method"] == "CONNECT":
                     return self._refuse(400, "invalid_http", "Fitline is no proxy.")
                 unread = self._decline_upgrade() + unread[upgrade.args[0] :]
-            except httptools.HttpParserError:
-                return self._refuse(400, "invalid_http", "Invalid HTTP request received.")
+            except httptools.HttpParserError as error:
+                return self._refuse(400, "invalid_http", self._explain(error))
+        if self._head_bytes > _MAX_HEAD_BYTES:
+            detail = f"The request's line and headers, or its trailers, are over {_MAX_HEAD_BYTES:,} bytes."
+            return self._refuse(400, "invalid_http", detail)
         if self.scope and "method" in self.scope:
-            self._head_began, self._head_bytes = None, 0
+            self._head_began = None
             if self.flow.read_paused and not (self.cycle.more_body or self.pipeline):
                 self.flow.resume_reading()  # Only a connection that is read shows that its client has left.
-            return None
-        self._head_began = self._head_began or self._heard
-        self._head_bytes += len(data)
-        if self._head_bytes > _MAX_HEAD_BYTES:
-            self._refuse(400, "invalid_http", f"The request's line and headers are over {_MAX_HEAD_BYTES:,} bytes.")
+        else:
+            self._head_began = self._head_began or self._heard
         return None
+
+    def on_url(self, url: bytes) -> None:
+        self.url += url
+        self._between_requests = False
+
+    def on_headers_complete(self) -> None:
+        super().on_headers_complete()
+        self._head_bytes = 0
+        self.headers = []  # uvicorn adds trailers to this list, and they must not pass for headers.
+
+    def on_message_complete(self) -> None:
+        super().on_message_complete()
+        self._head_bytes, self._between_requests = 0, True
 
     def on_body(self, body: bytes) -> None:
         """uvicorn's own copies each piece into a buffer and out again. One that comes alone needs neither."""
         cycle: Any = self.cycle
+        self._head_bytes = 0
         if not cycle.body:
             cycle.body = b""  # Adding to empty bytes copies nothing.
         elif isinstance(cycle.body, bytes):
@@ -112,12 +137,26 @@ class Connection(HttpToolsProtocol):
             while not self._left.done() and (cycle := await self._next):
                 self._next, scope = self.loop.create_future(), cast("Any", cycle.scope)
                 scope["whole"] = None if cycle.more_body else bytes(cycle.body)
-                await self.app(scope, cycle.receive, partial(_send, cycle))
+                send = self._send_to_waiting_client if cycle.waiting_for_100_continue else _send
+                await self.app(scope, cycle.receive, partial(send, cycle))
                 scope["whole"], cycle.body = None, bytearray()  # An idle connection keeps its last request.
                 if not cycle.response_complete:
                     break  # The gateway answers every error itself, unless the answer had begun.
         finally:
             self.transport.close()
+
+    async def _send_to_waiting_client(self, cycle: RequestResponseCycle, message: Message) -> None:
+        """An answer in place of `100 Continue` is the connection's last, as the body may now come or never come.
+
+        Only our half is closed: a reset, for bytes left unread, could cost the client its answer.
+        """
+        if cycle.waiting_for_100_continue and cycle.more_body:
+            self._ignoring, cycle.keep_alive = True, False
+        await _send(cycle, message)
+        if self._ignoring:
+            cycle.keep_alive = True  # The head has said `close`, and uvicorn would close both halves.
+            if cycle.response_complete and not self.transport.is_closing():
+                self.transport.write_eof()
 
     def _should_upgrade(self) -> bool:
         """Keeps uvicorn from starting on a request that asks for an upgrade: the parser skips the body of one."""
@@ -128,7 +167,14 @@ class Connection(HttpToolsProtocol):
         line = b"%s %s HTTP/%s" % (self.parser.get_method(), self.url, self.parser.get_http_version().encode())
         self.parser = httptools.HttpRequestParser(self)
         self.parser.set_dangerous_leniencies(lenient_data_after_close=True)
-        return b"\r\n".join([line, *(b"%s: %s" % field for field in self.headers if field[0] != b"upgrade"), b"\r\n"])
+        fields = (b"%s: %s" % field for field in self.scope["headers"] if field[0] != b"upgrade")
+        return b"\r\n".join([line, *fields, b"\r\n"])
+
+    def _explain(self, error: httptools.HttpParserError) -> str:
+        reason = "a bad URL" if isinstance(error, httptools.HttpParserCallbackError) else str(error)
+        in_first_line = self.scope and not self.scope["headers"] and "method" not in self.scope
+        advice = " In a URL, percent-encode spaces and any text that is not ASCII, as UTF-8." if in_first_line else ""
+        return f"The request is not valid HTTP ({reason}).{advice}"
 
     @property
     def _in_request(self) -> bool:
@@ -192,6 +238,17 @@ class Connection(HttpToolsProtocol):
         fields = b"".join(b"%s: %s\r\n" % field for field in response.raw_headers)
         self.transport.write(b"%s%sconnection: close\r\n\r\n%s" % (line, fields, response.body))
         self.transport.close()
+
+
+def _with_encoded_target(data: bytes) -> bytes:
+    """The start of a request, with any UTF-8 in its URL percent-encoded. curl sends a query as it was typed."""
+    if not (line := _RAW_TARGET.match(data)):
+        return data
+    try:
+        line[1].decode()
+    except UnicodeDecodeError:
+        return data
+    return data[: line.start(1)] + quote_from_bytes(line[1], string.punctuation).encode() + data[line.end(1) :]
 
 
 async def _send(cycle: RequestResponseCycle, message: Message) -> None:

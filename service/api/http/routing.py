@@ -11,7 +11,7 @@ from fastapi.routing import APIRoute, RouteContext
 from starlette.types import Receive, Scope
 
 from service.api.http.access import Access
-from service.api.http.bodies import parse_json, read_body
+from service.api.http.bodies import declared_length, parse_json, read_body
 from service.api.http.lanes import Lane
 from service.api.http.state import Service
 from service.errors import TooLarge
@@ -98,14 +98,20 @@ class _JsonRoute(APIRoute):
 
         async def handle_json(request: Request) -> Response:
             limits = request.scope["service"].settings
+            if most and declared_length(request.scope) > most:
+                raise _too_many_options(most)
             body = await read_body(request.scope, request.receive, limits)
             if most and (len(body) > most or body.count(b",") > 3 * limits.max_columns + 1_000):
-                detail = f"This route takes up to {most:,} bytes of options, and no rows. Send a table to /datasets."
-                raise TooLarge("request_too_large", detail)
+                raise _too_many_options(most)
             value = None if optional and not body else parse_json(body, limits)
             return await handle(_ParsedRequest(request, body, value))
 
         return handle_json
+
+
+def _too_many_options(most: int) -> TooLarge:
+    detail = f"This route takes up to {most:,} bytes of options, and no rows. Send a table to /datasets."
+    return TooLarge("request_too_large", detail)
 
 
 class _ParsedRequest(Request):
