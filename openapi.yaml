@@ -64,6 +64,7 @@ paths:
           minimum: 0
           description: The row of column names, from 1; 0 if there is none.
           title: Header Row
+          format: int64
         description: The row of column names, from 1; 0 if there is none.
       - name: skip_rows
         in: query
@@ -101,6 +102,7 @@ paths:
           minimum: 1000
           description: The first of the hundred years that two digits stand for.
           title: First Year
+          format: int64
         description: The first of the hundred years that two digits stand for.
       - name: time_format
         in: query
@@ -186,14 +188,12 @@ paths:
         required: true
         description: One table as CSV, TSV, text aligned with spaces, JSON, JSON Lines, Parquet, Arrow IPC, xlsx,
           xls or ods; plain, or in gzip, zstd or zip. The format is known from the bytes, whatever the content type.
+          It may also come as the field `file` of a multipart form.
         content:
           application/octet-stream:
             schema:
               type: string
               format: binary
-          multipart/form-data:
-            schema:
-              $ref: '#/components/schemas/TableFile'
       x-scope: admin
       security:
       - key: []
@@ -231,6 +231,7 @@ paths:
           description: Most items on the page.
           default: 100
           title: Limit
+          format: int64
         description: Most items on the page.
       responses:
         '200':
@@ -404,6 +405,7 @@ paths:
           minimum: 1
           default: 10
           title: Limit
+          format: int64
       responses:
         '200':
           description: Successful Response
@@ -520,6 +522,7 @@ paths:
           description: Seconds to wait for the job to end before answering.
           default: 0
           title: Wait
+          format: double
         description: Seconds to wait for the job to end before answering.
       - name: Idempotency-Key
         in: header
@@ -590,6 +593,7 @@ paths:
           description: Most items on the page.
           default: 100
           title: Limit
+          format: int64
         description: Most items on the page.
       responses:
         '200':
@@ -655,6 +659,7 @@ paths:
           description: Seconds to wait for the job to end before answering.
           default: 0
           title: Wait
+          format: double
         description: Seconds to wait for the job to end before answering.
       - name: Idempotency-Key
         in: header
@@ -669,9 +674,7 @@ paths:
         content:
           application/json:
             schema:
-              anyOf:
-              - $ref: '#/components/schemas/RefitRequest'
-              - type: 'null'
+              $ref: '#/components/schemas/RefitRequest'
               title: Body
       responses:
         '202':
@@ -817,6 +820,7 @@ paths:
           minimum: 0
           description: The row of column names, from 1; 0 if there is none.
           title: Header Row
+          format: int64
         description: The row of column names, from 1; 0 if there is none.
       - name: skip_rows
         in: query
@@ -854,6 +858,7 @@ paths:
           minimum: 1000
           description: The first of the hundred years that two digits stand for.
           title: First Year
+          format: int64
         description: The first of the hundred years that two digits stand for.
       - name: time_format
         in: query
@@ -906,6 +911,7 @@ paths:
           description: The weight that the old rows keep; 1 forgets nothing.
           default: 1
           title: Forgetting
+          format: double
         description: The weight that the old rows keep; 1 forgets nothing.
       - name: promote
         in: query
@@ -935,6 +941,7 @@ paths:
           description: Seconds to wait for the job to end before answering.
           default: 0
           title: Wait
+          format: double
         description: Seconds to wait for the job to end before answering.
       - name: Idempotency-Key
         in: header
@@ -974,14 +981,12 @@ paths:
         required: true
         description: One table as CSV, TSV, text aligned with spaces, JSON, JSON Lines, Parquet, Arrow IPC, xlsx,
           xls or ods; plain, or in gzip, zstd or zip. The format is known from the bytes, whatever the content type.
+          It may also come as the field `file` of a multipart form.
         content:
           application/octet-stream:
             schema:
               type: string
               format: binary
-          multipart/form-data:
-            schema:
-              $ref: '#/components/schemas/TableFile'
       x-scope: admin
       security:
       - key: []
@@ -1179,6 +1184,7 @@ paths:
           description: Most items on the page.
           default: 100
           title: Limit
+          format: int64
         description: Most items on the page.
       responses:
         '200':
@@ -1229,6 +1235,7 @@ paths:
           minimum: 1
           description: Spare this many of the newest.
           title: Keep
+          format: int64
         description: Spare this many of the newest.
       - name: before
         in: query
@@ -1239,6 +1246,7 @@ paths:
           minimum: 1
           description: Spare this version and later ones.
           title: Before
+          format: int64
         description: Spare this version and later ones.
       responses:
         '200':
@@ -1405,6 +1413,7 @@ paths:
           description: Most items on the page.
           default: 100
           title: Limit
+          format: int64
         description: Most items on the page.
       responses:
         '200':
@@ -1500,6 +1509,7 @@ paths:
           minimum: 0
           description: The row of column names, from 1; 0 if there is none.
           title: Header Row
+          format: int64
         description: The row of column names, from 1; 0 if there is none.
       - name: skip_rows
         in: query
@@ -1537,6 +1547,7 @@ paths:
           minimum: 1000
           description: The first of the hundred years that two digits stand for.
           title: First Year
+          format: int64
         description: The first of the hundred years that two digits stand for.
       - name: time_format
         in: query
@@ -1611,14 +1622,12 @@ paths:
         required: true
         description: One table as CSV, TSV, text aligned with spaces, JSON, JSON Lines, Parquet, Arrow IPC, xlsx,
           xls or ods; plain, or in gzip, zstd or zip. The format is known from the bytes, whatever the content type.
+          It may also come as the field `file` of a multipart form.
         content:
           application/octet-stream:
             schema:
               type: string
               format: binary
-          multipart/form-data:
-            schema:
-              $ref: '#/components/schemas/TableFile'
       x-scope: admin
       security:
       - key: []
@@ -1661,6 +1670,7 @@ paths:
           description: Most items on the page.
           default: 100
           title: Limit
+          format: int64
         description: Most items on the page.
       responses:
         '200':
@@ -1731,6 +1741,7 @@ paths:
           description: Most items on the page.
           default: 100
           title: Limit
+          format: int64
         description: Most items on the page.
       - name: group
         in: query
@@ -1747,10 +1758,6 @@ paths:
         '200':
           description: Successful Response
           content:
-            application/octet-stream:
-              schema:
-                type: string
-                format: binary
             application/json:
               schema:
                 $ref: '#/components/schemas/CoefficientPage'
@@ -1849,6 +1856,7 @@ paths:
           description: Most items on the page.
           default: 100
           title: Limit
+          format: int64
         description: Most items on the page.
       - name: group
         in: query
@@ -1923,6 +1931,7 @@ paths:
           description: Most items on the page.
           default: 100
           title: Limit
+          format: int64
         description: Most items on the page.
       responses:
         '200':
@@ -1972,6 +1981,7 @@ paths:
           description: Seconds to wait for the job to end before answering.
           default: 0
           title: Wait
+          format: double
         description: Seconds to wait for the job to end before answering.
       responses:
         '200':
@@ -2103,6 +2113,7 @@ paths:
           description: The coverage of the interval.
           default: 0.95
           title: Level
+          format: double
         description: The coverage of the interval.
       - name: explain
         in: query
@@ -2216,6 +2227,7 @@ paths:
           description: The coverage of the interval.
           default: 0.95
           title: Level
+          format: double
         description: The coverage of the interval.
       - name: horizon
         in: query
@@ -2225,6 +2237,7 @@ paths:
           minimum: 1
           description: How many steps ahead. By default, one for each row.
           title: Horizon
+          format: int64
         description: How many steps ahead. By default, one for each row.
       - name: features
         in: query
@@ -2320,6 +2333,7 @@ paths:
           minimum: 0
           description: The row of column names, from 1; 0 if there is none.
           title: Header Row
+          format: int64
         description: The row of column names, from 1; 0 if there is none.
       - name: skip_rows
         in: query
@@ -2357,6 +2371,7 @@ paths:
           minimum: 1000
           description: The first of the hundred years that two digits stand for.
           title: First Year
+          format: int64
         description: The first of the hundred years that two digits stand for.
       - name: time_format
         in: query
@@ -2426,6 +2441,7 @@ paths:
           exclusiveMinimum: 0
           default: 0.95
           title: Level
+          format: double
       - name: output
         in: query
         required: false
@@ -2467,14 +2483,17 @@ paths:
               description: Rows in the answer.
               schema:
                 type: integer
+                format: int64
             Fitline-Failed-Rows:
               description: Rows with an `error` in place of a prediction.
               schema:
                 type: integer
+                format: int64
             Fitline-Extrapolated-Rows:
               description: Rows scored with a value outside its training range.
               schema:
                 type: integer
+                format: int64
             Fitline-Model:
               description: The version that answered, as `stock@3`.
               schema:
@@ -2495,14 +2514,12 @@ paths:
         required: true
         description: One table as CSV, TSV, text aligned with spaces, JSON, JSON Lines, Parquet, Arrow IPC, xlsx,
           xls or ods; plain, or in gzip, zstd or zip. The format is known from the bytes, whatever the content type.
+          It may also come as the field `file` of a multipart form.
         content:
           application/octet-stream:
             schema:
               type: string
               format: binary
-          multipart/form-data:
-            schema:
-              $ref: '#/components/schemas/TableFile'
       x-scope: predict
       security:
       - key: []
@@ -3460,6 +3477,7 @@ components:
         version:
           type: integer
           title: Version
+          format: int64
       type: object
       required:
       - model
@@ -3474,12 +3492,14 @@ components:
         version:
           anyOf:
           - type: integer
+            format: int64
           - type: 'null'
           title: Version
           description: Null where the alias was removed.
         previous:
           anyOf:
           - type: integer
+            format: int64
           - type: 'null'
           title: Previous
         job:
@@ -3527,6 +3547,7 @@ components:
           title: Version
           examples:
           - 2
+          format: int64
       additionalProperties: false
       type: object
       required:
@@ -3546,17 +3567,20 @@ components:
         statistic:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Statistic
           description: Koenker's form, which does not assume normal errors.
         df:
           anyOf:
           - type: integer
+            format: int64
           - type: 'null'
           title: Df
         p_value:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: P Value
       type: object
@@ -3599,6 +3623,7 @@ components:
         estimate:
           anyOf:
           - type: number
+            format: double
           - type: string
           - type: 'null'
           title: Estimate
@@ -3606,26 +3631,31 @@ components:
         std_error:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Std Error
         statistic:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Statistic
         p_value:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: P Value
         lower:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Lower
         upper:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Upper
       type: object
@@ -3658,6 +3688,7 @@ components:
         version:
           type: integer
           title: Version
+          format: int64
       type: object
       required:
       - items
@@ -3682,6 +3713,7 @@ components:
         missing:
           type: integer
           title: Missing
+          format: int64
         levels:
           anyOf:
           - items:
@@ -3693,6 +3725,7 @@ components:
         level_count:
           anyOf:
           - type: integer
+            format: int64
           - type: 'null'
           title: Level Count
           description: How many values a category has, also past the limit; null if they were not kept.
@@ -3746,6 +3779,7 @@ components:
         first_year:
           anyOf:
           - type: integer
+            format: int64
           - type: 'null'
           title: First Year
           description: The `first_year` it was read with.
@@ -3809,27 +3843,32 @@ components:
         missing:
           type: integer
           title: Missing
+          format: int64
         minimum:
           anyOf:
           - type: number
+            format: double
           - type: string
           - type: 'null'
           title: Minimum
         maximum:
           anyOf:
           - type: number
+            format: double
           - type: string
           - type: 'null'
           title: Maximum
         mean:
           anyOf:
           - type: number
+            format: double
           - type: string
           - type: 'null'
           title: Mean
         std:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Std
           description: The sample standard deviation; for dates, in days.
@@ -3873,12 +3912,15 @@ components:
         rows:
           type: integer
           title: Rows
+          format: int64
         candidate:
           type: number
           title: Candidate
+          format: double
         live:
           type: number
           title: Live
+          format: double
         better:
           type: boolean
           title: Better
@@ -3906,12 +3948,14 @@ components:
         value:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Value
           description: Of the independent terms in the data's own units.
         scaled:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Scaled
           description: Of the same terms as z-scores, which `advice` goes by.
@@ -3933,6 +3977,7 @@ components:
           items:
             items:
               type: integer
+              format: int64
             type: array
           type: array
           title: Counts
@@ -3954,6 +3999,7 @@ components:
             items:
               anyOf:
               - type: number
+                format: double
               - type: 'null'
             type: array
           type: array
@@ -3977,6 +4023,7 @@ components:
         rows:
           type: integer
           title: Rows
+          format: int64
         created_at:
           type: string
           format: date-time
@@ -4030,6 +4077,7 @@ components:
         rows:
           type: integer
           title: Rows
+          format: int64
         columns:
           items:
             $ref: '#/components/schemas/ColumnProfile'
@@ -4066,6 +4114,7 @@ components:
         rows:
           type: integer
           title: Rows
+          format: int64
         created_at:
           type: string
           format: date-time
@@ -4104,10 +4153,12 @@ components:
           type: integer
           title: Deleted
           description: How many versions were deleted.
+          format: int64
         remaining:
           type: integer
           title: Remaining
           description: How many the model still has.
+          format: int64
       type: object
       required:
       - deleted
@@ -4125,6 +4176,7 @@ components:
         correlation:
           type: number
           title: Correlation
+          format: double
       type: object
       required:
       - feature
@@ -4145,6 +4197,7 @@ components:
         statistic:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Statistic
           description: In the dataset's row order; 2 means no correlation.
@@ -4158,34 +4211,41 @@ components:
       type: object
       additionalProperties:
         type: number
+        format: double
     Evaluation:
       properties:
         rows:
           type: integer
           title: Rows
+          format: int64
         rss:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Rss
         mse:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Mse
         rmse:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Rmse
         mae:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Mae
         r2:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: R2
         r2_kind:
@@ -4199,75 +4259,89 @@ components:
         adjusted_r2:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Adjusted R2
         within_r2:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Within R2
           description: 'With `absorb`: of what the effects alone would leave.'
         sigma:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Sigma
         df_residual:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Df Residual
         f_statistic:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: F Statistic
         f_p_value:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: F P Value
         deviance:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Deviance
           description: 'Of a likelihood fit: the weighted sum over these rows.'
         null_deviance:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Null Deviance
           description: With the intercept and the offset alone.
         dispersion:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Dispersion
           description: Pearson's χ² over `df_residual`; 1 for a classifier.
         aic:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Aic
         bic:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Bic
         accuracy:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Accuracy
         log_loss:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Log Loss
         auc:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Auc
         confusion_matrix:
@@ -4277,12 +4351,14 @@ components:
         coverage:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Coverage
           description: The share of rows inside their 95% prediction interval.
         naive_rmse:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Naive Rmse
           description: 'Of a time series: the better naive forecast''s `rmse`.'
@@ -4300,12 +4376,14 @@ components:
           type: integer
           title: Rows Dropped
           description: 'Rows not scored: a value is missing, the weight is 0, or it is not estimable.'
+          format: int64
         model:
           type: string
           title: Model
         version:
           type: integer
           title: Version
+          format: int64
         dataset:
           type: string
           title: Dataset
@@ -4383,47 +4461,56 @@ components:
         rows:
           type: integer
           title: Rows
+          format: int64
         rmse:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Rmse
         mae:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Mae
         bias:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Bias
           description: The mean of actual less predicted.
         coverage:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Coverage
           description: The share of rows inside their 95% prediction interval.
         naive_rmse:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Naive Rmse
           description: 'Of a time series: the naive forecast''s error.'
         log_loss:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Log Loss
         accuracy:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Accuracy
         out_of_range:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Out Of Range
           description: The share of rows outside the training range.
@@ -4454,6 +4541,7 @@ components:
             items:
               anyOf:
               - type: number
+                format: double
               - type: string
               - type: boolean
               - type: 'null'
@@ -4519,6 +4607,7 @@ components:
           minimum: 1.0
           title: Degree
           description: 'Powers of each numeric feature. Default: `1`.'
+          format: int64
         interactions:
           type: boolean
           title: Interactions
@@ -4549,6 +4638,7 @@ components:
           - type: integer
             maximum: 10000.0
             minimum: 1.0
+            format: int64
           - type: 'null'
           title: Season
           description: With `time`, the steps in a cycle. By default, from the dates' spacing.
@@ -4574,6 +4664,7 @@ components:
           - type: number
             exclusiveMaximum: 1.0
             exclusiveMinimum: 0.0
+            format: double
           - type: 'null'
           title: Max Correlation
           description: Of two features correlated above this, drop the later.
@@ -4622,10 +4713,12 @@ components:
           exclusiveMinimum: 0.0
           title: Level
           description: 'The coverage of the interval. Default: `0.95`.'
+          format: double
         horizon:
           anyOf:
           - type: integer
             minimum: 1.0
+            format: int64
           - type: 'null'
           title: Horizon
           description: How many steps ahead. By default, one for each row.
@@ -4636,6 +4729,7 @@ components:
             - items:
                 anyOf:
                 - type: number
+                  format: double
                 - type: string
                 - type: boolean
                 - type: 'null'
@@ -4670,6 +4764,7 @@ components:
         version:
           type: integer
           title: Version
+          format: int64
         groups:
           anyOf:
           - items:
@@ -4678,7 +4773,9 @@ components:
                 - type: string
                 - type: boolean
                 - type: integer
+                  format: int64
                 - type: number
+                  format: double
               type: object
             type: array
           - type: 'null'
@@ -4689,18 +4786,21 @@ components:
             anyOf:
             - type: string
             - type: integer
+              format: int64
           type: array
           title: Times
           description: In order of group and then of time. Dates are in UTC.
         predictions:
           items:
             type: number
+            format: double
           type: array
           title: Predictions
         lower:
           anyOf:
           - items:
               type: number
+              format: double
             type: array
           - type: 'null'
           title: Lower
@@ -4709,6 +4809,7 @@ components:
           anyOf:
           - items:
               type: number
+              format: double
             type: array
           - type: 'null'
           title: Upper
@@ -4721,11 +4822,8 @@ components:
       required:
       - model
       - version
-      - groups
       - times
       - predictions
-      - lower
-      - upper
       - warnings
       title: Forecasts
     Group:
@@ -4736,7 +4834,9 @@ components:
             - type: string
             - type: boolean
             - type: integer
+              format: int64
             - type: number
+              format: double
           type: object
           title: Group
           examples:
@@ -4762,7 +4862,9 @@ components:
             - type: string
             - type: boolean
             - type: integer
+              format: int64
             - type: number
+              format: double
           type: object
           title: Group
         code:
@@ -4796,10 +4898,12 @@ components:
         version:
           type: integer
           title: Version
+          format: int64
         total:
           type: integer
           title: Total
           description: How many groups match, on all pages.
+          format: int64
       type: object
       required:
       - items
@@ -4819,12 +4923,15 @@ components:
         count:
           type: integer
           title: Count
+          format: int64
         fitted:
           type: integer
           title: Fitted
+          format: int64
         failed:
           type: integer
           title: Failed
+          format: int64
         failures:
           items:
             $ref: '#/components/schemas/GroupFailure'
@@ -4882,6 +4989,7 @@ components:
         intercept:
           anyOf:
           - type: number
+            format: double
           - type: string
           - type: 'null'
           title: Intercept
@@ -4894,6 +5002,7 @@ components:
         format_version:
           anyOf:
           - type: integer
+            format: int64
           - type: 'null'
           description: From an export.
           title: Format Version
@@ -4944,6 +5053,7 @@ components:
           exclusiveMinimum: 0.0
           title: Level
           description: 'The coverage of the interval. Default: `0.95`.'
+          format: double
       type: object
       title: InferenceOptions
     InferenceRequest:
@@ -5040,23 +5150,28 @@ components:
           type: integer
           title: Row
           description: Among the dataset's data rows, from 1.
+          format: int64
         residual:
           type: number
           title: Residual
+          format: double
         leverage:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Leverage
         studentized_residual:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Studentized Residual
           description: Against the scale of the other rows.
         cooks_distance:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Cooks Distance
       type: object
@@ -5091,6 +5206,7 @@ components:
           minimum: 0.0
           title: Progress
           description: The share of `stage` that is done; 0 where that is not known, 1 once the job has succeeded.
+          format: double
         stage:
           anyOf:
           - type: string
@@ -5107,6 +5223,7 @@ components:
         version:
           anyOf:
           - type: integer
+            format: int64
           - type: 'null'
           title: Version
           description: The version that it made.
@@ -5136,6 +5253,7 @@ components:
           type: integer
           title: Attempts
           description: How often it has been started.
+          format: int64
         created_at:
           type: string
           format: date-time
@@ -5218,6 +5336,7 @@ components:
         count:
           type: integer
           title: Count
+          format: int64
       type: object
       required:
       - level
@@ -5261,6 +5380,7 @@ components:
         estimate:
           anyOf:
           - type: number
+            format: double
           - type: string
           - type: 'null'
           title: Estimate
@@ -5268,26 +5388,31 @@ components:
         std_error:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Std Error
         statistic:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Statistic
         p_value:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: P Value
         lower:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Lower
         upper:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Upper
         group:
@@ -5297,7 +5422,9 @@ components:
               - type: string
               - type: boolean
               - type: integer
+                format: int64
               - type: number
+                format: double
             type: object
           - type: 'null'
           title: Group
@@ -5307,17 +5434,24 @@ components:
       - term
       - label
       - estimate
+      - std_error
+      - statistic
+      - p_value
+      - lower
+      - upper
       title: ListedCoefficient
     LossHistory:
       properties:
         iterations:
           items:
             type: integer
+            format: int64
           type: array
           title: Iterations
         loss:
           items:
             type: number
+            format: double
           type: array
           title: Loss
       type: object
@@ -5331,29 +5465,35 @@ components:
         rows:
           type: integer
           title: Rows
+          format: int64
         rss:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Rss
         mse:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Mse
         rmse:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Rmse
         mae:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Mae
         r2:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: R2
         r2_kind:
@@ -5367,75 +5507,89 @@ components:
         adjusted_r2:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Adjusted R2
         within_r2:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Within R2
           description: 'With `absorb`: of what the effects alone would leave.'
         sigma:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Sigma
         df_residual:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Df Residual
         f_statistic:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: F Statistic
         f_p_value:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: F P Value
         deviance:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Deviance
           description: 'Of a likelihood fit: the weighted sum over these rows.'
         null_deviance:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Null Deviance
           description: With the intercept and the offset alone.
         dispersion:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Dispersion
           description: Pearson's χ² over `df_residual`; 1 for a classifier.
         aic:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Aic
         bic:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Bic
         accuracy:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Accuracy
         log_loss:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Log Loss
         auc:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Auc
         confusion_matrix:
@@ -5445,12 +5599,14 @@ components:
         coverage:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Coverage
           description: The share of rows inside their 95% prediction interval.
         naive_rmse:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Naive Rmse
           description: 'Of a time series: the better naive forecast''s `rmse`.'
@@ -5510,6 +5666,7 @@ components:
         df_residual:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Df Residual
           description: The denominator's degrees of freedom in an F test.
@@ -5524,6 +5681,7 @@ components:
         version:
           type: integer
           title: Version
+          format: int64
       type: object
       required:
       - test
@@ -5538,6 +5696,7 @@ components:
           type: integer
           title: Rows
           description: The rows that the model was fitted on.
+          format: int64
         condition_number:
           $ref: '#/components/schemas/ConditionNumber'
         variance_inflation:
@@ -5560,6 +5719,7 @@ components:
         version:
           type: integer
           title: Version
+          format: int64
       type: object
       required:
       - rows
@@ -5679,13 +5839,16 @@ components:
         latest_version:
           type: integer
           title: Latest Version
+          format: int64
         versions:
           type: integer
           title: Versions
           description: How many versions it has.
+          format: int64
         aliases:
           additionalProperties:
             type: integer
+            format: int64
           type: object
           title: Aliases
           examples:
@@ -5713,6 +5876,7 @@ components:
         version:
           type: integer
           title: Version
+          format: int64
         aliases:
           items:
             type: string
@@ -5744,6 +5908,7 @@ components:
         parent:
           anyOf:
           - type: integer
+            format: int64
           - type: 'null'
           title: Parent
           description: The version that an update went on from.
@@ -5783,6 +5948,7 @@ components:
         absorbed:
           additionalProperties:
             type: integer
+            format: int64
           type: object
           title: Absorbed
           description: The features that are absorbed, and their levels.
@@ -5825,6 +5991,7 @@ components:
           type: integer
           title: Rows Dropped
           default: 0
+          format: int64
         dropped_features:
           items:
             $ref: '#/components/schemas/DroppedFeature'
@@ -5835,6 +6002,7 @@ components:
           additionalProperties:
             anyOf:
             - type: number
+              format: double
             - type: string
           type: object
           title: Imputed
@@ -5843,6 +6011,7 @@ components:
         iterations:
           anyOf:
           - type: integer
+            format: int64
           - type: 'null'
           title: Iterations
         loss_history:
@@ -5914,22 +6083,26 @@ components:
         statistic:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Statistic
           description: Jarque-Bera.
         p_value:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: P Value
         skewness:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Skewness
         kurtosis:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Kurtosis
           description: 3 for a normal distribution.
@@ -5966,16 +6139,19 @@ components:
         expected_rmse:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Expected Rmse
         expected_log_loss:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Expected Log Loss
         expected_accuracy:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Expected Accuracy
         stale:
@@ -6009,6 +6185,7 @@ components:
           type: integer
           title: Version
           description: The version that the verdict is about.
+          format: int64
       type: object
       required:
       - recent
@@ -6029,53 +6206,63 @@ components:
         rows:
           type: integer
           title: Rows
+          format: int64
         rmse:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Rmse
         mae:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Mae
         bias:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Bias
           description: The mean of actual less predicted.
         coverage:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Coverage
           description: The share of rows inside their 95% prediction interval.
         naive_rmse:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Naive Rmse
           description: 'Of a time series: the naive forecast''s error.'
         log_loss:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Log Loss
         accuracy:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Accuracy
         out_of_range:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Out Of Range
           description: The share of rows outside the training range.
         id:
           type: integer
           title: Id
+          format: int64
         at:
           type: string
           format: date-time
@@ -6090,6 +6277,7 @@ components:
           type: integer
           title: Version
           description: The version that predicted them.
+          format: int64
         source:
           type: string
           enum:
@@ -6100,6 +6288,7 @@ components:
           type: integer
           title: Rows Dropped
           description: 'Rows not scored: a value is missing, or the version has no answer for them.'
+          format: int64
         stale:
           type: boolean
           title: Stale
@@ -6144,6 +6333,7 @@ components:
           exclusiveMinimum: 0.0
           title: Level
           description: 'The coverage of the interval. Default: `0.95`.'
+          format: double
         explain:
           type: boolean
           title: Explain
@@ -6155,6 +6345,7 @@ components:
             - items:
                 anyOf:
                 - type: number
+                  format: double
                 - type: string
                 - type: boolean
                 - type: 'null'
@@ -6195,12 +6386,14 @@ components:
         version:
           type: integer
           title: Version
+          format: int64
         times:
           anyOf:
           - items:
               anyOf:
               - type: string
               - type: integer
+                format: int64
             type: array
           - type: 'null'
           title: Times
@@ -6209,6 +6402,7 @@ components:
           items:
             anyOf:
             - type: number
+              format: double
             - type: string
           type: array
           title: Predictions
@@ -6218,6 +6412,7 @@ components:
           - items:
               additionalProperties:
                 type: number
+                format: double
               type: object
             type: array
           - type: 'null'
@@ -6227,6 +6422,7 @@ components:
           anyOf:
           - items:
               type: number
+              format: double
             type: array
           - type: 'null'
           title: Lower
@@ -6235,6 +6431,7 @@ components:
           anyOf:
           - items:
               type: number
+              format: double
             type: array
           - type: 'null'
           title: Upper
@@ -6243,6 +6440,7 @@ components:
           - items:
               anyOf:
               - type: number
+                format: double
               - type: string
             type: array
           - type: 'null'
@@ -6254,6 +6452,7 @@ components:
               additionalProperties:
                 anyOf:
                 - type: number
+                  format: double
                 - type: string
               type: object
             type: array
@@ -6286,6 +6485,7 @@ components:
           - 404
           title: Status
           type: integer
+          format: int64
         code:
           description: Stable, for programs to act on.
           examples:
@@ -6322,12 +6522,15 @@ components:
         minimum:
           type: number
           title: Minimum
+          format: double
         maximum:
           type: number
           title: Maximum
+          format: double
         mean:
           type: number
           title: Mean
+          format: double
       type: object
       required:
       - minimum
@@ -6377,6 +6580,7 @@ components:
         header_row:
           anyOf:
           - type: integer
+            format: int64
           - type: 'null'
           title: Header Row
         sheet:
@@ -6488,6 +6692,9 @@ components:
     Row:
       type: object
       additionalProperties: true
+      allOf:
+      - type: object
+        additionalProperties: true
     ServerLive:
       properties:
         live:
@@ -6530,6 +6737,7 @@ components:
       additionalProperties:
         anyOf:
         - type: number
+          format: double
         - type: string
       minProperties: 1
     Solver:
@@ -6609,6 +6817,7 @@ components:
         lags:
           anyOf:
           - type: integer
+            format: int64
           - type: 'null'
           title: Lags
           description: 'auto, normal_equation, qr, svd, gradient_descent, poisson, negative_binomial, gamma, tweedie,
@@ -6619,6 +6828,7 @@ components:
               items:
                 anyOf:
                 - type: number
+                  format: double
                 - type: 'null'
               type: array
             type: object
@@ -6629,6 +6839,7 @@ components:
         learning_rate:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Learning Rate
           description: 'gradient_descent: A fixed step for plain descent. By default each step comes from the data.
@@ -6638,6 +6849,7 @@ components:
         max_iterations:
           anyOf:
           - type: integer
+            format: int64
           - type: 'null'
           title: Max Iterations
           description: 'gradient_descent: The fit fails past this: by default 100,000, or 2,000 on very wide data.
@@ -6650,6 +6862,7 @@ components:
         tolerance:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Tolerance
           description: 'gradient_descent: The relative error at which to stop: by default 1e-10, or what float64
@@ -6660,12 +6873,14 @@ components:
         batch_size:
           anyOf:
           - type: integer
+            format: int64
           - type: 'null'
           title: Batch Size
           description: 'lms: Rows for each update.'
         epochs:
           anyOf:
           - type: integer
+            format: int64
           - type: 'null'
           title: Epochs
           description: 'lms: Runs through the rows: by default until the weights settle, and 1 in an update.'
@@ -6678,6 +6893,7 @@ components:
         seed:
           anyOf:
           - type: integer
+            format: int64
           - type: 'null'
           title: Seed
           description: 'lms: Of that order.
@@ -6702,6 +6918,7 @@ components:
         alpha:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Alpha
           description: 'ridge, lasso, elastic_net: The strength of the penalty, as in scikit-learn. By default cross-validation
@@ -6713,18 +6930,21 @@ components:
         folds:
           anyOf:
           - type: integer
+            format: int64
           - type: 'null'
           title: Folds
           description: 'ridge, lasso, elastic_net: Of the cross-validation that picks `alpha`.'
         l1_ratio:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: L1 Ratio
           description: 'elastic_net: The lasso''s share of the penalty; the rest is ridge''s.'
         tuning:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Tuning
           description: 'huber, bisquare: In scales, how far out a row loses weight: by default 1.345 for huber,
@@ -6732,24 +6952,28 @@ components:
         quantile:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Quantile
           description: 'quantile: The share of rows that lie below the fit.'
         theta:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Theta
           description: 'negative_binomial: The variance is mean + mean² / theta. By default it is estimated.'
         power:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Power
           description: 'tweedie: The variance grows as the mean to this power: 1 is poisson, 2 is gamma.'
         k:
           anyOf:
           - type: integer
+            format: int64
           - type: 'null'
           title: K
           description: 'knn: How many neighbours: by default 5. Rows tied with the last count too.'
@@ -6771,15 +6995,6 @@ components:
       - hc3
       - cluster
       - hac
-    TableFile:
-      title: TableFile
-      type: object
-      properties:
-        file:
-          type: string
-          format: binary
-      required:
-      - file
     Task:
       type: string
       enum:
@@ -6795,26 +7010,13 @@ components:
         shape:
           items:
             type: integer
+            format: int64
           type: array
           title: Shape
         data:
           anyOf:
-          - items:
-              anyOf:
-              - type: number
-              - type: string
-              - type: boolean
-              - type: 'null'
-            type: array
-          - items:
-              items:
-                anyOf:
-                - type: number
-                - type: string
-                - type: boolean
-                - type: 'null'
-              type: array
-            type: array
+          - type: array
+            items: {}
           title: Data
           description: Row by row, flat or nested.
       type: object
@@ -6834,6 +7036,7 @@ components:
         shape:
           items:
             type: integer
+            format: int64
           type: array
           title: Shape
       type: object
@@ -6850,6 +7053,7 @@ components:
         value:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Value
           description: Null for a term that depends on earlier ones.
@@ -6871,21 +7075,27 @@ components:
         groups:
           type: integer
           title: Groups
+          format: int64
         minimum:
           type: number
           title: Minimum
+          format: double
         lower_quartile:
           type: number
           title: Lower Quartile
+          format: double
         median:
           type: number
           title: Median
+          format: double
         upper_quartile:
           type: number
           title: Upper Quartile
+          format: double
         maximum:
           type: number
           title: Maximum
+          format: double
       type: object
       required:
       - term
@@ -6908,15 +7118,18 @@ components:
           type: integer
           title: Df
           description: How many of its coefficients are tested.
+          format: int64
         statistic:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Statistic
           description: Null if it has none, or more than its clusters can test.
         p_value:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: P Value
       type: object
@@ -6941,20 +7154,24 @@ components:
           type: integer
           title: Season
           description: The steps in a cycle; 1 for none.
+          format: int64
         first:
           anyOf:
           - type: string
           - type: integer
+            format: int64
           title: First
         last:
           anyOf:
           - type: string
           - type: integer
+            format: int64
           title: Last
         next:
           anyOf:
           - type: string
           - type: integer
+            format: int64
           title: Next
       type: object
       required:
@@ -6974,6 +7191,7 @@ components:
           - type: number
             exclusiveMaximum: 1.0
             exclusiveMinimum: 0.0
+            format: double
           - type: 'null'
           title: Holdout
           description: The share of rows to hold out.
@@ -6982,6 +7200,7 @@ components:
           - type: integer
             maximum: 100.0
             minimum: 2.0
+            format: int64
           - type: 'null'
           title: Folds
         seed:
@@ -6990,6 +7209,7 @@ components:
           minimum: 0.0
           title: Seed
           description: 'Default: `0`.'
+          format: int64
         order_by:
           anyOf:
           - type: string
@@ -7055,6 +7275,7 @@ components:
         version:
           type: integer
           title: Version
+          format: int64
         aliases:
           items:
             type: string
@@ -7085,6 +7306,7 @@ components:
         parent:
           anyOf:
           - type: integer
+            format: int64
           - type: 'null'
           title: Parent
           description: The version that an update went on from.
@@ -7122,25 +7344,30 @@ components:
         rows:
           type: integer
           title: Rows
+          format: int64
         rmse:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Rmse
         bias:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Bias
         log_loss:
           anyOf:
           - type: number
+            format: double
           - type: 'null'
           title: Log Loss
         ratio:
           type: number
           title: Ratio
           description: The group's error over what its own fit led one to expect.
+          format: double
       type: object
       required:
       - group

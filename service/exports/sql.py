@@ -11,7 +11,7 @@ from typing import NamedTuple
 from service.errors import Invalid, listed, quoted
 from service.exports.equation import Equation, Product, equation_of
 from service.exports.request import Dialect
-from service.exports.sql_expressions import double, expression_sql, inverse_sql, less
+from service.exports.sql_expressions import double, expression_sql, factor, inverse_sql, less
 from service.features.schema import Feature
 from service.features.spec import Variable
 from service.features.values import level_position
@@ -24,6 +24,8 @@ _POSTGRES_NAME_BYTES = 63
 _LONGEST_CHAIN = 200
 # Postgres raises an error where EXP would overflow or underflow.
 _LARGEST_EXPONENT = 690
+# It does for a product too, so each summand is kept between 1 / this and this, or is 0.
+_WIDEST = 1e300
 _FALSE, _TRUE = (
     ", ".join(f"'{word}'" for word in (truth, float(truth), *(word for word in ANSWERS if ANSWERS[word] == truth)))
     for truth in (0, 1)
@@ -61,7 +63,8 @@ def write_sql(model: FittedModel, reference: str, dialect: Dialect, probability_
         limits = enumerate(equation.limits, equation.scores)
         estimable = _chain([f"ABS({_score(equation, columns, at)}) <= {limit!r}" for at, limit in limits], "AND")
         result = f"CASE WHEN {estimable}\nTHEN {result} END"
-    usable = _chain(list(dict.fromkeys(column.usable for column in (*features.values(), *columns))), "AND")
+    conditions = [*(column.usable for column in (*features.values(), *columns)), *_small_enough(equation, columns)]
+    usable = _chain(list(dict.fromkeys(conditions)), "AND")
     return (
         f"/* Fitline model {reference}: {gives}, or NULL for a row that it cannot score. */\n"
         f"CASE WHEN {usable}\nTHEN {result}\nEND\n"
@@ -151,8 +154,8 @@ def _score(equation: Equation, columns: list[_Column], at: int, minus: int | Non
     for part in equation.parts:
         weights, categories = pick(part.weights), [columns[index] for index in part.categories]
         for position, product in enumerate(part.products):
-            if weights[..., position].any():
-                summands.append(" * ".join([_lookup(weights[..., position], categories), *_factors(product, columns)]))
+            if (weight := weights[..., position]).any():
+                summands.append(" * ".join([_lookup(weight, categories), *_factors(product, weight, columns)]))
     last = equation.scores - 1
     if equation.encoder.spec.offset and (sign := (at == last) - (minus == last)):
         summands.append(f"{sign} * {columns[-1].value}")
@@ -167,9 +170,21 @@ def _lookup(weights: Array, categories: list[_Column]) -> str:
     return f"CASE {first.value} {' '.join(cases)} ELSE 0 END"
 
 
-def _factors(product: Product, columns: list[_Column]) -> list[str]:
+def _small_enough(equation: Equation, columns: list[_Column]) -> list[str]:
+    """The conditions under which no summand can overflow."""
+    bounds: dict[int, float] = {}
+    for part in equation.parts:
+        for position, product in enumerate(part.products):
+            room = _WIDEST / max(1.0, float(abs(part.weights[..., position, :]).max()))
+            for index in product.variables:
+                bounds[index] = min(bounds.get(index, room), room ** (1 / len(product.variables)))
+    return [f"ABS({columns[index].value}) < {bound:.0e}" for index, bound in bounds.items()]
+
+
+def _factors(product: Product, weight: Array, columns: list[_Column]) -> list[str]:
+    room = _WIDEST * min(1.0, float(abs(weight[weight != 0]).min()))
     pairs = zip(product.variables, product.shifts, strict=True)
-    factors = [less(columns[index].value, shift) for index, shift in pairs]
+    factors = [factor(columns[index].value, shift, room ** (-1 / len(product.variables))) for index, shift in pairs]
     if len(factors) < 2:
         return factors
     return [less(" * ".join(factors), product.offset) if product.offset else f"({' * '.join(factors)})"]

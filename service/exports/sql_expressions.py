@@ -11,6 +11,8 @@ from service.features.transforms import Expression
 
 # A guard repeats its argument, so nesting doubles the text.
 _LONGEST = 1_000_000
+# Postgres raises an error where a result underflows or overflows. These logs of its size are just within a double's.
+_LOWEST_LOG, _HIGHEST_LOG = -742, 708
 
 
 def double(value: str) -> str:
@@ -19,6 +21,15 @@ def double(value: str) -> str:
 
 def less(value: str, amount: float) -> str:
     return f"({value} {'-' if amount > 0 else '+'} {abs(float(amount))!r})" if amount else value
+
+
+def factor(value: str, shift: float, smallest: float) -> str:
+    """A value less its shift, made 0 if it is below about `smallest`, so that a product of it cannot underflow.
+
+    Adding a number and taking it away again rounds to its last digit, as subtracting any ordinary shift does.
+    """
+    coarse = f"{smallest * 1e17:.0e}"
+    return less(value, shift) if abs(shift) > float(coarse) else f"({less(value, shift)} + {coarse} - {coarse})"
 
 
 def expression_sql(expression: Expression, columns: Mapping[str, str], dialect: Dialect) -> str:
@@ -37,7 +48,7 @@ def inverse_sql(function: str, score: str) -> str:
     if function == "column":
         return score
     if function == "sqrt":
-        result = "CASE WHEN score > 0 THEN score * score WHEN score <= 0 THEN 0 END"
+        result = f"CASE WHEN score > 0 THEN {_PRODUCT.format('score', 'score')} WHEN score <= 0 THEN 0 END"
     else:
         base = {"log2": math.log(2), "log10": math.log(10)}.get(function)
         result = _EXP.format(f"score * {base!r}" if base else "score") + " - 1" * (function == "log1p")
@@ -57,7 +68,8 @@ def _date_part(part: str, days: str, dialect: Dialect) -> str:
 
 def _wave(call: Call, _: Dialect) -> str:
     period, (harmonic, is_cosine) = call.constants[0], divmod(call.part, 2)
-    angle = f"{_remainder(f'({harmonic + 1} * {call.x})', period)} * {2 * math.pi / period!r}"
+    turns = f"({harmonic + 1} * {factor(call.x, 0, 1e-200)})"
+    angle = f"{_remainder(turns, period)} * {2 * math.pi / period!r}"
     return f"{'COS' if is_cosine else 'SIN'}({angle})"
 
 
@@ -65,15 +77,26 @@ def _spline(call: Call, _: Dialect) -> str:
     x, knots = call.x, call.constants
     origins, coefficients = spline_pieces(knots)[1:]
     cubics = [
-        "{1!r} + {0} * ({2!r} + {0} * ({3!r} + {0} * ({4!r})))".format(less(x, origin), *powers)
+        "{1!r} + {0} * ({2!r} + {0} * ({3!r} + {0} * ({4!r})))".format(factor(x, origin, 1e-70), *powers)
         for origin, powers in zip(origins.tolist(), coefficients[:, :, call.part].T.tolist(), strict=True)
     ]
     cases = " ".join(f"WHEN {x} < {knot!r} THEN {cubic}" for knot, cubic in zip(knots, cubics, strict=False))
     return f"CASE {cases} ELSE {cubics[-1]} END"
 
 
-# Postgres raises an error where EXP would overflow or underflow.
-_EXP = "CASE WHEN {0} < -700 THEN 0 WHEN {0} < 709 THEN EXP({0}) END"
+def _within_range(result: str, its_log: str) -> str:
+    """The result, or 0 where it would underflow and NULL where it would overflow."""
+    return f"CASE WHEN {its_log} < {_LOWEST_LOG} THEN 0 WHEN {its_log} < {_HIGHEST_LOG} THEN {result} END"
+
+
+def _log_size(value: str) -> str:
+    return f"LN(ABS({value}) + {double('1e-323')})"  # The least that keeps 0 from being an error.
+
+
+_EXP = _within_range("EXP({0})", "{0}")
+_PRODUCT = _within_range("{0} * {1}", f"{_log_size('{0}')} + {_log_size('{1}')}")
+_QUOTIENT = _within_range("{0} / {1}", f"{_log_size('{0}')} - {_log_size('{1}')}")
+_POWER = _within_range("POWER({0}, {1})", f"{factor('{1}', 0, 1e-200)} * {_log_size('{0}')}")
 
 _FORMS: dict[str, str | Callable[[Call, Dialect], str]] = {
     "number": lambda call, _: double(repr(call.constants[0])),
@@ -87,9 +110,10 @@ _FORMS: dict[str, str | Callable[[Call, Dialect], str]] = {
     "negative": "(- {0})",
     "+": "({0} + {1})",
     "-": "({0} - {1})",
-    "*": "({0} * {1})",
-    "/": "({0} / NULLIF({1}, 0))",
-    "^": "CASE WHEN {0} > 0 OR ({0} = 0 AND {1} >= 0) OR ({0} < 0 AND {1} = FLOOR({1})) THEN POWER({0}, {1}) END",
+    "*": _PRODUCT,
+    "/": f"CASE WHEN {{1}} <> 0 THEN {_QUOTIENT} END",
+    "^": "CASE WHEN ABS({1}) < 2e305 AND ({0} > 0 OR ({0} = 0 AND {1} >= 0) OR ({0} < 0 AND {1} = FLOOR({1})))"
+    f" THEN {_POWER} END",
     "year": lambda call, dialect: _date_part("year", call.x, dialect),
     "quarter": lambda call, dialect: f"FLOOR(({_date_part('month', call.x, dialect)} + 2) / 3)",
     "month": lambda call, dialect: _date_part("month", call.x, dialect),

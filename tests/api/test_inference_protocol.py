@@ -217,3 +217,13 @@ def test_an_overflow_is_refused(api):
 )
 def test_a_bad_body_is_refused(api, plane, body, headers, status, mention):
     assert mention in error(api.post(f"/v2/models/{plane}/infer", content=body, headers=headers), status)
+
+
+def test_a_series_without_features_takes_no_inputs_and_other_models_say_what_they_lack(api):
+    days = np.datetime64("2024-01-01") + np.arange(40)
+    name = api.fit({"day": days, "y": np.random.default_rng(0).normal(9, 1, 40)}, "y", time="day")["name"]
+    inputs = ok(api.get(f"/v2/models/{name}"))["inputs"]
+    answer = ok(api.post(f"/v2/models/{name}/infer", json={"inputs": inputs}))
+    assert (inputs, answer["outputs"][0]["data"]) == ([], api.predict(name, [{}])["predictions"])
+    line = api.import_line(unique(), 2)["name"]
+    assert "'x'" in ok(api.post(f"/v2/models/{line}/infer", json={"inputs": []}), 422)["error"]

@@ -3,6 +3,7 @@
 import sqlite3
 from contextlib import closing
 
+import numpy as np
 import psycopg
 import pytest
 
@@ -119,3 +120,27 @@ def test_a_row_that_is_undefined_or_not_estimable_gives_null(api, fitted, refusi
     model, rows = refusing
     scored = database.score(fitted.export(model, "sql", dialect=database.dialect).text, rows)
     assert scored == [pytest.approx(api.predict(model, rows[:1])["predictions"][0])] + [None] * 5
+
+
+@pytest.mark.parametrize(
+    ("terms", "vanishing", "overflowing"),
+    [
+        ("I(0.5^a) + b", [(1200, 1), (1073, 1), (1e305, 1)], [(-1200, 1)]),
+        ("I(a^3) + I(a * b) + I(a / b)", [(1e-200, 1e-200), (5e-324, 9), (0, 2)], [(1e200, 1), (9, 5e-324)]),
+        ("exp(-a):exp(-b) - 1", [(400, 400), (740, 1)], [(-400, -400)]),
+        ("I(exp(-a) * exp(b))", [(400, 400), (700, -700)], [(-400, 400)]),
+        ("a * b + ns(a, 3) - 1", [(5e-324, 5e-324), (1e-200, 1e-200)], [(1e200, 1e200), (-1e307, 1e307)]),
+    ],
+)
+def test_no_number_is_so_small_or_large_that_it_stops_the_query(
+    api, on_sqlite, on_postgres, terms, vanishing, overflowing
+):
+    rng = np.random.default_rng(0)
+    table = {"a": [0, *rng.uniform(0, 3, 29)], "b": rng.uniform(1, 3, 30), "y": rng.normal(0, 0.1, 30)}
+    model = api.fit(table, None, formula=f"y ~ {terms}")
+    rows = [{"a": float(a), "b": float(b)} for a, b in vanishing + overflowing]
+    expected = api.predict(model, rows[: len(vanishing)])["predictions"]
+    expression = api.get(f"/models/{model['name']}@1/export", params={"format": "sql"}).text
+    for database in (on_sqlite, on_postgres):
+        scored = database.score(expression, rows)
+        assert scored == [pytest.approx(value, 1e-12, 1e-15) for value in expected] + [None] * len(overflowing)

@@ -56,7 +56,7 @@ class _Output(msgspec.Struct, gc=False):
 
 
 class Request(msgspec.Struct, gc=False):
-    inputs: Annotated[list[_Input], msgspec.Meta(min_length=1)]
+    inputs: list[_Input]
     id: str | None = None
     outputs: list[_Output] | None = None
     parameters: Parameters | None = None
@@ -92,7 +92,12 @@ def read_request(serving: Serving, body: bytes, json_length: bytes | None) -> tu
 
 
 def request_values(predictor: Predictor, request: Request, binary: memoryview, interval: Interval | None) -> Array:
-    tensors, first, schema = _read_tensors(request.inputs, binary), request.inputs[0], predictor.schema
+    tensors, schema = _read_tensors(request.inputs, binary), predictor.schema
+    if not tensors:
+        if schema.features:
+            raise Invalid("invalid_tensor", f"`inputs` is empty, but the model needs {listed(schema.names)}.")
+        return from_columns(schema, [], 1)
+    first = request.inputs[0]
     rows, width = first.shape[0], math.prod(first.shape[1:])
     if len(tensors) == 1 and (width != 1 or len(schema.features) == 1):
         if width != len(schema.features):

@@ -42,7 +42,7 @@ async def _answer(serving: Serving, scope: Scope, body: bytes) -> Answer:
     loaded = serving.models.get(reference) or await serving.models.load(reference)
     request, binary = read_request(serving, body, headers.get(b"inference-header-content-length"))
     wanted = Wanted.by(request)
-    rows = max([tensor.shape[0] for tensor in request.inputs])
+    rows = max([tensor.shape[0] for tensor in request.inputs], default=1)
     read = partial(request_values, loaded.predictor, request, binary, wanted.interval)
     return await serving.answer(loaded, wanted, rows, read, partial(write_response, request))
 
