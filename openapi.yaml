@@ -115,6 +115,17 @@ paths:
           description: How to read a time in two parts, as `18:30`.
           title: Time Format
         description: How to read a time in two parts, as `18:30`.
+      - name: timezone
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 100
+          description: 'Such as `Europe/Berlin`: the zone of times without an offset, and the clock that calendars
+            follow. `local` takes each time as its own clock showed it. Default: by the offsets, or else UTC.'
+          title: Timezone
+        description: 'Such as `Europe/Berlin`: the zone of times without an offset, and the clock that calendars
+          follow. `local` takes each time as its own clock showed it. Default: by the offsets, or else UTC.'
       - name: missing_values
         in: query
         required: false
@@ -871,6 +882,17 @@ paths:
           description: How to read a time in two parts, as `18:30`.
           title: Time Format
         description: How to read a time in two parts, as `18:30`.
+      - name: timezone
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 100
+          description: 'Such as `Europe/Berlin`: the zone of times without an offset, and the clock that calendars
+            follow. `local` takes each time as its own clock showed it. Default: by the offsets, or else UTC.'
+          title: Timezone
+        description: 'Such as `Europe/Berlin`: the zone of times without an offset, and the clock that calendars
+          follow. `local` takes each time as its own clock showed it. Default: by the offsets, or else UTC.'
       - name: missing_values
         in: query
         required: false
@@ -1560,6 +1582,17 @@ paths:
           description: How to read a time in two parts, as `18:30`.
           title: Time Format
         description: How to read a time in two parts, as `18:30`.
+      - name: timezone
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 100
+          description: 'Such as `Europe/Berlin`: the zone of times without an offset, and the clock that calendars
+            follow. `local` takes each time as its own clock showed it. Default: by the offsets, or else UTC.'
+          title: Timezone
+        description: 'Such as `Europe/Berlin`: the zone of times without an offset, and the clock that calendars
+          follow. `local` takes each time as its own clock showed it. Default: by the offsets, or else UTC.'
       - name: missing_values
         in: query
         required: false
@@ -2384,6 +2417,17 @@ paths:
           description: How to read a time in two parts, as `18:30`.
           title: Time Format
         description: How to read a time in two parts, as `18:30`.
+      - name: timezone
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 100
+          description: 'Such as `Europe/Berlin`: the zone of times without an offset, and the clock that calendars
+            follow. `local` takes each time as its own clock showed it. Default: by the offsets, or else UTC.'
+          title: Timezone
+        description: 'Such as `Europe/Berlin`: the zone of times without an offset, and the clock that calendars
+          follow. `local` takes each time as its own clock showed it. Default: by the offsets, or else UTC.'
       - name: missing_values
         in: query
         required: false
@@ -3805,6 +3849,18 @@ components:
           - $ref: '#/components/schemas/Notice'
           - type: 'null'
           description: Why no fit can use this column as it was read.
+        timezone:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Timezone
+          description: 'The clock that its calendar follows: a zone, one offset, or `local` for each time''s own.'
+        offsets:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Offsets
+          description: The clock that the offsets in its cells follow; null if they have none.
       type: object
       required:
       - name
@@ -3824,6 +3880,8 @@ components:
       - time_format
       - missing_values
       - problem
+      - timezone
+      - offsets
       title: Column
       description: 'One column of a table: its type, what it holds, and how its text was read.'
     ColumnProfile:
@@ -6673,6 +6731,14 @@ components:
           - type: 'null'
           title: Date Format
           description: '`dmy`, `mdy`, `ymd`, `serial`, `unix`, `unix_ms`, or a pattern such as `%d/%m/%Y`.'
+        timezone:
+          anyOf:
+          - type: string
+            maxLength: 100
+          - type: 'null'
+          title: Timezone
+          description: 'Such as `Europe/Berlin`: the zone of times without an offset, and the clock that calendars
+            follow. `local` takes each time as its own clock showed it. Default: by the offsets, or else UTC.'
       additionalProperties: false
       type: object
       required:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.errors import Invalid
+from service.clocks import AS_WRITTEN
+from service.errors import Invalid, quoted
 from service.features.encoder import Encoder
 from service.model.fitted import FittedModel
 from service.model.linear import Linear
@@ -58,6 +59,20 @@ class Equation:
         return len(self.classes) or 1
 
 
+def _check_clocks(encoder: Encoder, format_name: str) -> None:
+    """Refuses a model that goes by each time's own offset, as it does where it knows no zone."""
+    steps = (step for variable in encoder.spec.variables for step in variable.expression.walk())
+    by_clock = {name for step in steps if step.function == "local" for name in step.columns()}
+    for feature in encoder.schema.features:
+        clock = feature.clock
+        if clock and (clock.name == AS_WRITTEN or (clock.fixed_offset and feature.name in by_clock)):
+            raise Invalid(
+                "not_exportable",
+                f"The model reads {quoted(feature.name)} by each time's own offset, which the {format_name} export "
+                "cannot see. Upload the table with a `timezone`, such as Europe/Berlin, and fit again.",
+            )
+
+
 def equation_of(model: FittedModel, format_name: str) -> Equation:
     encoder, spec, linear = model.encoder, model.spec, model.estimator
     if model.schema.time:
@@ -69,6 +84,7 @@ def equation_of(model: FittedModel, format_name: str) -> Equation:
         raise Invalid(
             "not_exportable", f"The {format_name} export {cause}, unlike this {model.report.solver} model. {advice}"
         )
+    _check_clocks(encoder, format_name)
     coefficients = np.atleast_2d(linear.coefficients).T.copy()
     coefficients[0] += spec.constant.real
     if len(model.classes) == 2:

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
+from service.clocks import clock_named
 from service.exports.calls import Call, call_of
 from service.features.functions.splines import spline_pieces
 from service.features.transforms import Expression
+from service.numerics.arrays import Array
 
 _BASES = {"log2": math.log(2), "log10": math.log(10)}
 
@@ -101,6 +103,19 @@ def _months(g: Graph, days: str) -> str:
     return g.add("Add", g.add("Mul", years, 12.0), g.quotient(g.scaled(day, 5, 308), 153))
 
 
+def _local(g: Graph, call: Call) -> str:
+    changes, offsets = clock_named(call.constants[0]).changes
+    milliseconds = g.add("Round", g.add("Mul", call.x, 86_400_000.0))
+    piece = _piece(g, milliseconds, np.rint(changes * 86_400_000)) if len(changes) else 0
+    return g.add("Div", g.add("Add", milliseconds, g.add("Gather", 1000 * offsets, piece)), 86_400_000.0)
+
+
+def _piece(g: Graph, x: str, edges: Array) -> str:
+    """How many of the rising edges each value has reached."""
+    past = g.add("GreaterOrEqual", g.add("Unsqueeze", x, [1]), edges)
+    return g.add("ReduceSum", g.add("Cast", past, to=TensorProto.INT64), [1], keepdims=0)
+
+
 def _wave(g: Graph, call: Call) -> str:
     period, (harmonic, is_cosine) = call.constants[0], divmod(call.part, 2)
     within = g.remainder(g.add("Mul", call.x, harmonic + 1.0), period)
@@ -109,8 +124,7 @@ def _wave(g: Graph, call: Call) -> str:
 
 def _spline(g: Graph, call: Call) -> str:
     edges, origins, coefficients = spline_pieces(call.constants)
-    past = g.add("GreaterOrEqual", g.add("Unsqueeze", call.x, [1]), edges)
-    piece = g.add("ReduceSum", g.add("Cast", past, to=TensorProto.INT64), [1], keepdims=0)
+    piece = _piece(g, call.x, edges)
     distance = g.add("Sub", call.x, g.add("Gather", origins, piece))
     cubic, *lower = (g.add("Gather", power, piece) for power in coefficients[::-1, :, call.part])
     for coefficient in lower:
@@ -133,6 +147,7 @@ _FORMS: dict[str, str | Callable[[Graph, Call], str]] = {
     "*": "Mul",
     "/": "Div",
     "^": "Pow",
+    "local": _local,
     "year": lambda g, call: g.quotient(_months(g, call.x), 12),
     "quarter": lambda g, call: g.add("Add", g.quotient(g.remainder(_months(g, call.x), 12), 3), 1.0),
     "month": lambda g, call: g.add("Add", g.remainder(_months(g, call.x), 12), 1.0),

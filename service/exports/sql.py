@@ -11,7 +11,7 @@ from typing import NamedTuple
 from service.errors import Invalid, listed, quoted
 from service.exports.equation import Equation, Product, equation_of
 from service.exports.request import Dialect
-from service.exports.sql_expressions import double, expression_sql, factor, inverse_sql, less
+from service.exports.sql_expressions import double, expression_sql, factor, instant_sql, inverse_sql, less
 from service.features.schema import Feature
 from service.features.spec import Variable
 from service.features.values import level_position
@@ -118,6 +118,8 @@ def _column(feature: Feature, dialect: Dialect) -> _Column:
             usable, value, levels = f"ISFINITE({name})", f"({double(f'EXTRACT(EPOCH FROM {name})')} / 86400)", []
         case _:
             usable, value, levels = "", f"TRIM(CAST({name} AS TEXT))", [_text(level) for level in feature.levels]
+    if feature.clock and feature.clock.changes[1].any():
+        value = instant_sql(name, value, feature.clock, dialect)
     if levels:
         usable = " AND ".join(filter(None, [usable, f"{value} IN ({', '.join(levels)})"]))
     if feature.fill is not None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 
+from service.clocks import Clock, Floats, clock_named
 from service.errors import Invalid, quoted
 from service.exports.calls import Call, call_of
 from service.exports.request import Dialect
@@ -53,6 +54,39 @@ def inverse_sql(function: str, score: str) -> str:
         base = {"log2": math.log(2), "log10": math.log(10)}.get(function)
         result = _EXP.format(f"score * {base!r}" if base else "score") + " - 1" * (function == "log1p")
     return f"(SELECT {result} FROM (SELECT {score} AS score) AS fitted)"
+
+
+def instant_sql(name: str, days: str, clock: Clock, dialect: Dialect) -> str:
+    """A column's `days` since 1970, in which a time without an offset was taken as UTC, with those on the clock."""
+    if dialect == "sqlite":
+        has_offset = f"SUBSTR({name}, 11) GLOB '*[-+Zz]*'"
+    else:
+        has_offset = f"PG_TYPEOF({name}) = CAST('timestamptz' AS REGTYPE)"
+    if dialect == "sqlite" or not len(clock.changes[0]):
+        placed = _shifted(days, clock.local_changes[0], -clock.changes[1])
+    else:
+        # Of an hour that repeats, Postgres would take the second.
+        local, zone, hour = f"CAST({name} AS TIMESTAMP)", f"AT TIME ZONE '{clock.name}'", "INTERVAL '1 hour'"
+        placed = _days(f"LEAST({local} {zone}, ({local} - {hour}) {zone} + {hour})")
+    return f"CASE WHEN {has_offset} THEN {days} ELSE {placed} END"
+
+
+def _local(call: Call, dialect: Dialect) -> str:
+    clock = clock_named(call.constants[0])
+    if dialect == "sqlite" or not len(clock.changes[0]):
+        return _shifted(call.x, *clock.changes)
+    return _days(f"TO_TIMESTAMP(ROUND({call.x} * 86400000) / 1000) AT TIME ZONE '{clock.name}'")
+
+
+def _days(timestamp: str) -> str:
+    return f"({double(f'EXTRACT(EPOCH FROM {timestamp})')} / 86400)"
+
+
+def _shifted(days: str, changes: Floats, seconds: Floats) -> str:
+    """The days, each moved by the seconds that hold between two of the changes. SQLite knows no zones."""
+    cases = "".join(f"WHEN s<{at * 86_400:.0f} THEN {by:.0f} " for at, by in zip(changes, seconds, strict=False))
+    shift = f"CASE {cases}ELSE {seconds[-1]:.0f} END" if cases else f"{seconds[0]:.0f}"
+    return f"(SELECT (s + {shift}) / 86400 FROM (SELECT ROUND({days} * 86400000) / 1000 AS s) AS clock)"
 
 
 def _remainder(value: str, modulus: float) -> str:
@@ -114,6 +148,7 @@ _FORMS: dict[str, str | Callable[[Call, Dialect], str]] = {
     "/": f"CASE WHEN {{1}} <> 0 THEN {_QUOTIENT} END",
     "^": "CASE WHEN ABS({1}) < 2e305 AND ({0} > 0 OR ({0} = 0 AND {1} >= 0) OR ({0} < 0 AND {1} = FLOOR({1})))"
     f" THEN {_POWER} END",
+    "local": _local,
     "year": lambda call, dialect: _date_part("year", call.x, dialect),
     "quarter": lambda call, dialect: f"FLOOR(({_date_part('month', call.x, dialect)} + 2) / 3)",
     "month": lambda call, dialect: _date_part("month", call.x, dialect),

@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import chain
 from typing import NamedTuple
 
+from service.clocks import AS_WRITTEN
 from service.errors import Invalid, listed, quoted
 from service.features.formula_syntax import MAX_NESTING, Node, invalid_formula, quoted_name
 from service.features.functions.lags import TimeFunction
@@ -109,6 +111,7 @@ class Names:
         for sign, child, part in zip(node.labels[1:] or "^", node.children[1:], parts[1:], strict=True):
             if sign == ":":
                 raise invalid_formula(child.position, "inside a function, a product is written with `*`.")
+            self._check_one_clock(child, result, part)
             spaced = f" {sign} " if sign in "+-" else sign
             result = Expression(sign, (result, part), (), _written(result) + spaced + _written(part))
             if len(result.text) > _MAX_EXPRESSION_LENGTH:
@@ -121,11 +124,26 @@ class Names:
         if function.takes_dates and (x.kind != "name" or self.column(x).type != "datetime"):
             raise invalid_formula(x.position, f"{name}() takes a column of dates.")
         inputs = tuple(self.expression(argument, depth + 1) for argument in arguments[: function.inputs])
+        if function.takes_dates or function.follows_clock:
+            inputs = (self._by_local_clock(inputs[0]), *inputs[1:])
         constants = function.read(arguments[function.inputs :])
         if function.reach(constants) and not inputs[0].columns():
             raise invalid_formula(x.position, f"{name}() takes a column, or an expression of columns.")
         written = ", ".join([*map(_written, inputs), *function.written(constants)])
         return Expression(name, inputs, constants, f"{name}({written})")
+
+    def _by_local_clock(self, x: Expression) -> Expression:
+        """A column of dates as its clock shows them. Any other expression stays as it is."""
+        zone = self.info.column(x.text).timezone if x.function == "column" else None
+        return x if zone in (None, "UTC", "+00:00", AS_WRITTEN) else Expression("local", (x,), (zone,), _written(x))
+
+    def _check_one_clock(self, node: Node, *sides: Expression) -> None:
+        """Refuses to set two dates against each other if the offsets of either were dropped."""
+        dates = [[c for c in self.info.usable(side.columns()) if c.type == "datetime"] for side in sides]
+        for column in chain(*dates) if all(dates) else ():
+            if column.timezone == AS_WRITTEN and column.offsets:
+                detail = f"the times in {quoted(column.name)} are on several clocks. Upload them with `timezone=UTC`."
+                raise invalid_formula(node.position, detail)
 
     def _category(self, x: Node, reference: Node | None = None) -> Variable:
         column = self.column(x) if x.kind == "name" else None

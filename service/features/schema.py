@@ -10,6 +10,7 @@ from itertools import chain, compress, repeat
 import numpy as np
 from msgspec.structs import force_setattr
 
+from service.clocks import Clock, clock_named
 from service.features.frozen import Frozen
 from service.numerics.arrays import Array
 from service.tabular.schema import ColumnType
@@ -69,6 +70,11 @@ class Feature(Frozen, frozen=True, dict=True):
         """What its column holds: a category may have been made from numbers or booleans."""
         return self.level_type if self.type == "category" else self.type
 
+    @property
+    def clock(self) -> Clock | None:
+        """The one that its dates are on, if their column had a zone or offsets."""
+        return clock_named(self.spelling.timezone) if self.spelling and self.spelling.timezone else None
+
     @cached_property
     def expected(self) -> ExpectedColumn:
         return ExpectedColumn(
@@ -112,6 +118,10 @@ class Feature(Frozen, frozen=True, dict=True):
             return self.levels[int(value.real)]
         if self.type == "complex":
             return complex_text(complex(value))
+        if self.type == "datetime" and self.clock:
+            instant = np.array([value.real])
+            milliseconds = round(self.clock.local(instant)[0] * 86_400_000) % 86_400_000
+            return str(self.clock.written(instant, "ms" if milliseconds % 1000 else "s" if milliseconds else "D")[0])
         if self.type == "datetime":
             moment = EPOCH + timedelta(seconds=round(value.real * 86_400, 3))
             return moment.isoformat().removesuffix("+00:00").removesuffix("T00:00:00")

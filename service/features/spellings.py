@@ -7,9 +7,13 @@ The grammar of uploads stays the one authority. It is asked once what a spelling
 import math
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import lru_cache, partial
 
+import numpy as np
+
+from service.clocks import clock_named
 from service.tabular.cells.answers import ANSWERS, answer_pair
 from service.tabular.reading.expected import read_texts
 from service.tabular.schema import plain_text
@@ -21,6 +25,7 @@ _LONGEST = 100
 _PADDING = " \t"
 _DIGITS, _ZEROS = re.compile("0+"), str.maketrans("123456789", "0" * 9)
 _TWELVE_HOURS = re.compile(r"[ap]\.?m", re.IGNORECASE)
+_IN_UTC = re.compile(r"(?:Z|UTC|GMT)$", re.IGNORECASE)
 _EPOCH, _DAY = datetime(1970, 1, 1), timedelta(1)
 
 
@@ -93,13 +98,17 @@ def _scale(expected: ExpectedColumn, sample: str) -> str:
 
 def _date_reader(expected: ExpectedColumn) -> Callable[[str], float]:
     layouts: dict[str, str] = {}
+    timezone = expected.spelling and expected.spelling.timezone
+    if expected.spelling and timezone:
+        expected = replace(expected, spelling=replace(expected.spelling, timezone=None))
 
     def read(text: str) -> float:
         if (shape := text.translate(_ZEROS)) not in layouts:
             layouts[shape] = _layout(expected, shape)
         if (moment := datetime.fromisoformat(layouts[shape].format(*text))).year < 1000:
             raise ValueError(text)
-        return (moment - _EPOCH) / _DAY
+        days = (moment - _EPOCH) / _DAY
+        return days if not timezone or _IN_UTC.search(text) else float(clock_named(timezone).instants(np.array(days)))
 
     return read
 

@@ -89,9 +89,10 @@ def show_as(axis: Axis, feature: Feature) -> None:
     if feature.type == "datetime":
         low, high = axis.get_view_interval()
         axis.set_view_interval(max(low, _FIRST_DAY), min(high, _LAST_DAY), ignore=True)
-        locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+        zone = feature.clock.tzinfo if feature.clock else None
+        locator = dates.AutoDateLocator(zone, minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
         axis.set_major_locator(locator)
-        axis.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        axis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))  # type: ignore[no-untyped-call]
 
 
 def plain_logarithms(axis: Axis) -> None:

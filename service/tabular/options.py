@@ -5,6 +5,7 @@ from typing import Literal, cast, get_args
 
 from pydantic import BaseModel, Field
 
+from service.clocks import zone_named
 from service.errors import Invalid, listed, quoted
 from service.tabular.schema import ColumnType, FileFormat, TimeFormat
 
@@ -44,6 +45,12 @@ class ReadOptions(BaseModel):
         default=None, ge=1000, le=9900, description="The first of the hundred years that two digits stand for."
     )
     time_format: TimeFormat | None = Field(default=None, description="How to read a time in two parts, as `18:30`.")
+    timezone: str | None = Field(
+        default=None,
+        max_length=100,
+        description="Such as `Europe/Berlin`: the zone of times without an offset, and the clock that calendars "
+        "follow. `local` takes each time as its own clock showed it. Default: by the offsets, or else UTC.",
+    )
     missing_values: list[str] | None = Field(
         default=None,
         max_length=100,
@@ -82,6 +89,9 @@ class ReadOptions(BaseModel):
             )
         order = "".join(re.findall("%-?([dmyY])", self.date_format)).lower()
         return order if order in ("dmy", "mdy", "ymd") else None
+
+    def zone(self) -> str | None:
+        return None if self.timezone is None else zone_named(self.timezone)
 
     def column_types(self) -> dict[str, ColumnType]:
         types: dict[str, ColumnType] = {}

@@ -97,6 +97,13 @@ class Column:
     time_format: Annotated[TimeFormat | None, Field(description="The `time_format` it was read with.")] = None
     missing_values: Annotated[list[str] | None, Field(description="The `missing_values` it was read with.")] = None
     problem: Annotated[Notice | None, Field(description="Why no fit can use this column as it was read.")] = None
+    timezone: Annotated[
+        str | None,
+        Field(description="The clock that its calendar follows: a zone, one offset, or `local` for each time's own."),
+    ] = None
+    offsets: Annotated[
+        str | None, Field(description="The clock that the offsets in its cells follow; null if they have none.")
+    ] = None
 
 
 # msgspec fills in a dataclass's defaults ten times as slowly as a struct's.

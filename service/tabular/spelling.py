@@ -35,6 +35,8 @@ class Spelling:
     time_format: TimeFormat | None = None
     declared: bool = False
     """The user gave its type, so that a number which looks like a missing code is a number."""
+    timezone: str | None = None
+    """The name of the `Clock` that its dates are on. Without one they are in UTC."""
 
     @staticmethod
     def of(column: Column) -> "Spelling":
@@ -48,6 +50,7 @@ class Spelling:
             column.first_year,
             column.time_format,
             column.declared,
+            column.timezone,
         )
 
     def complete(self, options: ReadOptions) -> ReadOptions:

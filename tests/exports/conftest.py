@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 import numpy as np
+import pandas as pd
 import pytest
 
 ODD_NAME = 'it\'s "odd" */ -- ; \\ %s :x'
@@ -107,3 +108,13 @@ def refusing(api):
     rows = [{"a": 2, "b": b, "c": c} for b, c in ((4, 2), (5, 2), (4, 0), (4, -1), (4, -5), (4, -999))]
     assert [api.try_predict(model, [row]).status_code for row in rows] == [200] + [422] * 5
     return model, rows
+
+
+@pytest.fixture(scope="session")
+def zoned(api):
+    """A model on New York's clock, and times around both of a year's changes."""
+    times = pd.date_range("2023-01-01", "2024-01-01", freq="7h", tz="America/New_York")
+    table = {"when": times.map(pd.Timestamp.isoformat), "y": times.hour + 30 * times.day_of_week + times.day_of_year}
+    model = api.fit(table, None, formula="y ~ hour(when) + weekday(when) + month(when) + when + fourier(when, 3, 1)")
+    days = ("2025-03-09", "2025-11-01", "2025-11-02")
+    return model, [f"{day}T{hour:02}:00:00" for day in days for hour in range(9)]

@@ -74,3 +74,9 @@ def test_a_row_that_is_undefined_or_not_estimable_gives_nan(api, fitted, refusin
     (scored,) = run(exported, rows)
     assert scored == pytest.approx(api.predict(model, rows[:1])["predictions"] + [np.nan] * 5, nan_ok=True)
     assert [opset.domain for opset in onnx.load_from_string(exported.content).opset_import] == [""]
+
+
+def test_the_calendar_follows_the_local_clock(api, fitted, zoned):
+    model, times = zoned
+    (scored,) = run(fitted.export(model, "onnx"), [{"when": time} for time in times])
+    assert scored == pytest.approx(api.predict(model, [{"when": f"{time}Z"} for time in times])["predictions"], 1e-10)

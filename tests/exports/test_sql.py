@@ -144,3 +144,10 @@ def test_no_number_is_so_small_or_large_that_it_stops_the_query(
     for database in (on_sqlite, on_postgres):
         scored = database.score(expression, rows)
         assert scored == [pytest.approx(value, 1e-12, 1e-15) for value in expected] + [None] * len(overflowing)
+
+
+@pytest.mark.parametrize(("offset", "kind"), [("", "TIMESTAMP"), ("Z", "TIMESTAMPTZ"), ("-08:00", "TIMESTAMPTZ")])
+def test_the_calendar_follows_the_local_clock(api, fitted, zoned, database, offset, kind):
+    model, rows = zoned[0], [{"when": time + offset} for time in zoned[1]]
+    scored = database.score(fitted.export(model, "sql", dialect=database.dialect).text, rows, {"when": kind})
+    assert scored == pytest.approx(api.predict(model, rows)["predictions"], 1e-10)

@@ -37,6 +37,7 @@ class RegistrationRequest(BaseModel):
     missing_values: Annotated[list[str] | None, _AS_IN_UPLOADS["missing_values"]] = None
     decimal: Annotated[Literal[".", ","] | None, _AS_IN_UPLOADS["decimal"]] = None
     date_format: Annotated[str | None, _AS_IN_UPLOADS["date_format"]] = None
+    timezone: Annotated[str | None, _AS_IN_UPLOADS["timezone"]] = None
 
 
 @router.post("/datasets/register", status_code=201)

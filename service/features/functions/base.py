@@ -23,6 +23,8 @@ class Function(ABC):
     """How many of the arguments are expressions. They come first, and the rest become constants."""
     takes_dates = False
     """Its input must be a column of dates."""
+    follows_clock = False
+    """It takes a column of dates by its local clock, as does any function that takes nothing else."""
     takes_gaps = False
     """It deals with NaN itself. Any other function is missing wherever an input is."""
     categorical = False

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from service.clocks import clock_named, is_clock
 from service.features.formula_syntax import Node, invalid_formula
 from service.features.functions.base import MAX_BASIS, Constants, Function, are_numbers
 from service.features.schema import number_text
@@ -25,6 +26,18 @@ CALENDAR: dict[str, Callable[[Array], Array]] = {
 }
 
 
+class LocalTime(Function):
+    """What a zone's clock shows at an instant. It is never written: a date gets it from its column's `timezone`."""
+
+    signature = ()
+
+    def columns(self, constants: Constants, *inputs: Array) -> Array:
+        return clock_named(constants[0]).local(inputs[0])
+
+    def is_sound(self, constants: Constants) -> bool:
+        return len(constants) == 1 and is_clock(constants[0])
+
+
 class DatePart(Function):
     """One of the parts in `CALENDAR`. Those that come round again are categories."""
 
@@ -41,6 +54,7 @@ class Fourier(Function):
     """A sine and a cosine for each harmonic of a period. Its constants are the period and the count of harmonics."""
 
     signature = ("x", "period", "harmonics")
+    follows_clock = True
 
     def columns(self, constants: Constants, *inputs: Array) -> Array:
         (period, harmonics), (x,) = constants, inputs

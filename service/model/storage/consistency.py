@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from service.clocks import is_clock
 from service.errors import Invalid
 from service.features.encoder import Encoder
 from service.features.formula import MAX_INTERACTION
@@ -110,6 +111,8 @@ def _group_checks(model: FittedModel, grouped: Grouped, max_terms: int) -> Itera
 
 
 def _sound_feature(feature: Feature, is_complex: bool) -> bool:
+    if feature.clock and not is_clock(feature.clock.name):
+        return False
     if feature.type != "category":
         bounded = (feature.minimum is None) == (feature.maximum is None)
         return bounded and not feature.levels and (is_complex or feature.type != "complex")

@@ -37,7 +37,7 @@ class StoredStep(Struct, omit_defaults=True):
     function: str
     text: str
     arguments: tuple[Index, ...] = ()
-    constants: tuple[float, ...] = ()
+    constants: tuple[float | str, ...] = ()
 
 
 class StoredVariable(Struct, omit_defaults=True, gc=False):

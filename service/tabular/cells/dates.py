@@ -1,6 +1,10 @@
-"""Dates and times as people write them, in days since 1970-01-01 UTC. A time without a zone is UTC."""
+"""Dates and times as people write them, in days since 1970-01-01 UTC, with their offsets.
+
+A time without an offset is counted as if it were UTC, until its column's plan puts it on a clock.
+"""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import numpy as np
@@ -8,9 +12,11 @@ import polars as pl
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from service.clocks import clock_named, zone_named
 from service.errors import Invalid, quoted
-from service.tabular.cells.iso import iso_days
+from service.tabular.cells.iso import iso_time
 from service.tabular.cells.kinds import Form, Kind, Meanings
+from service.tabular.cells.numbers import octets_of
 from service.tabular.cells.patterns import Floats, Parsed, distinct, figures, reads
 from service.tabular.cells.times import hour_of_day
 from service.tabular.spelling import USUAL_FIRST_YEAR
@@ -28,7 +34,7 @@ _BEFORE_TIME = r"(?i:T|,?\s+(?:at\s+)?)"
 _TIME = (
     rf"{_BEFORE_TIME}(?P<hour>[0-9]{{1,2}}):(?P<minute>[0-5][0-9])"
     r"(?::(?P<second>[0-5][0-9](?:[.,][0-9]+)?))?\s*(?:(?P<half>[ap])\.?m\.?)?"
-    r"\s*(?:Z|UTC|GMT)?(?:(?P<zone>[-+][01][0-9]):?(?P<zone_minute>[0-5][0-9])?)?"
+    r"\s*(?P<utc>Z|UTC|GMT)?(?:(?P<zone>[-+][01][0-9]):?(?P<zone_minute>[0-5][0-9])?)?"
 )
 DATE = rf"{_DAY}(?:{_LAST_PART}(?:{_TIME})?)?$"
 _TICKS_A_DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6}
@@ -55,6 +61,13 @@ def stored_dates(array: pa.Array) -> Meanings:
     if array.null_count:
         empty = array.is_null().to_numpy(zero_copy_only=False)
         found.kinds[empty], days[empty] = Kind.EMPTY, np.nan
+    if zone := array.type.tz:
+        found.offsets, clock = np.full(len(days), -0.0), clock_named(zone)
+        # The instants are right also under a zone that the database lacks.
+        with suppress(Invalid):
+            if zone != "UTC":
+                found.zone = zone_named(zone)
+                found.offsets = clock.offsets(days)
     return found
 
 
@@ -63,26 +76,47 @@ def iso_dates(text: pa.Array) -> Meanings | None:
     for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
         try:
             text[:32].cast(kind)
-            return stored_dates(text.cast(kind))
+            found = stored_dates(text.cast(kind))
         except pa.ArrowInvalid:
             continue
+        found.offsets = _iso_offsets(text) if kind.tz else None
+        return found
     return None
+
+
+def _iso_offsets(text: pa.Array) -> Floats:
+    """From the last bytes of texts that each end in `Z`, `+02`, `+0200` or `+02:00`."""
+    octets, edges = octets_of(text)
+    ends = edges[1:]
+
+    def back(count: NDArray[np.intp] | int) -> NDArray[np.int32]:
+        return np.asarray(octets.take(ends - count, mode="clip"), np.int32) - ord("0")
+
+    # Both signs come before the digits in ASCII, and the colon after them.
+    width = np.where(back(3) < 0, 3, np.where(back(3) > 9, 6, 5))
+    seconds = 36_000 * back(width - 1) + 3600 * back(width - 2) + (width > 3) * (600 * back(2) + 60 * back(1))
+    return np.where(back(1) > 9, -0.0, np.where(back(width) == ord("-") - ord("0"), -1.0, 1.0) * seconds)
 
 
 def _rare_iso_dates(text: pl.Series) -> Parsed:
     """Such as 2024-W05-3 and 20240131T1030, which the table libraries do not read."""
-    return _dated(np.array(list(map(iso_days, text)), np.float64))
+    days, offsets = np.array(list(map(iso_time, text)), np.float64).reshape(-1, 2).T
+    return _dated(days, offsets=offsets)
 
 
 iso_weeks = reads(r"^[0-9]{4}-?W[0-9]{2}")(_rare_iso_dates)
 any_iso_dates = reads(r"^[0-9]{4}-?(?:W|[0-9]{2}-?[0-9]{2})")(_rare_iso_dates)
 
 
-def _dated(days: Floats, short_year: NDArray[np.bool_] | bool = False) -> Parsed:
+def _dated(days: Floats, short_year: NDArray[np.bool_] | bool = False, offsets: Floats | None = None) -> Parsed:
     read = np.flatnonzero(~np.isnan(days))
-    found = Meanings(np.full(len(read), Kind.DATE, np.uint8), days[read])
+    found = Meanings(np.full(len(read), Kind.DATE, np.uint8), days[read], offsets=_if_any(offsets, read))
     found.note(Form.FAR_YEAR, (short_year & _far_ahead(days))[read])
     return read, found
+
+
+def _if_any(offsets: Floats | None, cells: NDArray[np.intp]) -> Floats | None:
+    return None if offsets is None or np.isnan(offsets[cells]).all() else offsets[cells]
 
 
 def _far_ahead(days: Floats) -> NDArray[np.bool_]:
@@ -146,7 +180,16 @@ def patterned_dates(text: pl.Series, pattern: str, first_year: int = USUAL_FIRST
         shifts = pl.Series(_full_years(years % 100, first_year) - years).cast(pl.Int64, strict=False)
         times = times.dt.offset_by(shifts.cast(pl.String) + "y")
     # To the library %Y is any number of digits, which would put 01/02/24 in the year 24.
-    return _dated(stored_dates(times.set(times.dt.year() < 1000, None).to_arrow()).values, short_year)
+    found = stored_dates(times.set(times.dt.year() < 1000, None).to_arrow())
+    offsets = np.full(len(text), -0.0) if "%s" in pattern else found.offsets
+    if re.search("%[:#]?z", pattern):
+        hours, minutes = text.str.extract_groups(r"^.*([-+][01][0-9]):?([0-5][0-9])?").struct.unnest()
+        offsets = np.where(text.str.ends_with("Z").to_numpy(), -0.0, _offsets(figures(hours), figures(minutes)))
+    return _dated(found.values, short_year, offsets)
+
+
+def _offsets(hours: Floats, minutes: Floats) -> Floats:
+    return np.asarray(3600 * hours + 60 * np.copysign(minutes, hours))
 
 
 def calendar_days(year: Floats, month: Floats, day: Floats) -> Floats:
@@ -157,17 +200,19 @@ def calendar_days(year: Floats, month: Floats, day: Floats) -> Floats:
     return np.where(valid & (start + day <= end), start + day - 1, np.nan)
 
 
-def _seconds(times: pl.Series) -> Floats:
-    """Since midnight UTC; 0 for an empty text."""
+def _seconds(times: pl.Series) -> tuple[Floats, Floats | None]:
+    """The seconds since midnight UTC, 0 for an empty text, and the offsets."""
     times, which = distinct(times)
     parts = times.str.extract_groups(f"(?i)^{_TIME}$").struct.unnest()
     if not parts["hour"].count():
-        return np.zeros(len(which))
+        return np.zeros(len(which)), None
 
-    hour, minute, second, zone_hour, zone_minute = map(figures, parts.drop("half"))
+    hour, minute, second, zone_hour, zone_minute = map(figures, parts.drop("half", "utc"))
     hour = hour_of_day(hour, parts["half"])
-    zone = 60 * zone_hour + np.copysign(zone_minute, zone_hour)
-    return np.where(hour <= 24, 3600 * hour + 60 * (minute - zone) + second, np.nan)[which]
+    offsets = _offsets(zone_hour, zone_minute)
+    seconds = np.where(hour <= 24, 3600 * hour + 60 * minute - offsets + second, np.nan)
+    has_offset, is_utc = (parts[name].is_not_null().to_numpy() for name in ("zone", "utc"))
+    return seconds[which], np.select([has_offset, is_utc], [offsets, -0.0], np.nan)[which]
 
 
 @reads(DATE)
@@ -205,7 +250,7 @@ def written_dates(text: pl.Series, order: str | None, first_year: int) -> Parsed
     ]
     conditions, choices = zip(*cases, strict=True)
     settled = np.logical_or.reduce(conditions)
-    seconds = _seconds(times)
+    seconds, offsets = _seconds(times)
     day_first, month_first = (
         (np.select(conditions, choices, otherwise)[which] * 86_400 + seconds) / 86_400
         for otherwise in (calendar_days(c_year, b, a), calendar_days(c_year, a, b))
@@ -223,7 +268,9 @@ def written_dates(text: pl.Series, order: str | None, first_year: int) -> Parsed
         first, last = a[which[short]], c[which[short]]
         if dashed[which[short]].any() or np.ptp(last) > np.ptp(first) or (last == 1).all() or (last >= 28).all():
             kinds[short] = Kind.EITHER_YEAR
-    found = Meanings(kinds[dates], day_first[dates], month_first[dates])
+    found = Meanings(
+        kinds[dates], day_first[dates], month_first[dates], offsets=_if_any(offsets, np.flatnonzero(dates))
+    )
     found.note(
         Form.FAR_YEAR, (((a_size < 4) & (c_size == 2))[which] & _far_ahead(np.fmin(day_first, month_first)))[dates]
     )

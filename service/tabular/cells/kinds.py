@@ -69,6 +69,10 @@ class Meanings:
     """Where each sign of a unit first appears; the empty sign stands for a bare number."""
     forms: dict[Form, int] = field(default_factory=dict)
     """Where each first appears."""
+    offsets: NDArray[np.float64] | None = None
+    """Of dates, as `service.clocks` counts them, if any has one."""
+    zone: str | None = None
+    """The time zone that a typed column names."""
 
     @classmethod
     def words(cls, count: int) -> "Meanings":
@@ -84,6 +88,9 @@ class Meanings:
         if part.imaginary is not None:
             self.imaginary = np.zeros(len(self.kinds))
             self.imaginary[positions] = part.imaginary
+        if part.offsets is not None:
+            self.offsets = np.full(len(self.kinds), np.nan) if self.offsets is None else self.offsets
+            self.offsets[positions] = part.offsets
         self.kinds[positions], self.values[positions] = part.kinds, part.values
         if self.other is not None:
             self.other[positions] = part.values if part.other is None else part.other
@@ -98,4 +105,5 @@ class Meanings:
             None if self.imaginary is None else self.imaginary[indices],
             {unit: int(np.argmax(indices == index)) for unit, index in self.units.items()},
             {form: int(np.argmax(indices == index)) for form, index in self.forms.items()},
+            None if self.offsets is None else self.offsets[indices],
         )

@@ -19,6 +19,7 @@ def as_dates(found: Meanings, date_format: str | None) -> Meanings:
     if not len(positions) or any(found.units):
         return found
     values = (found.values if found.other is None else np.fmin(found.values, found.other))[positions]
+    is_unix = np.full(len(values), date_format in _TICKS_A_DAY)
     if date_format == "serial":
         # A spreadsheet's count of days is true to the calendar from March 1900.
         days = np.where((values > 60) & (values < 3e6), values - _SERIAL_OF_1970, np.nan)
@@ -26,10 +27,12 @@ def as_dates(found: Meanings, date_format: str | None) -> Meanings:
         days = values / _TICKS_A_DAY[date_format]
         days[(days < -7e5) | (days > 2.9e6)] = np.nan
     else:
-        days = np.fmin(packed_dates(values), unix_times(values))
+        packed = packed_dates(values)
+        days, is_unix = np.fmin(packed, unix_times(values)), np.isnan(packed)
     valid = ~np.isnan(days)
     dated = copy.deepcopy(found)
-    dated.put(positions[valid], Meanings(np.full(valid.sum(), Kind.DATE, np.uint8), days[valid]))
+    offsets = np.where(is_unix, -0.0, np.nan)[valid] if is_unix[valid].any() else None
+    dated.put(positions[valid], Meanings(np.full(valid.sum(), Kind.DATE, np.uint8), days[valid], offsets=offsets))
     return dated
 
 

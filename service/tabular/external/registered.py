@@ -43,10 +43,11 @@ class ColumnReading:
     declared: ColumnType | None
     accepted: tuple[str, ...]
     other: bool
+    timezone: str | None = None
 
     @staticmethod
     def of(plan: ColumnPlan, declared: ColumnType | None) -> "ColumnReading":
-        return ColumnReading(declared, tuple(sorted(kind.name for kind in plan.accepted)), plan.other)
+        return ColumnReading(declared, tuple(sorted(kind.name for kind in plan.accepted)), plan.other, plan.timezone)
 
 
 class Manifest(BaseModel):
@@ -98,7 +99,8 @@ def open_registered_table(location: str, info: TableInfo, allowed: AllowedPrefix
     decoders = {}
     for column in info.columns:
         stored = manifest.columns[column.name]
-        plan = ColumnPlan(column.type, frozenset(Kind[name] for name in stored.accepted), stored.other)
+        accepted = frozenset(Kind[name] for name in stored.accepted)
+        plan = ColumnPlan(column.type, accepted, stored.other, timezone=stored.timezone)
         if manifest.released and column.type == "number":
             # It took 850.0 and 850,0 for whole numbers, under either mark.
             plan = replace(plan, accepted=plan.accepted | {Kind.POINT, Kind.COMMA})

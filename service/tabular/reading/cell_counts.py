@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from service.tabular.cells.classify import Cells
-from service.tabular.cells.kinds import FRACTIONS, NUMBERS, Form, Kind, Meanings, among
+from service.tabular.cells.kinds import DATES, FRACTIONS, NUMBERS, Form, Kind, Meanings, among
 from service.tabular.cells.number_dates import packed_dates
+from service.tabular.reading.date_evidence import DateEvidence
 
 _EXACT_INTEGERS = 2.0**53
 _WORDS = frozenset({Kind.WORD, Kind.BOOLEAN})
@@ -40,6 +41,7 @@ class CellCounts:
     """Whether all its numbers could be dates such as 20240131."""
     midnights: bool = True
     """Whether all its numbers are whole days in seconds."""
+    dates: DateEvidence | None = None
 
     def add(self, cells: Cells, rows: NDArray[np.int64]) -> None:
         found = cells.meanings
@@ -61,6 +63,9 @@ class CellCounts:
         if not found.units and "" not in self.units:
             bare = self.first(cells.counts.keys() & (FRACTIONS | {Kind.NUMBER}))
             self.units |= {"": bare} if bare else {}
+        if not DATES.isdisjoint(cells.counts):
+            self.dates = self.dates or DateEvidence()
+            self.dates.add(found, among(found.kinds, DATES))
         if self.whole and not NUMBERS.isdisjoint(cells.counts):
             self._add_while_whole(found)
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from service.clocks import AS_WRITTEN
 from service.errors import Notice, listed, quoted
 from service.limits import Limits
 from service.tabular.cells.kinds import DATES, FRACTIONS, NUMBERS, Form, Kind
@@ -15,7 +16,7 @@ from service.tabular.ranges import Extremes
 from service.tabular.reading import ambiguities
 from service.tabular.reading.cell_counts import CellCounts
 from service.tabular.reading.levels import Levels
-from service.tabular.reading.plan import ColumnPlan
+from service.tabular.reading.plan import ColumnPlan, column_clock
 from service.tabular.reading.scan import Scan
 from service.tabular.schema import Column, fold_name
 from service.tabular.spelling import ExpectedColumn, Spelling, bare_percentages
@@ -67,6 +68,11 @@ def describe(
         column.proven = bool(scan.options.date_format or counts.count({Kind.DAY_FIRST, Kind.MONTH_FIRST}))
         if options.first_year is None and (spelling or not expected):
             column.problem = column.problem or ambiguities.far_years(name, counts)
+        column.timezone = column_clock(counts, scan.options.zone(), expected)
+        column.offsets = counts.dates.clock if counts.dates else None
+        if column.timezone == AS_WRITTEN and not (scan.options.timezone or expected):
+            message = f"The offsets in column {quoted(name)} are not those of one zone, so each time was taken as its "
+            notices.append(Notice("mixed_offsets", message + "own clock showed it. `timezone` puts all on one clock."))
         notices += _date_notices(name, counts)
     if name in scan.source.unnamed:
         column.identifier = True

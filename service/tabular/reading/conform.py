@@ -14,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from service.clocks import AS_WRITTEN, clock_named
 from service.errors import Notice, listed, quoted
 from service.limits import Limits
 from service.tabular.appendix import OPTIONS_KEY, SOURCE_KEY
@@ -58,8 +59,21 @@ def _agrees(column: Column, wanted: ExpectedColumn) -> bool:
         and (column.problem is None or column.problem.code == "too_many_levels")
         and _doubt(column, wanted) is None
         and not _unheeded_codes(column, wanted)
+        and column.timezone == _timezone(wanted)
         and (column.levels is None or set(read_texts(wanted, column.levels).levels) == set(column.levels))
     )
+
+
+def _timezone(wanted: ExpectedColumn) -> str | None:
+    return wanted.spelling.timezone if wanted.spelling else None
+
+
+def _lost_its_clock(column: Column, timezone: str | None) -> bool:
+    """Whether the stored times no longer tell what they are on another clock."""
+    if column.timezone is None:  # They had no offsets, or else an earlier version did not note them.
+        return timezone not in (None, "UTC", "+00:00")
+    differ = (column.timezone == AS_WRITTEN) != (timezone == AS_WRITTEN)
+    return differ and bool(column.offsets) and AS_WRITTEN in (column.timezone, column.offsets)
 
 
 def _unheeded_codes(column: Column, wanted: ExpectedColumn) -> list[float]:
@@ -86,6 +100,8 @@ def _doubt(column: Column, wanted: ExpectedColumn) -> Notice | None:
         return upload_again(f"`types={wanted.name}:{wanted.type}`") if lost else None
     if column.missing and column.missing_values is None and (spelled_so := wanted.level_set & set(MISSING)):
         return upload_again(f"`missing_values=`, as {listed(sorted(spelled_so))} is one of its levels")
+    if column.type == "datetime" and _lost_its_clock(column, _timezone(wanted)):
+        return upload_again(f"`timezone={_timezone(wanted) or 'UTC'}`")
     if spelling is None:
         return None
     if column.unit and column.unit != spelling.unit:
@@ -147,6 +163,8 @@ def _convert(table: Table, column: Column, wanted: ExpectedColumn) -> Table:
         conversion = None
     elif wanted.type == "complex" and column.type == "number":
         new.type, conversion = "complex", partial(np.asarray, dtype=np.complex128)
+    elif column.type == wanted.type == "datetime":
+        new.timezone, conversion = _timezone(wanted), partial(_on_clock, column, _timezone(wanted))
     elif column.type == wanted.type != "category":
         conversion = partial(_without, _unheeded_codes(column, wanted))
     else:
@@ -169,6 +187,19 @@ def _is_settled(column: Column, wanted: ExpectedColumn) -> bool:
         named = not ends.isdisjoint(_unheeded_codes(column, wanted))
         return named or wanted.type == "category" or bool(wanted.spelling and wanted.spelling.declared)
     return column.problem.code == "ambiguous_date"
+
+
+def _on_clock(column: Column, timezone: str | None, values: NDArray[Any]) -> NDArray[Any]:
+    """A column's stored times as a model on another clock reads them."""
+    if column.timezone == timezone:
+        return values
+    own, clock = clock_named(column.timezone or "UTC"), clock_named(timezone or "UTC")
+    if column.offsets:
+        unknown = column.offsets in ("UTC", AS_WRITTEN)
+        return clock.read(values, np.array(-0.0) if unknown else clock_named(column.offsets).offsets(values))
+    if timezone in (None, AS_WRITTEN):
+        return own.local(values)
+    return clock.instants(values) if column.timezone == AS_WRITTEN else values
 
 
 def _without(codes: list[float], values: NDArray[Any]) -> NDArray[Any]:
@@ -198,6 +229,7 @@ def _through_text(table: Table, old: Column, wanted: ExpectedColumn, new: Column
         new.problem = Notice(fault.code, f"Column {quoted(old.name)}: {fault.message}")
         return None
     new.type, new.levels, new.level_count, new.range = wanted.type, None, None, None
+    new.timezone = _timezone(wanted)
     if wanted.type != "category":
         return partial(_look_up, keys, np.append(values.array, np.nan))
     new.levels, new.level_count = sorted(values.levels), len(values.levels)

@@ -110,7 +110,7 @@ def plain_values(expected: ExpectedColumn, texts: Sequence[str]) -> list[float] 
     if expected.type == "boolean":
         values = [_PLAIN_BOOLEANS.get(text, math.nan) for text in texts]
     elif expected.type == "datetime":
-        if "%" in (spelling.date_format or "") or not (values := iso_column(texts)):
+        if "%" in (spelling.date_format or "") or not (values := iso_column(texts, spelling.timezone)):
             return None
     elif all(map(_PLAIN_NUMBER.fullmatch, texts)) and not (
         spelling.decimal == "," and any(map(_MAY_BE_GROUPED.fullmatch, texts))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from service.clocks import AS_WRITTEN, clock_named
 from service.errors import Notice, quoted
 from service.tabular.cells.classify import Cells
 from service.tabular.cells.kinds import ABSENT, DATES, EITHER_NUMBER, FRACTIONS, NUMBERS, Form, Kind, among
@@ -61,6 +62,10 @@ class ColumnPlan:
     """Decimal commas, or the month first."""
     unit: str | None = None
     """The one that a model expects."""
+    timezone: str | None = None
+    """The clock that dates are put on, where that can move any."""
+    assumed_zone: str | None = None
+    """The request's zone for times without an offset, where a model's clock is another."""
 
     def values(self, cells: Cells) -> NDArray[Any]:
         """The values of a column that is not a category, with NaN for what is missing or stray."""
@@ -70,6 +75,10 @@ class ColumnPlan:
             values = np.where(np.isnan(values), found.values if self.other else found.other, values)
         if not cells.counts.keys() - {Kind.EMPTY} <= self.accepted:
             values = np.where(among(found.kinds, self.accepted), values, np.nan)
+        if self.timezone:
+            offsets = np.array(np.nan) if found.offsets is None else found.offsets
+            assumed = clock_named(self.assumed_zone) if self.assumed_zone else None
+            values = clock_named(self.timezone).read(values, offsets, assumed)
         if self.type == "complex":
             values = values.astype(np.complex128)
             values.imag = 0 if found.imaginary is None else np.where(np.isnan(values), 0, found.imaginary)
@@ -134,7 +143,7 @@ def plan_columns(
 
     marks = evidence("number", Kind.POINT, Kind.COMMA)
     orders = evidence("datetime", Kind.DAY_FIRST, Kind.MONTH_FIRST)
-    plans = {}
+    plans, zone = {}, options.zone()
     for name, counts in cell_counts.items():
         match types[name]:
             case "number":
@@ -159,7 +168,24 @@ def plan_columns(
             if types[name] == "datetime"
         }
         plans |= _remembered_plans("datetime", _ORDERS, known_orders, cell_counts)
+    for name in (name for name, kind in types.items() if kind == "datetime"):
+        plans[name] = _on_clock(plans[name], cell_counts[name], zone, expected.get(name))
     return plans | {name: replace(plans[name], unit=s.unit) for name, s in spellings.items() if s.unit}
+
+
+def column_clock(counts: CellCounts, zone: str | None, expected: ExpectedColumn | None) -> str | None:
+    """The clock of a column of dates: a model's, else the request's `zone`, else the one that its offsets follow."""
+    if expected:
+        return expected.spelling.timezone if expected.spelling else None
+    return zone or (counts.dates.clock if counts.dates else None)
+
+
+def _on_clock(plan: ColumnPlan, counts: CellCounts, zone: str | None, expected: ExpectedColumn | None) -> ColumnPlan:
+    clock = column_clock(counts, zone, expected)
+    # Times that all bring their offsets are instants already. Their zone may then show late without a second reading.
+    if not (expected or zone or clock == AS_WRITTEN or (counts.dates and counts.dates.has_local_times)):
+        return plan
+    return replace(plan, timezone=clock, assumed_zone=None if zone == AS_WRITTEN else zone) if clock else plan
 
 
 def _remembered_plans(
@@ -248,6 +274,8 @@ def _date_plan(counts: CellCounts, given: str | None, orders: set[Kind]) -> Colu
     order = _ORDERS.named.get(given) or _commoner(counts, Kind.DAY_FIRST, Kind.MONTH_FIRST)
     if order is None and len(orders) == 1:
         (order,) = orders
+    if order is None and counts.dates and counts.kinds[Kind.EITHER_DATE]:
+        order = counts.dates.even_order
     if order is None:
         return _plan("datetime", frozenset({Kind.DATE}))
     return _plan("datetime", frozenset({Kind.DATE, Kind.EITHER_DATE, order}), order is Kind.MONTH_FIRST)
