@@ -606,6 +606,15 @@ paths:
           title: Limit
           format: int64
         description: Most items on the page.
+      - name: search
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 100
+          description: Text that the name contains, in either case.
+          title: Search
+        description: Text that the name contains, in either case.
       responses:
         '200':
           description: Successful Response

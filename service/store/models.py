@@ -81,13 +81,16 @@ class Models:
                 raise unknown_version(name, version)
         return b"".join(parts)
 
-    def page(self, cursor: str | None, limit: int) -> tuple[list[ModelSummary], str | None]:
+    def page(self, cursor: str | None, limit: int, search: str = "") -> tuple[list[ModelSummary], str | None]:
         query = select(
             versions.c.model.label("name"),
             func.max(versions.c.version).label("latest_version"),
             func.count().label("versions"),
             func.max(versions.c.created_at).label("updated_at"),
         ).group_by(versions.c.model)
+        if search:
+            # No name has a NUL, which Postgres would refuse.
+            query = query.where(versions.c.model.icontains(search.replace("\0", " "), autoescape=True))
         pointers: dict[str, dict[str, int]] = defaultdict(dict)
         with self._database.read() as connection:
             rows, following = read_page(connection, query, versions.c.model, cursor, limit)

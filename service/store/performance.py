@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from itertools import pairwise
 
 from sqlalchemy import Connection, and_, func, select
 
@@ -67,6 +68,24 @@ class Performance:
         with self._database.read() as connection:
             rows, following = read_page(connection, query, performance.c.seq, cursor, limit)
         return [PerformanceRecord(**row._asdict(), id=row.seq) for row in rows], following
+
+    def of_version(self, name: str, version: int, limit: int) -> list[PerformanceRecord]:
+        """A version's records and, from before it was made, those of the versions that it updates. Newest first."""
+        listed = select(versions.c.version, versions.c.parent, versions.c.created_at).filter_by(model=name)
+        with self._database.read() as connection:
+            known = {row.version: row for row in connection.execute(listed.where(versions.c.version <= version))}
+            line = [version]
+            while line[-1] in known and known[line[-1]].parent:
+                line.append(known[line[-1]].parent)
+            query = select(performance).filter_by(model=name).where(performance.c.version.between(line[-1], version))
+            rows, _ = read_page(connection, query, performance.c.seq, None, limit)
+        made = {parent: known[child].created_at for child, parent in pairwise(line)}
+        return [
+            PerformanceRecord(**row._asdict(), id=row.seq)
+            for row in rows
+            if row.version == version
+            or (row.version in made and (row.source == "observations" or row.at <= made[row.version]))
+        ]
 
     def watch(self, name: str, version: int) -> Watch | None:
         with self._database.read() as connection:

@@ -33,6 +33,7 @@ def sign_in(tab, key):
 
 
 def drop(page, name, text, place=".drop"):
+    page.wait_for_load_state("domcontentloaded")
     files = page.evaluate_handle(
         "([name, text]) => { const t = new DataTransfer(); t.items.add(new File([text], name)); return t; }",
         [name, text],

@@ -3,6 +3,7 @@
 import csv
 import os
 import re
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -11,8 +12,14 @@ from playwright.sync_api import expect
 from tests.console.steps import drop, expect_plots, press, skip_plots
 from tests.support.client import as_csv, ok, unique
 from tests.support.conditions import wait_for
+from tests.support.site import Site
 
 HOSTILE = "<script>alert(1)</script>"
+PASTE = """(field, text) => {
+  const clipboardData = new DataTransfer();
+  clipboardData.setData("text", text);
+  field.dispatchEvent(new ClipboardEvent("paste", { clipboardData, bubbles: true }));
+}"""
 
 
 def test_from_a_dropped_file_to_a_second_version(api, page):
@@ -146,9 +153,9 @@ def test_a_time_series_is_fitted_from_the_form_and_opens_on_its_forecast(api, pa
     )
     skip_plots(page)
     page.goto(f"{api.base_url}/console/datasets/{dataset['id']}")
-    page.get_by_text("Forecast, or fit each group").click()
-    page.get_by_label("Time column").select_option("day")
-    page.locator("#features").get_by_label("heat").check()
+    expect(page.locator("#features label:has(:checked)")).to_have_text(["day", "heat"])
+    page.get_by_role("radio", name="Forecast").check()
+    expect(page.get_by_label("Time column")).to_have_value("day")
     page.get_by_label("Write a formula instead").check()
     expect(page.locator("[name=formula]")).to_have_value("sales ~ lag(sales, 1) + heat")
     press(page, "Fit")
@@ -157,21 +164,33 @@ def test_a_time_series_is_fitted_from_the_form_and_opens_on_its_forecast(api, pa
     expect(lead.locator("figure")).to_have_attribute("data-plot", re.compile("/plots/forecast$"))
     test = ok(api.get(f"/models/{dataset['name']}"))["metrics"]["test"]
     expect(lead).to_contain_text(f"{1 - test['rmse'] / test['naive_rmse']:.0%} less error than the naive forecast")
-    page.get_by_label("heat").fill("25")
-    page.get_by_label("Steps ahead").fill("2")
-    press(page, "Forecast")
-    expect(page.locator("output td:first-child")).to_have_text(["2024-03-01", "2024-03-02"])
-    shown = page.locator("output td:nth-child(2)").all_inner_texts()
-    assert list(map(float, shown)) == pytest.approx([50, 50], abs=1)
+
+    def expect_forecast(*heats):
+        expect(page.locator("#forecast")).not_to_have_class(re.compile("outdated"))
+        wanted = ok(api.post("/forecast", json={"model": dataset["name"], "rows": [{"heat": it} for it in heats]}))
+        cells = [row.split("\t") for row in page.locator("#steps tbody tr:visible").all_inner_texts()]
+        assert [row[0] for row in cells] == wanted["times"]
+        assert [float(row[1]) for row in cells] == pytest.approx(wanted["predictions"], abs=0.01)
+        heights = page.locator(".chart circle").evaluate_all("(dots) => dots.map((dot) => dot.cy.baseVal.value)")
+        assert np.corrcoef(heights, wanted["predictions"])[0, 1] == pytest.approx(-1)
+
+    page.fill("[data-feature=heat]", "25")
+    page.get_by_label("Steps ahead").fill("3")
+    page.get_by_label("heat, step 2").fill("12")
+    expect_forecast(25, 12, 25)
+    page.get_by_label("heat, step 3").evaluate(PASTE, "14\r\n28\r\n")
+    page.reload()
+    expect(page.get_by_label("heat, step 4")).to_have_value("28")
+    expect_forecast(25, 12, 14, 28)
 
 
 def test_groups_are_found_and_each_has_its_own_equation(api, page):
     slopes = {f"shop {number}": number for number in range(1, 30)} | {f"{HOSTILE}&x=1": 40}
-    rows = [(shop, x, 5 + slope * x) for shop, slope in slopes.items() for x in (1, 2, 4)]
+    rows = [(shop, x, 5 + slope * x) for shop, slope in slopes.items() for x in (1, 2, 4)[: 2 + (slope != 40)]]
     dataset = api.upload(dict(zip(("shop", "x", "y"), zip(*rows, strict=True), strict=True)))
     skip_plots(page)
     page.goto(f"{api.base_url}/console/datasets/{dataset['id']}")
-    page.get_by_text("Forecast, or fit each group").click()
+    page.get_by_text("Fit each group").click()
     page.locator("#group_by").get_by_label("shop").check()
     press(page, "Fit")
     expect(page.locator(".equation")).to_contain_text("a fit for each of 30 groups")
@@ -182,16 +201,58 @@ def test_groups_are_found_and_each_has_its_own_equation(api, page):
     page.locator("[data-feature=x]").fill("3")
     press(page, "Predict")
     expect(page.locator("output strong")).to_have_text("y = 125")
+    expect(page.locator("#predict output")).to_contain_text("too few rows to give an interval")
 
 
-def test_actual_values_that_have_shifted_mark_a_model_stale(api, page):
+def test_a_stale_model_is_refitted_on_recent_data_through_postgres_and_a_prefix(postgres, page, tmp_path):
     x, noise = np.arange(60) % 20, np.random.default_rng(0).normal(size=60)
-    name = api.fit({"x": x, "y": 2 * x + noise}, "y")["name"]
+    recent = {"x": x, "y": 2 * x + noise + 8}
+    with closing(Site(tmp_path, postgres.new_database(), path_prefix="/tools/fit")) as site:
+        server = site.serve()
+        api, options = server.api, {"standard_errors": "hc3"}
+        old = api.upload({"x": x, "y": 2 * x + noise}, name="sales")
+        api.fit(old, "y", name="Big_Shop", options=options)
+        api.import_line("BigXShop", 1)
+        skip_plots(page)
+        page.goto(f"{server.url}/tools/fit/")
+        page.get_by_label("Find a model").fill("g_s ")
+        expect(page.locator("#found a")).to_have_text(["Big_Shop"])
+        page.locator("#found a").click()
+
+        expect(page.locator("#actuals")).to_be_attached()
+        drop(page, "new.csv", as_csv(recent) + ",1\n" * 7, "#actuals .drop")
+        expect(page.locator("h1")).to_have_text("Big_Shop version 1 live stale")
+        verdict = ok(api.get("/models/Big_Shop/performance"))
+        figures = f"{verdict['recent']['rmse']:.4g} expected {verdict['expected_rmse']:.4g}"
+        for text in (figures, "new.csv: 60 of 67 rows were scored", "7 of the last 67 rows could not be scored"):
+            expect(page.locator("#performance")).to_contain_text(text)
+        expect(page.get_by_role("region", name="Latest records").locator("tbody tr")).to_have_count(1)
+
+        page.get_by_role("link", name="Fit again").click()
+        expect(page.locator("#refit .drop")).to_be_in_viewport()
+        drop(page, "wrong.csv", "a,b\n1,2\n", "#refit .drop")
+        expect(page.locator("#refit .failure")).to_contain_text("'y'")
+        assert ok(api.get("/datasets/sales"))["id"] == old["id"]
+        drop(page, "recent.csv", as_csv(recent), "#refit .drop")
+        expect(page.locator("h1")).to_have_text("Big_Shop version 2 live")
+        refitted = ok(api.get("/models/Big_Shop"))
+        assert refitted["request"]["options"] == options
+        assert refitted["coefficients"][0]["estimate"] == pytest.approx(8, abs=1)
+        expect(page.get_by_role("region", name="Latest records")).to_have_count(0)
+
+        page.get_by_role("link", name="Compare versions").click()
+        expect(page.get_by_role("row", name="Status").locator("td").last).to_contain_text("stale")
+        page.get_by_role("row", name="Data").get_by_role("link").last.click()
+        expect(page).to_have_url(f"{server.url}/tools/fit/console/datasets/{old['id']}")
+
+
+def test_an_updated_version_is_refitted_on_the_newest_upload(api, page):
+    dataset = api.upload({"x": [1, 2, 3, 4], "y": [2, 4, 7, 8]})
+    name = api.fit(dataset, "y", solver="qr")["name"]
+    ok(api.post(f"/models/{name}/observations?wait=100", content="x,y\n5,10\n"), 201)
+    newest = api.upload({"x": [1, 2, 3, 4, 5, 6], "y": [2, 4, 7, 8, 10, 13]}, name=dataset["name"])
     skip_plots(page)
     page.goto(f"{api.base_url}/console/models/{name}")
-    drop(page, "new.csv", as_csv({"x": x, "y": 2 * x + noise + 8}), "#actuals .drop")
-    expect(page.locator("h1")).to_have_text(f"{name} version 1 live stale")
-    verdict = ok(api.get(f"/models/{name}/performance"))
-    figures = f"{verdict['recent']['rmse']:.4g} expected {verdict['expected_rmse']:.4g}"
-    expect(page.locator("#performance")).to_contain_text(figures)
-    expect(page.locator("#performance figure")).to_contain_text("The performance plot")
+    press(page, "Refit on it")
+    expect(page.locator("h1")).to_have_text(f"{name} version 3 live")
+    assert [ok(api.get(f"/models/{name}"))[field] for field in ("dataset", "solver")] == [newest["id"], "qr"]

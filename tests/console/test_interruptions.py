@@ -38,7 +38,11 @@ def test_a_lost_connection_then_back_after_a_rollback_and_a_sign_out(guarded, ta
         shows(tab, "#fit .progress", "Waiting for a worker")
         tab.evaluate("location.reload()")
         shows(tab, "#jobs", "is waiting for a worker")
-        tab.click("#jobs button")
+        shows(tab, "#fit .progress", "Waiting for a worker")
+        tab.click("#fit > button")
+        tab.click("#fit .progress button")
+        shows(tab, "#fit .failure", "It was cancelled.")
+        assert jobs() == ["cancelled"] * 2
         until(tab, "document.querySelector('#jobs').innerText.match(/was cancelled/g).length == 2")
 
         for slope in (2, 3):

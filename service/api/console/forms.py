@@ -24,15 +24,28 @@ class Control:
     kind: str
     """A JSON Schema type."""
     choices: list[Any]
+    example: str
+    """What the empty field shows: its default, or how numbers by name are written."""
 
 
 def control(schema: dict[str, Any]) -> Control:
     """How to ask for a value of this schema."""
     forms = [form for form in schema.get("anyOf", [schema]) if form.get("type") != "null"]
-    if len(forms) > 1:
-        return Control("object", [])
-    kind = forms[0].get("type", "object")
-    return Control(kind, [True, False] if kind == "boolean" else forms[0].get("enum", []))
+    kind, example = forms[0].get("type", "string"), schema.get("default")
+    if kind == "object":
+        example = "term: 0 to 5" if forms[0]["additionalProperties"].get("type") == "array" else "column: 0.5"
+    choices = [True, False] if kind == "boolean" else forms[0].get("enum", [])
+    return Control(kind, choices, "" if example is None else str(example))
+
+
+def as_typed(value: Any) -> str:
+    """An option's value as its field takes it."""
+    if isinstance(value, dict):
+        ends = {name: inner if isinstance(inner, list | tuple) else [inner] for name, inner in value.items()}
+        return ", ".join(f"{name}: {' to '.join(map(as_typed, pair)).strip()}" for name, pair in ends.items())
+    if isinstance(value, list | tuple):
+        return ", ".join(map(as_typed, value))
+    return "" if value is None else wording.cell(value)
 
 
 def usable_columns(dataset: Dataset) -> list[Column]:
@@ -56,8 +69,12 @@ def fit_defaults(dataset: Dataset, earlier: ModelVersion | None) -> dict[str, An
         return column.name if column else None
 
     validation = dict(asked["validation"] or {})
+    later = [] if earlier else dataset.columns[dataset.columns.index(targets[-1]) + 1 :]
+    times = [column.name for column in usable_columns(dataset) if column.type == "datetime"]
     return (
         asked
+        | {"kind": "forecast" if asked["time"] else "lines", "likely_time": next(iter(times), None)}
+        | {"passed_over": [c for c in later if c in numbers or (c.problem and not c.identifier)][-1:]}
         | {field: spelled(asked[field]) for field in ("target", "weights", "time")}
         | {field: set(map(spelled, asked[field] or ())) for field in ("features", "categorical", "absorb", "group_by")}
         | {"order_by": spelled(validation.pop("order_by", None)), "validation": validation or None}

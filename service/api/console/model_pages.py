@@ -15,16 +15,18 @@ from service.api.routes import groups, models, performance
 from service.api.routes.group_query import keys_beside
 from service.errors import NotFound
 from service.model.fitted import FittedModel
+from service.model.performance.figures import FEWEST_ROWS
 from service.model.report import KeyValue, ModelMetrics
 from service.plots.catalog import OF_ROWS, plots_of
 from service.serving.choosing import choose_group, single_model
-from service.store.records import ModelVersion
+from service.store.records import Dataset, ModelVersion
 from service.store.references import LIVE
 
 router = new_router("console", include_in_schema=False)
 
 _GROUPS_LISTED = 10
 _VERSIONS_SIDE_BY_SIDE = 5
+_RECORDS_LISTED = 10
 
 GroupOrder = Literal["keys", "worst", "failed"]
 
@@ -36,7 +38,7 @@ async def model_page(
 ) -> Page:
     """A query such as `?store=a` shows one group of a grouped model."""
     name, number, predictor = await service.cache.load(model)
-    version = await asyncio.to_thread(models.get_model, service, f"{name}@{number}")
+    version = await read_version(service, f"{name}@{number}")
     dataset = await asyncio.to_thread(service.store.datasets.find, version.dataset) if version.dataset else None
     fitted, listed = predictor.model, {}
     group: dict[str, KeyValue] = {}
@@ -45,12 +47,16 @@ async def model_page(
     elif fitted.groups:
         listed = await _group_list(service, version)
     watch = await asyncio.to_thread(service.store.performance.watch, name, number)
+    records = await asyncio.to_thread(service.store.performance.of_version, name, number, _RECORDS_LISTED)
     sees_rows = request.scope["caller"].sees_rows
     return "model.html", listed | {
         "performance": watch and await performance.get_performance(service, sees_rows, f"{name}@{number}", limit=1),
         "model": version,
         "group": group,
         "dataset": dataset,
+        "newest": await asyncio.to_thread(_newest_upload, service, version),
+        "past": [],
+        "records": [record.of_at_least(1 if sees_rows else FEWEST_ROWS) for record in records],
         "equations": wording.equations(version, fitted),
         "settings": wording.settings(version),
         "inputs": forms.prediction_inputs(predictor.model, fitted, group),
@@ -58,6 +64,29 @@ async def model_page(
         "interval": forms.offered_interval(predictor),
         "plots": [plot for plot in plots_of(fitted) if dataset or plot not in OF_ROWS],
     }
+
+
+def is_stale(service: Service, version: ModelVersion) -> bool:
+    watch = service.store.performance.watch(version.name, version.version)
+    return bool(watch and watch.stale)
+
+
+async def read_version(service: Service, reference: str) -> ModelVersion:
+    """A version with the request of its fit, which an update inherits."""
+    version = await asyncio.to_thread(models.get_model, service, reference)
+    if version.origin != "update":
+        return version
+    loaded = await service.cache.load(f"{version.name}@{version.version}")
+    return version.model_copy(update={"request": loaded.predictor.model.request})
+
+
+def _newest_upload(service: Service, version: ModelVersion) -> Dataset | None:
+    """The newest dataset with the name of that which a version was fitted on."""
+    datasets = service.store.datasets
+    for reference in filter(None, [version.dataset, (version.request or {}).get("dataset")]):
+        with suppress(NotFound):
+            return datasets.get(datasets.get(reference).name)
+    return None
 
 
 def _one_group(
@@ -134,6 +163,8 @@ async def versions_page(
             "live": live,
             "again": {"cursor": cursor, "beside": beside or live},
             "versions": versions,
+            "datasets": {v.version: v.dataset and service.store.datasets.find(v.dataset) for v in versions},
+            "stale": {version.version for version in versions if is_stale(service, version)},
             "settings": {version.version: wording.settings(version) for version in versions},
             "estimates": wording.estimates_by_term(versions),
             "next_cursor": listed.next_cursor,

@@ -7,6 +7,7 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 
 from service.api.console import forms
+from service.api.console.model_pages import is_stale, read_version
 from service.api.console.rendering import Page, page, static_file
 from service.api.http.parameters import Cursor
 from service.api.http.routing import new_router, requires
@@ -23,12 +24,19 @@ _SHORT_LIST_LENGTH = 5
 
 @router.get("/")
 @page
-async def home(service: ServiceDep, request: Request, after_model: Cursor = None, after_dataset: Cursor = None) -> Page:
+async def home(
+    service: ServiceDep,
+    request: Request,
+    search: models.Search = None,
+    after_model: Cursor = None,
+    after_dataset: Cursor = None,
+) -> Page:
     def read() -> Page:
         pending = jobs.list_jobs(service, "running", limit=_LIST_LENGTH).items
         pending += jobs.list_jobs(service, "queued", limit=_LIST_LENGTH).items
         return "home.html", {
-            "models": models.list_models(service, after_model, _LIST_LENGTH),
+            "models": models.list_models(service, after_model, _LIST_LENGTH, search),
+            "search": search or "",
             "stale": service.store.performance.stale(),
             "datasets": datasets.list_datasets(service, None, after_dataset, _LIST_LENGTH),
             "jobs": pending + _latest_failures(service),
@@ -73,7 +81,8 @@ async def dataset_page(
     """`like` names a version whose request fills in the form."""
     sees_rows = request.scope["caller"].sees_rows
     table = await asyncio.to_thread(datasets.get_dataset, service, dataset, sees_rows)
-    earlier = await asyncio.to_thread(models.get_model, service, like) if like else None
+    earlier = await read_version(service, like) if like else None
+    outgrown = earlier and earlier.dataset == table.id and await asyncio.to_thread(is_stale, service, earlier)
     recent = await asyncio.to_thread(jobs.list_jobs, service)
     first_rows = None
     if sees_rows:
@@ -84,6 +93,7 @@ async def dataset_page(
         "dataset": table,
         "first_rows": first_rows,
         "jobs": [job for job in recent.items if job.dataset == table.id][:_SHORT_LIST_LENGTH],
+        "outgrown": f"{earlier.name}@{earlier.version}" if earlier and outgrown else None,
         "usable": forms.usable_columns(table),
         "asked": forms.fit_defaults(table, earlier),
         "solvers": training.list_solvers(),

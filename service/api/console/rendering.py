@@ -1,6 +1,7 @@
 """Templates into answers, for callers whose key may read."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 from functools import cache, wraps
 from importlib.resources import files
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
+from markupsafe import Markup
 
 from service.api.console import forms, wording
 from service.api.http.problems import as_refusal
@@ -65,6 +67,11 @@ def static_file(name: str) -> Response:
     return Response(_static()[name], headers={"Cache-Control": "no-cache"}, media_type=media_type)
 
 
+def _breakable(name: str) -> Markup:
+    """A name that may wrap after the signs between its words."""
+    return Markup("<wbr>").join(re.split(r"(?<=[_:=(/])|(?<=[a-z])(?=[A-Z])|(?<=\D\.)", name))
+
+
 @cache
 def _static() -> dict[str, bytes]:
     return {file.name: file.read_bytes() for file in (files(__package__) / "static").iterdir()}
@@ -84,5 +91,6 @@ def _templates() -> "Environment":
     )
     templates.filters |= {"numeral": numeral, "control": forms.control, "term": quoted_name, "span": wording.span}
     templates.filters |= {"cell": wording.cell, "scale": wording.fitted_scale, "query": wording.group_query}
+    templates.filters |= {"typed": forms.as_typed, "breakable": _breakable}
     templates.globals |= {"METRICS": wording.METRICS, "MOST_TERMS": wording.MOST_TERMS, "READING": forms.READING}
     return templates

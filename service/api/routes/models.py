@@ -20,6 +20,7 @@ _ALIAS = re.compile(r"[A-Za-z][A-Za-z0-9._-]{0,63}")
 AliasName = Annotated[
     str, Path(description="A letter, then up to 63 letters, digits, `.`, `_` or `-`.", examples=["live"])
 ]
+Search = Annotated[str | None, Query(max_length=100, description="Text that the name contains, in either case.")]
 
 
 class ModelPage(Page[ModelSummary]):
@@ -41,9 +42,9 @@ class AliasTarget(BaseModel):
 
 
 @router.get("/models")
-def list_models(service: ServiceDep, cursor: Cursor = None, limit: Limit = 100) -> ModelPage:
+def list_models(service: ServiceDep, cursor: Cursor = None, limit: Limit = 100, search: Search = None) -> ModelPage:
     """In order of name."""
-    items, next_cursor = service.store.models.page(cursor, limit)
+    items, next_cursor = service.store.models.page(cursor, limit, (search or "").strip())
     return ModelPage(items=items, next_cursor=next_cursor)
 
 

@@ -45,7 +45,8 @@ export function askForKey() {
 async function accepted(answer) {
   if (answer.status === 401) return askForKey();
   if (answer.status < 400) return answer;
-  throw new Error((await problemOf(answer)).detail ?? `The server answered ${answer.status}.`);
+  const { detail, code } = await problemOf(answer);
+  throw Object.assign(new Error(detail ?? `The server answered ${answer.status}.`), { code });
 }
 
 // An answer of any status, read to its end.

@@ -1,17 +1,21 @@
 // The server draws the pages; these scripts send their forms to the API. This one ties events to them.
 
 import { ROOT, call } from "./api.js";
-import { fileChosen, score, sendActuals, upload } from "./files.js";
-import { adjustFit, cancelJob, fit, tick, watchJobs } from "./fit.js";
-import { drawPlots, findGroups, forecast, makeLive, predict } from "./model.js";
-import { $, $$, abandon, attempt, filter, here, restoreDraft, saveDraft, say, show, sizes } from "./page.js";
+import { restoreDraft, saveDraft } from "./drafts.js";
+import { fileChosen, refit, score, sendActuals, upload } from "./files.js";
+import { adjustFit, fit, resumeFit, tick } from "./fit.js";
+import { adjustForecast, forecast, startForecast } from "./forecast.js";
+import { cancelJob, watchJobs } from "./jobs.js";
+import { drawPlots, find, makeLive, predict } from "./model.js";
+import { $, $$, abandon, attempt, filter, here, say, show, sizes } from "./page.js";
 
 const actions = {
-  findGroups,
+  find,
   fit,
   forecast,
   makeLive,
   predict,
+  refit,
   score,
   sendActuals,
   upload,
@@ -27,7 +31,7 @@ const actions = {
   },
 };
 // These take the place of a call that is under way; any other waits for it.
-const REPEATABLE = [findGroups, forecast, predict, score, sendActuals, upload];
+const REPEATABLE = [find, forecast, predict, score, sendActuals, upload];
 
 // A dataset's description has the ranges of its numbers; those of dates take a pass over the rows.
 async function fillRanges(table) {
@@ -42,8 +46,12 @@ function start() {
   sizes.disconnect();
   for (const box of $$(".scroll")) sizes.observe(box);
   for (const form of $$("[data-draft]")) restoreDraft(form);
-  if ($("#fit")) adjustFit($("#fit"));
-  $("#groups")?.requestSubmit();
+  for (const form of $$("#fit")) {
+    adjustFit(form);
+    resumeFit(form);
+  }
+  if ($("#forecast")) startForecast($("#forecast"));
+  $("[data-action=find]")?.requestSubmit();
   if ($("#jobs")) watchJobs($("#jobs"));
   if ($("[data-range]")) fillRanges($("[data-profile]"));
   drawPlots();
@@ -61,7 +69,8 @@ addEventListener("input", ({ target }) => {
   const { form } = target;
   if (target.dataset.filter) filter(target);
   if (form?.matches("#fit")) adjustFit(form, target);
-  if (form?.matches("#groups")) form.requestSubmit();
+  if (form?.matches("[data-action=find]")) form.requestSubmit();
+  if (form?.matches("#forecast")) adjustForecast(form);
   if (form?.matches("[data-draft]:not(#upload)")) saveDraft(form);
   if (form?.matches("#predict")) {
     abandon(form);

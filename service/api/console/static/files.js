@@ -1,13 +1,19 @@
-// Files that are dropped or chosen: stored as a dataset, scored, or recorded as actual values.
+// Files that are dropped or chosen: stored as a dataset, scored, recorded as actual values, or refitted on.
 
 import { call, send } from "./api.js";
-import { $, $$, abandon, element, here, report, saveDraft, show } from "./page.js";
+import { carryChoices, saveDraft } from "./drafts.js";
+import { follow } from "./jobs.js";
+import { $, $$, abandon, element, here, report, show } from "./page.js";
 
 const stampOf = ({ name, size, lastModified }) => [name, size, lastModified].join("/");
+const count = (number) => number.toLocaleString("en-US");
+// The fields that have been set since their form last sent a file.
+const typed = new WeakSet();
 
-function sendFile(form, path, signal, work) {
+export function sendFile(form, path, signal, work) {
   const given = $$("[name]", form).filter((field) => (field.type === "checkbox" ? field.checked : field.value));
   const query = new URLSearchParams(given.map((field) => [field.name, field.value]));
+  for (const field of form.elements) typed.delete(field);
   const input = $("[type=file]", form);
   const { name } = input.files[0];
   $(".file-sent", form).value = stampOf(input.files[0]);
@@ -17,15 +23,19 @@ function sendFile(form, path, signal, work) {
   return send(`${path}?${query}`, input, signal, onProgress);
 }
 
+export const parsed = async (answer) => JSON.parse(await answer.body.text());
+
 export async function upload(form, signal) {
   const replaced = $("#replace:checked", form)?.value;
-  const { id } = JSON.parse(await (await sendFile(form, "/datasets", signal, "Reading")).body.text());
+  const { id } = await parsed(await sendFile(form, "/datasets", signal, "Reading"));
   // One that a job still needs stays, and can be deleted from its own page.
   if (replaced) await call(`/datasets/${replaced}`, { method: "DELETE" }).catch(() => {});
-  await show(`/console/datasets/${id}`, {
+  const like = new URLSearchParams(location.search).get("like");
+  await show(`/console/datasets/${id}${like ? `?${new URLSearchParams({ like })}` : ""}`, {
     replace: Boolean(replaced),
     // The file and its options are there, to read it differently.
     keep(page) {
+      if ($("#fit") && $("#fit", page)) carryChoices($("#fit"), $("#fit", page));
       const next = $("#upload", page);
       if (!next) return;
       for (const part of ["[type=file]", ".file-sent", ".options"]) $(part, next).replaceWith($(part, form));
@@ -33,7 +43,7 @@ export async function upload(form, signal) {
     },
   });
   if (!$("#upload")) return;
-  saveDraft($("#upload"));
+  for (const next of $$("#upload, #fit")) saveDraft(next);
   // Not part of the draft: later, models may have been fitted on it.
   $("#replace").checked = true;
 }
@@ -46,15 +56,27 @@ export async function score(form, signal) {
   const name = `${$(".file-sent", form).value.split("/")[0].replace(/(.)\.[^.]*$/, "$1")}-scored.csv`;
   const link = Object.assign(element("a", `Download ${name}`), { href: URL.createObjectURL(answer.body), download: name });
   const [rows, failed, outside] = ["Rows", "Failed-Rows", "Extrapolated-Rows"].map((count) => Number(answer.header(`Fitline-${count}`)));
-  output.append(element("strong", link), element("span", `${(rows - failed).toLocaleString("en-US")} of ${rows.toLocaleString("en-US")} rows scored`, "quiet"));
+  output.append(element("strong", link), element("span", `${count(rows - failed)} of ${count(rows)} rows scored`, "quiet"));
   if (failed) output.append(element("span", `Rows without a prediction: ${failed}. The file's error column says why.`, "notice"));
   if (outside) output.append(element("span", `Rows unlike those that the model was fitted on: ${outside}.`, "notice"));
 }
 
 export async function sendActuals(form, signal) {
-  await sendFile(form, `/models/${form.dataset.model}/actuals`, signal, "Scoring");
+  const { rows, rows_dropped } = await parsed(await sendFile(form, `/models/${form.dataset.model}/actuals`, signal, "Scoring"));
+  const [name] = $(".file-sent", form).value.split("/");
   await show(here());
-  $("#performance")?.scrollIntoView();
+  $("#receipt").textContent = `${name}: ${count(rows)} of ${count(rows + rows_dropped)} rows were scored and recorded.`;
+  $("#performance").scrollIntoView();
+}
+
+// The button names a dataset that is there. Otherwise the file becomes one, which goes again if the refit is refused.
+export async function refit(form, signal, button) {
+  const dataset = button?.value || (await parsed(await sendFile(form, "/datasets", signal, "Reading"))).id;
+  const submitted = call(`/models/${form.dataset.model}/refit`, { method: "POST", body: { dataset } }).catch(async (error) => {
+    if (!button?.value) await call(`/datasets/${dataset}`, { method: "DELETE" });
+    throw error;
+  });
+  await follow(form, submitted);
 }
 
 export function fileChosen(input) {
@@ -62,22 +84,26 @@ export function fileChosen(input) {
   if (!files.length) return;
   const earlier = $(".file-sent", form).value;
   const changed = earlier && earlier !== stampOf(files[0]);
-  // Options that settled one file would misread another, which replaces nothing. In a corrected one, rows may have moved.
-  const outdated = earlier.split("/")[0] === files[0].name ? "[name=skip_rows]" : ".options [name], #replace";
-  for (const field of changed ? $$(outdated, form) : []) field[field.type === "checkbox" ? "checked" : "value"] = "";
+  // Options that settled one file would misread another. In a corrected one, rows may have moved. Neither replaces a dataset.
+  const outdated = $$(`#replace, ${earlier.split("/")[0] === files[0].name ? "[name=skip_rows]" : ".options [name]"}`, form);
+  for (const field of outdated.filter((field) => changed && !typed.has(field))) field[field.type === "checkbox" ? "checked" : "value"] = "";
   // Otherwise, with the options open, the user is about to set them.
   if (changed || !$(".options", form).open) form.requestSubmit();
 }
 
+addEventListener("input", ({ target }) => typed.add(target));
 // Choosing the same file again, once it has been corrected, would otherwise be no change.
 addEventListener("click", ({ target }) => {
   if (target.type === "file" && !target.form.ariaBusy) target.value = "";
 });
 addEventListener("dragover", (event) => $(".drop") && event.preventDefault());
 addEventListener("drop", (event) => {
-  const input = $("[type=file]", event.target.closest("form:has([type=file])") ?? document);
-  if (!input || !event.dataTransfer.files.length) return;
+  // A file that misses every form is never taken for actual values, or refitted on.
+  const form = event.target.closest("form:has([type=file])") ?? $("#upload, #score, #plan");
+  if (!event.dataTransfer.files.length) return;
   event.preventDefault();
+  if (!form) return;
+  const input = $("[type=file]", form);
   input.files = event.dataTransfer.files;
   input.closest("details")?.setAttribute("open", "");
   input.dispatchEvent(new Event("change", { bubbles: true }));

@@ -1,29 +1,48 @@
-// The fit form, and jobs as they run.
+// The fit form: which of its parts apply, and the request that it makes.
 
-import { ask, call, pause } from "./api.js";
-import { $, $$, element, fail, fetchPage, report, saveDraft, show } from "./page.js";
+import { ask, call } from "./api.js";
+import { saveDraft } from "./drafts.js";
+import { follow } from "./jobs.js";
+import { $, $$, attempt, element, say } from "./page.js";
 import { prose } from "./wording.js";
+
+// A formula with more terms than this says `.`, where that means the same.
+const MOST_TERMS_SPELLED = 12;
+// Settles once the default features are ticked.
+let ticking;
 
 // Some fields have the names of a form's own properties.
 const field = (name) => $(`#fit [name="${name}"]`);
 const ticked = (name) => $$(`#fit [name=${name}]:checked:enabled`).map((box) => box.value);
 const chosen = (name) => $$(`#fit select[name=${name}]:enabled`).map((select) => select.value).filter(Boolean);
+const forecasts = () => ticked("kind")[0] === "forecast";
+const items = (text) => text.split(",").map((item) => item.trim());
+
+// Such as `tv: 0 to 5, radio: 0 to` or `x: 0.5`. An end that is left out is null.
+function numbersByName(input) {
+  const entries = input.value.split(/,(?![^(]*\))/).map((item) => {
+    const [, name, numbers] = item.match(/^\s*(\S.*?)\s*:([^:]*)$/) ?? [];
+    const ends = numbers?.split("to").map((end) => (end.trim() ? Number(end) : null));
+    if (ends?.length !== input.placeholder.split(" to ").length || ends.some(Number.isNaN)) {
+      throw new Error(`Write \`${input.name}\` as “${input.placeholder}”, with commas between several.`);
+    }
+    return [name, ends.length > 1 ? ends : ends[0]];
+  });
+  return Object.fromEntries(entries);
+}
 
 function valueOf(input) {
   if (input.type === "checkbox") return input.checked;
   if (input.type === "number") return input.valueAsNumber;
-  if (input.dataset.json === "names" && !input.value.startsWith("[")) return input.value.split(",").map((name) => name.trim());
-  try {
-    return "json" in input.dataset ? JSON.parse(input.value) : input.value;
-  } catch {
-    throw new Error(`\`${input.name}\` must be JSON, such as {"x": 1}.`);
-  }
+  if (input.dataset.json === "array") return items(input.value);
+  if (input.dataset.json === "object") return numbersByName(input);
+  return "json" in input.dataset ? JSON.parse(input.value) : input.value;
 }
 
 function fitRequest(form) {
-  // Until the user ticks for themselves, the API chooses, and the model says what it left out.
-  const request = $("#own-features:enabled")?.value ? { features: [] } : {};
-  for (const input of $$("[name]:enabled", form).filter((input) => input.value !== "")) {
+  // Until the user ticks for themselves, the API chooses, and says what it left out. For a series it would choose none.
+  const request = $("#own-features:enabled") && ($("#own-features").value || forecasts()) ? { features: [] } : {};
+  for (const input of $$("[name]:enabled:not([name=kind])", form).filter((input) => input.value !== "")) {
     const [outer, inner] = input.name.split(".");
     if (!("list" in input.dataset)) request[outer] = inner ? { ...request[outer], [inner]: valueOf(input) } : valueOf(input);
     else if (input.checked && (outer !== "features" || request.features)) (request[outer] ??= []).push(input.value);
@@ -34,20 +53,24 @@ function fitRequest(form) {
 
 // Shows the parts that apply, and returns the columns that have another role than that of a feature.
 function arrange(form) {
-  const state = [`solver=${field("solver").value}`, $("#use-formula").checked ? "formula" : "columns"];
+  const state = [`solver=${field("solver").value}`, $("#use-formula").checked ? "formula" : "columns", ...ticked("kind")];
   if (field("validation").value !== "null") state.push("validation");
-  if (field("time").value) state.push("time");
-  for (const part of $$("[data-when]", form)) part.hidden = !state.includes(part.dataset.when);
+  for (const part of $$("[data-when]", form)) part.hidden = !part.dataset.when.split(" ").every((word) => state.includes(word));
   for (const input of $$("[name], #own-features", form)) input.disabled = Boolean(input.closest("[data-when][hidden]"));
   const taken = [...["weights", "time"].flatMap(chosen), ...["absorb", "group_by"].flatMap(ticked)];
   for (const box of $$("[name=features]", form)) box.disabled ||= [field("target").value, ...taken].includes(box.value);
   return taken;
 }
 
-const KNOWN_AHEAD = { features: [], warnings: [{ message: "A forecast needs its features ahead of time, so tick only those that you will know." }] };
+function countTicks() {
+  for (const count of $$("#fit [data-count]")) {
+    const name = count.dataset.count;
+    count.textContent = `${ticked(name).length} of ${$$(`#fit [name=${name}]:enabled`).length} ticked`;
+  }
+}
 
 async function tickDefaults(taken) {
-  const [boxes, clusters] = [$("#features"), $('#fit [name="options.cluster"]:enabled')?.value.match(/[^,"[\]\s][^,"[\]]*/g) ?? []];
+  const [boxes, clusters] = [$("#features"), items($('#fit [name="options.cluster"]:enabled')?.value ?? "")];
   const query = new URLSearchParams([
     ["target", field("target").value],
     ["missing", JSON.parse(field("missing").value)],
@@ -62,11 +85,12 @@ async function tickDefaults(taken) {
   boxes.inert = Boolean(asked);
   if (!asked) return;
   const path = `/datasets/${field("dataset").value}/features?${query}`;
-  const { features, warnings } = field("time").value ? KNOWN_AHEAD : await call(path).catch((error) => ({ features: [], warnings: [error] }));
-  if (boxes.dataset.asked !== asked) return;
+  const { features, warnings } = await call(path).catch((error) => ({ features: [], warnings: [error] }));
+  if (boxes.dataset.asked !== asked || !boxes.isConnected) return;
   for (const box of $$("input", boxes)) box.checked = features.includes(box.value);
   $("#left-out").replaceChildren(...warnings.map(({ message }) => element("li", prose(message))));
   boxes.inert = false;
+  countTicks();
 }
 
 async function checkName() {
@@ -81,47 +105,60 @@ async function checkName() {
   note.textContent = `This name is in use: its version ${version} predicts ${target}. The fit becomes its next version, and may replace the live one.`;
 }
 
+// An option holds for every solver that has it, and the form says where the chosen one has not.
+function shareOptions(changed) {
+  const options = $$('#fit [name^="options."]');
+  for (const other of options.filter(({ name }) => name === changed?.name)) other.value = changed.value;
+  const names = (fields) => fields.filter(({ value }) => value).map(({ name }) => `\`${name}\``);
+  const taken = names(options.filter(({ disabled }) => !disabled));
+  const lost = new Set(names(options).filter((name) => !taken.includes(name)));
+  say($("#options-note"), lost.size ? `This solver does not take ${[...lost].join(" or ")}, so the fit goes without.` : "");
+}
+
+// The formula that says what the columns' fields do. They must still be enabled.
+function formulaOfColumns() {
+  const [target, categories, degree] = [field("target").selectedOptions[0].dataset.term, ticked("categorical"), field("degree").valueAsNumber];
+  const boxes = $$("#fit [name=features]:checked:enabled");
+  const plain = boxes.map(({ value, dataset }) => (categories.includes(value) ? `C(${dataset.term})` : dataset.term));
+  const curved = boxes.filter(({ value, dataset }) => degree > 1 && "curves" in dataset && !categories.includes(value));
+  const isDefault = !($("#own-features").value || categories.length || forecasts());
+  let terms = isDefault && plain.length > MOST_TERMS_SPELLED ? ["."] : plain;
+  if (field("interactions").checked && plain.length > 1) terms = [`(${terms.join(" + ")})^2`];
+  terms = [...(forecasts() ? [`lag(${target}, 1)`] : []), ...terms, ...curved.map(({ dataset }) => `poly(${dataset.term}, ${degree})`)];
+  return `${target} ~ ${terms.join(" + ") || (isDefault ? "." : "1")}${field("intercept").checked ? "" : " - 1"}`;
+}
+
 export function adjustFit(form, changed) {
   if (changed?.name === "features") $("#own-features").value = "yes";
-  if (changed?.id === "use-formula" && !field("formula").value) {
-    const target = field("target").selectedOptions[0].dataset.term;
-    const terms = $$("[name=features]:checked:enabled", form).map((box) => box.dataset.term);
-    if (field("time").value) terms.unshift(`lag(${target}, 1)`);
-    field("formula").value = `${target} ~ ${(terms.length <= 12 && terms.join(" + ")) || "."}`;
+  if (changed?.closest("[data-when~=columns]") || (changed?.name === "kind" && !$("#use-formula").checked)) $("#columns-changed").value = "yes";
+  // A formula that was typed stays, unless the columns have been changed since.
+  if (changed?.id === "use-formula" && changed.checked && ($("#columns-changed").value || !field("formula").value)) {
+    field("formula").value = formulaOfColumns();
+    $("#columns-changed").value = "";
   }
-  tickDefaults(arrange(form));
+  const taken = arrange(form);
+  shareOptions(changed);
+  ticking = Promise.all([ticking, tickDefaults(taken)]);
+  countTicks();
   checkName();
 }
 
+// A search narrows what is ticked, but never what is unticked: a tick that is out of sight would be fitted unseen.
 export function tick(form, which) {
-  for (const box of $$("label:not([hidden]) > [name=features]", form)) box.checked = which === "all";
+  for (const box of $$("[name=features]", form)) box.checked = which === "all" && (box.checked || !box.parentElement.hidden);
   $("#own-features").value = which === "default" ? "" : "yes";
+  $("#columns-changed").value = "yes";
   adjustFit(form);
   saveDraft(form);
 }
 
-export const cancelJob = (id) => call(`/jobs/${id}/cancel`, { method: "POST" });
-
 export async function fit(form) {
-  const [body, cancel] = [fitRequest(form), $(".progress button", form)];
-  report(form, "Sending…");
-  const submitted = call("/models", { method: "POST", body });
-  cancel.onclick = () => submitted.then(({ id }) => cancelJob(id)).catch((error) => fail(form, error.message));
-  for (let job = await submitted; form.isConnected; job = await call(`/jobs/${job.id}?wait=0.5`, { patient: true })) {
-    if (job.status === "succeeded") return show(`/console/models/${job.model}@${job.version}`);
-    if (job.error || job.status === "cancelled") throw new Error(job.error?.detail ?? "It was cancelled.");
-    report(form, job.status === "queued" ? "Waiting for a worker…" : `Running${job.stage ? `: ${job.stage}` : ""}…`, job.progress);
-  }
+  if (forecasts()) await ticking;
+  await follow(form, call("/models", { method: "POST", body: fitRequest(form) }));
 }
 
-// Rows keep their places and their buttons, so that a tap never lands on another job.
-export async function watchJobs(list) {
-  for (let rows; list.isConnected && (rows = $$("[data-pending]", list)).length; await pause(1)) {
-    const news = await fetchPage(`/console/jobs?${rows.map((row) => `id=${row.dataset.pending}`).join("&")}`, { patient: true });
-    for (const row of rows) {
-      const next = news.getElementById(row.id);
-      if (next?.dataset.pending) $(".state", row).replaceWith($(".state", next));
-      else if (next) row.replaceWith(next);
-    }
-  }
+// After a reload, the form goes on with the fit that it had sent.
+export function resumeFit(form) {
+  const running = $$("#jobs [data-pending]").find((row) => row.dataset.model === field("name").value);
+  if (running) attempt(form, () => follow(form, call(`/jobs/${running.dataset.pending}`)));
 }

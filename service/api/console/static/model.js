@@ -2,16 +2,18 @@
 
 import { call, download, pause } from "./api.js";
 import { $, $$, element, fetchPage, sizes } from "./page.js";
-import { figure, prose } from "./wording.js";
-
-const notices = (warnings) => warnings.map(({ message }) => element("span", prose(message), "notice"));
+import { figure, notices, prose } from "./wording.js";
 
 export async function predict(form, signal) {
   const { model, target, interval } = form.dataset;
   const [fields, output] = [$$("[data-feature]", form), $("output", form)];
   output.replaceChildren();
   const body = { model, interval, columns: fields.map((field) => field.dataset.feature), rows: [fields.map((field) => field.value || null)] };
-  const answer = await call("/predict", { method: "POST", body, signal });
+  const answer = await call("/predict", { method: "POST", body, signal }).catch(async (error) => {
+    if (error.code !== "no_interval") throw error;
+    const plain = await call("/predict", { method: "POST", body: { ...body, interval: null }, signal });
+    return { ...plain, warnings: [{ message: "Its fit has too few rows to give an interval." }, ...plain.warnings] };
+  });
   const chances = Object.entries(answer.probabilities?.[0] ?? {}).sort((a, b) => b[1] - a[1]);
   const spread = answer.lower && answer.upper[0] - answer.lower[0];
   const detail = answer.lower
@@ -21,27 +23,8 @@ export async function predict(form, signal) {
   output.scrollIntoView({ block: "nearest" });
 }
 
-// Each input is held at its value for every step.
-export async function forecast(form, signal) {
-  const { model, target, interval } = form.dataset;
-  const output = $("output", form);
-  output.replaceChildren();
-  const row = Object.fromEntries($$("[data-feature]", form).map((field) => [field.dataset.feature, field.value]));
-  const body = { model, interval, rows: Array($("#horizon").valueAsNumber).fill(row) };
-  const { times, predictions, lower, upper, warnings } = await call("/forecast", { method: "POST", body, signal });
-  const line = (tag, texts) => element("tr", texts.map((text, place) => element(tag, String(text), place ? "number" : "")));
-  const steps = times.map((time, step) => {
-    const spread = lower && upper[step] - lower[step];
-    return line("td", [time, ...[predictions, lower, upper].filter(Boolean).map((values) => figure(values[step], spread))]);
-  });
-  const head = element("thead", line("th", [form.dataset.time, target, ...(lower ? ["2.5%", "97.5%"] : [])]));
-  const box = Object.assign(element("div", element("table", [head, element("tbody", steps)]), "scroll tall rows"), { tabIndex: 0 });
-  output.append(...notices(warnings), element("div", box, "clipped"));
-  sizes.observe(box);
-  output.scrollIntoView({ block: "nearest" });
-}
-
-export async function findGroups(form, signal) {
+// Draws a list again, as its form's search and order have it.
+export async function find(form, signal) {
   const query = String(new URLSearchParams(new FormData(form)));
   if (query === String(new URLSearchParams($("#found").dataset.query))) return;
   await pause(0.15);

@@ -1,6 +1,6 @@
 // What every page has: swapping itself, running its forms, keeping what was typed, and long lists.
 
-import { ROOT, ask, askForKey, newId } from "./api.js";
+import { ROOT, ask, askForKey } from "./api.js";
 import { pieces, prose } from "./wording.js";
 
 export const $ = (selector, within = document) => within.querySelector(selector);
@@ -69,6 +69,16 @@ function reveal(part) {
   for (let fold = part.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
 }
 
+// Selects the word at that place in the field, and shows it beside the message, as a selection is lost at the next tap.
+function markPlace(field, characters, alert) {
+  const start = [...field.value].slice(0, characters).join("").length;
+  const [word] = field.value.slice(start).match(/^(`[^`]*`|[\p{L}\p{N}_.]+|.?)/su);
+  const end = start + word.length;
+  alert.append(element("pre", [field.value.slice(Math.max(start - 40, 0), start), element("mark", word || " "), field.value.slice(end, end + 40)]));
+  Object.assign(field, { ariaInvalid: "true" }).focus({ preventScroll: true });
+  field.setSelectionRange(start, end);
+}
+
 export function fail(form, message) {
   const named = pieces(message).filter((_, index) => index % 2).map((piece) => piece.split("=")[0]);
   for (const field of $$("[name]:enabled", form).filter((field) => named.includes(field.name))) {
@@ -77,6 +87,8 @@ export function fail(form, message) {
   }
   const alert = $(".failure", form);
   say(alert, message);
+  const [, position] = message.match(/^In the formula at position (\d+)/) ?? [];
+  if (position) markPlace($("[name=formula]", form), position - 1, alert);
   reveal(alert);
   alert.scrollIntoView({ block: "nearest" });
 }
@@ -91,35 +103,13 @@ export function report(form, text, share) {
   if (row.hidden) Object.assign(row, { hidden: false }).scrollIntoView({ block: "nearest" });
 }
 
-// A form's draft belongs to this step of the history, unless `data-draft` names another owner.
-function draftKey(form) {
-  if (!history.state) history.replaceState(newId(), "");
-  return `draft ${form.getAttribute("data-draft") || history.state} ${form.getAttribute("id")}`;
-}
-
-function* draftParts(form) {
-  for (const field of $$("input:not([type=file], [data-filter]), select, textarea", form)) {
-    const ticks = field.type === "checkbox";
-    const name = [field.closest("[data-when]")?.dataset.when, field.name || field.id || field.dataset.feature || field.className, ticks && field.value];
-    yield [name.join(), field, ticks ? "checked" : "value"];
-  }
-  for (const fold of $$("details", form)) yield [$("summary", fold).textContent, fold, "open"];
-}
-
-export function saveDraft(form) {
-  const draft = [...draftParts(form)].map(([name, part, property]) => [name, part[property]]);
-  sessionStorage.setItem(draftKey(form), JSON.stringify(draft));
-}
-
-export function restoreDraft(form) {
-  const draft = new Map(JSON.parse(sessionStorage.getItem(draftKey(form))));
-  for (const [name, part, property] of draftParts(form)) if (draft.has(name)) part[property] = draft.get(name);
-}
+const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
 
 export function filter(input) {
-  const wanted = input.value.trim().toLowerCase();
+  const wanted = folded(input.value.trim());
   const list = document.getElementById(input.dataset.filter);
-  for (const item of $$("[data-name]", list)) item.hidden = !item.dataset.name.toLowerCase().includes(wanted);
+  for (const item of $$("[data-name]", list)) item.hidden = !folded(item.dataset.name).includes(wanted);
+  for (const button of $$("[data-tick=all]", input.parentElement)) button.textContent = wanted ? "Tick these" : "Tick all";
   markClipped(list.closest(".scroll"));
 }
 

@@ -8,7 +8,11 @@ const LABELS = {
   interactions: "Products of pairs",
   max_correlation: "Drop features correlated above",
   missing: "Missing values",
+  intercept: "Intercept",
   name: "Model name",
+  options: "More options",
+  solver: "Solver",
+  standardize: "Standardize",
   promote: "Go live",
   target: "Target",
   validation: "Validation",
@@ -29,9 +33,19 @@ const PHRASES = [
   [/Move the alias, or fit with "promote": true\./, "You can make it live under “Compare versions”."],
   [/Name a version, as in NAME@1, .*/, ""],
   [/"missing": "impute"/g, "“fill them in” under `missing`"],
-  [/, such as \{"holdout": 0\.2\},/g, ""],
+  [/, such as \{[^}]*\},?/g, ""],
+  [/"options": \{"(\w+)": ([^}]*)\}/g, "`options.$1` = $2"],
+  [/(?: in options)?, such as "cluster": \["state"\]/, ", under `options.cluster`"],
+  [/ or \/evaluate\./, "."],
+  [/"(standard_errors|cluster|lags)": "?([\w.]+)"?(?: in `options`)?/g, "`options.$1` = $2"],
+  [/"(\w+)": "?([\w.]+)"?/g, "`$1` = $2"],
+  [/ Send some to \/actuals or \/observations\./, ""],
+  [/ Name a `dataset` to draw it on\./, ""],
+  [/send a table to \/predict\/batch/g, "use “Score a file”"],
+  [/\/predict is for the step after the model's last\. The rows of \/forecast go on from there,/, "The rows go on from the model's last step,"],
+  [/ Send them in `rows`, a row a step\./, ""],
   [/(?:Field|Parameter) '([\w.]+)'/g, "`$1`"],
-  [/^(options\.[\w.]+):/, "`$1`:"],
+  [/^options\.(\w+)[\w.]*/, "`options.$1`"],
   [/^The body: (.)/, (_, first) => first.toUpperCase()],
 ];
 
@@ -43,6 +57,14 @@ export function prose(message) {
     if (index % 2 === 0) return piece;
     if (Object.hasOwn(LABELS, piece)) return `“${LABELS[piece]}”`;
     return Object.assign(document.createElement("code"), { textContent: piece.replace(/^options\./, "") });
+  });
+}
+
+export function notices(warnings) {
+  return warnings.map(({ message }) => {
+    const notice = Object.assign(document.createElement("span"), { className: "notice" });
+    notice.append(...prose(message));
+    return notice;
   });
 }
 
