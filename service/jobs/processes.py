@@ -53,10 +53,11 @@ class WorkProcess:
         self._began = math.inf
         self.busy = False
         self._outcome: tuple[str, Any] | None = None
+        self._spent = False
 
     @property
     def alive(self) -> bool:
-        return self._process.poll() is None
+        return self._process.poll() is None and not self._spent
 
     @property
     def seconds(self) -> float:
@@ -92,6 +93,8 @@ class WorkProcess:
         assert self._outcome
         (kind, value), self._outcome = self._outcome, None
         if kind == "error":
+            # A library that could not start its threads stays broken, so a new process takes this one's place.
+            self._spent = value.code == "out_of_memory"
             raise value
         return value
 
