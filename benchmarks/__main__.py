@@ -19,6 +19,7 @@ OTHERS = [
     "forecasts",
     "drift",
     "faults",
+    "growth",
     "scale",
 ]
 

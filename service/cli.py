@@ -17,6 +17,7 @@ from service.errors import FitlineError, Invalid
 
 if TYPE_CHECKING:
     from service.settings import Settings
+    from service.store.backup import Losses
     from service.store.store import Store
 
 
@@ -191,9 +192,9 @@ def _back_up(arguments: argparse.Namespace) -> None:
     settings, store = _open(migrate=False)
     _unwind_on_signals(status=1)
     with closing(store):
-        missing = back_up(store, settings, arguments.folder, with_files=not arguments.database_only)
-    if missing:
-        sys.exit(f"fitline: {arguments.folder} has all else, but the service has lost the files of {_some(missing)}.")
+        losses = back_up(store, settings, arguments.folder, with_files=not arguments.database_only)
+    if losses.missing or losses.damaged:
+        sys.exit(f"fitline: {arguments.folder} has all else, but keep your earlier backups.{_named(losses)}")
     print(f"Backed up to {arguments.folder}.", file=sys.stderr)
 
 
@@ -203,10 +204,17 @@ def _restore(arguments: argparse.Namespace) -> None:
 
     settings, store = _open(migrate=False)
     with closing(store):
-        missing = restore(store, settings, arguments.folder)
+        losses = restore(store, settings, arguments.folder)
+    if losses.damaged or (losses.missing and not losses.database_only):
+        sys.exit(f"fitline: {store.database.backend.name} has all else, but the backup is not whole.{_named(losses)}")
     print(f"Restored to {store.database.backend.name}.", file=sys.stderr)
-    if missing:
-        print(f"The backup has no files for {_some(missing)}. Models predict without them.", file=sys.stderr)
+    if losses.missing:
+        print(f"The backup has no files for {_some(losses.missing)}. Models predict without them.", file=sys.stderr)
+
+
+def _named(losses: "Losses") -> str:
+    kinds = {"Damaged": losses.damaged, "Without a file": losses.missing}
+    return "".join(f"\n{kind}: {_some(things)}." for kind, things in kinds.items() if things)
 
 
 def _some(things: list[str], most: int = 20) -> str:

@@ -68,6 +68,12 @@ class Settings(BaseSettings, Limits):
     performance_retention_days: float = Field(
         default=400, ge=1, le=36_500, description="How long the records behind `/performance` are kept."
     )
+    update_retention_days: float | None = Field(
+        default=None,
+        gt=0,
+        le=36_500,
+        description="How long a version made by an update is kept while no alias names it; unset, until it is deleted.",
+    )
 
     pool_processes: int = Field(
         default=4,

@@ -10,6 +10,7 @@ from service.jobs.requests import UpdateRequest
 from service.model.groups.estimator import Grouped
 from service.model.series.estimator import Series
 from service.model.storage.codec import encode
+from service.store.checksums import ModelDamaged
 from service.store.database import DatabaseDown
 from service.store.leases import AliasMoved, Lease
 from service.store.performance import NewRecord
@@ -46,8 +47,11 @@ def _fit(context: TaskContext, lease: Lease, table: Table) -> Outcome:
     request = FitRequest.model_validate_json(lease.request)
     contested = request.promote == "if_better"
     live = context.store.models.find_version(lease.model, LIVE) if contested else None
+    rival = None
+    with suppress(ModelDamaged):  # Any fit is better than a version that cannot be read.
+        rival = context.model(lease.model, live) if live else None
     with context.job_passes() as passes:
-        model = fit(request, table, passes, context.settings, context.model(lease.model, live) if live else None)
+        model = fit(request, table, passes, context.settings, rival)
     live_target = context.store.models.target_of(lease.model, LIVE)
     check_same_target(request, model.target.name, live_target)
     promote = promotes(request, model.report, live_target is not None)

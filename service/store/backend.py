@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 from sqlalchemy import ColumnElement, Connection, Engine, Table
 
-from service.errors import Invalid, Unavailable
+from service.errors import Conflict, Invalid, Unavailable
 from service.store.signals import Signals
 
 PATIENCE_SECONDS = 5.0
@@ -28,6 +28,10 @@ class DatabaseDown(Unavailable):
     """The database did not take the call; the same call may work later."""
 
 
+class DatabaseDamaged(Conflict):
+    """The database has found that its own files are damaged."""
+
+
 class Backend(Protocol):
     """One kind of database."""
 
@@ -37,6 +41,12 @@ class Backend(Protocol):
     signals: Signals
     clock: ColumnElement[float]
     """The database's own time, in seconds."""
+
+    def check_version(self) -> None:
+        """Refuses a release of the database that is too old to serve from."""
+
+    def reading(self, connection: Connection) -> AbstractContextManager[None]:
+        """Readies a connection for statements that belong to no write."""
 
     def begin(self, connection: Connection) -> bool:
         """Begin a transaction with the write lock. False if another process has it still, after a short wait."""
@@ -49,6 +59,9 @@ class Backend(Protocol):
     ) -> None:
         """Insert many rows, given by column and by what all of them have. The values go to the driver as they are."""
 
+    def by_code_point(self, text: ColumnElement[str]) -> ColumnElement[str]:
+        """A column that sorts as Python's strings do, whatever the database's collation."""
+
     def has_room(self, connection: Connection, size: int) -> bool:
         """False if this many more bytes are known not to fit."""
 
@@ -57,6 +70,11 @@ class Backend(Protocol):
 
     def is_disk_full(self, error: BaseException) -> bool: ...
 
+    def is_damage(self, error: BaseException) -> bool: ...
+
+    def cause_of(self, error: BaseException) -> str:
+        """The driver's own words, without any stored value that they quote."""
+
 
 def not_answering() -> DatabaseDown:
     return DatabaseDown("database_unavailable", "The database is not answering. Try again shortly.")
@@ -64,6 +82,10 @@ def not_answering() -> DatabaseDown:
 
 def disk_full() -> DatabaseDown:
     return DatabaseDown("disk_full", "The database's disk is full. Delete old versions or datasets, and try again.")
+
+
+def damaged() -> DatabaseDamaged:
+    return DatabaseDamaged("database_damaged", "The database's files are damaged. Restore a backup.")
 
 
 def invalid_url() -> Invalid:

@@ -5,30 +5,44 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from sqlalchemy import Connection, func, inspect, select, tuple_
+from sqlalchemy import Connection, LargeBinary, MetaData, Table, func, inspect, select, text, tuple_
 
 from service.errors import Conflict, Invalid
 from service.settings import Settings
 from service.store.database import Database
 from service.store.files import sync_to_disk
-from service.store.migrate import VERSION_TABLE, migrate, revision_of
-from service.store.records import PENDING
+from service.store.migrate import VERSION_TABLE, current_schema, migrate, revision_of
 from service.store.scratch import Scratch, remove_folder
 from service.store.sqlite import Sqlite
 from service.store.store import Store
-from service.store.tables import datasets, jobs, loose_files, metadata, model_parts
+from service.store.tables import VIEWS, loose_files, metadata
+from service.store.verification import damaged_versions, is_intact, needed_files
 
 _DATABASE = "fitline.db"
 _PG_DUMP = "fitline.dump"
 """What `pg_dump --format custom` wrote, in a backup made by hand."""
+_OWN_SCHEMA = text(
+    "SELECT nspname FROM pg_namespace n JOIN pg_class c ON n.oid = relnamespace WHERE c.oid = 'model_parts'::regclass"
+)
 _ROWS_AT_ONCE = 2_000
-_PARTS_AT_ONCE = 8
+_BLOBS_AT_ONCE = 16
 
 
-def back_up(store: Store, settings: Settings, folder: Path, with_files: bool = True) -> list[str]:
-    """The store as of one moment, at whatever revision it is. Gives the datasets whose files it has lost."""
+@dataclass
+class Losses:
+    """What a backup or a restore does not have whole, each in words."""
+
+    missing: list[str] = field(default_factory=list)
+    damaged: list[str] = field(default_factory=list)
+    database_only: bool = False
+    """Whether the backup has no files at all, so that none of the missing ones was expected in it."""
+
+
+def back_up(store: Store, settings: Settings, folder: Path, with_files: bool = True) -> Losses:
+    """The store as of one moment, at whatever revision it is. It is the copy that is verified."""
     with store.database.read() as connection:
         if not (revision := revision_of(connection)):
             raise Invalid("no_database", f"Fitline has no tables in {store.database.backend.name}.")
@@ -36,19 +50,21 @@ def back_up(store: Store, settings: Settings, folder: Path, with_files: bool = T
     if any(folder.iterdir()):
         raise Conflict("folder_not_empty", f"{folder} is not empty. Each backup needs a folder of its own.")
     # The database gets its name last, so that a backup that was cut short cannot pass for a whole one.
-    draft, missing = folder / "unfinished" / _DATABASE, []
+    draft, losses = folder / "unfinished" / _DATABASE, Losses()
     try:
         for made in (draft.parent, folder / "datasets"):
             made.mkdir(mode=0o700)
         with closing(Scratch(settings.data_dir)) as scratch, store.loose_files.removing_none(scratch.owner):
             _snapshot(store.database, settings, draft, revision)
             with _opened(settings, draft) as copy:
-                needed = _needed_files(copy) if with_files else {}
+                needed = needed_files(copy) if with_files else {}
+                losses.damaged = damaged_versions(copy)
             for file_id, label in needed.items():
                 try:
-                    store.files.copy_out(file_id, folder / "datasets" / f"{file_id}.arrow")
+                    store.files.copy_out(file_id, file := folder / "datasets" / f"{file_id}.arrow")
+                    losses.damaged += [] if is_intact(file) else [label]
                 except FileNotFoundError:
-                    missing.append(label)
+                    losses.missing.append(label)
         for path in (folder / "datasets", draft):
             sync_to_disk(path)
         draft.rename(folder / _DATABASE)
@@ -58,27 +74,38 @@ def back_up(store: Store, settings: Settings, folder: Path, with_files: bool = T
     finally:
         remove_folder(draft.parent)
     sync_to_disk(folder)
-    return missing
+    return losses
 
 
-def restore(store: Store, settings: Settings, folder: Path) -> list[str]:
-    """Into a store that holds nothing. Gives the datasets whose files are not in the backup."""
-    if not ((folder / _DATABASE).is_file() or (folder / _PG_DUMP).is_file()):
+def restore(store: Store, settings: Settings, folder: Path) -> Losses:
+    """Into a store that holds nothing. A damaged dataset is left out, and so replaces no good copy in a bucket."""
+    # A folder that cannot be read must be an error, which `glob` and `is_file` would hide.
+    names = [entry.name for entry in folder.iterdir()]
+    if not {_DATABASE, _PG_DUMP}.intersection(names):
         raise Invalid("no_backup", f"{folder} is not a whole backup: it has no {_DATABASE} and no {_PG_DUMP}.")
+    listed = (folder / "datasets").iterdir() if "datasets" in names else ()
+    files, intact = {file.stem: file for file in listed if file.suffix == ".arrow"}, set()
+    store.database.backend.check_version()
     _require_empty(store.database)
     with closing(Scratch(settings.data_dir)) as scratch:
         # Files come first, so that a restore that was cut short leaves an empty database and can be run again.
-        files = {file.stem: file for file in folder.glob("datasets/*.arrow")}
         for file_id, file in files.items():
-            store.files.put(file_id, shutil.copyfile(file, scratch.folder / file.name))
-        if (folder / _DATABASE).is_file():
+            if is_intact(copy := shutil.copyfile(file, scratch.folder / file.name)):
+                store.files.put(file_id, copy)
+                intact.add(file_id)
+            copy.unlink(missing_ok=True)
+        if _DATABASE in names:
             _load_file(store.database, settings, folder / _DATABASE, scratch.new_folder() / _DATABASE)
         else:
             _load_dump(store.database, folder / _PG_DUMP)
     store.migrate()
     with store.database.write() as connection:
         connection.execute(loose_files.delete())  # The processes that they belonged to are not here.
-    return [label for file_id, label in _needed_files(store.database).items() if file_id not in files]
+    losses = Losses(damaged=damaged_versions(store.database), database_only=not files)
+    for file_id, label in needed_files(store.database).items():
+        if file_id not in intact:
+            (losses.damaged if file_id in files else losses.missing).append(label)
+    return losses
 
 
 def _snapshot(database: Database, settings: Settings, path: Path, revision: str) -> None:
@@ -86,9 +113,9 @@ def _snapshot(database: Database, settings: Settings, path: Path, revision: str)
         if isinstance(database.backend, Sqlite):
             connection.exec_driver_sql("VACUUM INTO ?", (str(path),))
             return
+        connection.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
         with _opened(settings, path) as copy:
             migrate(copy, revision)
-            connection.exec_driver_sql("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
             with copy.write() as target:
                 _copy_rows(connection, target)
 
@@ -107,10 +134,7 @@ def _load_file(database: Database, settings: Settings, source: Path, draft: Path
             migrate(database)
             with copy.read() as connection, database.write(patience=math.inf) as target:
                 _copy_rows(connection, target)
-                for table in metadata.sorted_tables:
-                    if "seq" in table.c:
-                        sequence = func.pg_get_serial_sequence(table.name, "seq")
-                        target.execute(select(func.setval(sequence, func.max(table.c.seq))))
+                _continue_sequences(target)
             return
     database.engine.dispose()
     if Path(f"{database.backend.name}-wal").exists():  # The last connection to close removes it.
@@ -134,23 +158,45 @@ def _check_and_compact(path: Path, shown: Path) -> None:
 
 
 def _load_dump(database: Database, dump: Path) -> None:
-    from service.store.postgres import Postgres
+    from service.store.dumps import Dump
 
-    if not isinstance(database.backend, Postgres):
+    if isinstance(database.backend, Sqlite):
         raise Invalid("invalid_setting", f"{dump} can be restored only to Postgres. Set FITLINE_DATABASE_URL.")
+    with database.read() as connection:
+        source = Dump(dump, current_schema(connection))
     migrate(database)
-    with database.write() as connection:  # The tables are empty, and the dump makes its own.
+    with database.write() as connection:  # The tables are empty, and the rows need those of their own revision.
+        connection.exec_driver_sql(f"DROP VIEW {', '.join(VIEWS)}")
         metadata.drop_all(connection)
         connection.exec_driver_sql(f"DROP TABLE {VERSION_TABLE}")
-    database.backend.load_dump(dump)
+    migrate(database, source.revision())
+    with database.write(patience=math.inf) as connection:
+        for table in _tables_in(connection):
+            source.copy(table.name, connection)
+        _continue_sequences(connection)
+
+
+def _continue_sequences(connection: Connection) -> None:
+    for table in _tables_in(connection):
+        if "seq" in table.c:
+            sequence = func.pg_get_serial_sequence(table.name, "seq")
+            connection.execute(select(func.setval(sequence, func.max(table.c.seq))))
+
+
+def _tables_in(connection: Connection) -> list[Table]:
+    """Fitline's tables as the database's revision has them. Each follows those that it refers to."""
+    schema = connection.scalar(_OWN_SCHEMA) if connection.dialect.name == "postgresql" else None
+    found, present = MetaData(), inspect(connection).get_table_names(schema)
+    found.reflect(connection, only=[name for name in present if name in metadata.tables or name in VIEWS])
+    return found.sorted_tables
 
 
 def _require_empty(database: Database) -> None:
     with database.read() as connection:
         if not revision_of(connection):
             return
-        for table in metadata.sorted_tables:
-            if inspect(connection).has_table(table.name) and connection.scalar(select(1).select_from(table).limit(1)):
+        for table in _tables_in(connection):
+            if connection.scalar(select(1).select_from(table).limit(1)):
                 raise Conflict(
                     "database_not_empty",
                     f"{database.backend.name} already has {table.name}. Restore into a new data folder and database.",
@@ -158,27 +204,16 @@ def _require_empty(database: Database) -> None:
 
 
 def _copy_rows(source: Connection, target: Connection) -> None:
-    """Every table, with the columns that the source's revision has, in batches by primary key."""
-    present = inspect(source)
-    for table in metadata.sorted_tables:
-        if not present.has_table(table.name):
-            continue
-        columns = [table.c[column["name"]] for column in present.get_columns(table.name)]
-        key = list(table.primary_key)
-        query = batch = select(*columns).order_by(*key).limit(_PARTS_AT_ONCE if table is model_parts else _ROWS_AT_ONCE)
+    """Every table, in batches by primary key. Both are at one revision."""
+    for found in _tables_in(source):
+        table = metadata.tables.get(found.name, found)  # For the types that convert values.
+        columns = [table.c[column.name] for column in found.c]
+        key = [table.c[column.name] for column in found.primary_key]
+        has_blobs = any(isinstance(column.type, LargeBinary) for column in columns)
+        query = batch = select(*columns).order_by(*key).limit(_BLOBS_AT_ONCE if has_blobs else _ROWS_AT_ONCE)
         while rows := [row._asdict() for row in source.execute(batch)]:
             target.execute(table.insert(), rows)
             batch = query.where(tuple_(*key) > tuple(rows[-1][column.name] for column in key))
-
-
-def _needed_files(database: Database) -> dict[str, str]:
-    """By id, what each file is."""
-    updates = select(jobs.c.id).where(jobs.c.kind == "update", jobs.c.status.in_(PENDING))
-    with database.read() as connection:
-        needed = {
-            id: f"dataset {name} ({id})" for id, name in connection.execute(select(datasets.c.id, datasets.c.name))
-        }
-        return needed | {id: f"the rows of update {id}" for id in connection.scalars(updates)}
 
 
 @contextmanager

@@ -9,14 +9,24 @@ from time import monotonic
 
 from sqlalchemy import URL, Connection, exc, make_url
 
+from service.logs import log_warning
 from service.settings import Settings
-from service.store.backend import LOCK_SECONDS, PATIENCE_SECONDS, Backend, disk_full, invalid_url, not_answering
+from service.store.backend import (
+    LOCK_SECONDS,
+    PATIENCE_SECONDS,
+    Backend,
+    damaged,
+    disk_full,
+    invalid_url,
+    not_answering,
+)
 from service.store.backend import DatabaseDown as DatabaseDown
 from service.store.sqlite import Sqlite
 
 _GLANCE_SECONDS = 0.25
 _STUCK_SECONDS = 2
 _MOST_STUCK_WRITERS = 16
+_LOG_SECONDS = 60
 
 
 def new_id() -> str:
@@ -43,28 +53,21 @@ class Database:
         self._turn = threading.Lock()
         self._turn_began = monotonic()
         self._stuck_writers = threading.Semaphore(_MOST_STUCK_WRITERS)
+        self._logged: set[str] = set()
+        self._logged_since = monotonic()
 
     @contextmanager
     def read(self, patience: float = PATIENCE_SECONDS) -> Iterator[Connection]:
         """A connection, on which Postgres may take `patience` seconds to answer a statement."""
-        try:
-            if self._silent:
-                self._probe_server()
-            with self.engine.connect() as connection, self.backend.waiting(connection, patience):
-                yield connection
-        except (exc.OperationalError, exc.InterfaceError, exc.InternalError, exc.TimeoutError) as error:
-            cause = getattr(error, "orig", error)
-            if self.backend.is_disk_full(cause):
-                raise disk_full() from error
-            self._silent |= self.backend.is_silence(cause)
-            raise not_answering() from error
+        with self._connected(patience) as connection, self.backend.reading(connection):
+            yield connection
 
     @contextmanager
     def write(self, patience: float = PATIENCE_SECONDS) -> Iterator[Connection]:
         """A durable transaction. Writers take turns, so what one has checked stays true until it commits."""
         deadline = monotonic() + max(LOCK_SECONDS, patience)
         try:
-            with self._own_turn(deadline), self.read() as connection:
+            with self._own_turn(deadline), self._connected(PATIENCE_SECONDS) as connection:
                 while not self.backend.begin(connection):
                     if monotonic() > deadline:
                         raise _locked()
@@ -109,6 +112,33 @@ class Database:
         if isinstance(self.backend, Sqlite):
             with suppress(DatabaseDown), self.read() as connection:
                 self.backend.empty_log(connection)
+
+    @contextmanager
+    def _connected(self, patience: float) -> Iterator[Connection]:
+        try:
+            if self._silent:
+                self._probe_server()
+            with self.engine.connect() as connection, self.backend.waiting(connection, patience):
+                yield connection
+        except (exc.DBAPIError, exc.TimeoutError) as error:
+            cause = getattr(error, "orig", error)
+            self._log(self.backend.cause_of(cause))
+            if self.backend.is_disk_full(cause):
+                raise disk_full() from error
+            if self.backend.is_damage(cause):
+                raise damaged() from error
+            if not isinstance(error, exc.OperationalError | exc.InterfaceError | exc.InternalError | exc.TimeoutError):
+                raise
+            self._silent |= self.backend.is_silence(cause)
+            raise not_answering() from error
+
+    def _log(self, cause: str) -> None:
+        """Each cause once a minute, since every call fails alike while the database is down."""
+        if monotonic() > self._logged_since + _LOG_SECONDS:
+            self._logged, self._logged_since = set(), monotonic()
+        if cause not in self._logged:
+            self._logged.add(cause)
+            log_warning("database error", cause=cause)
 
     def _probe_server(self) -> None:
         """After a silence, one caller at a time waits to see whether it has ended. The others fail at once."""

@@ -3,14 +3,16 @@
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import timedelta
 
-from sqlalchemy import Connection, Text, cast, exists, func, select
+from sqlalchemy import Connection, Select, Text, cast, exists, func, select
 
 from service.errors import Conflict, listed, quoted
 from service.store.aliases import mark_changed, require_model, resolve
-from service.store.database import Database, DatabaseDown
-from service.store.groups import delete_groups
+from service.store.database import Database, DatabaseDown, now
+from service.store.lines import release_rows
 from service.store.records import PENDING
+from service.store.references import MAX_VERSION
 from service.store.tables import alias_changes, aliases, jobs, performance, versions
 
 _TURN_SECONDS = 0.2
@@ -29,8 +31,8 @@ _UNUSED = select(versions.c.version).where(
 def delete_version(database: Database, name: str, selector: int | str) -> None:
     def check(connection: Connection) -> range:
         version = resolve(connection, name, selector)
-        naming = select(aliases.c.alias).filter_by(model=name, version=version).order_by(aliases.c.alias)
-        if pointing := connection.scalars(naming).all():
+        naming = select(aliases.c.alias).filter_by(model=name, version=version)
+        if pointing := sorted(connection.scalars(naming)):
             raise Conflict(
                 "version_in_use",
                 f"Version {version} of {quoted(name)} has the alias {listed(pointing)}. Move that first.",
@@ -63,6 +65,20 @@ def delete_old_versions(database: Database, name: str, keep: int, before: int) -
     return _delete(database, name, choose)
 
 
+def delete_old_updates(database: Database, days: float) -> None:
+    """Of every model, the updates that are older than this, but for its newest version and those in use."""
+    later = versions.alias("later")
+    old = _UNUSED.where(
+        versions.c.origin == "update",
+        versions.c.created_at < now() - timedelta(days=days),
+        exists().where(later.c.model == versions.c.model, later.c.version > versions.c.version),
+    )
+    with database.read() as connection:
+        names = connection.scalars(old.with_only_columns(versions.c.model).distinct()).all()
+    for name in names:
+        _delete(database, name, lambda _: range(MAX_VERSION), old)
+
+
 def give_back_space(database: Database) -> None:
     """For a few seconds at most; a later call goes on."""
     started = turn_began = time.monotonic()
@@ -73,14 +89,14 @@ def give_back_space(database: Database) -> None:
                 turn_began = time.monotonic()
 
 
-def _delete(database: Database, name: str, begin: Callable[[Connection], range]) -> int:
-    """`begin` runs in the first transaction and gives the numbers to delete. Versions in use are passed over."""
+def _delete(database: Database, name: str, begin: Callable[[Connection], range], unused: Select[int] = _UNUSED) -> int:
+    """`begin` runs in the first transaction and gives the numbers to delete. Only those in `unused` go."""
     numbers, deleted, seconds = None, 0, _TURN_SECONDS
     while True:
         try:
             with database.deleting() as connection:
                 chosen = begin(connection) if numbers is None else numbers
-                count, finished = _delete_some(connection, name, chosen, seconds)
+                count, finished = _delete_some(connection, name, unused, chosen, seconds)
         except DatabaseDown as error:
             if error.code != "disk_full" or not seconds:
                 raise
@@ -93,14 +109,16 @@ def _delete(database: Database, name: str, begin: Callable[[Connection], range])
         time.sleep(_PAUSE_SECONDS)
 
 
-def _delete_some(connection: Connection, name: str, numbers: range, seconds: float) -> tuple[int, bool]:
+def _delete_some(
+    connection: Connection, name: str, unused: Select[int], numbers: range, seconds: float
+) -> tuple[int, bool]:
     """How many went, and whether that was all."""
     deadline = time.monotonic() + seconds
-    query = _UNUSED.where(versions.c.model == name, versions.c.version.between(numbers.start, numbers.stop - 1))
+    query = unused.where(versions.c.model == name, versions.c.version.between(numbers.start, numbers.stop - 1))
     found = connection.scalars(query.order_by(versions.c.version).limit(_MOST_AT_ONCE)).all()
     count = 0
     for version in found:
-        delete_groups(connection, name, version)
+        release_rows(connection, name, version)
         connection.execute(versions.delete().filter_by(model=name, version=version))
         count += 1
         if time.monotonic() >= deadline:

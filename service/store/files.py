@@ -3,6 +3,8 @@
 Arrow is imported on use, as it is too heavy for an API process that keeps its tables in a folder.
 """
 
+import errno
+import fcntl
 import os
 import re
 import shutil
@@ -110,5 +112,12 @@ def sync_to_disk(path: Path | str) -> None:
     handle = os.open(path, os.O_RDONLY)
     try:
         os.fsync(handle)
+        # On macOS the data is then still in the drive's cache. Some file systems, such as SMB, can do no more.
+        if full_sync := getattr(fcntl, "F_FULLFSYNC", None):
+            try:
+                fcntl.fcntl(handle, full_sync)
+            except OSError as error:
+                if error.errno not in (errno.ENOTSUP, errno.ENOTTY, errno.EINVAL):
+                    raise
     finally:
         os.close(handle)

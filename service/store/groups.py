@@ -1,45 +1,111 @@
-"""A grouped version's groups, coefficients and metrics as plain rows, for users' own SQL. Nothing reads them back."""
+"""A grouped version's groups, coefficients and metrics as plain rows, for users' own SQL.
 
+An update writes only the groups that have changed. Views give each version all of its rows.
+"""
+
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 import orjson
-from sqlalchemy import Connection, Table
+from sqlalchemy import Connection, Table, bindparam, select
+from xxhash import xxh3_64_intdigest
 
 from service.model.groups.results import Groups, nullable
 from service.model.report import FIGURES
 from service.numerics.arrays import Array
+from service.numerics.hashing import uniform_hash
 from service.store.backend import Backend
-from service.store.tables import group_coefficients, group_metrics, model_groups, storable
+from service.store.lines import OPEN, Place
+from service.store.tables import storable, stored_group_coefficients, stored_group_metrics, stored_groups
 
 # Python's objects for this many rows stay in the processor's cache until the driver has read them.
 _ROWS_AT_ONCE = 2_000
+_IS_OPEN = (
+    (stored_groups.c.model == bindparam("name"))
+    & (stored_groups.c.line == bindparam("root"))
+    & (stored_groups.c.last_version == OPEN)
+)
+_STORED = select(stored_groups.c.group_key, stored_groups.c.group_number, stored_groups.c.digest).where(_IS_OPEN)
+_CLOSE = (
+    stored_groups.update()
+    .where(_IS_OPEN, stored_groups.c.group_number.in_(bindparam("numbers", expanding=True)))
+    .values(last_version=bindparam("last"))
+)
+
+StoredGroups = dict[str, tuple[int, int]]
+"""By key, a group's number and the digest of its rows."""
 
 
-def insert_groups(backend: Backend, connection: Connection, name: str, version: int, groups: Groups) -> None:
-    def insert(table: Table, numbers: Array, columns: dict[str, Array], **constants: str) -> None:
-        # Drivers are slow to bind a null, so an empty column is left out.
-        columns = {"group_number": numbers} | {column: v for column, v in columns.items() if _has_values(v)}
-        for start in range(0, len(numbers), _ROWS_AT_ONCE):
-            part = {column: _cells(values[start : start + _ROWS_AT_ONCE]) for column, values in columns.items()}
-            backend.insert_columns(connection, table, part, {"model": name, "version": version} | constants)
+def read_groups(connection: Connection, name: str, line: int) -> StoredGroups:
+    """Of the line's newest version."""
+    return {key: (number, digest) for key, number, digest in connection.execute(_STORED, {"name": name, "root": line})}
 
-    insert(model_groups, np.arange(len(groups)), {"group_key": _keys(groups)} | _failures(groups))
-    table = groups.coefficients
-    texts = np.array([[text and storable(text) for text in named] for named in table.names], object).reshape(-1, 2)
-    named = {"term": texts[table.terms, 0]} | ({"label": texts[table.terms, 1]} if texts[:, 1].any() else {})
-    positions = np.arange(len(table.groups)) - table.groups.searchsorted(np.arange(len(groups)))[table.groups]
-    figures = dict(zip(FIGURES, table.figures, strict=True))
-    insert(group_coefficients, table.groups, {"position": positions} | named | figures)
+
+class GroupRows:
+    """The rows that store `groups`, given those of the version before it. A group keeps its number along a line."""
+
+    def __init__(self, groups: Groups, before: StoredGroups) -> None:
+        self._groups, self._keys, table = groups, _keys(groups), groups.coefficients
+        starts = table.groups.searchsorted(np.arange(len(groups) + 1))
+        self._positions = np.arange(len(table.groups)) - starts[table.groups]
+        self._digests = _digests(groups, self._positions, starts)
+        self._numbers, self._changed, self._dropped = np.arange(len(groups)), np.ones(len(groups), bool), []
+        if before:
+            numbers, digests = np.array(list(map(before.get, self._keys, repeat((-1, 0))))).T
+            earlier, is_new = np.array([number for number, _ in before.values()]), numbers < 0
+            self._numbers = np.where(is_new, earlier.max() + is_new.cumsum(), numbers)
+            self._changed = is_new | (digests != self._digests)
+            self._dropped = earlier[~np.isin(earlier, numbers[~self._changed])].tolist()
+
+    def insert(self, backend: Backend, connection: Connection, place: Place) -> None:
+        def insert(table: Table, owners: Array, rows: Array, columns: dict[str, Array], **constants: object) -> None:
+            """Those of `rows` whose group, in `owners`, has changed."""
+            # Drivers are slow to bind a null, so an empty column is left out.
+            columns = {column: values for column, values in columns.items() if _has_values(values)}
+            constants |= {"model": place.model, "version": place.version}
+            chosen = np.flatnonzero(rows & self._changed[owners])
+            for start in range(0, len(chosen), _ROWS_AT_ONCE):
+                some = chosen[start : start + _ROWS_AT_ONCE]
+                part = {column: _cells(values[some]) for column, values in columns.items()}
+                part["group_number"] = self._numbers[owners[some]].tolist()
+                backend.insert_columns(connection, table, part, constants)
+
+        closed = {"name": place.model, "root": place.line, "last": place.before}
+        for start in range(0, len(self._dropped), _ROWS_AT_ONCE):
+            connection.execute(_CLOSE, closed | {"numbers": self._dropped[start : start + _ROWS_AT_ONCE]})
+        groups, each, table = self._groups, np.arange(len(self._groups)), self._groups.coefficients
+        listed = {"group_key": self._keys, "digest": self._digests} | _failures(groups)
+        insert(stored_groups, each, np.ones(len(each), bool), listed, line=place.line, last_version=OPEN)
+        texts = np.array([[text and storable(text) for text in named] for named in table.names], object).reshape(-1, 2)
+        named = {"term": texts[table.terms, 0]} | ({"label": texts[table.terms, 1]} if texts[:, 1].any() else {})
+        entries = {"position": self._positions} | named | dict(zip(FIGURES, table.figures, strict=True))
+        insert(stored_group_coefficients, table.groups, np.ones(len(table.groups), bool), entries)
+        for split, metrics in groups.metrics.items():
+            columns = {metric: values for metric, values in metrics.items() if metric in stored_group_metrics.c}
+            rows = np.nan_to_num(metrics["rows"]).astype(int)
+            insert(stored_group_metrics, each, rows > 0, columns | {"rows": rows}, split=split)
+
+
+def _digests(groups: Groups, positions: Array, starts: Array) -> Array:
+    """For each group, a hash of all that its rows hold."""
+
+    def mixed(digests: Array, *columns: Array) -> Array:
+        for column in columns:
+            digests = uniform_hash(digests ^ column.view(np.uint64)).view(np.uint64)
+        return digests
+
+    def hashed(*things: object) -> Array:
+        return np.array([xxh3_64_intdigest(ascii(thing).encode()) for thing in things], np.uint64)
+
+    table, failures = groups.coefficients, np.zeros(len(groups), np.uint64)
+    entries = mixed(hashed(*table.names)[table.terms] + positions.astype(np.uint64), *table.figures)
+    failures[list(groups.failures)] = hashed(*groups.failures.values())
+    digests = np.diff(np.append(np.uint64(0), entries.cumsum())[starts]) + failures
     for split, metrics in groups.metrics.items():
-        scored = np.flatnonzero(metrics["rows"] > 0)
-        columns = {metric: values[scored] for metric, values in metrics.items() if metric in group_metrics.c}
-        insert(group_metrics, scored, columns | {"rows": columns["rows"].astype(int)}, split=split)
-
-
-def delete_groups(connection: Connection, name: str, version: int) -> None:
-    for table in (group_metrics, group_coefficients, model_groups):
-        connection.execute(table.delete().filter_by(model=name, version=version))
+        for name in sorted(metrics):
+            digests = mixed(digests + hashed((split, name)), np.asarray(metrics[name], float))
+    return digests.view(np.int64)
 
 
 def _keys(groups: Groups) -> Array:

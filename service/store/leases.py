@@ -20,7 +20,7 @@ from service.store.performance import NewRecord, record_update
 from service.store.records import PENDING, JobKind
 from service.store.signals import QUEUED
 from service.store.tables import datasets, jobs
-from service.store.versions import NewVersion, insert_version
+from service.store.versions import NewVersion, VersionRows
 
 _earlier = jobs.alias("earlier")
 # One model's jobs run in the order in which they came, so that each update builds on the one before.
@@ -106,11 +106,12 @@ class Leases:
         self, lease: Lease, new: NewVersion, expected: dict[str, int | None], record: NewRecord | None = None
     ) -> None:
         """Store the version and end the job, together or not at all, if aliases point where `expected`."""
+        rows = VersionRows(self._database, new)
         with self._database.write() as connection:
             if row := _held_row(connection, lease):
                 if any(find_version(connection, new.name, alias) != was for alias, was in expected.items()):
                     raise AliasMoved
-                version = insert_version(self._database.backend, connection, new, lease.job)
+                version = rows.insert(connection, lease.job)
                 if record:
                     record_update(connection, record, version)
                 outcome = {"promoted": new.alias is not None, "warnings": orjson.dumps(new.report.warnings).decode()}

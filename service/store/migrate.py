@@ -3,19 +3,19 @@
 import math
 from pathlib import Path
 
-from sqlalchemy import Connection, exc, inspect
+from sqlalchemy import Connection, exc, func, inspect, select
 
 from service.errors import Conflict, Invalid, listed
 from service.store.database import Database
 from service.store.sqlite import Sqlite
-from service.store.tables import REVISION, metadata
+from service.store.tables import REVISION, VIEWS, metadata
 
 _PACKAGE = Path(__file__).parents[1]
 # The wheel carries migrations inside the package; a checkout has them beside it.
 SCRIPTS = _PACKAGE / "migrations" if (_PACKAGE / "migrations").is_dir() else _PACKAGE.parent / "migrations"
 
 VERSION_TABLE = "fitline_version"
-_SHARED_VERSION_TABLE = "alembic_version"
+SHARED_VERSION_TABLE = "alembic_version"
 """Alembic's default, which revision 0001 used and which another application in the database may be using."""
 _OWN_PLACE = "Give Fitline a database of its own, or a schema of its own that is first in its user's search_path."
 
@@ -44,11 +44,16 @@ def revision_of(connection: Connection) -> str | None:
     return table and connection.exec_driver_sql(f"SELECT version_num FROM {table}").scalar()
 
 
+def current_schema(connection: Connection) -> str | None:
+    """Where Postgres would make a table."""
+    return connection.scalar(select(func.current_schema())) if connection.dialect.name == "postgresql" else None
+
+
 def _version_table(connection: Connection) -> str | None:
     tables = set(inspect(connection).get_table_names())
     if VERSION_TABLE in tables:
         return VERSION_TABLE
-    return _SHARED_VERSION_TABLE if {_SHARED_VERSION_TABLE, "model_parts", "loose_files"} <= tables else None
+    return SHARED_VERSION_TABLE if {SHARED_VERSION_TABLE, "model_parts", "loose_files"} <= tables else None
 
 
 def _upgrade(connection: Connection, target: str) -> None:
@@ -66,10 +71,10 @@ def _upgrade(connection: Connection, target: str) -> None:
             "newer_database",
             f"The database is at revision {unknown.pop()}, which this release does not know. Upgrade Fitline.",
         )
-    present = inspect(connection).get_table_names(connection.dialect.default_schema_name)
-    if not found and (taken := sorted(metadata.tables.keys() & present)):
+    present = inspect(connection).get_table_names(current_schema(connection))
+    if not found and (taken := sorted({*metadata.tables, *VIEWS}.intersection(present))):
         raise Conflict("tables_taken", f"Another application has tables named {listed(taken)} here. {_OWN_PLACE}")
-    if found and _version_table(connection) == _SHARED_VERSION_TABLE:
+    if found and _version_table(connection) == SHARED_VERSION_TABLE:
         command.stamp(config, found)
-        connection.exec_driver_sql(f"DROP TABLE {_SHARED_VERSION_TABLE}")
+        connection.exec_driver_sql(f"DROP TABLE {SHARED_VERSION_TABLE}")
     command.upgrade(config, target)

@@ -1,24 +1,33 @@
 """Models: names with numbered, immutable versions."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import orjson
 from sqlalchemy import Connection, bindparam, func, select
 
 from service.store.aliases import find_version, require_model, resolve
+from service.store.checksums import CHECKSUM_BYTES, Damage, ModelDamaged, naming_damage, require
 from service.store.coefficients import read_coefficients
 from service.store.database import Database
 from service.store.deletion import delete_model, delete_old_versions, delete_version
 from service.store.idempotency import Ticket, redeem
 from service.store.paging import read_page
+from service.store.parts import read_parts
 from service.store.records import DeletedVersions, ModelSummary, ModelVersion, VersionSummary
-from service.store.references import split_reference, unknown_version
-from service.store.tables import aliases, model_parts, versions
-from service.store.versions import NewVersion, insert_version
+from service.store.references import split_reference
+from service.store.tables import aliases, layouts, versions
+from service.store.versions import NewVersion, VersionRows, row_checksum
 
 _SUMMARY = select(
     versions.c.model.label("name"),
     *(column for column in versions.c if column.name in VersionSummary.model_fields),
+)
+_WHOLE = (
+    _SUMMARY.add_columns(versions.c.request, versions.c.report, layouts.c.checksums)
+    .select_from(versions.outerjoin(layouts))
+    .where(versions.c.model == bindparam("name"), versions.c.version == bindparam("number"))
 )
 _TARGET = (
     select(versions.c.target)
@@ -34,8 +43,9 @@ class Models:
         self._database = database
 
     def add(self, new: NewVersion, ticket: Ticket | None) -> int:
+        rows = VersionRows(self._database, new)
         with self._database.write() as connection:
-            version = insert_version(self._database.backend, connection, new, job=None)
+            version = rows.insert(connection, job=None)
             redeem(connection, ticket, f"{new.name}@{version}")
         return version
 
@@ -55,31 +65,28 @@ class Models:
 
     def get(self, reference: str, term: str | None = None, page: slice = slice(None)) -> ModelVersion:
         """With this page of its coefficients, or of one term's."""
-        name, selector = split_reference(reference)
-        with self._database.read() as connection:
-            version = resolve(connection, name, selector)
-            # First, so that a version that is being deleted is not found, rather than found without them.
-            coefficients = read_coefficients(connection, name, version, term, page)
-            query = _SUMMARY.add_columns(versions.c.request, versions.c.report)
-            row = connection.execute(query.filter_by(model=name, version=version)).first()
+        name, version = self.resolve(reference)
+        with self._reading(name, version) as connection:
+            row = connection.execute(_WHOLE, {"name": name, "number": version}).first()
+            if row is None or not isinstance(row.checksums, bytes):
+                raise Damage
+            require(row_checksum(row._mapping) == row.checksums[:CHECKSUM_BYTES])
             pointing = _aliases_by_version(connection, name)[version]
-        if row is None:
-            raise unknown_version(name, version)
-        report = orjson.loads(row.report)
-        if "coefficients" in report:
-            coefficients = [entry for entry in report["coefficients"] if term in (None, entry["term"])][page]
-        report["coefficients"] = coefficients
-        request = row.request and orjson.loads(row.request)
-        return ModelVersion(**row._asdict() | report | {"request": request}, aliases=pointing)
+            try:
+                report = orjson.loads(row.report) | {"request": row.request and orjson.loads(row.request)}
+                if "coefficients" in report:
+                    listed = [entry for entry in report["coefficients"] if term in (None, entry["term"])][page]
+                else:
+                    listed = read_coefficients(connection, name, version, row.checksums[CHECKSUM_BYTES:], term, page)
+                return ModelVersion(**row._asdict() | report | {"coefficients": listed}, aliases=pointing)
+            except (TypeError, ValueError, KeyError) as error:
+                # Rows are missing or have other types, or the damage is older than the checksums.
+                raise Damage from error
 
     def encoded(self, name: str, version: int) -> bytes:
-        query = select(model_parts.c.data).filter_by(model=name, version=version).order_by(model_parts.c.part)
-        with self._database.read() as connection:
-            parts = connection.scalars(query).all()
-            if not parts:
-                require_model(connection, name)
-                raise unknown_version(name, version)
-        return b"".join(parts)
+        with self._reading(name, version) as connection:
+            parts = read_parts(connection, name, version)
+        return parts.joined()
 
     def page(self, cursor: str | None, limit: int, search: str = "") -> tuple[list[ModelSummary], str | None]:
         query = select(
@@ -91,13 +98,13 @@ class Models:
         if search:
             # No name has a NUL, which Postgres would refuse.
             query = query.where(versions.c.model.icontains(search.replace("\0", " "), autoescape=True))
+        by_name = self._database.backend.by_code_point(versions.c.model)
         pointers: dict[str, dict[str, int]] = defaultdict(dict)
         with self._database.read() as connection:
-            rows, following = read_page(connection, query, versions.c.model, cursor, limit)
-            if rows:
-                on_page = select(aliases).where(aliases.c.model.between(rows[0].name, rows[-1].name))
-                for name, alias, version in connection.execute(on_page):
-                    pointers[name][alias] = version
+            rows, following = read_page(connection, query, by_name, cursor, limit)
+            on_page = select(aliases).where(aliases.c.model.in_([row.name for row in rows]))
+            for name, alias, version in sorted(connection.execute(on_page)):
+                pointers[name][alias] = version
         return [ModelSummary(**row._asdict(), aliases=pointers[row.name]) for row in rows], following
 
     def versions(self, name: str, cursor: str | None, limit: int) -> tuple[list[VersionSummary], str | None]:
@@ -122,9 +129,19 @@ class Models:
             left = connection.execute(select(func.count()).where(versions.c.model == name)).scalar_one()
         return DeletedVersions(deleted=deleted, remaining=left)
 
+    @contextmanager
+    def _reading(self, name: str, version: int) -> Iterator[Connection]:
+        """Rows that are missing are damage, unless the version is not there either: it may just have been deleted."""
+        try:
+            with naming_damage(name, version), self._database.read() as connection:
+                yield connection
+        except ModelDamaged:
+            self.resolve(f"{name}@{version}")
+            raise
+
 
 def _aliases_by_version(connection: Connection, name: str) -> dict[int, list[str]]:
     found = defaultdict(list)
-    for row in connection.execute(select(aliases).filter_by(model=name).order_by(aliases.c.alias)):
+    for row in sorted(connection.execute(select(aliases).filter_by(model=name))):
         found[row.version].append(row.alias)
     return found

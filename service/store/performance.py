@@ -6,8 +6,12 @@ from itertools import pairwise
 
 from sqlalchemy import Connection, and_, func, select
 
+from service.errors import quoted
+from service.logs import log_warning
 from service.model.performance.watch import Scored, Watch
 from service.store.aliases import resolve
+from service.store.backend import DatabaseDamaged
+from service.store.checksums import Damage, ModelDamaged, sealed, unsealed
 from service.store.database import Database, now
 from service.store.idempotency import Ticket, redeem
 from service.store.paging import read_page
@@ -88,8 +92,20 @@ class Performance:
         ]
 
     def watch(self, name: str, version: int) -> Watch | None:
+        """To go on from. A damaged one counts as none, so the next rows start it afresh."""
         with self._database.read() as connection:
-            return _read_watch(connection, name, version)
+            return _intact_watch(connection, name, version)
+
+    def watch_to_show(self, name: str, version: int) -> Watch | None:
+        """A damaged one is refused, since a fresh one in its place would pass for a model that does well."""
+        try:
+            with self._database.read() as connection:
+                return _read_watch(connection, name, version)
+        except (Damage, DatabaseDamaged) as error:
+            detail = f"The stored verdict on version {version} of {quoted(name)} is damaged."
+            raise ModelDamaged(
+                "model_damaged", f"{detail} The next /actuals or /observations start it afresh."
+            ) from error
 
     def stale(self) -> dict[str, bool]:
         """Of every model's live version."""
@@ -118,7 +134,7 @@ def _insert(connection: Connection, new: NewRecord, source: Source, watch: Watch
 
 
 def _advance(connection: Connection, new: NewRecord, version: int) -> Watch:
-    watch = _read_watch(connection, new.name, version) or new.watch
+    watch = _intact_watch(connection, new.name, version) or new.watch
     if new.scored:
         watch = watch.after(new.scored)
         _write_watch(connection, new.name, version, watch)
@@ -127,11 +143,22 @@ def _advance(connection: Connection, new: NewRecord, version: int) -> Watch:
 
 def _read_watch(connection: Connection, name: str, version: int) -> Watch | None:
     state = connection.scalar(select(verdicts.c.state).filter_by(model=name, version=version))
-    return None if state is None else Watch.decoded(state)
+    try:
+        return None if state is None else Watch.decoded(unsealed(state))
+    except (ValueError, TypeError, LookupError) as error:  # It was damaged before it was given a checksum.
+        raise Damage from error
+
+
+def _intact_watch(connection: Connection, name: str, version: int) -> Watch | None:
+    try:
+        return _read_watch(connection, name, version)
+    except Damage:
+        log_warning("damaged verdict starts afresh", model=name, version=version)
+        return None
 
 
 def _write_watch(connection: Connection, name: str, version: int, watch: Watch) -> None:
-    key, values = {"model": name, "version": version}, {"stale": watch.stale, "state": watch.encoded()}
+    key, values = {"model": name, "version": version}, {"stale": watch.stale, "state": sealed(watch.encoded())}
     updated = connection.execute(verdicts.update().filter_by(**key).values(values)).rowcount
     # The parent of an update may have been deleted meanwhile.
     if not updated and connection.scalar(select(versions.c.version).filter_by(**key)):

@@ -1,25 +1,20 @@
 """Postgres, directly or behind a pooler: nothing here outlasts a transaction, except the optional LISTEN."""
 
-import os
 import re
 import select
-import shutil
-import subprocess
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from itertools import repeat
-from pathlib import Path
 from typing import Any, TypeVar, cast
 from urllib.parse import quote, unquote
 
 import psycopg
 from psycopg.abc import PQGen
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import ColumnElement, Connection, Double, Table, create_engine, event, exc, func, literal_column
 
-from service.errors import Invalid
 from service.store.backend import ENGINE_OPTIONS, LOCK_SECONDS, PATIENCE_SECONDS, invalid_url
 from service.store.signals import Listener, Signals
 
@@ -35,6 +30,7 @@ _DEFAULTS = {
 }
 # A port, a name and a query with an `@` in it are no password.
 _URL_START = re.compile(r"postgres(?:ql)?(?:\+\w+)?://(?:([^:/@]*):(?!\d+/[^@]*\?)([^@]*)@)?")
+_SEARCH_PATH = re.compile(r"(?:-c\s*|--)search[_-]path=((?:\\.|\S)+)", re.IGNORECASE)
 _WRITE_LOCK = int.from_bytes(b"fitline")
 # The lock is asked for in short waits, which tell a busy server from a frozen one. A writer that hangs or loses its
 # network must not hold it for ever.
@@ -51,6 +47,7 @@ class Postgres:
     def __init__(self, url: str) -> None:
         self.parameters: dict[str, Any] = {**_DEFAULTS, **_parse(url)}
         """libpq's, for a connection."""
+        self._set_path = _take_search_path(self.parameters)
         self.name = self.parameters.get("dbname", "the default database")
         self.engine = create_engine("postgresql+psycopg://", **ENGINE_OPTIONS)
         event.listen(self.engine, "do_connect", self._connect)
@@ -58,9 +55,19 @@ class Postgres:
         self.signals: Signals = _Notifications(self.parameters)
         self.clock: ColumnElement[float] = literal_column("extract(epoch from clock_timestamp())::float8", Double)
 
+    def check_version(self) -> None:
+        pass
+
+    @contextmanager
+    def reading(self, connection: Connection) -> Iterator[None]:
+        if self._set_path:
+            connection.exec_driver_sql(f"BEGIN ISOLATION LEVEL READ COMMITTED{self._set_path}")
+        yield
+        connection.commit()
+
     def begin(self, connection: Connection) -> bool:
         try:
-            connection.exec_driver_sql(_BEGIN)
+            connection.exec_driver_sql(_BEGIN + self._set_path)
         except exc.OperationalError as error:
             if not isinstance(error.orig, psycopg.errors.LockNotAvailable):
                 raise
@@ -92,6 +99,9 @@ class Postgres:
         except psycopg.Error as error:
             raise exc.DBAPIError.instance(None, None, error, psycopg.Error) from error
 
+    def by_code_point(self, text: ColumnElement[str]) -> ColumnElement[str]:
+        return text.collate("C")
+
     def has_room(self, connection: Connection, size: int) -> bool:
         return True
 
@@ -101,17 +111,13 @@ class Postgres:
     def is_disk_full(self, error: BaseException) -> bool:
         return isinstance(error, psycopg.errors.DiskFull)
 
-    def load_dump(self, dump: Path) -> None:
-        """Run `pg_restore`, with the password kept out of the list of processes."""
-        if not (program := shutil.which("pg_restore")):
-            raise Invalid("no_pg_restore", f"{dump} was made by pg_dump, and needs pg_restore on PATH.")
-        parameters, environment = dict(self.parameters), dict(os.environ)
-        if password := parameters.pop("password", None):
-            environment["PGPASSWORD"] = password
-        options = ["--no-owner", "--no-privileges", "--single-transaction", "--dbname", make_conninfo(**parameters)]
-        result = subprocess.run([program, *options, dump.absolute()], env=environment, capture_output=True, text=True)
-        if result.returncode:
-            raise Invalid("damaged_backup", f"{dump} cannot be restored.\n{result.stderr.strip()}")
+    def is_damage(self, error: BaseException) -> bool:
+        return isinstance(error, psycopg.errors.DataCorrupted | psycopg.errors.IndexCorrupted)
+
+    def cause_of(self, error: BaseException) -> str:
+        # Further lines, and the first of an error in data, quote values.
+        words = "" if isinstance(error, psycopg.DataError) else str(error).partition("\n")[0]
+        return f"{type(error).__name__} {words}".strip()
 
     def _connect(self, _dialect: Any, _record: Any, _arguments: Any, options: dict[str, Any]) -> "_WatchedConnection":
         # A pooler gives each transaction another session, which would not know a prepared statement.
@@ -184,6 +190,17 @@ def _parse(url: str) -> dict[str, Any]:
         return conninfo_to_dict(f"postgresql://{account}{url[start.end() :]}")
     except psycopg.Error:
         raise invalid_url() from None  # Its message would quote the password.
+
+
+def _take_search_path(parameters: dict[str, Any]) -> str:
+    """Moves `search_path` from the options to a statement for each transaction. A pooler refuses or drops options."""
+    if not (found := _SEARCH_PATH.search(parameters.get("options", ""))):
+        return ""
+    if others := _SEARCH_PATH.sub("", parameters.pop("options")).strip():
+        parameters["options"] = others
+    names = re.findall(r'"(?:[^"]|"")+"|[^,"\s]+', re.sub(r"\\(.)", r"\1", found[1]))
+    path = ", ".join(name if name[0] == '"' else f'"{name.lower()}"' for name in names)
+    return f"; SET LOCAL search_path = {path}".replace("%", "%%")
 
 
 def _refuse_if_closed(connection: Any, _record: Any, _proxy: Any) -> None:

@@ -10,9 +10,11 @@ from typing import Any, cast
 
 from sqlalchemy import URL, ColumnElement, Connection, Double, Table, create_engine, event, exc, literal_column
 
+from service.errors import Invalid
 from service.store.backend import ENGINE_OPTIONS, PATIENCE_SECONDS
 from service.store.signals import PipeSignals, Signals
 
+_OLDEST = (3, 35)  # For RETURNING.
 _PAGES_AT_ONCE = 256
 _LEAST_SHRINK_BYTES = 1 << 20
 # A statement for each row takes twice as long.
@@ -35,6 +37,18 @@ class Sqlite:
         self._run = run
         self._log = Path(f"{Path(self.name).resolve()}-wal")
         self._reserve = Path(self.name).with_name("reserve.fitline")
+
+    def check_version(self) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise Invalid(
+                "sqlite_too_old",
+                f"This Python has SQLite {sqlite3.sqlite_version}, and Fitline needs {_OLDEST[0]}.{_OLDEST[1]} or"
+                " later. Use a Python that brings its own, as those of uv and conda do, or set FITLINE_DATABASE_URL"
+                " to Postgres.",
+            )
+
+    def reading(self, connection: Connection) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def begin(self, connection: Connection) -> bool:
         try:
@@ -72,6 +86,9 @@ class Sqlite:
             if self._log.stat().st_size > _LOG_BYTES:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
 
+    def by_code_point(self, text: ColumnElement[str]) -> ColumnElement[str]:
+        return text
+
     def has_room(self, connection: Connection, size: int) -> bool:
         # It is written twice. A commit that fits the log but not the file would leave no way to write again.
         free = self._free_bytes()
@@ -82,6 +99,12 @@ class Sqlite:
 
     def is_disk_full(self, error: BaseException) -> bool:
         return _error_name(error) in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")
+
+    def is_damage(self, error: BaseException) -> bool:
+        return _error_name(error).startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or "to UTF-8" in self.cause_of(error)
+
+    def cause_of(self, error: BaseException) -> str:
+        return f"{_error_name(error)} {error}".partition(" with text ")[0].strip()
 
     def set_modes(self, connection: Connection) -> None:
         """The modes that are kept in the file. A copy made with VACUUM INTO has lost the write-ahead log."""
@@ -138,6 +161,7 @@ def _unused_bytes(connection: Connection) -> int:
 
 def _configure(connection: sqlite3.Connection, _record: Any) -> None:
     connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA fullfsync = ON")  # On macOS, a plain fsync leaves the data in the drive's cache.
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA wal_autocheckpoint = 0")
     # A log that starts again is cut to this size, so a larger file is a long log.

@@ -5,7 +5,7 @@ from service.store import idempotency
 from service.store.aliases import Aliases
 from service.store.database import Database
 from service.store.datasets import Datasets
-from service.store.deletion import give_back_space
+from service.store.deletion import delete_old_updates, give_back_space
 from service.store.files import TableFiles
 from service.store.jobs import Jobs, forget_ended
 from service.store.keys import Keys
@@ -36,6 +36,7 @@ class Store:
         self.keys = Keys(self.database)
 
     def migrate(self) -> None:
+        self.database.backend.check_version()
         migrate(self.database)
 
     def tidy(self, scratch: Scratch) -> None:
@@ -50,6 +51,8 @@ class Store:
             idempotency.forget_old(connection)
             forget_ended(connection, self._settings.job_retention_days)
             forget_records(connection, self._settings.performance_retention_days)
+        if self._settings.update_retention_days is not None:
+            delete_old_updates(self.database, self._settings.update_retention_days)
         give_back_space(self.database)
 
     def close(self) -> None:

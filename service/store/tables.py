@@ -17,10 +17,13 @@ from sqlalchemy import (
     Table,
     Text,
     TypeDecorator,
+    text,
 )
 from sqlalchemy.schema import SchemaItem
 
-REVISION = "0004"
+from service.store.references import MAX_VERSION
+
+REVISION = "0005"
 """The migration that these tables match."""
 
 
@@ -108,12 +111,29 @@ versions = Table(
     Column("report", Text, nullable=False),
 )
 
+# How a version is put together from the rows that it shares. See lines.py, parts.py and checksums.py.
+layouts = Table(
+    "layouts",
+    metadata,
+    *_part_of_version(),
+    Column("line", Integer, nullable=False),
+    # Of its row in `versions`, and then of each block of its `coefficients`.
+    Column("checksums", LargeBinary, nullable=False),
+    Column("extents", LargeBinary, nullable=False),
+    Index("layouts_by_line", "model", "line", "version"),
+)
+
+# Here and in the tables of groups, `version` wrote the row, which may outlive it.
 model_parts = Table(
     "model_parts",
     metadata,
-    *_part_of_version(),
+    Column("model", AnyText, primary_key=True),
+    Column("version", Integer, primary_key=True),
     Column("part", Integer, primary_key=True),
+    Column("line", Integer, nullable=False),
+    Column("last_version", Integer, nullable=False),
     Column("data", LargeBinary, nullable=False),
+    Index("model_parts_by_line", "model", "line", "last_version", "version"),
 )
 
 coefficients = Table(
@@ -142,6 +162,30 @@ metrics = Table(
 )
 
 
+VIEWS = ("model_groups", "group_coefficients", "group_metrics")
+"""What users read: the next three tables, with the rows of each version under its own number."""
+HAS_ENDED = text(f"last_version < {MAX_VERSION}")
+"""Only such rows are in the index that deletions use, so it costs a fit nothing. A query must say this to use it."""
+
+stored_groups = Table(
+    "stored_groups",
+    metadata,
+    Column("model", AnyText, primary_key=True),
+    Column("line", Integer, primary_key=True),
+    Column("group_number", Integer, primary_key=True),
+    Column("last_version", Integer, primary_key=True),
+    Column("version", Integer, nullable=False),
+    Column("digest", BigInteger, nullable=False),
+    Column("group_key", Text, nullable=False),
+    Column("error_code", AnyText),
+    Column("error_detail", AnyText),
+    Index("stored_groups_by_end", "model", "line", "last_version", sqlite_where=HAS_ENDED, postgresql_where=HAS_ENDED),
+    # Until it has statistics of a model, Postgres joins two views by number before it knows the line.
+    Index("stored_groups_by_number", "model", "group_number", "line", "last_version").ddl_if("postgresql"),
+    sqlite_with_rowid=False,
+)
+
+
 def _of_groups(name: str, *columns: SchemaItem) -> Table:
     """With no foreign key, since checking one in each row would take a third of the time to store them, or more."""
     model, version, _ = _part_of_version()
@@ -149,15 +193,8 @@ def _of_groups(name: str, *columns: SchemaItem) -> Table:
     return Table(name, metadata, model, version, number, *columns, sqlite_with_rowid=False)
 
 
-model_groups = _of_groups(
-    "model_groups",
-    Column("group_key", Text, nullable=False),
-    Column("error_code", AnyText),
-    Column("error_detail", AnyText),
-)
-
-group_coefficients = _of_groups(
-    "group_coefficients",
+stored_group_coefficients = _of_groups(
+    "stored_group_coefficients",
     Column("position", Integer, primary_key=True),
     Column("term", AnyText, nullable=False),
     Column("label", AnyText),
@@ -165,8 +202,8 @@ group_coefficients = _of_groups(
 )
 
 # A column for each metric: a row for each would take longer to write than the groups take to fit.
-group_metrics = _of_groups(
-    "group_metrics",
+stored_group_metrics = _of_groups(
+    "stored_group_metrics",
     Column("split", Text, primary_key=True),
     Column("rows", BigInteger, nullable=False),
     *(

@@ -1,22 +1,26 @@
 """Writes a new version: its row, its encoded model, and its coefficients and metrics as plain rows."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import Connection, bindparam
 
 from service.model.groups.results import Groups
 from service.model.report import Report
 from service.store.aliases import move_alias
-from service.store.backend import Backend, disk_full
+from service.store.backend import DatabaseDamaged, disk_full
+from service.store.checksums import Damage, checksum
 from service.store.coefficients import CoefficientRows
-from service.store.database import now
-from service.store.groups import insert_groups
+from service.store.database import Database, now
+from service.store.groups import GroupRows, StoredGroups, read_groups
+from service.store.lines import Place, Tip, tip_of
+from service.store.parts import PartRows, StoredParts, read_parts
 from service.store.records import Origin
-from service.store.tables import metrics, model_parts, models, versions
+from service.store.tables import layouts, metrics, models, storable, versions
 
-# Both databases cap one value at about a gigabyte, and a driver copies each value whole.
-_PART_BYTES = 4 << 20
+_CHECKED = ("origin", "solver", "target", "dataset", "parent", "job", "request", "report")
 _COUNT = (
     models.update()
     .filter_by(name=bindparam("model"))
@@ -41,44 +45,77 @@ class NewVersion:
     groups: Groups | None = None
 
 
-def insert_version(backend: Backend, connection: Connection, new: NewVersion, job: str | None) -> int:
-    if not backend.has_room(connection, len(new.encoded)):
-        raise disk_full()
-    rows = CoefficientRows(new.report.coefficients)
-    version = _next_number(connection, new.name)
-    key = {"model": new.name, "version": version}
-    connection.execute(
-        versions.insert(),
-        {
-            **key,
+class VersionRows:
+    """All the rows of a new version. They are worked out before the write begins, while other writers can go on."""
+
+    def __init__(self, database: Database, new: NewVersion) -> None:
+        self._backend, self._new = database.backend, new
+        self._coefficients = CoefficientRows(new.report.coefficients)
+        self._report = new.report.model_dump_json(exclude={"coefficients"} if self._coefficients.exact else None)
+        if not (new.parent and self._follow_parent(database)):
+            self._follow(None, StoredParts(), {})
+
+    def insert(self, connection: Connection, job: str | None) -> int:
+        new, backend = self._new, self._backend
+        if self._tip and self._tip != tip_of(connection, new.name, self._tip.version):  # It was deleted meanwhile.
+            self._follow(None, StoredParts(), {})
+        if not backend.has_room(connection, self._parts.new_bytes):
+            raise disk_full()
+        version = _next_number(connection, new.name)
+        key, place = {"model": new.name, "version": version}, Place(new.name, version, *self._tip or (version, None))
+        row = {
             "origin": new.origin,
             "solver": new.report.solver,
-            "target": new.report.target,
+            "target": storable(new.report.target),
             "dataset": new.dataset,
             "parent": new.parent,
             "job": job,
-            "created_at": now(),
             "request": new.request,
-            "report": new.report.model_dump_json(exclude={"coefficients"} if rows.exact else None),
-        },
-    )
-    for part, start in enumerate(range(0, len(new.encoded), _PART_BYTES)):
-        data = new.encoded[start : start + _PART_BYTES]
-        connection.execute(model_parts.insert(), {**key, "part": part, "data": data})
-    rows.insert(backend, connection, new.name, version)
-    if new.groups:
-        insert_groups(backend, connection, new.name, version, new.groups)
-    metric_rows = [
-        {**key, "split": split, "name": name, "value": value}
-        for split, figures in new.report.metrics
-        for name, value in figures or ()
-        if isinstance(value, int | float) and math.isfinite(value)
-    ]
-    if metric_rows:
-        connection.execute(metrics.insert(), metric_rows)
-    if new.alias:
-        move_alias(connection, new.name, new.alias, version, job)
-    return version
+            "report": self._report,
+        }
+        connection.execute(versions.insert(), {**key, **row, "created_at": now()})
+        checksums = row_checksum(row) + self._coefficients.checksums
+        layout = {"line": place.line, "checksums": checksums, "extents": self._parts.extents(version)}
+        connection.execute(layouts.insert(), key | layout)
+        self._parts.insert(backend, connection, place)
+        self._coefficients.insert(backend, connection, new.name, version)
+        if self._groups:
+            self._groups.insert(backend, connection, place)
+        metric_rows = [
+            {**key, "split": split, "name": name, "value": value}
+            for split, figures in new.report.metrics
+            for name, value in figures or ()
+            if isinstance(value, int | float) and math.isfinite(value)
+        ]
+        if metric_rows:
+            connection.execute(metrics.insert(), metric_rows)
+        if new.alias:
+            move_alias(connection, new.name, new.alias, version, job)
+        return version
+
+    def _follow_parent(self, database: Database) -> bool:
+        """False if the parent has been deleted, or its line's newest version is damaged."""
+        name = self._new.name
+        try:
+            with database.read() as connection:
+                if not (tip := tip_of(connection, name, self._new.parent)):
+                    return False
+                parts = read_parts(connection, name, tip.version)
+                groups = read_groups(connection, name, tip.line) if self._new.groups else {}
+        except (Damage, DatabaseDamaged):
+            return False
+        self._follow(tip, parts, groups)
+        return True
+
+    def _follow(self, tip: Tip | None, parts: StoredParts, groups: StoredGroups) -> None:
+        """With no `tip` the version starts a line of its own, which depends on nothing that is stored."""
+        self._tip, self._parts = tip, PartRows(self._new.encoded, parts)
+        self._groups = GroupRows(self._new.groups, groups) if self._new.groups else None
+
+
+def row_checksum(row: Mapping[Any, Any]) -> bytes:
+    """Of a row of `versions`."""
+    return checksum("\0".join(str(row[column]) for column in _CHECKED).encode())
 
 
 def _next_number(connection: Connection, name: str) -> int:

@@ -64,10 +64,12 @@ class Appendix:
         self._reader, self._dataset = reader, dataset
         self._checksums: NDArray[np.uint64] | None = None
         self._index: dict[str, tuple[int, int]] = {}
-        if MARK.keys() <= reader.schema.metadata.keys():
+        self.partitions: int = reader.num_record_batches
+        if MARK.keys() <= (reader.schema.metadata or {}).keys():
             last = self._metadata(reader.num_record_batches - 1)
             self._checksums = np.frombuffer(last[b"checksums"], "<u8").reshape(-1, len(reader.schema) or 1)
             self._index = orjson.loads(last[b"index"])
+            self.partitions = len(self._checksums)
 
     def _metadata(self, number: int) -> Any:
         return self._reader.get_batch_with_custom_metadata(number).custom_metadata
@@ -75,6 +77,10 @@ class Appendix:
     def verify(self, partition: int, positions: list[int] | NDArray[np.intp], columns: Iterable[NDArray[Any]]) -> None:
         if self._checksums is not None and (self._checksums[partition, positions] != checksums_of(columns)).any():
             raise damaged(self._dataset)
+
+    def verify_attachments(self) -> None:
+        for name in self._index:
+            self.attachment(name)
 
     def attachment(self, name: str) -> bytes | None:
         if name not in self._index:

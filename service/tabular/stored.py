@@ -171,6 +171,18 @@ class _MappedFile:
                 self._verified[number, positions] = True
         return columns
 
+    def verify(self) -> None:
+        with damage_errors(self._dataset):
+            self._appendix.verify_attachments()
+            # The schema has no checksum, but is written at both ends of the file.
+            if not pa.ipc.open_stream(self._bytes[_MAGIC_BYTES:]).schema.equals(self._reader.schema, True):
+                raise damaged(self._dataset)
+            *full, last = sizes = [len(self._reader.get_batch(number)) for number in range(self._appendix.partitions)]
+            if set(full) - {self.partition_rows} or not 0 < last <= self.partition_rows:
+                raise damaged(self._dataset)
+            for number, rows in enumerate(sizes):
+                self.read(number, rows, self._reader.schema.names)
+
     def _starts_in(self, number: int, rows: int) -> NDArray[np.intp]:
         """Where each column of a partition starts in the file. They follow each other, padded to 8 bytes."""
         with self._lock:
@@ -206,6 +218,11 @@ class StoredPartition:
 
     def read(self, names: Sequence[str]) -> Columns:
         return self.file.read(self.number, self.rows, names)
+
+
+def verify_table(path: Path) -> None:
+    """Reads the whole file, and raises `dataset_damaged` unless all of it is as it was written."""
+    _MappedFile(path, path.stem).verify()
 
 
 def open_table(path: Path, info: TableInfo, dataset: str | None = None) -> Table:

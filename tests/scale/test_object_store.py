@@ -4,14 +4,14 @@ import pytest
 
 from service.errors import Invalid
 from service.settings import Settings
-from service.store.backup import back_up, restore
+from service.store.backup import Losses, back_up, restore
 from service.store.files import TableFiles
 from service.store.scratch import Scratch
 from tests.scale.tables import as_arrow, as_parquet, mixed, numbers, wide
 from tests.support.client import ok, problem, unique
 from tests.support.conditions import wait_for
 from tests.support.object_store import SiteWithStore
-from tests.support.stored import add_dataset
+from tests.support.stored import add_dataset, table_file
 
 LINE = {"x": [1, 2, 3, 4], "y": [3, 5, 7, 9]}
 
@@ -131,9 +131,9 @@ def test_a_backup_takes_datasets_from_one_bucket_prefix_to_another(tmp_path, s3)
     old, new = (SiteWithStore(s3.port, tmp_path / n, dataset_url=f"s3://{s3.bucket}/{n}") for n in ("old", "new"))
     with closing(old), closing(new), s3.in_this_process():
         name = f"{add_dataset(old).id}.arrow"
-        assert back_up(old.store, Settings(**old.settings), tmp_path / "backup") == []
-        assert restore(new.store, Settings(**new.settings), tmp_path / "backup") == []
-        assert s3.client.get_object(Bucket=s3.bucket, Key=f"new/{name}")["Body"].read() == b"table"
+        assert back_up(old.store, Settings(**old.settings), tmp_path / "backup") == Losses()
+        assert restore(new.store, Settings(**new.settings), tmp_path / "backup") == Losses()
+        assert s3.client.get_object(Bucket=s3.bucket, Key=f"new/{name}")["Body"].read() == table_file(old).read_bytes()
 
 
 def test_what_a_killed_replica_was_storing_is_removed(tmp_path, s3):

@@ -2,18 +2,21 @@
 
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from urllib.parse import quote
 
+import psycopg
 import pytest
+from sqlalchemy.exc import DBAPIError
 
 from service.errors import Invalid
 from service.store.database import DatabaseDown
 from service.store.postgres import _BEGIN, Postgres
-from tests.support.client import ok
+from tests.support.client import ok, unique
 from tests.support.conditions import wait_for
 from tests.support.relay import free_port
 from tests.support.site import Site
+from tests.support.stored import new_version
 
 
 def test_writers_behind_a_held_lock_leave_reads_alone_and_only_so_many_wait(site, monkeypatch):
@@ -102,3 +105,28 @@ def test_a_password_is_read_whole_and_never_echoed():
     with pytest.raises(Invalid) as refusal:
         Postgres("postgresql://me:hunter2@127.0.0.1/db?nonsense=1")
     assert "hunter2" not in refusal.value.detail
+
+
+def test_the_cause_of_a_database_error_is_logged_once_and_without_values(each_new_site, caplog):
+    store = each_new_site.store
+    caplog.set_level("WARNING", "fitline")
+    for statement in ["SELECT * FROM nowhere"] * 2 + ["INSERT INTO models VALUES ('secret', 1, 0, 0)"] * 2:
+        with suppress(DatabaseDown, DBAPIError), store.database.write() as connection:
+            connection.exec_driver_sql(statement)
+    missing, repeated = (record.fields["cause"] for record in caplog.records if record.msg == "database error")
+    assert "nowhere" in missing
+    assert "unique" in repeated.lower()
+    assert "secret" not in repeated
+
+
+def test_names_are_listed_by_code_point_whatever_the_collation(tmp_path, postgres):
+    name, names = unique("icu").replace("-", "_"), ["A-b", "B", "a", "a-c", "a_a", "ab"]
+    with psycopg.connect(postgres.url("postgres"), autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en'")
+    with closing(Site(tmp_path, postgres.url(name))) as site:
+        for model in names:
+            site.store.models.add(new_version(model, alias=None), None)
+            site.store.aliases.set("A-b", model, 1)
+        first, cursor = site.store.models.page(None, 3)
+        assert [model.name for model in first + site.store.models.page(cursor, 3)[0]] == names
+        assert list(first[0].aliases) == site.store.models.get("A-b@1").aliases == names

@@ -4,7 +4,9 @@ from unittest.mock import patch
 
 import pytest
 
-from service.errors import Notice
+from service.errors import FitlineError, Invalid, Notice
+from service.store.backend import disk_full
+from service.store.idempotency import Repeated, Ticket
 from service.store.leases import AliasMoved
 from tests.support.conditions import wait_for
 from tests.support.stored import add_dataset, new_version
@@ -131,3 +133,27 @@ def test_small_jobs_can_be_claimed_newest_first(each_new_site, store, submit):
     assert store.leases.claim_small([second.id]).job == first.id
     assert store.leases.claim_small([]).job == second.id
     assert store.leases.claim_small([]) is None
+
+
+@pytest.mark.parametrize(
+    ("error", "frees"),
+    [
+        (disk_full(), True),
+        (Invalid("out_of_memory", ""), True),
+        (FitlineError("worker_died", ""), True),
+        (Invalid("implausible_rows", ""), False),
+    ],
+)
+def test_a_job_that_fails_in_passing_frees_its_idempotency_key(site, error, frees):
+    store, dataset = site.store, add_dataset(site)
+
+    def submit():
+        try:
+            return store.jobs.submit_fit("m", dataset.id, "{}", "request", Ticket("key", "request")).id
+        except Repeated as repeated:
+            return repeated.result
+
+    first = submit()
+    store.leases.fail(store.leases.claim(), error)
+    second = submit()
+    assert (second != first, submit()) == (frees, second)

@@ -7,32 +7,35 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from service.errors import Conflict
+from service.errors import Conflict, Invalid
 from service.settings import Settings
-from service.store.migrate import SCRIPTS, VERSION_TABLE
+from service.store.checksums import ModelDamaged
+from service.store.files import sync_to_disk
+from service.store.migrate import SCRIPTS, VERSION_TABLE, migrate
 from service.store.store import Store
 from service.store.tables import REVISION, metadata
 from tests.support.client import unique
 from tests.support.site import Site
-from tests.support.stored import new_version
+from tests.support.stored import flip, new_version
 
 
 def test_migrations_make_exactly_the_tables(store):
     assert ScriptDirectory(str(SCRIPTS)).get_current_head() == REVISION
     with store.database.read() as connection:
-        assert (
-            compare_metadata(MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE}), metadata)
-            == []
+        found = compare_metadata(
+            MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE}), metadata
         )
+    only_on_postgres = ["stored_groups_by_number"] if connection.dialect.name == "sqlite" else []
+    assert [difference[1].name for difference in found] == only_on_postgres
 
 
 def test_processes_that_start_together_migrate_once(each_new_site):
-    def migrate(_):
+    def start(_):
         with closing(Store(Settings(**each_new_site.settings))) as store:
             store.migrate()
 
     with ThreadPoolExecutor(4) as threads:
-        list(threads.map(migrate, range(4)))
+        list(threads.map(start, range(4)))
     assert each_new_site.sql("SELECT * FROM fitline_version") == [(REVISION,)]
 
 
@@ -45,6 +48,47 @@ def test_a_database_from_a_later_release_is_refused(site):
 def test_sqlite_commits_are_durable(site):
     assert site.sql("PRAGMA journal_mode") == [("wal",)]
     assert site.sql("PRAGMA synchronous") == [(2,)]
+    assert site.sql("PRAGMA fullfsync") == [(1,)]
+
+
+def test_files_are_flushed_from_the_drives_cache_where_that_takes_a_call_of_its_own(tmp_path, monkeypatch):
+    calls = []
+    monkeypatch.setattr("fcntl.F_FULLFSYNC", 51, raising=False)
+    monkeypatch.setattr("fcntl.fcntl", lambda _, command: calls.append(command))
+    sync_to_disk(tmp_path)
+    assert calls == [51]
+
+
+def test_an_old_sqlite_is_refused_at_the_start(site, monkeypatch):
+    monkeypatch.setattr("sqlite3.sqlite_version_info", (3, 34, 1))
+    with pytest.raises(Invalid, match=r"needs 3\.35"):
+        _ = site.store
+
+
+def test_released_groups_keep_their_rows_and_readers_and_models_get_checksums(each_new_site):
+    site, reader = each_new_site, unique("reader").replace("-", "_")
+    with closing(Store(Settings(**site.settings))) as store:
+        migrate(store.database, "0004")
+    run_sql(
+        site,
+        "INSERT INTO versions (model, version, origin, solver, target, created_at, report)"
+        " VALUES ('m', 1, 'fit', 'qr', 'y', '2026-01-01 00:00:00', '{')",
+        "INSERT INTO model_parts SELECT 'm', 1, 0, CAST('bytes' AS %s)" % ("bytea" if site.database_url else "blob"),
+        "INSERT INTO model_groups VALUES ('m', 1, 0, 'north', NULL, NULL)",
+        "INSERT INTO group_coefficients (model, version, group_number, position, term) VALUES ('m', 1, 0, 0, 'x')",
+        "CREATE VIEW mine AS SELECT version, group_key, term"
+        " FROM model_groups JOIN group_coefficients USING (model, version, group_number)",
+        *([f"CREATE ROLE {reader}; GRANT SELECT ON group_coefficients TO {reader}"] if site.database_url else []),
+    )
+    assert site.store.models.encoded("m", 1) == b"bytes"
+    assert site.sql("SELECT * FROM mine") == [(1, "north", "x")]
+    if site.database_url:
+        assert site.sql(f"SELECT has_table_privilege('{reader}', 'group_coefficients', 'SELECT')") == [(True,)]
+    with pytest.raises(ModelDamaged):  # Its report was damaged before there were checksums.
+        site.store.models.get("m@1")
+    flip(site, "model_parts.data", "m", 1)
+    with pytest.raises(ModelDamaged):
+        site.store.models.encoded("m", 1)
 
 
 def run_sql(site, *statements):
@@ -73,7 +117,7 @@ def test_a_user_who_may_not_create_tables_is_told_so(site, postgres):
         connection.execute(f"CREATE ROLE {user} LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC")
     result = site.run("migrate", database_url=url.replace("fitline@", f"{user}@"))
     assert result.returncode == 1
-    assert result.stderr.startswith("fitline: The database refused to create")
+    assert "fitline: The database refused to create" in result.stderr
     assert "permission denied for schema public" in result.stderr
 
 

@@ -66,7 +66,7 @@ async def get_performance(
     store, fewest_rows = service.store, 1 if sees_rows else FEWEST_ROWS
     name, version = await asyncio.to_thread(store.models.resolve, model)
     records, next_cursor = await asyncio.to_thread(store.performance.page, name, cursor, limit)
-    watch = await asyncio.to_thread(store.performance.watch, name, version)
+    watch = await asyncio.to_thread(store.performance.watch_to_show, name, version)
     watch = watch or await service.pool.run(tasks.first_watch, name, version)
     items = [record.of_at_least(fewest_rows) for record in records]
     return Performance(

@@ -47,5 +47,5 @@ def draw_performance(
     from service.training.performance.expectation import start_watch
 
     model, records = context.model(name, version), context.store.performance.page(name, None, _MOST_DRAWN_RECORDS)[0]
-    watch = context.store.performance.watch(name, version) or start_watch(model)
+    watch = context.store.performance.watch_to_show(name, version) or start_watch(model)
     return render(partial(performance, model, records, watch.verdict(fewest_rows), fewest_rows), image_format)

@@ -14,9 +14,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 from pydantic import BaseModel
+from xxhash import xxh3_64_digest
 
 from service.errors import Conflict
-from service.tabular.appendix import MARK, write_appendix
+from service.tabular.appendix import MARK, Appendix, damage_errors, damaged, write_appendix
 from service.tabular.cells.classify import Cells, Classifier
 from service.tabular.cells.kinds import Kind
 from service.tabular.external.locations import open_file, store_errors
@@ -33,6 +34,7 @@ from service.tabular.table import Table, levels_key, recoded, unpack_levels
 FORMAT_VERSION = 1
 _VERSION_KEY = b"fitline.manifest_format"
 _MANIFEST_KEY = b"fitline.manifest"
+_CHECKSUM_KEY = b"fitline.manifest_checksum"
 _CHECKS_AT_ONCE = 16
 
 
@@ -61,17 +63,33 @@ class Manifest(BaseModel):
 
     def write(self, path: Path, attachments: Mapping[str, bytes]) -> None:
         """As an Arrow file with no rows, which is kept, copied and removed like any dataset's file."""
-        schema = pa.schema([], {_VERSION_KEY: str(FORMAT_VERSION), _MANIFEST_KEY: self.model_dump_json(), **MARK})
+        text = self.model_dump_json().encode()
+        own = {_VERSION_KEY: str(FORMAT_VERSION), _MANIFEST_KEY: text, _CHECKSUM_KEY: xxh3_64_digest(text).hex()}
+        schema = pa.schema([], own | MARK)
         with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, schema) as writer:
             write_appendix(writer, schema, [], attachments)
 
     @staticmethod
     def read(location: str) -> "Manifest":
-        with store_errors(), open_file(location) as file:
-            metadata = pa.ipc.open_file(file).schema.metadata
-        if (version := int(metadata[_VERSION_KEY])) > FORMAT_VERSION:
-            raise Conflict("newer_format", f"The dataset is registered in format {version}. Upgrade Fitline.")
-        return Manifest.model_validate_json(metadata[_MANIFEST_KEY])
+        with damage_errors(name := Path(location).stem):
+            with store_errors(), open_file(location) as file:
+                metadata = pa.ipc.open_file(file).schema.metadata
+            if (version := int(metadata[_VERSION_KEY])) > FORMAT_VERSION:
+                raise Conflict("newer_format", f"The dataset is registered in format {version}. Upgrade Fitline.")
+            text = metadata[_MANIFEST_KEY]
+            if metadata.get(_CHECKSUM_KEY) not in (None, xxh3_64_digest(text).hex().encode()):
+                raise damaged(name)
+            return Manifest.model_validate_json(text)
+
+    @staticmethod
+    def verify(path: Path) -> bool:
+        """False if the file is not a manifest. Raises `dataset_damaged` unless it is as it was written."""
+        with damage_errors(path.stem), pa.OSFile(str(path)) as file:
+            if len((reader := pa.ipc.open_file(file)).schema):
+                return False
+            Appendix(reader, path.stem).verify_attachments()
+        Manifest.read(str(path.absolute()))
+        return True
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,143 @@
+"""A version's encoded model as rows of `model_parts`. An update stores only the bytes that are new in it."""
+
+import struct
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import accumulate, starmap
+from typing import NamedTuple
+
+from sqlalchemy import Connection, bindparam, select
+
+from service.store.backend import Backend
+from service.store.checksums import Damage, checksum, require, sealed, unsealed
+from service.store.lines import OPEN, Place
+from service.store.matching import find_matches
+from service.store.tables import layouts, model_parts
+
+# Large enough that rows cost little. A part is kept whole while any of it is in use.
+_PART_BYTES = 64 << 10
+_PARTS_AT_ONCE = 64
+_EXTENT = struct.Struct("<4I8s")
+
+_LAYOUT = select(layouts.c.line, layouts.c.extents).filter_by(model=bindparam("name"), version=bindparam("number"))
+_PARTS = select(model_parts.c.version, model_parts.c.part, model_parts.c.data).where(
+    model_parts.c.model == bindparam("name"),
+    model_parts.c.line == bindparam("line"),
+    model_parts.c.version <= bindparam("number"),
+    model_parts.c.last_version >= bindparam("number"),
+)
+_CLOSE = (
+    model_parts.update()
+    .filter_by(model=bindparam("name"), version=bindparam("writer"), part=bindparam("number"))
+    .values(last_version=bindparam("last"))
+)
+
+PartKey = tuple[int, int]
+"""The version that wrote a part, and the part's number among that version's."""
+
+
+class Extent(NamedTuple):
+    """A stretch of one part. A model is its extents, end to end."""
+
+    version: int
+    part: int
+    start: int
+    stop: int
+    checksum: bytes
+    """Of the whole part."""
+
+    @property
+    def key(self) -> PartKey:
+        return self.version, self.part
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
+
+@dataclass(frozen=True)
+class StoredParts:
+    """A stored version's extents, and the parts that they lie in."""
+
+    extents: list[Extent] = field(default_factory=list)
+    parts: dict[PartKey, bytes] = field(default_factory=dict)
+
+    def joined(self) -> bytes:
+        return b"".join(memoryview(self.parts[extent.key])[extent.start : extent.stop] for extent in self.extents)
+
+
+def read_parts(connection: Connection, name: str, version: int) -> StoredParts:
+    """Raises Damage unless all of them are there, and as they were written."""
+    key = {"name": name, "number": version}
+    if not (layout := connection.execute(_LAYOUT, key).first()):
+        raise Damage
+    extents = unpack_extents(layout.extents)
+    parts = {(row.version, row.part): row.data for row in connection.execute(_PARTS, key | {"line": layout.line})}
+    verify_extents(extents, {part: checksum(data) for part, data in parts.items() if isinstance(data, bytes)})
+    return StoredParts(extents, parts)
+
+
+def unpack_extents(stored: bytes) -> list[Extent]:
+    return list(starmap(Extent, _EXTENT.iter_unpack(unsealed(stored))))
+
+
+def verify_extents(extents: list[Extent], found: Mapping[PartKey, bytes]) -> None:
+    """`found` has the checksums of the parts as they are now."""
+    require(all(found.get(extent.key) == extent.checksum for extent in extents))
+
+
+class PartRows:
+    """The rows that store `encoded`, given the parts of the version before it in its line."""
+
+    def __init__(self, encoded: bytes, before: StoredParts) -> None:
+        self._parts: list[bytes] = []
+        self._extents: list[Extent] = []
+        """Those in new parts have version 0, as the number is not known yet."""
+        found = list(_shared(encoded, before)) if before.extents else []
+        used: Counter[PartKey] = Counter()
+        for _, extent in found:
+            used[extent.key] += extent.size
+        # Else a few bytes would keep each old part, and a model would take ever longer to read.
+        kept = {key for key, size in used.items() if 2 * size >= len(before.parts[key])}
+        self._dropped = before.parts.keys() - kept
+        done = 0
+        for start, extent in found:
+            if extent.key in kept:
+                self._add(encoded, done, start)
+                self._extents.append(extent)
+                done = start + extent.size
+        self._add(encoded, done, len(encoded))
+        self.new_bytes = sum(map(len, self._parts))
+
+    def extents(self, version: int) -> bytes:
+        return sealed(b"".join(_EXTENT.pack(writer or version, *rest) for writer, *rest in self._extents))
+
+    def insert(self, backend: Backend, connection: Connection, place: Place) -> None:
+        if self._dropped:
+            closed = {"name": place.model, "last": place.before}
+            connection.execute(_CLOSE, [closed | {"writer": writer, "number": part} for writer, part in self._dropped])
+        constants = {"model": place.model, "version": place.version, "line": place.line, "last_version": OPEN}
+        for start in range(0, len(self._parts), _PARTS_AT_ONCE):
+            parts = self._parts[start : start + _PARTS_AT_ONCE]
+            columns = {"part": range(start, start + len(parts)), "data": parts}
+            backend.insert_columns(connection, model_parts, columns, constants)
+
+    def _add(self, encoded: bytes, start: int, stop: int) -> None:
+        for first in range(start, stop, _PART_BYTES):
+            data = encoded[first : min(first + _PART_BYTES, stop)]
+            self._extents.append(Extent(0, len(self._parts), 0, len(data), checksum(data)))
+            self._parts.append(data)
+
+
+def _shared(encoded: bytes, before: StoredParts) -> Iterator[tuple[int, Extent]]:
+    """The stretches of `encoded` that are stored already: where each starts, and where it is stored."""
+    starts = list(accumulate((extent.size for extent in before.extents), initial=0))
+    for start, stop, source in find_matches(before.joined(), encoded):
+        while start < stop:
+            at = bisect_right(starts, source) - 1
+            extent, size = before.extents[at], min(stop - start, starts[at + 1] - source)
+            first = extent.start + source - starts[at]
+            yield start, extent._replace(start=first, stop=first + size)
+            start, source = start + size, source + size

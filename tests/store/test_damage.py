@@ -1,0 +1,72 @@
+"""A flipped bit in what is stored of a model is refused by name, and stands in the way of nothing else."""
+
+import pytest
+
+from service.model.report import Coefficient
+from service.store.checksums import ModelDamaged
+from tests.support.client import ok, problem
+from tests.support.stored import flip, new_version
+
+LINE = {"x": list(range(30)), "y": [2 * x + x % 3 for x in range(30)]}
+
+
+@pytest.mark.parametrize("column", ["model_parts.data", "layouts.extents"])
+def test_a_damaged_model_is_refused_and_can_be_rolled_back_refitted_and_deleted(each_site, each_api, column):
+    api, dataset = each_api, each_api.upload(LINE)
+    name = api.fit(dataset, "y")["name"]
+    api.fit(dataset, "y", name=name)
+    flip(each_site, column, name, 2)
+    for answer in (
+        api.try_predict(name, [{"x": 1}]),
+        api.get(f"/models/{name}/export"),
+        api.post(f"/models/{name}/observations?wait=60", content="x,y\n1,2\n"),
+    ):
+        assert f"version 2 of '{name}'" in problem(answer, 409, "model_damaged")
+    ok(api.put(f"/models/{name}/aliases/live", json={"version": 1}))
+    assert api.predict(name, [{"x": 1}])["version"] == 1
+    ok(api.put(f"/models/{name}/aliases/live", json={"version": 2}))
+    assert ok(api.try_fit(dataset, "y", name=name, promote="if_better"), 201)["promoted"]
+    ok(api.delete(f"/models/{name}@2"), 204)
+
+
+def test_an_update_after_a_rollback_shares_nothing_that_is_damaged(each_new_site, store):
+    store.models.add(new_version(encoded=b"first"), None)
+    store.models.add(new_version(encoded=b"second", parent=1), None)
+    flip(each_new_site, "model_parts.data", "m", 2)
+    assert store.models.encoded("m", store.models.add(new_version(encoded=b"second", parent=1), None)) == b"second"
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "UPDATE versions SET report = replace(report, '0.25', '0.35')",
+        "UPDATE versions SET report = substr(report, 2)",
+        "UPDATE versions SET report = CAST(x'7bff7d' AS TEXT)",
+        "UPDATE versions SET origin = 'fyt'",
+        "UPDATE coefficients SET estimate = 301.5 WHERE position = 301",
+        "UPDATE coefficients SET estimate = 'text' WHERE position = 301",
+        "UPDATE coefficients SET term = 'y' WHERE position = 301",
+        "DELETE FROM coefficients WHERE position >= 200",
+        "DELETE FROM layouts",
+    ],
+)
+def test_a_damaged_report_or_coefficient_is_refused(site, change):
+    new = new_version()
+    new.report.coefficients = [Coefficient(f"x{at % 300}", None, -float(at)) for at in range(450)]
+    site.store.models.add(new, None)
+    for term, page, expected in ((None, slice(190, 410), range(190, 410)), ("x7", slice(1, 5), [307])):
+        assert [-entry.estimate for entry in site.store.models.get("m", term, page).coefficients] == list(expected)
+    site.sql(change)
+    with pytest.raises(ModelDamaged):
+        site.store.models.get("m", None, slice(300, 310))
+
+
+@pytest.mark.parametrize("route", ["actuals", "observations?wait=60"])
+def test_a_damaged_verdict_is_not_shown_and_starts_afresh_with_the_next_rows(sqlite_site, api, route):
+    name = api.fit(LINE, "y")["name"]
+    ok(api.post(f"/models/{name}/actuals", content="x,y\n1,2\n2,5\n"), 201)
+    flip(sqlite_site, "verdicts.state", name, 1)
+    problem(api.get(f"/models/{name}/performance"), 409, "model_damaged")
+    assert api.predict(name, [{"x": 1}])["version"] == 1
+    ok(api.post(f"/models/{name}/{route}", content="x,y\n3,7\n"), 201)
+    assert ok(api.get(f"/models/{name}/performance"))["recent"]["rows"] == 1

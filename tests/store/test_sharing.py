@@ -1,0 +1,119 @@
+"""Versions share what did not change, and each stays whole whichever others are deleted."""
+
+import random
+from datetime import timedelta
+
+import numpy as np
+import pytest
+
+from service.features.schema import Feature
+from service.model.groups.keys import GroupKeys
+from service.model.groups.results import CoefficientTable, Groups
+from service.store.database import now
+from service.store.matching import find_matches
+from service.store.scratch import Scratch
+from service.store.tables import versions
+from service.store.versions import VersionRows
+from tests.support.client import ok
+from tests.support.stored import new_version
+
+SHARED_TABLES = ("model_parts", "stored_groups", "stored_group_coefficients", "stored_group_metrics")
+ROWS = """
+SELECT version, group_key, estimate, rmse FROM model_groups
+JOIN group_coefficients USING (model, version, group_number) JOIN group_metrics USING (model, version, group_number)
+"""
+
+
+def groups_with(slopes):
+    """From each shop's number to its slope."""
+    shops, values = np.array(sorted(slopes.items()), float).T
+    table = CoefficientTable((("x", None),), np.arange(len(shops)), np.zeros(len(shops), int), np.tile(values, (6, 1)))
+    metrics = {"train": {"rows": np.full(len(shops), 3.0), "rmse": shops / 2}}
+    return Groups((Feature("shop", "number"),), GroupKeys(shops[None]), {}, table, metrics)
+
+
+def edited(data, rng):
+    at = rng.randrange(len(data))
+    return data[:at] + rng.randbytes(rng.choice([0, 1, 8, 70_000])) + data[at + rng.choice([0, 8, 50_000]) :]
+
+
+@pytest.mark.parametrize("values", ["normal", "counts", "rising", "constant", "text"])
+def test_an_insertion_costs_only_the_bytes_around_it(values):
+    rng, count = np.random.default_rng(0), 200_000
+    old = {
+        "normal": rng.normal(size=count),
+        "counts": rng.poisson(3, count).astype(float),
+        "rising": np.arange(count),
+        "constant": np.ones(count),
+        "text": np.array([f"shop {number}" for number in range(count)], bytes),
+    }[values].tobytes()
+    new = b"abc" + old[:800_000] + old[80:88] + old[800_000:]
+    matches = find_matches(old, new)
+    assert all(new[start:stop] == old[source : source + stop - start] for start, stop, source in matches)
+    assert len(new) - sum(match.stop - match.start for match in matches) < 30_000
+
+
+def test_any_order_of_updates_refits_and_deletions_keeps_each_version_and_nothing_else(each_new_site, store):
+    rng, kept = random.Random(3), {}
+    for _ in range(40):
+        if len(kept) > 1 and rng.random() < 0.4:
+            version = rng.choice([*kept, max(kept)])
+            store.models.delete(f"m@{version}")
+            del kept[version]
+        else:
+            parent = rng.choice([*kept, max(kept), max(kept), None]) if kept else None
+            encoded, slopes = kept.get(parent) or (rng.randbytes(300_000), dict.fromkeys(range(0, 20, 2), 1.0))
+            encoded, slopes = edited(encoded, rng), slopes | {rng.randrange(20): rng.choice([-1.0, 1.0, 2.0])}
+            new = new_version(encoded=encoded, alias=None, parent=parent, groups=groups_with(slopes))
+            kept[store.models.add(new, None)] = encoded, slopes
+        assert all(store.models.encoded("m", version) == encoded for version, (encoded, _) in kept.items())
+        assert sorted(each_new_site.sql(ROWS)) == sorted(
+            (version, f'{{"shop":{shop}}}', slope, shop / 2)
+            for version, (_, slopes) in kept.items()
+            for shop, slope in slopes.items()
+        )
+    last = store.models.delete_old("m", keep=1, before=1_000).remaining and max(kept)
+    assert each_new_site.sql("SELECT sum(length(data)) FROM model_parts")[0][0] <= 2 * len(kept[last][0])
+    assert each_new_site.sql("SELECT count(*) FROM stored_group_coefficients") == [(len(kept[last][1]),)]
+    store.models.delete("m")
+    assert [each_new_site.sql(f"SELECT 1 FROM {table}") for table in SHARED_TABLES] == [[]] * 4
+
+
+def test_an_update_whose_base_is_deleted_before_it_commits_is_whole(each_new_site, store):
+    encoded, groups = random.Random(4).randbytes(200_000), groups_with({1: 1.0})
+    store.models.add(new_version(encoded=encoded, alias=None, groups=groups), None)
+    rows = VersionRows(store.database, new_version(encoded=encoded + b"!", parent=1, groups=groups))
+    store.models.delete("m@1")
+    with store.database.write() as connection:
+        rows.insert(connection, None)
+    assert store.models.encoded("m", 2) == encoded + b"!"
+    assert each_new_site.sql(ROWS) == [(2, '{"shop":1}', 1, 0.5)]
+
+
+def test_one_row_into_many_groups_stores_little_whether_its_group_is_old_or_new(sqlite_site, api):
+    rng, shops = np.random.default_rng(0), np.repeat(np.arange(0, 40_000, 2), 4)
+    x = rng.normal(size=len(shops)).round(3)
+    name = api.fit({"shop": shops, "x": x, "y": (x + rng.normal(size=len(x))).round(3)}, "y", group_by=["shop"])["name"]
+    for body in ("shop,x,y\n20000,1,1\n", "shop,x,y\n10001,1,1\n10001,2,3\n10001,3,3\n"):
+        ok(api.post(f"/models/{name}/observations?wait=60", content=body), 201)
+
+    def written(table, amount):
+        query = f"SELECT {amount} FROM {table} WHERE model = :name GROUP BY version ORDER BY version"
+        return [row[0] for row in sqlite_site.sql(query, name=name)]
+
+    fit, *updates = written("model_parts", "sum(length(data))")
+    assert max(updates) < fit / 10
+    assert written("stored_group_coefficients", "count(*)") == [40_000, 2, 2]
+    assert written("group_coefficients", "count(*)") == [40_000, 40_000, 40_002]
+
+
+def test_retention_takes_old_updates_that_nothing_names_and_is_off_by_default(site):
+    store = site.store
+    for parent in (None, 1, 2, 3, 4, 5):
+        store.models.add(new_version(parent=parent, alias={1: "staging", 4: "live"}.get(parent)), None)
+    with store.database.write() as connection:
+        connection.execute(versions.update().where(versions.c.version != 4).values(created_at=now() - timedelta(8)))
+    for days, left in ((None, [1, 2, 3, 4, 5, 6]), (7, [1, 2, 4, 5, 6])):
+        store._settings.update_retention_days = days
+        store.tidy(Scratch(site.data_dir))
+        assert [row[0] for row in site.sql("SELECT version FROM versions ORDER BY version")] == left
