@@ -3974,6 +3974,7 @@ components:
           - pinball
           - deviance
           - log_loss
+          - brier
           - accuracy
           title: Metric
         rows:
@@ -4915,11 +4916,18 @@ components:
           - $ref: '#/components/schemas/Notice'
           - type: 'null'
           description: Why it has no fit.
+        warnings:
+          items:
+            $ref: '#/components/schemas/Notice'
+          type: array
+          title: Warnings
+          description: Those that its fit would get alone.
       type: object
       required:
       - group
       - metrics
       - failure
+      - warnings
       title: Group
     GroupFailure:
       properties:

@@ -15,8 +15,8 @@ from benchmarks import data
 from benchmarks.harness import on_cores
 from benchmarks.load import load
 from benchmarks.timing import in_turns
+from service.model.predictor import Predictor
 from service.model.storage.codec import decode, encode, from_document
-from service.serving.factory import predictor_for
 
 ROWS, ROWS_A_GROUP, FEATURES = 1_000_000, 100, 5
 _PEERS = {
@@ -74,7 +74,7 @@ def predict(bench):
     bench.compare("/predict, one row of a grouped model", rates[grouped], "a plain model", rates[plain], 0.8, "/s")
     stored = encode(from_document(document["format_version"], document["model"]))
     tracemalloc.start()
-    predictor = predictor_for(decode(stored))
+    predictor = Predictor(decode(stored))
     megabytes = tracemalloc.get_traced_memory()[0] / 1e6
     tracemalloc.stop()
     bench.report(f"{len(predictor.model.groups):,} groups, loaded (goal: under 30)", megabytes, "MB")

@@ -12,7 +12,7 @@ from tests.support.conditions import require
 from tests.support.site import Site
 
 RELEASED = Path(__file__).resolve().parents[2] / "shared" / "released"
-RELEASES = ["8c76513"]
+RELEASES = ["8c76513", "c799a18"]
 
 
 @pytest.fixture(scope="module", params=RELEASES)

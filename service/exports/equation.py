@@ -12,8 +12,8 @@ import numpy as np
 from service.clocks import AS_WRITTEN
 from service.errors import Invalid, quoted
 from service.features.encoder import Encoder
+from service.model.estimators.linear import Linear
 from service.model.fitted import FittedModel
-from service.model.linear import Linear
 from service.numerics.arrays import Array
 
 
@@ -75,8 +75,8 @@ def _check_clocks(encoder: Encoder, format_name: str) -> None:
 
 def equation_of(model: FittedModel, format_name: str) -> Equation:
     encoder, spec, linear = model.encoder, model.spec, model.estimator
-    if model.schema.time:
-        detail = f"The {format_name} export holds no history, which a time series forecasts from. Use format=json."
+    if linear.keeps_rows:
+        detail = f"The {format_name} export holds no rows, which a time series or knn predicts from. Use format=json."
         raise Invalid("not_exportable", detail)
     if type(linear) is not Linear or model.schema.is_complex or not model.schema.features:
         cause = "has no complex numbers" if model.schema.is_complex else "holds one equation in the features"

@@ -31,14 +31,12 @@ def write_text(report: Report, reference: str) -> str:
 
 
 def _heading(report: Report, reference: str) -> list[str]:
-    time = report.time
     facts = {
         "Formula": report.formula,
         "Equation": report.equation,
-        "Time": time and f"{time.column}, by {time.step} from {time.first} to {time.last}; season {time.season}",
+        "Time": report.time,
         "Features": "" if report.coefficients else ", ".join(report.features),
-        "Groups": report.groups
-        and f"{report.groups.fitted:,} of {report.groups.count:,} fitted, by {', '.join(report.groups.by)}",
+        "Groups": report.groups,
         "Options": ", ".join(f"{name} {_figure(value)}" for name, value in report.options.items() if value is not None),
         "Rows dropped": f"{report.rows_dropped:,}" if report.rows_dropped else "",
         "Fitted on": "the training rows only" if report.fitted_on == "training_rows" else "",
@@ -61,10 +59,10 @@ def _coefficients(report: Report) -> list[str]:
 
 
 def _groups(report: Report) -> list[str]:
-    if not (report.groups and report.groups.terms):
+    if not (terms := report.groups.terms if report.groups else []):
         return []
-    names = [name for name, value in report.groups.terms[0] if value is not None]
-    cells = [[_figure(getattr(term, name)) for name in names] for term in report.groups.terms]
+    names = [name for name, value in terms[0] if value is not None]
+    cells = [[_figure(getattr(term, name)) for name in names] for term in terms]
     return _table([[name.replace("_", " ") for name in names], *cells], left=names.index("groups"))
 
 

@@ -1,10 +1,13 @@
 """A stored table's column, tied to the feature that it feeds."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from service.errors import Invalid, quoted
+from service.features.faults import RowFault, unseen_levels
 from service.features.frozen import Frozen
-from service.features.schema import BOOLEAN_LEVELS, Feature, number_text
+from service.features.schema import BOOLEAN_LEVELS, UNKNOWN, Feature, number_text
 from service.numerics.arrays import Array
 from service.tabular.schema import Column, ColumnType
 from service.tabular.spelling import Spelling
@@ -79,3 +82,11 @@ def too_many_levels(name: str) -> Invalid:
         f"Column {quoted(name)} has more distinct values than a category may (FITLINE_MAX_LEVELS). "
         "Leave it out, or group its values.",
     )
+
+
+def to_own_levels(column: Array, levels: Sequence[str], own: Feature, where: str = "") -> list[RowFault]:
+    """Turns positions among `levels` into those among the feature's `own`, in place. It may lack some."""
+    codes = column.astype(np.intp)
+    positions = own.lookup(levels)[codes]
+    column[:] = np.maximum(positions, 0)
+    return unseen_levels(positions == UNKNOWN, own.name, codes, levels, lambda _: own.levels, where)

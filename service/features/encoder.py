@@ -12,7 +12,7 @@ from service.features.faults import RowFault, unseen_level
 from service.features.schema import UNKNOWN, InputSchema, number_text, positions_among
 from service.features.spec import ModelSpec, Term, Variable, term_key
 from service.features.terms import NONE
-from service.features.transforms import Program
+from service.features.transforms import INVERSES, Program
 from service.numerics import exact
 from service.numerics.arrays import Array
 from service.numerics.design import Design
@@ -54,6 +54,8 @@ class Encoded:
     weights: Array | None = None
     absorbed: tuple[Array, ...] = ()
     """During a fit, the table's codes of each absorbed column."""
+    groups: Any = None
+    """Each row's group, when a model answers."""
 
 
 _Factor = tuple[int, int, complex]
@@ -226,6 +228,10 @@ class Encoder:
             return y, []
         (values,), faults = Program([self.spec.response.expression], {self.schema.target.name: 0})([y], len(y))
         return values, faults
+
+    def inverse_response(self, fitted: Array) -> Array:
+        """Values on the fitted scale, in the target's own units."""
+        return INVERSES[self.spec.response.expression.function](fitted)
 
     def encode(self, columns: Columns, rows: int, weights: Array | None = None) -> tuple[Encoded, list[RowFault]]:
         values, offset, faults = self.variables(columns, rows)

@@ -46,5 +46,13 @@ def unseen_level(name: str, value: object, levels: Sequence[str]) -> str:
     return f"{quoted(name)} is {quoted(value)}, which the model has not seen. Its levels are {listed(levels)}."
 
 
-def unseen_in_group(name: str, value: object, levels: Sequence[str]) -> str:
-    return "in its group, " + unseen_level(name, value, levels)
+def unseen_levels(
+    unseen: Array, name: str, codes: Array, levels: Sequence[str], known: Callable[[int], Sequence[str]], where: str
+) -> list[RowFault]:
+    """The fault of the rows whose level, a position among `levels`, is not among those `known` for that row."""
+    return RowFault.where(
+        unseen, "unknown_category", lambda row: where + unseen_level(name, levels[int(codes[row])], known(row))
+    )
+
+
+IN_GROUP = "in its group, "

@@ -149,8 +149,22 @@ class InputSchema:
 
     @cached_property
     def keys(self) -> tuple[Feature, ...]:
-        """They are the last features."""
-        return tuple(feature for feature in self.features if feature.is_key)
+        """The features that say which group a row is of. They come last."""
+        return self.features[len(self.inputs) :]
+
+    @cached_property
+    def inputs(self) -> tuple[Feature, ...]:
+        """The features that are not keys."""
+        return tuple(feature for feature in self.features if not feature.is_key)
+
+    @cached_property
+    def columns(self) -> tuple[Feature, ...]:
+        """The features, then any time, then the target: the columns of a time series' rows."""
+        return (*self.features, *filter(None, [self.time]), self.target)
+
+    @cached_property
+    def imputes(self) -> bool:
+        return any(feature.fill is not None for feature in self.features)
 
     @cached_property
     def is_complex(self) -> bool:
@@ -182,6 +196,11 @@ class InputSchema:
         if self.weights is None or self.weights.name in self.places:
             return self
         return replace(self, features=(*self.features, self.weights._replace(fill=math.nan)))
+
+    @cached_property
+    def with_time(self) -> "InputSchema":
+        """The schema with the time as one more feature, which may be missing: a row may say which step it is for."""
+        return replace(self, features=(*self.features, *(f._replace(fill=math.nan) for f in [self.time] if f)))
 
     def feature(self, name: str) -> Feature:
         return self.features[self.places[name]]

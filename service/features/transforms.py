@@ -85,10 +85,6 @@ def is_sound(expression: Expression, columns: Container[str], timed: bool = Fals
     return not any(argument.labels for argument in arguments) and (timed or not function.reach(constants))
 
 
-def basis_width(basis: Expression) -> int:
-    return len(basis.labels)
-
-
 def no_finite_value(expression: Expression, given: Mapping[str, float]) -> str:
     """The sentence for a row where an expression is undefined, with that row's values of its columns."""
     values = " and ".join(f"{quoted(name)} is {value:.15g}" for name, value in given.items())

@@ -13,7 +13,7 @@ from service.tabular.table import Table
 
 if TYPE_CHECKING:
     from service.model.fitted import FittedModel
-    from service.training.passes import Passes
+    from service.rows.passes import Passes
 
 
 class TaskContext:
@@ -32,7 +32,7 @@ class TaskContext:
 
     def passes(self) -> "Passes":
         """For the work behind a request, which never waits for a cluster."""
-        from service.training.passes import LocalPasses
+        from service.rows.passes import LocalPasses
 
         return LocalPasses(self._progress)
 
@@ -42,7 +42,7 @@ class TaskContext:
         if self.settings.dask_scheduler is None:
             yield self.passes()
             return
-        from service.training.cluster import ClusterPasses
+        from service.rows.cluster import ClusterPasses
 
         address, patience = self.settings.dask_scheduler, self.settings.dask_wait_seconds
         with closing(ClusterPasses(address, patience, self._progress)) as passes:

@@ -7,11 +7,11 @@ import orjson
 
 from service.jobs.context import TaskContext
 from service.jobs.requests import UpdateRequest
-from service.model.groups.estimator import Grouped
-from service.model.series.estimator import Series
 from service.model.storage.codec import encode
+from service.monitoring.expectation import start_monitor
+from service.monitoring.scoring import score_new_rows
+from service.store.backend import DatabaseDown
 from service.store.checksums import ModelDamaged
-from service.store.database import DatabaseDown
 from service.store.leases import AliasMoved, Lease
 from service.store.performance import NewRecord
 from service.store.references import LIVE, split_reference
@@ -19,19 +19,13 @@ from service.store.versions import NewVersion
 from service.tabular.reading.conform import conform
 from service.tabular.table import Table
 from service.training.fit import fit
-from service.training.groups.update import update_groups
-from service.training.performance.expectation import start_watch
-from service.training.performance.scoring import score_new_rows
-from service.training.promotion import check_same_target, promotes
+from service.training.promotion import check_same_target, held_back
 from service.training.request import FitRequest
-from service.training.series.update import update_series
 from service.training.update import update
 from service.training.update_guards import check_plausible
 
 Outcome = tuple[NewVersion, dict[str, int | None], NewRecord | None]
 """A version, where aliases must still point for it to stand, and how its parent did on an update's rows."""
-
-_UPDATES = {Grouped: update_groups, Series: update_series}
 
 
 def execute(context: TaskContext, lease: Lease) -> None:
@@ -54,17 +48,19 @@ def _fit(context: TaskContext, lease: Lease, table: Table) -> Outcome:
         model = fit(request, table, passes, context.settings, rival)
     live_target = context.store.models.target_of(lease.model, LIVE)
     check_same_target(request, model.target.name, live_target)
-    promote = promotes(request, model.report, live_target is not None)
+    if refusal := live_target and held_back(request, model.report):
+        model = model.warned(refusal)
     context.report("storing")
     new = NewVersion(
         name=lease.model,
         origin="fit",
         report=model.report,
         encoded=encode(model),
-        alias=LIVE if promote else None,
+        alias=None if refusal or request.promote is False else LIVE,
         dataset=lease.dataset,
         request=lease.request,
         groups=model.groups,
+        by_group=model.by_group,
     )
     return new, {LIVE: live} if contested else {}, None
 
@@ -78,12 +74,11 @@ def _update(context: TaskContext, lease: Lease) -> Outcome:
     earlier = context.model(name, parent)
     # The alias may have moved to another schema since the rows were read.
     table = conform(context.store.files.open(lease.job, request.table), earlier.schema.expected(), context.settings)
-    watch = context.store.performance.watch(name, parent) or start_watch(earlier, table.info)
+    monitor = context.store.performance.monitor(name, parent) or start_monitor(earlier, table.info)
     with context.job_passes() as passes:
         check = None if request.force else check_plausible
-        scored = score_new_rows(earlier, watch, table, passes, context.settings, check)
-        take_in = _UPDATES.get(type(earlier.estimator), update)
-        model = take_in(earlier, table, passes, context.settings, request.forgetting, request.force)
+        scored = score_new_rows(earlier, monitor, table, passes, context.settings, check)
+        model = update(earlier, table, passes, context.settings, request.forgetting, request.force)
     new = NewVersion(
         name=name,
         origin="update",
@@ -92,9 +87,10 @@ def _update(context: TaskContext, lease: Lease) -> Outcome:
         alias=None if request.promote is False else alias or (LIVE if request.promote else None),
         parent=parent,
         groups=model.groups,
+        by_group=model.by_group,
         request=orjson.dumps({"forgetting": request.forgetting, "rows": request.table.rows}).decode(),
     )
-    return new, {alias: parent} if alias else {}, NewRecord(name, parent, watch, scored)
+    return new, {alias: parent} if alias else {}, NewRecord(name, parent, monitor, scored)
 
 
 def _store(context: TaskContext, lease: Lease, outcome: Outcome) -> None:

@@ -9,9 +9,8 @@ from weakref import WeakKeyDictionary
 
 from service.errors import FitlineError
 from service.model.fitted import FittedModel
+from service.model.predictor import Predictor
 from service.serving.cache import Loaded
-from service.serving.factory import predictor_for
-from service.serving.predictor import Predictor
 
 
 class Handover(NamedTuple):
@@ -57,7 +56,7 @@ class ServedModels:
         if isinstance(given, FitlineError):
             raise given
         if given.model is not None:
-            self._held[given.token] = predictor_for(given.model)
+            self._held[given.token] = Predictor(given.model)
         self._held.move_to_end(given.token)
         while len(self._held) > 1 and sum(held.nbytes for held in self._held.values()) > self._max_bytes:
             self._held.popitem(last=False)

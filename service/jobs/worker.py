@@ -15,7 +15,7 @@ from service.jobs.processes import SHORT_SECONDS, ProcessDied, WarmProcesses
 from service.jobs.tasks.training import run_job
 from service.logs import log, log_error
 from service.settings import Settings
-from service.store.database import DatabaseDown
+from service.store.backend import DatabaseDown
 from service.store.leases import Lease
 from service.store.signals import QUEUED
 from service.store.store import Store
@@ -54,7 +54,7 @@ class Worker:
         self._alive_file = alive_file
         if settings.dask_scheduler and not find_spec("distributed"):
             raise Invalid("invalid_setting", "FITLINE_DASK_SCHEDULER needs Fitline's extra `dask`.")
-        cluster = ["service.training.cluster"] if settings.dask_scheduler else []
+        cluster = ["service.rows.cluster"] if settings.dask_scheduler else []
         self._processes = WarmProcesses(settings, [*_WARM_MODULES, *cluster])
         self._wake = threading.Event()
         self._running: set[_Run] = set()

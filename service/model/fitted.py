@@ -1,18 +1,25 @@
 """The one kind of model, shared by every solver."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
+from service.errors import Notice
 from service.features.encoder import Encoder
 from service.features.schema import Feature, InputSchema
 from service.features.spec import ModelSpec
-from service.model.estimator import Estimator
-from service.model.groups.results import Groups
-from service.model.report import Report
+from service.model.estimators.base import Estimator, Shortcut
+from service.model.extent import Extent
+from service.model.groups import ONE_GROUP, Groups
+from service.model.report import ModelMetrics, Report
+from service.model.results import Results
 from service.numerics.arrays import Array, conjugate
 from service.numerics.inference import Conformal
 from service.numerics.solvers.base import History, PenaltyPath
 from service.numerics.summary import Summary
+
+# How one group's request differs. The dataset holds every group's rows, so a refit must not go back to it.
+_OF_ONE_GROUP = {"group_by": [], "dataset": ""}
 
 
 @dataclass(frozen=True)
@@ -57,8 +64,28 @@ class FittedModel:
     history: History | None = None
     path: PenaltyPath | None = None
     """As in `history`, coefficients are in the data's own units, the intercept first."""
-    groups: Groups | None = None
-    """With `group_by`: each group's coefficients and metrics, which the report only sums up."""
+    groups: Groups = ONE_GROUP
+    by_group: Results | None = None
+    """The `results` of a model with keys, whose report only sums them up."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__dataclass_fields__}
+
+    @cached_property
+    def results(self) -> Results:
+        return self.by_group or Results.of(self.report)
+
+    @cached_property
+    def extent(self) -> Extent:
+        return self.estimator.extent(self)
+
+    @cached_property
+    def shortcut(self) -> Shortcut | None:
+        return self.estimator.shortcut(self)
+
+    def alone(self, group: int) -> "FittedModel":
+        """One fitted group as a model of its own, which every route for a single fit can then take."""
+        return self.estimator.alone(self, group) if self.by_group else self
 
     @property
     def schema(self) -> InputSchema:
@@ -74,5 +101,30 @@ class FittedModel:
 
     @property
     def classes(self) -> tuple[str, ...]:
-        """Empty for regression."""
+        """A classifier's labels; empty for regression."""
         return self.target.levels
+
+    def standing_alone(self, group: int, own: "FittedModel") -> "FittedModel":
+        """The model `own`, which predicts as one group does, with all that this model says of that group."""
+        report, results, metrics = self.report, self.results, self.results.metrics_of(group)
+        for split, figures in metrics.items():
+            kind = getattr(getattr(report.metrics, split), "r2_kind", None)
+            metrics[split] = getattr(own.report.metrics, split) or figures.model_copy(update={"r2_kind": kind})
+        said = {
+            "coefficients": results.coefficients.of_group(group).entries(),
+            "metrics": ModelMetrics(**metrics),
+            "warnings": list(dict.fromkeys([*own.report.warnings, *results.warnings_of(group)])),
+            "formula": report.formula,
+            "fitted_on": report.fitted_on,
+        }
+        request = self.request and self.request | _OF_ONE_GROUP
+        history = {"request": request, "split_columns": self.split_columns, "updates": self.updates}
+        return replace(own, report=own.report.model_copy(update=said), **history)  # type: ignore[arg-type]
+
+    def warned(self, notice: Notice) -> "FittedModel":
+        return replace(self, report=self.report.model_copy(update={"warnings": [*self.report.warnings, notice]}))
+
+    def bare_report(self, **facts: Any) -> Report:
+        """A report with only what all the groups share, and these further `facts`."""
+        shared = self.report.model_dump(include={"solver", "target", "options"})
+        return Report(**shared, features=self.report.features, coefficients=[], metrics=ModelMetrics(), **facts)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from service.errors import Notice
 
@@ -110,6 +110,9 @@ class GroupsSummary(BaseModel):
     failures: list[GroupFailure] = Field(description="The first 20.")
     terms: list[TermSummary] = Field(description="The first 100.")
 
+    def __str__(self) -> str:
+        return f"{self.fitted:,} of {self.count:,} fitted, by {', '.join(self.by)}"
+
 
 class DroppedFeature(BaseModel):
     feature: str
@@ -120,7 +123,7 @@ class DroppedFeature(BaseModel):
 class Comparison(BaseModel):
     """The new request and the live version's, fitted and scored on the same split."""
 
-    metric: Literal["rmse", "mae", "pinball", "deviance", "log_loss", "accuracy"]
+    metric: Literal["rmse", "mae", "pinball", "deviance", "log_loss", "brier", "accuracy"]
     rows: int
     candidate: float
     live: float
@@ -144,8 +147,13 @@ class TimeAxis(BaseModel):
     last: str | int
     next: str | int
 
+    def __str__(self) -> str:
+        return f"{self.column}, by {self.step} from {self.first} to {self.last}; season {self.season}"
+
 
 class Report(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
     solver: str = Field(description="The solver that ran; for `auto`, the route that it took.")
     task: Literal["regression", "classification"] = "regression"
     target: str
@@ -173,5 +181,5 @@ class Report(BaseModel):
     warnings: list[Notice] = []
 
     def why_no_standard_errors(self) -> str | None:
-        """Where the solver has them, and this fit does not."""
+        """The reason, where the solver has standard errors and this fit does not."""
         return next((notice.message for notice in self.warnings if notice.code == "no_standard_errors"), None)

@@ -1,5 +1,6 @@
 """Array types and the few operations on them that real and complex data share."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -32,3 +33,7 @@ def spectral_norm(matrix: Array) -> float:
         vector = conjugate(conjugate(matrix @ vector) @ matrix)
         vector /= np.linalg.norm(vector)
     return float(np.linalg.norm(matrix @ vector))
+
+
+def finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None

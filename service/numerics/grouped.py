@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import scipy
 
-from service.numerics.arrays import Array, weighted
+from service.numerics.arrays import Array, conjugate, weighted
 
 # The sum of the variance inflation factors bounds the condition number of the cross-products: this leaves ten digits.
 _MOST_INFLATION = 1e5
@@ -231,3 +231,31 @@ def distinct(values: Array) -> Array:
     ordered = ordered[: ordered.searchsorted(np.nan)] if ordered.dtype.kind == "f" else ordered
     found: Array = ordered[np.append(True, ordered[1:] != ordered[:-1])[: len(ordered)]]
     return found + 0  # -0.0 and 0.0 are one value.
+
+
+class GroupTotals:
+    """A function that sums rows' values within each group. With one group, the rows need not say theirs."""
+
+    def __init__(self, groups: Array, size: int, rows: int) -> None:
+        self._groups, self.size = groups, size
+        self.count = np.array([rows], float) if size == 1 else np.bincount(groups, minlength=size).astype(float)
+
+    def __call__(self, values: Array, weights: Array | None = None) -> Array:
+        """The weighted sums along the last axis."""
+        if self.size == 1:
+            return np.asarray(
+                values.sum(axis=-1) if weights is None else values @ weights, np.result_type(values, float)
+            )[..., None]
+        if values.ndim > 1:
+            return np.array([self(part, weights) for part in values])
+        return np.bincount(self._groups, weighted(values, weights), self.size)
+
+    def moments(self, values: Array, weights: Array | None, weight: Array) -> tuple[Array, Array]:
+        """Each group's mean, and its sum of squares about that. `weight` is the sum of its `weights`."""
+        # Measured from one of its own values, a constant has no variation at all.
+        anchors, owners = np.zeros(self.size, np.result_type(values, float)), 0 if self.size == 1 else self._groups
+        anchors[owners] = values[0] if self.size == 1 else values
+        moved = values - anchors[owners]
+        means = self(moved, weights) / np.where(weight > 0, weight, 1)
+        moved -= means[owners]
+        return means + anchors, self(conjugate(moved), weighted(moved, weights)).real

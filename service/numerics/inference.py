@@ -16,13 +16,13 @@ _KEPT_RESIDUALS = 4096
 
 @lru_cache(maxsize=256)
 def critical_value(level: float, df: float | None) -> float:
-    """Of Student's t, or of the normal distribution where `df` is None."""
+    """The two-sided quantile of Student's t, or of the normal distribution where `df` is None."""
     tail = (1 - level) / 2
     return -float(scipy.special.ndtri(tail) if df is None else scipy.special.stdtrit(df, tail))
 
 
 def critical_values(level: float, df: Array) -> Array:
-    """Of Student's t, for degrees of freedom that mostly repeat. NaN where there are none."""
+    """The same for degrees of freedom that mostly repeat, and may be infinite. NaN where there are none."""
     found, places = np.unique(df, return_inverse=True)
     values: Array = -scipy.special.stdtrit(np.where(found > 0, found, np.nan), (1 - level) / 2)[places]
     return values
@@ -32,11 +32,6 @@ def p_values(statistics: Array, df: Array | float | None) -> Array:
     below = -np.abs(statistics)
     result: Array = 2 * (scipy.special.ndtr(below) if df is None else scipy.special.stdtr(df, below))
     return result
-
-
-def f_test(explained: float, rss: float, df_model: int, df_residual: float) -> tuple[float, float]:
-    statistic = max(explained, 0) / df_model / (rss / df_residual)
-    return statistic, float(scipy.special.fdtrc(df_model, df_residual, statistic))
 
 
 def wald_statistic(estimates: Array, root: Array, tested: Sequence[int], given: Sequence[int]) -> float | None:
@@ -61,11 +56,6 @@ def wald_p_value(statistic: float, tested: int, df: float | None) -> float:
     return float(special.chdtrc(tested, statistic) if df is None else special.fdtrc(tested, df, statistic / tested))
 
 
-def gaussian_deviance(rss: float, rows: int, log_weights: float) -> float:
-    """-2 log likelihood at its maximum, as R computes it for AIC and BIC."""
-    return rows * (math.log(2 * math.pi * rss / rows) + 1) - log_weights
-
-
 @dataclass(frozen=True)
 class Conformal:
     """Order statistics of held-out |residuals|, which bound a new one whatever their distribution."""
@@ -80,6 +70,6 @@ class Conformal:
         return Conformal(len(sizes), ranks, np.sort(sizes)[ranks - 1])
 
     def radius(self, level: float) -> float | None:
-        """None where too few rows were held out to promise that level."""
+        """The bound on a new residual's size; None where too few rows were held out to promise that level."""
         rank = math.ceil((self.count + 1) * level - 1e-9)
         return None if rank > self.count else float(self.sizes[np.searchsorted(self.ranks, rank)])

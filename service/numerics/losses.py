@@ -15,7 +15,7 @@ from service.numerics.families import Family
 class Loss:
     """A cost for each row, of (actual, predicted) in the target's own units. Less is better."""
 
-    name: Literal["rmse", "mae", "pinball", "deviance", "log_loss"]
+    name: Literal["rmse", "mae", "pinball", "deviance", "log_loss", "brier"]
     per_row: Callable[[Array, Array], Array]
 
     def figure(self, mean: float) -> float:
@@ -37,20 +37,28 @@ def _pinball(quantile: float, actual: Array, predicted: Array) -> Array:
     return result
 
 
-def _log_loss(actual: Array, probabilities: Array) -> Array:
-    result: Array = -np.log(probabilities[actual, np.arange(len(actual))])
+def _log_loss(actual: Array, logs: Array) -> Array:
+    result: Array = -logs[actual, np.arange(len(actual))]
+    return result
+
+
+def _brier(actual: Array, probabilities: Array) -> Array:
+    """Half the squared distance from certainty in the actual class, which for two classes is the usual score."""
+    result: Array = (1 + (probabilities**2).sum(axis=0)) / 2 - probabilities[actual, np.arange(len(actual))]
     return result
 
 
 def _deviance(family: Family, actual: Array, predicted: Array) -> Array:
-    """Another kind of model may predict a mean that the family cannot have, which counts as a very small one."""
+    """The family's deviance. Another kind of model may predict a mean that it cannot have, which counts as tiny."""
     return family.deviance(actual, np.where(predicted > 0, predicted, 1e-9 * np.abs(actual) + 1e-150))
 
 
 RMSE = Loss("rmse", _squared)
 MAE = Loss("mae", _absolute)
 LOG_LOSS = Loss("log_loss", _log_loss)
-"""Of each row's class as an integer, and probabilities as classes × rows."""
+"""Of each row's class as an integer, and log probabilities as classes × rows."""
+BRIER = Loss("brier", _brier)
+"""The same, of the probabilities themselves. It stays finite where a vote gives the actual class nothing."""
 
 
 def pinball(quantile: float) -> Loss:

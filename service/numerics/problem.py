@@ -92,6 +92,11 @@ class Problem:
     def is_complex(self) -> bool:
         return self.offsets.dtype.kind == "c"
 
+    @property
+    def has_summary(self) -> bool:
+        """Whether the solver has paid for the `summary`, so that others can use it for nothing."""
+        return "summary" in vars(self)
+
     @cached_property
     def summary(self) -> Summary:
         if self.past is None:
@@ -101,7 +106,7 @@ class Problem:
 
     @cached_property
     def moments(self) -> Moments:
-        return self.summary.moments if self.past or "summary" in vars(self) else self.data.reduce(moments)
+        return self.summary.moments if self.past or self.has_summary else self.data.reduce(moments)
 
     @cached_property
     def basis(self) -> Basis:

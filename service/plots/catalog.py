@@ -3,9 +3,8 @@
 from typing import Literal, get_args
 
 from service.errors import Invalid, listed, quoted
+from service.model.estimators.linear import Linear
 from service.model.fitted import FittedModel
-from service.model.groups.estimator import Grouped
-from service.model.linear import Linear
 
 ModelPlot = Literal["forecast", "fit", "residuals", "qq", "coefficients", "convergence", "cost", "path"]
 DatasetPlot = Literal["correlation"]
@@ -29,14 +28,12 @@ def check_plot(model: FittedModel, plot: ModelPlot) -> None:
 
 
 def _obstacle(model: FittedModel, plot: ModelPlot) -> str | None:
-    if model.groups and plot == "coefficients":
-        return None
     if plot == "forecast":
         return None if model.schema.time else "it was fitted without `time`"
     if model.schema.time and plot != "coefficients":
         return "it is a time series"
-    if isinstance(model.estimator, Grouped):
-        return f"it draws one group at a time, named in the query by {listed(k.name for k in model.schema.keys)}"
+    if keys := listed(key.name for key in model.groups.features):
+        return None if plot == "coefficients" else f"it draws one group at a time, named in the query by {keys}"
     match plot:
         case "residuals" | "qq" if model.classes:
             return "a classifier has no residuals"

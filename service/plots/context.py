@@ -7,22 +7,22 @@ from functools import cached_property
 import numpy as np
 from matplotlib.axes import Axes
 
+from service.analysis.fitted_rows import holdout_split
+from service.evaluation.splits import Round
 from service.features.faults import refuse_first
 from service.limits import Limits
 from service.model.fitted import FittedModel
+from service.model.prediction import Prediction
+from service.model.predictor import Predictor
 from service.numerics.arrays import Array
 from service.numerics.summary import Summary, cross_products
 from service.plots.canvas import BLUE, ORANGE, dots, label, too_large_to_draw
 from service.plots.sample import Sample, sample_rows, sample_size
-from service.serving.factory import predictor_for
-from service.serving.predictor import Prediction, Predictor
+from service.rows.passes import Passes
+from service.rows.selection import select_for
 from service.tabular.reading.conform import conform
 from service.tabular.table import Table
-from service.training.analysis.fitted_rows import holdout_split
-from service.training.evaluate import select_for
-from service.training.passes import Passes
-from service.training.rows import EncodedRows
-from service.training.selection import Filter
+from service.training.methods.regression.blocks import EncodedRows
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class PlotContext:
 
     @cached_property
     def predictor(self) -> Predictor:
-        return predictor_for(self.model)
+        return Predictor(self.model)
 
     @cached_property
     def rows(self) -> EncodedRows:
@@ -56,7 +56,7 @@ class PlotContext:
 
     @cached_property
     def sample(self) -> Sample:
-        return sample_rows(self.rows, sample_size(self.model), self._holdout and self._holdout[1])
+        return sample_rows(self.rows, sample_size(self.model), self._holdout.testing[0] if self._holdout else None)
 
     @cached_property
     def prediction(self) -> Prediction:
@@ -77,7 +77,7 @@ class PlotContext:
         """Of every row that was fitted, or of the other dataset."""
         if self.own_rows and self.model.update_state and self.model.update_state.summary:
             return self.model.update_state.summary
-        selection = self.rows.selection.where(self._holdout[0]) if self._holdout else self.rows.selection
+        selection = self.rows.selection.where(*self._holdout.training) if self._holdout else self.rows.selection
         summary = replace(self.rows, selection=selection).reduce(cross_products)
         if not np.isfinite(summary.gram).all():
             raise too_large_to_draw()
@@ -91,5 +91,5 @@ class PlotContext:
             dots(axes, x[held_out], y[held_out], ORANGE, len(x), "held-out rows")
 
     @cached_property
-    def _holdout(self) -> tuple[Filter, Filter] | None:
+    def _holdout(self) -> Round | None:
         return holdout_split(self.model, self.rows.table, self.passes, self.limits) if self.own_rows else None

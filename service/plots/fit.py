@@ -9,12 +9,11 @@ from matplotlib.figure import Figure
 from service.errors import Invalid
 from service.features.faults import faulty_rows
 from service.features.schema import Feature
-from service.model.estimator import Interval
+from service.model.prediction import Interval, Prediction
 from service.numerics.arrays import Array
 from service.plots.canvas import BLUE, GREY, INK, ORANGE, dots, label, legend, new_figure, show_as, too_large_to_draw
 from service.plots.context import PlotContext
 from service.plots.grids import heat_map
-from service.serving.predictor import Prediction
 
 _CURVE_POINTS = 300
 _MOST_LEVELS = 20

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 
+from service.analysis.profile_report import Profile
 from service.errors import Invalid
 from service.numerics.arrays import Array
 from service.plots.canvas import GREY, INK, RULE, label, new_figure
-from service.training.analysis.profile_report import Profile
 
 _MOST_COLUMNS = 24
 _MOST_WITH_FIGURES = 10

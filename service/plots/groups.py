@@ -1,4 +1,4 @@
-"""A grouped model: one coefficient across its groups, or any plot of one group."""
+"""A model's groups: any plot of one of them, or one coefficient across them."""
 
 from dataclasses import replace
 
@@ -7,17 +7,17 @@ from matplotlib.figure import Figure
 
 from service.errors import Invalid, listed, quoted
 from service.features.spec import INTERCEPT
-from service.model.groups.alone import group_model
-from service.model.groups.results import Groups
+from service.model.groups import Groups
+from service.model.results import CoefficientTable
 from service.numerics.arrays import Array
 from service.plots.canvas import BLUE, GREY, INK, ORANGE, add_note, label, new_figure
 from service.plots.catalog import ModelPlot, check_plot
 from service.plots.context import PlotContext
 from service.plots.drawings import DRAWINGS
 from service.plots.numerals import numeral
+from service.rows.one_group import group_table
 from service.tabular.reading.conform import conform
 from service.tabular.table import Table
-from service.training.groups.one import group_table
 
 _MOST_NAMED = 50
 _MOST_DRAWN = 400
@@ -25,22 +25,22 @@ _MOST_DRAWN = 400
 
 def of_one_group(plot: ModelPlot, context: PlotContext, group: int) -> Figure:
     model, groups = context.model, context.model.groups
-    assert groups
 
     def open_table() -> Table:
         table = context.open_table()
         table = table if context.own_rows else conform(table, model.schema.expected(), context.limits)
         return group_table(table, groups, group)[0]
 
-    check_plot(alone := group_model(model, group), plot)
+    check_plot(alone := model.alone(group), plot)
     figure = DRAWINGS[plot](replace(context, model=alone, open_table=open_table))
-    add_note(figure, label(f"The group where {groups.describe(group)}.", 140))
+    if where := groups.where(group):
+        add_note(figure, label(f"The group{where}.", 140))
     return figure
 
 
-def across_groups(groups: Groups, chosen: Array, term: str | None) -> Figure:
+def across_groups(groups: Groups, table: CoefficientTable, chosen: Array, term: str | None) -> Figure:
     """The `chosen` groups in order of their estimates; by default those of the first term after the intercept."""
-    table = groups.coefficients.take(chosen[groups.coefficients.groups] & np.isfinite(groups.coefficients.figures[0]))
+    table = table.take(chosen[table.groups] & np.isfinite(table.figures[0]))
     names = {
         name if of_class is None else f"{of_class}: {name}": at
         for at in np.unique(table.terms).tolist()

@@ -8,10 +8,10 @@ import numpy as np
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
 from service.numerics.hashing import uniform_hash
+from service.rows.passes import merged
+from service.rows.selection import Filter, Selection, no_rows
 from service.tabular.table import Partition
-from service.training.passes import merged
-from service.training.rows import EncodedRows
-from service.training.selection import Filter, Selection, no_rows
+from service.training.methods.regression.blocks import EncodedRows
 
 MOST_POINTS = 2_000
 _FEWEST_POINTS = 200

@@ -7,10 +7,9 @@ from typing import Protocol, TypeVar
 from service.errors import TooLarge
 from service.features.faults import refuse_first
 from service.limits import Limits
-from service.model.estimator import Interval
+from service.model.prediction import Interval, Prediction
 from service.numerics.arrays import Array
 from service.serving.cache import Loaded
-from service.serving.predictor import Prediction
 
 T = TypeVar("T")
 

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from service.errors import NotFound
+from service.model.predictor import Predictor
 from service.model.storage.codec import decode
-from service.serving.factory import predictor_for
-from service.serving.predictor import Predictor
 from service.store.aliases import ModelState
 from service.store.references import split_reference
 from service.store.store import Store
@@ -100,7 +99,7 @@ class ModelCache:
         deletions = self._states.get(name, _UNCHANGED).deletions
         try:
             predictor = await asyncio.to_thread(
-                lambda: predictor_for(decode(self._store.models.encoded(name, version)))
+                lambda: Predictor(decode(self._store.models.encoded(name, version))).prepared()
             )
         finally:
             del self._loading[name, version]

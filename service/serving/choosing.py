@@ -7,15 +7,13 @@ import numpy as np
 from service.errors import Invalid, listed, quoted
 from service.features.values import json_values
 from service.model.fitted import FittedModel
-from service.model.groups.alone import group_model
-from service.model.groups.estimator import Grouped
-from service.model.groups.results import Groups
+from service.model.groups import Groups
 from service.numerics.arrays import Array
 from service.tabular.schema import match_names
 
 
 def groups_of(model: FittedModel) -> Groups:
-    if model.groups is None:
+    if not model.schema.keys:
         raise Invalid("not_grouped", "This model has no groups: it was fitted without `group_by`.")
     return model.groups
 
@@ -25,7 +23,7 @@ def choose_groups(groups: Groups, given: Mapping[str, str]) -> Array:
     names, chosen = [feature.name for feature in groups.features], np.ones(len(groups), bool)
     given = {name if name in names else name.removeprefix("x."): value for name, value in given.items()}
     matched = match_names(names, given)
-    for spare in given.keys() - matched:
+    for spare in given.keys() - matched if names else ():
         raise Invalid("invalid_request", f"Parameter {quoted(spare)} is unknown. The groups are by {listed(names)}.")
     for feature, name, keys in zip(groups.features, matched, groups.keys.values, strict=True):
         if name is not None:
@@ -40,7 +38,7 @@ def choose_groups(groups: Groups, given: Mapping[str, str]) -> Array:
 
 
 def choose_group(groups: Groups, given: Mapping[str, str]) -> int:
-    """One that was fitted."""
+    """The one group that has these values, which must have been fitted."""
     chosen = np.flatnonzero(choose_groups(groups, given))
     if len(chosen) > 1:
         example = "&".join(f"{name}={value}" for name, value in groups.show(chosen[0]).items())
@@ -53,14 +51,3 @@ def check_fitted(groups: Groups, group: int) -> int:
         detail = f"The group where {groups.describe(group)} could not be fitted. {failure.message}"
         raise Invalid("unknown_group", detail)
     return group
-
-
-def named_group(model: FittedModel, given: Mapping[str, str]) -> int | None:
-    """Where the model has a fit for each group, the query must name one."""
-    return choose_group(groups_of(model), given) if isinstance(model.estimator, Grouped) else None
-
-
-def single_model(model: FittedModel, given: Mapping[str, str]) -> FittedModel:
-    """The model itself, or that of the `named_group`."""
-    group = named_group(model, given)
-    return model if group is None else group_model(model, group)

@@ -8,9 +8,10 @@ import numpy as np
 from service.errors import Invalid, listed
 from service.features.faults import refuse_first
 from service.features.schema import Feature
+from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
 from service.serving.decoding import from_objects, match_features
-from service.serving.forecast import Forecaster
+from service.serving.forecast import check_forecast_size
 from service.tabular.schema import fold_name
 
 Rows = list[dict[str, Any]]
@@ -31,18 +32,16 @@ class FutureRows:
         return len(self.rows) * self.repeats
 
 
-def future_rows(forecaster: Forecaster, rows: Rows, horizon: int | None, holds: bool) -> FutureRows:
-    """With `holds`, or where no input is needed, one row may stand for every step of the `horizon`."""
-    schema, groups = forecaster.schema, forecaster.model.groups
-    keys = groups.features if groups else ()
-    inputs, rows = schema.features[: len(schema.features) - len(keys)], rows or [{}]
+def future_rows(model: FittedModel, rows: Rows, horizon: int | None, holds: bool) -> FutureRows:
+    """The rows of a request. With `holds`, or where no input is needed, one may stand for every step."""
+    inputs, rows = model.schema.inputs, rows or [{}]
     if inputs and not rows[0]:
         names = listed(feature.name for feature in inputs)
         raise Invalid(
             "missing_feature", f"The forecast needs {names} for each step. Send them in `rows`, a row a step."
         )
-    values = _read(forecaster, inputs, rows)
-    places, series = _pairs(forecaster, keys, rows)
+    values = _read(model, inputs, rows)
+    places, series = _pairs(model, rows)
     lengths = np.bincount(series)
     lengths = lengths[lengths > 0]
     if horizon is None or (lengths == horizon).all():
@@ -58,19 +57,17 @@ def future_rows(forecaster: Forecaster, rows: Rows, horizon: int | None, holds: 
     raise Invalid("invalid_request", f"`horizon` is {horizon:,}, but there are rows for {given:,} steps. Leave it out.")
 
 
-def _read(forecaster: Forecaster, features: tuple[Feature, ...], rows: Rows) -> Array:
-    return from_objects(replace(forecaster.schema, features=features), rows)
+def _read(model: FittedModel, features: tuple[Feature, ...], rows: Rows) -> Array:
+    return from_objects(replace(model.schema, features=features), rows)
 
 
-def _pairs(forecaster: Forecaster, keys: tuple[Feature, ...], rows: Rows) -> tuple[Array, Array]:
-    """Rows that give every key have one group each. Any others stand for each fitted group that has the keys given."""
-    groups, every = forecaster.model.groups, np.arange(len(rows))
-    if groups is None:
-        return every, np.zeros(len(rows), np.int64)
-    inputs = forecaster.schema.names[: -len(keys)]
-    found = match_features(replace(forecaster.schema, features=keys), sorted(set().union(*rows) - set(inputs)))
+def _pairs(model: FittedModel, rows: Rows) -> tuple[Array, Array]:
+    """Each row with its group or, if it does not give every key, with each fitted group that has those given."""
+    groups, keys, every = model.groups, model.schema.keys, np.arange(len(rows))
+    inputs = [feature.name for feature in model.schema.inputs]
+    found = match_features(replace(model.schema, features=keys), sorted(set().union(*rows) - set(inputs)))
     named = [place for place, name in enumerate(found) if name is not None]
-    given = _read(forecaster, tuple(keys[place] for place in named), rows)
+    given = _read(model, tuple(keys[place] for place in named), rows)
     if len(named) == len(keys):
         series, faults = groups.route(given.T)
         refuse_first(faults)
@@ -83,12 +80,13 @@ def _pairs(forecaster: Forecaster, keys: tuple[Feature, ...], rows: Rows) -> tup
         raise Invalid(
             "unknown_group", f"No group that was fitted has that {listed(keys[place].name for place in named)}."
         )
-    forecaster.check_size(len(series), len(rows), None)
+    check_forecast_size(model, len(series), len(rows), None)
     return np.tile(every, len(series)), np.repeat(series, len(rows))
 
 
-def stated_times(forecaster: Forecaster, rows: Rows) -> Array | None:
-    """NaN for a row that does not say which step it is for, and None if no row does."""
-    if fold_name(forecaster.time.name) not in map(fold_name, set().union(*rows)):
+def stated_times(model: FittedModel, rows: Rows) -> Array | None:
+    """The step that each row says it is for, or NaN; None if no row says."""
+    time = model.schema.with_time.features[-1]
+    if fold_name(time.name) not in map(fold_name, set().union(*rows)):
         return None
-    return _read(forecaster, (forecaster.time,), rows)[:, 0]
+    return _read(model, (time,), rows)[:, 0]

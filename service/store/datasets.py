@@ -6,7 +6,8 @@ from datetime import datetime
 from sqlalchemy import Connection, bindparam, select
 
 from service.errors import Conflict, NotFound, quoted
-from service.store.database import Database, DatabaseDown, now
+from service.store.backend import DatabaseDown
+from service.store.database import Database, now
 from service.store.idempotency import Ticket, redeem
 from service.store.loose_files import LooseFiles, keep, release
 from service.store.paging import read_page

@@ -9,7 +9,8 @@ from sqlalchemy import Connection, Select, Text, cast, exists, func, select
 
 from service.errors import Conflict, listed, quoted
 from service.store.aliases import mark_changed, require_model, resolve
-from service.store.database import Database, DatabaseDown, now
+from service.store.backend import DatabaseDown
+from service.store.database import Database, now
 from service.store.lines import release_rows
 from service.store.records import PENDING
 from service.store.references import MAX_VERSION

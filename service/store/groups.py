@@ -11,8 +11,9 @@ import orjson
 from sqlalchemy import Connection, Table, bindparam, select
 from xxhash import xxh3_64_intdigest
 
-from service.model.groups.results import Groups, nullable
+from service.model.groups import Groups
 from service.model.report import FIGURES
+from service.model.results import Results, nullable
 from service.numerics.arrays import Array
 from service.numerics.hashing import uniform_hash
 from service.store.backend import Backend
@@ -45,11 +46,11 @@ def read_groups(connection: Connection, name: str, line: int) -> StoredGroups:
 class GroupRows:
     """The rows that store `groups`, given those of the version before it. A group keeps its number along a line."""
 
-    def __init__(self, groups: Groups, before: StoredGroups) -> None:
-        self._groups, self._keys, table = groups, _keys(groups), groups.coefficients
+    def __init__(self, groups: Groups, results: Results, before: StoredGroups) -> None:
+        self._groups, self._results, self._keys, table = groups, results, _keys(groups), results.coefficients
         starts = table.groups.searchsorted(np.arange(len(groups) + 1))
         self._positions = np.arange(len(table.groups)) - starts[table.groups]
-        self._digests = _digests(groups, self._positions, starts)
+        self._digests = _digests(groups, results, self._positions, starts)
         self._numbers, self._changed, self._dropped = np.arange(len(groups)), np.ones(len(groups), bool), []
         if before:
             numbers, digests = np.array(list(map(before.get, self._keys, repeat((-1, 0))))).T
@@ -74,20 +75,20 @@ class GroupRows:
         closed = {"name": place.model, "root": place.line, "last": place.before}
         for start in range(0, len(self._dropped), _ROWS_AT_ONCE):
             connection.execute(_CLOSE, closed | {"numbers": self._dropped[start : start + _ROWS_AT_ONCE]})
-        groups, each, table = self._groups, np.arange(len(self._groups)), self._groups.coefficients
+        groups, each, table = self._groups, np.arange(len(self._groups)), self._results.coefficients
         listed = {"group_key": self._keys, "digest": self._digests} | _failures(groups)
         insert(stored_groups, each, np.ones(len(each), bool), listed, line=place.line, last_version=OPEN)
         texts = np.array([[text and storable(text) for text in named] for named in table.names], object).reshape(-1, 2)
         named = {"term": texts[table.terms, 0]} | ({"label": texts[table.terms, 1]} if texts[:, 1].any() else {})
         entries = {"position": self._positions} | named | dict(zip(FIGURES, table.figures, strict=True))
         insert(stored_group_coefficients, table.groups, np.ones(len(table.groups), bool), entries)
-        for split, metrics in groups.metrics.items():
+        for split, metrics in self._results.metrics.items():
             columns = {metric: values for metric, values in metrics.items() if metric in stored_group_metrics.c}
             rows = np.nan_to_num(metrics["rows"]).astype(int)
             insert(stored_group_metrics, each, rows > 0, columns | {"rows": rows}, split=split)
 
 
-def _digests(groups: Groups, positions: Array, starts: Array) -> Array:
+def _digests(groups: Groups, results: Results, positions: Array, starts: Array) -> Array:
     """For each group, a hash of all that its rows hold."""
 
     def mixed(digests: Array, *columns: Array) -> Array:
@@ -98,18 +99,18 @@ def _digests(groups: Groups, positions: Array, starts: Array) -> Array:
     def hashed(*things: object) -> Array:
         return np.array([xxh3_64_intdigest(ascii(thing).encode()) for thing in things], np.uint64)
 
-    table, failures = groups.coefficients, np.zeros(len(groups), np.uint64)
+    table, failures = results.coefficients, np.zeros(len(groups), np.uint64)
     entries = mixed(hashed(*table.names)[table.terms] + positions.astype(np.uint64), *table.figures)
     failures[list(groups.failures)] = hashed(*groups.failures.values())
     digests = np.diff(np.append(np.uint64(0), entries.cumsum())[starts]) + failures
-    for split, metrics in groups.metrics.items():
+    for split, metrics in results.metrics.items():
         for name in sorted(metrics):
             digests = mixed(digests + hashed((split, name)), np.asarray(metrics[name], float))
     return digests.view(np.int64)
 
 
 def _keys(groups: Groups) -> Array:
-    """As JSON objects."""
+    """Each group's keys, as a JSON object."""
     columns = groups.key_columns()
     template = b"{%s}" % b",".join(orjson.dumps(name).replace(b"%", b"%%") + b":%s" for name in columns)
     keys = map(template.__mod__, zip(*(map(orjson.dumps, values) for values in columns.values()), strict=True))

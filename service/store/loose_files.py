@@ -12,7 +12,8 @@ from pathlib import Path
 from sqlalchemy import Connection, exists, select
 
 from service.errors import Unavailable
-from service.store.database import Database, DatabaseDown, new_id, now
+from service.store.backend import DatabaseDown
+from service.store.database import Database, new_id, now
 from service.store.files import TableFiles
 from service.store.tables import loose_files
 

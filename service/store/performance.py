@@ -8,7 +8,7 @@ from sqlalchemy import Connection, and_, func, select
 
 from service.errors import quoted
 from service.logs import log_warning
-from service.model.performance.watch import Scored, Watch
+from service.monitoring.monitor import DriftMonitor, Scored
 from service.store.aliases import resolve
 from service.store.backend import DatabaseDamaged
 from service.store.checksums import Damage, ModelDamaged, sealed, unsealed
@@ -30,7 +30,7 @@ class NewRecord:
 
     name: str
     version: int
-    watch: Watch
+    monitor: DriftMonitor
     """The version's when the rows were scored. One that has been stored since takes its place."""
     scored: Scored | None
     """None for an update none of whose rows could be scored."""
@@ -55,8 +55,8 @@ class Performance:
             line = [resolve(connection, new.name, new.version)]
             for version, parent in connection.execute(later.order_by(versions.c.version)).all():
                 line += [version] if parent in line else []
-            watches = [_advance(connection, new, version) for version in line]
-            record = _insert(connection, new, "actuals", watches[0])
+            monitors = [_advance(connection, new, version) for version in line]
+            record = _insert(connection, new, "actuals", monitors[0])
             redeem(connection, ticket, str(record.id))
         return record
 
@@ -91,16 +91,16 @@ class Performance:
             or (row.version in made and (row.source == "observations" or row.at <= made[row.version]))
         ]
 
-    def watch(self, name: str, version: int) -> Watch | None:
+    def monitor(self, name: str, version: int) -> DriftMonitor | None:
         """To go on from. A damaged one counts as none, so the next rows start it afresh."""
         with self._database.read() as connection:
-            return _intact_watch(connection, name, version)
+            return _intact_monitor(connection, name, version)
 
-    def watch_to_show(self, name: str, version: int) -> Watch | None:
+    def monitor_to_show(self, name: str, version: int) -> DriftMonitor | None:
         """A damaged one is refused, since a fresh one in its place would pass for a model that does well."""
         try:
             with self._database.read() as connection:
-                return _read_watch(connection, name, version)
+                return _read_monitor(connection, name, version)
         except (Damage, DatabaseDamaged) as error:
             detail = f"The stored verdict on version {version} of {quoted(name)} is damaged."
             raise ModelDamaged(
@@ -115,50 +115,50 @@ class Performance:
 
 def record_update(connection: Connection, new: NewRecord, made: int) -> None:
     """The version that the update `made` goes on with its parent's verdict."""
-    watch = _advance(connection, new, new.version)
-    _write_watch(connection, new.name, made, replace(watch, lags=None))
+    monitor = _advance(connection, new, new.version)
+    _write_monitor(connection, new.name, made, replace(monitor, lags=None))
     if new.scored:
-        _insert(connection, new, "observations", watch)
+        _insert(connection, new, "observations", monitor)
 
 
 def forget_records(connection: Connection, days: float) -> None:
     connection.execute(performance.delete().where(performance.c.at < now() - timedelta(days=days)))
 
 
-def _insert(connection: Connection, new: NewRecord, source: Source, watch: Watch) -> PerformanceRecord:
+def _insert(connection: Connection, new: NewRecord, source: Source, monitor: DriftMonitor) -> PerformanceRecord:
     assert new.scored
     row = dict(new.scored.sums.figures(), at=now(), model=new.name, version=new.version, source=source)
-    row |= {"rows_dropped": new.scored.rows_dropped, "stale": watch.stale}
+    row |= {"rows_dropped": new.scored.rows_dropped, "stale": monitor.stale}
     seq = connection.execute(performance.insert().returning(performance.c.seq), row).scalar_one()
     return PerformanceRecord(**row, id=seq)
 
 
-def _advance(connection: Connection, new: NewRecord, version: int) -> Watch:
-    watch = _intact_watch(connection, new.name, version) or new.watch
+def _advance(connection: Connection, new: NewRecord, version: int) -> DriftMonitor:
+    monitor = _intact_monitor(connection, new.name, version) or new.monitor
     if new.scored:
-        watch = watch.after(new.scored)
-        _write_watch(connection, new.name, version, watch)
-    return watch
+        monitor = monitor.after(new.scored)
+        _write_monitor(connection, new.name, version, monitor)
+    return monitor
 
 
-def _read_watch(connection: Connection, name: str, version: int) -> Watch | None:
+def _read_monitor(connection: Connection, name: str, version: int) -> DriftMonitor | None:
     state = connection.scalar(select(verdicts.c.state).filter_by(model=name, version=version))
     try:
-        return None if state is None else Watch.decoded(unsealed(state))
+        return None if state is None else DriftMonitor.decoded(unsealed(state))
     except (ValueError, TypeError, LookupError) as error:  # It was damaged before it was given a checksum.
         raise Damage from error
 
 
-def _intact_watch(connection: Connection, name: str, version: int) -> Watch | None:
+def _intact_monitor(connection: Connection, name: str, version: int) -> DriftMonitor | None:
     try:
-        return _read_watch(connection, name, version)
+        return _read_monitor(connection, name, version)
     except Damage:
         log_warning("damaged verdict starts afresh", model=name, version=version)
         return None
 
 
-def _write_watch(connection: Connection, name: str, version: int, watch: Watch) -> None:
-    key, values = {"model": name, "version": version}, {"stale": watch.stale, "state": sealed(watch.encoded())}
+def _write_monitor(connection: Connection, name: str, version: int, monitor: DriftMonitor) -> None:
+    key, values = {"model": name, "version": version}, {"stale": monitor.stale, "state": sealed(monitor.encoded())}
     updated = connection.execute(verdicts.update().filter_by(**key).values(values)).rowcount
     # The parent of an update may have been deleted meanwhile.
     if not updated and connection.scalar(select(versions.c.version).filter_by(**key)):

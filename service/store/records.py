@@ -6,8 +6,8 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from service.errors import Notice
-from service.model.performance.figures import Figures
 from service.model.report import Report
+from service.monitoring.figures import Figures
 from service.tabular.schema import TableInfo
 
 JobKind = Literal["fit", "update"]

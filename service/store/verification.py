@@ -56,7 +56,7 @@ def damaged_versions(database: Database) -> list[str]:
             verify_extents(unpack_extents(extents or b""), checksums)
             models.get(f"{name}@{version}")
             label = f"the verdict on {label}"
-            performance.watch_to_show(name, version)
+            performance.monitor_to_show(name, version)
         except (Damage, ModelDamaged):
             found.append(label)
     return found

@@ -7,8 +7,9 @@ from typing import Any
 
 from sqlalchemy import Connection, bindparam
 
-from service.model.groups.results import Groups
+from service.model.groups import ONE_GROUP, Groups
 from service.model.report import Report
+from service.model.results import Results
 from service.store.aliases import move_alias
 from service.store.backend import DatabaseDamaged, disk_full
 from service.store.checksums import Damage, checksum
@@ -42,7 +43,8 @@ class NewVersion:
     dataset: str | None = None
     parent: int | None = None
     request: str | None = None
-    groups: Groups | None = None
+    groups: Groups = ONE_GROUP
+    by_group: Results | None = None
 
 
 class VersionRows:
@@ -101,7 +103,7 @@ class VersionRows:
                 if not (tip := tip_of(connection, name, self._new.parent)):
                     return False
                 parts = read_parts(connection, name, tip.version)
-                groups = read_groups(connection, name, tip.line) if self._new.groups else {}
+                groups = read_groups(connection, name, tip.line) if self._new.by_group else {}
         except (Damage, DatabaseDamaged):
             return False
         self._follow(tip, parts, groups)
@@ -110,7 +112,7 @@ class VersionRows:
     def _follow(self, tip: Tip | None, parts: StoredParts, groups: StoredGroups) -> None:
         """With no `tip` the version starts a line of its own, which depends on nothing that is stored."""
         self._tip, self._parts = tip, PartRows(self._new.encoded, parts)
-        self._groups = GroupRows(self._new.groups, groups) if self._new.groups else None
+        self._groups = GroupRows(self._new.groups, self._new.by_group, groups) if self._new.by_group else None
 
 
 def row_checksum(row: Mapping[Any, Any]) -> bytes:

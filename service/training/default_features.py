@@ -11,10 +11,10 @@ import numpy as np
 
 from service.errors import Invalid, Notice, listed, quoted
 from service.numerics.arrays import Array
+from service.rows.passes import Passes, merged
+from service.rows.selection import cut
 from service.tabular.schema import Column, TableInfo
 from service.tabular.table import Partition, Table
-from service.training.passes import Passes, merged
-from service.training.selection import cut
 
 _MOST_ROWS_LOST = 0.25
 _SAMPLE_ROWS = 5_000

@@ -1,26 +1,26 @@
-"""A fit from start to end: resolve, validate, solve, assemble."""
+"""A fit from start to end, by any method: resolve, validate, compare, fit, report."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from service.errors import Invalid
+from service.evaluation.compare import cannot_compare, check_comparable
+from service.evaluation.predictions import Predictions
+from service.evaluation.scores import ranked_rows
+from service.evaluation.splits import ALL_ROWS, Round, default_validations
+from service.evaluation.validate import HeldOut
 from service.limits import Limits
 from service.model.fitted import FittedModel
+from service.rows.passes import Passes
+from service.tabular.reading.conform import conform
 from service.tabular.table import Table
-from service.training.assembly import finish
-from service.training.comparison import Contest, cannot_compare, divide
-from service.training.groups.fit import compare_with_groups, fit_groups
-from service.training.passes import Passes
-from service.training.request import FitRequest, Validation
-from service.training.resolve import Plan, resolve
-from service.training.selection import Filter, Selection
-from service.training.separation import with_light_penalty
-from service.training.series.fit import fit_series
-from service.training.solved import solve
-from service.training.splits import Split, rounds, split_for
-from service.training.update_guards import knowing_whole_table
-from service.training.validation import HeldOut
+from service.training.methods.base import Fit, Method
+from service.training.methods.choice import method_kind
+from service.training.report import assemble
+from service.training.request import FitRequest, request_of
+from service.training.resolve import resolve
 
 
 def fit(
@@ -28,64 +28,71 @@ def fit(
 ) -> FittedModel:
     """With a `live_model`, the report compares the two on held-out rows."""
     with np.errstate(all="ignore"):
-        plan = resolve(request, table, passes, limits)
-        try:
-            model = _fit(plan, table, passes, live_model)
-        except Invalid as error:
-            if error.code != "separation" or request.solver != "auto":
-                raise
-            plan = with_light_penalty(plan)
-            model = _fit(plan, table, passes, live_model)
-    model.report.warnings[:0] = plan.notices
-    model.report.formula = request.formula
-    return replace(model, request=request.model_dump() | {"formula": plan.formula})
-
-
-def _fit(plan: Plan, table: Table, passes: Passes, live_model: FittedModel | None) -> FittedModel:
-    request = plan.request
-    if plan.schema.time:
-        return fit_series(plan, table, passes, live_model)
-    if live_model and live_model.schema.time:
-        raise cannot_compare("It is a time series, and this fit has no `time`.")
-    if request.group_by:
-        return fit_groups(plan, table, passes, live_model)
-    if live_model and live_model.groups:
-        model = _validated(plan, table, passes, None)
-        model.report.comparison = compare_with_groups(plan, live_model, table, passes)
-        return model
-    if request.validation or request.promote == "if_better":
-        return _validated(plan, table, passes, live_model)
-    passes.stage("fitting")
-    return finish(solve(plan, table, passes))
-
-
-def _validated(plan: Plan, table: Table, passes: Passes, live_model: FittedModel | None) -> FittedModel:
-    def divided(validation: Validation) -> tuple[Split, list[tuple[Filter, Filter]]]:
-        split = split_for(everything, table, passes, validation)
-        return split, rounds(validation, split, everything, table, passes)
-
-    everything = Selection.of(table.info, plan.schema, plan.request.missing)
-    validation, (split, parts) = divide(plan, table.info, divided)
-    held_out, contest = (
-        HeldOut(plan.schema.target.levels),
-        Contest(plan, live_model, table, passes) if live_model else None,
-    )
-    refits = bool(validation.folds or validation.refit or plan.request.promote == "if_better")
-    for number, (training, testing) in enumerate(parts):
-        passes.stage(
-            f"fold {number + 1} of {len(parts)}" if parts[1:] else "fitting the training rows",
-            number / (len(parts) + refits),
+        method = _method_for(request, table, passes, limits)
+        if request.validation or request.promote == "if_better" or live_model:
+            made, rows = _validated(method, live_model)
+        else:
+            passes.stage("fitting")
+            made, rows = method.fit(), ALL_ROWS
+        made, plan = method.completed(made, rows), method.plan
+        return assemble(
+            replace(made, notices=[*plan.notices, *made.notices]),
+            request.model_dump() | {"formula": plan.formula},
+            request.formula,
+            split_columns=rows.split.columns if rows.split else (),
         )
-        solved = solve(plan, table, passes, [training], split)
-        held_out.add(solved, testing)
-        if contest:
-            contest.add(solved, training, testing)
+
+
+def _method_for(request: FitRequest, table: Table, passes: Passes, limits: Limits) -> Method:
+    return method_kind(request)(resolve(request, table, passes, limits), table, passes)
+
+
+def _validated(method: Method, live_model: FittedModel | None) -> tuple[Fit, Round]:
+    """The last fit, with the scores of all rounds; and the rows that it was made on."""
+    plan, table, passes, request = method.plan, method.table, method.passes, method.plan.request
+    live = _Rival(live_model, method) if live_model else None
+    # Where either side has groups, rows are held out within them.
+    grouping = live.grouping if live and not request.group_by else method.grouping
+    validations = [request.validation] if request.validation else default_validations(table.info, plan.schema.places)
+    rounds, held_out = method.divide(validations, grouping), HeldOut(plan.schema.target.levels, ranked_rows(table))
+    refits = (
+        not request.validation
+        or bool(request.validation.folds)
+        or request.validation.refit
+        or request.promote == "if_better"
+    )
+    for number, rows in enumerate(rounds):
+        stage = f"fold {number + 1} of {len(rounds)}" if rounds[1:] else "fitting the training rows"
+        passes.stage(stage, number / (len(rounds) + refits))
+        made, predictions = method.trial(rows)
+        held_out.add(predictions, made.loss, method.ungrouped(rows, made), live.predictions(rows) if live else None)
     if refits:
-        passes.stage("fitting all rows", len(parts) / (len(parts) + 1))
-        solved = solve(plan, table, passes, split=split)
-    model = held_out.attach(finish(solved))
-    model.report.fitted_on = "all_rows" if refits else "training_rows"
-    model.report.comparison = contest.verdict() if contest else None
-    if not refits:
-        model = knowing_whole_table(model, solved.prepared.data)
-    return replace(model, split_columns=split.columns)
+        passes.stage("fitting all rows", len(rounds) / (len(rounds) + 1))
+        made = method.fit(rows := rows.whole())
+    return replace(made, held_out=held_out, fitted_on="training_rows" if rows.training else "all_rows"), rows
+
+
+class _Rival:
+    """The live version's side of a comparison."""
+
+    def __init__(self, model: FittedModel, ours: Method) -> None:
+        check_comparable(ours.plan.schema, model, ours.table.info)
+        self._model, self._ours, self.grouping = model, ours, ours.grouping
+        self._method: Method | None = None
+        if model.request is not None:
+            request = request_of(model).model_copy(update={"validation": ours.plan.request.validation})
+            with suppress(Invalid):
+                method = _method_for(request, ours.table, ours.passes, ours.plan.limits)
+                self._method, self.grouping = method, method.grouping
+
+    def predictions(self, rows: Round) -> Predictions:
+        """Those of its request, fitted on the same rows or, where that cannot be done, of the version as it is."""
+        if self._method:
+            with suppress(Invalid):
+                return self._method.trial(rows).predictions
+        model, ours = self._model, self._ours
+        try:
+            table = conform(ours.table, model.schema.expected(), ours.plan.limits)
+            return ours.as_it_is(model, table, rows)
+        except Invalid as error:
+            raise cannot_compare(error.detail) from None

@@ -12,8 +12,8 @@ from service.features.schema import Feature, InputSchema, complex_text
 from service.features.spec import ModelSpec, Variable, shorthand_effects
 from service.features.values import json_values
 from service.limits import Limits
+from service.model.estimators.linear import Linear
 from service.model.fitted import FittedModel
-from service.model.linear import Linear
 from service.model.report import Coefficient, ModelMetrics, Report, Scalar
 from service.model.storage import codec
 from service.model.storage.consistency import check_consistent

@@ -16,10 +16,10 @@ def check_same_target(request: FitRequest, target: str, live_target: str | None)
         )
 
 
-def promotes(request: FitRequest, report: Report, has_live: bool) -> bool:
-    """Where the answer is an unasked no, the report gets a warning that says why."""
-    if isinstance(request.promote, bool) or not has_live:
-        return request.promote is not False
+def held_back(request: FitRequest, report: Report) -> Notice | None:
+    """The warning that says why a version does not replace the live one, where the caller left that open."""
+    if isinstance(request.promote, bool):
+        return None
     train, test, comparison = report.metrics.train, report.metrics.test, report.comparison
     if comparison and not comparison.better:
         reason = f"its held-out {comparison.metric} is {comparison.candidate:.6g}, against {comparison.live:.6g}"
@@ -27,10 +27,9 @@ def promotes(request: FitRequest, report: Report, has_live: bool) -> bool:
         reason = "it has no more rows than terms"
     elif request.promote is None and test and test.r2 is not None and test.r2 < 0:
         reason = f"its held-out R² is {test.r2:.3g}, which is worse than predicting the mean"
-    elif request.promote is None and request.validation and test is None and report.time is None:
+    elif request.promote is None and test is None and any(notice.code == "not_estimable" for notice in report.warnings):
         reason = "its training rows determine none of the held-out ones"
     else:
-        return True
+        return None
     message = f'This version did not replace the live one: {reason}. Move the alias, or fit with "promote": true.'
-    report.warnings.append(Notice("not_promoted", message))
-    return False
+    return Notice("not_promoted", message)

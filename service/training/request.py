@@ -17,6 +17,7 @@ from pydantic import (
 )
 
 from service.errors import Invalid, listed, quoted
+from service.evaluation.splits import Validation
 from service.model.fitted import FittedModel
 from service.numerics.solvers.registry import SOLVERS
 
@@ -65,26 +66,6 @@ else:
     SolverOptions = create_model(
         "SolverOptions", __base__=_Options, __doc__="Each solver takes its own few.", **_every_option()
     )
-
-
-class Validation(BaseModel):
-    """Give `holdout` or `folds`. The scores go to `metrics.test`."""
-
-    model_config = STRICT
-
-    holdout: float | None = Field(default=None, gt=0, lt=1, description="The share of rows to hold out.")
-    folds: int | None = Field(default=None, ge=2, le=100)
-    seed: int = Field(default=0, ge=0, lt=2**32)
-    order_by: str | None = Field(
-        default=None, description="A date or number column: test on later rows only, instead of random ones."
-    )
-    refit: bool = Field(default=False, description="After a holdout, fit the final coefficients on all rows.")
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if (self.holdout is None) == (self.folds is None):
-            raise ValueError("give either holdout or folds")
-        return self
 
 
 _SHORTHAND = ("target", "features", "exclude", "degree", "interactions", "categorical", "intercept")
@@ -159,7 +140,7 @@ class FitRequest(BaseModel):
 def request_of(model: FittedModel) -> FitRequest:
     """What a model was fitted with, its default features named outright."""
     request, report = FitRequest.model_validate(model.request), model.report
-    if request.formula is not None or request.time is not None:
+    if request.formula is not None:
         return request
     own = [name for name in report.features if name not in report.absorbed]
     features = [*own, *(entry.feature for entry in report.dropped_features)]

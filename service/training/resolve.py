@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import Any
@@ -17,15 +17,15 @@ from service.features.transforms import Expression
 from service.limits import Limits
 from service.numerics.solvers.base import Solver
 from service.numerics.solvers.registry import SOLVERS
+from service.rows.codes import Codings, coded_columns, learn_codings
+from service.rows.grouping import group_columns
+from service.rows.passes import Passes
 from service.tabular.schema import Column, TableInfo
 from service.tabular.table import Table
-from service.training.column_stats import with_numeric_levels
 from service.training.default_features import default_features
-from service.training.groups.keys import check_grouping, group_columns
-from service.training.keys import Keys, key_columns, learn_keys
-from service.training.passes import Passes
+from service.training.methods.regression.column_stats import with_numeric_levels
+from service.training.methods.series.request import with_time
 from service.training.request import FitRequest, solver_options
-from service.training.series.request import with_time
 
 _COLUMN_NAMED = re.compile(r"olumn ('.*?')(?![\w'])")
 
@@ -41,13 +41,13 @@ class Plan:
     spec: ModelSpec
     limits: Limits
     notices: list[Notice]
-    keys: Keys = field(default_factory=Keys)
+    codings: Codings = field(default_factory=Codings)
     formula: str | None = None
     """The request's with `.` spelled out, so that it means the same columns in another table."""
 
 
 def check_fit(request: FitRequest, info: TableInfo, limits: Limits) -> Plan:
-    """From the dataset's description alone, before a job is queued."""
+    """The plan from the dataset's description alone, which refuses what it can before a job is queued."""
     return _resolve(request, info, limits, None)
 
 
@@ -88,7 +88,7 @@ def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[T
     }
     as_label = formula.response.categorical if formula else target.name in categorical
     solver, options, classifies = _choose_solver(request, target, as_label, info)
-    clusters, absorbed = key_columns(info, request.absorb, solver, options, target)
+    clusters, absorbed = coded_columns(info, request.absorb, solver, options, target)
     group_keys = group_columns(request.group_by, info, limits)
     with_roles = [*clusters, *absorbed, *group_keys, *([weights] if weights else [])]
     notices: list[Notice] = []
@@ -105,12 +105,14 @@ def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[T
     spec = replace(spec, centred_products=solver.any_basis(options), intercept=spec.intercept or bool(absorbed))
     check_size(solver, spec.count_terms(), limits)
     if group_keys:
-        check_grouping(group_keys, request, schema)
+        _check_grouping(group_keys, request, schema)
     if time:
         schema = with_time(request, _with_values(time, info), schema, spec, solver, options)
-    keys = learn_keys(clusters, absorbed, *rows) if rows else Keys()
+    codings = learn_codings(clusters, absorbed, *rows) if rows else Codings()
     spelled = request.formula and without_dots(request.formula, lambda: [column.name for column in others()])
-    return Plan(request, solver, options, schema, spec, limits, notices + _column_warnings(info, schema), keys, spelled)
+    return Plan(
+        request, solver, options, schema, spec, limits, notices + _column_warnings(info, schema), codings, spelled
+    )
 
 
 def _other_columns(
@@ -255,3 +257,17 @@ def _of_type(info: TableInfo, name: str, role: str, *types: str) -> Column:
             f"`{role}` takes a {' or '.join(types)} column, and {quoted(column.name)} is {column.type}.",
         )
     return column
+
+
+def _check_grouping(keys: Sequence[Column], request: FitRequest, schema: InputSchema) -> None:
+    for name in {key.name for key in keys} & {*schema.with_weights.names, schema.target.name}:
+        detail = f"{quoted(name)} is in `group_by`, so it is constant in each group and can have no other part there."
+        raise Invalid("invalid_option", f"{detail} Take it out of one or the other.")
+    refused = (
+        (schema.is_complex, "complex numbers."),
+        (request.solver == "knn", "knn, which has no coefficients. Make the keys features instead."),
+        (request.absorb, "`absorb`. Make that column a category among the features."),
+    )
+    for applies, what in refused:
+        if applies:
+            raise Invalid("invalid_option", f"`group_by` does not go with {what}")

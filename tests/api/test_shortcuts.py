@@ -10,9 +10,9 @@ from service.api.routes.inference_protocol import request as tensors
 from service.api.routes.predict import reading, shortcuts
 from service.errors import Invalid
 from service.limits import Limits
+from service.model.predictor import Predictor
 from service.serving.answer import Serving
 from service.serving.decoding import from_arrays
-from service.serving.predictor import Predictor
 from tests.training.tables import fit, table
 
 LIMITS = Limits()

@@ -11,7 +11,7 @@ from service.errors import Invalid
 from service.features.formula import Formula
 from service.features.functions.splines import NaturalSpline
 from service.limits import Limits
-from service.training.passes import LocalPasses
+from service.rows.passes import LocalPasses
 from service.training.request import request_of
 from service.training.update import update
 from tests.training.tables import codes, estimates, fit, predict, table

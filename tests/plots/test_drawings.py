@@ -8,6 +8,7 @@ import scipy.stats
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
+from service.analysis.profile import profile
 from service.limits import Limits
 from service.plots.canvas import render
 from service.plots.catalog import plots_of
@@ -15,8 +16,7 @@ from service.plots.context import PlotContext
 from service.plots.drawings import DRAWINGS
 from service.plots.grids import correlation_map
 from service.plots.sample import MOST_POINTS
-from service.training.analysis.profile import profile
-from service.training.passes import LocalPasses
+from service.rows.passes import LocalPasses
 from tests.training.tables import fit, table
 
 RANDOM = np.random.default_rng(3)

@@ -13,13 +13,13 @@ from service.errors import Conflict, Invalid, NotFound, Unavailable
 from service.limits import Limits
 from service.numerics.methods import conditioned_design, fold_passes
 from service.numerics.solvers.registry import SOLVERS
+from service.rows import cluster as cluster_module
+from service.rows.cluster import ClusterPasses
+from service.rows.passes import LocalPasses
 from service.tabular.options import ReadOptions
 from service.tabular.reading.reader import read_table
 from service.tabular.stored import open_table
-from service.training import cluster as cluster_module
-from service.training.cluster import ClusterPasses
 from service.training.fit import fit
-from service.training.passes import LocalPasses
 from service.training.request import FitRequest
 from service.training.update import update
 from tests.scale.tables import as_arrow, as_parquet, mixed, numbers, open_in_place, register, wide, write_parts

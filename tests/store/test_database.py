@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy.exc import DBAPIError
 
 from service.errors import Invalid
-from service.store.database import DatabaseDown
+from service.store.backend import DatabaseDown
 from service.store.postgres import _BEGIN, Postgres
 from tests.support.client import ok, unique
 from tests.support.conditions import wait_for

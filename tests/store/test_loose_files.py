@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from service.errors import Unavailable
-from service.store.database import DatabaseDown
+from service.store.backend import DatabaseDown
 from service.store.scratch import Scratch
 from service.tabular.schema import TableInfo
 from tests.support.conditions import wait_for

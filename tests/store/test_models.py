@@ -4,7 +4,7 @@ import random
 import pytest
 
 from service.model.report import Coefficient
-from service.store.database import DatabaseDown
+from service.store.backend import DatabaseDown
 from service.store.idempotency import Repeated, Ticket
 from service.store.scratch import Scratch
 from tests.support.client import ok, problem, unique

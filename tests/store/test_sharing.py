@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from service.features.schema import Feature
-from service.model.groups.keys import GroupKeys
-from service.model.groups.results import CoefficientTable, Groups
+from service.model.groups import GroupKeys, Groups
+from service.model.results import CoefficientTable, Results
 from service.store.database import now
 from service.store.matching import find_matches
 from service.store.scratch import Scratch
@@ -29,7 +29,7 @@ def groups_with(slopes):
     shops, values = np.array(sorted(slopes.items()), float).T
     table = CoefficientTable((("x", None),), np.arange(len(shops)), np.zeros(len(shops), int), np.tile(values, (6, 1)))
     metrics = {"train": {"rows": np.full(len(shops), 3.0), "rmse": shops / 2}}
-    return Groups((Feature("shop", "number"),), GroupKeys(shops[None]), {}, table, metrics)
+    return {"groups": Groups((Feature("shop", "number"),), GroupKeys(shops[None])), "by_group": Results(table, metrics)}
 
 
 def edited(data, rng):
@@ -64,7 +64,7 @@ def test_any_order_of_updates_refits_and_deletions_keeps_each_version_and_nothin
             parent = rng.choice([*kept, max(kept), max(kept), None]) if kept else None
             encoded, slopes = kept.get(parent) or (rng.randbytes(300_000), dict.fromkeys(range(0, 20, 2), 1.0))
             encoded, slopes = edited(encoded, rng), slopes | {rng.randrange(20): rng.choice([-1.0, 1.0, 2.0])}
-            new = new_version(encoded=encoded, alias=None, parent=parent, groups=groups_with(slopes))
+            new = new_version(encoded=encoded, alias=None, parent=parent, **groups_with(slopes))
             kept[store.models.add(new, None)] = encoded, slopes
         assert all(store.models.encoded("m", version) == encoded for version, (encoded, _) in kept.items())
         assert sorted(each_new_site.sql(ROWS)) == sorted(
@@ -81,8 +81,8 @@ def test_any_order_of_updates_refits_and_deletions_keeps_each_version_and_nothin
 
 def test_an_update_whose_base_is_deleted_before_it_commits_is_whole(each_new_site, store):
     encoded, groups = random.Random(4).randbytes(200_000), groups_with({1: 1.0})
-    store.models.add(new_version(encoded=encoded, alias=None, groups=groups), None)
-    rows = VersionRows(store.database, new_version(encoded=encoded + b"!", parent=1, groups=groups))
+    store.models.add(new_version(encoded=encoded, alias=None, **groups), None)
+    rows = VersionRows(store.database, new_version(encoded=encoded + b"!", parent=1, **groups))
     store.models.delete("m@1")
     with store.database.write() as connection:
         rows.insert(connection, None)

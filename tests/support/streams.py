@@ -6,12 +6,10 @@ import numpy as np
 from scipy import signal, stats
 
 from service.limits import Limits
-from service.model.performance.watch import Watch
-from service.training.groups.update import update_groups
-from service.training.passes import LocalPasses
-from service.training.performance.expectation import start_watch
-from service.training.performance.scoring import score_new_rows
-from service.training.series.update import update_series
+from service.monitoring.expectation import start_monitor
+from service.monitoring.monitor import DriftMonitor
+from service.monitoring.scoring import score_new_rows
+from service.rows.passes import LocalPasses
 from service.training.update import update
 from tests.training.tables import fit, table
 
@@ -97,11 +95,10 @@ class Stream:
             return table({name: values[start : start + count] for name, values in columns.items()})
 
         model = fit(some(0, self.training), **({} if "formula" in request else {"features": ["a", "b"]}) | request)
-        watch, passes, limits = start_watch(model), LocalPasses(), Limits()
-        take_in = update_series if model.schema.time else update_groups if model.groups else update
+        watch, passes, limits = start_monitor(model), LocalPasses(), Limits()
         for start in range(self.training, rows, self.per_call):
             new = some(start, self.per_call)
-            watch = Watch.decoded(watch.after(score_new_rows(model, watch, new, passes, limits)).encoded())
+            watch = DriftMonitor.decoded(watch.after(score_new_rows(model, watch, new, passes, limits)).encoded())
             yield watch
             if self.learns:
-                model = take_in(model, new, passes, limits, 1, True)
+                model = update(model, new, passes, limits, 1, True)

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.limits import Limits
+from service.model.predictor import Predictor
 from service.model.storage import codec
 from service.model.storage.consistency import check_consistent
+from service.rows.passes import LocalPasses
 from service.serving.decoding import from_columns
-from service.serving.factory import predictor_for
 from service.tabular.schema import Column, TableInfo
 from service.tabular.table import Table
 from service.training import fit as fitting
-from service.training.passes import LocalPasses
 from service.training.request import FitRequest
 
 
@@ -35,6 +35,9 @@ def table(columns, partition_rows=65_536):
             codes = {level: code for code, level in enumerate(levels)}
             array = np.array([codes.get(value, -1) for value in values])
             column = Column(name=name, type="category", missing=int((array < 0).sum()), levels=levels)
+        elif np.asarray(values).dtype.kind == "M":
+            array = (values - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+            column = Column(name=name, type="datetime", missing=int(np.isnan(array).sum()))
         else:
             array = np.array(values, complex if np.iscomplexobj(values) else float)
             kind = "complex" if np.iscomplexobj(array) else "number"
@@ -70,7 +73,7 @@ def figures(model, *left_out):
 
 
 def predict(model, columns, **options):
-    predictor = predictor_for(model)
+    predictor = Predictor(model)
     schema = predictor.inputs(options.get("interval"))
     cells = [
         [str(cell) if isinstance(cell, complex) else cell for cell in np.asarray(columns[name]).tolist()]

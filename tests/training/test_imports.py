@@ -31,8 +31,8 @@ def test_an_export_predicts_bit_for_bit(export):
 
 
 def test_a_later_format_is_refused(export):
-    with pytest.raises(Invalid, match="format 3"):
-        imported(export | {"format_version": 3})
+    with pytest.raises(Invalid, match="format 4"):
+        imported(export | {"format_version": 4})
 
 
 def places(node, path=()):

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from service.limits import Limits
-from service.training.passes import LocalPasses
+from service.rows.passes import LocalPasses
 from service.training.update import update
 from tests.training.tables import codes, fit, predict, table
 

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from service.analysis.anova import anova
 from service.errors import Invalid
 from service.limits import Limits
+from service.model.predictor import Predictor
 from service.model.storage import codec
-from service.serving.factory import predictor_for
-from service.training.analysis.anova import anova
-from service.training.passes import LocalPasses
+from service.rows.passes import LocalPasses
 from service.training.update import update
 from tests.training.tables import estimates, figures, fit, predict, table
 
@@ -97,7 +97,7 @@ def test_what_cannot_be_updated_exactly_is_null():
     with pytest.raises(Invalid, match="an update sees only the new"):
         anova(model)
     with pytest.raises(Invalid, match="an update sees only the new"):
-        predictor_for(model).check("confidence", 0.95, explain=False)
+        Predictor(model).check("confidence", 0.95, explain=False)
 
 
 def test_other_solvers_ask_for_a_refit():

@@ -8,9 +8,9 @@ from typing import Any
 
 from service.api.console import wording
 from service.features.schema import Feature
-from service.model.estimator import Interval
 from service.model.fitted import FittedModel
-from service.serving.predictor import Predictor
+from service.model.prediction import Interval
+from service.model.predictor import Predictor
 from service.store.records import Dataset, ModelVersion
 from service.tabular.options import ReadOptions
 from service.tabular.schema import Column
@@ -83,11 +83,10 @@ def fit_defaults(dataset: Dataset, earlier: ModelVersion | None) -> dict[str, An
 
 def prediction_inputs(model: FittedModel, shown: FittedModel, group: dict[str, Any]) -> list[tuple[Feature, str]]:
     """Each feature, with its range in the `shown` model, and a value to start from. Keys start at a fitted group."""
-    if model.groups and not group:
-        group = model.groups.show(next((at for at in range(len(model.groups)) if at not in model.groups.failures), 0))
+    group = group or model.groups.show(model.groups.first_fitted)
     own = {feature.name: feature for feature in shown.schema.features}
     features = [own.get(feature.name, feature) for feature in model.schema.features]
-    return [(f, wording.cell(group[f.name]) if f.is_key else starting_value(f)) for f in features]
+    return [(f, wording.cell(group[f.name]) if f.name in group else starting_value(f)) for f in features]
 
 
 def starting_value(feature: Feature) -> str:

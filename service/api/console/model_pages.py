@@ -15,10 +15,10 @@ from service.api.routes import groups, models, performance
 from service.api.routes.group_query import keys_beside
 from service.errors import NotFound
 from service.model.fitted import FittedModel
-from service.model.performance.figures import FEWEST_ROWS
-from service.model.report import KeyValue, ModelMetrics
+from service.model.report import KeyValue
+from service.monitoring.figures import FEWEST_ROWS
 from service.plots.catalog import OF_ROWS, plots_of
-from service.serving.choosing import choose_group, single_model
+from service.serving.choosing import choose_group
 from service.store.records import Dataset, ModelVersion
 from service.store.references import LIVE
 
@@ -42,15 +42,15 @@ async def model_page(
     dataset = await asyncio.to_thread(service.store.datasets.find, version.dataset) if version.dataset else None
     fitted, listed = predictor.model, {}
     group: dict[str, KeyValue] = {}
-    if fitted.groups and keys:
+    if version.groups and keys:
         version, fitted, group = await asyncio.to_thread(_one_group, version, fitted, keys)
-    elif fitted.groups:
+    elif version.groups:
         listed = await _group_list(service, version)
-    watch = await asyncio.to_thread(service.store.performance.watch, name, number)
+    monitor = await asyncio.to_thread(service.store.performance.monitor, name, number)
     records = await asyncio.to_thread(service.store.performance.of_version, name, number, _RECORDS_LISTED)
     sees_rows = request.scope["caller"].sees_rows
     return "model.html", listed | {
-        "performance": watch and await performance.get_performance(service, sees_rows, f"{name}@{number}", limit=1),
+        "performance": monitor and await performance.get_performance(service, sees_rows, f"{name}@{number}", limit=1),
         "model": version,
         "group": group,
         "dataset": dataset,
@@ -67,7 +67,7 @@ async def model_page(
 
 
 def is_stale(service: Service, version: ModelVersion) -> bool:
-    watch = service.store.performance.watch(version.name, version.version)
+    watch = service.store.performance.monitor(version.name, version.version)
     return bool(watch and watch.stale)
 
 
@@ -92,15 +92,9 @@ def _newest_upload(service: Service, version: ModelVersion) -> Dataset | None:
 def _one_group(
     version: ModelVersion, model: FittedModel, keys: dict[str, str]
 ) -> tuple[ModelVersion, FittedModel, dict[str, KeyValue]]:
-    assert model.groups
-    at = choose_group(model.groups, keys)
-    own = {
-        "coefficients": model.groups.coefficients.of_group(at).entries(),
-        "metrics": ModelMetrics(**model.groups.metrics_of(at)),
-        "comparison": None,
-        "warnings": [],
-    }
-    return version.model_copy(update=own), single_model(model, keys), model.groups.show(at)
+    alone = model.alone(at := choose_group(model.groups, keys))
+    own = dict(alone.report) | {"groups": version.groups, "features": version.features}
+    return version.model_copy(update=own), alone, model.groups.show(at)
 
 
 @router.get("/console/models/{model}/groups")

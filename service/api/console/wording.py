@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
+from service.analysis.preview import Cell
 from service.features.schema import number_text
 from service.features.spec import INTERCEPT
+from service.model.estimators.linear import Linear
 from service.model.fitted import FittedModel
-from service.model.linear import Linear
 from service.model.report import Coefficient, KeyValue, Report, Scalar
 from service.plots.numerals import numeral
 from service.store.records import ModelVersion
-from service.training.analysis.preview import Cell
 from service.training.request import FitRequest
 
 METRICS = {
@@ -76,8 +76,7 @@ def equations(report: Report, model: FittedModel) -> list[Equation]:
     by_class: dict[str | None, list[Coefficient]] = defaultdict(list)
     for coefficient in report.coefficients:
         by_class[coefficient.label].append(coefficient)
-    # Each of several automatic series has a scale of its own, which the report does not give.
-    if len(by_class) > _MOST_EQUATIONS or (report.time and not (report.equation or report.formula)):
+    if len(by_class) > _MOST_EQUATIONS:
         return []
     added = [model.spec.offset.expression.text] if model.spec.offset else []
     added += [f"effect of {name}" for name in report.absorbed]

@@ -18,7 +18,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 
 from service.api.http.lanes import in_lane
 from service.serving.cache import ModelCache
-from service.store.database import DatabaseDown, new_id
+from service.store.backend import DatabaseDown
+from service.store.database import new_id
 from service.store.jobs import JOB_SECONDS
 from service.store.store import Store
 

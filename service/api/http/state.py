@@ -24,7 +24,7 @@ from service.serving.answer import Serving
 from service.serving.cache import Loaded, ModelCache
 from service.settings import Settings
 from service.store import signals
-from service.store.database import DatabaseDown
+from service.store.backend import DatabaseDown
 from service.store.scratch import Scratch
 from service.store.store import Store
 

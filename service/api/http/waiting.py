@@ -10,7 +10,7 @@ from time import monotonic
 from service.api.http.departure import unless_client_leaves
 from service.api.http.lanes import in_lane
 from service.serving.cache import ModelCache
-from service.store.database import DatabaseDown
+from service.store.backend import DatabaseDown
 from service.store.records import PENDING, Job
 from service.store.store import Store
 

@@ -3,14 +3,14 @@
 import asyncio
 from typing import Annotated
 
+from service.analysis.anova import Anova
+from service.analysis.diagnostics_report import Diagnostics
+from service.analysis.profile_report import Profile
 from service.api.http.parameters import DatasetReference, ModelReference, SeesRows
 from service.api.http.routing import new_router
 from service.api.http.state import ServiceDep
 from service.api.routes.group_query import KEYS_IN_QUERY, keys_beside
 from service.jobs.tasks import analysis
-from service.training.analysis.anova import Anova
-from service.training.analysis.diagnostics_report import Diagnostics
-from service.training.analysis.profile_report import Profile
 
 router = new_router("analysis")
 

@@ -14,7 +14,7 @@ from service.api.http.state import ServiceDep
 from service.api.http.uploads import TABLE_BODY, scratch_folder, spool
 from service.api.routes.table_formats import MEDIA_TYPES, TABLE_CONTENT, accepted_format
 from service.jobs.tasks.batch import score_batch
-from service.model.estimator import Interval
+from service.model.prediction import Interval
 from service.serving.batch.request import BatchRequest, OutputFormat
 from service.tabular.options import ReadOptions
 

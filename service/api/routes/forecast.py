@@ -17,11 +17,12 @@ from service.api.routes.predict.schemas import Cell, ModelOptions
 from service.errors import Invalid, Notice
 from service.features.faults import refuse_first
 from service.limits import Limits
+from service.model.estimators.series.estimator import series_of
+from service.model.estimators.series.timeline import shown_times
 from service.model.report import KeyValue
-from service.model.series.timeline import shown_times
 from service.serving.answer import Serving
 from service.serving.cache import Loaded
-from service.serving.forecast import Forecaster
+from service.serving.forecast import check_forecast_size, forecast_ahead, forecast_cost
 from service.serving.future_rows import future_rows, stated_times
 from service.tabular.schema import match_names
 
@@ -103,35 +104,32 @@ def _as_objects(rows: list[Any], columns: list[str] | None) -> list[dict[str, An
 async def _answer(
     serving: Serving, loaded: Loaded, options: ForecastOptions, rows: list[dict[str, Any]], holds: bool
 ) -> bytes:
-    name, version, forecaster = loaded
-    if not isinstance(forecaster, Forecaster):
-        raise Invalid(
-            "not_a_time_series", "This model was fitted without `time`. Use /predict, or fit it again with `time`."
-        )
+    name, version, predictor = loaded
+    model, estimator = predictor.model, series_of(predictor.model)
     _check_horizon(options.horizon or 1, serving.limits)
-    future = future_rows(forecaster, rows, options.horizon, holds)
+    future = future_rows(model, rows, options.horizon, holds)
     lengths = np.bincount(future.series) * future.repeats
     horizon, count = int(lengths.max()), int(np.count_nonzero(lengths))
     _check_horizon(horizon, serving.limits)
-    forecaster.check_size(count, horizon, options.interval)
-    if serving.must_wait(*forecaster.forecast_cost(future.count, horizon, options.interval is not None)):
+    check_forecast_size(model, count, horizon, options.interval)
+    if serving.must_wait(*forecast_cost(predictor, future.count, horizon, options.interval is not None)):
         await serving.take_turn()
     places, series = np.repeat([future.rows, future.series], future.repeats, axis=1)
-    found = forecaster.forecast(future.inputs[places], series, options.interval, options.level)
-    if (stated := stated_times(forecaster, rows)) is not None:
+    found = forecast_ahead(model, future.inputs[places], series, options.interval, options.level)
+    if (stated := stated_times(model, rows)) is not None:
         firsts = found.rows % future.repeats == 0
         given = places[found.rows[firsts]]
-        refuse_first(forecaster.wrong_times(stated[given], found.times[firsts]), lambda at: f"Row {given[at] + 1}")
+        refuse_first(estimator.wrong_times(stated[given], found.times[firsts]), lambda at: f"Row {given[at] + 1}")
     serving.counts[name] += future.count
     body: dict[str, Any] = {"model": name, "version": version}
-    if groups := forecaster.model.groups:
+    if model.schema.keys:
         series, places = np.unique(found.series, return_inverse=True)
-        keys = groups.key_columns(series)
+        keys = model.groups.key_columns(series)
         shown = [dict(zip(keys, key, strict=True)) for key in zip(*keys.values(), strict=True)]
         body["groups"] = list(map(shown.__getitem__, places.tolist()))
     result = found.prediction
     body |= {
-        "times": shown_times(forecaster.series.timeline.calendar, found.times).tolist(),
+        "times": shown_times(estimator.timeline.calendar, found.times).tolist(),
         "predictions": result.values,
     }
     if result.lower is not None:

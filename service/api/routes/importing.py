@@ -19,5 +19,11 @@ def read_import(context: TaskContext, body: bytes) -> NewVersion:
     model = import_model(request, context.settings)
     alias = LIVE if request.promote else None
     return NewVersion(
-        name=request.name, origin="import", report=model.report, encoded=encode(model), alias=alias, groups=model.groups
+        name=request.name,
+        origin="import",
+        report=model.report,
+        encoded=encode(model),
+        alias=alias,
+        groups=model.groups,
+        by_group=model.by_group,
     )

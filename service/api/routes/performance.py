@@ -11,8 +11,8 @@ from service.api.http.routing import new_router
 from service.api.http.state import ServiceDep
 from service.api.http.uploads import TABLE_BODY, scratch_folder, spool
 from service.jobs.tasks import performance as tasks
-from service.model.performance.figures import FEWEST_ROWS
-from service.model.performance.watch import Verdict
+from service.monitoring.figures import FEWEST_ROWS
+from service.monitoring.monitor import Verdict
 from service.store.idempotency import Repeated, check_unused
 from service.store.records import PerformanceRecord
 from service.tabular.options import ReadOptions
@@ -66,9 +66,9 @@ async def get_performance(
     store, fewest_rows = service.store, 1 if sees_rows else FEWEST_ROWS
     name, version = await asyncio.to_thread(store.models.resolve, model)
     records, next_cursor = await asyncio.to_thread(store.performance.page, name, cursor, limit)
-    watch = await asyncio.to_thread(store.performance.watch_to_show, name, version)
-    watch = watch or await service.pool.run(tasks.first_watch, name, version)
+    monitor = await asyncio.to_thread(store.performance.monitor_to_show, name, version)
+    monitor = monitor or await service.pool.run(tasks.first_monitor, name, version)
     items = [record.of_at_least(fewest_rows) for record in records]
     return Performance(
-        model=name, version=version, items=items, next_cursor=next_cursor, **dict(watch.verdict(fewest_rows))
+        model=name, version=version, items=items, next_cursor=next_cursor, **dict(monitor.verdict(fewest_rows))
     )

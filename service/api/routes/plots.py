@@ -12,7 +12,7 @@ from service.api.routes.group_query import KEYS_IN_QUERY, keys_beside
 from service.errors import NotFound
 from service.jobs.tasks.performance import draw_performance
 from service.jobs.tasks.plots import draw_correlations, draw_model
-from service.model.performance.figures import FEWEST_ROWS
+from service.monitoring.figures import FEWEST_ROWS
 from service.plots.catalog import DatasetPlot, ImageFormat, ModelPlot, check_plot
 
 router = new_router("analysis")
@@ -55,7 +55,7 @@ async def plot_model(
 ) -> Response:
     """Draw a version. Large data is sampled, and the plot says so. For a `read` key, dots are means of rows."""
     name, version, predictor = await service.cache.load(model)
-    if not (keys and predictor.model.groups):
+    if not keys:
         check_plot(predictor.model, plot)
     other = None if dataset is None else await asyncio.to_thread(service.store.datasets.get, dataset)
     try:

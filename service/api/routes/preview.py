@@ -6,11 +6,11 @@ from typing import Annotated, Literal
 from fastapi import Query
 from pydantic import BaseModel, ConfigDict, Field
 
+from service.analysis.preview import ChosenFeatures, FirstRows
 from service.api.http.parameters import DatasetReference
 from service.api.http.routing import new_router, requires
 from service.api.http.state import ServiceDep
 from service.jobs.tasks import preview
-from service.training.analysis.preview import ChosenFeatures, FirstRows
 
 router = new_router("datasets")
 

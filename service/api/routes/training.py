@@ -182,7 +182,7 @@ async def add_observations(
 ) -> Job:
     """Queue an update from new rows alone. The alias that `model` names moves to the new version."""
     store = service.store
-    expected = await service.pool.run(tasks.check_updatable, *await asyncio.to_thread(store.models.resolve, model))
+    expected = await service.pool.run(tasks.expected_columns, *await asyncio.to_thread(store.models.resolve, model))
     async with scratch_folder(service) as folder:
         upload = await spool(request, service, folder)
         ticket = ticket_for(request, key, await asyncio.to_thread(upload.digest)) if key else None

@@ -1,39 +1,37 @@
 """Profiles, diagnostics and tests of whole terms."""
 
+from service.analysis.anova import Anova, anova
+from service.analysis.diagnostics_report import Diagnostics
+from service.analysis.profile_report import Profile
 from service.errors import Invalid
 from service.jobs.context import TaskContext
 from service.model.fitted import FittedModel
-from service.model.groups.alone import group_model
-from service.serving.choosing import groups_of, named_group, single_model
+from service.serving.choosing import choose_group
 from service.store.records import Dataset
-from service.training.analysis.anova import Anova, anova
-from service.training.analysis.diagnostics_report import Diagnostics
-from service.training.analysis.profile_report import Profile
 
 
 def profile_dataset(context: TaskContext, dataset: Dataset) -> Profile:
-    from service.training.analysis.profile import profile
+    from service.analysis.profile import profile
 
     return profile(context.table(dataset), context.passes())
 
 
 def diagnose_model(context: TaskContext, name: str, version: int, keys: dict[str, str]) -> Diagnostics:
-    from service.training.analysis.diagnostics import diagnose
-    from service.training.groups.one import group_table
+    from service.analysis.diagnostics import diagnose
+    from service.rows.one_group import group_table
 
     model, table = _unless_series(context.model(name, version)), context.training_table(name, version)
-    group = named_group(model, keys)
-    if group is None:
-        return diagnose(model, table, context.passes(), context.settings)
-    table, positions = group_table(table, groups_of(model), group)
-    diagnostics = diagnose(group_model(model, group), table, context.passes(), context.settings)
+    group = choose_group(model.groups, keys)
+    table, positions = group_table(table, model.groups, group)
+    diagnostics = diagnose(model.alone(group), table, context.passes(), context.settings)
     for entry in diagnostics.influence.rows:
-        entry.row = int(positions[entry.row - 1]) + 1
+        entry.row = entry.row if positions is None else int(positions[entry.row - 1]) + 1
     return diagnostics
 
 
 def analyse_terms(context: TaskContext, name: str, version: int, keys: dict[str, str]) -> Anova:
-    return anova(single_model(_unless_series(context.model(name, version)), keys))
+    model = _unless_series(context.model(name, version))
+    return anova(model.alone(choose_group(model.groups, keys)))
 
 
 def _unless_series(model: FittedModel) -> FittedModel:

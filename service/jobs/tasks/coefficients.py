@@ -10,10 +10,11 @@ from pydantic import Field
 
 from service.errors import Invalid, listed, quoted
 from service.jobs.context import TaskContext
-from service.model.groups.results import CoefficientTable, Groups
+from service.model.groups import Groups
 from service.model.report import FIGURES, Coefficient, KeyValue
+from service.model.results import CoefficientTable
 from service.serving.batch.request import OutputFormat
-from service.serving.choosing import check_fitted, choose_groups, groups_of
+from service.serving.choosing import check_fitted, choose_groups
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -64,8 +65,8 @@ def _chosen(
         if term is not None and not report.coefficients:
             _check_term(term, [entry.term for entry in context.store.models.get(reference).coefficients])
         return report.coefficients
-    groups = groups_of(context.served.get(reference).predictor.model)
-    table, chosen = groups.coefficients, choose_groups(groups, keys)
+    model = context.served.get(reference).predictor.model
+    groups, table, chosen = model.groups, model.results.coefficients, choose_groups(model.groups, keys)
     if keys and np.count_nonzero(chosen) == 1:
         check_fitted(groups, int(chosen.argmax()))
     _check_term(term, [name for name, _ in table.names])

@@ -1,6 +1,5 @@
 """Writes an export in a work process: a large model takes long enough to hold up predictions."""
 
-from dataclasses import replace
 from importlib.util import find_spec
 
 from service.errors import Invalid, listed
@@ -9,10 +8,7 @@ from service.exports.request import ExportRequest
 from service.exports.sql import write_sql
 from service.exports.text import write_text
 from service.jobs.context import TaskContext
-from service.model.groups.estimator import Grouped
-from service.model.groups.results import Groups
-from service.model.report import ModelMetrics, Report
-from service.serving.choosing import choose_group, single_model
+from service.serving.choosing import choose_group
 
 
 def write_export(
@@ -24,12 +20,10 @@ def write_export(
             'This server lacks the extra `onnx`. Install Fitline with it: pip install ".[onnx]".',
         )
     model, reference = context.model(name, version), f"{name}@{version}"
-    if keys and model.schema.time and model.groups and request.format != "json":
-        model = replace(model, report=_of_group(model.report, model.groups, choose_group(model.groups, keys)))
-    elif keys and not isinstance(model.estimator, Grouped):
+    if keys and model.by_group is None:
         raise Invalid("invalid_request", f"Parameter {listed(keys)} is unknown.")
     if keys or request.format in ("sql", "onnx"):
-        model = single_model(model, keys or {})
+        model = model.alone(choose_group(model.groups, keys or {}))
     match request.format:
         case "json":
             return write_document(model, name, None if request.allow_large else context.settings.max_request_bytes)
@@ -41,9 +35,3 @@ def write_export(
             from service.exports.onnx_graph import write_onnx
 
             return write_onnx(model, reference)
-
-
-def _of_group(report: Report, groups: Groups, group: int) -> Report:
-    """A time series has no model for each group, but it has what a report shows."""
-    coefficients, metrics = groups.coefficients.of_group(group).entries(), ModelMetrics(**groups.metrics_of(group))
-    return report.model_copy(update={"coefficients": coefficients, "metrics": metrics, "groups": None, "warnings": []})

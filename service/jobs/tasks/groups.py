@@ -7,8 +7,8 @@ from pydantic import BaseModel, Field
 
 from service.errors import Invalid, Notice, listed, quoted
 from service.jobs.context import TaskContext
-from service.model.groups.results import Groups
 from service.model.report import KeyValue, ModelMetrics
+from service.model.results import Results
 from service.numerics.arrays import Array
 from service.serving.choosing import choose_groups, groups_of
 
@@ -19,6 +19,7 @@ class Group(BaseModel):
     group: dict[str, KeyValue] = Field(examples=[{"store": "north"}])
     metrics: ModelMetrics
     failure: Notice | None = Field(description="Why it has no fit.")
+    warnings: list[Notice] = Field(description="Those that its fit would get alone.")
 
 
 def read_groups(
@@ -31,7 +32,8 @@ def read_groups(
     page: slice,
 ) -> tuple[list[Group], int]:
     """A page, and how many groups match in all."""
-    groups = groups_of(context.served.get(reference).predictor.model)
+    model = context.served.get(reference).predictor.model
+    groups, results = groups_of(model), model.results
     chosen = np.flatnonzero(choose_groups(groups, keys))
     if status:
         chosen = chosen[groups.failed(chosen) == (status == "failed")]
@@ -39,19 +41,24 @@ def read_groups(
         texts, wanted = zip(*groups.key_columns(chosen).values(), strict=True), search.casefold()
         chosen = chosen[np.array([wanted in " ".join(map(str, key)).casefold() for key in texts], bool)]
     if sort:
-        chosen = chosen[_sort_values(groups, sort)[chosen].argsort(stable=True)]
+        chosen = chosen[_sort_values(results, sort)[chosen].argsort(stable=True)]
     items = [
-        Group(group=groups.show(at), metrics=ModelMetrics(**groups.metrics_of(at)), failure=groups.failures.get(at))
+        Group(
+            group=groups.show(at),
+            metrics=ModelMetrics(**results.metrics_of(at)),
+            failure=groups.failures.get(at),
+            warnings=results.warnings_of(at),
+        )
         for at in chosen[page].tolist()
     ]
     return items, len(chosen)
 
 
-def _sort_values(groups: Groups, sort: str) -> Array:
-    """Groups without the metric come last either way."""
+def _sort_values(results: Results, sort: str) -> Array:
+    """What to sort the groups by. Those without the metric come last either way."""
     metrics = {
         name if split == "train" else f"{split}.{name}": values
-        for split, columns in groups.metrics.items()
+        for split, columns in results.metrics.items()
         for name, values in columns.items()
     }
     values = metrics.get(sort.removeprefix("-").removeprefix("train."))

@@ -1,8 +1,8 @@
 """A dataset's first rows and default features."""
 
+from service.analysis.preview import ChosenFeatures, FirstRows, first_rows
 from service.jobs.context import TaskContext
 from service.store.records import Dataset
-from service.training.analysis.preview import ChosenFeatures, FirstRows, first_rows
 from service.training.default_features import default_features
 
 

@@ -21,26 +21,22 @@ def read_upload(
     return read_table(source, destination, options, context.settings, expected=expected)
 
 
-def check_updatable(context: TaskContext, name: str, version: int) -> list[ExpectedColumn]:
-    """With how its new rows are to be read."""
-    from service.training.update import check_update
+def expected_columns(context: TaskContext, name: str, version: int) -> list[ExpectedColumn]:
+    """How a version's new rows are to be read. One that takes none is refused."""
+    from service.training.update import check_updatable
 
     model = context.model(name, version)
-    if not (model.schema.time and model.request):
-        check_update(model)
+    check_updatable(model)
     return model.schema.expected()
 
 
 def score(context: TaskContext, name: str, version: int, dataset: Dataset) -> TableMetrics:
+    from service.evaluation.evaluate import evaluate
     from service.tabular.reading.conform import conform
-    from service.training.evaluate import evaluate
-    from service.training.series.scoring import evaluate_series
 
     model = context.model(name, version)
     table = conform(context.table(dataset), model.schema.expected(), context.settings)
-    if model.schema.time:
-        return evaluate_series(model, table, context.settings)
-    return evaluate(model, table, context.passes())
+    return evaluate(model, table, context.passes(), context.settings)
 
 
 def run_job(context: TaskContext, lease: Lease) -> None:

@@ -1,1 +1,1 @@
-"""The stored format of a model, in types of its own, so that the code can change while stored models do not."""
+"""The stored format of a model: what each part is called there, whatever the code calls it."""

@@ -1,8 +1,9 @@
-"""Arrays and numbers as they are stored."""
+"""Arrays and numbers as they are stored. `pack` and `unpack` are msgspec's hooks, so any field may be an array."""
 
 import math
-from typing import Annotated, Literal, overload
+from typing import Annotated, Any, Literal
 
+import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
@@ -10,48 +11,45 @@ from service.numerics.arrays import Array
 
 Number = float | tuple[float, float]
 """A complex number is its two parts."""
+Index = Annotated[int, Meta(ge=0)]
 
 _SPARSE_SIZES = range(1 << 10, 1 << 25)
 
 
-class StoredArray(Struct, omit_defaults=True):
-    dtype: Literal["<f8", "<c16", "<i8"]
-    shape: list[Annotated[int, Meta(ge=0)]]
+class StoredArray(Struct, omit_defaults=True, kw_only=True):
+    dtype: Literal["<f8", "<c16", "<i8"] | None = None
+    """None for booleans, which take a bit each."""
+    shape: list[Index]
     data: bytes
     nonzero: bytes | None = None
     """A bit for each entry, where `data` leaves the zeros out."""
 
 
-@overload
-def pack(array: Array) -> StoredArray: ...
-@overload
-def pack(array: None) -> None: ...
-def pack(array: Array | None) -> StoredArray | None:
-    if array is None:
-        return None
-    dtype: Literal["<f8", "<c16", "<i8"] = (
-        "<f8" if array.dtype.kind == "f" else "<c16" if array.dtype.kind == "c" else "<i8"
-    )
-    array = array.astype(dtype, copy=False)
+def pack(array: Any) -> Any:
+    if not isinstance(array, np.ndarray):
+        return array.item()  # One of NumPy's scalars.
+    if array.dtype == bool:
+        return StoredArray(shape=list(array.shape), data=np.packbits(array.ravel()).tobytes())
+    dtype: Any = {"f": "<f8", "c": "<c16"}.get(array.dtype.kind, "<i8")
+    array, nonzero = array.astype(dtype, copy=False), None
+    shape = list(array.shape)
     if array.size in _SPARSE_SIZES and 4 * np.count_nonzero(kept := array != 0) < 3 * array.size:
-        return StoredArray(dtype, list(array.shape), array[kept].tobytes(), np.packbits(kept).tobytes())
-    return StoredArray(dtype, list(array.shape), array.tobytes())
+        array, nonzero = array[kept], np.packbits(kept).tobytes()
+    return StoredArray(dtype=dtype, shape=shape, data=array.tobytes(), nonzero=nonzero)
 
 
-@overload
-def unpack(stored: StoredArray) -> Array: ...
-@overload
-def unpack(stored: None) -> None: ...
-def unpack(stored: StoredArray | None) -> Array | None:
-    if stored is None:
-        return None
+def unpack(_type: Any, parts: Any) -> Array:
+    stored = msgspec.convert(parts, StoredArray)
+    size = math.prod(stored.shape)
+    if stored.dtype is None:
+        return _bits(stored.data, size).reshape(stored.shape)
     values = np.frombuffer(stored.data, stored.dtype)
     if stored.nonzero is None:
         return values.reshape(stored.shape)
-    if (size := math.prod(stored.shape)) not in _SPARSE_SIZES:
+    if size not in _SPARSE_SIZES:
         raise ValueError("a sparse array's shape")
     array = np.zeros(size, stored.dtype)
-    array[np.unpackbits(np.frombuffer(stored.nonzero, np.uint8))[:size].view(bool)] = values
+    array[_bits(stored.nonzero, size)] = values
     return array.reshape(stored.shape)
 
 
@@ -61,3 +59,7 @@ def pack_number(value: complex) -> Number:
 
 def unpack_number(stored: Number) -> complex:
     return complex(*stored) if isinstance(stored, tuple) else stored
+
+
+def _bits(data: bytes, size: int) -> Array:
+    return np.unpackbits(np.frombuffer(data, np.uint8))[:size].view(bool)

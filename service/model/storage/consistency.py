@@ -1,7 +1,6 @@
 """Checks that a model from outside holds together, so that it fails at import and never when serving."""
 
 import cmath
-from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -14,12 +13,14 @@ from service.features.formula_functions import MAX_DEGREE
 from service.features.schema import BOOLEAN_LEVELS, Feature, number_text
 from service.features.spec import Effect, ModelSpec, Variable
 from service.features.transforms import INVERSES, is_sound
-from service.model.estimator import is_array
+from service.model.checks import Checks, is_array
+from service.model.estimators.linear import Linear
+from service.model.estimators.neighbours import NearestNeighbours
+from service.model.estimators.series.automatic import AutomaticEquation
+from service.model.estimators.series.estimator import Series
+from service.model.estimators.series.lagged import LaggedRegression
+from service.model.estimators.shared_terms import SharedTerms
 from service.model.fitted import FittedModel
-from service.model.groups.alone import group_model
-from service.model.groups.estimator import Grouped
-from service.model.linear import Linear
-from service.model.series.estimator import Series
 
 
 def check_consistent(model: FittedModel, max_terms: int) -> None:
@@ -28,25 +29,27 @@ def check_consistent(model: FittedModel, max_terms: int) -> None:
             raise Invalid("damaged_export", f"The export's {part} does not fit the rest. Export the model again.")
 
 
-def _checks(model: FittedModel, max_terms: int) -> Iterator[tuple[str, bool]]:
-    encoder, schema, spec, classes = model.encoder, model.schema, model.spec, len(model.classes)
-    keys = model.report.groups.by if model.report.groups else []
-    yield "encoder", len(schema.names) == len(schema.places) and schema.names == model.report.features + keys
-    yield "groups", keys == [key.name for key in schema.keys] and bool(keys) == (model.groups is not None)
-    yield from model.groups.checks(schema) if model.groups is not None else ()
+def _checks(model: FittedModel, max_terms: int) -> Checks:
+    encoder, schema, report, estimator = model.encoder, model.schema, model.report, model.estimator
+    keys = report.groups.by if report.groups else []
+    yield "encoder", len(schema.names) == len(schema.places) and schema.names == report.features + keys
+    yield "groups", (keys, bool(keys)) == ([key.name for key in schema.keys], model.by_group is not None)
+    yield from model.groups.checks(schema)
+    yield from model.by_group.checks(len(model.groups)) if model.by_group else ()
     yield from _encoder_checks(encoder, max_terms)
-    yield "target", classes != 1 and list(model.classes) == (model.report.classes or [])
-    yield "time", isinstance(model.estimator, Series) == (schema.time is not None) == (model.report.time is not None)
-    if isinstance(model.estimator, Series):
-        yield "series", len(model.estimator.timeline.stops) == (len(model.groups) if model.groups else 1)
-        yield from _encoder_checks(model.estimator.recurrence.encoder, max_terms)
-    yield from model.estimator.checks(encoder)
-    if isinstance(model.estimator, Grouped):
-        yield from _group_checks(model, model.estimator, max_terms)
+    yield "target", len(model.classes) != 1 and list(model.classes) == (report.classes or [])
+    yield "time", isinstance(estimator, Series) == (schema.time is not None) == (report.time is not None)
+    match estimator:
+        case Series(recurrence=AutomaticEquation(encoder=inputs)):
+            yield from _encoder_checks(inputs, max_terms)
+        case Series(recurrence=LaggedRegression(regression=regression)):
+            yield from _checks(regression, max_terms)
+        case Linear() | NearestNeighbours() | SharedTerms():
+            yield "groups", not keys
+    yield from estimator.checks(model)
+    for group in getattr(estimator, "members", ()):
+        yield from _member_checks(model, group, max_terms)
     width, kind = encoder.width, np.dtype(schema.dtype).kind
-    if isinstance(model.estimator, Linear):
-        listed = (width - (not spec.intercept or bool(model.report.absorbed))) * (classes if classes > 2 else 1)
-        yield "report", len(model.report.coefficients) == listed
     if conformal := model.conformal:
         sound = is_array(conformal.ranks, (None,), "i") and is_array(conformal.sizes, conformal.ranks.shape, "f")
         yield "residuals", sound and conformal.ranks[-1:].tolist() == [conformal.count]
@@ -80,7 +83,7 @@ def _checks(model: FittedModel, max_terms: int) -> Iterator[tuple[str, bool]]:
         yield "path", path.errors is None or path.errors.shape == path.alphas.shape
 
 
-def _encoder_checks(encoder: Encoder, max_terms: int) -> Iterator[tuple[str, bool]]:
+def _encoder_checks(encoder: Encoder, max_terms: int) -> Checks:
     schema, spec = encoder.schema, encoder.spec
     columns = (*schema.with_weights.features, schema.target)
     yield "features", all(_sound_feature(feature, schema.is_complex) for feature in columns)
@@ -92,22 +95,17 @@ def _encoder_checks(encoder: Encoder, max_terms: int) -> Iterator[tuple[str, boo
         raise Invalid("too_many_terms", f"A model may have {max_terms:,} terms (FITLINE_MAX_TERMS).")
 
 
-def _group_checks(model: FittedModel, grouped: Grouped, max_terms: int) -> Iterator[tuple[str, bool]]:
-    groups, shared = model.groups, {f.name: f for f in (*model.schema.features, model.target) if not f.is_key}
-    yield "groups", groups is not None and np.array_equal(groups.keys.values, grouped.keys.values)
-    assert groups
-    yield "groups", sorted([*groups.failures, *grouped.members]) == np.flatnonzero(~grouped.stacked).tolist()
-    yield "metrics", "train" in groups.metrics and bool((groups.metrics["train"]["rows"][grouped.stacked] > 0).all())
-    for group in grouped.members:
-        try:
-            member = group_model(model, group)
-        except (ValueError, LookupError, TypeError, ArithmeticError):
-            yield "members", False
-        yield "members", type(member.estimator) is Linear and bool(member.classes) == bool(model.classes)
-        for own in (*member.schema.features, member.target):
-            whole = shared.get(own.name)
-            yield "members", whole is not None and own.type == whole.type and whole.positions.keys() >= {*own.levels}
-        yield from _checks(member, max_terms)
+def _member_checks(model: FittedModel, group: int, max_terms: int) -> Checks:
+    try:
+        member = model.alone(group)
+    except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError):
+        yield "members", False
+    yield "members", type(member.estimator) is Linear and bool(member.classes) == bool(model.classes)
+    shared = {feature.name: feature for feature in (*model.schema.inputs, model.target)}
+    for own in member.schema.columns:
+        whole = shared.get(own.name)
+        yield "members", whole is not None and own.type == whole.type and whole.positions.keys() >= {*own.levels}
+    yield from _checks(member, max_terms)
 
 
 def _sound_feature(feature: Feature, is_complex: bool) -> bool:
@@ -143,7 +141,7 @@ def _sound_response(encoder: Encoder) -> bool:
 
 def _sound_variable(variable: Variable, encoder: Encoder) -> bool:
     schema, expression = encoder.schema, variable.expression
-    if not all(is_sound(part, schema.places) for part in expression.walk()) or expression.function in ("ns", "fourier"):
+    if not all(is_sound(part, schema.places) for part in expression.walk()) or expression.labels:
         return False
     if (isinstance(variable.centre, complex) and not schema.is_complex) or (variable.categorical and variable.centre):
         return False

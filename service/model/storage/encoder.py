@@ -2,19 +2,17 @@
 
 from collections.abc import Sequence
 from itertools import starmap
-from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from service.features.encoder import Encoder
 from service.features.schema import Feature, InputSchema
 from service.features.spec import Component, ModelSpec, Variable
 from service.features.transforms import Expression
-from service.model.storage.arrays import Number, pack_number, unpack_number
+from service.model.storage.arrays import Index, Number, pack_number, unpack_number
 from service.tabular.schema import ColumnType
 from service.tabular.spelling import Spelling
 
-Index = Annotated[int, Meta(ge=0)]
 # Far more than a formula can make. Steps that share others could otherwise stand for a tree of any size.
 _MOST_NODES, _MOST_DEPTH = 20_000, 200
 
@@ -86,11 +84,12 @@ def pack_encoder(encoder: Encoder) -> StoredEncoder:
         step = None if is_column else steps[v.expression]
         return StoredVariable(v.name, pack_number(v.centre), step, v.categorical, levels, v.reference)
 
+    weights, time = (feature(f) if f else None for f in (schema.weights, schema.time))
     stored = StoredEncoder(
         features=list(map(feature, schema.features)),
         target=feature(schema.target),
-        weights=feature(schema.weights) if schema.weights else None,
-        time=feature(schema.time) if schema.time else None,
+        weights=weights,
+        time=time,
         spellings=list(spellings),
         variables=list(map(variable, spec.variables)),
         effects=spec.effects,

@@ -1,49 +1,47 @@
 """Each kind of estimator as it is stored."""
 
-from dataclasses import fields
-from itertools import zip_longest
+from collections.abc import Sequence
+from itertools import starmap, zip_longest
 
 from msgspec import Struct
 
-from service.model.absorbed import AbsorbedColumn, AbsorbedLinear
-from service.model.estimator import Estimator
-from service.model.groups.estimator import Grouped
-from service.model.linear import Linear
-from service.model.neighbours import NearestNeighbours
-from service.model.series.estimator import Series
-from service.model.storage.arrays import StoredArray, pack, unpack
-from service.model.storage.groups import StoredGrouped, pack_grouped, unpack_grouped
+from service.copying import copied
+from service.features.spec import Component
+from service.model.estimators.absorbed import AbsorbedColumn, AbsorbedLinear
+from service.model.estimators.base import Estimator
+from service.model.estimators.grouped import Grouped
+from service.model.estimators.linear import Linear
+from service.model.estimators.neighbours import NearestNeighbours
+from service.model.estimators.series.estimator import Series
+from service.model.estimators.shared_terms import SharedTerms
+from service.model.estimators.stack import Stack
+from service.model.estimators.support import Support
+from service.model.prediction import Interval
+from service.model.storage.arrays import Index
 from service.model.storage.series import StoredSeries, pack_series, unpack_series
-from service.model.support import Support
+from service.numerics.arrays import Array
 from service.numerics.effects import Effects
 from service.numerics.families import family_named
+from service.numerics.grouped import GroupSums
 from service.numerics.neighbours import Neighbours
 
 
-class StoredSupport(Struct):
-    directions: StoredArray
-    usual: StoredArray
-    estimable: StoredArray
-    tied: str
-    reach: float
-
-
 class StoredLinear(Struct, tag="linear", omit_defaults=True):
-    coefficients: StoredArray
-    means: StoredArray
-    root: StoredArray | None = None
+    coefficients: Array
+    means: Array
+    root: Array | None = None
     df: float | None = None
     sigma: float | None = None
     family: tuple[str, float | None] | None = None
-    support: StoredSupport | None = None
+    support: Support | None = None
 
 
 class StoredAbsorbedColumn(Struct, omit_defaults=True):
     place: int
-    effects: StoredArray
-    numbers: StoredArray | None = None
-    marks: StoredArray | None = None
-    anchors: StoredArray | None = None
+    effects: Array
+    numbers: Array | None = None
+    marks: Array | None = None
+    anchors: Array | None = None
 
 
 class StoredAbsorbed(Struct, tag="absorbed"):
@@ -52,33 +50,62 @@ class StoredAbsorbed(Struct, tag="absorbed"):
 
 
 class StoredNeighbours(Struct, tag="neighbours"):
-    points: StoredArray
-    scale: StoredArray
-    targets: StoredArray
-    weights: StoredArray | None
+    points: Array
+    scale: Array
+    targets: Array
+    weights: Array | None
     k: int
     classes: int
 
 
-StoredEstimator = StoredGrouped | StoredLinear | StoredAbsorbed | StoredNeighbours | StoredSeries
+class StoredStack(Struct):
+    intercept: bool
+    sums: tuple[Array, Array, Array, Array]
+    log_weights: Array
+    seen: Array
+    centres: Array
+    kept: Array
+    slopes: Array
+    rss: Array
+    directions: Array
+    reach: Array
+
+
+class StoredGrouped(Struct, tag="grouped"):
+    effects: Sequence[Sequence[tuple[tuple[Index, ...], Index, bool]]]
+    stack: StoredStack
+    stacked: Array
+    members: list[tuple[Index, bytes]]
+    ranges: Array
+    fills: Array
+    mean_weights: Array
+    intervals: tuple[Interval, ...]
+
+
+class StoredSharedTerms(Struct, tag="shared_terms"):
+    coefficients: Array
+
+
+StoredEstimator = StoredGrouped | StoredLinear | StoredAbsorbed | StoredNeighbours | StoredSeries | StoredSharedTerms
 
 
 def pack_estimator(estimator: Estimator) -> StoredEstimator:
     match estimator:
         case Series():
             return pack_series(estimator)
-        case Grouped():
-            return pack_grouped(estimator)
-        case AbsorbedLinear():
-            return _pack_absorbed(estimator)
-        case Linear(coefficients, means, root, df, sigma, family, s):
-            support = (
-                StoredSupport(pack(s.directions), pack(s.usual), pack(s.estimable), s.tied, s.reach) if s else None
-            )
-            named = (family.name, family.parameter) if family else None
-            return StoredLinear(pack(coefficients), pack(means), pack(root), df, sigma, named, support)
-        case NearestNeighbours(n):
-            return StoredNeighbours(pack(n.points), pack(n.scale), pack(n.targets), pack(n.weights), n.k, n.classes)
+        case Grouped(stack=stack):
+            stored = copied(stack, StoredStack, sums=stack.sums.arrays)
+            return copied(estimator, StoredGrouped, stack=stored, members=list(estimator.members.items()))
+        case AbsorbedLinear(effects=effects):
+            parts = zip_longest(estimator.columns, effects.values, effects.marks, estimator.anchors)
+            columns = [StoredAbsorbedColumn(c.place, values, c.numbers, *others) for c, values, *others in parts]
+            return StoredAbsorbed(_pack_linear(estimator), columns)
+        case Linear():
+            return _pack_linear(estimator)
+        case NearestNeighbours(neighbours):
+            return copied(neighbours, StoredNeighbours)
+        case SharedTerms(coefficients):
+            return StoredSharedTerms(coefficients)
     raise TypeError(type(estimator))
 
 
@@ -87,37 +114,24 @@ def unpack_estimator(stored: StoredEstimator) -> Estimator:
         case StoredSeries():
             return unpack_series(stored)
         case StoredGrouped():
-            return unpack_grouped(stored)
-        case StoredAbsorbed():
-            return _unpack_absorbed(stored)
-        case StoredLinear(coefficients, means, root, df, sigma, named, s):
-            support = (
-                Support(unpack(s.directions), unpack(s.usual), unpack(s.estimable), s.tied, s.reach) if s else None
+            effects = tuple(tuple(starmap(Component, effect)) for effect in stored.effects)
+            stack = copied(stored.stack, Stack, sums=GroupSums(*stored.stack.sums))
+            return copied(stored, Grouped, effects=effects, stack=stack, members=dict(stored.members))
+        case StoredAbsorbed(linear, columns):
+            marks = tuple(c.marks for c in columns if c.marks is not None)
+            return AbsorbedLinear(
+                **vars(unpack_estimator(linear)),
+                effects=Effects(tuple(c.effects for c in columns), marks),
+                columns=tuple(AbsorbedColumn(c.place, c.numbers) for c in columns),
+                anchors=tuple(c.anchors for c in columns if c.anchors is not None),
             )
-            family = family_named(*named) if named else None
-            return Linear(unpack(coefficients), unpack(means), unpack(root), df, sigma, family, support)
-        case StoredNeighbours(points, scale, targets, weights, k, classes):
-            return NearestNeighbours(
-                Neighbours(unpack(points), unpack(scale), unpack(targets), unpack(weights), k, classes)
-            )
+        case StoredLinear():
+            return copied(stored, Linear, family=family_named(*stored.family) if stored.family else None)
+        case StoredNeighbours():
+            return NearestNeighbours(copied(stored, Neighbours))
+        case StoredSharedTerms(coefficients):
+            return SharedTerms(coefficients)
 
 
-def _pack_absorbed(estimator: AbsorbedLinear) -> StoredAbsorbed:
-    linear = pack_estimator(Linear(**{field.name: getattr(estimator, field.name) for field in fields(Linear)}))
-    assert isinstance(linear, StoredLinear)
-    parts = zip_longest(estimator.columns, estimator.effects.values, estimator.effects.marks, estimator.anchors)
-    columns = [
-        StoredAbsorbedColumn(column.place, pack(values), pack(column.numbers), pack(marks), pack(anchors))
-        for column, values, marks, anchors in parts
-    ]
-    return StoredAbsorbed(linear, columns)
-
-
-def _unpack_absorbed(stored: StoredAbsorbed) -> AbsorbedLinear:
-    columns = stored.columns
-    return AbsorbedLinear(
-        **vars(unpack_estimator(stored.linear)),
-        effects=Effects(tuple(unpack(c.effects) for c in columns), tuple(unpack(c.marks) for c in columns if c.marks)),
-        columns=tuple(AbsorbedColumn(c.place, unpack(c.numbers)) for c in columns),
-        anchors=tuple(unpack(c.anchors) for c in columns if c.anchors),
-    )
+def _pack_linear(linear: Linear) -> StoredLinear:
+    return copied(linear, StoredLinear, family=(linear.family.name, linear.family.parameter) if linear.family else None)

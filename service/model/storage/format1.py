@@ -1,14 +1,17 @@
-"""Format 1, which release 0.1.0 stored and exported, and its way to format 2."""
+"""Format 1, which release 0.1.0 stored and exported, and its way to the current one."""
 
 from typing import Any
 
 from msgspec import Struct
 
 from service.features.spec import shorthand_effects
-from service.model.storage.arrays import Number, unpack, unpack_number
+from service.model.fitted import UpdateState
+from service.model.storage.arrays import Number, unpack_number
 from service.model.storage.encoder import StoredEncoder, StoredFeature, StoredVariable, unpack_feature
 from service.model.storage.estimators import StoredLinear, StoredNeighbours
-from service.model.storage.format2 import StoredConformal, StoredHistory, StoredModel, StoredPath, StoredUpdateState
+from service.model.storage.format import StoredModel
+from service.numerics.inference import Conformal
+from service.numerics.solvers.base import History, PenaltyPath
 
 # With more, the pairs alone are past any limit on terms that could have been set.
 _MOST_CROSSED_FEATURES = 3_000
@@ -36,12 +39,12 @@ class Model(Struct):
     target: _Feature
     linear: StoredLinear | None = None
     neighbours: StoredNeighbours | None = None
-    conformal: StoredConformal | None = None
+    conformal: Conformal | None = None
     request: dict[str, Any] | None = None
     updates: int = 0
-    memory: StoredUpdateState | None = None
-    history: StoredHistory | None = None
-    path: StoredPath | None = None
+    memory: UpdateState | None = None
+    history: History | None = None
+    path: PenaltyPath | None = None
 
 
 def upgrade(model: Model) -> StoredModel:
@@ -67,7 +70,7 @@ def upgrade(model: Model) -> StoredModel:
         encoder=encoder,
         estimator=estimator,
         conformal=model.conformal,
-        mean_weight=float(unpack(summary.gram)[0, 0].real) / summary.count if summary else None,
+        mean_weight=float(summary.gram[0, 0].real) / summary.count if summary else None,
         request=model.request,
         updates=model.updates,
         update_state=model.memory,

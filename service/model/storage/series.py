@@ -1,18 +1,18 @@
 """A time series' estimator as it is stored."""
 
-from dataclasses import fields
-from typing import Literal
-
 from msgspec import Struct
 
-from service.model.series.automatic import AutomaticEquation
-from service.model.series.estimator import Series
-from service.model.series.recurrence import Recurrence
-from service.model.series.regression import LaggedRegression
-from service.model.series.timeline import Timeline
-from service.model.storage.arrays import StoredArray, pack, unpack
+from service.copying import copied
+from service.model.estimators.series.automatic import AutomaticEquation
+from service.model.estimators.series.estimator import Series
+from service.model.estimators.series.lagged import LaggedRegression
+from service.model.estimators.series.recurrence import Recurrence
+from service.model.estimators.series.timeline import Timeline
+from service.model.estimators.shared_terms import SharedTerms
+from service.model.fitted import FittedModel
+from service.model.report import ModelMetrics, Report
+from service.model.storage.arrays import Index
 from service.model.storage.encoder import (
-    Index,
     StoredEncoder,
     StoredStep,
     pack_encoder,
@@ -20,89 +20,84 @@ from service.model.storage.encoder import (
     unpack_encoder,
     unpack_steps,
 )
-from service.numerics.timeseries.calendar import Calendar, DayOfMonth
+from service.numerics.arrays import Array
+from service.numerics.timeseries.calendar import Calendar
 from service.numerics.timeseries.equation import Equations
-
-
-class StoredCalendar(Struct):
-    unit: Literal["number", "millisecond", "month"]
-    step: int
-    origin: int
-    open_steps: tuple[int, ...]
-    offset: int
-    day: DayOfMonth
 
 
 class StoredAutomatic(Struct, tag="automatic"):
     encoder: StoredEncoder
-    lags: StoredArray
-    frequencies: StoredArray
-    intercept: StoredArray
-    ar: StoredArray
-    seasonal: StoredArray
-    inputs: StoredArray
-    root: StoredArray
-    floor: StoredArray
-    sigma: StoredArray
-    df: StoredArray
-    rows: StoredArray
+    lags: Array
+    frequencies: Array
+    intercept: Array
+    ar: Array
+    seasonal: Array
+    inputs: Array
+    root: Array
+    floor: Array
+    sigma: Array
+    df: Array
+    rows: Array
 
 
-class StoredLagged(Struct, tag="lagged"):
-    encoder: StoredEncoder
+class StoredLagged(Struct, tag="lagged", omit_defaults=True):
     steps: list[StoredStep]
     made: list[Index]
     levels: tuple[tuple[str, ...], ...]
-    coefficients: StoredArray
-    sigma: StoredArray
+    sigma: Array
+    regression: bytes = b""
+    """A whole model. Format 2 has the next two in its place."""
+    encoder: StoredEncoder | None = None
+    coefficients: Array | None = None
 
 
 class StoredSeries(Struct, tag="series"):
-    calendar: StoredCalendar
+    calendar: Calendar
     season: int
     names: tuple[str, ...]
-    columns: StoredArray
-    stops: StoredArray
+    columns: Array
+    stops: Array
     recurrence: StoredAutomatic | StoredLagged
-    tested: StoredArray
-    backtest: StoredArray
+    tested: Array
+    backtest: Array
 
 
 def pack_series(series: Series) -> StoredSeries:
-    timeline, r = series.timeline, series.recurrence
+    from service.model.storage.codec import encode  # A model within a model.
+
     stored: StoredAutomatic | StoredLagged
-    if isinstance(r, AutomaticEquation):
-        stored = StoredAutomatic(
-            pack_encoder(r.encoder), **{name: pack(part) for name, part in vars(r.equations).items()}
-        )
-    else:
-        assert isinstance(r, LaggedRegression)
-        places = {part: at for at, part in enumerate(dict.fromkeys(part for whole in r.made for part in whole.walk()))}
-        made = [places[whole] for whole in r.made]
-        stored = StoredLagged(
-            pack_encoder(r.encoder), pack_steps(places), made, r.levels, pack(r.coefficients), pack(r.sigma)
-        )
-    return StoredSeries(
-        StoredCalendar(**vars(timeline.calendar)),
-        timeline.season,
-        timeline.names,
-        pack(timeline.columns),
-        pack(timeline.stops),
-        stored,
-        pack(series.tested),
-        pack(series.backtest),
-    )
+    match series.recurrence:
+        case AutomaticEquation(encoder, equations):
+            stored = copied(equations, StoredAutomatic, encoder=pack_encoder(encoder))
+        case LaggedRegression(regression, made, _, levels, sigma):
+            places = {
+                part: at for at, part in enumerate(dict.fromkeys(part for whole in made for part in whole.walk()))
+            }
+            stored = StoredLagged(
+                pack_steps(places), [places[whole] for whole in made], levels, sigma, encode(regression)
+            )
+    return copied(series.timeline, StoredSeries, recurrence=stored, tested=series.tested, backtest=series.backtest)
 
 
 def unpack_series(stored: StoredSeries) -> Series:
-    r, encoder = stored.recurrence, unpack_encoder(stored.recurrence.encoder)
     recurrence: Recurrence
-    if isinstance(r, StoredAutomatic):
-        parts = {field.name: unpack(getattr(r, field.name)) for field in fields(Equations)}
-        recurrence = AutomaticEquation(encoder, Equations(**parts | {"root": parts["root"] != 0}))
-    else:
-        made = tuple(map(unpack_steps(r.steps).__getitem__, r.made))
-        recurrence = LaggedRegression(encoder, made, stored.names, r.levels, unpack(r.coefficients), unpack(r.sigma))
-    calendar = Calendar(**{field.name: getattr(stored.calendar, field.name) for field in fields(Calendar)})
-    timeline = Timeline(calendar, stored.season, stored.names, unpack(stored.columns), unpack(stored.stops))
-    return Series(timeline, recurrence, unpack(stored.tested), unpack(stored.backtest))
+    match found := stored.recurrence:
+        case StoredAutomatic():
+            recurrence = AutomaticEquation(
+                unpack_encoder(found.encoder), copied(found, Equations, root=found.root != 0)
+            )
+        case StoredLagged():
+            made = tuple(map(unpack_steps(found.steps).__getitem__, found.made))
+            recurrence = LaggedRegression(_regression(found), made, stored.names, found.levels, found.sigma)
+    return Series(copied(stored, Timeline), recurrence, stored.tested, stored.backtest)
+
+
+def _regression(stored: StoredLagged) -> FittedModel:
+    from service.model.storage.codec import decode
+
+    if stored.encoder is None or stored.coefficients is None:
+        return decode(stored.regression)
+    encoder = unpack_encoder(stored.encoder)
+    names = {"target": encoder.schema.target.name, "features": encoder.schema.names}
+    report = Report(solver="auto", coefficients=[], metrics=ModelMetrics(), **names)
+    return FittedModel(report, encoder, SharedTerms(stored.coefficients))

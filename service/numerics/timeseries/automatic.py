@@ -6,7 +6,7 @@ inputs the best single candidate is taken instead, in the series' own units, so 
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -38,18 +38,24 @@ def fit_equations(panel: Panel, starts: Array, stops: Array, cycles: Cycles, eac
     """An equation for each window of the panel, from that window alone. `each` may spread the batches over threads."""
     starts = np.maximum(starts, stops - LONGEST_WINDOW)
     frequencies, inputs = _frequencies(cycles), panel.inputs.shape[1]
-    plans = list(_plans(panel, starts, stops, cycles))
-    lags = np.unique([1, *(lag for searches, _ in plans for search in searches for lag in _own_lags(search))])
-    batches = [(searches, batch) for searches, windows in plans for batch in _batches(windows, stops - starts)]
-    parts = each(lambda work: _fit_batch(panel, starts[work[1]], stops[work[1]], work[0], lags, frequencies), batches)
-    places = np.argsort(np.concatenate([batch for _, batch in batches]))
+    # An input that is zero throughout a window, such as a level that its series lacks, costs it no parameter.
+    counts = np.vstack([np.zeros(inputs, int), (np.nan_to_num(panel.inputs) != 0).cumsum(axis=0)])
+    patterns, kinds = np.unique(counts[stops] > counts[starts], axis=0, return_inverse=True)
+    batches: list[tuple[Panel, Array, list[Search], Array]] = []
+    for kind, used in enumerate(patterns):
+        own, some = replace(panel, inputs=panel.inputs[:, used]), np.flatnonzero(kinds == kind)
+        for searches, windows in _plans(own, starts[some], stops[some], cycles):
+            batches += [(own, used, searches, batch) for batch in _batches(some[windows], stops - starts)]
+    lags = np.unique([1, *(lag for _, _, searches, _ in batches for search in searches for lag in _own_lags(search))])
+    parts = each(lambda b: _fit_batch(b[0], b[1], b[2], starts[b[3]], stops[b[3]], lags, frequencies), batches)
+    places = np.argsort(np.concatenate([batch for *_, batch in batches]))
     coefficients, *rest = (np.concatenate(part)[places] for part in zip(*parts, strict=True))
     intercept, seasonal, slopes, ar = np.split(coefficients, np.cumsum([1, 2 * len(frequencies), 2 * inputs]), axis=1)
     slopes = slopes.reshape(len(starts), 2, inputs)
     return Equations(lags, frequencies, intercept[:, 0], ar, seasonal, slopes, *rest).without_unused_lags()
 
 
-def fewest_rows(inputs: int) -> int:
+def fewest_rows(inputs: Array) -> Array:
     """How many steps, each with the one before it, the smallest equation needs."""
     return inputs + 3
 
@@ -112,7 +118,7 @@ def _batches(windows: Array, lengths: Array) -> Iterator[Array]:
 
 
 def _fit_batch(
-    panel: Panel, starts: Array, stops: Array, searches: list[Search], lags: Array, frequencies: Array
+    panel: Panel, used: Array, searches: list[Search], starts: Array, stops: Array, lags: Array, frequencies: Array
 ) -> tuple[Array, ...]:
     positions = stops[:, None] + np.arange(-(stops - starts).max(), 0)
     values = taken(panel.values, positions, starts[:, None])
@@ -140,7 +146,9 @@ def _fit_batch(
     carried[np.abs(carried) < 1e-12] = 0  # Differencing makes the lags' sum exactly 1, but for rounding.
     intercept = intercept * z_unit + carried * z_origin - (slopes * np.tile(x_origin[..., 0], 2)).sum(1, keepdims=True)
     floor = np.where(np.nanmin(values, axis=1) >= 0, 0, -np.inf)
-    return np.hstack([intercept, seasonal * z_unit, slopes, ar]), root, floor, sigma * z_unit[:, 0], df, rows
+    every = np.zeros((len(z), 2 * len(used)))
+    every[:, np.tile(used, 2)] = slopes
+    return np.hstack([intercept, seasonal * z_unit, every, ar]), root, floor, sigma * z_unit[:, 0], df, rows
 
 
 def _standardised(values: Array) -> tuple[Array, Array, Array]:

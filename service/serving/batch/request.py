@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from service.model.estimator import Interval
+from service.model.prediction import Interval
 from service.tabular.options import ReadOptions
 
 OutputFormat = Literal["csv", "arrow", "arrow_file", "parquet"]

@@ -11,11 +11,12 @@ from service.features.faults import RowFault, faulty_rows
 from service.features.schema import complex_text
 from service.features.values import feature_values
 from service.limits import Limits
+from service.model.prediction import Prediction
+from service.model.predictor import Predictor
 from service.numerics.arrays import Array
 from service.serving.batch.output import ArrowType, arrow_type, for_arrow, for_csv, inert, table_writer
 from service.serving.batch.request import BatchRequest, BatchSummary
 from service.serving.decoding import match_features
-from service.serving.predictor import Prediction, Predictor
 from service.tabular.formats.opening import open_source
 from service.tabular.reading.expected import read_cells
 from service.tabular.reading.plan import ColumnPlan

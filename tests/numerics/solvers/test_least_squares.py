@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from service.errors import Invalid
 from service.numerics import problem
-from service.training import rows as encoded_rows
+from service.training.methods.regression import blocks as encoded_rows
 from tests.numerics.rational import exactly, least_squares
 from tests.training.tables import codes, estimates, figures, fit, predict, table
 

@@ -7,7 +7,7 @@ from service.errors import Invalid
 from service.limits import Limits
 from service.model.storage.codec import decode, encode
 from service.model.storage.consistency import check_consistent
-from service.training.passes import LocalPasses
+from service.rows.passes import LocalPasses
 from service.training.update import update
 from tests.numerics.solvers.samples import (
     columns,

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 from service.errors import Invalid
 from service.limits import Limits
-from service.training.passes import LocalPasses
+from service.rows.passes import LocalPasses
 from service.training.update import update
 from tests.numerics.solvers.samples import (
     columns,

@@ -11,11 +11,11 @@ from service.api.routes.inference_protocol.schemas import Datatype
 from service.api.routes.inference_protocol.shortcuts import read_tensors_lazily
 from service.errors import Invalid, Malformed, listed, quoted
 from service.features.schema import InputSchema
-from service.model.estimator import Interval
+from service.model.prediction import Interval
+from service.model.predictor import Predictor
 from service.numerics.arrays import Array
 from service.serving.answer import Serving
 from service.serving.decoding import Cells, from_columns, from_matrix, locate
-from service.serving.predictor import Predictor
 
 _DTYPES = {
     "BOOL": np.dtype("?"),

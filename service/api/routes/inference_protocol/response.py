@@ -10,10 +10,9 @@ from service.api.routes.inference_protocol.request import NO_PARAMETERS, Request
 from service.api.routes.inference_protocol.schemas import Datatype
 from service.errors import Invalid, listed, quoted
 from service.features.schema import Feature, complex_text
-from service.model.estimator import Interval
+from service.model.prediction import Interval, Prediction
 from service.numerics.arrays import Array
 from service.serving.cache import Loaded
-from service.serving.predictor import Prediction
 
 BOUNDS = ("lower", "upper")
 _KSERVE_OUTPUT = "output-0"

@@ -15,9 +15,9 @@ from service.api.routes.predict.schemas import ModelOptions, PredictOptions, Pre
 from service.errors import Invalid, Malformed, quoted
 from service.features.schema import InputSchema
 from service.limits import Limits
+from service.model.predictor import Predictor
 from service.numerics.arrays import Array
 from service.serving.decoding import from_arrays, from_columns, from_objects, near_misses
-from service.serving.predictor import Predictor
 from service.tabular.schema import fold_name, match_names
 
 _Options = TypeVar("_Options", bound=ModelOptions)

@@ -24,10 +24,10 @@ from service.api.routes.predict.schemas import Predictions, PredictOptions, Pred
 from service.api.routes.predict.shortcuts import read_envelope, read_values
 from service.errors import NotFound
 from service.features.schema import complex_text
+from service.model.prediction import Prediction
 from service.numerics.arrays import Array
 from service.serving.answer import Serving, TooSlowForLoop
 from service.serving.cache import Loaded
-from service.serving.predictor import Prediction
 
 router = new_router("predictions")
 

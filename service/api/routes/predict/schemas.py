@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from service.errors import Notice
-from service.model.estimator import Interval
+from service.model.prediction import Interval
 from service.model.report import Scalar
 
 Cell = float | str | bool | None

@@ -17,10 +17,10 @@ import numpy as np
 from service.errors import Invalid
 from service.features.schema import InputSchema
 from service.features.values import usual_values
-from service.model.estimator import Interval
+from service.model.prediction import Interval
+from service.model.predictor import Predictor
 from service.numerics.arrays import Array
 from service.serving.decoding import as_matrix, from_matrix, locate
-from service.serving.predictor import Predictor
 
 # pysimdjson has no wheels for later Pythons, where large matrices are read as small ones are.
 if HAS_SIMDJSON := sys.version_info < (3, 14):

@@ -1,0 +1,55 @@
+"""A stored model on any table that was read through its schema."""
+
+import operator
+from functools import partial, reduce
+
+import numpy as np
+
+from service.errors import Invalid
+from service.evaluation.backtest import forecast_rows
+from service.evaluation.predictions import Predicted, Predictions, predictions_of
+from service.evaluation.scores import Scores, r2_is_centred, ranked_rows
+from service.limits import Limits
+from service.model.fitted import FittedModel
+from service.model.report import TableMetrics
+from service.rows.passes import Passes
+from service.rows.selection import select_for
+from service.rows.series.joining import joined, read_rows
+from service.tabular.table import Table
+
+
+def predict_table(
+    model: FittedModel, table: Table, passes: Passes, limits: Limits, lenient: bool = False
+) -> Predictions:
+    """Every row that the model can be scored on. Unless it is `lenient`, a level that it lacks is refused.
+
+    A time series takes its lags from the table and, before the table's first row, from the rows that it keeps.
+    """
+    if model.schema.time:
+        ordered = joined(model, *read_rows(model, table, limits))
+        return Predictions.held(model, forecast_rows(model, ordered, np.flatnonzero(ordered.rows >= 0), limits))
+    selection = select_for(model, table)
+    return predictions_of(model, selection.lenient() if lenient else selection, table, passes, strict=True)
+
+
+def evaluate(model: FittedModel, table: Table, passes: Passes, limits: Limits) -> TableMetrics:
+    parts = predict_table(model, table, passes, limits).map(
+        partial(_scores, ranked_rows(table) if model.classes else None)
+    )
+    with np.errstate(all="ignore"):
+        metrics = reduce(operator.add, parts).metrics(model.classes, r2_is_centred(model.encoder))
+    if metrics is None:
+        raise nothing_to_score()
+    return TableMetrics(**dict(metrics), rows_dropped=table.info.rows - metrics.rows)
+
+
+def nothing_to_score() -> Invalid:
+    return Invalid(
+        "no_usable_rows",
+        "No row can be scored: each lacks a value, a weight or the steps before it, has a level or group that the "
+        "model lacks, or is not estimable.",
+    )
+
+
+def _scores(keep: slice | None, rows: Predicted) -> Scores:
+    return Scores.of(rows, keep=keep)

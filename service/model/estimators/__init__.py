@@ -1,0 +1,1 @@
+"""What a model predicts with: one class for each kind, all behind `base.Estimator`."""

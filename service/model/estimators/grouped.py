@@ -1,0 +1,225 @@
+"""The estimator of a regression with `group_by`."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import compress
+from typing import Any, ClassVar
+
+import numpy as np
+
+from service.errors import Invalid
+from service.features.binding import to_own_levels
+from service.features.encoder import Encoded
+from service.features.faults import IN_GROUP, RowFault, unseen_levels
+from service.features.spec import Effect, Variable
+from service.model.checks import Checks
+from service.model.estimators.alone import from_stack
+from service.model.estimators.base import Estimator, Shortcut
+from service.model.estimators.planes import GroupPlanes, Planes
+from service.model.estimators.regression import RowEstimator
+from service.model.estimators.stack import Stack, level_starts
+from service.model.extent import Extent
+from service.model.fitted import FittedModel
+from service.model.prediction import Interval, Prediction, Question
+from service.numerics.arrays import Array
+
+# About 60 MB of members are kept decoded.
+_LOADED_MEMBERS, _MEMBER_BYTES = 2_000, 30_000
+
+
+@dataclass(frozen=True)
+class Grouped(RowEstimator):
+    """A fit for each group. The usual ones are in the `stack`, and are answered together.
+
+    The others are `members`: whole models with their own encoders, each of which is asked about its own rows.
+    """
+
+    explains: ClassVar[bool] = True
+
+    effects: tuple[Effect, ...]
+    """As they were asked for. With a stack, the model's own spec has every level of each."""
+    stack: Stack
+    stacked: Array
+    """Whether each group's fit is in the stack."""
+    members: dict[int, bytes]
+    """By group, each as it would be stored alone, less its coefficients' report."""
+    ranges: Array
+    fills: Array
+    mean_weights: Array
+    """These three are the model's `Extent`."""
+    intervals: tuple[Interval, ...]
+    """The kinds that any group has."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_loaded"}
+
+    def extent(self, model: FittedModel) -> Extent:
+        return Extent(self.ranges, self.fills, self.mean_weights)
+
+    def alone(self, model: FittedModel, group: int) -> FittedModel:
+        return model.standing_alone(group, self._own_model(model, group))
+
+    def answer(self, model: FittedModel, question: Question) -> Prediction:
+        groups, count = question.groups, len(question.groups)
+        # A group's explanations may go by its own centres, which the stack's terms lack.
+        together = self.stacked[groups] & (not (question.explain and len(self.stack.centres)))
+        if count and together.all():
+            return self._of_stack(model, question)
+        apart = np.flatnonzero(~together & ~model.groups.failed(groups))
+        apart = apart[groups[apart].argsort(stable=True)]
+        parts = [(apart[:0], _blank(model, question.take(apart[:0])))]
+        for rows in np.split(apart, np.flatnonzero(np.diff(groups[apart])) + 1) if len(apart) else ():
+            parts.append((rows, _ask_alone(model, self._own_model(model, int(groups[rows[0]])), question.take(rows))))
+        if len(rows := np.flatnonzero(together)):
+            parts.append((rows, self._of_stack(model, question.take(rows))))
+        return Prediction.gathered(parts, count)
+
+    def scores(self, rows: Encoded, repeatable: bool = True) -> Array:
+        return self.stack.predict(rows.design.matrix()[1:], rows.groups)
+
+    def has_interval(self, kind: Interval) -> bool:
+        return kind in self.intervals
+
+    def radius(self, rows: Encoded, kind: Interval, level: float) -> Array:
+        return self.stack.radius(rows.design.matrix()[1:], rows.groups, rows.weights, kind, level)
+
+    def explain(self, rows: Encoded, classes: Array | None) -> tuple[Array, Array]:
+        effects, means = np.zeros((rows.design.width, rows.design.rows)), self.stack.sums.means[:-1, rows.groups]
+        effects[1:] = (rows.design.matrix()[1:] - means) * self.stack.slopes.take(rows.groups, axis=1)
+        return self.stack.predict(means, rows.groups), rows.encoder.by_feature(effects)
+
+    def check_rows(self, rows: Encoded) -> tuple[list[RowFault], Array | None]:
+        groups, spec, faults = rows.groups, rows.encoder.spec, []
+        if not self._sees_every_level:
+            values = rows.encoder.variables(rows.columns, len(groups)).values
+            for variable, start, column in zip(spec.variables, level_starts(spec), values, strict=False):
+                if variable.levels:
+                    faults += _unseen(variable, self.stack.seen[start:], column, groups)
+        if not len(self.stack.directions):
+            return faults, None
+        return faults, self.stack.distances(rows.design.matrix()[1:], groups) > self.stack.usual.take(groups)
+
+    def shortcut(self, model: FittedModel) -> Shortcut | None:
+        encoder, spec, stack = model.encoder, model.spec, self.stack
+        inputs = [feature.name for feature in model.schema.inputs]
+        direct = inputs == [variable.name for variable in spec.variables if encoder.is_feature(variable)]
+        plain = encoder.plain_shifts is not None and spec.is_plain_target and spec.offset is None
+        if not (direct and plain and self.stacked.any() and len(inputs) == len(spec.variables) == len(stack.slopes)):
+            return None
+        fits = Planes(np.where(self.stacked, stack.origins[-1], np.nan), stack.slopes, stack.origins[:-1])
+        zeros, means = np.zeros(len(self.stacked)), stack.sums.means[:-1]
+        return GroupPlanes(fits, [Planes(zeros, direction / stack.usual, means) for direction in stack.directions])
+
+    def prepare(self) -> None:
+        _ = self.stack.inverse, self.stack.usual
+
+    def work(self, width: int, interval: bool) -> int:
+        """A row may have to load its member."""
+        return 500_000 if self.members else 10 * width * (width if interval else 1)
+
+    @property
+    def nbytes(self) -> int:
+        stored = sum(map(len, self.members.values())) + 150 * len(self.members)
+        return self.stack.nbytes + stored + _MEMBER_BYTES * min(len(self.members), _LOADED_MEMBERS)
+
+    def checks(self, model: FittedModel) -> Checks:
+        size, spec, inputs = len(model.groups), model.spec, model.schema.inputs
+        bare = [[part[:2] for part in effect] for effect in (*self.effects, *spec.effects)]
+        yield "terms", bare[: len(self.effects)] == bare[len(self.effects) :]
+        yield from self.stack.checks(spec, size)
+        yield "groups", self.stacked.shape == (size,) and self.stacked.dtype == bool
+        yield "groups", sorted([*model.groups.failures, *self.members]) == np.flatnonzero(~self.stacked).tolist()
+        train = model.results.metrics.get("train")
+        yield (
+            "groups",
+            train is not None and bool(((train["rows"] > 0) & (self.stack.sums.weight > 0))[self.stacked].all()),
+        )
+        yield (
+            "stack",
+            not self.stacked.any() or (len(self.stack.slopes) == model.encoder.width - 1 and not model.classes),
+        )
+        yield "stack", bool(np.isfinite(self.stack.inverse[..., self.stacked]).all())
+        shapes = (2, len(inputs) + 1, size), (len(inputs) if self.fills.size else 0, size), (size,)
+        for array, shape in zip((self.ranges, self.fills, self.mean_weights), shapes, strict=True):
+            yield "ranges", array.shape == shape and array.dtype == float
+        for feature, fills in zip(inputs, self.fills, strict=False):
+            yield "fills", not feature.levels or bool(np.isin(fills, np.arange(len(feature.levels))).all())
+
+    def _of_stack(self, model: FittedModel, question: Question) -> Prediction:
+        result = super().answer(model, question._replace(gaps=None))
+        if question.interval:
+            detail = "its group has no more rows than terms, and so no intervals."
+            result.faults[:0] = RowFault.where(self.stack.df[question.groups] <= 0, "no_interval", lambda _: detail)
+        return result
+
+    def _own_model(self, model: FittedModel, group: int) -> FittedModel:
+        from service.model.storage.codec import decode  # The stored format knows this class in turn.
+
+        if group not in self.members:
+            return from_stack(model, self, group)
+        if (member := self._loaded.get(group)) is None:
+            if len(self._loaded) >= _LOADED_MEMBERS:
+                self._loaded.clear()
+            member = self._loaded[group] = decode(self.members[group])
+        return member
+
+    @cached_property
+    def _loaded(self) -> dict[int, FittedModel]:
+        return {}
+
+    @cached_property
+    def _sees_every_level(self) -> bool:
+        return bool(self.stack.seen[:, self.stacked].all())
+
+
+def _unseen(variable: Variable, seen: Array, codes: Array, groups: Array) -> list[RowFault]:
+    def known(row: int) -> list[str]:
+        return list(compress(variable.levels, seen[:, groups[row]]))
+
+    return unseen_levels(~seen[codes.astype(np.intp), groups], variable.name, codes, variable.levels, known, IN_GROUP)
+
+
+def _blank(model: FittedModel, question: Question) -> Prediction:
+    """An answer of zeros, with every array that the question asks for."""
+    rows, classes = len(question.values), len(model.classes)
+    result = Prediction(np.zeros(rows, np.intp if classes else np.float64))
+    if classes:
+        result.probabilities, result.log_probabilities = np.zeros((rows, classes)), np.full((rows, classes), -np.inf)
+    if question.interval:
+        result.lower, result.upper = np.zeros((2, rows))
+    if question.explain:
+        result.baseline, result.contributions = np.zeros(rows), np.zeros((rows, len(model.schema.features)))
+    return result
+
+
+def _ask_alone(model: FittedModel, member: FittedModel, question: Question) -> Prediction:
+    """The answer of one group's own model, which may have fewer features, levels and classes than the whole."""
+    blank, faults = _blank(model, question), list[RowFault]()
+    try:
+        member.estimator.check_question(member, question.interval, question.level, question.explain)
+    except Invalid as error:
+        detail = f"its group has no such answer. {error.detail}"
+        faults.append(RowFault(error.code, np.arange(len(question.values)), lambda _: detail))
+        question = question._replace(interval=None)
+    places = [model.schema.places[name] for name in member.schema.names]
+    values, gaps = question.values[:, places], None if question.gaps is None else question.gaps[:, places]
+    for column, own in zip(values.T, member.schema.features, strict=True):
+        if own.levels:
+            faults += to_own_levels(column, model.schema.feature(own.name).levels, own, IN_GROUP)
+    if model.classes and question.actual is not None:
+        faults += to_own_levels(question.actual.copy(), model.classes, member.target, IN_GROUP)
+    result = member.estimator.answer(member, question._replace(values=values, gaps=gaps))
+    result.faults[:0] = faults
+    if blank.contributions is not None:
+        blank.contributions[:, places], result.contributions = result.contributions, blank.contributions
+    if blank.probabilities is not None and blank.log_probabilities is not None:
+        classes = np.array([model.target.positions[label] for label in member.classes])
+        blank.probabilities[:, classes], result.probabilities = result.probabilities, blank.probabilities
+        blank.log_probabilities[:, classes] = result.log_probabilities
+        result.values, result.log_probabilities = classes[result.values], blank.log_probabilities
+    return result
+
+
+def as_grouped(estimator: Estimator) -> Grouped:
+    assert isinstance(estimator, Grouped)
+    return estimator

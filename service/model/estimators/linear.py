@@ -1,0 +1,119 @@
+"""The estimator of every solver that gives coefficients."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import scipy
+
+from service.features.encoder import Encoded
+from service.features.faults import RowFault
+from service.model.checks import Checks, is_array
+from service.model.estimators.base import Shortcut
+from service.model.estimators.regression import RowEstimator, conformal_radius, doubt_of_fills
+from service.model.estimators.shortcut import TermSums
+from service.model.estimators.support import Support
+from service.model.fitted import FittedModel
+from service.model.prediction import Interval, Question
+from service.numerics.arrays import Array
+from service.numerics.families import Family
+from service.numerics.inference import critical_value
+
+# What a family's two quantiles cost, in multiplications.
+_QUANTILE_WORK = 20_000
+
+
+@dataclass(frozen=True)
+class Linear(RowEstimator):
+    """Coefficients of the encoder's columns. The report has them in the data's own units."""
+
+    explains: ClassVar[bool] = True
+
+    coefficients: Array
+    """For more than two classes, classes × terms."""
+    means: Array
+    """Of the columns in training: the point from which contributions are measured."""
+    root: Array | None = None
+    """Where intervals are valid: the covariance of the coefficients is `root @ root.T`."""
+    df: float | None = None
+    """Of the t distribution for intervals; None for the normal one."""
+    sigma: float | None = None
+    """The spread of a row of weight 1. Of a family, the root of its dispersion, where its distribution holds."""
+    family: Family | None = None
+    support: Support | None = None
+
+    def scores(self, rows: Encoded, repeatable: bool = True) -> Array:
+        scores = rows.design.times(self.coefficients, repeatable=repeatable)
+        return scores if self.coefficients.ndim == 2 else scores.reshape(-1)
+
+    def has_interval(self, kind: Interval) -> bool:
+        return self.root is not None and (kind == "confidence" or self.sigma is not None)
+
+    def radius(self, rows: Encoded, kind: Interval, level: float) -> Array:
+        assert self.root is not None
+        spread = rows.design.times(self.root.T)
+        variance = np.einsum("ij,ij->j", spread, spread)
+        if kind == "prediction":
+            variance += (self.sigma or 0) ** 2 / (1 if rows.weights is None else rows.weights)
+        radius: Array = critical_value(level, self.df) * np.sqrt(variance)
+        return radius
+
+    def explain(self, rows: Encoded, classes: Array | None) -> tuple[Array, Array]:
+        coefficients = self.coefficients[classes] if self.coefficients.ndim == 2 else self.coefficients
+        effects = (rows.design.matrix().T - self.means) * coefficients
+        return np.full(rows.design.rows, coefficients @ self.means), rows.encoder.by_feature(effects.T)
+
+    def check_rows(self, rows: Encoded) -> tuple[list[RowFault], Array | None]:
+        if self.support is None:
+            return [], None
+        design, directions = rows.design, self.support.directions
+        sizes = np.abs(directions[:, design.dense_terms]) @ np.abs(design.dense)
+        return self.support.check_rows(design.times(directions), sizes)
+
+    def shortcut(self, model: FittedModel) -> Shortcut | None:
+        return TermSums.of(model.encoder, self, [])
+
+    def _eta(self, model: FittedModel, question: Question, rows: Encoded) -> Array:
+        quick = model.shortcut if question.actual is None else None
+        eta = quick.linear_predictor(question.values) if isinstance(quick, TermSums) else None
+        return self.linear_predictor(rows, question.actual is None) if eta is None else eta
+
+    def _bounds(self, model: FittedModel, question: Question, rows: Encoded, eta: Array) -> tuple[Array, Array]:
+        """Under a log link, a prediction interval does not lie evenly about the linear predictor."""
+        family, level = self.family, question.level
+        if family is None or question.interval != "prediction":
+            return super()._bounds(model, question, rows, eta)
+        mean, doubt = family.link.inverse(eta), doubt_of_fills(model, question)
+        if not self.has_interval("prediction"):
+            radius, low, high = conformal_radius(model, question), mean * np.exp(-doubt), mean * np.exp(doubt)
+            return (low - radius * np.sqrt(family.variance(low))).clip(0), high + radius * np.sqrt(
+                family.variance(high)
+            )
+        critical = critical_value(level, self.df)
+        # An estimated dispersion widens the tails as it does Student's.
+        tail = max(float(scipy.special.ndtr(-critical)), 1e-15)
+        dispersion = np.full(len(mean), (self.sigma or 0) ** 2) / (1 if rows.weights is None else rows.weights)
+        variance = (np.hypot(self.radius(rows, "confidence", level), doubt) / critical) ** 2
+        return family.quantile(tail, mean, dispersion, variance), family.quantile(1 - tail, mean, dispersion, variance)
+
+    def work(self, width: int, interval: bool) -> int:
+        return width * width + _QUANTILE_WORK * bool(self.family) if interval else self.coefficients.size
+
+    def checks(self, model: FittedModel) -> Checks:
+        encoder = model.encoder
+        width, kind, classes = encoder.width, np.dtype(encoder.schema.dtype).kind, len(encoder.schema.target.levels)
+        shape = (classes, width) if classes > 2 else (width,)
+        yield "coefficients", is_array(self.coefficients, shape, kind) and is_array(self.means, (width,), kind)
+        listed = (width - (not model.spec.intercept or bool(model.report.absorbed))) * (classes if classes > 2 else 1)
+        yield "report", len(model.report.coefficients) == listed
+        yield "family", self.family is None or (kind == "f" and (self.family.link.name == "logit") == (classes > 0))
+        if self.family:
+            distributed = self.sigma is None or self.family.has_distribution
+            yield "family", distributed and encoder.spec.is_plain_target and classes <= 2
+        if self.root is not None:
+            yield "covariance", is_array(self.root, (width, None), "f") and classes <= 2 and kind == "f"
+            yield "sigma", (self.df is None or self.df > 0) and bool(classes or self.family or self.sigma is not None)
+        if support := self.support:
+            count = len(support.usual)
+            limits = is_array(support.usual, (count,), "f") and support.estimable.shape == (count,)
+            yield "support", limits and is_array(support.directions, (count, width), kind)

@@ -1,0 +1,155 @@
+"""The estimators that answer each row from its own terms, and their way from a score to the target's units."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from service.errors import Invalid
+from service.features.encoder import Encoded, Encoder
+from service.features.faults import RowFault, faulty_rows
+from service.features.schema import InputSchema
+from service.model.estimators.base import Estimator
+from service.model.fitted import FittedModel
+from service.model.prediction import Interval, Prediction, Question
+from service.numerics.arrays import Array
+from service.numerics.inference import critical_value
+from service.numerics.metrics import log_probabilities
+
+
+class RowEstimator(Estimator):
+    """An estimator that gives encoded rows a score: the linear predictor, less the target's centre and any offset."""
+
+    explains: ClassVar[bool] = False
+
+    @abstractmethod
+    def scores(self, rows: Encoded, repeatable: bool = True) -> Array:
+        """A score for each row or, with more than two classes, classes × rows.
+
+        With `repeatable`, a row's last bit does not depend on the rows around it.
+        """
+
+    def has_interval(self, kind: Interval) -> bool:
+        return False
+
+    def radius(self, rows: Encoded, kind: Interval, level: float) -> Array:
+        """How far the bounds lie on either side of each score, where it `has_interval`."""
+        raise NotImplementedError
+
+    def explain(self, rows: Encoded, classes: Array | None) -> tuple[Array, Array]:
+        """Each row's baseline, and rows × features of contributions, which add up to its score for that class."""
+        raise NotImplementedError
+
+    def check_rows(self, rows: Encoded) -> tuple[list[RowFault], Array | None]:
+        """The rows that it cannot answer, and which are unlike the training rows though each feature is in range."""
+        return [], None
+
+    def linear_predictor(self, rows: Encoded, repeatable: bool = True) -> Array:
+        eta: Array = self.scores(rows, repeatable) + rows.encoder.spec.response.centre
+        return eta if rows.offset is None else eta + rows.offset
+
+    def in_target_units(self, encoder: Encoder, eta: Array) -> Array:
+        """The linear predictor taken back through the link, or through the function that the target is under."""
+        return self.family.link.inverse(eta) if self.family else encoder.inverse_response(eta)
+
+    def inputs(self, model: FittedModel, interval: Interval | None) -> InputSchema:
+        """A prediction interval depends on the row's weight."""
+        return model.schema.with_weights if interval == "prediction" and model.mean_weight else model.schema
+
+    def check_question(self, model: FittedModel, interval: Interval | None, level: float, explain: bool) -> None:
+        if explain and not self.explains:
+            detail = f"A {model.report.solver} model has no coefficients to explain a prediction with."
+            raise Invalid("no_explanation", detail)
+        if interval is None or self.has_interval(interval):
+            return
+        if model.classes or model.schema.is_complex:
+            advice = "Only real-valued regression has them, and unpenalised two-class logistic has `confidence`."
+        elif interval == "confidence":
+            needs = "They need least squares or a family, with more rows than terms and no penalty or `absorb`."
+            advice = model.report.why_no_standard_errors() or needs
+        elif model.conformal is None:
+            advice = 'Fit it with `validation`, such as {"holdout": 0.2}, to get them from held-out residuals.'
+        elif model.conformal.radius(level) is None:
+            advice = f"{model.conformal.count} held-out rows are too few for level {level}. Hold out more, or lower it."
+        else:
+            return
+        raise Invalid("no_interval", f"This model ({model.report.solver}) has no {interval} intervals. {advice}")
+
+    def answer(self, model: FittedModel, question: Question) -> Prediction:
+        rows, faults = model.encoder.encode(question.values.T, len(question.values), question.weights)
+        rows.groups = question.groups
+        eta = self._eta(model, question, rows)
+        if not model.classes:
+            result = Prediction(self.in_target_units(model.encoder, eta))
+        elif self.gives_log_odds:
+            probabilities = np.exp(logs := log_probabilities(eta))
+            result = Prediction(probabilities.argmax(axis=0), probabilities.T, logs.T)
+        else:
+            result = Prediction(eta.argmax(axis=0), eta.T)
+        undetermined, result.extrapolated = self.check_rows(rows)
+        result.faults = faults + undetermined
+        if question.interval:
+            result.lower, result.upper = self._bounds(model, question, rows, eta)
+        if question.explain:
+            self._explain(model, result, rows, eta)
+        if question.actual is not None and not model.classes:
+            self._add_residuals(model, result, question.actual, eta)
+        return result
+
+    def _eta(self, model: FittedModel, question: Question, rows: Encoded) -> Array:
+        """The linear predictor, to the same last bit as by the shortcut."""
+        return self.linear_predictor(rows)
+
+    def _bounds(self, model: FittedModel, question: Question, rows: Encoded, eta: Array) -> tuple[Array, Array]:
+        assert question.interval
+        if self.has_interval(question.interval):
+            radius = self.radius(rows, question.interval, question.level)
+        else:
+            radius = conformal_radius(model, question)
+        if question.gaps is not None:
+            radius = np.hypot(radius, doubt_of_fills(model, question))
+        if model.classes:
+            return 1 / (1 + np.exp(radius - eta)), 1 / (1 + np.exp(-eta - radius))
+        return self.in_target_units(model.encoder, eta - radius), self.in_target_units(model.encoder, eta + radius)
+
+    def _explain(self, model: FittedModel, result: Prediction, rows: Encoded, eta: Array) -> None:
+        baseline, contributions = self.explain(rows, result.values if model.classes else None)
+        baseline = baseline + model.spec.response.centre
+        if model.spec.offset and rows.offset is not None:
+            places = [model.schema.places[name] for name in model.spec.offset.expression.columns()]
+            contributions[:, places] += rows.offset[:, None] / len(places)
+        if not model.classes and (self.family or not model.spec.is_plain_target):
+            # The way back is a curve, so the shares are scaled by its slope between the baseline and the row.
+            end = np.where(np.abs(eta - baseline) > 1e-8, eta, baseline + 1e-8)
+            start, baseline = baseline, self.in_target_units(model.encoder, baseline)
+            contributions *= ((self.in_target_units(model.encoder, end) - baseline) / (end - start))[:, None]
+        result.baseline, result.contributions = baseline, contributions
+
+    def _add_residuals(self, model: FittedModel, result: Prediction, actual: Array, eta: Array) -> None:
+        if self.family:
+            result.residuals = (actual - result.values) / np.sqrt(self.family.variance(result.values))
+            result.deviances = self.family.deviance(actual, result.values)
+        else:
+            response, undefined = model.encoder.response(actual)
+            result.residuals = response - eta
+            result.residuals[faulty_rows(undefined, len(actual))] = np.inf
+
+
+def conformal_radius(model: FittedModel, question: Question) -> Array:
+    """The bound on a residual that the held-out ones give, for each row's weight."""
+    assert model.conformal
+    radius: Array = (model.conformal.radius(question.level) or 0.0) / np.sqrt(
+        1.0 if question.weights is None else question.weights
+    )
+    return radius
+
+
+def doubt_of_fills(model: FittedModel, question: Question) -> Array:
+    """What the values that were filled in add to an interval: each could have been anything that training saw."""
+    if question.gaps is None:
+        return np.zeros(1)
+    spreads = model.fill_spreads
+    if spreads is None:
+        spreads = np.full(question.gaps.shape[1], ((model.target.maximum or 0) - (model.target.minimum or 0)) / 4)
+    doubt: Array = critical_value(question.level, None) * np.sqrt(question.gaps @ spreads**2)
+    return doubt

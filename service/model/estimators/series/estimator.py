@@ -1,0 +1,277 @@
+"""The estimator of a model that has `time`."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import ClassVar
+
+import numpy as np
+
+from service.errors import Invalid, Notice, quoted
+from service.features.encoder import Encoder
+from service.features.faults import IN_GROUP, RowFault, faulty_rows, unseen_levels
+from service.features.schema import UNKNOWN, Feature, InputSchema, positions_among
+from service.model.checks import Checks, is_array
+from service.model.estimators.base import Estimator
+from service.model.estimators.planes import Planes
+from service.model.estimators.series.recurrence import Outlook, Recurrence
+from service.model.estimators.series.timeline import Steps, Timeline, shown_times
+from service.model.extent import Extent
+from service.model.fitted import FittedModel
+from service.model.prediction import Interval, Prediction, Question
+from service.model.report import Coefficient
+from service.numerics.arrays import Array
+from service.numerics.grouped import distinct
+
+# A few rows from outside could otherwise stand for gaps of any size.
+_MOST_CELLS = 200_000_000
+# A forecast this many times the target's whole range away from it comes of an equation that explodes.
+_MOST_RANGES_AWAY = 100
+_CARRIED = Notice(
+    "missing_periods",
+    "The forecast needs a value that is missing among the last steps, and took the one before it in its place. The "
+    "interval does not allow for that.",
+)
+
+
+@dataclass(frozen=True)
+class Series(Estimator):
+    """The rows so far, of one series or of one for each group, and the equations that continue them.
+
+    It keeps every row: the last ones give the lags, and an update chooses and fits again from all.
+    """
+
+    keeps_rows: ClassVar[bool] = True
+
+    timeline: Timeline
+    recurrence: Recurrence
+    tested: Array
+    """The rows of the timeline that the backtest forecast."""
+    backtest: Array
+    """Those forecasts."""
+
+    @cached_property
+    def steps(self) -> Steps:
+        return self.timeline.steps(self.recurrence.reach)
+
+    def future_ticks(self, series: Array, horizon: int) -> Array:
+        return np.asarray(self.steps.ticks[self.steps.stops[series] - 1, None] + np.arange(1, horizon + 1))
+
+    def inputs(self, model: FittedModel, interval: Interval | None) -> InputSchema:
+        return model.schema.with_time
+
+    def check_question(self, model: FittedModel, interval: Interval | None, level: float, explain: bool) -> None:
+        if explain:
+            detail = "A forecast rests on its history as well as on the row. The model's coefficients show how."
+            raise Invalid("no_explanation", f"A time series takes no `explain`. {detail}")
+        if interval == "confidence":
+            raise Invalid("no_interval", "A time series has `prediction` intervals only.")
+
+    def extent(self, model: FittedModel) -> Extent:
+        timeline, inputs = self.timeline, model.schema.inputs
+        columns = timeline.columns[[*range(len(inputs)), -1]]
+        ranges = np.stack([end.reduceat(columns, timeline.starts, axis=1) for end in (np.fmin, np.fmax)])
+        ranges[:, [at for at, feature in enumerate(inputs) if feature.levels]] = np.nan
+        return Extent(ranges, np.zeros((0, len(timeline.stops))), np.ones(len(timeline.stops)))
+
+    def alone(self, model: FittedModel, group: int) -> FittedModel:
+        timeline, start = self.timeline.of_series(group, len(model.schema.inputs)), self.timeline.starts[group]
+        own, schema = self.timeline.series[self.tested] == group, replace(model.schema, features=model.schema.inputs)
+        recurrence = self.recurrence.of_series(group, timeline.names)
+        equation = self.equation(group, model.results.coefficients.of_group(group).entries())
+        series = Series(timeline, recurrence, self.tested[own] - start, self.backtest[own])
+        report, encoder = (
+            model.bare_report(time=timeline.axis(), equation=equation),
+            Encoder(with_ranges(schema, timeline.columns), model.spec),
+        )
+        return model.standing_alone(group, FittedModel(report, encoder, series))
+
+    def equation(self, group: int, coefficients: list[Coefficient]) -> str | None:
+        return self.recurrence.equation(group, coefficients)
+
+    def answer(self, model: FittedModel, question: Question) -> Prediction:
+        """Each row is a what-if for the step after its series' last."""
+        series, inputs = question.groups, question.values.T[: len(model.schema.inputs)]
+        quick = self._by_planes(inputs.T, series)
+        if quick is None or question.interval:
+            result = self.forecast(
+                model, series, inputs[..., None], question.level if question.interval else None, quick
+            )
+        else:
+            result = Prediction(quick, warnings=_implausible(model, quick, series))
+        times, shown = self._next_times
+        if question.times is not None:
+            result.faults[:0] = self.wrong_times(question.times, times[series])
+        result.times = shown[series]
+        return result
+
+    def forecast(
+        self,
+        model: FittedModel,
+        series: Array,
+        inputs: Array,
+        level: float | None,
+        known: Array | None = None,
+        wanted: Array | None = None,
+    ) -> Prediction:
+        """The steps after the last, one path after another. `inputs` is inputs × paths × steps.
+
+        Forecasts that are `known` already keep their last bit. A `wanted` step without a finite answer has a fault.
+        """
+        steps, warnings, owners = self.steps, [], series.repeat(inputs.shape[2])
+
+        def unanswered(outlook: Outlook) -> Array:
+            lacking = ~np.isfinite(outlook.figures[: 3 if level else 1]).all(axis=0)
+            return np.asarray(lacking & ~faulty_rows(outlook.faults, len(owners)) & (wanted is None or wanted))
+
+        outlook = self._follow(steps, series, inputs, level)
+        if (lacking := unanswered(outlook)).any() and steps.carried is not steps:
+            outlook = self._follow(steps.carried, series, inputs, level)
+            warnings = [_CARRIED] if (lacking & ~unanswered(outlook)).any() else []
+        reason = "the forecast has no finite value: an input is out of range, or the equation explodes."
+        faults = self.unseen_levels(model.schema, inputs.reshape(len(inputs), len(owners)), owners) + outlook.faults
+        faults += RowFault.where(unanswered(outlook), "out_of_range", lambda _: reason)
+        values = outlook.figures[0] if known is None else known
+        warnings += _implausible(model, values if wanted is None else np.where(wanted, values, np.nan), owners)
+        lower, upper = outlook.figures[1:] if level else (None, None)
+        return Prediction(values, lower=lower, upper=upper, faults=faults, warnings=warnings)
+
+    def wrong_times(self, given: Array, times: Array) -> list[RowFault]:
+        """The fault of the rows that name another step than theirs. A row need name none, and cannot choose it."""
+        calendar, stated = self.timeline.calendar, ~np.isnan(given)
+        if not stated.any():
+            return []
+        return RowFault.where(
+            stated & (calendar.ticks(np.where(stated, given, times)) != calendar.ticks(times)),
+            "wrong_time",
+            lambda row: (
+                f"its {quoted(self.timeline.names[-2])} is not {shown_times(calendar, times[[row]])[0]}. /predict is "
+                "for the step after the model's last. The rows of /forecast go on from there, in order and with none "
+                "left out."
+            ),
+        )
+
+    def unseen_levels(self, schema: InputSchema, columns: Array, series: Array) -> list[RowFault]:
+        """The fault of the rows with a level that their own series never had. A missing value is none."""
+        faults, where = [], IN_GROUP if len(self.timeline.stops) > 1 else ""
+        for at, feature in enumerate(schema.inputs):
+            if count := len(feature.levels):
+                if at not in self._levels:
+                    self._levels[at] = distinct(self.timeline.series * count + self.timeline.columns[at])
+                unseen = positions_among(self._levels[at], series * count + columns[at]) == UNKNOWN
+                known = partial(_levels_of, feature.levels, self._levels[at], series)
+                faults += unseen_levels(unseen, feature.name, columns[at], feature.levels, known, where)
+        return faults
+
+    def prepare(self) -> None:
+        _ = self._next_times, self._planes
+
+    def work(self, width: int, interval: bool) -> int:
+        return 20 * len(self.timeline.names) * (self.recurrence.reach + self.recurrence.width)
+
+    @property
+    def nbytes(self) -> int:
+        return 2 * self.steps.columns.nbytes + 3 * self.steps.ticks.nbytes + 500 * len(self.timeline.stops)
+
+    def checks(self, model: FittedModel) -> Checks:
+        timeline, schema = self.timeline, model.schema
+        time, columns, stops = schema.columns[-2], timeline.columns, timeline.stops
+        yield "time", timeline.names == (*schema.names, time.name, schema.target.name)
+        yield "time", time.type == ("number" if timeline.calendar.unit == "number" else "datetime")
+        yield "columns", not (schema.weights or schema.target.levels or schema.is_complex or model.spec.variables)
+        yield "calendar", timeline.calendar.is_sound() and timeline.season >= 1
+        yield "rows", columns.ndim == 2 and len(columns) == len(timeline.names) and columns.dtype.kind == "f"
+        yield "series", is_array(stops, (len(model.groups),), "i")
+        yield "series", stops[-1:].tolist() == [columns.shape[1]]
+        yield "series", bool((stops > timeline.starts).all()) and not np.isinf(columns).any()
+        yield "times", bool((np.abs(timeline.times) <= (2**53 if timeline.calendar.unit == "number" else 3e6)).all())
+        yield "times", bool((timeline.missing(timeline.calendar.ticks(timeline.times)) >= 0).all())
+        for feature, values in zip(schema.features, columns, strict=False):
+            yield (
+                "levels",
+                not feature.levels or bool(np.isin(values[~np.isnan(values)], range(len(feature.levels))).all()),
+            )
+        yield "backtest", is_array(self.tested, (None,), "i") and is_array(self.backtest, self.tested.shape, "f")
+        yield "backtest", bool(((self.tested >= 0) & (self.tested < stops[-1])).all())
+        yield from self.recurrence.checks(schema, timeline.names, len(stops))
+        yield "gaps", timeline.count_steps(self.recurrence.reach) * len(columns) <= max(columns.size, _MOST_CELLS)
+
+    def _follow(self, steps: Steps, series: Array, inputs: Array, level: float | None) -> Outlook:
+        ticks = self.future_ticks(series, inputs.shape[2])
+        future = np.full((len(self.timeline.names), *ticks.shape), np.nan)
+        future[: len(inputs)], future[-2] = inputs, self.timeline.calendar.times(ticks)
+        return self.recurrence.ahead(steps, steps.stops[series], series, series, future, ticks, level)
+
+    def _by_planes(self, values: Array, series: Array) -> Array | None:
+        """The next step's forecasts, if the planes can give them all."""
+        if self._planes is None:
+            return None
+        one = len(values) == 1
+        fitted = (
+            np.array([self._planes.at_one(values[0].tolist(), series.item())])
+            if one
+            else self._planes.at(values, series)
+        )
+        forecasts = self.recurrence.in_own_units(fitted, series)
+        return forecasts if math.isfinite(forecasts.dot(fitted)) else None
+
+    @cached_property
+    def _planes(self) -> Planes | None:
+        """The next step as a plane in the inputs, where it is one, with all that its history adds worked out."""
+        timeline, names = self.timeline, self.recurrence.inputs
+        if (slopes := self.recurrence.input_slopes()) is None:
+            return None
+        origins, every = (
+            np.fmin.reduceat(timeline.columns[: len(names)], timeline.starts, axis=1),
+            np.arange(len(timeline.stops)),
+        )
+        outlook = self._follow(self.steps, every, origins[..., None], None)
+        return Planes(np.where(faulty_rows(outlook.faults, len(every)), np.nan, outlook.centres), slopes, origins)
+
+    @cached_property
+    def _next_times(self) -> tuple[Array, Array]:
+        """Each series' next time, and the same as users write it."""
+        times = self.timeline.calendar.times(self.future_ticks(np.arange(len(self.timeline.stops)), 1)[:, 0])
+        return times, shown_times(self.timeline.calendar, times)
+
+    @cached_property
+    def _levels(self) -> dict[int, Array]:
+        """For each category that has been asked about, `series * levels + level` of the pairs that occur."""
+        return {}
+
+
+def with_ranges(schema: InputSchema, columns: Array) -> InputSchema:
+    """The schema with the ranges of a timeline's columns."""
+
+    def learned(feature: Feature, values: Array) -> Feature:
+        known = values[~np.isnan(values)]
+        if not len(known):
+            raise Invalid(
+                "empty_column", f"Column {quoted(feature.name)} has no values in the rows that have a target."
+            )
+        return feature if feature.levels else feature._replace(minimum=float(known.min()), maximum=float(known.max()))
+
+    time, target = map(learned, schema.columns[-2:], columns[-2:])
+    return InputSchema((*map(learned, schema.inputs, columns), *schema.keys), target, time=time)
+
+
+def _levels_of(levels: tuple[str, ...], pairs: Array, series: Array, row: int) -> list[str]:
+    return [levels[at] for at in pairs[pairs // len(levels) == series[row]].astype(np.intp) % len(levels)]
+
+
+def _implausible(model: FittedModel, forecasts: Array, series: Array) -> list[Notice]:
+    """The warning about a forecast that runs far from all that its own series has been."""
+    low, high = model.extent.ranges[:, -1].take(series, axis=1)
+    far = np.abs(forecasts - high) > _MOST_RANGES_AWAY * np.maximum(high - low, np.abs(high) + 1e-300)
+    if not np.count_nonzero(far):
+        return []
+    at, name = far.argmax(), quoted(model.target.name)
+    message = f"The forecast runs far from all that {name} has been, {low[at]:.6g} to {high[at]:.6g}."
+    return [Notice("implausible_forecast", model.groups.about(int(series[at]), message))]
+
+
+def series_of(model: FittedModel) -> Series:
+    if not isinstance(model.estimator, Series):
+        detail = "This model was fitted without `time`. Use /predict, or fit it again with `time`."
+        raise Invalid("not_a_time_series", detail)
+    return model.estimator

@@ -1,1 +1,0 @@
-"""A model with a fit for each group: the groups' keys, their results, and the estimator that holds the fits."""

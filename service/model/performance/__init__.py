@@ -1,1 +1,0 @@
-"""How a model does on rows that came after its fit."""

@@ -1,0 +1,1 @@
+"""How a model does on rows that came after its fit, and whether it has gone stale."""

@@ -1,0 +1,58 @@
+"""New rows of a time series, each forecast one step ahead from the true rows before it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from service.evaluation.backtest import forecast_rows, one_step_rows
+from service.evaluation.predictions import Predicted, Predictions
+from service.evaluation.scores import Scores
+from service.limits import Limits
+from service.model.estimators.series.estimator import Series, series_of
+from service.model.fitted import FittedModel
+from service.model.prediction import LEVEL
+from service.monitoring.monitor import Lags
+from service.numerics.inference import critical_value
+from service.rows.series.joining import joined, read_rows
+from service.rows.series.ordering import Ordered, in_order
+from service.tabular.table import Table
+
+
+def predict_series(model: FittedModel, lags: Lags | None, table: Table, limits: Limits) -> tuple[Predictions, Lags]:
+    """The table's rows in order of time, and the `lags` that the next table's will need in place of these."""
+    estimator = series_of(model)
+    columns, series, rows = read_rows(model, table, limits)
+    count = len(series)
+    if lags and lags.updates == model.updates:
+        cells = lags.cells.reshape(len(columns) + 1, -1)
+        first = np.full(len(model.groups), np.inf)
+        np.minimum.at(first, series[rows], columns[-2, rows])
+        cells = cells[:, cells[-3] < first[cells[-1].astype(np.intp)]]
+        columns, series = np.hstack([columns, cells[:-1]]), np.append(series, cells[-1].astype(np.intp))
+        rows = in_order(model.schema.columns[-2], columns, series)
+    ordered = joined(model, columns, series, rows)
+    timeline, sent = ordered.timeline, ordered.rows >= 0
+    found = forecast_rows(model, ordered, np.flatnonzero(sent & (ordered.rows < count)), limits)
+    reach = max(estimator.recurrence.reach, timeline.season)
+    last = sent & (np.arange(len(sent)) >= timeline.stops[timeline.series] - reach)
+    lags = Lags(model.updates, np.vstack([timeline.columns[:, last], timeline.series[last]]).ravel())
+    return Predictions.held(model, _as_watched(estimator, found)), lags
+
+
+def _as_watched(estimator: Series, found: Predicted) -> Predicted:
+    """The rows in order of time, with residuals as their intervals measure them, and the backtest's naive forecast."""
+    assert found.times is not None
+    assert found.bounds is not None
+    assert found.naive is not None
+    errors, (lower, upper) = found.actual - found.predicted, found.bounds
+    margins = np.where(errors > 0, upper - found.predicted, found.predicted - lower) / critical_value(LEVEL, None)
+    with np.errstate(all="ignore"):
+        residuals = np.where(errors == 0, 0, errors / margins) * estimator.recurrence.spreads()[0][found.groups]
+    # The backtest chose the naive forecast. Choosing again on a row or two would flatter it.
+    timeline = estimator.timeline
+    backtest = one_step_rows(Ordered(timeline, timeline.series), estimator.tested, np.tile(estimator.backtest, (3, 1)))[
+        0
+    ]
+    seasonal = Scores.of(backtest, len(timeline.stops)).is_seasonal[found.groups] if len(backtest) else False
+    naive = np.tile(np.where(seasonal, found.naive[1], found.naive[0]), (2, 1))
+    return replace(found, residuals=residuals, naive=naive).take(found.times.argsort(stable=True))

@@ -1,0 +1,1 @@
+"""The ways of fitting. Each is a `base.Method`, and gives a `base.Fit`."""

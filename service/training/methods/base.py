@@ -1,0 +1,127 @@
+"""What a way of fitting can do, and what it gives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+from service.errors import Notice
+from service.evaluation.predictions import Predictions
+from service.evaluation.splits import ALL_ROWS, Round, Validation
+from service.evaluation.validate import HeldOut
+from service.features.encoder import Encoder
+from service.limits import Limits
+from service.model.estimators.base import Estimator
+from service.model.fitted import FittedModel, UpdateState
+from service.model.groups import ONE_GROUP, Groups
+from service.model.report import DroppedFeature, Metrics, TimeAxis
+from service.model.results import GroupWarning, Results
+from service.numerics.arrays import Array
+from service.numerics.inference import Conformal
+from service.numerics.losses import RMSE, Loss
+from service.numerics.solvers.base import History, PenaltyPath
+from service.rows.grouping import Grouping, find_groups
+from service.rows.passes import Passes
+from service.tabular.table import Table
+from service.training.resolve import Plan
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What a method made of some rows: the parts of a model, and the facts that its report will state."""
+
+    encoder: Encoder
+    estimator: Estimator
+    results: Results
+    train: Metrics | None
+    """Of all groups together."""
+    solver: str
+    options: dict[str, Any] = field(default_factory=dict)
+    groups: Groups = ONE_GROUP
+    loss: Loss = RMSE
+    """By which it is compared with another."""
+    notices: Sequence[Notice] = ()
+    """The warnings about the table. Those about a group's fit are among the `results`."""
+    held_out: HeldOut | None = None
+    fitted_on: Literal["all_rows", "training_rows"] | None = "all_rows"
+    rows_dropped: int = 0
+    dropped_features: Sequence[DroppedFeature] = ()
+    absorbed: dict[str, int] = field(default_factory=dict)
+    iterations: int | None = None
+    time: TimeAxis | None = None
+    conformal: Conformal | None = None
+    """This and the rest are as in a `FittedModel`."""
+    mean_weight: float | None = None
+    fill_spreads: Array | None = None
+    update_state: UpdateState | None = None
+    history: History | None = None
+    path: PenaltyPath | None = None
+
+    def warned(self, warnings: Iterable[GroupWarning]) -> "Fit":
+        return replace(self, results=replace(self.results, warnings=[*self.results.warnings, *warnings]))
+
+
+class Trial(NamedTuple):
+    """A round's fit, and its predictions for the rows that it did not see."""
+
+    fit: Fit
+    predictions: Predictions
+
+
+@dataclass(frozen=True)
+class Observations:
+    """New rows for a model, read through its schema."""
+
+    table: Table
+    passes: Passes
+    limits: Limits
+    forgetting: float = 1.0
+    """It multiplies the weight of every earlier row, in each group that gets new ones."""
+    force: bool = False
+    """Rows are taken in though they look like a repeat, or leave a gap."""
+
+
+@dataclass(frozen=True)
+class Method(ABC):
+    """A way of fitting, bound to a plan and a table."""
+
+    plan: Plan
+    table: Table
+    passes: Passes
+
+    @abstractmethod
+    def fit(self, rows: Round = ALL_ROWS) -> Fit:
+        """Fits the round's training rows."""
+
+    @staticmethod
+    @abstractmethod
+    def update(model: FittedModel, new: Observations) -> Fit:
+        """The next version of a model that this method made."""
+
+    @staticmethod
+    def takes_updates(model: FittedModel) -> bool:
+        return model.update_state is not None
+
+    @abstractmethod
+    def trial(self, rows: Round) -> Trial: ...
+
+    @abstractmethod
+    def as_it_is(self, model: FittedModel, table: Table, rows: Round) -> Predictions:
+        """What a stored model says of the rows that a `trial` predicts. `table` was read through its schema."""
+
+    @abstractmethod
+    def divide(self, validations: Sequence[Validation], grouping: Grouping) -> list[Round]:
+        """The rounds of the first of these validations that the rows allow, within each of these groups."""
+
+    def ungrouped(self, rows: Round, fit: Fit) -> Predictions | None:
+        """What one fit for all of this `fit`'s groups predicts in that round, where the question arises."""
+        return None
+
+    def completed(self, fit: Fit, rows: Round) -> Fit:
+        """The fit that is to be stored, with what only that one needs. It was made on these `rows`."""
+        return fit
+
+    @cached_property
+    def grouping(self) -> Grouping:
+        return find_groups(self.plan.request.group_by, self.table, self.passes, self.plan.limits)

@@ -1,0 +1,191 @@
+"""Takes a table's rows into the groups' fits. A first fit is an update of nothing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from service.errors import Invalid, Notice
+from service.evaluation.splits import ALL_ROWS, Round
+from service.features.encoder import Encoder
+from service.features.spec import ModelSpec
+from service.model.estimators.grouped import as_grouped
+from service.model.estimators.stack import Stack, own_terms, with_every_level
+from service.model.fitted import FittedModel, UpdateState
+from service.model.groups import Groups
+from service.numerics.arrays import Array
+from service.numerics.grouped import distinct
+from service.numerics.losses import RMSE
+from service.rows.grouping import Grouping
+from service.rows.passes import Passes
+from service.rows.selection import Selection, no_rows
+from service.tabular.table import Partition, Table
+from service.training.fit_warnings import about_skipped
+from service.training.methods.base import Fit
+from service.training.methods.by_group import batched
+from service.training.methods.by_group.members import AloneFits, Members
+from service.training.methods.by_group.state import GroupFits
+from service.training.methods.by_group.tally import GroupRows, Tally
+from service.training.methods.regression.column_stats import number_levels, shortened
+from service.training.methods.regression.preparation import with_feature_levels
+from service.training.resolve import Plan
+from service.training.update_guards import name_hashes
+
+
+@dataclass(frozen=True)
+class Learning:
+    """One intake of rows by the fits of all groups. The plan's own schema has no keys."""
+
+    plan: Plan
+    grouping: Grouping
+    selection: Selection
+    table: Table
+    passes: Passes
+    rows: Round = ALL_ROWS
+    before: FittedModel | None = None
+    forgetting: float = 1.0
+
+    def run(self, check: Callable[[Array], None] | None = None) -> Fit:
+        """`check` sees the table's fingerprint before any fit."""
+        plan, selection, groups = self._with_levels(), self.selection.where(*self.rows.training), self.grouping.groups
+        stacks = self._stacks(plan)
+        spec = with_every_level(plan.spec) if stacks else replace(plan.spec, variables=(), effects=())
+        encoder = Encoder(plan.schema, replace(spec, centred_products=False))
+        rows = GroupRows(selection, self.grouping.finder, encoder, plan.solver.family(plan.options) is not None)
+        tally = rows.tally(self.table, self.passes)
+        if not tally.sums.count.any():
+            raise no_rows()
+        found = _fingerprint(tally, encoder, groups)
+        if check:
+            check(found)
+
+        fits = GroupFits.empty(encoder, len(groups), plan.request.missing == "impute")
+        touched, counts, places = tally.sums.count > 0, tally.sums.count.copy(), self.grouping.places
+        if self.before:
+            fits.take_over(self.before, encoder, places)
+            earlier = replace(self.before.results, metrics={"train": self.before.results.metrics["train"]})
+            fits.results.append((np.where(touched[places], -1, places), earlier))
+            counts[places] += np.nan_to_num(earlier.metrics["train"]["rows"])
+        old = fits.stacked.copy()
+        old[list(fits.members)] = True
+        fits.failures = {group: notice for group, notice in fits.failures.items() if not touched[group]}
+        for group in np.flatnonzero(~touched & ~old).tolist():
+            fits.failures.setdefault(group, Notice(no_rows().code, no_rows().detail))
+        past = self._add_sums(fits, tally, old)
+        if stacks:
+            self._solve_stack(fits, past, rows, touched & ~tally.faulty & (fits.stacked | ~old), touched, counts, old)
+        fitter = AloneFits(self.plan, self.grouping.finder, self.rows, self.forgetting, partial(self._earlier, old))
+        members = fitter.run(np.flatnonzero(touched & ~fits.stacked), tally.sums.count, self.table, self.passes)
+        self._take_members(fits, members, old)
+        return replace(
+            fits.finished(plan, encoder.spec if stacks else plan.spec, groups),
+            loss=members.loss or RMSE,
+            notices=list(about_skipped(selection, tally.skipped, self.grouping.gappy)),
+            rows_dropped=tally.skipped.missing,
+            update_state=UpdateState(fingerprints=found[None]) if plan.solver.update else None,
+        )
+
+    def _stacks(self, plan: Plan) -> bool:
+        size, terms = len(self.grouping.groups), with_every_level(plan.spec).count_terms()
+        stacks = batched.can_stack(plan) and terms <= batched.MOST_STACKED_TERMS
+        if self.before:
+            stacks = (
+                batched.can_stack(plan)
+                and len(as_grouped(self.before.estimator).stack.slopes) == self.before.encoder.width - 1
+            )
+        if stacks and size * terms**2 > 2_000 * plan.limits.max_groups:
+            detail = f"{size:,} groups with {terms:,} terms and levels each are too many (FITLINE_MAX_GROUPS)."
+            raise Invalid("too_many_groups", f"{detail} Use fewer of either.")
+        return stacks
+
+    def _with_levels(self) -> Plan:
+        """The plan with every level that any group has."""
+        plan, spec = self.plan, with_feature_levels(self.plan.spec, self.plan.schema)
+        variables = list(spec.variables)
+        for index, variable in enumerate(variables):
+            if variable.categorical and not variable.levels:
+                encoder = Encoder(plan.schema, ModelSpec((variable,), (), spec.response))
+                found = list(self.passes.map(partial(_derived_levels, self.selection, encoder), self.table.partitions))
+                found.append(np.array(self.before.spec.variables[index].levels if self.before else (), np.float64))
+                levels = number_levels(variable.name, distinct(np.concatenate(found)), plan.limits.max_levels)
+                if not levels:
+                    raise no_rows()
+                variables[index] = variable._replace(levels=levels)
+        return replace(plan, spec=replace(spec, variables=tuple(variables)))
+
+    def _add_sums(self, fits: GroupFits, tally: Tally, old: Array) -> Stack:
+        """Adds the new rows' sums to the old, and gives the stack as it was. `old` marks the groups with a fit."""
+        past, features = fits.stack, fits.ranges.shape[1]
+        share = np.where(tally.sums.count > 0, self.forgetting, 1.0)
+        for ends, theirs, farther in zip(fits.ranges, tally.ranges[:, :features], (np.fmin, np.fmax), strict=True):
+            farther(ends, theirs, out=ends)
+        centres = shortened(tally.totals / tally.sums.count, np.diff(tally.ranges[:, features:], axis=0)[0])
+        fits.stack = replace(
+            past,
+            sums=past.sums.discounted(share) + tally.sums if self.before else tally.sums,
+            log_weights=np.where(old & (share != 1), np.nan, past.log_weights + tally.log_weights),
+            seen=past.seen | tally.seen,
+            # An offset with gaps has none. Its group is fitted alone, once they are filled.
+            centres=np.where(old | ~np.isfinite(centres), past.centres, centres),
+        )
+        return past
+
+    def _solve_stack(
+        self, fits: GroupFits, past: Stack, rows: GroupRows, allowed: Array, touched: Array, counts: Array, old: Array
+    ) -> None:
+        """Fits from their sums those of the `allowed` groups for which that keeps its digits."""
+        encoder, effects = rows.encoder, self.plan.spec.effects
+        stack, usual, variances = batched.solve_stack(fits.stack, encoder, effects, fits.ranges)
+        usual &= allowed
+        fits.stacked = np.where(touched, usual, fits.stacked)
+        squares, absolute, reach = rows.residuals(stack, self.table, self.passes)
+        if self.before:
+            squares += self.forgetting * batched.residual_squares(past, stack)
+        stack = fits.stack = replace(
+            stack,
+            rss=np.where(usual, squares, past.rss * fits.stacked),
+            reach=np.where(usual, np.maximum(reach, past.reach), past.reach),
+        )
+        own, absolute = own_terms(encoder.spec, effects, stack.seen), np.where(old, np.nan, absolute)
+        results = batched.stack_results(stack, encoder, own, variances, fits.ranges, counts, absolute)
+        fits.results.append((np.where(usual, np.arange(len(usual)), -1), results))
+        if (stack.df[usual] > 0).any():
+            fits.intervals |= {"prediction", "confidence"}
+
+    def _earlier(self, old: Array, group: int) -> FittedModel | None:
+        return self.before.alone(int(self.grouping.places.searchsorted(group))) if self.before and old[group] else None
+
+    def _take_members(self, fits: GroupFits, members: Members, old: Array) -> None:
+        for group, notice in members.failures.items():
+            if old[group]:
+                raise Invalid(notice.code, f"Where {self.grouping.groups.describe(group)}: {notice.message}")
+        fits.members |= members.models
+        fits.failures |= members.failures
+        fits.results += members.results
+        fits.intervals |= members.intervals
+        if members.models:
+            groups, figures = np.array(list(members.models)), np.stack(list(members.features.values()), axis=-1)
+            fits.ranges[..., groups], fits.fills[:, groups] = figures[:2], np.nan_to_num(figures[2, : len(fits.fills)])
+        # A group without a fit starts afresh with the next rows that it gets.
+        failed, stack = list(fits.failures), fits.stack
+        for array in (*stack.sums.arrays, stack.log_weights, stack.seen, stack.centres, stack.reach):
+            array[..., failed] = 0
+        fits.ranges[..., failed] = np.nan
+
+
+def _fingerprint(tally: Tally, encoder: Encoder, groups: Groups) -> Array:
+    """The fingerprint of a table, as a regression takes it, with each group's sums mixed by its key."""
+    sums, mix = tally.sums, np.zeros(len(groups))
+    for at, (feature, values) in enumerate(zip(groups.features, groups.keys.values, strict=True)):
+        mix += np.sin(at + (name_hashes(feature.levels)[values.astype(int)] * 1e3 if feature.levels else values))
+    totals = np.nan_to_num(sums.means) * sums.weight
+    mixed = np.append(name_hashes(encoder.spec.names[1:]), 1) @ totals + sums.weight
+    return np.nan_to_num([sums.count.sum(), sums.squares(centred=False)[-1].sum(), totals[-1].sum(), mixed @ mix])
+
+
+def _derived_levels(selection: Selection, encoder: Encoder, partition: Partition) -> Array:
+    picked, sources = selection.read(partition), encoder.spec.columns()
+    gaps = np.isnan([picked.columns[encoder.schema.places[name]] for name in sources]).any(axis=0)
+    picked = picked.take(np.flatnonzero(~gaps))
+    return distinct(encoder.variables(picked.columns, len(picked.y)).values[0]) if len(picked.y) else picked.y

@@ -1,0 +1,1 @@
+"""One fit of a solver on a table's rows."""

@@ -1,0 +1,149 @@
+"""Fits and backtests a formula with `time`: its lags become columns, and the rest is an ordinary regression."""
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from service.copying import copied
+from service.errors import Invalid
+from service.features import lags
+from service.features.encoder import Encoder
+from service.features.faults import refuse_first
+from service.features.schema import Feature, InputSchema
+from service.features.transforms import Expression, no_finite_value
+from service.model.estimators.series.lagged import LaggedRegression, levels_in
+from service.model.estimators.series.timeline import Steps, Timeline
+from service.model.groups import GroupKeys, Groups
+from service.model.prediction import LEVEL
+from service.numerics.arrays import Array
+from service.numerics.timeseries.panel import ranges
+from service.rows.grouping import GroupFinder, Grouping, KeyReader
+from service.rows.passes import LocalPasses, Passes
+from service.rows.series.ordering import Ordered, check_cells
+from service.rows.series.tables import Cells, table_of
+from service.training.methods.base import Fit
+from service.training.methods.by_group.learning import Learning
+from service.training.methods.regression.method import Regression
+from service.training.methods.series.equations import SeriesFit, folds_for, too_few_rows
+from service.training.report import assemble
+from service.training.resolve import Plan
+
+_SERIES = "(series)"
+
+
+@dataclass(frozen=True)
+class LaggedColumns:
+    """A regression's columns at every step of a timeline, the target's last."""
+
+    features: tuple[Feature, ...]
+    made: tuple[Expression, ...]
+    steps: Steps
+    values: Array
+
+    @staticmethod
+    def of(made: dict[str, Expression], schema: InputSchema, ordered: Ordered) -> "LaggedColumns":
+        expressions, timeline = tuple(made.values()), ordered.timeline
+        reach = max(1, *map(lags.reach, expressions))
+        steps = timeline.steps(reach)
+        count = len(steps.ticks)
+        columns = dict(
+            zip(timeline.names, np.pad(steps.columns, [(0, 0), (reach, 0)], constant_values=np.nan), strict=True)
+        )
+        values = np.array([lags.evaluate(e, columns, count, partial(_undefined, ordered, steps)) for e in expressions])
+        # The first steps of a series would reach back into the one before.
+        values[
+            :, ranges(steps.starts, np.minimum(steps.starts + max(map(lags.reach, expressions)), steps.stops))[0]
+        ] = np.nan
+        pairs = zip(made, levels_in(schema, expressions), strict=True)
+        features = tuple(Feature(name, "category" if levels else "number", levels) for name, levels in pairs)
+        return LaggedColumns(features, expressions, steps, values)
+
+    @property
+    def complete(self) -> Array:
+        return np.asarray(~np.isnan(self.values).any(axis=0))
+
+    def cells(self, positions: Array) -> dict[str, Cells]:
+        return {f.name: Cells.of(f, values) for f, values in zip(self.features, self.values[:, positions], strict=True)}
+
+
+def _undefined(ordered: Ordered, steps: Steps, expression: Expression, bad: Array) -> None:
+    """Refuses a step at which an expression has no value. Across the start of a series that is no row's fault."""
+    positions = np.flatnonzero(bad) + len(steps.ticks) - len(bad)
+    series = np.searchsorted(steps.stops, positions, "right")
+    for position in positions[positions - steps.starts[series] >= lags.reach(expression)][:1]:
+        row = min(int(np.searchsorted(steps.positions, position)), len(ordered.rows) - 1)
+        names, values = ordered.timeline.names, steps.columns[:, position]
+        detail = no_finite_value(
+            expression, {name: values[names.index(name)] for name in lags.current_columns(expression)}
+        )
+        raise Invalid("invalid_value", f"{ordered.place(row)}: {detail}")
+
+
+@dataclass(frozen=True)
+class _Regression:
+    """A formula's plain plan and its columns, to be fitted on any of the steps."""
+
+    plan: Plan
+    columns: LaggedColumns
+    timeline: Timeline
+    series: Array
+    """Of each step."""
+
+    def fit(self, positions: Array) -> tuple[Fit, LaggedRegression]:
+        series, passes = Cells("number", self.series[positions].astype(np.float64)), LocalPasses()
+        table = table_of(self.columns.cells(positions) | {_SERIES: series})
+        count, method = len(self.timeline.stops), Regression(self.plan, table, passes)
+        if self.plan.request.group_by:
+            # Every series is a group, with or without rows, so that both have the same numbers.
+            groups = Groups((Feature(_SERIES, "number", is_key=True),), GroupKeys(np.arange(count, dtype=float)[None]))
+            grouping = Grouping(groups, GroupFinder(KeyReader((_SERIES,), (None,)), groups.keys), np.zeros(0), ())
+            fit = Learning(self.plan, grouping, method.selection(), table, passes).run()
+        else:
+            fit = method.fit()
+            too_few_rows(np.array([len(positions)]), fit.encoder.width + fit.encoder.spec.intercept)
+        model = assemble(replace(fit, update_state=None, history=None, path=None))
+        levels = tuple(feature.levels for feature in self.columns.features[:-1])
+        sigma = model.results.metrics["train"]["rmse"]
+        return fit, LaggedRegression(model, self.columns.made, self.timeline.names, levels, sigma)
+
+
+def fit_formula(plan: Plan, schema: InputSchema, ordered: Ordered, passes: Passes) -> SeriesFit:
+    timeline, (spec, made) = ordered.timeline, lags.without_time(plan.spec)
+    check_cells(
+        timeline.count_steps(max(map(lags.reach, made.values()))), max(len(made), len(timeline.names)), plan.limits
+    )
+    columns = LaggedColumns.of(made, schema, ordered)
+    steps, complete = columns.steps, columns.complete
+    series = ranges(steps.starts, steps.stops)[1]
+    needed = spec.count_terms() + spec.intercept + 1
+    failures = too_few_rows(np.bincount(series[complete], minlength=len(steps.starts)), needed)
+    complete &= ~np.isin(series, list(failures))
+    plain = replace(plan, schema=InputSchema(columns.features[:-1], columns.features[-1]), spec=spec)
+    rows = np.searchsorted(steps.positions, np.flatnonzero(complete))
+    faults = Encoder(plain.schema, spec).variables(columns.values[:-1, complete], len(rows)).faults
+    refuse_first(faults, lambda row: ordered.place(rows[row]))
+    regression = _Regression(plain, columns, timeline, series)
+
+    folds = folds_for(plan.request.validation, complete, steps, needed)
+    turns = np.arange(len(folds.series)) - np.searchsorted(folds.series, folds.series)
+    figures, count = np.full((3, len(series)), np.nan), int(turns.max(initial=-1)) + 1
+    for turn in range(count):
+        passes.stage(f"backtest {turn + 1} of {count}", turn / (count + 1))
+        own, origins, stops = (part[turns == turn] for part in (folds.series, folds.origins, folds.stops))
+        training, testing = (ranges(*ends)[0] for ends in ((steps.starts[own], origins), (origins, stops)))
+        # The first rows alone may be too few for the terms. Their fold then goes unscored.
+        with suppress(Invalid):
+            recurrence = regression.fit(training[complete[training]])[1]
+            figures[:, testing] = recurrence.one_step(steps, testing, series[testing], series[testing], LEVEL)
+    passes.stage("fitting all rows", count / (count + 1))
+    fit, recurrence = regression.fit(np.flatnonzero(complete))
+    return copied(
+        fit,
+        SeriesFit,
+        recurrence=recurrence,
+        tested=rows,
+        figures=figures[:, complete],
+        failures=fit.groups.failures | failures,
+    )
