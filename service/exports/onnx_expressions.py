@@ -10,6 +10,7 @@ from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from service.clocks import clock_named
 from service.exports.calls import Call, call_of
+from service.features.functions.holidays import days_in
 from service.features.functions.splines import spline_pieces
 from service.features.transforms import Expression
 from service.numerics.arrays import Array
@@ -110,6 +111,13 @@ def _local(g: Graph, call: Call) -> str:
     return g.add("Div", g.add("Add", milliseconds, g.add("Gather", 1000 * offsets, piece)), 86_400_000.0)
 
 
+def _holiday(g: Graph, call: Call) -> str:
+    days = days_in(call.constants[1])
+    table = np.arange(days.min(initial=0) - 1, days.max(initial=0) + 2)
+    place = g.add("Cast", g.add("Sub", g.quotient(call.x, 1), float(table[0])), to=TensorProto.INT64)
+    return g.add("Gather", np.isin(table, days) * 1.0, g.add("Clip", place, 0, len(table) - 1))
+
+
 def _piece(g: Graph, x: str, edges: Array) -> str:
     """How many of the rising edges each value has reached."""
     past = g.add("GreaterOrEqual", g.add("Unsqueeze", x, [1]), edges)
@@ -151,6 +159,7 @@ _FORMS: dict[str, str | Callable[[Graph, Call], str]] = {
     "year": lambda g, call: g.quotient(_months(g, call.x), 12),
     "quarter": lambda g, call: g.add("Add", g.quotient(g.remainder(_months(g, call.x), 12), 3), 1.0),
     "month": lambda g, call: g.add("Add", g.remainder(_months(g, call.x), 12), 1.0),
+    "holiday": _holiday,
     "weekday": lambda g, call: g.add("Add", g.remainder(g.add("Add", g.quotient(call.x, 1), 3.0), 7), 1.0),
     "hour": lambda g, call: g.remainder(g.quotient(g.add("Round", g.add("Mul", call.x, 86_400_000.0)), 3_600_000), 24),
     "fourier": _wave,

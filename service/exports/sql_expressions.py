@@ -7,6 +7,7 @@ from service.clocks import Clock, Floats, clock_named
 from service.errors import Invalid, quoted
 from service.exports.calls import Call, call_of
 from service.exports.request import Dialect
+from service.features.functions.holidays import days_in
 from service.features.functions.splines import spline_pieces
 from service.features.transforms import Expression
 
@@ -76,6 +77,11 @@ def _local(call: Call, dialect: Dialect) -> str:
     if dialect == "sqlite" or not len(clock.changes[0]):
         return _shifted(call.x, *clock.changes)
     return _days(f"TO_TIMESTAMP(ROUND({call.x} * 86400000) / 1000) AT TIME ZONE '{clock.name}'")
+
+
+def _holiday(call: Call, dialect: Dialect) -> str:
+    days = ", ".join(map(str, days_in(call.constants[1]).tolist())) or "0.5"
+    return f"CASE FLOOR({call.x}) IN ({days}) WHEN TRUE THEN 1 WHEN FALSE THEN 0 END"
 
 
 def _days(timestamp: str) -> str:
@@ -154,6 +160,7 @@ _FORMS: dict[str, str | Callable[[Call, Dialect], str]] = {
     "month": lambda call, dialect: _date_part("month", call.x, dialect),
     "weekday": f"({_remainder('(FLOOR({0}) + 3)', 7)} + 1)",
     "hour": _remainder("FLOOR(ROUND({0} * 86400000) / 3600000)", 24),
+    "holiday": _holiday,
     "fourier": _wave,
     "ns": _spline,
 }

@@ -51,6 +51,7 @@ FITS = {
     "lasso": {"features": ["x", "year", "group"], "degree": 3, "interactions": True, "solver": "lasso"},
     "arithmetic": {"formula": "log(year) ~ log(x + 9):group + I(-x^2/code) + sqrt(abs(x)) + exp(x/9) + offset(x/99)"},
     "splines and waves": {"formula": "sqrt(year) ~ ns(x, df=4)*flag + fourier(when, 30.5, 2) + log2(stamp)"},
+    "holidays": {"formula": "y ~ x + holiday(when, 'IN')"},
     "calendar": {"formula": "y ~ month(when) + weekday(when):x + hour(when) + quarter(when) + year(when)"},
     "offset odds": {"formula": "won ~ log10(year) + C(code) + log1p(abs(code)):x + offset(x/3)"},
     "counts": {"formula": "year ~ x * group + offset(log(stamp))", "solver": "poisson"},

@@ -3,12 +3,14 @@
 from service.features.functions.arithmetic import ARITHMETIC
 from service.features.functions.base import Function
 from service.features.functions.calendar import CALENDAR, DatePart, Fourier, LocalTime
+from service.features.functions.holidays import Holiday
 from service.features.functions.lags import Difference, Lag, RollingMean
 from service.features.functions.splines import NaturalSpline
 
 FUNCTIONS: dict[str, Function] = {
     **ARITHMETIC,
     **{part: DatePart(part) for part in CALENDAR},
+    "holiday": Holiday(),
     "local": LocalTime(),
     "fourier": Fourier(),
     "ns": NaturalSpline(),
