@@ -1858,9 +1858,9 @@ paths:
         schema:
           type: string
           maxLength: 200
-          description: Text that the keys contain, in either case.
+          description: Text that the keys contain, whatever its case and accents.
           title: Search
-        description: Text that the keys contain, in either case.
+        description: Text that the keys contain, whatever its case and accents.
       - name: status
         in: query
         required: false
@@ -2726,7 +2726,7 @@ paths:
       tags:
       - analysis
       summary: Plot performance
-      description: Draw the error in a model's latest 10,000 records over time, beside what this version's fit expected.
+      description: Draw the error over time in the latest 10,000 records of a version and those that it updates.
       operationId: plot_performance
       parameters:
       - name: model

@@ -1,4 +1,4 @@
-"""Which plots there are, and which of them a model has."""
+"""Which plots there are, which of them a model has, and the scale of its coefficients."""
 
 from typing import Literal, get_args
 
@@ -25,6 +25,17 @@ def check_plot(model: FittedModel, plot: ModelPlot) -> None:
             f"This model ({model.report.solver}) has no {quoted(plot)} plot: {obstacle}. "
             f"Its plots are {', '.join(plots_of(model))}.",
         )
+
+
+def linear_scale(model: FittedModel, label: str | None = None) -> str:
+    """What a model's terms add up to, and so what its coefficients measure; of several classes, for that `label`."""
+    if model.classes:
+        return f"log odds of {model.classes[1]}" if label is None else f"score of {label}"
+    response = (model.report.equation or "").partition(" = ")[0] or model.spec.response.name
+    if isinstance(model.estimator, Linear) and model.estimator.family:
+        return f"{model.estimator.family.link.name}(mean {response})"
+    share = model.report.options.get("quantile")
+    return f"{share:g} quantile of {response}" if share else response
 
 
 def _obstacle(model: FittedModel, plot: ModelPlot) -> str | None:

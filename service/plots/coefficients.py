@@ -7,6 +7,7 @@ from matplotlib.figure import Figure
 from service.features.spec import INTERCEPT
 from service.model.report import Coefficient
 from service.plots.canvas import BLUE, GREY, INK, ORANGE, PALETTE, label, legend, new_figure, plain_logarithms
+from service.plots.catalog import linear_scale
 from service.plots.context import PlotContext
 from service.plots.numerals import numeral
 
@@ -29,14 +30,14 @@ def coefficients(context: PlotContext) -> Figure:
         f"The {len(shown)} of {len(terms):,} terms with the largest {ranking}." if len(shown) < len(terms) else "",
         height=max(3.8, 1.3 + 0.17 * len(shown)),
     )
-    effect = "log odds" if context.model.classes else label(context.model.spec.response.name, 24)
+    effect = "log odds" if context.model.classes else label(linear_scale(context.model), 30)
     axes = figure.add_subplot(xlabel=f"change in {effect} per unit")
     axes.axvline(0, color=GREY, lw=1)
     _estimates(axes, shown, context.model.schema.is_complex)
     names = [label(entry.term if entry.label is None else f"{entry.label}: {entry.term}", 26) for entry in shown]
     axes.set_yticks(range(len(shown)), names, color=INK)
     axes.set_ylim(len(shown) - 0.4, -0.6)
-    axes.locator_params("x", nbins=5)
+    axes.locator_params("x", nbins=3)  # Long names leave room for few whole values.
     legend(axes)
     return figure
 

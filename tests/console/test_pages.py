@@ -8,7 +8,7 @@ import pytest
 
 from service.api.console import forms, wording
 from service.features.schema import Feature
-from tests.support.client import ok, unique
+from tests.support.client import as_csv, ok, unique
 
 HOSTILE = '"><script>alert(1)</script>'
 
@@ -95,6 +95,53 @@ def test_an_equation_is_on_the_scale_that_was_fitted_and_versions_show_their_set
         page = read(api, f"/console/models/{name}")
         assert all(text in page for text in texts), page
     assert re.search("k ?3 ?– ?– ?– ?– .*quantile ?– ?0.9", read(api, f"/console/models/{name}/versions"))
+
+
+def test_every_figure_on_a_groups_page_is_that_groups(api):
+    rng, name = np.random.default_rng(0), unique()
+    days, heat, promotion = np.r_[0:90, 0:60], rng.uniform(0, 9, 150).round(1), rng.choice(["none", "tv"], 150)
+    heat[:90] += 20
+    promotion[:30] = "flyer"
+    sales = np.r_[3 * heat[:90], 50 + rng.normal(size=60).cumsum() * 9] + rng.normal(size=150)
+    table = {"store": ["Bern"] * 90 + ["São Paulo"] * 60, "day": np.datetime64("2024-01-01") + days}
+    table |= {"till": [7] * 150, "heat": heat, "promotion": promotion, "sales": sales}
+    fit = {"time": "day", "features": ["heat", "promotion"]}
+    api.fit(table, "sales", name=name, group_by=["store", "till"], **fit)
+    alone = api.fit({column: values[90:] for column, values in table.items()}, "sales", **fit)["name"]
+
+    def figures(path):
+        page = re.sub("Repeating .*? gave", "", read(api, f"/console/models/{path}"))
+        return re.search("(Not clearly|\\d+% less).*Backtest rows ?\\d+ RMSE ?[\\d.]+", page)[0]
+
+    own = f"{name}?store=São Paulo&till=7"
+    assert figures(own) == figures(alone)
+    assert "flyer" not in figures(own)
+    assert "2024-02-29" in figures(own)
+    warnings = ok(api.get(f"/models/{name}/groups"))["items"][1]["warnings"]
+    assert warnings
+    assert all(warning["message"] in read(api, f"/console/models/{own}") for warning in warnings)
+    for search in ("sao", "paulo ", "São Paulo, 7"):
+        assert "1 group, measured" in read(api, f"/console/models/{name}/groups?search={search}")
+
+
+def test_a_version_shows_its_own_records_and_those_of_what_it_updates(api):
+    x, noise = np.arange(40) % 20, np.random.default_rng(0).normal(size=(4, 40))
+    name = api.fit({"x": x, "y": x + noise[0]}, "y")["name"]
+
+    def send(version, route, rows):
+        table = as_csv({"x": x[:rows], "y": (x + noise[rows % 4])[:rows]})
+        ok(api.post(f"/models/{name}@{version}/{route}", content=table), 201)
+
+    send(1, "actuals", 21)
+    send(1, "observations?wait=100", 22)
+    api.fit({"x": x, "y": x + noise[0]}, "y", name=name)
+    send(1, "actuals", 23)
+    send(3, "actuals", 25)
+    for version, rows in ((1, ["23", "22", "21"]), (2, ["22", "21"]), (3, ["25"])):
+        page = api.get(f"/console/models/{name}@{version}").text
+        assert re.findall(r'</time></td><td class="number">(\d+)', page) == rows
+        picture = api.get(f"/models/{name}@{version}/plots/performance").text
+        assert picture.count("fill: #2563a8") == len(rows) + 1  # A dot for each, and the legend's.
 
 
 def test_a_failed_fit_leaves_a_trace(api):

@@ -15,6 +15,7 @@ from service.plots.catalog import plots_of
 from service.plots.context import PlotContext
 from service.plots.drawings import DRAWINGS
 from service.plots.grids import correlation_map
+from service.plots.privacy import without_single_rows
 from service.plots.sample import MOST_POINTS
 from service.rows.passes import LocalPasses
 from tests.training.tables import fit, table
@@ -186,3 +187,25 @@ def test_a_family_shows_its_deviance_residuals_and_has_every_plot_of_its_own():
     expected = sm.GLM(counts, sm.add_constant(X), sm.families.Poisson()).fit(tol=1e-12)
     assert_allclose(figures["residuals"].axes[0].lines[0].get_data(), [expected.mu, expected.resid_deviance])
     assert {"95% prediction", "95% confidence"} <= by_label(figures["fit"]).keys()
+
+
+@pytest.mark.parametrize(
+    ("asked", "scale"),
+    [
+        ({"formula": "y ~ x"}, "y"),
+        ({"formula": "y ~ x", "solver": "poisson"}, "log(mean y)"),
+        ({"formula": "y ~ x", "solver": "gamma"}, "log(mean y)"),
+        ({"formula": "sqrt(y) ~ x"}, "sqrt(y)"),
+    ],
+)
+def test_the_coefficients_axis_names_the_scale_that_they_are_on(asked, scale):
+    subject = subject_of({"x": np.arange(20.0), "y": np.arange(20.0) % 7 + 1}, target=None, **asked)
+    assert DRAWINGS["coefficients"](subject).axes[0].get_xlabel() == f"change in {scale} per unit"
+
+
+def test_without_single_rows_a_history_is_pooled_in_time_by_whole_seasons():
+    steps = np.arange(73)
+    sales = 100 + steps / 10 + 40 * (steps % 7 == 5)
+    subject = subject_of({"day": np.datetime64("2024-01-01") + steps, "y": sales}, time="day")
+    history = without_single_rows(DRAWINGS["forecast"](subject), 7).axes[0].lines[0]
+    assert_allclose(history.get_ydata(), sales[3:].reshape(-1, 7).mean(axis=1))

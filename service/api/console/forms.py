@@ -6,17 +6,22 @@ import zlib
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from service.api.console import wording
 from service.features.schema import Feature
+from service.model.estimators.series.estimator import Series
 from service.model.fitted import FittedModel
 from service.model.prediction import Interval
 from service.model.predictor import Predictor
+from service.model.results import nullable
 from service.store.records import Dataset, ModelVersion
 from service.tabular.options import ReadOptions
 from service.tabular.schema import Column
 from service.training.request import FitRequest
 
 READING = ReadOptions.model_json_schema()["properties"]
+_PAST_STEPS = 60
 
 
 @dataclass(frozen=True)
@@ -81,12 +86,33 @@ def fit_defaults(dataset: Dataset, earlier: ModelVersion | None) -> dict[str, An
     )
 
 
-def prediction_inputs(model: FittedModel, shown: FittedModel, group: dict[str, Any]) -> list[tuple[Feature, str]]:
-    """Each feature, with its range in the `shown` model, and a value to start from. Keys start at a fitted group."""
-    group = group or model.groups.show(model.groups.first_fitted)
-    own = {feature.name: feature for feature in shown.schema.features}
-    features = [own.get(feature.name, feature) for feature in model.schema.features]
-    return [(f, wording.cell(group[f.name]) if f.name in group else starting_value(f)) for f in features]
+@dataclass(frozen=True)
+class Trial:
+    """What the form for a prediction or a forecast starts from."""
+
+    inputs: list[tuple[Feature, str]]
+    """Each feature, and a value that the group can answer for."""
+    past: list[float | None]
+    """A series' target in its last steps, with None for a gap."""
+
+
+def trial(model: FittedModel, group: int | None, sees_rows: bool) -> Trial:
+    """The start for one `group`, with its own ranges and levels. A form for all starts at the first."""
+    at = model.groups.first_fitted if group is None else group
+    alone, past = model.alone(at), []
+    own = {feature.name: feature for feature in alone.schema.features}
+    starts = {name: wording.cell(value) for name, value in model.groups.show(at).items()}
+    if isinstance(series := alone.estimator, Series):
+        for feature, values in zip(alone.schema.features, series.timeline.columns, strict=False):
+            known = values[~np.isnan(values)]
+            if feature.levels:
+                own[feature.name] = feature._replace(levels=tuple(feature.levels[int(it)] for it in np.unique(known)))
+            elif sees_rows and feature.type == "number":
+                starts[feature.name] = wording.cell(float(known[-1]))
+        past = nullable(series.steps.columns[-1, -_PAST_STEPS:]) if sees_rows else []
+    starts = {name: starting_value(feature) for name, feature in own.items()} | starts
+    features = [feature if group is None else own.get(feature.name, feature) for feature in model.schema.features]
+    return Trial([(feature, starts.get(feature.name) or starting_value(feature)) for feature in features], past)
 
 
 def starting_value(feature: Feature) -> str:

@@ -14,8 +14,6 @@ from service.api.http.state import Service, ServiceDep
 from service.api.routes import groups, models, performance
 from service.api.routes.group_query import keys_beside
 from service.errors import NotFound
-from service.model.fitted import FittedModel
-from service.model.report import KeyValue
 from service.monitoring.figures import FEWEST_ROWS
 from service.plots.catalog import OF_ROWS, plots_of
 from service.serving.choosing import choose_group
@@ -40,26 +38,25 @@ async def model_page(
     name, number, predictor = await service.cache.load(model)
     version = await read_version(service, f"{name}@{number}")
     dataset = await asyncio.to_thread(service.store.datasets.find, version.dataset) if version.dataset else None
-    fitted, listed = predictor.model, {}
-    group: dict[str, KeyValue] = {}
+    fitted, listed, at = predictor.model, {}, None
     if version.groups and keys:
-        version, fitted, group = await asyncio.to_thread(_one_group, version, fitted, keys)
+        fitted = await asyncio.to_thread(fitted.alone, at := choose_group(fitted.groups, keys))
+        version = version.model_copy(update=dict(fitted.report) | {"groups": version.groups})
     elif version.groups:
         listed = await _group_list(service, version)
-    monitor = await asyncio.to_thread(service.store.performance.monitor, name, number)
+    monitor = await asyncio.to_thread(service.store.performance.monitor_to_show, name, number)
     records = await asyncio.to_thread(service.store.performance.of_version, name, number, _RECORDS_LISTED)
     sees_rows = request.scope["caller"].sees_rows
     return "model.html", listed | {
         "performance": monitor and await performance.get_performance(service, sees_rows, f"{name}@{number}", limit=1),
         "model": version,
-        "group": group,
+        "group": {} if at is None else predictor.model.groups.show(at),
         "dataset": dataset,
         "newest": await asyncio.to_thread(_newest_upload, service, version),
-        "past": [],
         "records": [record.of_at_least(1 if sees_rows else FEWEST_ROWS) for record in records],
         "equations": wording.equations(version, fitted),
         "settings": wording.settings(version),
-        "inputs": forms.prediction_inputs(predictor.model, fitted, group),
+        "trial": await asyncio.to_thread(forms.trial, predictor.model, at, sees_rows),
         "most_steps": service.settings.max_horizon,
         "interval": forms.offered_interval(predictor),
         "plots": [plot for plot in plots_of(fitted) if dataset or plot not in OF_ROWS],
@@ -67,8 +64,8 @@ async def model_page(
 
 
 def is_stale(service: Service, version: ModelVersion) -> bool:
-    watch = service.store.performance.monitor(version.name, version.version)
-    return bool(watch and watch.stale)
+    monitor = service.store.performance.monitor_to_show(version.name, version.version)
+    return bool(monitor and monitor.stale)
 
 
 async def read_version(service: Service, reference: str) -> ModelVersion:
@@ -87,14 +84,6 @@ def _newest_upload(service: Service, version: ModelVersion) -> Dataset | None:
         with suppress(NotFound):
             return datasets.get(datasets.get(reference).name)
     return None
-
-
-def _one_group(
-    version: ModelVersion, model: FittedModel, keys: dict[str, str]
-) -> tuple[ModelVersion, FittedModel, dict[str, KeyValue]]:
-    alone = model.alone(at := choose_group(model.groups, keys))
-    own = dict(alone.report) | {"groups": version.groups, "features": version.features}
-    return version.model_copy(update=own), alone, model.groups.show(at)
 
 
 @router.get("/console/models/{model}/groups")

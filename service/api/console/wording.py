@@ -8,9 +8,9 @@ from urllib.parse import urlencode
 from service.analysis.preview import Cell
 from service.features.schema import number_text
 from service.features.spec import INTERCEPT
-from service.model.estimators.linear import Linear
 from service.model.fitted import FittedModel
 from service.model.report import Coefficient, KeyValue, Report, Scalar
+from service.plots.catalog import linear_scale
 from service.plots.numerals import numeral
 from service.store.records import ModelVersion
 from service.training.request import FitRequest
@@ -80,7 +80,7 @@ def equations(report: Report, model: FittedModel) -> list[Equation]:
         return []
     added = [model.spec.offset.expression.text] if model.spec.offset else []
     added += [f"effect of {name}" for name in report.absorbed]
-    return [_equation(_left_side(model, label), entries, added) for label, entries in by_class.items()]
+    return [_equation(linear_scale(model, label), entries, added) for label, entries in by_class.items()]
 
 
 def settings(version: ModelVersion) -> dict[str, str]:
@@ -138,16 +138,6 @@ def _setting(value: Any) -> str:
     if isinstance(value, bool):
         return "yes" if value else "no"
     return value if isinstance(value, str) else numeral(value)
-
-
-def _left_side(model: FittedModel, label: str | None) -> str:
-    if model.classes:
-        return f"log odds of {model.classes[1]}" if label is None else f"score of {label}"
-    response = (model.report.equation or "").partition(" = ")[0] or model.spec.response.name
-    if isinstance(model.estimator, Linear) and model.estimator.family:
-        return f"{model.estimator.family.link.name}(mean {response})"
-    share = model.report.options.get("quantile")
-    return f"{share:g} quantile of {response}" if share else response
 
 
 def _equation(left: str, coefficients: list[Coefficient], added: list[str]) -> Equation:

@@ -14,7 +14,9 @@ from service.jobs.tasks.groups import Group, GroupStatus, read_groups
 
 router = new_router("models")
 
-Search = Annotated[str | None, Query(max_length=200, description="Text that the keys contain, in either case.")]
+Search = Annotated[
+    str | None, Query(max_length=200, description="Text that the keys contain, whatever its case and accents.")
+]
 Sort = Annotated[
     str | None,
     Query(max_length=50, description="A metric, such as `r2` or `test.rmse`; `-rmse` for the largest first."),

@@ -34,7 +34,7 @@ _INERT = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inli
 async def plot_performance(
     service: ServiceDep, sees_rows: SeesRows, model: ModelReference, image_format: Format = "svg"
 ) -> Response:
-    """Draw the error in a model's latest 10,000 records over time, beside what this version's fit expected."""
+    """Draw the error over time in the latest 10,000 records of a version and those that it updates."""
     name, version = await asyncio.to_thread(service.store.models.resolve, model)
     image = await service.pool.run(draw_performance, name, version, image_format, 1 if sees_rows else FEWEST_ROWS)
     return Response(image, headers=_INERT, media_type=_MEDIA_TYPES[image_format])

@@ -1,5 +1,7 @@
 """Lists a model's groups in a work process: searching many would hold up predictions."""
 
+import re
+import unicodedata
 from typing import Literal
 
 import numpy as np
@@ -13,6 +15,8 @@ from service.numerics.arrays import Array
 from service.serving.choosing import choose_groups, groups_of
 
 GroupStatus = Literal["fitted", "failed"]
+
+_ACCENTS = re.compile("[\u0300-\u036f]")
 
 
 class Group(BaseModel):
@@ -38,8 +42,8 @@ def read_groups(
     if status:
         chosen = chosen[groups.failed(chosen) == (status == "failed")]
     if search:
-        texts, wanted = zip(*groups.key_columns(chosen).values(), strict=True), search.casefold()
-        chosen = chosen[np.array([wanted in " ".join(map(str, key)).casefold() for key in texts], bool)]
+        texts, wanted = zip(*groups.key_columns(chosen).values(), strict=True), _plain(search)
+        chosen = chosen[np.array([wanted in _plain(" ".join(map(str, key))) for key in texts], bool)]
     if sort:
         chosen = chosen[_sort_values(results, sort)[chosen].argsort(stable=True)]
     items = [
@@ -52,6 +56,11 @@ def read_groups(
         for at in chosen[page].tolist()
     ]
     return items, len(chosen)
+
+
+def _plain(text: str) -> str:
+    """Text as a search compares it: without case or accents, and with one space for any commas and spaces."""
+    return " ".join(_ACCENTS.sub("", unicodedata.normalize("NFKD", text.casefold())).replace(",", " ").split())
 
 
 def _sort_values(results: Results, sort: str) -> Array:

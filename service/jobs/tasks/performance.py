@@ -44,6 +44,7 @@ def draw_performance(
     from service.plots.canvas import render
     from service.plots.performance import performance
 
-    model, records = context.model(name, version), context.store.performance.page(name, None, _MOST_DRAWN_RECORDS)[0]
+    model = context.model(name, version)
+    records = context.store.performance.of_version(name, version, _MOST_DRAWN_RECORDS)
     monitor = context.store.performance.monitor_to_show(name, version) or start_monitor(model)
     return render(partial(performance, model, records, monitor.verdict(fewest_rows), fewest_rows), image_format)

@@ -32,7 +32,8 @@ def draw_model(
         return render(partial(across_groups, groups, plotted.model.results.coefficients, chosen, term), image_format)
     group = groups.first_fitted if plot == "forecast" and not keys else choose_group(groups, keys)
     draw = partial(of_one_group, plot, plotted, group)
-    return render(draw if single_rows else lambda: without_single_rows(draw()), image_format)
+    season = plotted.model.report.time.season if plotted.model.report.time else 1
+    return render(draw if single_rows else lambda: without_single_rows(draw(), season), image_format)
 
 
 def draw_correlations(context: TaskContext, dataset: Dataset, image_format: ImageFormat) -> bytes:
