@@ -19,7 +19,7 @@ class ModelDamaged(Conflict):
     """A version that cannot be read. Other versions, and new fits, do not depend on reading it."""
 
 
-def checksum(data: bytes) -> bytes:
+def checksum(data: bytes | memoryview) -> bytes:
     return xxh3_64_digest(data)
 
 

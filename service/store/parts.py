@@ -92,7 +92,7 @@ class PartRows:
     """The rows that store `encoded`, given the parts of the version before it in its line."""
 
     def __init__(self, encoded: bytes, before: StoredParts) -> None:
-        self._parts: list[bytes] = []
+        self._parts: list[memoryview] = []
         self._extents: list[Extent] = []
         """Those in new parts have version 0, as the number is not known yet."""
         found = list(_shared(encoded, before)) if before.extents else []
@@ -126,7 +126,7 @@ class PartRows:
 
     def _add(self, encoded: bytes, start: int, stop: int) -> None:
         for first in range(start, stop, _PART_BYTES):
-            data = encoded[first : min(first + _PART_BYTES, stop)]
+            data = memoryview(encoded)[first : min(first + _PART_BYTES, stop)]
             self._extents.append(Extent(0, len(self._parts), 0, len(data), checksum(data)))
             self._parts.append(data)
 
