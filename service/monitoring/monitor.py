@@ -95,6 +95,28 @@ class Lags:
     """Of the version whose schema they were read through. Its successors have no use for them."""
     cells: Array
     """A `Timeline`'s columns and then each row's series, flattened."""
+    height: int = 0
+    """How many values each row has in `cells`. This and `reach` are 0 in what 0.2.0 stored."""
+    reach: int = 0
+    """How many rows of each series are worth keeping."""
+
+    def after(self, sent: "Lags") -> "Lags":
+        """These with the rows of one more table. It replaces those of its own series from its first time on."""
+        if sent.updates != self.updates:
+            return max(self, sent, key=lambda lags: lags.updates)
+        old, new = self.cells.reshape(sent.height, -1), sent.cells.reshape(sent.height, -1)
+        cells = np.hstack([rows_before(old, new[-1], new[-3]), new])
+        cells = cells[:, cells[-1].argsort(stable=True)]
+        following = cells[-1].searchsorted(cells[-1], "right") - np.arange(cells.shape[1])
+        return replace(sent, cells=cells[:, following <= sent.reach].ravel())
+
+
+def rows_before(cells: Array, series: Array, times: Array) -> Array:
+    """Those of the rows of `Lags` that come before all of these rows of the same series."""
+    owners = cells[-1].astype(np.intp)
+    first = np.full(int(max(owners.max(initial=0), series.max(initial=0))) + 1, np.inf)
+    np.minimum.at(first, series.astype(np.intp), times)
+    return cells[:, cells[-3] < first[owners]]
 
 
 @dataclass(frozen=True)
@@ -111,6 +133,7 @@ class Scored:
     groups: list[GroupScore]
     first_seen: GroupSpreads
     lags: Lags | None
+    """The table's own rows alone, since other tables may have been taken in while it was scored."""
 
 
 @dataclass(frozen=True)
@@ -150,7 +173,7 @@ class DriftMonitor:
             calibration_test=self.calibration_test.after(scored.events, scored.chances),
             group_spreads=self.group_spreads + scored.first_seen,
             blocks=blocks,
-            lags=scored.lags,
+            lags=self.lags.after(scored.lags) if self.lags and scored.lags else scored.lags,
         )
         groups = {group.name: group for group in self.groups}
         for group in scored.groups:

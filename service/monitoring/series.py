@@ -11,7 +11,7 @@ from service.limits import Limits
 from service.model.estimators.series.estimator import Series, series_of
 from service.model.fitted import FittedModel
 from service.model.prediction import LEVEL
-from service.monitoring.monitor import Lags
+from service.monitoring.monitor import Lags, rows_before
 from service.numerics.inference import critical_value
 from service.rows.series.joining import joined, read_rows
 from service.rows.series.ordering import Ordered, in_order
@@ -19,23 +19,21 @@ from service.tabular.table import Table
 
 
 def predict_series(model: FittedModel, lags: Lags | None, table: Table, limits: Limits) -> tuple[Predictions, Lags]:
-    """The table's rows in order of time, and the `lags` that the next table's will need in place of these."""
+    """The table's rows in order of time, and those of them that the next table's will need as lags."""
     estimator = series_of(model)
     columns, series, rows = read_rows(model, table, limits)
     count = len(series)
     if lags and lags.updates == model.updates:
-        cells = lags.cells.reshape(len(columns) + 1, -1)
-        first = np.full(len(model.groups), np.inf)
-        np.minimum.at(first, series[rows], columns[-2, rows])
-        cells = cells[:, cells[-3] < first[cells[-1].astype(np.intp)]]
+        cells = rows_before(lags.cells.reshape(len(columns) + 1, -1), series[rows], columns[-2, rows])
         columns, series = np.hstack([columns, cells[:-1]]), np.append(series, cells[-1].astype(np.intp))
         rows = in_order(model.schema.columns[-2], columns, series)
     ordered = joined(model, columns, series, rows)
-    timeline, sent = ordered.timeline, ordered.rows >= 0
-    found = forecast_rows(model, ordered, np.flatnonzero(sent & (ordered.rows < count)), limits)
+    timeline, sent = ordered.timeline, (ordered.rows >= 0) & (ordered.rows < count)
+    found = forecast_rows(model, ordered, np.flatnonzero(sent), limits)
     reach = max(estimator.recurrence.reach, timeline.season)
     last = sent & (np.arange(len(sent)) >= timeline.stops[timeline.series] - reach)
-    lags = Lags(model.updates, np.vstack([timeline.columns[:, last], timeline.series[last]]).ravel())
+    cells = np.vstack([timeline.columns[:, last], timeline.series[last]])
+    lags = Lags(model.updates, cells.ravel(), len(cells), reach)
     return Predictions.held(model, _as_watched(estimator, found)), lags
 
 

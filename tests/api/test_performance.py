@@ -199,6 +199,24 @@ def test_a_series_is_scored_one_step_ahead_beside_the_naive_forecast(api):
     assert "steps before" in problem(try_send(api, name, {"t": [110], "y": [0]}), 422, "no_usable_rows")
 
 
+def test_tables_that_are_scored_at_once_all_keep_their_lags(sqlite_site, api):
+    y, stores = np.random.default_rng(0).normal(size=(3, 65)).cumsum(axis=1), "abc"
+    table = {"store": np.repeat(list(stores), 60), "t": np.tile(range(60), 3), "y": y[:, :60].ravel()}
+    name = api.fit(table, None, formula="y ~ lag(y, 1) + lag(y, 2)", time="t", group_by=["store"])["name"]
+    context, source = TaskContext(Settings(data_dir=sqlite_site.data_dir), print, print), sqlite_site.folder / name
+    for day in range(60, 65):
+        scored = []
+        for at, store in enumerate(stores):
+            source.write_text(as_body({"store": [store], "t": [day], "y": [y[at, day]]}))
+            scored.append(score_actuals(context, name, 1, source, ReadOptions()))
+        for at, new in enumerate(scored):
+            fit = sm.OLS(y[at, 2:60], np.column_stack([np.ones(58), y[at, 1:59], y[at, :58]])).fit()
+            forecast = fit.params @ [1, y[at, day - 1], y[at, day - 2]]
+            assert context.store.performance.add(new, 1, None).bias == pytest.approx(y[at, day] - forecast)
+    assert len(context.store.performance.monitor(name, 1).lags.cells) == 3 * 2 * 4
+    context.store.close()
+
+
 def test_rows_scored_during_an_update_count_for_the_version_that_it_makes(sqlite_site, api):
     name = api.fit(line(0, 200), "y")["name"]
     (source := sqlite_site.folder / name).write_text(as_body(line(1, 30, shift=5)))
