@@ -14,7 +14,7 @@ from service.store.matching import find_matches
 from service.store.scratch import Scratch
 from service.store.tables import versions
 from service.store.versions import VersionRows
-from tests.support.client import ok
+from tests.support.client import as_csv, ok
 from tests.support.stored import new_version
 
 SHARED_TABLES = ("model_parts", "stored_groups", "stored_group_coefficients", "stored_group_metrics")
@@ -105,6 +105,19 @@ def test_one_row_into_many_groups_stores_little_whether_its_group_is_old_or_new(
     assert max(updates) < fit / 10
     assert written("stored_group_coefficients", "count(*)") == [40_000, 2, 2]
     assert written("group_coefficients", "count(*)") == [40_000, 40_000, 40_002]
+
+
+def test_a_day_of_many_series_does_not_store_their_history_again(sqlite_site, api):
+    rng, (day, shop) = np.random.default_rng(0), (grid.ravel() for grid in np.indices((1_001, 51)))
+    table = {"day": day, "shop": shop, "sales": rng.poisson(1 + shop / 20)}
+    known, new = (day < 1_000) & (day >= 7 * shop), day == 1_000
+    request = {"formula": "sales ~ lag(sales, 1)", "time": "day", "group_by": ["shop"]}
+    name = api.fit({column: values[known] for column, values in table.items()}, None, **request)["name"]
+    body = as_csv({column: values[new] for column, values in table.items()})
+    ok(api.post(f"/models/{name}/observations?wait=60&force=true", content=body), 201)
+    query = "SELECT sum(length(data)) FROM model_parts WHERE model = :name GROUP BY version ORDER BY version"
+    (fit,), (update,) = sqlite_site.sql(query, name=name)
+    assert update < fit / 4
 
 
 def test_retention_takes_old_updates_that_nothing_names_and_is_off_by_default(site):

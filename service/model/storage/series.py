@@ -1,5 +1,6 @@
 """A time series' estimator as it is stored."""
 
+import numpy as np
 from msgspec import Struct
 
 from service.copying import copied
@@ -55,11 +56,13 @@ class StoredSeries(Struct, tag="series"):
     calendar: Calendar
     season: int
     names: tuple[str, ...]
-    columns: Array
     stops: Array
     recurrence: StoredAutomatic | StoredLagged
     tested: Array
     backtest: Array
+    columns: Array | None = None
+    """Format 2 has the rows series by series here, in place of `by_time`."""
+    by_time: list[Array] = []
 
 
 def pack_series(series: Series) -> StoredSeries:
@@ -76,7 +79,15 @@ def pack_series(series: Series) -> StoredSeries:
             stored = StoredLagged(
                 pack_steps(places), [places[whole] for whole in made], levels, sigma, encode(regression)
             )
-    return copied(series.timeline, StoredSeries, recurrence=stored, tested=series.tested, backtest=series.backtest)
+    return copied(
+        series.timeline,
+        StoredSeries,
+        recurrence=stored,
+        tested=series.tested,
+        backtest=series.backtest,
+        columns=None,
+        by_time=_by_time(series.timeline),
+    )
 
 
 def unpack_series(stored: StoredSeries) -> Series:
@@ -89,7 +100,23 @@ def unpack_series(stored: StoredSeries) -> Series:
         case StoredLagged():
             made = tuple(map(unpack_steps(found.steps).__getitem__, found.made))
             recurrence = LaggedRegression(_regression(found), made, stored.names, found.levels, found.sigma)
-    return Series(copied(stored, Timeline), recurrence, stored.tested, stored.backtest)
+    return Series(copied(stored, Timeline, columns=_by_series(stored)), recurrence, stored.tested, stored.backtest)
+
+
+def _by_time(timeline: Timeline) -> list[Array]:
+    """Each column, and last each row's series, in order of time. An update only appends, so versions share the rest.
+
+    A series is given by how many are skipped since the row before. That is mostly none, which takes no space.
+    """
+    order = timeline.times.argsort(stable=True)
+    return [*timeline.columns.take(order, axis=1), np.diff(timeline.series[order], prepend=-1) - 1]
+
+
+def _by_series(stored: StoredSeries) -> Array:
+    if stored.columns is not None:
+        return stored.columns
+    *columns, skipped = stored.by_time
+    return np.array(columns).take((skipped + 1).cumsum().argsort(stable=True), axis=1)
 
 
 def _regression(stored: StoredLagged) -> FittedModel:
