@@ -100,10 +100,6 @@ class Groups:
         keys = enumerate(map(tuple, self.keys.values.T.tolist()))
         return {key: group for group, key in keys if group not in self.failures}
 
-    @property
-    def first_fitted(self) -> int:
-        return next(group for group in range(len(self)) if group not in self.failures)
-
     def failed(self, groups: Array) -> Array:
         return np.isin(groups, list(self.failures))
 

@@ -1,6 +1,6 @@
-"""Which of a model's groups a query such as `?store=a` names."""
+"""Which of a model's groups a query such as `?store=a` names, among those that its caller may see."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,8 +8,16 @@ from service.errors import Invalid, listed, quoted
 from service.features.values import json_values
 from service.model.fitted import FittedModel
 from service.model.groups import Groups
+from service.monitoring.figures import FEWEST_ROWS
 from service.numerics.arrays import Array
 from service.tabular.schema import match_names
+
+
+class GroupQuery(dict[str, str]):
+    """The keys that a query gives, by name. Unless it `sees_rows`, groups of very few rows are withheld from it."""
+
+    def __init__(self, sees_rows: bool) -> None:
+        self.sees_rows = sees_rows
 
 
 def groups_of(model: FittedModel) -> Groups:
@@ -18,8 +26,56 @@ def groups_of(model: FittedModel) -> Groups:
     return model.groups
 
 
-def choose_groups(groups: Groups, given: Mapping[str, str]) -> Array:
-    """Whether each group has these values, of any of the keys. They are read as a prediction's are."""
+def withheld_groups(model: FittedModel, query: GroupQuery) -> Array:
+    """Whether each group's fit is of so few rows that it would show them to a caller who may not see rows."""
+    train = None if query.sees_rows or model.by_group is None else model.by_group.metrics.get("train")
+    return (train["rows"] > 0) & (train["rows"] < FEWEST_ROWS) if train else np.zeros(len(model.groups), bool)
+
+
+def as_seen(model: FittedModel, query: GroupQuery) -> FittedModel:
+    """The model without those of its groups' metrics, held-out ones too, that are of too few rows for this caller."""
+    if query.sees_rows or model.by_group is None:
+        return model
+    metrics = {
+        split: {name: np.where(columns["rows"] < FEWEST_ROWS, np.nan, values) for name, values in columns.items()}
+        for split, columns in model.by_group.metrics.items()
+    }
+    return replace(model, by_group=replace(model.by_group, metrics=metrics))
+
+
+def needs_rows_scope() -> Invalid:
+    return Invalid(
+        "forbidden", f"A fit of fewer than {FEWEST_ROWS} rows shows those rows, so it needs the scope `rows`."
+    )
+
+
+def choose_groups(model: FittedModel, query: GroupQuery) -> Array:
+    """Whether each group has these values, of any of the keys. Only a query without keys may be left with none."""
+    chosen = _having(model.groups, query) & ~withheld_groups(model, query)
+    if query and not chosen.any():
+        raise needs_rows_scope()
+    return chosen
+
+
+def choose_group(model: FittedModel, query: GroupQuery) -> int:
+    """The one group that has these values, which must have been fitted."""
+    groups, chosen = model.groups, np.flatnonzero(choose_groups(model, query))
+    if not len(chosen):
+        raise needs_rows_scope()
+    if np.count_nonzero(_having(groups, query)) > 1:
+        example = "&".join(f"{name}={value}" for name, value in groups.show(chosen[0]).items())
+        raise Invalid("group_needed", f"This is for one group at a time. Name it in the query, as {quoted(example)}.")
+    return check_fitted(groups, int(chosen[0]))
+
+
+def first_shown(model: FittedModel, query: GroupQuery) -> int | None:
+    """The first group that has a fit which this caller may see."""
+    shown = np.flatnonzero(~withheld_groups(model, query))
+    return next((group for group in map(int, shown) if group not in model.groups.failures), None)
+
+
+def _having(groups: Groups, given: dict[str, str]) -> Array:
+    """The values are read as a prediction's are."""
     names, chosen = [feature.name for feature in groups.features], np.ones(len(groups), bool)
     given = {name if name in names else name.removeprefix("x."): value for name, value in given.items()}
     matched = match_names(names, given)
@@ -35,15 +91,6 @@ def choose_groups(groups: Groups, given: Mapping[str, str]) -> Array:
         wanted = " and ".join(f"{quoted(name)} is {quoted(value)}" for name, value in given.items())
         raise Invalid("unknown_group", f"The model has no group where {wanted}.")
     return chosen
-
-
-def choose_group(groups: Groups, given: Mapping[str, str]) -> int:
-    """The one group that has these values, which must have been fitted."""
-    chosen = np.flatnonzero(choose_groups(groups, given))
-    if len(chosen) > 1:
-        example = "&".join(f"{name}={value}" for name, value in groups.show(chosen[0]).items())
-        raise Invalid("group_needed", f"This is for one group at a time. Name it in the query, as {quoted(example)}.")
-    return check_fitted(groups, int(chosen[0]))
 
 
 def check_fitted(groups: Groups, group: int) -> int:

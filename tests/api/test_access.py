@@ -86,6 +86,41 @@ def test_a_read_key_is_shown_no_single_row(guarded):
     }
 
 
+def test_a_read_key_is_shown_no_group_of_a_few_rows(guarded):
+    admin, people = guarded.processes[0].api, ["ann@example.com", "bob@example.com"]
+    table = {"email": [*people, *["all"] * 8, *["most"] * 8], "salary": [71_234, 83_456, *range(16)]}
+    request = {"formula": "salary ~ 1", "group_by": ["email"], "validation": {"holdout": 0.25}}
+    mixed = admin.fit(table, None, **request)["name"]
+    alone = admin.fit({name: values[:2] for name, values in table.items()}, None, **request | {"validation": None})
+    of_one = ["export?format=json", "export?format=sql", "export?format=text", "anova?", "diagnostics?"]
+    of_one += ["plots/coefficients?", "plots/residuals?", "groups?", "coefficients?"]
+
+    def answers(api, name):
+        found = [api.get(f"/models/{name}/{path}") for path in of_one]
+        found += [api.get(f"/models/{name}/coefficients", headers={"Accept": "text/csv"})]
+        return found + [api.get(f"/console/models/{name}{page}") for page in ("", "/groups")]
+
+    with closing(client_with_new_key(guarded, "read")) as api:
+        for name in (mixed, alone["name"]):
+            assert not [
+                answer.url for answer in answers(api, name) if "bob@" in answer.text or answer.status_code > 499
+            ]
+        for path in of_one:
+            problem(api.get(f"/models/{mixed}/{path}&email=bob@example.com"), 403, "forbidden")
+        assert api.get(f"/console/models/{mixed}?email=bob@example.com").status_code == 403
+        assert [answer.status_code for answer in answers(api, mixed)[-2:]] == [200, 200]
+        listed = ok(api.get(f"/models/{mixed}/groups"))
+        assert [(item["group"]["email"], item["metrics"]["test"]) for item in listed["items"]] == [
+            ("all", None),
+            ("most", None),
+        ]
+        assert listed["withheld"] == ok(api.get(f"/models/{mixed}/coefficients"))["withheld"] == 2
+        problem(api.get(f"/models/{mixed}/export?format=json"), 403, "forbidden")
+        assert ok(api.get(f"/models/{mixed}/export?format=json&email=all"))
+    with closing(client_with_new_key(guarded, "rows")) as api:
+        assert all("bob@" in answer.text for answer in answers(api, mixed)[-5:])
+
+
 def test_health_and_the_description_are_open_and_need_no_network(guarded):
     with Api(guarded.processes[0].url) as anyone:
         for path in ("/health/live", "/health/ready", "/openapi.json"):

@@ -15,6 +15,7 @@ from service.model.fitted import FittedModel
 from service.model.prediction import Interval
 from service.model.predictor import Predictor
 from service.model.results import nullable
+from service.serving.choosing import GroupQuery, first_shown, withheld_groups
 from service.store.records import Dataset, ModelVersion
 from service.tabular.options import ReadOptions
 from service.tabular.schema import Column
@@ -96,9 +97,13 @@ class Trial:
     """A series' target in its last steps, with None for a gap."""
 
 
-def trial(model: FittedModel, group: int | None, sees_rows: bool) -> Trial:
+def trial(model: FittedModel, group: int | None, query: GroupQuery) -> Trial:
     """The start for one `group`, with its own ranges and levels. A form for all starts at the first."""
-    at = model.groups.first_fitted if group is None else group
+    features, sees_rows = list(model.schema.features), query.sees_rows
+    if withheld_groups(model, query).any():  # A list of the keys would name those groups.
+        features = [f._replace(levels=(), minimum=None, maximum=None) if f.is_key else f for f in features]
+    if (at := first_shown(model, query) if group is None else group) is None:
+        return Trial([(feature, starting_value(feature)) for feature in features], [])
     alone, past = model.alone(at), []
     own = {feature.name: feature for feature in alone.schema.features}
     starts = {name: wording.cell(value) for name, value in model.groups.show(at).items()}
@@ -111,7 +116,7 @@ def trial(model: FittedModel, group: int | None, sees_rows: bool) -> Trial:
                 starts[feature.name] = wording.cell(float(known[-1]))
         past = nullable(series.steps.columns[-1, -_PAST_STEPS:]) if sees_rows else []
     starts = {name: starting_value(feature) for name, feature in own.items()} | starts
-    features = [feature if group is None else own.get(feature.name, feature) for feature in model.schema.features]
+    features = [feature if group is None else own.get(feature.name, feature) for feature in features]
     return Trial([(feature, starts.get(feature.name) or starting_value(feature)) for feature in features], past)
 
 

@@ -16,7 +16,7 @@ from service.api.routes.group_query import keys_beside
 from service.errors import NotFound
 from service.monitoring.figures import FEWEST_ROWS
 from service.plots.catalog import OF_ROWS, plots_of
-from service.serving.choosing import choose_group
+from service.serving.choosing import GroupQuery, as_seen, choose_group
 from service.store.records import Dataset, ModelVersion
 from service.store.references import LIVE
 
@@ -32,7 +32,7 @@ GroupOrder = Literal["keys", "worst", "failed"]
 @router.get("/console/models/{model}")
 @page
 async def model_page(
-    service: ServiceDep, request: Request, model: str, keys: Annotated[dict[str, str], keys_beside()]
+    service: ServiceDep, request: Request, model: str, keys: Annotated[GroupQuery, keys_beside()]
 ) -> Page:
     """A query such as `?store=a` shows one group of a grouped model."""
     name, number, predictor = await service.cache.load(model)
@@ -40,10 +40,10 @@ async def model_page(
     dataset = await asyncio.to_thread(service.store.datasets.find, version.dataset) if version.dataset else None
     fitted, listed, at = predictor.model, {}, None
     if version.groups and keys:
-        fitted = await asyncio.to_thread(fitted.alone, at := choose_group(fitted.groups, keys))
+        fitted = await asyncio.to_thread(as_seen(fitted, keys).alone, at := choose_group(fitted, keys))
         version = version.model_copy(update=dict(fitted.report) | {"groups": version.groups})
     elif version.groups:
-        listed = await _group_list(service, version)
+        listed = await _group_list(service, version, keys)
     monitor = await asyncio.to_thread(service.store.performance.monitor_to_show, name, number)
     records = await asyncio.to_thread(service.store.performance.of_version, name, number, _RECORDS_LISTED)
     sees_rows = request.scope["caller"].sees_rows
@@ -56,7 +56,7 @@ async def model_page(
         "records": [record.of_at_least(1 if sees_rows else FEWEST_ROWS) for record in records],
         "equations": wording.equations(version, fitted),
         "settings": wording.settings(version),
-        "trial": await asyncio.to_thread(forms.trial, predictor.model, at, sees_rows),
+        "trial": await asyncio.to_thread(forms.trial, predictor.model, at, keys),
         "most_steps": service.settings.max_horizon,
         "interval": forms.offered_interval(predictor),
         "plots": [plot for plot in plots_of(fitted) if dataset or plot not in OF_ROWS],
@@ -97,12 +97,14 @@ async def groups_page(
     cursor: Cursor = None,
 ) -> Page:
     version = await asyncio.to_thread(models.get_model, service, model)
-    return "groups.html", {"model": version} | await _group_list(service, version, search, order, cursor)
+    keys = GroupQuery(request.scope["caller"].sees_rows)
+    return "groups.html", {"model": version} | await _group_list(service, version, keys, search, order, cursor)
 
 
 async def _group_list(
     service: Service,
     version: ModelVersion,
+    keys: GroupQuery,
     search: str | None = None,
     order: GroupOrder = "keys",
     cursor: str | None = None,
@@ -112,7 +114,7 @@ async def _group_list(
     listed = await groups.list_groups(
         service,
         f"{version.name}@{version.version}",
-        {},
+        keys,
         search,
         "failed" if order == "failed" else None,
         f"-{split}.{loss}" if order == "worst" else None,

@@ -24,7 +24,7 @@ _STATUS_BY_KIND = {
     errors.Invalid.__name__: 422,
     errors.Unavailable.__name__: 503,
 }
-_STATUS_BY_CODE = {"queue_full": 429, "disk_full": 507}
+_STATUS_BY_CODE = {"forbidden": 403, "queue_full": 429, "disk_full": 507}
 
 
 class Problem(BaseModel):

@@ -11,10 +11,11 @@ from service.api.http.routing import new_router
 from service.api.http.state import ServiceDep
 from service.api.routes.group_query import KEYS_IN_QUERY, keys_beside
 from service.jobs.tasks import analysis
+from service.serving.choosing import GroupQuery
 
 router = new_router("analysis")
 
-Keys = Annotated[dict[str, str], keys_beside()]
+Keys = Annotated[GroupQuery, keys_beside()]
 
 
 class DatasetProfile(Profile):

@@ -4,14 +4,16 @@ import asyncio
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
+from pydantic import Field
 
 from service.api.http.parameters import Cursor, Limit, ModelReference, Page
 from service.api.http.routing import new_router
 from service.api.http.state import ServiceDep
 from service.api.http.uploads import scratch_folder
-from service.api.routes.group_query import KEYS_IN_QUERY, keys_beside, page_start
+from service.api.routes.group_query import KEYS_IN_QUERY, WITHHELD_HELP, keys_beside, page_start
 from service.api.routes.table_formats import MEDIA_TYPES, TABLE_CONTENT, accepted_format
 from service.jobs.tasks.coefficients import ListedCoefficient, read_coefficients, write_coefficients
+from service.serving.choosing import GroupQuery
 
 router = new_router("models")
 
@@ -21,6 +23,7 @@ _WHOLE: dict[int | str, dict[str, Any]] = {200: {"content": TABLE_CONTENT}}
 class CoefficientPage(Page[ListedCoefficient]):
     model: str
     version: int
+    withheld: int = Field(default=0, description=WITHHELD_HELP)
 
 
 @router.get(
@@ -30,7 +33,7 @@ async def list_coefficients(
     service: ServiceDep,
     request: Request,
     model: ModelReference,
-    keys: Annotated[dict[str, str], keys_beside("term", "cursor", "limit")],
+    keys: Annotated[GroupQuery, keys_beside("term", "cursor", "limit")],
     term: Annotated[str | None, Query(description="Only this term's.")] = None,
     cursor: Cursor = None,
     limit: Limit = 100,
@@ -39,10 +42,15 @@ async def list_coefficients(
     name, version = await asyncio.to_thread(service.store.models.resolve, model)
     if output := accepted_format(request.headers.get("accept", ""), or_json=True):
         async with scratch_folder(service) as folder:
-            await service.pool.run(write_coefficients, f"{name}@{version}", keys, term, folder / "table", output)
+            withheld = await service.pool.run(
+                write_coefficients, f"{name}@{version}", keys, term, folder / "table", output
+            )
             content = await asyncio.to_thread((folder / "table").read_bytes)
-        return Response(content, media_type=MEDIA_TYPES[output], headers={"Fitline-Model": f"{name}@{version}"})
+        headers = {"Fitline-Model": f"{name}@{version}", "Fitline-Withheld": str(withheld)}
+        return Response(content, media_type=MEDIA_TYPES[output], headers=headers)
     version, start = page_start(cursor, version)
-    items = await service.pool.run(read_coefficients, f"{name}@{version}", keys, term, slice(start, start + limit + 1))
+    items, withheld = await service.pool.run(
+        read_coefficients, f"{name}@{version}", keys, term, slice(start, start + limit + 1)
+    )
     following = f"{version}-{start + limit}" if len(items) > limit else None
-    return CoefficientPage(items=items[:limit], next_cursor=following, model=name, version=version)
+    return CoefficientPage(items=items[:limit], next_cursor=following, model=name, version=version, withheld=withheld)

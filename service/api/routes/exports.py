@@ -12,6 +12,7 @@ from service.api.http.state import ServiceDep
 from service.api.routes.group_query import KEYS_IN_QUERY, keys_beside
 from service.exports.request import ExportRequest
 from service.jobs.tasks.exports import write_export
+from service.serving.choosing import GroupQuery
 
 router = new_router("models")
 
@@ -37,7 +38,7 @@ async def export_model(
     sees_rows: SeesRows,
     model: ModelReference,
     export: Annotated[ExportRequest, Query()],
-    keys: Annotated[dict[str, str], keys_beside(*ExportRequest.model_fields)],
+    keys: Annotated[GroupQuery, keys_beside(*ExportRequest.model_fields)],
 ) -> Response:
     """A version as a file. The `json` of a knn model or a time series holds its rows, and needs a `rows` key."""
     name, version = await asyncio.to_thread(service.store.models.resolve, model)

@@ -5,7 +5,9 @@ from typing import Any
 
 from fastapi import Depends, Request
 
+from service.api.http.parameters import SeesRows
 from service.errors import Invalid, quoted
+from service.serving.choosing import GroupQuery
 
 KEYS_IN_QUERY = {
     "parameters": [
@@ -20,6 +22,7 @@ KEYS_IN_QUERY = {
     ]
 }
 """For OpenAPI."""
+WITHHELD_HELP = "How many of the model's groups have under 5 rows, and so are left out for a `read` key."
 
 # A cursor names its version, so that a promotion between two pages cannot mix two fits.
 _CURSOR = re.compile(r"([1-9][0-9]{0,8})-([0-9]{1,12})")
@@ -28,8 +31,8 @@ _CURSOR = re.compile(r"([1-9][0-9]{0,8})-([0-9]{1,12})")
 def keys_beside(*parameters: str) -> Any:
     """A dependency that gives the rest of the query."""
 
-    async def keys(request: Request) -> dict[str, str]:
-        given: dict[str, str] = {}
+    async def keys(request: Request, sees_rows: SeesRows) -> GroupQuery:
+        given = GroupQuery(sees_rows)
         for name, value in request.query_params.multi_items():
             if name not in parameters and given.setdefault(name, value) != value:
                 raise Invalid("repeated_feature", f"The query gives {quoted(name)} more than once.")

@@ -9,8 +9,9 @@ from pydantic import Field
 from service.api.http.parameters import Cursor, Limit, ModelReference, Page
 from service.api.http.routing import new_router
 from service.api.http.state import ServiceDep
-from service.api.routes.group_query import KEYS_IN_QUERY, keys_beside, page_start
+from service.api.routes.group_query import KEYS_IN_QUERY, WITHHELD_HELP, keys_beside, page_start
 from service.jobs.tasks.groups import Group, GroupStatus, read_groups
+from service.serving.choosing import GroupQuery
 
 router = new_router("models")
 
@@ -27,13 +28,14 @@ class GroupPage(Page[Group]):
     model: str
     version: int
     total: int = Field(description="How many groups match, on all pages.")
+    withheld: int = Field(default=0, description=WITHHELD_HELP)
 
 
 @router.get("/models/{model}/groups", openapi_extra=KEYS_IN_QUERY)
 async def list_groups(
     service: ServiceDep,
     model: ModelReference,
-    keys: Annotated[dict[str, str], keys_beside("search", "status", "sort", "cursor", "limit")],
+    keys: Annotated[GroupQuery, keys_beside("search", "status", "sort", "cursor", "limit")],
     search: Search = None,
     status: GroupStatus | None = None,
     sort: Sort = None,
@@ -44,6 +46,6 @@ async def list_groups(
     name, version = await asyncio.to_thread(service.store.models.resolve, model)
     version, start = page_start(cursor, version)
     page = slice(start, start + limit)
-    items, total = await service.pool.run(read_groups, f"{name}@{version}", keys, search, status, sort, page)
+    items, total, withheld = await service.pool.run(read_groups, f"{name}@{version}", keys, search, status, sort, page)
     following = f"{version}-{page.stop}" if total > page.stop else None
-    return GroupPage(items=items, next_cursor=following, model=name, version=version, total=total)
+    return GroupPage(items=items, next_cursor=following, model=name, version=version, total=total, withheld=withheld)

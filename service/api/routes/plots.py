@@ -14,6 +14,7 @@ from service.jobs.tasks.performance import draw_performance
 from service.jobs.tasks.plots import draw_correlations, draw_model
 from service.monitoring.figures import FEWEST_ROWS
 from service.plots.catalog import DatasetPlot, ImageFormat, ModelPlot, check_plot
+from service.serving.choosing import GroupQuery
 
 router = new_router("analysis")
 
@@ -43,10 +44,9 @@ async def plot_performance(
 @router.get("/models/{model}/plots/{plot}", response_class=Response, responses=_IMAGE, openapi_extra=KEYS_IN_QUERY)
 async def plot_model(
     service: ServiceDep,
-    sees_rows: SeesRows,
     model: ModelReference,
     plot: Annotated[ModelPlot, Path(description="A 422 lists those that this model has.")],
-    keys: Annotated[dict[str, str], keys_beside("format", "dataset", "term")],
+    keys: Annotated[GroupQuery, keys_beside("format", "dataset", "term")],
     image_format: Format = "svg",
     dataset: Annotated[
         str | None, Query(description="Draw the model on this dataset instead of the one it was fitted on.")
@@ -59,7 +59,7 @@ async def plot_model(
         check_plot(predictor.model, plot)
     other = None if dataset is None else await asyncio.to_thread(service.store.datasets.get, dataset)
     try:
-        image = await service.pool.run(draw_model, name, version, plot, other, image_format, sees_rows, keys, term)
+        image = await service.pool.run(draw_model, name, version, plot, other, image_format, keys, term)
     except NotFound as error:
         if error.code == "training_data_gone":
             error.detail += " Name a `dataset` to draw it on."

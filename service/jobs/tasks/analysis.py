@@ -6,7 +6,7 @@ from service.analysis.profile_report import Profile
 from service.errors import Invalid
 from service.jobs.context import TaskContext
 from service.model.fitted import FittedModel
-from service.serving.choosing import choose_group
+from service.serving.choosing import GroupQuery, choose_group
 from service.store.records import Dataset
 
 
@@ -16,12 +16,12 @@ def profile_dataset(context: TaskContext, dataset: Dataset) -> Profile:
     return profile(context.table(dataset), context.passes())
 
 
-def diagnose_model(context: TaskContext, name: str, version: int, keys: dict[str, str]) -> Diagnostics:
+def diagnose_model(context: TaskContext, name: str, version: int, keys: GroupQuery) -> Diagnostics:
     from service.analysis.diagnostics import diagnose
     from service.rows.one_group import group_table
 
     model, table = _unless_series(context.model(name, version)), context.training_table(name, version)
-    group = choose_group(model.groups, keys)
+    group = choose_group(model, keys)
     table, positions = group_table(table, model.groups, group)
     diagnostics = diagnose(model.alone(group), table, context.passes(), context.settings)
     for entry in diagnostics.influence.rows:
@@ -29,9 +29,9 @@ def diagnose_model(context: TaskContext, name: str, version: int, keys: dict[str
     return diagnostics
 
 
-def analyse_terms(context: TaskContext, name: str, version: int, keys: dict[str, str]) -> Anova:
+def analyse_terms(context: TaskContext, name: str, version: int, keys: GroupQuery) -> Anova:
     model = _unless_series(context.model(name, version))
-    return anova(model.alone(choose_group(model.groups, keys)))
+    return anova(model.alone(choose_group(model, keys)))
 
 
 def _unless_series(model: FittedModel) -> FittedModel:

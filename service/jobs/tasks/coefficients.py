@@ -14,7 +14,12 @@ from service.model.groups import Groups
 from service.model.report import FIGURES, Coefficient, KeyValue
 from service.model.results import CoefficientTable
 from service.serving.batch.request import OutputFormat
-from service.serving.choosing import check_fitted, choose_groups
+from service.serving.choosing import (
+    GroupQuery,
+    check_fitted,
+    choose_groups,
+    withheld_groups,
+)
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -31,47 +36,52 @@ class ListedCoefficient(Coefficient):
 
 
 def read_coefficients(
-    context: TaskContext, reference: str, keys: dict[str, str], term: str | None, page: slice
-) -> list[ListedCoefficient]:
-    found = _chosen(context, reference, keys, term, page)
+    context: TaskContext, reference: str, keys: GroupQuery, term: str | None, page: slice
+) -> tuple[list[ListedCoefficient], int]:
+    """A page, and how many groups are withheld."""
+    found, withheld = _chosen(context, reference, keys, term, page)
     if isinstance(found, list):
-        return [ListedCoefficient(**asdict(entry)) for entry in found]
+        return [ListedCoefficient(**asdict(entry)) for entry in found], withheld
     groups, table = found
     pairs = zip(table.entries(), table.groups.tolist(), strict=True)
-    return [ListedCoefficient(**asdict(entry), group=groups.show(group)) for entry, group in pairs]
+    return [ListedCoefficient(**asdict(entry), group=groups.show(group)) for entry, group in pairs], withheld
 
 
 def write_coefficients(
-    context: TaskContext, reference: str, keys: dict[str, str], term: str | None, path: Path, output: OutputFormat
-) -> None:
+    context: TaskContext, reference: str, keys: GroupQuery, term: str | None, path: Path, output: OutputFormat
+) -> int:
+    """Gives how many groups are withheld."""
     import pyarrow as pa
 
     from service.serving.batch.output import inert, table_writer
 
-    found = _chosen(context, reference, keys, term, slice(None))
+    found, withheld = _chosen(context, reference, keys, term, slice(None))
     columns = _plain_columns(found) if isinstance(found, list) else _grouped_columns(*found)
     for name, column in columns.items():
         if output == "csv" and column.type == pa.string() and name != "estimate":
             columns[name] = inert(column)
     with table_writer(path, output) as write:
         write(list(columns), list(columns.values()))
+    return withheld
 
 
 def _chosen(
-    context: TaskContext, reference: str, keys: dict[str, str], term: str | None, page: slice
-) -> list[Coefficient] | tuple[Groups, CoefficientTable]:
+    context: TaskContext, reference: str, keys: GroupQuery, term: str | None, page: slice
+) -> tuple[list[Coefficient] | tuple[Groups, CoefficientTable], int]:
     report = context.store.models.get(reference, term, page)
     if report.groups is None:
         if term is not None and not report.coefficients:
             _check_term(term, [entry.term for entry in context.store.models.get(reference).coefficients])
-        return report.coefficients
+        return report.coefficients, 0
     model = context.served.get(reference).predictor.model
-    groups, table, chosen = model.groups, model.results.coefficients, choose_groups(model.groups, keys)
+    groups, table, chosen = model.groups, model.results.coefficients, choose_groups(model, keys)
     if keys and np.count_nonzero(chosen) == 1:
         check_fitted(groups, int(chosen.argmax()))
     _check_term(term, [name for name, _ in table.names])
     wanted = np.array([term in (None, name) for name, _ in table.names], bool)
-    return groups, table.take(chosen[table.groups] & wanted[table.terms]).take(page)
+    return (groups, table.take(chosen[table.groups] & wanted[table.terms]).take(page)), int(
+        withheld_groups(model, keys).sum()
+    )
 
 
 def _check_term(term: str | None, terms: list[str]) -> None:

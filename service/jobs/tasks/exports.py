@@ -8,12 +8,10 @@ from service.exports.request import ExportRequest
 from service.exports.sql import write_sql
 from service.exports.text import write_text
 from service.jobs.context import TaskContext
-from service.serving.choosing import choose_group
+from service.serving.choosing import GroupQuery, as_seen, choose_group, needs_rows_scope, withheld_groups
 
 
-def write_export(
-    context: TaskContext, name: str, version: int, request: ExportRequest, keys: dict[str, str] | None = None
-) -> bytes:
+def write_export(context: TaskContext, name: str, version: int, request: ExportRequest, keys: GroupQuery) -> bytes:
     if request.format == "onnx" and find_spec("onnx") is None:
         raise Invalid(
             "onnx_not_installed",
@@ -23,7 +21,9 @@ def write_export(
     if keys and model.by_group is None:
         raise Invalid("invalid_request", f"Parameter {listed(keys)} is unknown.")
     if keys or request.format in ("sql", "onnx"):
-        model = model.alone(choose_group(model.groups, keys or {}))
+        model = as_seen(model, keys).alone(choose_group(model, keys))
+    elif request.format == "json" and withheld_groups(model, keys).any():
+        raise needs_rows_scope()
     match request.format:
         case "json":
             return write_document(model, name, None if request.allow_large else context.settings.max_request_bytes)

@@ -12,7 +12,13 @@ from service.jobs.context import TaskContext
 from service.model.report import KeyValue, ModelMetrics
 from service.model.results import Results
 from service.numerics.arrays import Array
-from service.serving.choosing import choose_groups, groups_of
+from service.serving.choosing import (
+    GroupQuery,
+    as_seen,
+    choose_groups,
+    groups_of,
+    withheld_groups,
+)
 
 GroupStatus = Literal["fitted", "failed"]
 
@@ -29,16 +35,16 @@ class Group(BaseModel):
 def read_groups(
     context: TaskContext,
     reference: str,
-    keys: dict[str, str],
+    keys: GroupQuery,
     search: str | None,
     status: GroupStatus | None,
     sort: str | None,
     page: slice,
-) -> tuple[list[Group], int]:
-    """A page, and how many groups match in all."""
+) -> tuple[list[Group], int, int]:
+    """A page, how many groups match in all, and how many of the model's are withheld."""
     model = context.served.get(reference).predictor.model
-    groups, results = groups_of(model), model.results
-    chosen = np.flatnonzero(choose_groups(groups, keys))
+    groups, results = groups_of(model), as_seen(model, keys).results
+    chosen = np.flatnonzero(choose_groups(model, keys))
     if status:
         chosen = chosen[groups.failed(chosen) == (status == "failed")]
     if search:
@@ -55,7 +61,7 @@ def read_groups(
         )
         for at in chosen[page].tolist()
     ]
-    return items, len(chosen)
+    return items, len(chosen), int(withheld_groups(model, keys).sum())
 
 
 def _plain(text: str) -> str:

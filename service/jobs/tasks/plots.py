@@ -4,7 +4,13 @@ from functools import partial
 
 from service.jobs.context import TaskContext
 from service.plots.catalog import ImageFormat, ModelPlot
-from service.serving.choosing import choose_group, choose_groups
+from service.serving.choosing import (
+    GroupQuery,
+    choose_group,
+    choose_groups,
+    first_shown,
+    needs_rows_scope,
+)
 from service.store.records import Dataset
 
 
@@ -15,8 +21,7 @@ def draw_model(
     plot: ModelPlot,
     dataset: Dataset | None,
     image_format: ImageFormat,
-    single_rows: bool,
-    keys: dict[str, str],
+    keys: GroupQuery,
     term: str | None,
 ) -> bytes:
     """Without a `dataset`, on the rows that the version was fitted on."""
@@ -27,13 +32,15 @@ def draw_model(
 
     open_table = partial(context.table, dataset) if dataset else partial(context.training_table, name, version)
     plotted = PlotContext(context.model(name, version), open_table, dataset is None, context.passes(), context.settings)
-    groups = plotted.model.groups
-    if plot == "coefficients" and (chosen := choose_groups(groups, keys)).sum() > 1:
-        return render(partial(across_groups, groups, plotted.model.results.coefficients, chosen, term), image_format)
-    group = groups.first_fitted if plot == "forecast" and not keys else choose_group(groups, keys)
+    model = plotted.model
+    if (first := first_shown(model, keys)) is None:
+        raise needs_rows_scope()
+    if plot == "coefficients" and (chosen := choose_groups(model, keys)).sum() > 1:
+        return render(partial(across_groups, model.groups, model.results.coefficients, chosen, term), image_format)
+    group = first if plot in ("forecast", "coefficients") and not keys else choose_group(model, keys)
     draw = partial(of_one_group, plot, plotted, group)
-    season = plotted.model.report.time.season if plotted.model.report.time else 1
-    return render(draw if single_rows else lambda: without_single_rows(draw(), season), image_format)
+    season = model.report.time.season if model.report.time else 1
+    return render(draw if keys.sees_rows else lambda: without_single_rows(draw(), season), image_format)
 
 
 def draw_correlations(context: TaskContext, dataset: Dataset, image_format: ImageFormat) -> bytes:
