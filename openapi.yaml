@@ -3742,12 +3742,19 @@ components:
           type: integer
           title: Version
           format: int64
+        withheld:
+          type: integer
+          title: Withheld
+          description: How many of the model's groups have under 5 rows, and so are left out for a `read` key.
+          default: 0
+          format: int64
       type: object
       required:
       - items
       - next_cursor
       - model
       - version
+      - withheld
       title: CoefficientPage
     Column:
       properties:
@@ -4979,6 +4986,12 @@ components:
           title: Total
           description: How many groups match, on all pages.
           format: int64
+        withheld:
+          type: integer
+          title: Withheld
+          description: How many of the model's groups have under 5 rows, and so are left out for a `read` key.
+          default: 0
+          format: int64
       type: object
       required:
       - items
@@ -4986,6 +4999,7 @@ components:
       - model
       - version
       - total
+      - withheld
       title: GroupPage
     GroupsSummary:
       properties:

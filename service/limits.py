@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, Field
 
+from service.errors import Invalid
+
 
 class Limits(BaseModel):
     max_upload_bytes: int = Field(default=8 << 30, gt=0, description="Largest table, in bytes after decompression.")
@@ -32,3 +34,19 @@ class Limits(BaseModel):
     max_summary_terms: int = Field(
         default=4_000, gt=0, description="Most terms for which a fit builds a terms × terms matrix."
     )
+    cache_bytes: int = Field(
+        default=1 << 30,
+        gt=0,
+        description="Memory for loaded models in each API process, and so the most that one may take.",
+    )
+
+
+def check_servable(nbytes: int, limits: Limits) -> None:
+    """Refuses a fit whose model would take this much memory to serve, if the cache could not hold it."""
+    if nbytes > limits.cache_bytes:
+        raise Invalid(
+            "model_too_large",
+            f"Serving this model would take {nbytes / 1e6:,.0f} MB or more, and a process has"
+            f" {limits.cache_bytes / 1e6:,.0f} MB for all its models (FITLINE_CACHE_BYTES). Use fewer groups, terms or"
+            " rows, or raise that setting.",
+        )

@@ -83,7 +83,6 @@ class Settings(BaseSettings, Limits):
     niceness: int = Field(
         default=10, ge=0, le=19, description="How far fits and pool processes yield the CPU to predictions."
     )
-    cache_bytes: int = Field(default=1 << 30, gt=0, description="Memory for loaded models in each API process.")
 
     log_level: Literal["debug", "info", "warning", "error"] = Field(
         default="info", description="`debug` adds the text of unexpected errors, which may quote data."

@@ -49,9 +49,7 @@ class TaskContext:
             yield passes
 
     def model(self, name: str, version: int) -> "FittedModel":
-        from service.model.storage.codec import decode
-
-        return decode(self.store.models.encoded(name, version))
+        return self.store.models.load(name, version)
 
     def table(self, dataset: Dataset) -> Table:
         return self.store.files.open(dataset.id, dataset)

@@ -7,6 +7,8 @@ import orjson
 
 from service.jobs.context import TaskContext
 from service.jobs.requests import UpdateRequest
+from service.limits import check_servable
+from service.model.predictor import Predictor
 from service.model.storage.codec import encode
 from service.monitoring.expectation import start_monitor
 from service.monitoring.scoring import score_new_rows
@@ -46,6 +48,7 @@ def _fit(context: TaskContext, lease: Lease, table: Table) -> Outcome:
         rival = context.model(lease.model, live) if live else None
     with context.job_passes() as passes:
         model = fit(request, table, passes, context.settings, rival)
+    check_servable(Predictor(model).nbytes, context.settings)
     live_target = context.store.models.target_of(lease.model, LIVE)
     check_same_target(request, model.target.name, live_target)
     if refusal := live_target and held_back(request, model.report):

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from service.errors import NotFound
 from service.model.predictor import Predictor
-from service.model.storage.codec import decode
 from service.store.aliases import ModelState
 from service.store.references import split_reference
 from service.store.store import Store
@@ -78,8 +77,11 @@ class ModelCache:
             self._states[name] = state
             self._revision = max(self._revision, state.revision)
             for entry in list(self._by_name.get(name, {}).values()):
+                # One that is asked for by number stays for as long as that goes on from one change to the next.
+                version = entry.loaded.version
+                superseded = version not in state.aliases.values() and f"{name}@{version}" not in entry.references
                 self._forget_references(entry)
-                if state.deletions != known.deletions:
+                if superseded or state.deletions != known.deletions:
                     self._evict(entry)
 
     def _known_version(self, name: str, selector: int | str) -> int | None:
@@ -98,9 +100,7 @@ class ModelCache:
     async def _read(self, name: str, version: int) -> _Entry:
         deletions = self._states.get(name, _UNCHANGED).deletions
         try:
-            predictor = await asyncio.to_thread(
-                lambda: Predictor(decode(self._store.models.encoded(name, version))).prepared()
-            )
+            predictor = await asyncio.to_thread(lambda: Predictor(self._store.models.load(name, version)).prepared())
         finally:
             del self._loading[name, version]
         entry = _Entry(Loaded(name, version, predictor), predictor.nbytes + _ENTRY_OVERHEAD_BYTES)

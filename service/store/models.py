@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import orjson
 from sqlalchemy import Connection, bindparam, func, select
@@ -19,6 +20,9 @@ from service.store.records import DeletedVersions, ModelSummary, ModelVersion, V
 from service.store.references import split_reference
 from service.store.tables import aliases, layouts, versions
 from service.store.versions import NewVersion, VersionRows, row_checksum
+
+if TYPE_CHECKING:
+    from service.model.fitted import FittedModel
 
 _SUMMARY = select(
     versions.c.model.label("name"),
@@ -87,6 +91,16 @@ class Models:
         with self._reading(name, version) as connection:
             parts = read_parts(connection, name, version)
         return parts.joined()
+
+    def load(self, name: str, version: int) -> "FittedModel":
+        from service.model.storage.codec import decode  # Too heavy for a process that only reads tables.
+
+        encoded = self.encoded(name, version)
+        with naming_damage(name, version):
+            try:
+                return decode(encoded)
+            except (ValueError, LookupError, TypeError, ArithmeticError) as error:
+                raise Damage from error  # It is older than the checksums.
 
     def page(self, cursor: str | None, limit: int, search: str = "") -> tuple[list[ModelSummary], str | None]:
         query = select(

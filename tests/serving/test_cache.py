@@ -8,6 +8,7 @@ from service.limits import Limits
 from service.model.storage.codec import encode
 from service.serving.cache import ModelCache
 from service.training.imports import ImportRequest, import_model
+from tests.support.client import problem
 from tests.support.stored import new_version
 
 
@@ -31,6 +32,20 @@ def test_the_least_recently_used_model_makes_room(site, add):
 
     for name in "abc":
         add(name)
+    asyncio.run(scenario())
+
+
+def test_a_superseded_version_goes_unless_it_is_asked_for_by_number(site, add):
+    async def scenario():
+        cache, held = ModelCache(site.store, 1 << 30), []
+        for references in (["m", "m@1"], ["m", "m@1"], ["m"], ["m"]):
+            add("m")
+            await cache.refresh()
+            for reference in references:
+                await cache.load(reference)
+            held.append(len(cache))
+        assert held == [1, 2, 2, 1]
+
     asyncio.run(scenario())
 
 
@@ -58,3 +73,9 @@ def test_a_stale_alias_to_a_deleted_version_is_no_error(site, add):
 
     add("m")
     asyncio.run(scenario())
+
+
+def test_a_fit_that_the_cache_could_not_hold_is_refused(site):
+    api, table = site.serve(cache_bytes=100_000).api, {"x": range(10_000), "y": range(10_000)}
+    assert "FITLINE_CACHE_BYTES" in problem(api.try_fit(table, "y", solver="knn"), 422, "model_too_large")
+    assert api.fit(table, "y")["version"] == 1

@@ -52,7 +52,7 @@ def test_an_update_after_a_rollback_shares_nothing_that_is_damaged(each_new_site
 )
 def test_a_damaged_report_or_coefficient_is_refused(site, change):
     new = new_version()
-    new.report.coefficients = [Coefficient(f"x{at % 300}", None, -float(at)) for at in range(450)]
+    new.report.coefficients[:] = [Coefficient(f"x{at % 300}", None, -float(at)) for at in range(450)]
     site.store.models.add(new, None)
     for term, page, expected in ((None, slice(190, 410), range(190, 410)), ("x7", slice(1, 5), [307])):
         assert [-entry.estimate for entry in site.store.models.get("m", term, page).coefficients] == list(expected)

@@ -84,8 +84,10 @@ def test_released_groups_keep_their_rows_and_readers_and_models_get_checksums(ea
     assert site.sql("SELECT * FROM mine") == [(1, "north", "x")]
     if site.database_url:
         assert site.sql(f"SELECT has_table_privilege('{reader}', 'group_coefficients', 'SELECT')") == [(True,)]
-    with pytest.raises(ModelDamaged):  # Its report was damaged before there were checksums.
+    with pytest.raises(ModelDamaged):  # Its report and its model were damaged before there were checksums.
         site.store.models.get("m@1")
+    with pytest.raises(ModelDamaged):
+        site.store.models.load("m", 1)
     flip(site, "model_parts.data", "m", 1)
     with pytest.raises(ModelDamaged):
         site.store.models.encoded("m", 1)

@@ -37,7 +37,8 @@ def from_stack(model: FittedModel, grouped: "Grouped", group: int) -> FittedMode
 
     root, sigma = None, stack.sigmas.item(group) if stack.df[group] > 0 else None
     if sigma is not None:
-        inverse = stack.inverse[..., group][np.ix_(terms, terms)]
+        inverses, (place,) = stack.inverse_of(np.array([group]))
+        inverse = inverses[..., place][np.ix_(terms, terms)]
         root = sigma * own(np.hstack([np.zeros((width - 1, 1)), inverse]), np.eye(1, width)[0] / np.sqrt(weight))
     coefficients = own(stack.slopes[terms, group, None], sums.means[-1] - encoder.spec.constant)[:, 0]
     directions = stack.directions[:, terms, group]

@@ -23,8 +23,8 @@ from service.model.fitted import FittedModel
 from service.model.prediction import Interval, Prediction, Question
 from service.numerics.arrays import Array
 
-# About 60 MB of members are kept decoded.
-_LOADED_MEMBERS, _MEMBER_BYTES = 2_000, 30_000
+# So many bytes of members are kept decoded. Each takes about this much, and twice what it takes stored.
+_LOADED_BYTES, _MEMBER_BYTES = 60_000_000, 30_000
 
 
 @dataclass(frozen=True)
@@ -111,16 +111,18 @@ class Grouped(RowEstimator):
         return GroupPlanes(fits, [Planes(zeros, direction / stack.usual, means) for direction in stack.directions])
 
     def prepare(self) -> None:
-        _ = self.stack.inverse, self.stack.usual
+        _ = self.stack.is_wide or self.stack.inverse, self.stack.usual
 
     def work(self, width: int, interval: bool) -> int:
-        """A row may have to load its member."""
+        """A row may have to load its member, or to factor its group."""
+        if interval and self.stack.is_wide:
+            return width**3 // 2 + 50_000
         return 500_000 if self.members else 10 * width * (width if interval else 1)
 
     @property
     def nbytes(self) -> int:
         stored = sum(map(len, self.members.values())) + 150 * len(self.members)
-        return self.stack.nbytes + stored + _MEMBER_BYTES * min(len(self.members), _LOADED_MEMBERS)
+        return self.stack.nbytes + stored + min(_MEMBER_BYTES * len(self.members) + 2 * stored, _LOADED_BYTES)
 
     def checks(self, model: FittedModel) -> Checks:
         size, spec, inputs = len(model.groups), model.spec, model.schema.inputs
@@ -158,7 +160,7 @@ class Grouped(RowEstimator):
         if group not in self.members:
             return from_stack(model, self, group)
         if (member := self._loaded.get(group)) is None:
-            if len(self._loaded) >= _LOADED_MEMBERS:
+            if len(self._loaded) * (_MEMBER_BYTES + 2 * len(self.members[group])) >= _LOADED_BYTES:
                 self._loaded.clear()
             member = self._loaded[group] = decode(self.members[group])
         return member

@@ -10,8 +10,15 @@ from service.features.spec import Effect, ModelSpec
 from service.model.checks import Checks, is_array
 from service.model.prediction import Interval
 from service.numerics.arrays import Array
-from service.numerics.grouped import GroupFactors, GroupSums, combination, deviations
+from service.numerics.grouped import GroupFactors, GroupSums, combination, deviations, distinct
 from service.numerics.inference import critical_values
+
+_KEPT_INVERSE_BYTES = 32 << 20
+# Up to here, factoring a group again would take several times as long as the rest of a request.
+_NARROW_TERMS = 15
+# More groups than this come only to a work process, for which one `inverse` of all is quicker.
+_FEW_GROUPS = 200
+_FACTORED_CELLS = 1 << 21
 
 
 def with_every_level(spec: ModelSpec) -> ModelSpec:
@@ -76,7 +83,13 @@ class Stack:
     @property
     def nbytes(self) -> int:
         arrays = (self.sums, self.seen, self.centres, self.kept, self.slopes, self.directions)
-        return sum(array.nbytes for array in arrays) + (len(self.kept) + 7) * (self.slopes.nbytes + self.rss.nbytes)
+        inverse = 0 if self.is_wide else len(self.kept) * self.slopes.nbytes
+        return sum(array.nbytes for array in arrays) + inverse + 7 * self.rss.nbytes
+
+    @property
+    def is_wide(self) -> bool:
+        """Whether `inverse`, which is twice the size of all else, is better worked out for the groups asked about."""
+        return len(self.kept) * self.slopes.nbytes > _KEPT_INVERSE_BYTES and len(self.kept) > _NARROW_TERMS
 
     @cached_property
     def origins(self) -> Array:
@@ -96,8 +109,18 @@ class Stack:
 
     @cached_property
     def inverse(self) -> Array:
-        with np.errstate(all="ignore"):
-            return GroupFactors(self.sums, self.kept, self.intercept).inverse
+        """terms × terms × groups, as in `GroupFactors`."""
+        inverse = np.empty((len(self.kept), *self.kept.shape))
+        size = max(_FACTORED_CELLS // max(len(self.kept) ** 2, 1), 1)
+        for start in range(0, len(self.rss), size):
+            inverse[..., start : start + size] = self._factored(np.arange(start, min(start + size, len(self.rss))))
+        return inverse
+
+    def inverse_of(self, groups: Array) -> tuple[Array, Array]:
+        """An `inverse` that has at least these groups, and their places in it."""
+        if not self.is_wide or len(asked := distinct(groups)) > _FEW_GROUPS:
+            return self.inverse, groups
+        return self._factored(asked), asked.searchsorted(groups)
 
     @cached_property
     def usual(self) -> Array:
@@ -113,8 +136,9 @@ class Stack:
 
     def radius(self, terms: Array, groups: Array, weights: Array | None, kind: Interval, level: float) -> Array:
         moved, variance = list(self._moved(terms, groups)), self.intercept / self.sums.weight.take(groups)
+        inverse, places = self.inverse_of(groups)
         for at in range(len(moved)):
-            variance += combination(self.inverse[: at + 1, at], moved[: at + 1], groups) ** 2
+            variance += combination(inverse[: at + 1, at], moved[: at + 1], places) ** 2
         if kind == "prediction":
             variance += 1 if weights is None else 1 / weights
         radius: Array = critical_values(level, self.df.take(groups)) * self.sigmas.take(groups) * np.sqrt(variance)
@@ -138,6 +162,13 @@ class Stack:
         yield "stack", is_array(self.directions, (None, terms, size), "f") and is_array(self.centres, (None, size), "f")
         yield "stack", len(self.centres) == centred_count(spec) or terms < len(spec.terms) - 1
         yield "levels", self.seen.shape == (level_starts(spec)[-1] if terms else 0, size)
+
+    def _factored(self, groups: Array) -> Array:
+        # NumPy would add up a lone group's products in another order, and so change their last bit.
+        padded = groups.repeat(2) if len(groups) == 1 else groups
+        with np.errstate(all="ignore"):
+            factors = GroupFactors(self.sums.take(padded), self.kept.take(padded, axis=1), self.intercept)
+            return factors.inverse[..., : len(groups)]
 
     def _moved(self, terms: Array, groups: Array) -> Iterator[Array]:
         return deviations(terms, self.origins[:-1], groups)

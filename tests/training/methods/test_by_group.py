@@ -15,6 +15,7 @@ import pytest
 from service.errors import Invalid
 from service.evaluation.evaluate import evaluate
 from service.limits import Limits
+from service.model.predictor import Predictor
 from service.model.storage import codec
 from service.model.storage.consistency import check_consistent
 from service.monitoring.expectation import start_monitor
@@ -266,3 +267,20 @@ def test_the_rows_of_a_group_without_intervals_are_scored_all_the_same(asked):
     recorded = score_new_rows(model, start_monitor(model), rows, LocalPasses(), Limits()).sums.figures()
     for found in evaluate(model, rows, LocalPasses(), Limits()), recorded:
         assert [found.rows, found.rmse, found.coverage] == pytest.approx([42, rmse, coverage])
+
+
+def test_a_wide_stack_keeps_no_inverse_and_gives_the_same_intervals_to_the_bit(monkeypatch):
+    rng, names = np.random.default_rng(0), [f"x{at}" for at in range(20)]
+    data = {name: rng.normal(size=360) for name in [*names, "y"]} | {"store": np.arange(360) % 9}
+    rows = {name: values[:9] for name, values in data.items()}
+    kept = fit(data, group_by=["store"])
+    expected, nbytes = predict(kept, rows, interval="prediction").upper, Predictor(kept).nbytes
+    monkeypatch.setattr("service.model.estimators.stack._KEPT_INVERSE_BYTES", 0)
+    model = Predictor(codec.decode(codec.encode(kept))).prepared().model
+    for some in (slice(4, 5), slice(1, 4), slice(None, None, -1)):
+        found = predict(model, {name: values[some] for name, values in rows.items()}, interval="prediction")
+        assert found.upper.tolist() == expected[some].tolist()
+    assert "inverse" not in vars(model.estimator.stack)
+    assert Predictor(model).nbytes == nbytes - 9 * 20 * 20 * 8
+    with pytest.raises(Invalid, match="FITLINE_CACHE_BYTES"):
+        fit(data, Limits(cache_bytes=10_000), group_by=["store"])

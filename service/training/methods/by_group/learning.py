@@ -10,6 +10,7 @@ from service.errors import Invalid, Notice
 from service.evaluation.splits import ALL_ROWS, Round
 from service.features.encoder import Encoder
 from service.features.spec import ModelSpec
+from service.limits import check_servable
 from service.model.estimators.grouped import as_grouped
 from service.model.estimators.stack import Stack, own_terms, with_every_level
 from service.model.fitted import FittedModel, UpdateState
@@ -97,6 +98,8 @@ class Learning:
         if stacks and size * terms**2 > 2_000 * plan.limits.max_groups:
             detail = f"{size:,} groups with {terms:,} terms and levels each are too many (FITLINE_MAX_GROUPS)."
             raise Invalid("too_many_groups", f"{detail} Use fewer of either.")
+        if stacks and not self.before:
+            check_servable(4 * size * terms**2, plan.limits)  # Its cross-products alone.
         return stacks
 
     def _with_levels(self) -> Plan:
