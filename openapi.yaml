@@ -4452,6 +4452,12 @@ components:
           title: Rows Dropped
           description: 'Rows not scored: a value is missing, the weight is 0, or it is not estimable.'
           format: int64
+        rows_excluded:
+          type: integer
+          title: Rows Excluded
+          description: Rows that the model's `where` left out.
+          default: 0
+          format: int64
         model:
           type: string
           title: Model
@@ -4490,6 +4496,7 @@ components:
       - naive_rmse
       - naive
       - rows_dropped
+      - rows_excluded
       - model
       - version
       - dataset
@@ -4653,6 +4660,13 @@ components:
           - type: 'null'
           title: Formula
           description: The target and the terms as in R, such as `log(price) ~ log(area) + ns(year, df=4) + district`.
+        where:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Where
+          description: A condition on rows, such as `claims > 0 & region != 'north'`. It holds wherever the model
+            learns or is scored.
         features:
           anyOf:
           - items:
@@ -6019,6 +6033,11 @@ components:
           - type: string
           - type: 'null'
           title: Formula
+        where:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Where
         equation:
           anyOf:
           - type: string
@@ -6081,6 +6100,12 @@ components:
           title: Rows Dropped
           default: 0
           format: int64
+        rows_excluded:
+          type: integer
+          title: Rows Excluded
+          description: Rows that `where` left out. They are not among those dropped.
+          default: 0
+          format: int64
         dropped_features:
           items:
             $ref: '#/components/schemas/DroppedFeature'
@@ -6138,6 +6163,7 @@ components:
       - created_at
       - task
       - formula
+      - where
       - equation
       - time
       - features
@@ -6149,6 +6175,7 @@ components:
       - metrics
       - fitted_on
       - rows_dropped
+      - rows_excluded
       - dropped_features
       - imputed
       - iterations

@@ -43,6 +43,10 @@ class _Fit:
     data: EncodedRows
     wide: bool
 
+    def row_number(self, position: float) -> int:
+        """A row's number in the dataset, of which the fit may have had only some rows."""
+        return int(self.data.table.source_rows(np.array([int(position)]))[0]) + 1
+
     def problem_over(self, data: EncodedRows) -> Problem:
         """With any absorbed effects taken out."""
         train = self.model.report.metrics.train
@@ -283,7 +287,7 @@ def _influence(fit: _Fit) -> report.Influence:
         return _by_cooks_distance(fit, linear, fit.df)
     found = fit.problem.data.reduce(partial(checks.farthest, linear.coefficients, linear.family)).rows.tolist()
     return report.Influence(
-        rows=[report.InfluentialRow(row=int(at) + 1, residual=residual) for _, at, residual, _ in found],
+        rows=[report.InfluentialRow(row=fit.row_number(at), residual=residual) for _, at, residual, _ in found],
         advice="Cook's distance does not apply to this fit, so these are the rows farthest from it. Check them.",
     )
 
@@ -298,7 +302,7 @@ def _by_cooks_distance(fit: _Fit, linear: Linear, df: float) -> report.Influence
         internal = score / variance * (1 - leverage) / leverage
         external = np.sign(residual) * np.sqrt(internal * (df - 1) / (df - internal))
         entry = report.InfluentialRow(
-            row=int(position) + 1,
+            row=fit.row_number(position),
             residual=residual,
             leverage=leverage,
             studentized_residual=None if family or df <= 1 else finite(external),

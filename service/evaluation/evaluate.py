@@ -40,7 +40,7 @@ def evaluate(model: FittedModel, table: Table, passes: Passes, limits: Limits) -
         metrics = reduce(operator.add, parts).metrics(model.classes, r2_is_centred(model.encoder))
     if metrics is None:
         raise nothing_to_score()
-    return TableMetrics(**dict(metrics), rows_dropped=table.info.rows - metrics.rows)
+    return TableMetrics(**dict(metrics), rows_dropped=table.info.rows - metrics.rows, rows_excluded=table.rows_excluded)
 
 
 def nothing_to_score() -> Invalid:

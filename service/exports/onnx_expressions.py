@@ -50,6 +50,10 @@ class Graph:
         """NaN in place of an infinity, which a later step could hide."""
         return self.add("Add", value, self.add("Sub", value, value))
 
+    def unless_missing(self, value: str, inputs: list[str]) -> str:
+        """The value, or NaN where any of the inputs is: a comparison would hide that."""
+        return self.add("Sum", value, *(self.add("Sub", each, each) for each in inputs))
+
     def expression(self, expression: Expression, columns: Mapping[str, str]) -> str:
         """The name of an expression's value. `columns` has each feature's number."""
         if expression.function == "column":
@@ -93,6 +97,14 @@ class Graph:
 def _tensor(value: Any, name: str | None = None) -> TensorProto:
     is_text = isinstance(value, list) and isinstance(value[0], str)
     return numpy_helper.from_array(np.array(value, object if is_text else None), name)
+
+
+def _truth(g: Graph, call: Call, condition: str) -> str:
+    return g.unless_missing(g.add("Cast", condition, to=TensorProto.DOUBLE), call.inputs)
+
+
+def _are_true(g: Graph, call: Call) -> list[str]:
+    return [g.add("Not", g.add("Equal", side, 0.0)) for side in call.inputs]
 
 
 def _months(g: Graph, days: str) -> str:
@@ -149,6 +161,8 @@ _FORMS: dict[str, str | Callable[[Graph, Call], str]] = {
     "exp": "Exp",
     "sqrt": "Sqrt",
     "abs": "Abs",
+    "pmin": lambda g, call: g.unless_missing(g.add("Min", *call.inputs), call.inputs),
+    "pmax": lambda g, call: g.unless_missing(g.add("Max", *call.inputs), call.inputs),
     "negative": "Neg",
     "+": "Add",
     "-": "Sub",
@@ -156,6 +170,15 @@ _FORMS: dict[str, str | Callable[[Graph, Call], str]] = {
     "/": "Div",
     "^": "Pow",
     "local": _local,
+    "<": lambda g, call: _truth(g, call, g.add("Less", *call.inputs)),
+    "<=": lambda g, call: _truth(g, call, g.add("LessOrEqual", *call.inputs)),
+    ">": lambda g, call: _truth(g, call, g.add("Greater", *call.inputs)),
+    ">=": lambda g, call: _truth(g, call, g.add("GreaterOrEqual", *call.inputs)),
+    "==": lambda g, call: _truth(g, call, g.add("Equal", *call.inputs)),
+    "!=": lambda g, call: _truth(g, call, g.add("Not", g.add("Equal", *call.inputs))),
+    "!": lambda g, call: _truth(g, call, g.add("Equal", call.x, 0.0)),
+    "&": lambda g, call: _truth(g, call, g.add("And", *_are_true(g, call))),
+    "|": lambda g, call: _truth(g, call, g.add("Or", *_are_true(g, call))),
     "year": lambda g, call: g.quotient(_months(g, call.x), 12),
     "quarter": lambda g, call: g.add("Add", g.quotient(g.remainder(_months(g, call.x), 12), 3), 1.0),
     "month": lambda g, call: g.add("Add", g.remainder(_months(g, call.x), 12), 1.0),

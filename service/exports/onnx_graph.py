@@ -69,12 +69,20 @@ def _read(graph: Graph, feature: Feature) -> str:
 
 def _scores(graph: Graph, equation: Equation) -> str:
     """rows × sums."""
-    encoder, spec = equation.encoder, equation.encoder.spec
-    inputs = {feature.name: _read(graph, feature) for feature in encoder.schema.features}
+    encoder, schema, spec = equation.encoder, equation.encoder.schema, equation.encoder.spec
+    inputs = {feature.name: _read(graph, feature) for feature in schema.features}
+    made = [v for v in (*spec.variables, *filter(None, [spec.offset])) if not encoder.is_feature(v)]
+    # To a comparison, a level is its position as a number, and an unknown one is NaN.
+    numeric = inputs | {
+        name: graph.add("Gather", np.append(np.arange(len(schema.levels_of(name))), np.nan), inputs[name])
+        for name in dict.fromkeys(name for v in made for name in v.expression.columns() if schema.levels_of(name))
+    }
 
     def value_of(variable: Variable) -> str:
-        value = graph.expression(variable.expression, inputs)
-        if not variable.levels or encoder.is_feature(variable):
+        if encoder.is_feature(variable):
+            return inputs[variable.expression.text]
+        value = graph.expression(variable.expression.coded(schema.levels_of), numeric)
+        if not variable.levels:
             return value
         return graph.look_up(
             value, {float(level): at for at, level in enumerate(variable.levels)}, len(variable.levels)

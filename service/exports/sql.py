@@ -11,7 +11,7 @@ from typing import NamedTuple
 from service.errors import Invalid, listed, quoted
 from service.exports.equation import Equation, Product, equation_of
 from service.exports.request import Dialect
-from service.exports.sql_expressions import double, expression_sql, factor, instant_sql, inverse_sql, less
+from service.exports.sql_expressions import double, expression_sql, factor, instant_sql, inverse_sql, less, text
 from service.features.schema import Feature
 from service.features.spec import Variable
 from service.features.values import level_position
@@ -72,9 +72,8 @@ def write_sql(model: FittedModel, reference: str, dialect: Dialect, probability_
 
 
 def _check_names(equation: Equation, dialect: Dialect) -> None:
-    for text in (*equation.classes, *(text for f in equation.encoder.schema.features for text in (f.name, *f.levels))):
-        if "\0" in text:
-            raise Invalid("not_exportable", f"SQL cannot hold the NUL character in {quoted(text)}. Use format=json.")
+    for feature in equation.encoder.schema.features:
+        text(feature.name)  # Refuses what SQL cannot hold.
     starts = [
         feature.name.encode()[:_POSTGRES_NAME_BYTES].decode(errors="ignore")
         for feature in equation.encoder.schema.features
@@ -117,7 +116,7 @@ def _column(feature: Feature, dialect: Dialect) -> _Column:
         case "datetime":
             usable, value, levels = f"ISFINITE({name})", f"({double(f'EXTRACT(EPOCH FROM {name})')} / 86400)", []
         case _:
-            usable, value, levels = "", f"TRIM(CAST({name} AS TEXT))", [_text(level) for level in feature.levels]
+            usable, value, levels = "", f"TRIM(CAST({name} AS TEXT))", [text(level) for level in feature.levels]
     if feature.clock and feature.clock.changes[1].any():
         value = instant_sql(name, value, feature.clock, dialect)
     if levels:
@@ -130,9 +129,9 @@ def _column(feature: Feature, dialect: Dialect) -> _Column:
 
 def _label(equation: Equation, columns: list[_Column]) -> str:
     if len(equation.classes) == 2:
-        first, second = map(_text, equation.classes)
+        first, second = map(text, equation.classes)
         return f"CASE WHEN {_score(equation, columns, 1)} > 0\n  THEN {second} ELSE {first} END"
-    rows = [f"{_text(label)}, {at}, {_score(equation, columns, at)}" for at, label in enumerate(equation.classes)]
+    rows = [f"{text(label)}, {at}, {_score(equation, columns, at)}" for at, label in enumerate(equation.classes)]
     return f"(SELECT column1 FROM {_values(rows)} ORDER BY column3 DESC, column2 LIMIT 1)"
 
 
@@ -197,7 +196,3 @@ def _chain(operands: Sequence[str], operator: str) -> str:
         starts = range(0, len(operands), _LONGEST_CHAIN)
         return _chain([f"({_chain(operands[at : at + _LONGEST_CHAIN], operator)})" for at in starts], operator)
     return f"\n  {operator} ".join(operands)
-
-
-def _text(value: str) -> str:
-    return "'" + value.replace("'", "''") + "'"

@@ -21,6 +21,12 @@ def double(value: str) -> str:
     return f"CAST({value} AS DOUBLE PRECISION)"
 
 
+def text(value: str) -> str:
+    if "\0" in value:
+        raise Invalid("not_exportable", f"SQL cannot hold the NUL character in {quoted(value)}. Use format=json.")
+    return "'" + value.replace("'", "''") + "'"
+
+
 def less(value: str, amount: float) -> str:
     return f"({value} {'-' if amount > 0 else '+'} {abs(float(amount))!r})" if amount else value
 
@@ -95,6 +101,10 @@ def _shifted(days: str, changes: Floats, seconds: Floats) -> str:
     return f"(SELECT (s + {shift}) / 86400 FROM (SELECT ROUND({days} * 86400000) / 1000 AS s) AS clock)"
 
 
+def _truth(condition: str) -> str:
+    return double(f"CAST({condition} AS INTEGER)")
+
+
 def _remainder(value: str, modulus: float) -> str:
     return f"({value} - {modulus!r} * FLOOR({value} / {modulus!r}))"
 
@@ -147,6 +157,8 @@ _FORMS: dict[str, str | Callable[[Call, Dialect], str]] = {
     "exp": _EXP,
     "sqrt": "CASE WHEN {0} >= 0 THEN SQRT({0}) END",
     "abs": "ABS({0})",
+    "pmin": "CASE WHEN {0} <= {1} THEN {0} WHEN {0} > {1} THEN {1} END",
+    "pmax": "CASE WHEN {0} >= {1} THEN {0} WHEN {0} < {1} THEN {1} END",
     "negative": "(- {0})",
     "+": "({0} + {1})",
     "-": "({0} - {1})",
@@ -155,6 +167,14 @@ _FORMS: dict[str, str | Callable[[Call, Dialect], str]] = {
     "^": "CASE WHEN ABS({1}) < 2e305 AND ({0} > 0 OR ({0} = 0 AND {1} >= 0) OR ({0} < 0 AND {1} = FLOOR({1})))"
     f" THEN {_POWER} END",
     "local": _local,
+    **{sign: _truth(f"{{0}} {sign} {{1}}") for sign in ("<", "<=", ">", ">=")},
+    "==": _truth("{0} = {1}"),
+    "!=": _truth("{0} <> {1}"),
+    "!": _truth("{0} = 0"),
+    # By arithmetic, as AND and OR could give an answer where one side is undefined.
+    "&": _truth("SIGN({0}) * SIGN({1}) <> 0"),
+    "|": _truth("ABS(SIGN({0})) + ABS(SIGN({1})) > 0"),
+    "level": lambda call, _: _truth(f"{call.x} = {text(call.constants[0])}"),
     "year": lambda call, dialect: _date_part("year", call.x, dialect),
     "quarter": lambda call, dialect: f"FLOOR(({_date_part('month', call.x, dialect)} + 2) / 3)",
     "month": lambda call, dialect: _date_part("month", call.x, dialect),

@@ -33,6 +33,7 @@ def write_text(report: Report, reference: str) -> str:
 def _heading(report: Report, reference: str) -> list[str]:
     facts = {
         "Formula": report.formula,
+        "Where": report.where and f"{report.where} ({report.rows_excluded:,} rows left out)",
         "Equation": report.equation,
         "Time": report.time,
         "Features": "" if report.coefficients else ", ".join(report.features),

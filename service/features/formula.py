@@ -8,7 +8,7 @@ from functools import reduce
 from service.errors import Invalid, Notice, quoted
 from service.features.formula_functions import MAX_DEGREE, Names, Operand, column_operand, misplaced
 from service.features.formula_syntax import Node, invalid_formula, parse_formula
-from service.features.lags import current_columns
+from service.features.lags import current_columns, reach
 from service.features.spec import Component, Effect, ModelSpec, Variable
 from service.features.transforms import INVERSES, Expression
 from service.tabular.schema import Column, TableInfo
@@ -30,22 +30,39 @@ class Formula:
     response: Variable
     _right: Node
     _names: Names
+    made: Expression | None = None
+    """What computes the target, if it is no column of the table, as `I(cost / claims)` is not."""
 
     @staticmethod
     def parse(text: str, info: TableInfo, timed: bool = False) -> "Formula":
         left, right = parse_formula(text)
         names = Names(info, timed)
         response = names.operand(left).variables[0] if left.kind in ("name", "call") else None
-        while response and left.kind == "call" and left.value == "diff":
-            left = left.children[left.labels.index("x" if "x" in left.labels else "")]
-        inner = left.children[0] if left.kind == "call" and len(left.children) == 1 else left
-        as_is = left.kind == "name" or (
-            response and response.expression.function == "column" and left.value != "offset"
-        )
-        if response is None or inner.kind != "name" or not (as_is or left.value in INVERSES):
+        inner = left
+        while response and inner.kind == "call" and inner.value == "diff":
+            inner = inner.children[inner.labels.index("x" if "x" in inner.labels else "")]
+        if inner.kind == "call" and inner.value in (*INVERSES, "C") and len(inner.children) == 1:
+            inner = inner.children[0]
+        if response is None or not (inner.kind == "name" or (inner.kind, inner.value) == ("call", "I")):
+            # log(y + 1) is among these: whoever writes that expects predictions of y, and would get y + 1.
             functions = ", ".join(list(INVERSES)[1:])
-            raise invalid_formula(left.position, f"the target must be one column, alone or under one of {functions}.")
-        return Formula(names.column(inner), response, right, names)
+            detail = f"the target must be a column or an I(…), alone or under one of {functions}."
+            raise invalid_formula(left.position, detail)
+        if inner.kind == "name":
+            return Formula(names.column(inner), response, right, names)
+        made = names.expression(inner.children[0])
+        if made.function == "column":
+            return Formula(info.column(made.text), response, right, names)
+        if reach(made) or not made.columns():
+            raise invalid_formula(inner.position, "a target is made of columns, each at its own step in time.")
+        target = Column(f"I({made.text})", "boolean" if made.is_condition else "number", 0)
+        response = response._replace(expression=response.expression.replaced(_as_column(made, target.name)))
+        return Formula(target, response, right, names, made)
+
+    @property
+    def target_columns(self) -> list[str]:
+        """The table's columns that the target is, or is made of."""
+        return self.made.columns() if self.made else [self.target.name]
 
     def spec(self, others: Callable[[], Sequence[Column]], max_terms: int) -> tuple[ModelSpec, list[Notice]]:
         """`others` gives the columns that `.` stands for. Nothing has been learned yet."""
@@ -59,14 +76,28 @@ class Formula:
         variables, effects = _coded(products, operands, algebra.intercept, self._names.info)
         total = reduce(lambda a, b: Expression("+", (a, b), (), f"{a.text} + {b.text}"), offsets) if offsets else None
         offset = total and Variable(f"offset({total.text})", total)
-        for variable in filter(None, [*variables, offset]):
+        spec = ModelSpec(variables, effects, self.response, algebra.intercept, offset)
+        spec = spec.replaced(_as_column(self.made, self.target.name)) if self.made else spec
+        for variable in filter(None, [*spec.variables, spec.offset]):
             if not variable.expression.columns():
                 raise invalid_formula(self._right.position, f"{quoted(variable.name)} uses no column.")
-            if self.target.name in current_columns(variable.expression):
+            # A change may be fitted on its baseline, as in I(after - before) ~ before.
+            used = current_columns(variable.expression)
+            if self.target.name in used or used.issuperset(self.target_columns):
                 detail = f"{quoted(self.target.name)} is the target, so no term may use it"
                 unless = ", except under lag() or rolling_mean()." if self._names.timed else "."
                 raise Invalid("target_as_feature", detail + unless)
-        return ModelSpec(variables, effects, self.response, algebra.intercept, offset), algebra.notices
+        return spec, algebra.notices
+
+
+def _as_column(made: Expression, name: str) -> Callable[[Expression], Expression | None]:
+    """For `Expression.replaced`: the column of this name, wherever that expression stands, however it is bracketed."""
+
+    def steps(expression: Expression) -> list[object]:
+        return [step if step.function == "column" else (step.function, step.constants) for step in expression.walk()]
+
+    wanted = steps(made)
+    return lambda step: Expression.column(name) if step.function == made.function and steps(step) == wanted else None
 
 
 @dataclass
@@ -109,6 +140,8 @@ class _Algebra:
     def _chain(self, node: Node, adding: bool) -> _Products:
         result = self.products(node.children[0], adding)
         for sign, child in zip(node.labels[1:], node.children[1:], strict=True):
+            if sign not in ("+", "-", "*", "/", ":"):
+                raise misplaced(node)
             if sign == "/":
                 raise invalid_formula(child.position, "to divide, write I(a / b); to nest, a + a:b.")
             other = self.products(child, adding != (sign == "-"))
@@ -178,7 +211,8 @@ def _coded(
     booleans = {
         at
         for at, variable in enumerate(first)
-        if variable.expression.function == "column" and info.column(variable.name).type == "boolean"
+        if variable.expression.is_condition
+        or (variable.expression.function == "column" and info.column(variable.name).type == "boolean")
     }
     categories = booleans | {at for at, variable in enumerate(first) if variable.categorical}
     whole: set[tuple[_Product, int]] = set()

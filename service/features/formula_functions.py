@@ -1,17 +1,16 @@
 """What the names and the function calls of a formula mean, on one table's columns."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
-from difflib import get_close_matches
 from itertools import chain
 from typing import NamedTuple
 
 from service.clocks import AS_WRITTEN
-from service.errors import Invalid, listed, quoted
-from service.features.formula_syntax import MAX_NESTING, Node, invalid_formula, quoted_name
+from service.errors import Invalid, quoted
+from service.features.formula_syntax import COMPARISONS, MAX_NESTING, Node, invalid_formula, nearest, quoted_name
+from service.features.formula_values import known_level, level_test, quoted_value
 from service.features.functions.lags import TimeFunction
 from service.features.functions.registry import FUNCTIONS
-from service.features.schema import number_text
+from service.features.schema import BOOLEAN_LEVELS, number_text
 from service.features.spec import Variable
 from service.features.transforms import Expression
 from service.tabular.schema import Column, TableInfo
@@ -24,6 +23,9 @@ _SIGNATURES = {name: function.signature for name, function in FUNCTIONS.items() 
 # These compute nothing: they say how a variable enters the model.
 _SIGNATURES |= {"I": ("x",), "offset": ("x",), "poly": ("x", "degree"), "C": ("x", "ref?")}
 _SYNONYMS = {"factor": "C", "as.factor": "C", "relevel": "C", "ln": "log", "bs": "ns", "s": "ns", "wday": "weekday"}
+_SYNONYMS |= {"min": "pmin", "max": "pmax"}
+_TRUTHS = {"TRUE": 1.0, "true": 1.0, "FALSE": 0.0, "false": 0.0}
+_TEXT_ADVICE = "and a number is needed here. Compare it with a level in quotes, as in town == 'Ely'."
 
 
 class Operand(NamedTuple):
@@ -32,13 +34,6 @@ class Operand(NamedTuple):
     variables: tuple[Variable, ...]
     degree: int = 1
     is_offset: bool = False
-
-
-def nearest(name: str, names: Iterable[str]) -> str:
-    """A sentence that offers the closest of the names, or else lists them."""
-    folded = {other.casefold(): other for other in names}
-    close = get_close_matches(name.casefold()[:100], folded, 1, 0.5)
-    return f"Did you mean {quoted(folded[close[0]])}?" if close else f"There are {listed(folded.values(), 24)}."
 
 
 @dataclass(frozen=True)
@@ -87,9 +82,13 @@ class Names:
         match node.kind:
             case "number":
                 return Expression("number", (), (float(node.value),), number_text(float(node.value)))
+            case "name" if node.value in _TRUTHS and self.info.find(node.value) is None:
+                return Expression("number", (), (_TRUTHS[node.value],), node.value)
+            case "chain" if node.labels[1] in COMPARISONS:
+                return self._comparison(node, depth + 1)
             case "name":
                 if (column := self.column(node)).type == "category":
-                    raise invalid_formula(node.position, f"{quoted(column.name)} is text, and a number is needed here.")
+                    raise invalid_formula(node.position, f"{quoted(column.name)} is text, {_TEXT_ADVICE}")
                 return Expression.column(column.name)
             case "call" if node.value == "I":
                 inner = self.expression(self._arguments(node)[0], depth + 1)
@@ -107,16 +106,36 @@ class Names:
             return parts[0] if not parts[0].arguments else parts[0]._replace(text=f"({parts[0].text})")
         if node.kind == "negative":
             return Expression("negative", (parts[0],), (), f"-{_written(parts[0])}")
+        if node.kind == "not":
+            return Expression("!", (parts[0],), (), f"!{_written(parts[0])}")
         result = parts[0]
         for sign, child, part in zip(node.labels[1:] or "^", node.children[1:], parts[1:], strict=True):
             if sign == ":":
                 raise invalid_formula(child.position, "inside a function, a product is written with `*`.")
             self._check_one_clock(child, result, part)
-            spaced = f" {sign} " if sign in "+-" else sign
+            spaced = f" {sign} " if sign in "+-&|" else sign
             result = Expression(sign, (result, part), (), _written(result) + spaced + _written(part))
             if len(result.text) > _MAX_EXPRESSION_LENGTH:
                 raise invalid_formula(child.position, f"an expression may have {_MAX_EXPRESSION_LENGTH:,} characters.")
         return result
+
+    def _comparison(self, node: Node, depth: int) -> Expression:
+        """Of two numbers, or of a column and a value in quotes."""
+        if len(node.children) > 2:
+            raise invalid_formula(node.children[2].position, "comparisons do not chain. Write a < b & b < c.")
+        sign, sides = node.labels[1], node.children
+        named, other = sides if sides[0].kind == "name" and sides[1].kind != "name" else sides[::-1]
+        column = self.column(named) if named.kind == "name" and named.value not in _TRUTHS else None
+        if column and other.kind == "text" and column.type == "category":
+            return level_test(column, sign, other)
+        left, right = (
+            quoted_value(column, side) if column and side.kind == "text" else self.expression(side, depth)
+            for side in sides
+        )
+        if column and column.type == "datetime" and other.kind != "text" and not (left.columns() and right.columns()):
+            raise invalid_formula(other.position, "a date goes between quotes, such as '2024-01-31'.")
+        self._check_one_clock(node, left, right)
+        return Expression(sign, (left, right), (), f"{_written(left)} {sign} {_written(right)}")
 
     def _call(self, node: Node, depth: int) -> Expression:
         name, function, arguments = node.value, FUNCTIONS[node.value], self._arguments(node)
@@ -129,6 +148,8 @@ class Names:
         constants = function.read(arguments[function.inputs :])
         if function.reach(constants) and not inputs[0].columns():
             raise invalid_formula(x.position, f"{name}() takes a column, or an expression of columns.")
+        if function.reach(constants) and any(step.function == "level" for step in inputs[0].walk()):
+            raise invalid_formula(x.position, f"{name}() takes no column of text. Upload one of 0 and 1.")
         written = ", ".join([*map(_written, inputs), *function.written(constants)])
         return Expression(name, inputs, constants, f"{name}({written})")
 
@@ -153,12 +174,8 @@ class Names:
         if reference is None:
             return variable._replace(categorical=True)
         if column and column.type != "number":
-            levels = column.levels or ["false", "true"]
-            level = reference.value.lower() if column.type == "boolean" else reference.value
-            if level not in levels:
-                raise invalid_formula(
-                    reference.position, f"there is no level {quoted(level)}. {nearest(level, levels)}"
-                )
+            text = reference.value.lower() if column.type == "boolean" else reference.value
+            level = known_level(text, column.levels or BOOLEAN_LEVELS, reference)
         else:
             level = number_text(reference.number())
         return variable._replace(categorical=True, reference=level)
@@ -189,8 +206,13 @@ def column_operand(column: Column) -> Operand:
 
 
 def misplaced(node: Node) -> Invalid:
+    """The refusal of a node that means nothing where it stands."""
+    if node.kind in ("not", "chain"):
+        advice = " For effects that are fitted but not listed, use `absorb`." * ("|" in node.labels)
+        return invalid_formula(node.position, f"a condition goes inside a function, as in I(x > 3).{advice}")
     if node.kind == "text":
-        return invalid_formula(node.position, "quotes are for a level. A column's name goes between backticks.")
+        detail = "quotes are for a value that a column is compared with. A column's name goes between backticks."
+        return invalid_formula(node.position, detail)
     return invalid_formula(node.position, "`.` stands for the other columns, and only among the terms.")
 
 

@@ -2,38 +2,54 @@
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import islice
 from typing import Literal
 
-from service.errors import Invalid, quoted
+from service.errors import Invalid, listed, quoted
 
 MAX_FORMULA_LENGTH = 50_000
 MAX_NESTING = 40
+# A column may have millions of levels, and comparing two names takes some microseconds.
+_MOST_COMPARED = 20_000
 
 _TOKEN = re.compile(
     r"""\s*(?:(?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?(?![\w.]))
-    |(?P<sign>\*\*|[-~+:*/^(),=]|\.(?![\w.]))
+    |(?P<sign>\*\*|&&|\|\||[<>=!]=|[-~+:*/^(),=<>&|!]|\.(?![\w.]))
     |`(?P<quoted>(?:[^`]|``)++)`
-    |(?P<text>'[^']*'|"[^"]*")
+    |(?P<text>'(?:[^']|'')*+'|"(?:[^"]|"")*+")
     |(?P<name>[^\s\x00-\x2d/:-@\[-^`{-\x7f]+)
     |(?P<end>\Z))""",
     re.VERBOSE,
 )
-# Each binds tighter than those before it. A sign in front of a value comes between the last two.
-_LEVELS = (("+", "-"), ("*", "/"), (":",))
+_SAME_SIGNS = {"**": "^", "&&": "&", "||": "|"}
+COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
+# Each binds tighter than those before it. `!` comes just before the comparisons; `-x` and then `^` come last.
+_LEVELS = (("|",), ("&",), COMPARISONS, ("+", "-"), ("*", "/"), (":",))
+# What other languages write, and what to write here.
+_FOREIGN = {"=": "==", "and": "&", "or": "|"}
 
 
 def invalid_formula(position: int, problem: str) -> Invalid:
     return Invalid("invalid_formula", f"In the formula at position {position + 1}: {problem}")
 
 
+def nearest(name: str, names: Iterable[str]) -> str:
+    """A sentence that offers the closest of the names, or else lists them."""
+    folded = {other.casefold(): other for other in names}
+    wanted = name.casefold()[:100]
+    close = [wanted] if wanted in folded else get_close_matches(wanted, islice(folded, _MOST_COMPARED), 1, 0.5)
+    return f"Did you mean {quoted(folded[close[0]])}?" if close else f"There are {listed(folded.values(), 24)}."
+
+
 @dataclass(frozen=True)
 class Node:
     """A part of a formula."""
 
-    kind: Literal["number", "name", "text", "dot", "call", "negative", "power", "chain", "brackets"]
+    kind: Literal["number", "name", "text", "dot", "call", "negative", "not", "power", "chain", "brackets"]
     position: int
     value: str = ""
     """The number, the name, the text or the function."""
@@ -66,10 +82,6 @@ class _Token:
 
 def parse_formula(text: str) -> tuple[Node, Node]:
     """The two sides of the `~`."""
-    if len(text) > MAX_FORMULA_LENGTH:
-        raise invalid_formula(
-            MAX_FORMULA_LENGTH, f"it may have {MAX_FORMULA_LENGTH:,} characters. A `.` stands for all other columns."
-        )
     parser = _Parser(_tokens(text))
     left = parser.chain(0, 0)
     parser.expect("~", "`~` between the target and its terms")
@@ -78,9 +90,22 @@ def parse_formula(text: str) -> tuple[Node, Node]:
     return left, right
 
 
+def parse_condition(text: str) -> Node:
+    """An expression alone, as `where` has it."""
+    parser = _Parser(_tokens(text))
+    node = parser.chain(0, 0)
+    parser.expect("", "an operator such as `&` (a name with spaces or signs goes between backticks)")
+    return node
+
+
 def quoted_name(name: str) -> str:
     """A column's name as a formula writes it."""
     return name if name.replace(".", "_").isidentifier() and name[0] != "." else "`" + name.replace("`", "``") + "`"
+
+
+def quoted_level(level: str) -> str:
+    """A level as a formula writes it."""
+    return "'" + level.replace("'", "''") + "'"
 
 
 def without_dots(text: str, others: Callable[[], Sequence[str]]) -> str:
@@ -96,6 +121,8 @@ def without_dots(text: str, others: Callable[[], Sequence[str]]) -> str:
 
 
 def _tokens(text: str) -> list[_Token]:
+    if len(text) > MAX_FORMULA_LENGTH:
+        raise invalid_formula(MAX_FORMULA_LENGTH, f"it may have {MAX_FORMULA_LENGTH:,} characters.")
     tokens: list[_Token] = []
     at = 0
     while not tokens or tokens[-1].kind != "end":
@@ -110,7 +137,7 @@ def _tokens(text: str) -> list[_Token]:
         position, at = match.start(kind) - (kind == "quoted"), match.end()
         if kind == "quoted":
             value = value.replace("``", "`")
-        tokens.append(_Token(kind, "^" if (kind, value) == ("sign", "**") else value, position))
+        tokens.append(_Token(kind, _SAME_SIGNS.get(value, value) if kind == "sign" else value, position))
     return tokens
 
 
@@ -127,16 +154,25 @@ class _Parser:
     def chain(self, level: int, depth: int) -> Node:
         if level == len(_LEVELS):
             return self._signed(depth)
+        if _LEVELS[level] is COMPARISONS and self._sign() == "!":
+            position = self._check_depth(depth).position
+            self._at += 1
+            return Node("not", position, children=(self.chain(level, depth + 1),))
         children, signs = [self.chain(level + 1, depth)], [""]
         while self._sign() in _LEVELS[level]:
             signs.append(self._take().text)
             children.append(self.chain(level + 1, depth))
         return Node("chain", children[0].position, "", tuple(children), tuple(signs)) if signs[1:] else children[0]
 
-    def _signed(self, depth: int) -> Node:
+    def _check_depth(self, depth: int) -> _Token:
+        """The next token, unless it is nested too deeply."""
         token = self._tokens[self._at]
         if depth > MAX_NESTING:
             raise invalid_formula(token.position, f"it is nested more than {MAX_NESTING} deep.")
+        return token
+
+    def _signed(self, depth: int) -> Node:
+        token = self._check_depth(depth)
         if self._sign() in ("+", "-"):
             self._at += 1
             inner = self._signed(depth + 1)
@@ -163,7 +199,7 @@ class _Parser:
                     raise invalid_formula(token.position, f"{quoted(text)} is too large a number.")
                 return Node("number", token.position, text)
             case "text", text:
-                return Node("text", token.position, text[1:-1])
+                return Node("text", token.position, text[1:-1].replace(2 * text[0], text[0]))
             case "name", name if self._sign() == "(":
                 return self._call(name, token.position, depth + 1)
         return Node("name", token.position, token.text)
@@ -190,4 +226,5 @@ class _Parser:
     def _unexpected(self, wanted: str) -> Invalid:
         token = self._tokens[self._at]
         found = "the formula ends" if token.kind == "end" else f"there is {quoted(token.text)}"
-        return invalid_formula(token.position, f"{wanted} was expected, but {found}.")
+        advice = f" Did you mean `{meant}`?" if (meant := _FOREIGN.get(token.text.lower())) else ""
+        return invalid_formula(token.position, f"{wanted} was expected, but {found}.{advice}")

@@ -205,6 +205,9 @@ class InputSchema:
     def feature(self, name: str) -> Feature:
         return self.features[self.places[name]]
 
+    def levels_of(self, name: str) -> tuple[str, ...]:
+        return self.feature(name).levels
+
     def expected(self) -> list[ExpectedColumn]:
         """How to read a table that has the target too."""
         columns = (*self.with_weights.features, *filter(None, [self.time]), self.target)

@@ -1,7 +1,7 @@
 """Expressions over a model's features, from a closed set of functions. Nothing in one is ever run as code."""
 
 import math
-from collections.abc import Callable, Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -11,18 +11,26 @@ import numpy as np
 from service.errors import quoted
 from service.features.faults import RowFault
 from service.features.functions.base import Constants, are_numbers
+from service.features.functions.logic import Condition
 from service.features.functions.registry import FUNCTIONS
+from service.features.schema import InputSchema
 from service.numerics.arrays import Array
 from service.tabular.table import Columns
 
+# Not -1, which marks a level that is missing or unknown.
+_NO_POSITION = -2.0
+
 
 class Expression(NamedTuple):
-    """One of the `FUNCTIONS` of its arguments, one `part` of a basis, or a leaf: a `column` or a `number`."""
+    """One of the `FUNCTIONS` of its arguments, or a leaf: a `column` or a `number`.
+
+    Two more steps need no function: one `part` of a basis, and whether a column of text has a `level`.
+    """
 
     function: str
     arguments: tuple["Expression", ...] = ()
     constants: Constants = ()
-    """Those of its function, a number's value, or which column a part is."""
+    """Those of its function, a number's value, which column a part is, or the level."""
     text: str = ""
     """A column's name; otherwise as a formula would write it."""
 
@@ -44,6 +52,24 @@ class Expression(NamedTuple):
     def replaced(self, change: Callable[["Expression"], "Expression | None"]) -> "Expression":
         """The expression with what `change` gives in place of each outermost step for which it gives anything."""
         return change(self) or self._replace(arguments=tuple(part.replaced(change) for part in self.arguments))
+
+    def coded(self, levels: Callable[[str], Sequence[str]]) -> "Expression":
+        """The expression for columns of text that hold positions among their `levels`, as they do when it runs."""
+
+        def by_position(step: Expression) -> Expression | None:
+            if step.function != "level":
+                return None
+            (column,), (level,) = step.arguments, step.constants
+            own = levels(column.text)
+            position = Expression("number", constants=(own.index(level) + 0.0 if level in own else _NO_POSITION,))
+            return Expression("==", (column, position), text=step.text)
+
+        return self.replaced(by_position) if self.arguments else self
+
+    @property
+    def is_condition(self) -> bool:
+        """Whether its values are true and false."""
+        return self.function == "level" or isinstance(FUNCTIONS.get(self.function), Condition)
 
     @property
     def labels(self) -> list[str]:
@@ -77,12 +103,23 @@ def is_sound(expression: Expression, columns: Container[str], timed: bool = Fals
             return text in columns and not constants
         case "number", 0:
             return are_numbers(constants, 1)
+        case "level", 1:
+            return arguments[0].function == "column" and list(map(type, constants)) == [str] and not timed
         case "part", 1:
             return len(constants) == 1 and constants[0] in range(len(arguments[0].labels))
     function = FUNCTIONS.get(name)
     if function is None or len(arguments) != function.inputs or not function.is_sound(constants):
         return False
     return not any(argument.labels for argument in arguments) and (timed or not function.reach(constants))
+
+
+def takes_text_by_level(expression: Expression, schema: InputSchema) -> bool:
+    """Whether an expression from outside computes only on numbers, and tests only text for a level."""
+    if expression.function == "level":
+        return schema.feature(expression.arguments[0].text).source_type == "category"
+    if expression.function == "column":
+        return not schema.levels_of(expression.text)
+    return all(takes_text_by_level(argument, schema) for argument in expression.arguments)
 
 
 def no_finite_value(expression: Expression, given: Mapping[str, float]) -> str:
@@ -112,7 +149,7 @@ class Program:
                 return self._run(columns, rows, None), []
         except FloatingPointError:
             faults: list[RowFault] = []
-            values = self.with_gaps(columns, rows, lambda step, bad: faults.append(self._fault(step, columns, bad)))
+            values = self.with_gaps(columns, rows, partial(self.note_fault, faults, columns))
             return [np.nan_to_num(value) for value in values], faults
 
     def with_gaps(self, columns: Columns, rows: int, undefined: Undefined | None = None) -> list[Array]:
@@ -145,12 +182,14 @@ class Program:
             values.append(guard(expression, compute, *inputs) if guard else compute(*inputs))
         return list(map(values.__getitem__, self._results))
 
-    def _fault(self, expression: Expression, columns: Columns, bad: Array) -> RowFault:
+    def note_fault(self, faults: list[RowFault], columns: Columns, expression: Expression, bad: Array) -> None:
+        """Adds an undefined step to the `faults`."""
+
         def describe(row: int) -> str:
             names = expression.columns()[:5]
             return no_finite_value(expression, {name: columns[self._places[name]][row] for name in names})
 
-        return RowFault("invalid_value", np.flatnonzero(bad.reshape(-1, bad.shape[-1]).any(axis=0)), describe)
+        faults.append(RowFault("invalid_value", np.flatnonzero(bad.reshape(-1, bad.shape[-1]).any(axis=0)), describe))
 
 
 def _guarded(undefined: Undefined | None, step: Expression, compute: Callable[..., Array], *inputs: Array) -> Array:

@@ -12,13 +12,13 @@ from service.model.predictor import Predictor
 from service.model.storage.codec import encode
 from service.monitoring.expectation import start_monitor
 from service.monitoring.scoring import score_new_rows
+from service.rows.chosen import model_rows
 from service.store.backend import DatabaseDown
 from service.store.checksums import ModelDamaged
 from service.store.leases import AliasMoved, Lease
 from service.store.performance import NewRecord
 from service.store.references import LIVE, split_reference
 from service.store.versions import NewVersion
-from service.tabular.reading.conform import conform
 from service.tabular.table import Table
 from service.training.fit import fit
 from service.training.promotion import check_same_target, held_back
@@ -46,8 +46,9 @@ def _fit(context: TaskContext, lease: Lease, table: Table) -> Outcome:
     rival = None
     with suppress(ModelDamaged):  # Any fit is better than a version that cannot be read.
         rival = context.model(lease.model, live) if live else None
+    known_where = context.store.models.has_where(lease.model, LIVE, request.where)
     with context.job_passes() as passes:
-        model = fit(request, table, passes, context.settings, rival)
+        model = fit(request, table, passes, context.settings, rival, known_where)
     check_servable(Predictor(model).nbytes, context.settings)
     live_target = context.store.models.target_of(lease.model, LIVE)
     check_same_target(request, model.target.name, live_target)
@@ -76,12 +77,11 @@ def _update(context: TaskContext, lease: Lease) -> Outcome:
     alias = selector if isinstance(selector, str) else None
     earlier = context.model(name, parent)
     # The alias may have moved to another schema since the rows were read.
-    table = conform(context.store.files.open(lease.job, request.table), earlier.schema.expected(), context.settings)
-    monitor = context.store.performance.monitor(name, parent) or start_monitor(earlier, table.info)
-    with context.job_passes() as passes:
-        check = None if request.force else check_plausible
-        scored = score_new_rows(earlier, monitor, table, passes, context.settings, check)
-        model = update(earlier, table, passes, context.settings, request.forgetting, request.force)
+    stored, limits = context.store.files.open(lease.job, request.table), context.settings
+    with context.job_passes() as passes, model_rows(earlier, stored, passes, limits) as table:
+        monitor = context.store.performance.monitor(name, parent) or start_monitor(earlier, table.info)
+        scored = score_new_rows(earlier, monitor, table, passes, limits, None if request.force else check_plausible)
+        model = update(earlier, table, passes, limits, request.forgetting, request.force)
     new = NewVersion(
         name=name,
         origin="update",

@@ -6,6 +6,7 @@ from typing import Any
 
 from service.errors import Notice
 from service.features.encoder import Encoder
+from service.features.row_rule import NO_RULE, RowRule
 from service.features.schema import Feature, InputSchema
 from service.features.spec import ModelSpec
 from service.model.estimators.base import Estimator, Shortcut
@@ -17,6 +18,7 @@ from service.numerics.arrays import Array, conjugate
 from service.numerics.inference import Conformal
 from service.numerics.solvers.base import History, PenaltyPath
 from service.numerics.summary import Summary
+from service.tabular.spelling import ExpectedColumn
 
 # How one group's request differs. The dataset holds every group's rows, so a refit must not go back to it.
 _OF_ONE_GROUP = {"group_by": [], "dataset": ""}
@@ -56,6 +58,7 @@ class FittedModel:
     """For each feature, how far its contribution varies: what is not known of a row where it is filled in."""
     request: dict[str, Any] | None = None
     """The `FitRequest`; None for coefficients imported by hand."""
+    row_rule: RowRule = NO_RULE
     split_columns: tuple[str, ...] = ()
     """The columns by whose values a validation divided the rows; with none, it went by position."""
     updates: int = 0
@@ -104,6 +107,11 @@ class FittedModel:
         """A classifier's labels; empty for regression."""
         return self.target.levels
 
+    def expected(self) -> list[ExpectedColumn]:
+        """How to read a table that it learns from or is scored on."""
+        columns = {column.name: column for column in (*self.row_rule.columns, *self.schema.expected())}
+        return [column for name, column in columns.items() if name != self.row_rule.target]
+
     def standing_alone(self, group: int, own: "FittedModel") -> "FittedModel":
         """The model `own`, which predicts as one group does, with all that this model says of that group."""
         report, results, metrics = self.report, self.results, self.results.metrics_of(group)
@@ -115,11 +123,12 @@ class FittedModel:
             "metrics": ModelMetrics(**metrics),
             "warnings": list(dict.fromkeys([*own.report.warnings, *results.warnings_of(group)])),
             "formula": report.formula,
+            "where": report.where,
             "fitted_on": report.fitted_on,
         }
         request = self.request and self.request | _OF_ONE_GROUP
         history = {"request": request, "split_columns": self.split_columns, "updates": self.updates}
-        return replace(own, report=own.report.model_copy(update=said), **history)  # type: ignore[arg-type]
+        return replace(own, row_rule=self.row_rule, report=own.report.model_copy(update=said), **history)  # type: ignore[arg-type]
 
     def warned(self, notice: Notice) -> "FittedModel":
         return replace(self, report=self.report.model_copy(update={"warnings": [*self.report.warnings, notice]}))

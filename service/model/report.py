@@ -71,6 +71,7 @@ class TableMetrics(Metrics):
     rows_dropped: int = Field(
         description="Rows not scored: a value is missing, the weight is 0, or it is not estimable."
     )
+    rows_excluded: int = Field(default=0, description="Rows that the model's `where` left out.")
 
 
 class ModelMetrics(BaseModel):
@@ -158,6 +159,7 @@ class Report(BaseModel):
     task: Literal["regression", "classification"] = "regression"
     target: str
     formula: str | None = None
+    where: str | None = None
     equation: str | None = Field(
         default=None, description="Of a time series with no formula: what was chosen, rounded."
     )
@@ -173,6 +175,7 @@ class Report(BaseModel):
         default=None, description="Which of the dataset's usable rows gave the final coefficients."
     )
     rows_dropped: int = 0
+    rows_excluded: int = Field(default=0, description="Rows that `where` left out. They are not among those dropped.")
     dropped_features: list[DroppedFeature] = []
     imputed: dict[str, Scalar] = Field(default={}, description="What stands in for a missing value.")
     iterations: int | None = None

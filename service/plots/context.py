@@ -20,7 +20,6 @@ from service.plots.canvas import BLUE, ORANGE, dots, label, too_large_to_draw
 from service.plots.sample import Sample, sample_rows, sample_size
 from service.rows.passes import Passes
 from service.rows.selection import select_for
-from service.tabular.reading.conform import conform
 from service.tabular.table import Table
 from service.training.methods.regression.blocks import EncodedRows
 
@@ -31,7 +30,7 @@ class PlotContext:
 
     model: FittedModel
     open_table: Callable[[], Table]
-    """Called only by plots that show rows, so the others outlive the dataset."""
+    """The rows as the model reads them. Called only by plots that show rows, so the others outlive the dataset."""
     own_rows: bool
     """Whether that table is the one that the model was fitted on."""
     passes: Passes
@@ -48,8 +47,6 @@ class PlotContext:
     @cached_property
     def rows(self) -> EncodedRows:
         table = self.open_table()
-        if not self.own_rows:
-            table = conform(table, self.model.schema.expected(), self.limits)
         selection = select_for(self.model, table, encoded=True)
         # A held-out row may have a level that the training rows lacked.
         return EncodedRows(table, self.passes, selection.lenient() if self.own_rows else selection)

@@ -1,5 +1,6 @@
 """A model's groups: any plot of one of them, or one coefficient across them."""
 
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from service.plots.context import PlotContext
 from service.plots.drawings import DRAWINGS
 from service.plots.numerals import numeral
 from service.rows.one_group import group_table
-from service.tabular.reading.conform import conform
+from service.rows.subsets import naming_source_rows
 from service.tabular.table import Table
 
 _MOST_NAMED = 50
@@ -27,12 +28,11 @@ def of_one_group(plot: ModelPlot, context: PlotContext, group: int) -> Figure:
     model, groups = context.model, context.model.groups
 
     def open_table() -> Table:
-        table = context.open_table()
-        table = table if context.own_rows else conform(table, model.schema.expected(), context.limits)
-        return group_table(table, groups, group)[0]
+        return opened.enter_context(naming_source_rows(group_table(context.open_table(), groups, group)))
 
     check_plot(alone := model.alone(group), plot)
-    figure = DRAWINGS[plot](replace(context, model=alone, open_table=open_table))
+    with ExitStack() as opened:
+        figure = DRAWINGS[plot](replace(context, model=alone, open_table=open_table))
     if where := groups.where(group):
         add_note(figure, label(f"The group{where}.", 140))
     return figure

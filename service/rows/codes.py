@@ -93,7 +93,7 @@ def learn_codings(clusters: Sequence[Column], absorbed: Sequence[Column], table:
 
 def with_all_levels(table: Table, names: Iterable[str]) -> TableInfo:
     """The table's description, in which these columns list their levels even past `max_levels`."""
-    large = {column.name for column in map(table.info.find, names) if column and _is_large(column)}
+    large = {column.name for column in map(table.info.find, names) if column and column.has_too_many_levels}
     if not large:
         return table.info
     columns = [
@@ -103,14 +103,10 @@ def with_all_levels(table: Table, names: Iterable[str]) -> TableInfo:
     return TableInfo(**dict(table.info) | {"columns": columns})
 
 
-def _is_large(column: Column) -> bool:
-    return column.problem is not None and column.problem.code == "too_many_levels"
-
-
 def key_column(info: TableInfo, name: str, field: str) -> Column:
     """A column to group, cluster or absorb by, however many levels it has."""
     column = info.find(name)
-    if column is None or not _is_large(column):
+    if column is None or not column.has_too_many_levels:
         column = info.column(name)
     if column.type == "complex":
         raise Invalid("wrong_column_type", f"`{field}` takes no complex column, which {quoted(column.name)} is.")

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING
 
 import orjson
 from sqlalchemy import Connection, bindparam, func, select
 
+from service.errors import NotFound
 from service.store.aliases import find_version, require_model, resolve
 from service.store.checksums import CHECKSUM_BYTES, Damage, ModelDamaged, naming_damage, require
 from service.store.coefficients import read_coefficients
@@ -66,6 +67,12 @@ class Models:
         with self._database.read() as connection:
             target: str | None = connection.scalar(_TARGET, {"name": name, "alias": alias})
         return target
+
+    def has_where(self, name: str, alias: str, where: str | None) -> bool:
+        """Whether the version at an alias chooses its rows by this very condition."""
+        with suppress(NotFound, ModelDamaged):
+            return where is not None and self.get(f"{name}@{alias}", page=slice(0)).where == where
+        return False
 
     def get(self, reference: str, term: str | None = None, page: slice = slice(None)) -> ModelVersion:
         """With this page of its coefficients, or of one term's."""

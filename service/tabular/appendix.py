@@ -17,8 +17,6 @@ from service.errors import Conflict
 
 MARK = {b"fitline.appendix": b"1"}
 """In the schema of a file that has one."""
-SOURCE_KEY, OPTIONS_KEY = "source", "options"
-"""The attachments of a small upload: its bytes, and how they were read."""
 
 
 def damaged(dataset: str) -> Conflict:

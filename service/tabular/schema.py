@@ -97,6 +97,12 @@ class Column:
     time_format: Annotated[TimeFormat | None, Field(description="The `time_format` it was read with.")] = None
     missing_values: Annotated[list[str] | None, Field(description="The `missing_values` it was read with.")] = None
     problem: Annotated[Notice | None, Field(description="Why no fit can use this column as it was read.")] = None
+
+    @property
+    def has_too_many_levels(self) -> bool:
+        """Whether it is text past the limit on levels, which can still tell rows apart."""
+        return self.problem is not None and self.problem.code == "too_many_levels"
+
     timezone: Annotated[
         str | None,
         Field(description="The clock that its calendar follows: a zone, one offset, or `local` for each time's own."),
@@ -155,6 +161,11 @@ class TableInfo(BaseModel):
     def match(self, names: Sequence[str]) -> list[Column | None]:
         """The column for each of the names, which no two of them share by differing in case."""
         return [None if found is None else self._by_name[found] for found in match_names(names, self._by_name)]
+
+    def with_columns(self, *columns: Column) -> "TableInfo":
+        """The description with these columns added, each in place of any of its name."""
+        merged = self._by_name | {column.name: column for column in columns}
+        return TableInfo(rows=self.rows, columns=list(merged.values()), warnings=self.warnings, reading=self.reading)
 
     def usable(self, names: Sequence[str]) -> list[Column]:
         """`column` of each name."""

@@ -14,6 +14,9 @@ from service.tabular.schema import TableInfo
 if TYPE_CHECKING:
     import pyarrow as pa
 
+SOURCE_KEY, OPTIONS_KEY = "source", "options"
+"""The attachments of a small upload: its bytes, and how they were read."""
+
 Columns = Sequence[NDArray[Any]] | NDArray[Any]
 """Separate arrays, or the rows of one matrix, which NumPy can then work on in a single call."""
 
@@ -53,6 +56,11 @@ def recoded(codes: Iterable[int], indices: NDArray[np.int32]) -> NDArray[np.int3
     return np.fromiter(chain(codes, [-1]), np.int32)[indices]
 
 
+def count_missing(values: NDArray[Any]) -> int:
+    """Of a column as `Partition.read` gives it."""
+    return int(np.count_nonzero(values < 0 if values.dtype.kind == "i" else np.isnan(values)))
+
+
 def unpack_levels(packed: bytes) -> "pa.Array":
     """The texts of a category past `max_levels`, from their attachment."""
     import pyarrow as pa  # On use, as the API process does without it.
@@ -76,6 +84,14 @@ class Table:
     partitions: Sequence[Partition]
     attachment: Callable[[str], bytes | None] = nothing_attached
     """What was stored beside the rows under a name."""
+    source_rows: Callable[[NDArray[Any]], NDArray[Any]] = np.asarray
+    """From positions in this table, those in its dataset, of which it may be only some rows."""
+    rows_excluded: int = 0
+    """How many of the dataset's rows a `where` has left out."""
+
+    def without_source(self, name: str) -> bytes | None:
+        """The attachments of a table that is made from this one, and so cannot be read again from its upload."""
+        return None if name == SOURCE_KEY else self.attachment(name)
 
     def levels(self, name: str) -> list[str]:
         """A category's texts in the order of their codes, also past `max_levels`, where they are not sorted."""

@@ -13,6 +13,7 @@ from service.evaluation.splits import ALL_ROWS, Round, default_validations
 from service.evaluation.validate import HeldOut
 from service.limits import Limits
 from service.model.fitted import FittedModel
+from service.rows.chosen import blanked, chosen_rows, rule_for
 from service.rows.passes import Passes
 from service.tabular.reading.conform import conform
 from service.tabular.table import Table
@@ -24,17 +25,24 @@ from service.training.resolve import resolve
 
 
 def fit(
-    request: FitRequest, table: Table, passes: Passes, limits: Limits, live_model: FittedModel | None = None
+    request: FitRequest,
+    table: Table,
+    passes: Passes,
+    limits: Limits,
+    live_model: FittedModel | None = None,
+    known_where: bool = False,
 ) -> FittedModel:
-    """With a `live_model`, the report compares the two on held-out rows."""
+    """With a `live_model`, the report compares the two on held-out rows. A `known_where` is as in `RowRule.of`."""
+    rule = rule_for(request.where, request.formula, table, known_where)
     with np.errstate(all="ignore"):
-        method = _method_for(request, table, passes, limits)
-        if request.validation or request.promote == "if_better" or live_model:
-            made, rows = _validated(method, live_model)
-        else:
-            passes.stage("fitting")
-            made, rows = method.fit(), ALL_ROWS
-        made, plan = method.completed(made, rows), method.plan
+        with chosen_rows(rule, table, passes) as chosen:
+            method = _method_for(request, chosen, passes, limits)
+            if request.validation or request.promote == "if_better" or live_model:
+                made, rows = _validated(method, live_model)
+            else:
+                passes.stage("fitting")
+                made, rows = method.fit(), ALL_ROWS
+            made, plan = method.completed(made, rows).under(rule, chosen), method.plan
         return assemble(
             replace(made, notices=[*plan.notices, *made.notices]),
             request.model_dump() | {"formula": plan.formula},
@@ -79,10 +87,16 @@ class _Rival:
         check_comparable(ours.plan.schema, model, ours.table.info)
         self._model, self._ours, self.grouping = model, ours, ours.grouping
         self._method: Method | None = None
+        self._table = ours.table
+        if model.row_rule.where != ours.plan.request.where:
+            try:
+                self._table = blanked(model.row_rule, model.target.name, ours.table, ours.passes)
+            except Invalid as error:
+                raise cannot_compare(error.detail) from None
         if model.request is not None:
             request = request_of(model).model_copy(update={"validation": ours.plan.request.validation})
             with suppress(Invalid):
-                method = _method_for(request, ours.table, ours.passes, ours.plan.limits)
+                method = _method_for(request, self._table, ours.passes, ours.plan.limits)
                 self._method, self.grouping = method, method.grouping
 
     def predictions(self, rows: Round) -> Predictions:
@@ -92,7 +106,7 @@ class _Rival:
                 return self._method.trial(rows).predictions
         model, ours = self._model, self._ours
         try:
-            table = conform(ours.table, model.schema.expected(), ours.plan.limits)
+            table = conform(self._table, model.schema.expected(), ours.plan.limits)
             return ours.as_it_is(model, table, rows)
         except Invalid as error:
             raise cannot_compare(error.detail) from None

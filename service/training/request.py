@@ -83,6 +83,11 @@ class FitRequest(BaseModel):
         default=None,
         description="The target and the terms as in R, such as `log(price) ~ log(area) + ns(year, df=4) + district`.",
     )
+    where: str | None = Field(
+        default=None,
+        description="A condition on rows, such as `claims > 0 & region != 'north'`. It holds wherever the model learns "
+        "or is scored.",
+    )
     features: list[str] | None = Field(default=None, description="By default, every other column that describes a row.")
     exclude: list[str] = Field(default=[], description="Columns to leave out of the default features.")
     solver: SolverName = "auto"

@@ -11,6 +11,7 @@ from service.errors import Invalid, Notice, listed, quoted
 from service.features.binding import declared
 from service.features.formula import Formula
 from service.features.formula_syntax import without_dots
+from service.features.row_rule import RowRule
 from service.features.schema import Feature, InputSchema
 from service.features.spec import ModelSpec, Variable, shorthand_effects
 from service.features.transforms import Expression
@@ -46,9 +47,10 @@ class Plan:
     """The request's with `.` spelled out, so that it means the same columns in another table."""
 
 
-def check_fit(request: FitRequest, info: TableInfo, limits: Limits) -> Plan:
+def check_fit(request: FitRequest, info: TableInfo, limits: Limits, known_where: bool = False) -> Plan:
     """The plan from the dataset's description alone, which refuses what it can before a job is queued."""
-    return _resolve(request, info, limits, None)
+    rule = RowRule.of(request.where, request.formula, info, known_where)
+    return _resolve(request, rule.described(info), limits, None)
 
 
 def resolve(request: FitRequest, table: Table, passes: Passes, limits: Limits) -> Plan:
@@ -79,7 +81,7 @@ def check_size(solver: Solver[Any], count: int, limits: Limits) -> bool:
 def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[Table, Passes] | None) -> Plan:
     time = None if request.time is None else _of_type(info, request.time, "time", "number", "datetime")
     formula = None if request.formula is None else Formula.parse(request.formula, info, timed=time is not None)
-    target = _with_values(formula.target if formula else info.column(request.target or ""), info)
+    target = _with_values(info.column(formula.target.name if formula else request.target or ""), info)
     weights = None if request.weights is None else _of_type(info, request.weights, "weights", "number", "boolean")
     if request.validation and request.validation.order_by is not None:
         _of_type(info, request.validation.order_by, "validation.order_by", "number", "datetime")
@@ -91,6 +93,7 @@ def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[T
     clusters, absorbed = coded_columns(info, request.absorb, solver, options, target)
     group_keys = group_columns(request.group_by, info, limits)
     with_roles = [*clusters, *absorbed, *group_keys, *([weights] if weights else [])]
+    with_roles += map(info.column, formula.target_columns if formula else ())
     notices: list[Notice] = []
     others = cache(partial(_other_columns, request, info, rows, target, with_roles, categorical, notices))
     if formula:

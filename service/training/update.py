@@ -32,4 +32,5 @@ def update(
     """The arguments are those of `Observations`."""
     with np.errstate(all="ignore"):
         made = check_updatable(model).update(model, Observations(table, passes, limits, forgetting, force))
+        made = made.under(model.row_rule, table, model.report.rows_excluded)
         return assemble(made, model.request, model.report.formula, updates=model.updates + 1)

@@ -200,3 +200,14 @@ def test_a_read_key_is_not_shown_the_error_of_single_rows(guarded):
     for api, errors in ((admin, [1, 7]), (reader, [1, None])):
         assert [item["bias"] for item in ok(api.get("/models/scored/performance"))["items"]] == errors
     reader.close()
+
+
+def test_a_read_key_is_not_shown_the_scores_of_the_few_rows_that_where_leaves(guarded):
+    admin, reader = guarded.processes[0].api, client_with_new_key(guarded, "read")
+    model = admin.fit({"x": range(20), "y": [at % 3 for at in range(20)]}, "y", where="x > 5")
+    path = f"/models/{model['name']}/evaluate"
+    for count, status in ((10, 403), (11, 200)):
+        body = {"dataset": admin.upload({"x": range(count), "y": range(count)})["id"]}
+        assert ok(admin.post(path, json=body))["rows"] == count - 6
+        assert reader.post(path, json=body).status_code == status
+    reader.close()

@@ -52,6 +52,11 @@ FITS = {
     "arithmetic": {"formula": "log(year) ~ log(x + 9):group + I(-x^2/code) + sqrt(abs(x)) + exp(x/9) + offset(x/99)"},
     "splines and waves": {"formula": "sqrt(year) ~ ns(x, df=4)*flag + fourier(when, 30.5, 2) + log2(stamp)"},
     "holidays": {"formula": "y ~ x + holiday(when, 'IN')"},
+    "conditions": {
+        "formula": "y ~ I(group == 'EU' & x > 5) + I(!flag | shop != 'shop 3'):x + I(code <= 4) + I(code == 6.5)"
+        " + I(when >= '2024-06-01' & year != 2000) + pmax(6 - x, 0) + pmin(x, code) + I(x < 4) + C((x > 3) + (x > 7))"
+    },
+    "odd levels": {"formula": f"y ~ x + I(`{ODD_NAME}` == 'a''); DROP TABLE rows; --') + I(`{ODD_NAME}` != 'b\\')"},
     "calendar": {"formula": "y ~ month(when) + weekday(when):x + hour(when) + quarter(when) + year(when)"},
     "offset odds": {"formula": "won ~ log10(year) + C(code) + log1p(abs(code)):x + offset(x/3)"},
     "counts": {"formula": "year ~ x * group + offset(log(stamp))", "solver": "poisson"},

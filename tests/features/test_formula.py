@@ -200,7 +200,11 @@ def test_a_formula_is_refused_before_it_multiplies_out():
 
 
 PIECES = [*"~+-:*/^().,=`'01", " ", "2", "1e999", "-", "a", "b", "g", "k", "y", "`net price`", "é", "\0", "df=", "ref="]
+PIECES += [*'<>&|!"', "==", "!=", "'q'", "TRUE", "pmax("]
 PIECES += [f"{name}(" for name in ("log", "sqrt", "I", "C", "poly", "ns", "fourier", "offset", "month", "exp", "lag")]
+
+
+SIGNS = [*"++-:*/^"] * 2 + ["<", ">=", "==", "!=", "&", "| !"]
 
 
 def random_formula(rng):
@@ -209,9 +213,9 @@ def random_formula(rng):
             return rng.choice([*"aabcghk.012", "'q'"])
         if rng.random() < 0.4:
             return f"{rng.choice(PIECES[-11:])}{terms(depth - 1)}{rng.choice(['', '', ', 2', ', 7, 2'])})"
-        return rng.choice(["{}{}{}", "({}{}{})"]).format(terms(depth - 1), rng.choice("++-:*/^"), terms(depth - 1))
+        return rng.choice(["{}{}{}", "({}{}{})"]).format(terms(depth - 1), rng.choice(SIGNS), terms(depth - 1))
 
-    text = list(f"{rng.choice(['y', 'y', 'log(y)', 'g'])} ~ {terms(4)}")
+    text = list(f"{rng.choice(['y', 'y', 'log(y)', 'g', f'I({terms(2)})'])} ~ {terms(4)}")
     for _ in range(rng.choice([0, 0, 1, 3])):
         at = rng.randrange(len(text))
         text[at : at + rng.randrange(2)] = rng.choice(PIECES)

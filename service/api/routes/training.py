@@ -8,7 +8,7 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from service.api.http.bodies import read_body
-from service.api.http.parameters import MAX_WAIT, WAIT_HELP, IdempotencyKey, ModelReference, Wait, ticket_for
+from service.api.http.parameters import MAX_WAIT, WAIT_HELP, IdempotencyKey, ModelReference, SeesRows, Wait, ticket_for
 from service.api.http.routing import new_router, requires
 from service.api.http.state import Service, ServiceDep
 from service.api.http.uploads import TABLE_BODY, read_as_table, scratch_folder, spool
@@ -18,6 +18,7 @@ from service.errors import Invalid, NotFound, quoted
 from service.jobs.requests import UpdateRequest
 from service.jobs.tasks import training as tasks
 from service.model.report import TableMetrics
+from service.monitoring.figures import FEWEST_ROWS
 from service.store.idempotency import Repeated, Ticket, check_unused
 from service.store.records import Job, ModelVersion
 from service.store.references import LIVE
@@ -134,7 +135,7 @@ def _submit_fit(service: Service, request: Request, ticket: Ticket | None, make:
         check_unused(store.database, ticket)
         fit = make()
         dataset = store.datasets.get(fit.dataset)
-        plan = check_fit(fit, dataset, service.settings)
+        plan = check_fit(fit, dataset, service.settings, store.models.has_where(fit.name, LIVE, fit.where))
         check_same_target(fit, plan.schema.target.name, store.models.target_of(fit.name, LIVE))
         asked = fit.model_dump_json(exclude_unset=True)
         return store.jobs.submit_fit(fit.name, dataset.id, asked, request.scope["request_id"], ticket)
@@ -205,11 +206,16 @@ async def add_observations(
 
 @router.post("/models/{model}/evaluate")
 @requires("read")
-async def evaluate_model(service: ServiceDep, model: ModelReference, body: EvaluationRequest) -> Evaluation:
+async def evaluate_model(
+    service: ServiceDep, model: ModelReference, body: EvaluationRequest, sees_rows: SeesRows
+) -> Evaluation:
     """Score a version on any dataset that has its features and target."""
     name, version = await asyncio.to_thread(service.store.models.resolve, model)
     dataset = await asyncio.to_thread(service.store.datasets.get, body.dataset)
     metrics = await service.pool.run(tasks.score, name, version, dataset)
+    if metrics.rows_excluded and metrics.rows < FEWEST_ROWS and not sees_rows:
+        detail = f"`where` leaves fewer than {FEWEST_ROWS} rows to score. Figures of so few need the scope `rows`."
+        raise Invalid("forbidden", detail)
     return Evaluation(**dict(metrics), model=name, version=version, dataset=dataset.id)
 
 

@@ -27,6 +27,8 @@ ARITHMETIC: dict[str, Function] = {
     "exp": Elementwise(np.exp, "x"),
     "sqrt": Elementwise(np.sqrt, "x"),
     "abs": Elementwise(np.abs, "x"),
+    "pmin": Elementwise(np.minimum, "x", "y"),
+    "pmax": Elementwise(np.maximum, "x", "y"),
     "negative": Elementwise(np.negative, inputs=1),
     "+": Elementwise(np.add, inputs=2),
     "-": Elementwise(np.subtract, inputs=2),

@@ -5,10 +5,12 @@ from service.features.functions.base import Function
 from service.features.functions.calendar import CALENDAR, DatePart, Fourier, LocalTime
 from service.features.functions.holidays import Holiday
 from service.features.functions.lags import Difference, Lag, RollingMean
+from service.features.functions.logic import LOGIC
 from service.features.functions.splines import NaturalSpline
 
 FUNCTIONS: dict[str, Function] = {
     **ARITHMETIC,
+    **LOGIC,
     **{part: DatePart(part) for part in CALENDAR},
     "holiday": Holiday(),
     "local": LocalTime(),

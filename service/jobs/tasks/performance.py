@@ -22,16 +22,15 @@ def score_actuals(context: TaskContext, name: str, version: int, source: Path, o
     from service.evaluation.evaluate import nothing_to_score
     from service.monitoring.expectation import start_monitor
     from service.monitoring.scoring import score_new_rows
-    from service.tabular.reading.conform import conform
+    from service.rows.chosen import model_rows
     from service.tabular.reading.reader import read_table
     from service.tabular.stored import open_table
 
     model, destination = context.model(name, version), source.with_name("table")
-    expected = model.schema.expected()
-    info = read_table(source, destination, options, context.settings, expected=expected)
-    table = conform(open_table(destination, info), expected, context.settings)
-    monitor = context.store.performance.monitor(name, version) or start_monitor(model, table.info)
-    scored = score_new_rows(model, monitor, table, context.passes(), context.settings)
+    info = read_table(source, destination, options, context.settings, expected=model.expected())
+    with model_rows(model, open_table(destination, info), context.passes(), context.settings) as table:
+        monitor = context.store.performance.monitor(name, version) or start_monitor(model, table.info)
+        scored = score_new_rows(model, monitor, table, context.passes(), context.settings)
     if scored is None:
         raise nothing_to_score()
     return NewRecord(name, version, monitor, scored)

@@ -12,6 +12,7 @@ from service.serving.choosing import (
     needs_rows_scope,
 )
 from service.store.records import Dataset
+from service.tabular.table import Table
 
 
 def draw_model(
@@ -29,10 +30,16 @@ def draw_model(
     from service.plots.context import PlotContext
     from service.plots.groups import across_groups, of_one_group
     from service.plots.privacy import without_single_rows
+    from service.rows.chosen import model_rows
 
-    open_table = partial(context.table, dataset) if dataset else partial(context.training_table, name, version)
-    plotted = PlotContext(context.model(name, version), open_table, dataset is None, context.passes(), context.settings)
-    model = plotted.model
+    model, passes, own = context.model(name, version), context.passes(), dataset is None
+
+    def open_table() -> Table:
+        table = context.table(dataset) if dataset else context.training_table(name, version)
+        with model_rows(model, table, passes, context.settings, own) as rows:
+            return rows
+
+    plotted = PlotContext(model, open_table, own, passes, context.settings)
     if (first := first_shown(model, keys)) is None:
         raise needs_rows_scope()
     if plot == "coefficients" and (chosen := choose_groups(model, keys)).sum() > 1:

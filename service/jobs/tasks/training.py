@@ -27,16 +27,16 @@ def expected_columns(context: TaskContext, name: str, version: int) -> list[Expe
 
     model = context.model(name, version)
     check_updatable(model)
-    return model.schema.expected()
+    return model.expected()
 
 
 def score(context: TaskContext, name: str, version: int, dataset: Dataset) -> TableMetrics:
     from service.evaluation.evaluate import evaluate
-    from service.tabular.reading.conform import conform
+    from service.rows.chosen import model_rows
 
     model = context.model(name, version)
-    table = conform(context.table(dataset), model.schema.expected(), context.settings)
-    return evaluate(model, table, context.passes(), context.settings)
+    with model_rows(model, context.table(dataset), context.passes(), context.settings) as table:
+        return evaluate(model, table, context.passes(), context.settings)
 
 
 def run_job(context: TaskContext, lease: Lease) -> None:

@@ -12,7 +12,7 @@ from service.features.formula import MAX_INTERACTION
 from service.features.formula_functions import MAX_DEGREE
 from service.features.schema import BOOLEAN_LEVELS, Feature, number_text
 from service.features.spec import Effect, ModelSpec, Variable
-from service.features.transforms import INVERSES, is_sound
+from service.features.transforms import INVERSES, is_sound, takes_text_by_level
 from service.model.checks import Checks, is_array
 from service.model.estimators.linear import Linear
 from service.model.estimators.neighbours import NearestNeighbours
@@ -53,6 +53,7 @@ def _checks(model: FittedModel, max_terms: int) -> Checks:
     if conformal := model.conformal:
         sound = is_array(conformal.ranks, (None,), "i") and is_array(conformal.sizes, conformal.ranks.shape, "f")
         yield "residuals", sound and conformal.ranks[-1:].tolist() == [conformal.count]
+    yield "row_rule", model.row_rule.is_sound(model.target.name)
     yield "weights", model.mean_weight is None or model.mean_weight > 0
     yield "fills", model.fill_spreads is None or is_array(model.fill_spreads, (len(schema.features),), "f")
     if state := model.update_state:
@@ -147,8 +148,7 @@ def _sound_variable(variable: Variable, encoder: Encoder) -> bool:
         return False
     if encoder.is_feature(variable):
         return variable.levels == schema.feature(expression.text).levels
-    made_of_numbers = [not schema.feature(name).levels for name in expression.columns()]
-    if schema.is_complex or not made_of_numbers or not all(made_of_numbers):
+    if schema.is_complex or not expression.columns() or not takes_text_by_level(expression, schema):
         return False
     return variable.categorical == bool(variable.levels) and _rising_numbers(variable.levels)
 

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from service.copying import copied
 from service.errors import Notice
+from service.features.row_rule import NO_RULE, RowRule
 from service.model.estimators.linear import Linear
 from service.model.fitted import FittedModel, UpdateState
 from service.model.groups import ONE_GROUP, GroupKeys, Groups
@@ -45,6 +46,7 @@ class StoredModel(Struct, omit_defaults=True):
     mean_weight: float | None = None
     fill_spreads: Array | None = None
     request: dict[str, Any] | None = None
+    row_rule: RowRule = NO_RULE
     split_columns: tuple[str, ...] = ()
     updates: int = 0
     update_state: UpdateState | None = None

@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 from service.clocks import AS_WRITTEN, clock_named
 from service.errors import Notice, listed, quoted
 from service.limits import Limits
-from service.tabular.appendix import OPTIONS_KEY, SOURCE_KEY
 from service.tabular.options import ReadOptions
 from service.tabular.ranges import Ranges
 from service.tabular.reading.expected import read_texts
@@ -31,7 +30,16 @@ from service.tabular.spelling import (
     missing_numbers,
 )
 from service.tabular.stored import open_table
-from service.tabular.table import Columns, HeldPartition, Partition, Table, recoded
+from service.tabular.table import (
+    OPTIONS_KEY,
+    SOURCE_KEY,
+    Columns,
+    HeldPartition,
+    Partition,
+    Table,
+    count_missing,
+    recoded,
+)
 
 _MOST_DISTINCT = 100_000
 _Conversion = Callable[[NDArray[Any]], NDArray[Any]]
@@ -56,7 +64,7 @@ def conform(table: Table, expected: Sequence[ExpectedColumn], limits: Limits) ->
 def _agrees(column: Column, wanted: ExpectedColumn) -> bool:
     return (
         column.type == wanted.type
-        and (column.problem is None or column.problem.code == "too_many_levels")
+        and (column.problem is None or column.has_too_many_levels)
         and _doubt(column, wanted) is None
         and not _unheeded_codes(column, wanted)
         and column.timezone == _timezone(wanted)
@@ -247,7 +255,7 @@ def _count(column: Column, partitions: Sequence[Partition]) -> None:
     column.missing, ranges = 0, Ranges([column.name])
     for part in partitions:
         (values,) = part.read([column.name])
-        column.missing += int(np.count_nonzero(values < 0 if column.type == "category" else np.isnan(values)))
+        column.missing += count_missing(values)
         if column.type == "number":
             ranges.add(values[np.newaxis])
     found = ranges.found().get(column.name)

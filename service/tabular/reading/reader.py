@@ -8,7 +8,6 @@ from pathlib import Path
 from service.errors import Notice
 from service.limits import Limits
 from service.memory import collecting_seldom
-from service.tabular.appendix import OPTIONS_KEY, SOURCE_KEY
 from service.tabular.formats.opening import open_source
 from service.tabular.options import ReadOptions
 from service.tabular.ranges import Extremes
@@ -20,6 +19,7 @@ from service.tabular.reading.scan import Piece, Scan
 from service.tabular.schema import TableInfo
 from service.tabular.spelling import ExpectedColumn
 from service.tabular.stored import TableWriter
+from service.tabular.table import OPTIONS_KEY, SOURCE_KEY
 
 _MOST_SOURCE_BYTES = 4 << 20
 _MOST_SOURCE_CELLS = 4 << 20

@@ -11,6 +11,7 @@ from service.evaluation.predictions import Predictions
 from service.evaluation.splits import ALL_ROWS, Round, Validation
 from service.evaluation.validate import HeldOut
 from service.features.encoder import Encoder
+from service.features.row_rule import NO_RULE, RowRule
 from service.limits import Limits
 from service.model.estimators.base import Estimator
 from service.model.fitted import FittedModel, UpdateState
@@ -23,6 +24,7 @@ from service.numerics.losses import RMSE, Loss
 from service.numerics.solvers.base import History, PenaltyPath
 from service.rows.grouping import Grouping, find_groups
 from service.rows.passes import Passes
+from service.rows.subsets import renumbered
 from service.tabular.table import Table
 from service.training.resolve import Plan
 
@@ -46,12 +48,14 @@ class Fit:
     held_out: HeldOut | None = None
     fitted_on: Literal["all_rows", "training_rows"] | None = "all_rows"
     rows_dropped: int = 0
+    rows_excluded: int = 0
     dropped_features: Sequence[DroppedFeature] = ()
     absorbed: dict[str, int] = field(default_factory=dict)
     iterations: int | None = None
     time: TimeAxis | None = None
     conformal: Conformal | None = None
     """This and the rest are as in a `FittedModel`."""
+    row_rule: RowRule = NO_RULE
     mean_weight: float | None = None
     fill_spreads: Array | None = None
     update_state: UpdateState | None = None
@@ -60,6 +64,23 @@ class Fit:
 
     def warned(self, warnings: Iterable[GroupWarning]) -> "Fit":
         return replace(self, results=replace(self.results, warnings=[*self.results.warnings, *warnings]))
+
+    def under(self, rule: RowRule, table: Table, excluded_before: int = 0) -> "Fit":
+        """The fit of a table that a rule chose. It remembers the rule, and names rows as the dataset does."""
+
+        def named(message: str) -> str:
+            return renumbered(message, table.source_rows, table.info.rows) if table.rows_excluded else message
+
+        failures = {group: Notice(it.code, named(it.message)) for group, it in self.groups.failures.items()}
+        warnings = [replace(it, message=named(it.message)) for it in self.results.warnings]
+        return replace(
+            self,
+            row_rule=rule,
+            rows_excluded=excluded_before + table.rows_excluded,
+            notices=[Notice(it.code, named(it.message)) for it in self.notices],
+            groups=replace(self.groups, failures=failures) if failures else self.groups,
+            results=replace(self.results, warnings=warnings),
+        )
 
 
 class Trial(NamedTuple):

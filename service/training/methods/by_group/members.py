@@ -1,6 +1,5 @@
 """The groups that are fitted one at a time, each by the code that fits one model, on a table of its own rows."""
 
-import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,6 +18,7 @@ from service.numerics.arrays import Array
 from service.numerics.losses import Loss
 from service.rows.grouping import GroupFinder
 from service.rows.passes import LocalPasses, Passes
+from service.rows.subsets import renumbered
 from service.tabular.schema import Column, TableInfo
 from service.tabular.table import HeldPartition, Partition, Table
 from service.training.methods.base import Fit, Observations
@@ -33,7 +33,6 @@ _GROUPS_A_TASK = 50
 # With this many cells, a group's arithmetic takes about as long as the Python around it.
 _LARGE_GROUP_CELLS = 100_000
 _NO_COEFFICIENTS = CoefficientTable.of([])
-_DATA_ROW = re.compile(r"^Data row (\d+)")
 
 
 @dataclass(frozen=True)
@@ -139,7 +138,8 @@ def _fit_batch(plan: Plan, columns: list[Column], rows: Round, forgetting: float
                 else:
                     fit = Regression(plan, table, passes).fit(rows)
         except Invalid as error:
-            members.failures[group] = Notice(error.code, _in_dataset(error.detail, batch.positions[start:stop]))
+            detail = renumbered(error.detail, batch.positions[start:stop].take, own.rows)
+            members.failures[group] = Notice(error.code, detail)
             continue
         _note(members, group, fit, plan)
         results.append((np.array([place]), fit.results))
@@ -147,11 +147,6 @@ def _fit_batch(plan: Plan, columns: list[Column], rows: Round, forgetting: float
         (np.array([group for group, _, _ in batch.groups]), Results.gathered(results, len(batch.groups)))
     )
     return members
-
-
-def _in_dataset(detail: str, positions: Array) -> str:
-    """A message with its row named by its place in the dataset, and not among its group's."""
-    return _DATA_ROW.sub(lambda found: f"Data row {positions[int(found[1]) - 1] + 1}", detail)
 
 
 def _note(members: Members, group: int, fit: Fit, plan: Plan) -> None:

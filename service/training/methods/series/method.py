@@ -57,6 +57,7 @@ class TimeSeries(Method):
     def update(model: FittedModel, new: Observations) -> Fit:
         """The model's own rows and the new ones are fitted as its request asks."""
         whole = extended_table(model, new)
+        whole = replace(whole, info=model.row_rule.described(whole.info))
         plan = resolve(request_of(model), whole, new.passes, new.limits)
         return _spelled_as(model.schema, TimeSeries(plan, whole, new.passes).fit())
 
