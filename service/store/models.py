@@ -96,8 +96,7 @@ class Models:
 
     def encoded(self, name: str, version: int) -> bytes:
         with self._reading(name, version) as connection:
-            parts = read_parts(connection, name, version)
-        return parts.joined()
+            return read_parts(connection, name, version).encoded
 
     def load(self, name: str, version: int) -> "FittedModel":
         from service.model.storage.codec import decode  # Too heavy for a process that only reads tables.

@@ -2,9 +2,10 @@
 
 import struct
 from bisect import bisect_right
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from io import BytesIO
 from itertools import accumulate, starmap
 from typing import NamedTuple
 
@@ -59,13 +60,11 @@ class Extent(NamedTuple):
 
 @dataclass(frozen=True)
 class StoredParts:
-    """A stored version's extents, and the parts that they lie in."""
+    """A stored version's model, its extents, and the size of each part that those lie in."""
 
+    encoded: bytes = b""
     extents: list[Extent] = field(default_factory=list)
-    parts: dict[PartKey, bytes] = field(default_factory=dict)
-
-    def joined(self) -> bytes:
-        return b"".join(memoryview(self.parts[extent.key])[extent.start : extent.stop] for extent in self.extents)
+    sizes: dict[PartKey, int] = field(default_factory=dict)
 
 
 def read_parts(connection: Connection, name: str, version: int) -> StoredParts:
@@ -73,10 +72,19 @@ def read_parts(connection: Connection, name: str, version: int) -> StoredParts:
     key = {"name": name, "number": version}
     if not (layout := connection.execute(_LAYOUT, key).first()):
         raise Damage
-    extents = unpack_extents(layout.extents)
-    parts = {(row.version, row.part): row.data for row in connection.execute(_PARTS, key | {"line": layout.line})}
-    verify_extents(extents, {part: checksum(data) for part, data in parts.items() if isinstance(data, bytes)})
-    return StoredParts(extents, parts)
+    extents, places = unpack_extents(layout.extents), defaultdict(list)
+    for extent, start in zip(extents, _starts(extents), strict=False):
+        places[extent.key].append((start, extent))
+    # Each part goes straight to its places. Held all at once, they would leave the process as large again.
+    encoded, sizes, checksums = BytesIO(), {}, {}
+    for row in connection.execute(_PARTS, key | {"line": layout.line}):
+        require(isinstance(row.data, bytes))
+        sizes[row.version, row.part], checksums[row.version, row.part] = len(row.data), checksum(row.data)
+        for start, extent in places[row.version, row.part]:
+            encoded.seek(start)
+            encoded.write(memoryview(row.data)[extent.start : extent.stop])
+    verify_extents(extents, checksums)
+    return StoredParts(encoded.getvalue(), extents, sizes)
 
 
 def unpack_extents(stored: bytes) -> list[Extent]:
@@ -100,8 +108,8 @@ class PartRows:
         for _, extent in found:
             used[extent.key] += extent.size
         # Else a few bytes would keep each old part, and a model would take ever longer to read.
-        kept = {key for key, size in used.items() if 2 * size >= len(before.parts[key])}
-        self._dropped = before.parts.keys() - kept
+        kept = {key for key, size in used.items() if 2 * size >= before.sizes[key]}
+        self._dropped = before.sizes.keys() - kept
         done = 0
         for start, extent in found:
             if extent.key in kept:
@@ -133,11 +141,16 @@ class PartRows:
 
 def _shared(encoded: bytes, before: StoredParts) -> Iterator[tuple[int, Extent]]:
     """The stretches of `encoded` that are stored already: where each starts, and where it is stored."""
-    starts = list(accumulate((extent.size for extent in before.extents), initial=0))
-    for start, stop, source in find_matches(before.joined(), encoded):
+    starts = _starts(before.extents)
+    for start, stop, source in find_matches(before.encoded, encoded):
         while start < stop:
             at = bisect_right(starts, source) - 1
             extent, size = before.extents[at], min(stop - start, starts[at + 1] - source)
             first = extent.start + source - starts[at]
             yield start, extent._replace(start=first, stop=first + size)
             start, source = start + size, source + size
+
+
+def _starts(extents: list[Extent]) -> list[int]:
+    """Where each extent starts in the model, and last the model's size."""
+    return list(accumulate((extent.size for extent in extents), initial=0))

@@ -44,7 +44,7 @@ def test_a_write_that_fails_midway_leaves_nothing(each_new_site, store):
 def test_coefficients_are_stored_once_and_come_back_exactly(each_new_site, store):
     rng = random.Random(2)
     new = new_version()
-    new.report.coefficients = [
+    new.report.coefficients[:] = [
         Coefficient(
             term=f'shop[{position} "é", {{NULL}}\\]',
             label=rng.choice([None, "", "NULL"]),
