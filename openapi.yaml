@@ -2808,6 +2808,7 @@ paths:
           enum:
           - forecast
           - fit
+          - effect
           - residuals
           - qq
           - coefficients
@@ -2844,6 +2845,14 @@ paths:
           description: 'For `coefficients` with `group_by`: the term to show.'
           title: Term
         description: 'For `coefficients` with `group_by`: the term to show.'
+      - name: feature
+        in: query
+        required: false
+        schema:
+          type: string
+          description: 'For `effect`: the feature, or a pair as `a:b`. By default, the first in rank.'
+          title: Feature
+        description: 'For `effect`: the feature, or a pair as `a:b`. By default, the first in rank.'
       - name: group
         in: query
         style: form
@@ -5124,6 +5133,21 @@ components:
       - name
       title: ImportRequest
       type: object
+    Importance:
+      properties:
+        feature:
+          type: string
+          title: Feature
+        importance:
+          type: number
+          title: Importance
+          description: The standard deviation of its contribution, on the link's scale.
+          format: double
+      type: object
+      required:
+      - feature
+      - importance
+      title: Importance
     InferenceError:
       title: InferenceError
       type: object
@@ -6079,6 +6103,20 @@ components:
             $ref: '#/components/schemas/Coefficient'
           type: array
           title: Coefficients
+        smooths:
+          items:
+            $ref: '#/components/schemas/SmoothEffect'
+          type: array
+          title: Smooths
+          description: In place of their coefficients; the largest first.
+          default: []
+        importance:
+          items:
+            $ref: '#/components/schemas/Importance'
+          type: array
+          title: Importance
+          description: 'With `smooths`: the features, by how much they move the prediction.'
+          default: []
         groups:
           anyOf:
           - $ref: '#/components/schemas/GroupsSummary'
@@ -6171,6 +6209,8 @@ components:
       - classes
       - options
       - coefficients
+      - smooths
+      - importance
       - groups
       - metrics
       - fitted_on
@@ -6864,6 +6904,66 @@ components:
           format: double
         - type: string
       minProperties: 1
+    SmoothEffect:
+      properties:
+        term:
+          type: string
+          title: Term
+        features:
+          items:
+            type: string
+          type: array
+          title: Features
+        kind:
+          type: string
+          enum:
+          - none
+          - straight
+          - curve
+          - levels
+          - pair
+          title: Kind
+          description: '`none` has faded out.'
+        importance:
+          type: number
+          title: Importance
+          description: Its standard deviation over the training rows, on the link's scale.
+          format: double
+        edf:
+          type: number
+          title: Edf
+          description: Its effective degrees of freedom.
+          format: double
+        df:
+          type: number
+          title: Df
+          description: Those of its test.
+          format: double
+        statistic:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Statistic
+          description: F or χ², as in /anova, that it is zero everywhere. Null for a pair.
+        p_value:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: P Value
+      type: object
+      required:
+      - term
+      - features
+      - kind
+      - importance
+      - edf
+      - df
+      - statistic
+      - p_value
+      title: SmoothEffect
+      description: A curve, a category's shrunk levels, or a pair. The `effect` plot draws it.
     Solver:
       type: string
       enum:
@@ -6885,6 +6985,7 @@ components:
       - gamma
       - tweedie
       - logistic
+      - additive
       - knn
     SolverInfo:
       properties:
@@ -7094,6 +7195,26 @@ components:
           - type: 'null'
           title: Power
           description: 'tweedie: The variance grows as the mean to this power: 1 is poisson, 2 is gamma.'
+        pairs:
+          anyOf:
+          - type: integer
+            format: int64
+          - type: 'null'
+          title: Pairs
+          description: 'additive: The most interactions of two features. Each must earn its place.'
+        family:
+          anyOf:
+          - type: string
+            enum:
+            - gaussian
+            - poisson
+            - negative_binomial
+            - gamma
+            - tweedie
+            - binomial
+          - type: 'null'
+          title: Family
+          description: 'additive: By default, the one that best predicts rows that are left out.'
         k:
           anyOf:
           - type: integer
@@ -7239,10 +7360,13 @@ components:
           title: Term
           description: As a formula writes it, such as `district` or `area:district`.
         df:
-          type: integer
+          anyOf:
+          - type: integer
+            format: int64
+          - type: number
+            format: double
           title: Df
-          description: How many of its coefficients are tested.
-          format: int64
+          description: How many of its coefficients are tested; of a smooth, how many they are worth.
         statistic:
           anyOf:
           - type: number

@@ -14,7 +14,9 @@ from service.numerics.inference import wald_p_value, wald_statistic
 
 class TermTest(BaseModel):
     term: str = Field(description="As a formula writes it, such as `district` or `area:district`.")
-    df: int = Field(description="How many of its coefficients are tested.")
+    df: int | float = Field(
+        description="How many of its coefficients are tested; of a smooth, how many they are worth."
+    )
     statistic: float | None = Field(description="Null if it has none, or more than its clusters can test.")
     p_value: float | None
 
@@ -46,8 +48,11 @@ def anova(model: FittedModel) -> Anova:
         for variable in each:
             having[variable].add(index)
 
-    items = []
+    items, smooths = [], {smooth.term: smooth for smooth in model.report.smooths}
     for effect, tested, own in zip(spec.effects, terms, variables, strict=True):
+        if smooth := smooths.get(spec.effect_name(effect)):
+            items.append(TermTest.model_validate(smooth, from_attributes=True))
+            continue
         containing = sorted(set.intersection(*(having[variable] for variable in own)))
         given = [at for other in containing if variables[other] > own for at in terms[other]]
         statistic = wald_statistic(estimates, root, tested, given) if tested else None

@@ -31,6 +31,7 @@ from service.training.request import request_of
 from service.training.resolve import resolve
 
 _TOO_WIDE = "The model has too many terms for this (FITLINE_MAX_SUMMARY_TERMS)."
+_SMOOTHED = "This does not apply to smooths, which a penalty holds steady and lets bend as the rows ask."
 _NO_TERMS = "The model has no estimated terms."
 _SIGNIFICANT = 0.05
 
@@ -129,7 +130,7 @@ def diagnose(model: FittedModel, table: Table, passes: Passes, limits: Limits) -
         condition, inflation = _collinearity(fit)
         reason = fit.without_residuals
         return report.Diagnostics(
-            rows=int(fit.problem.summary.count if not wide else data.reduce(_count)),
+            rows=int(fit.problem.summary.count if not (wide or model.spec.smooths) else data.reduce(_count)),
             condition_number=condition,
             variance_inflation=inflation,
             normality=report.Normality(advice=reason) if reason else _normality(fit),
@@ -146,8 +147,8 @@ def _count(block: Block) -> int:
 
 
 def _collinearity(fit: _Fit) -> tuple[report.ConditionNumber, report.VarianceInflation]:
-    if fit.wide:
-        return report.ConditionNumber(advice=_TOO_WIDE), report.VarianceInflation(advice=_TOO_WIDE)
+    if reason := _SMOOTHED if fit.model.spec.smooths else _TOO_WIDE if fit.wide else None:
+        return report.ConditionNumber(advice=reason), report.VarianceInflation(advice=reason)
     problem, spec = fit.problem, fit.model.spec
     if spec.centred_products and any(len(term) > 1 for term in spec.terms):
         # The figures are of the terms as the model reports them: powers of x, not of x less its centre.
@@ -221,6 +222,10 @@ def _breusch_pagan(fit: _Fit) -> report.BreuschPagan:
     # The regression needs a constant, whether or not the model has one.
     data = Viewed(fit.working.data, fit.residuals.as_target)
     problem = replace(fit.problem, data=data, intercept=True)  # type: ignore[arg-type]  # it only reduces
+    if fit.model.spec.smooths:
+        # Their cells are too many to regress on, so the spread is held against the prediction alone.
+        data = Viewed(data, fit.residuals.against_fitted)
+        problem = replace(problem, data=data, names=["", ""], offsets=np.zeros(3), linear_terms=np.zeros((2, 1), int))  # type: ignore[arg-type]
     basis = problem.basis
     rows, df = basis.summary.count, len(basis.kept) - 1
     variation = float(basis.summary.moments.deviations[-1] ** 2 * rows)
@@ -229,7 +234,9 @@ def _breusch_pagan(fit: _Fit) -> report.BreuschPagan:
     explained = float(squared(basis.projection[1:]).sum()) / variation
     p_value = checks.chi_squared_tail(rows * explained, df)
     uneven = p_value < _SIGNIFICANT and explained > 1e-3
-    robust_errors = '"standard_errors": "hc3" in `options`, ' * (fit.df is not None and not fit.sandwiched)
+    robust_errors = '"standard_errors": "hc3" in `options`, ' * (
+        fit.df is not None and not (fit.sandwiched or fit.model.spec.smooths)
+    )
     remedy = "another family" if fit.model.estimator.family else "the logarithm of the target"
     advice = (
         f"The spread of the errors changes with the features, which misleads intervals. Try {robust_errors}"
@@ -265,6 +272,8 @@ def _family(fit: _Fit) -> report.FamilyChoice:
     if any(notice.code == "overdispersed" for notice in model.report.warnings):
         advice = "The counts vary more than Poisson's. Try the solver negative_binomial."
         return report.FamilyChoice(solver="negative_binomial", concern=True, advice=advice)
+    if model.report.solver == "additive":
+        return report.FamilyChoice(advice="An additive model chooses its own family.")
     if linear.family or not model.spec.is_plain_target or (model.target.minimum or 0) < 0:
         return report.FamilyChoice(advice="This is for a straight fit of a target that is never negative.")
     return remedies.family_for(fit.problem.data, linear.coefficients, model.spec)
@@ -272,19 +281,21 @@ def _family(fit: _Fit) -> report.FamilyChoice:
 
 def _linearity(fit: _Fit) -> report.Linearity:
     assert fit.linear
+    if fit.model.spec.smooths:
+        return report.Linearity(advice=_SMOOTHED)
     if fit.df is None or fit.wide or fit.problem.absorbed_levels or fit.model.report.options.get("bounds"):
         return report.Linearity(advice="This is for least squares and families, with no penalty, bounds or `absorb`.")
     return remedies.linearity(fit.working, fit.linear.coefficients, fit.model.spec, fit.df)
 
 
 def _influence(fit: _Fit) -> report.Influence:
-    linear = fit.linear
-    if linear and linear.family and fit.df is not None and (fit.model.classes or not fit.without_residuals):
-        return _by_cooks_distance(fit, linear, fit.df)
+    linear, df = fit.linear, None if fit.model.spec.smooths else fit.df
+    if linear and linear.family and df is not None and (fit.model.classes or not fit.without_residuals):
+        return _by_cooks_distance(fit, linear, df)
     if fit.without_residuals or linear is None:
         return report.Influence(advice=fit.without_residuals or "")
-    if fit.df is not None and not fit.wide and len(fit.problem.basis.kept):
-        return _by_cooks_distance(fit, linear, fit.df)
+    if df is not None and not fit.wide and len(fit.problem.basis.kept):
+        return _by_cooks_distance(fit, linear, df)
     found = fit.problem.data.reduce(partial(checks.farthest, linear.coefficients, linear.family)).rows.tolist()
     return report.Influence(
         rows=[report.InfluentialRow(row=fit.row_number(at), residual=residual) for _, at, residual, _ in found],

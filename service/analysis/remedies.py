@@ -103,7 +103,8 @@ def linearity(problem: Problem, coefficients: Array, spec: ModelSpec, df: float)
         return report.Linearity(concern=False, advice="No numeric term shows a bend. Nothing to change.")
     first = quoted_name(curved[0].name) if curved[0].expression.function == "column" else curved[0].name
     names = [variable.name for variable in curved]
-    advice = f"The residuals bend with {listed(names, 6)}. Try a curve in a formula, such as ns({first}, df=4)."
+    remedy = f"Try the solver additive, which finds the curves, or s({first}) in a formula."
+    advice = f"The residuals bend with {listed(names, 6)}. {remedy}"
     return report.Linearity(terms=names, concern=True, advice=advice)
 
 

@@ -37,7 +37,7 @@ class Part:
 
 @dataclass(frozen=True)
 class Equation:
-    """Each sum is its constant plus the parts.
+    """Each sum is its constant plus the parts and the tables.
 
     The scores come first: one for regression, or one for each class, the last of which takes the offset. Each
     further sum must stay within its limit, or the row is not estimable.
@@ -49,6 +49,10 @@ class Equation:
     limits: list[float]
     inverse_of: str
     """The function that a regression's score is under: `column` for none."""
+    tables: list[tuple[tuple[int, ...], Array]]
+    """Each smooth's variables, and its cells: an axis for each of those, then the sums."""
+    held_within: tuple[float | None, float | None]
+    """The floor and the ceiling of a regression's score, before any offset."""
 
     @property
     def classes(self) -> tuple[str, ...]:
@@ -97,8 +101,9 @@ def equation_of(model: FittedModel, format_name: str) -> Equation:
             support.estimable[binding].tolist(),
         )
     grouped: dict[tuple[tuple[int, ...], int], dict[Product, dict[tuple[int, ...], Array]]] = defaultdict(dict)
-    recipes = (part[1:].real.tolist() for part in encoder.recipes)
-    for term, every_shift, offset, weights in zip(spec.terms[1:], *recipes, coefficients[1:], strict=True):
+    for at in spec.plain_terms[1:].tolist():
+        term, weights = spec.terms[at], coefficients[at]
+        every_shift, offset = (part[at].real.tolist() for part in encoder.recipes)
         levels = {index: level for index, level in term if level is not None}
         shifts = tuple(shift for factor, shift in zip(term, every_shift, strict=False) if factor.level is None)
         product = Product(tuple(index for index, level in term if level is None), shifts, offset)
@@ -112,4 +117,6 @@ def equation_of(model: FittedModel, format_name: str) -> Equation:
                 table[(*cell, position)] = weights
         parts.append(Part(categories, list(products), table))
     inverse_of = "log" if linear.family and not model.classes else spec.response.expression.function
-    return Equation(encoder, coefficients[0], parts, limits, inverse_of)
+    tables = [(each.variables, coefficients[each.terms].reshape(*each.shape, -1)) for each in spec.smooths]
+    floor, ceiling = (None if limit is None else limit + spec.constant.real for limit in linear.limits)
+    return Equation(encoder, coefficients[0], parts, limits, inverse_of, tables, (floor, ceiling))

@@ -10,6 +10,7 @@ from onnx import TensorProto, ValueInfoProto, helper
 
 from service.exports.equation import Equation, Part, equation_of
 from service.exports.onnx_expressions import Graph
+from service.exports.onnx_tables import corners_of, table_values
 from service.features.schema import Feature
 from service.features.spec import Variable
 from service.model.fitted import FittedModel
@@ -51,11 +52,15 @@ def _input_type(feature: Feature) -> int:
 
 
 def _read(graph: Graph, feature: Feature) -> str:
-    """The feature's number or, for a category, its level's position; one past the last if it is unknown."""
+    """The feature's number or, for a category, its level's position; one past the last if it is unknown.
+
+    A gap that is kept is NaN or, in a category, two past the last.
+    """
     value, kind = feature.name, feature.source_type
-    fill = None if feature.fill is None else feature.fill.real
+    fill, gap = None if feature.fill is None or feature.keeps_gaps else feature.fill.real, len(feature.levels) + 1
     if kind == "category":
-        table = ({} if fill is None else {"": int(fill)}) | feature.positions
+        gaps = feature.gap_texts if feature.is_open else [] if fill is None else [""]
+        table = dict.fromkeys(gaps, gap if fill is None else int(fill)) | feature.positions
         return graph.look_up(value, table, len(feature.levels))
     keys = feature.level_numbers.tolist()
     for code in feature.missing_codes if kind == "number" else ():
@@ -64,7 +69,10 @@ def _read(graph: Graph, feature: Feature) -> str:
         value = graph.add("Cast", value, to=TensorProto.DOUBLE)
     if fill is not None:
         value = graph.add("Where", graph.add("IsNaN", value), keys[int(fill)] if keys else float(fill), value)
-    return graph.look_up(value, {key: at for at, key in enumerate(keys)}, len(keys)) if keys else value
+    if not keys:
+        return value
+    position = graph.look_up(value, {key: at for at, key in enumerate(keys)}, len(keys))
+    return graph.add("Where", graph.add("IsNaN", value), gap, position) if feature.keeps_gaps else position
 
 
 def _scores(graph: Graph, equation: Equation) -> str:
@@ -72,6 +80,7 @@ def _scores(graph: Graph, equation: Equation) -> str:
     encoder, schema, spec = equation.encoder, equation.encoder.schema, equation.encoder.spec
     inputs = {feature.name: _read(graph, feature) for feature in schema.features}
     made = [v for v in (*spec.variables, *filter(None, [spec.offset])) if not encoder.is_feature(v)]
+    made = [v for v in made if not v.axis or v.axis.knots is not None]
     # To a comparison, a level is its position as a number, and an unknown one is NaN.
     numeric = inputs | {
         name: graph.add("Gather", np.append(np.arange(len(schema.levels_of(name))), np.nan), inputs[name])
@@ -79,10 +88,11 @@ def _scores(graph: Graph, equation: Equation) -> str:
     }
 
     def value_of(variable: Variable) -> str:
-        if encoder.is_feature(variable):
-            return inputs[variable.expression.text]
-        value = graph.expression(variable.expression.coded(schema.levels_of), numeric)
-        if not variable.levels:
+        expression = variable.expression.arguments[0] if variable.axis else variable.expression
+        if encoder.is_feature(variable) or (variable.axis and expression.function == "column"):
+            return inputs[expression.text]
+        value = graph.expression(expression.coded(schema.levels_of), numeric)
+        if not variable.levels or variable.axis:
             return value
         return graph.look_up(
             value, {float(level): at for at, level in enumerate(variable.levels)}, len(variable.levels)
@@ -114,13 +124,28 @@ def _scores(graph: Graph, equation: Equation) -> str:
         if part.products[0].variables:
             weights = graph.add("MatMul", graph.add("Unsqueeze", products(part), [1]), weights)
         summands.append(graph.add("Squeeze", weights, [1]))
+    corners = {index: corners_of(graph, axis, values[index]) for index, axis in encoder.axes.items()}
+    for own, cells in equation.tables:
+        summands.append(table_values(graph, [encoder.axes[at] for at in own], [corners[at] for at in own], cells))
+    summands = [graph.add("Sum", *summands, equation.constants[None])]
+    for beyond, end in zip(("Less", "Greater"), equation.held_within, strict=True):
+        summands = (
+            summands if end is None else [graph.add("Where", graph.add(beyond, summands[0], end), end, *summands)]
+        )
     for variable, value in zip(spec.variables, values, strict=True):
-        if variable.levels:
+        if variable.axis and variable.axis.knots is not None:
+            # An input that is not finite spoils the row, unless that is for a gap which the feature takes.
+            flaw = graph.add("Sub", value, value)
+            for name in variable.expression.columns():
+                if encoder.schema.feature(name).keeps_gaps:
+                    flaw = graph.add("Where", graph.add("IsNaN", inputs[name]), 0.0, flaw)
+            summands.append(graph.add("Unsqueeze", flaw, [1]))
+        elif variable.levels and not schema.feature(variable.expression.columns()[0]).is_open:
             summands.append(graph.add("Gather", [[0.0]] * len(variable.levels) + [[np.nan]], value))
     if spec.offset:
         takes_it = np.eye(1, len(equation.constants), equation.scores - 1)
         summands.append(graph.add("MatMul", graph.add("Unsqueeze", value_of(spec.offset), [1]), takes_it))
-    return graph.add("Sum", *summands, equation.constants[None])
+    return graph.add("Sum", *summands)
 
 
 def _outputs(graph: Graph, equation: Equation, scores: str) -> list[ValueInfoProto]:

@@ -12,6 +12,7 @@ from service.errors import Invalid, listed, quoted
 from service.exports.equation import Equation, Product, equation_of
 from service.exports.request import Dialect
 from service.exports.sql_expressions import double, expression_sql, factor, instant_sql, inverse_sql, less, text
+from service.exports.sql_tables import Side, table_sql
 from service.features.schema import Feature
 from service.features.spec import Variable
 from service.features.values import level_position
@@ -47,8 +48,13 @@ def write_sql(model: FittedModel, reference: str, dialect: Dialect, probability_
     numbers = {name: column.value for name, column in features.items()}
 
     def column(variable: Variable) -> _Column:
-        if model.encoder.is_feature(variable):
-            return features[variable.expression.text]
+        inner = variable.expression.arguments[0] if variable.axis else None
+        if model.encoder.is_feature(variable) or (inner and inner.function == "column"):
+            return features[(inner or variable.expression).text]
+        if inner:
+            value = expression_sql(inner, numbers, dialect)
+            gaps = "".join(f" OR {numbers[name]} IS NULL" for name in inner.columns())
+            return _Column(f"(({value}) IS NOT NULL{gaps})", value, [])
         value, levels = expression_sql(variable.expression, numbers, dialect), list(variable.levels)
         return _Column(f"({value}) IN ({', '.join(levels)})" if levels else f"({value}) IS NOT NULL", value, levels)
 
@@ -119,10 +125,14 @@ def _column(feature: Feature, dialect: Dialect) -> _Column:
             usable, value, levels = "", f"TRIM(CAST({name} AS TEXT))", [text(level) for level in feature.levels]
     if feature.clock and feature.clock.changes[1].any():
         value = instant_sql(name, value, feature.clock, dialect)
-    if levels:
+    if feature.is_open and feature.source_type == "category":
+        # Text that means a gap must not pass for a new level, and nor must SQLite's reading of an absent column.
+        usable = "1 = 1" if feature.name in feature.levels else f"{value} <> {text(feature.name)}"
+        value = f"CASE WHEN {value} NOT IN ({', '.join(map(text, feature.gap_texts))}) THEN {value} END"
+    elif levels and not feature.is_open:
         usable = " AND ".join(filter(None, [usable, f"{value} IN ({', '.join(levels)})"]))
     if feature.fill is not None:
-        fill = levels[int(feature.fill.real)] if levels else repr(feature.fill)
+        fill = "NULL" if feature.keeps_gaps else levels[int(feature.fill.real)] if levels else repr(feature.fill)
         usable, value = f"({name} IS NULL OR {usable})", f"COALESCE({value}, {fill})"
     return _Column(usable, value, levels)
 
@@ -157,6 +167,15 @@ def _score(equation: Equation, columns: list[_Column], at: int, minus: int | Non
         for position, product in enumerate(part.products):
             if (weight := weights[..., position]).any():
                 summands.append(" * ".join([_lookup(weight, categories), *_factors(product, weight, columns)]))
+    for variables, cells in equation.tables:
+        sides = [Side(equation.encoder.axes[index], columns[index].value, columns[index].levels) for index in variables]
+        summands += [table_sql(sides, pick(cells))] if pick(cells).any() else []
+    if equation.held_within != (None, None):
+        ends = zip("<>", equation.held_within, strict=True)
+        cases = " ".join(f"WHEN total {sign} {end!r} THEN {end!r}" for sign, end in ends if end is not None)
+        summands = [
+            f"(SELECT CASE {cases} ELSE total END FROM (SELECT {_chain(summands, '+')} AS total LIMIT 1) AS sums)"
+        ]
     last = equation.scores - 1
     if equation.encoder.spec.offset and (sign := (at == last) - (minus == last)):
         summands.append(f"{sign} * {columns[-1].value}")

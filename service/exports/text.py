@@ -16,13 +16,14 @@ _COEFFICIENT_HEADINGS = {
     "lower": "2.5%",
     "upper": "97.5%",
 }
-_DIGITS = {"statistic": 4, "p_value": 3, "f_p_value": 3}
+_DIGITS = {"statistic": 4, "importance": 4, "edf": 3, "p_value": 3, "f_p_value": 3}
 
 
 def write_text(report: Report, reference: str) -> str:
     sections = [
         _heading(report, reference),
         _coefficients(report),
+        *_smooths(report),
         _groups(report),
         *_metrics(report),
         _warnings(report),
@@ -57,6 +58,15 @@ def _coefficients(report: Report) -> list[str]:
     headings = [name.replace("label", "class") for name in names] + [_COEFFICIENT_HEADINGS[name] for name in figures]
     cells = [[_figure(getattr(row, name), name) for name in names + figures] for row in rows]
     return _table([headings, *cells], left=len(names))
+
+
+def _smooths(report: Report) -> list[list[str]]:
+    if not report.smooths:
+        return []
+    names = ["term", "kind", "importance", "edf", "statistic", "p_value"]
+    effects = [[_figure(getattr(smooth, name), name) for name in names] for smooth in report.smooths]
+    features = [[entry.feature, _figure(entry.importance, "importance")] for entry in report.importance]
+    return [_table([[*names[:-1], "p"], *effects], left=2), _table([["feature", "importance"], *features])]
 
 
 def _groups(report: Report) -> list[str]:

@@ -16,6 +16,8 @@ from service.features.transforms import INVERSES, Program
 from service.numerics import exact
 from service.numerics.arrays import Array
 from service.numerics.design import Design
+from service.numerics.grids import Grid
+from service.numerics.smoothing.priors import Axis
 from service.tabular.table import Columns
 
 # With more levels than this, looking a level up beats writing out a column for each.
@@ -213,7 +215,7 @@ class Encoder:
         """A category that is made by a function, and has no levels yet, gives that function's values."""
         if self.is_direct:
             return Variables(columns, None, [])
-        values, faults = self._program(columns, rows)
+        values, faults = self._program(columns, rows, self.schema.is_open)
         for index, numbers in self._derived_levels.items():
             variable, made = self.spec.variables[index], values[index]
             positions = positions_among(numbers, made)
@@ -245,13 +247,20 @@ class Encoder:
             np.subtract(variables, self.plain_shifts, out=dense[1:])
             return Design(len(dense), dense, self._every_term)
         layout = self._layout
-        if few:
+        if few and not self.spec.smooths:
             dense = layout.gathered(np.asarray(variables, self.schema.dtype))
         else:
             dense = np.empty((self.dense_width, rows), self.schema.dtype)
             layout.term_by_term(variables, dense)
         indicators = tuple(terms[variables[index].real.astype(np.intp)] for index, terms in layout.lookups.items())
-        return Design(self.width, dense, layout.dense_terms, indicators)
+        places = {index: axis.places(variables[index]) for index, axis in self.axes.items()}
+        grids = tuple(Grid(s.terms.start, tuple(map(places.__getitem__, s.variables))) for s in self.spec.smooths)
+        return Design(self.width, dense, layout.dense_terms, indicators, grids)
+
+    @cached_property
+    def axes(self) -> dict[int, Axis]:
+        """Those of the variables that are smooths."""
+        return {at: axis for at, v in enumerate(self.spec.variables) if v.categorical and (axis := v.axis)}
 
     def rounding(self, variables: Columns, design: Design) -> Array:
         """What each entry of `design.dense` lost to float64."""
@@ -301,7 +310,7 @@ class Encoder:
         return {
             index: np.array(variable.levels, np.float64)
             for index, variable in enumerate(self.spec.variables)
-            if variable.levels and not self.is_feature(variable)
+            if variable.levels and not self.is_feature(variable) and index not in self.axes
         }
 
     @cached_property
@@ -309,11 +318,12 @@ class Encoder:
         table, (shifts, offsets) = self.spec.table, self.recipes
         counts = np.array([*(len(variable.levels) for variable in self.spec.variables), 0])
         counts *= counts > _MOST_DENSE_LEVELS
+        counts[list(self.axes)] = 0
         first, ends, terms = table.variables[:, 0], counts.cumsum(), np.full(counts.sum(), self.width)
         looked_up = (table.orders == 1) & (counts[first] > 0)
         terms[((ends - counts)[first] + table.levels[:, 0])[looked_up]] = np.flatnonzero(looked_up)
         lookups = {index: terms[ends[index] - counts[index] : ends[index]] for index in np.flatnonzero(counts).tolist()}
-        dense = np.flatnonzero(~looked_up)
+        dense = self.spec.plain_terms[~looked_up[self.spec.plain_terms]]
         keys = (2 * table.codes + (shifts != 0))[dense]
         _, examples, slots = np.unique(keys, return_index=True, return_inverse=True)
         variables, levels, shifts = (part[dense].ravel()[examples] for part in (table.variables, table.levels, shifts))

@@ -71,6 +71,16 @@ class Formula:
         operands = list(algebra.operands)
         offsets = [operands[p[0]].variables[0].expression for p in products if operands[p[0]].is_offset]
         products = [product for product in products if not operands[product[0]].is_offset]
+        # A smooth holds its own straight line, so `. + s(x)` means the others beside s(x).
+        firsts = [operand.variables[0] for operand in operands]
+        smoothed = {firsts[p[0]].expression.arguments[0] for p in products if firsts[p[0]].axis}
+        plain = [Operand((v,)) == o and not v.categorical for v, o in zip(firsts, operands, strict=True)]
+        products = [p for p in products if len(p) > 1 or not (plain[p[0]] and firsts[p[0]].expression in smoothed)]
+        if any(len(product) > 1 and any(firsts[at].axis for at in product) for product in products):
+            detail = (
+                "s() stands alone, not in a product. Use ns(x, df=4) there, or the solver additive, which finds pairs."
+            )
+            raise invalid_formula(self._right.position, detail)
         if not products and not algebra.intercept:
             raise invalid_formula(self._right.position, "it has no terms and no intercept.")
         variables, effects = _coded(products, operands, algebra.intercept, self._names.info)
@@ -214,7 +224,7 @@ def _coded(
         if variable.expression.is_condition
         or (variable.expression.function == "column" and info.column(variable.name).type == "boolean")
     }
-    categories = booleans | {at for at, variable in enumerate(first) if variable.categorical}
+    categories = booleans | {at for at, variable in enumerate(first) if variable.categorical and not variable.axis}
     whole: set[tuple[_Product, int]] = set()
     holders: dict[int, set[int]] = defaultdict(set)
     for number, product in enumerate(products):
@@ -234,7 +244,7 @@ def _coded(
     def component(product: _Product, operand: int) -> Component:
         own = (v._replace(categorical=True) if operand in two_levels else v for v in operands[operand].variables)
         places = tuple(variables.setdefault(variable, len(variables)) for variable in own)
-        return Component(places, operands[operand].degree, (product, operand) in whole)
+        return Component(places, operands[operand].degree, (product, operand) in whole or bool(first[operand].axis))
 
     effects = tuple(tuple(component(product, operand) for operand in product) for product in products)
     return tuple(variables), effects

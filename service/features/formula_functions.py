@@ -22,7 +22,7 @@ _MAX_EXPRESSION_LENGTH = 2_000
 _SIGNATURES = {name: function.signature for name, function in FUNCTIONS.items() if function.signature}
 # These compute nothing: they say how a variable enters the model.
 _SIGNATURES |= {"I": ("x",), "offset": ("x",), "poly": ("x", "degree"), "C": ("x", "ref?")}
-_SYNONYMS = {"factor": "C", "as.factor": "C", "relevel": "C", "ln": "log", "bs": "ns", "s": "ns", "wday": "weekday"}
+_SYNONYMS = {"factor": "C", "as.factor": "C", "relevel": "C", "ln": "log", "bs": "ns", "wday": "weekday"}
 _SYNONYMS |= {"min": "pmin", "max": "pmax"}
 _TRUTHS = {"TRUE": 1.0, "true": 1.0, "FALSE": 0.0, "false": 0.0}
 _TEXT_ADVICE = "and a number is needed here. Compare it with a level in quotes, as in town == 'Ely'."
@@ -95,7 +95,7 @@ class Names:
                 return inner._replace(text=f"({inner.text})") if inner.arguments else inner
             case "call":
                 self._arguments(node)
-                if node.value in FUNCTIONS and not (made := self._call(node, depth)).labels:
+                if node.value in FUNCTIONS and node.value != "s" and not (made := self._call(node, depth)).labels:
                     return made
                 detail = f"{node.value}() makes terms, so it cannot stand inside a function."
                 raise invalid_formula(node.position, detail)

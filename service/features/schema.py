@@ -14,7 +14,7 @@ from service.clocks import Clock, clock_named
 from service.features.frozen import Frozen
 from service.numerics.arrays import Array
 from service.tabular.schema import ColumnType
-from service.tabular.spelling import ExpectedColumn, Spelling, missing_numbers
+from service.tabular.spelling import MISSING, ExpectedColumn, Spelling, missing_numbers
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 BOOLEAN_LEVELS = ("false", "true")
@@ -59,11 +59,20 @@ class Feature(Frozen, frozen=True, dict=True):
     """None in a model that never saw its column's text."""
     is_key: bool = False
     """It says which group a row is of, and makes no term."""
+    is_open: bool = False
+    """Its effects take a level that training never saw and, unless it has a `fill` of its own, a gap."""
 
     def __post_init__(self) -> None:
+        if self.is_open and self.fill is None:
+            force_setattr(self, "fill", math.nan)
         # Real features stay in real arithmetic, however their numbers were stored.
         if self.fill is not None and self.type != "complex":
             force_setattr(self, "fill", self.fill.real)
+
+    @property
+    def keeps_gaps(self) -> bool:
+        """Whether a missing value is taken as it is."""
+        return self.fill is not None and math.isnan(self.fill.real)
 
     @property
     def source_type(self) -> ColumnType:
@@ -85,6 +94,12 @@ class Feature(Frozen, frozen=True, dict=True):
     def missing_codes(self) -> list[float]:
         """The numbers, such as -999, that stood for a missing value in training."""
         return missing_numbers(self.spelling.missing_values) if self.spelling else []
+
+    @cached_property
+    def gap_texts(self) -> list[str]:
+        """The texts that stand for a missing value, rather than for a level."""
+        own = self.spelling.missing_values if self.spelling else None
+        return [text for text in ("", *(MISSING if own is None else own)) if text not in self.positions]
 
     @cached_property
     def positions(self) -> dict[str, int]:
@@ -164,7 +179,11 @@ class InputSchema:
 
     @cached_property
     def imputes(self) -> bool:
-        return any(feature.fill is not None for feature in self.features)
+        return any(feature.fill is not None and not feature.keeps_gaps for feature in self.features)
+
+    @cached_property
+    def is_open(self) -> bool:
+        return any(feature.is_open for feature in self.features)
 
     @cached_property
     def is_complex(self) -> bool:

@@ -1,5 +1,6 @@
 """What a model is made of: variables, the effects that combine them, and the terms that those come to."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -8,15 +9,19 @@ from itertools import chain, combinations, repeat
 from operator import eq
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from service.features.formula_syntax import quoted_name
 from service.features.frozen import Frozen
 from service.features.functions.registry import FUNCTIONS
-from service.features.schema import Feature
+from service.features.schema import Feature, number_text
 from service.features.terms import NONE, Expansion, TermTable
 from service.features.transforms import Expression
 from service.numerics.arrays import Array
+from service.numerics.smoothing.priors import Axis
 
 INTERCEPT = "(intercept)"
+MISSING_LEVEL = "(missing)"
 
 
 class Variable(Frozen, frozen=True, gc=False):
@@ -39,6 +44,18 @@ class Variable(Frozen, frozen=True, gc=False):
     @property
     def baseline(self) -> int:
         return self.levels.index(self.reference) if self.reference in self.levels else 0
+
+    @property
+    def axis(self) -> Axis | None:
+        """Of a smooth, whose levels are that axis' cells. Its value may lie between two of them."""
+        return self.expression.axis
+
+    def with_cells(self, levels: tuple[str, ...] = ()) -> "Variable":
+        """A smooth with its cells as levels: its knots or else these `levels`, and any for a gap."""
+        axis = self.axis
+        assert axis
+        known = levels if axis.knots is None else tuple(map(number_text, axis.knots.tolist()))
+        return self._replace(levels=known + (MISSING_LEVEL,) * axis.gap)
 
 
 class Component(NamedTuple):
@@ -64,6 +81,15 @@ class Factor(NamedTuple):
 
 Term = tuple[Factor, ...]
 """A column of the design matrix. The empty product is the constant; x^3 is the same factor three times."""
+
+
+class SmoothTerms(NamedTuple):
+    """An effect of smooths, which has a term for every cell of its table."""
+
+    effect: int
+    variables: tuple[int, ...]
+    shape: tuple[int, ...]
+    terms: slice
 
 
 def term_key(term: Iterable[Factor]) -> Term:
@@ -108,6 +134,28 @@ class ModelSpec:
         """For each effect, the positions of its terms."""
         ends = self.table.effects.searchsorted(range(len(self.effects) + 1)).tolist()
         return list(map(list, map(range, ends, ends[1:])))
+
+    @property
+    def has_smooths(self) -> bool:
+        return any(variable.categorical and variable.axis for variable in self.variables)
+
+    @cached_property
+    def smooths(self) -> list[SmoothTerms]:
+        found = []
+        for at, effect in enumerate(self.effects if self.has_smooths else ()):
+            variables = tuple(part.variables[0] for part in effect)
+            if self.variables[variables[0]].axis:
+                first, shape = (
+                    int(self.table.effects.searchsorted(at)),
+                    tuple(len(self.variables[v].levels) for v in variables),
+                )
+                found.append(SmoothTerms(at, variables, shape, slice(first, first + math.prod(shape))))
+        return found
+
+    @cached_property
+    def plain_terms(self) -> Array:
+        """The terms that are of no smooth, the constant first."""
+        return np.flatnonzero(~np.isin(self.table.effects, [smooth.effect for smooth in self.smooths]))
 
     @cached_property
     def positions(self) -> dict[Term, int]:
@@ -175,7 +223,10 @@ class ModelSpec:
             )
             for call in self.learners
         }
-        return self.replaced(calls.get) if calls else self
+        if not calls:
+            return self
+        spec = self.replaced(calls.get)
+        return replace(spec, variables=tuple(v.with_cells() if v.axis else v for v in spec.variables))
 
     def replaced(self, change: Callable[[Expression], Expression | None]) -> "ModelSpec":
         """The spec with `Expression.replaced` applied to its variables and its offset."""

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -13,8 +14,10 @@ from service.features.faults import RowFault
 from service.features.functions.base import Constants, are_numbers
 from service.features.functions.logic import Condition
 from service.features.functions.registry import FUNCTIONS
+from service.features.functions.smooths import Smooth
 from service.features.schema import InputSchema
 from service.numerics.arrays import Array
+from service.numerics.smoothing.priors import Axis
 from service.tabular.table import Columns
 
 # Not -1, which marks a level that is missing or unknown.
@@ -76,6 +79,12 @@ class Expression(NamedTuple):
         """The names of its columns, if it is a basis."""
         return FUNCTIONS[self.function].labels(self.constants) if self.function in FUNCTIONS else []
 
+    @property
+    def axis(self) -> Axis | None:
+        """The axis on which its values are positions, if it is a smooth."""
+        function = FUNCTIONS.get(self.function)
+        return function.axis(self.constants) if isinstance(function, Smooth) else None
+
     def parts(self) -> list["Expression"]:
         """The columns of a basis, each as an expression."""
         labels = enumerate(self.labels)
@@ -110,7 +119,9 @@ def is_sound(expression: Expression, columns: Container[str], timed: bool = Fals
     function = FUNCTIONS.get(name)
     if function is None or len(arguments) != function.inputs or not function.is_sound(constants):
         return False
-    return not any(argument.labels for argument in arguments) and (timed or not function.reach(constants))
+    return not any(argument.labels or argument.axis for argument in arguments) and (
+        timed or not function.reach(constants)
+    )
 
 
 def takes_text_by_level(expression: Expression, schema: InputSchema) -> bool:
@@ -142,15 +153,17 @@ class Program:
         self._slots: dict[Expression, int] = {}
         self._results = [self._slot(expression) for expression in expressions]
 
-    def __call__(self, columns: Columns, rows: int) -> tuple[list[Array], list[RowFault]]:
-        """The values on rows with nothing missing, and the faults of the rows where one is undefined and is made 0."""
-        try:
-            with np.errstate(all="raise", under="ignore"):
+    def __call__(self, columns: Columns, rows: int, gaps: bool = False) -> tuple[list[Array], list[RowFault]]:
+        """The values, and the faults of the rows where one is undefined and is made 0.
+
+        With `gaps`, a value may be missing, and what is missing or undefined stays NaN.
+        """
+        if not gaps:
+            with suppress(FloatingPointError), np.errstate(all="raise", under="ignore"):
                 return self._run(columns, rows, None), []
-        except FloatingPointError:
-            faults: list[RowFault] = []
-            values = self.with_gaps(columns, rows, partial(self.note_fault, faults, columns))
-            return [np.nan_to_num(value) for value in values], faults
+        faults: list[RowFault] = []
+        values = self.with_gaps(columns, rows, partial(self.note_fault, faults, columns))
+        return values if gaps else [np.nan_to_num(value) for value in values], faults
 
     def with_gaps(self, columns: Columns, rows: int, undefined: Undefined | None = None) -> list[Array]:
         """The values on rows that may have NaN for what is missing. What is missing or undefined is NaN."""

@@ -38,7 +38,7 @@ def feature_values(feature: Feature, read: Values, shown: Callable[[int], object
             "unknown_group",
             lambda row: f"the model has no group where {name} is {quoted(shown(row))}.",
         )
-    elif feature.type == "category":
+    elif feature.type == "category" and not feature.is_open:
         faults += RowFault.where(
             values == UNKNOWN, "unknown_category", lambda row: unseen_level(feature.name, shown(row), feature.levels)
         )

@@ -1,5 +1,6 @@
 """The one implementation of prediction. Every route, and every score, decodes its rows to a matrix and comes here."""
 
+from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from service.errors import Invalid, Notice, listed, quoted
 from service.features.faults import RowFault
-from service.features.schema import InputSchema
+from service.features.schema import UNKNOWN, InputSchema
 from service.model.estimators.planes import FEW_VALUES
 from service.model.extent import in_all
 from service.model.fitted import FittedModel
@@ -98,6 +99,8 @@ class Predictor:
             values, np.maximum(groups, 0) if faults else groups, interval, level, explain, actual=actual
         )
         question = self._filled(self._without_optional(question, faults, warnings), warnings)
+        if self.schema.is_open:
+            warnings += self._about_unseen(question.values)
         outside = model.extent.outside(self.schema.inputs, question.values, groups, warnings)
         if shortcut and not faults and (quick := shortcut(question.values, groups)) is not None:
             return Prediction(quick, extrapolated=outside, warnings=warnings)
@@ -153,6 +156,29 @@ class Predictor:
         values = question.values.copy("K")
         np.copyto(values[:, : len(fills)], fills.take(question.groups, axis=1).T, where=gaps[:, : len(fills)])
         return question._replace(values=values, gaps=gaps)
+
+    def _about_unseen(self, values: Array) -> Iterator[Notice]:
+        """The warnings about a level, or a gap, that training never saw in a feature which takes it all the same."""
+        for code, places, what in self._may_be_unseen:
+            columns = values.take(places, axis=1)
+            if (unseen := columns == UNKNOWN if code == "new_level" else np.isnan(columns)).any():
+                rows, names = (
+                    np.asarray(unseen.any(axis=1)),
+                    listed(self.schema.names[at] for at in places[unseen.any(axis=0)]),
+                )
+                message = (
+                    f"Row {rows.argmax() + 1}: training never saw {what} of {names}, so it gets the average effect."
+                )
+                yield Notice(code, message + in_all(rows, "are like that"))
+
+    @cached_property
+    def _may_be_unseen(self) -> list[tuple[str, Array, str]]:
+        spec, features = self.model.spec, self.schema.features
+        learned = {name for at, axis in self.model.encoder.axes.items() if axis.gap for name in spec.sources[at]}
+        return [
+            ("new_level", np.flatnonzero([f.is_open and bool(f.levels) for f in features]), "this level"),
+            ("imputed", np.flatnonzero([f.keeps_gaps and f.name not in learned for f in features]), "a missing value"),
+        ]
 
     def _answer(self, question: Question) -> Prediction:
         """The estimator's answer, asked for in chunks whose design stays small."""

@@ -28,6 +28,24 @@ class Coefficient:
     upper: float | None = None
 
 
+class SmoothEffect(BaseModel):
+    """A curve, a category's shrunk levels, or a pair. The `effect` plot draws it."""
+
+    term: str
+    features: list[str]
+    kind: Literal["none", "straight", "curve", "levels", "pair"] = Field(description="`none` has faded out.")
+    importance: float = Field(description="Its standard deviation over the training rows, on the link's scale.")
+    edf: float = Field(description="Its effective degrees of freedom.")
+    df: float = Field(description="Those of its test.")
+    statistic: float | None = Field(description="F or χ², as in /anova, that it is zero everywhere. Null for a pair.")
+    p_value: float | None
+
+
+class Importance(BaseModel):
+    feature: str
+    importance: float = Field(description="The standard deviation of its contribution, on the link's scale.")
+
+
 class ConfusionMatrix(BaseModel):
     labels: list[str]
     counts: list[list[int]] = Field(description="A row for each actual label, a column for each predicted.")
@@ -169,6 +187,10 @@ class Report(BaseModel):
     classes: list[str] | None = None
     options: dict[str, Any] = Field(default={}, description="The solver's options, as used or chosen.")
     coefficients: list[Coefficient]
+    smooths: list[SmoothEffect] = Field(default=[], description="In place of their coefficients; the largest first.")
+    importance: list[Importance] = Field(
+        default=[], description="With `smooths`: the features, by how much they move the prediction."
+    )
     groups: GroupsSummary | None = Field(default=None, description="With `group_by`, in place of `coefficients`.")
     metrics: ModelMetrics
     fitted_on: Literal["all_rows", "training_rows"] | None = Field(

@@ -11,6 +11,7 @@ import numpy as np
 import scipy
 
 from service.numerics.arrays import Array, conjugate
+from service.numerics.grids import Grid
 
 
 @dataclass(frozen=True)
@@ -18,13 +19,14 @@ class Design:
     """Z, the design matrix, as terms × rows. Term 0 is the constant 1, even in a model that does not use it.
 
     Large categories stay as `indicators`, so their cost does not grow with their levels: each holds, for
-    every row, the one term that is 1 there, or `width` on the baseline level.
+    every row, the one term that is 1 there, or `width` on the baseline level. Smooths stay as `grids`, likewise.
     """
 
     width: int
     dense: Array
     dense_terms: Array
     indicators: tuple[Array, ...] = ()
+    grids: tuple[Grid, ...] = ()
 
     @property
     def rows(self) -> int:
@@ -32,24 +34,33 @@ class Design:
 
     def matrix(self) -> Array:
         """Every term written out. Do not write to it."""
-        if not self.indicators:
+        if self._is_dense:
             return self.dense
         full = np.zeros((self.width + 1, self.rows), self.dense.dtype)
         full[self.dense_terms] = self.dense
         for terms in self.indicators:
             full[terms, np.arange(self.rows)] = 1
+        for grid in self.grids:
+            full[grid.terms] = grid.matrix()
         return full[:-1]
+
+    def written(self, terms: Array) -> Array:
+        """These terms written out, none of which is in a grid."""
+        if self.indicators:
+            return replace(self, grids=()).matrix().take(terms, axis=0)
+        return self.dense.take(self.dense_terms.searchsorted(terms), axis=0)
 
     def take(self, rows: Array) -> "Design":
         indicators = tuple(terms[rows] for terms in self.indicators)
-        return Design(self.width, self.dense.take(rows, axis=1), self.dense_terms, indicators)
+        grids = tuple(grid.take(rows) for grid in self.grids)
+        return Design(self.width, self.dense.take(rows, axis=1), self.dense_terms, indicators, grids)
 
     def times(self, coefficients: Array, *, repeatable: bool = False) -> Array:
         """Z·c, for one vector or for a stack of them (… × terms gives … × rows).
 
         `repeatable` sums each row alone, so that its last bit does not depend on the rows around it.
         """
-        on_dense = coefficients[..., self.dense_terms] if self.indicators else coefficients
+        on_dense = coefficients if self._is_dense else coefficients[..., self.dense_terms]
         result: Array
         if repeatable:
             result = np.vecdot(conjugate(on_dense)[..., None, :], np.ascontiguousarray(self.dense.T))
@@ -59,23 +70,31 @@ class Design:
             padded = np.concatenate([coefficients, np.zeros_like(coefficients[..., :1])], axis=-1)
             for terms in self.indicators:
                 result += padded.take(terms, axis=-1)
+        for grid in self.grids:
+            result += grid.times(coefficients[..., grid.terms])
         return result
 
     def adjoint_times(self, values: Array) -> Array:
         """Zᴴ·v, for one vector or for a stack of them (… × rows gives … × terms)."""
         on_dense: Array = np.dot(values, conjugate(self.dense).T)
-        if not self.indicators:
+        if self._is_dense:
             return on_dense
-        if values.ndim == 1 and values.dtype.kind == "f":
+        if not self.indicators:
+            sums = np.zeros((*values.shape[:-1], self.width + 1))
+        elif values.ndim == 1 and values.dtype.kind == "f":
             sums = np.add.reduce([np.bincount(terms, values, self.width + 1) for terms in self.indicators])
         else:
             sums = values @ self._sparse()
         result: Array = sums[..., :-1].astype(on_dense.dtype)
         result[..., self.dense_terms] = on_dense
+        for grid in self.grids:
+            result[..., grid.terms] = grid.sums(values) if values.ndim == 1 else np.dot(values, grid.matrix().T)
         return result
 
     def gram(self, weights: Array | None = None) -> Array:
         """Zᴴ·W·Z, for weights that are not negative."""
+        if self.grids:
+            return Design(self.width, self.matrix(), np.arange(self.width)).gram(weights)
         scaled = self.dense if weights is None else self.dense * np.sqrt(weights)
         on_dense: Array = np.dot(conjugate(scaled), scaled.T)
         if not self.indicators:
@@ -94,6 +113,10 @@ class Design:
         result[self.dense_terms] = conjugate(across).T
         result[np.ix_(self.dense_terms, self.dense_terms)] = on_dense
         return result
+
+    @property
+    def _is_dense(self) -> bool:
+        return not (self.indicators or self.grids)
 
     def _sparse(self, weights: Array | None = None) -> "scipy.sparse.csr_array":
         count = len(self.indicators)
@@ -156,7 +179,10 @@ class Block:
         designs = [block.design for block in blocks]
         return Block(
             replace(
-                designs[0], dense=one([d.dense for d in designs]), indicators=each([d.indicators for d in designs])
+                designs[0],
+                dense=one([d.dense for d in designs]),
+                indicators=each([d.indicators for d in designs]),
+                grids=tuple(map(Grid.joined, zip(*(d.grids for d in designs), strict=True))),
             ),
             one([block.y for block in blocks]),
             one([block.weights for block in blocks]),

@@ -17,7 +17,7 @@ from service.numerics.arrays import Array
 class Link:
     """g, in g(μ) = η: the mean μ against the linear predictor η."""
 
-    name: Literal["log", "logit"]
+    name: Literal["log", "logit", "identity"]
     function: Callable[[Array], Array]
     inverse: Callable[[Array], Array]
 
@@ -34,6 +34,7 @@ def _logistic(eta: Array) -> Array:
 
 LOG = Link("log", np.log, np.exp)
 LOGIT = Link("logit", _logit, _logistic)
+IDENTITY = Link("identity", np.asarray, np.asarray)
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,32 @@ class Family(ABC):
     def quantile(self, share: float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
         """Of a new target, whose mean's logarithm has the variance `uncertainty`. `dispersion` is over the weight."""
         raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Gaussian(Family):
+    """V(μ) = 1: least squares, for the fits that treat it as one family among the others."""
+
+    name: str = "gaussian"
+    link: Link = IDENTITY
+    canonical = estimates_dispersion = True
+
+    def variance(self, mean: Array) -> Array:
+        return np.ones(len(mean))
+
+    def deviance(self, y: Array, mean: Array) -> Array:
+        result: Array = (y - mean) ** 2
+        return result
+
+    def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
+        residuals = y - eta
+        return residuals**2 / 2, residuals, np.ones(len(y))
+
+    def information(self, eta: Array) -> Array:
+        return np.ones(len(eta))
+
+    def outside(self, y: Array) -> Array:
+        return np.zeros(len(y), bool)
 
 
 @dataclass(frozen=True)

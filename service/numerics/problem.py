@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property, partial, reduce
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from service.numerics.basis import Basis
 from service.numerics.design import Block
 from service.numerics.methods.cached_blocks import add_each, by_fold
 from service.numerics.partial_qr import factored
+from service.numerics.smoothing.search import Structure
 from service.numerics.summary import Moments, Summary, cross_products, moments, qr_factor
 
 T = TypeVar("T")
@@ -40,6 +41,17 @@ class Rows(Protocol):
 
     def folds(self, count: int, seed: int) -> Callable[[Block], Array]:
         """A function from a block, just as a pass hands it over, to each row's fold."""
+
+
+class Spline(NamedTuple):
+    """An `s(x)` of a formula."""
+
+    name: str
+    first: int
+    """Its first term. It has one for each knot."""
+    knots: Array
+    rank: int
+    """Its `k`, or 0 to leave that to the fit."""
 
 
 @dataclass
@@ -73,6 +85,9 @@ class Problem:
     """The same for `Block.absorbed`."""
     noise: Array | None = None
     """For each term, the length of the error that its column holds beside rounding."""
+    splines: tuple[Spline, ...] = ()
+    structure: Structure | None = None
+    """For a solver that `searches`, what the search found."""
 
     @property
     def width(self) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 import scipy
 
 from service.numerics.arrays import Array, weighted
-from service.numerics.design import Block
+from service.numerics.design import Block, Design
 from service.numerics.families import Family
 
 MOST_INFLUENTIAL = 10
@@ -32,6 +32,11 @@ class Residuals:
     def as_target(self, block: Block) -> Block:
         """For the Breusch-Pagan regression: the squared residuals on the terms, unweighted."""
         return replace(block, y=self(block) ** 2 - 1, weights=None)
+
+    def against_fitted(self, block: Block) -> Block:
+        """The block with the fitted value as its one term after the constant."""
+        columns = np.stack([np.ones(len(block.y)), block.design.times(self.coefficients)])
+        return replace(block, design=Design(2, columns, np.arange(2)))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from service.errors import Invalid, listed, quoted
 from service.model.estimators.linear import Linear
 from service.model.fitted import FittedModel
 
-ModelPlot = Literal["forecast", "fit", "residuals", "qq", "coefficients", "convergence", "cost", "path"]
+ModelPlot = Literal["forecast", "fit", "effect", "residuals", "qq", "coefficients", "convergence", "cost", "path"]
 DatasetPlot = Literal["correlation"]
 ImageFormat = Literal["svg", "png"]
 
@@ -48,6 +48,10 @@ def _obstacle(model: FittedModel, plot: ModelPlot) -> str | None:
     match plot:
         case "residuals" | "qq" if model.classes:
             return "a classifier has no residuals"
+        case "effect" if not _has_effects(model):
+            return "that takes real coefficients of some feature, for a number or two classes, without `absorb`"
+        case "coefficients" if model.report.smooths and len(model.report.coefficients) < 2:
+            return "its terms are smooths, which `effect` draws"
         case "coefficients" if not model.report.coefficients:
             return "it has no coefficients"
         case "convergence" if model.report.loss_history is None:
@@ -59,6 +63,11 @@ def _obstacle(model: FittedModel, plot: ModelPlot) -> str | None:
         case "path" if model.encoder.width == 1:
             return "it has only an intercept"
     return None
+
+
+def _has_effects(model: FittedModel) -> bool:
+    has_terms = type(model.estimator) is Linear and bool(model.spec.effects) and model.report.metrics.train is not None
+    return has_terms and len(model.classes) <= 2 and not model.schema.is_complex
 
 
 def _is_straight_line(model: FittedModel) -> bool:

@@ -35,6 +35,8 @@ class PlotContext:
     """Whether that table is the one that the model was fitted on."""
     passes: Passes
     limits: Limits
+    feature: str | None = None
+    """The one whose effect is drawn."""
 
     @property
     def target(self) -> str:

@@ -8,6 +8,7 @@ from service.plots.catalog import ModelPlot
 from service.plots.coefficients import coefficients, path
 from service.plots.context import PlotContext
 from service.plots.descent import convergence, cost
+from service.plots.effect import effect
 from service.plots.fit import fit
 from service.plots.forecast import forecast
 from service.plots.residuals import qq, residuals
@@ -15,6 +16,7 @@ from service.plots.residuals import qq, residuals
 DRAWINGS: dict[ModelPlot, Callable[[PlotContext], Figure]] = {
     "forecast": forecast,
     "fit": fit,
+    "effect": effect,
     "residuals": residuals,
     "qq": qq,
     "coefficients": coefficients,

@@ -152,7 +152,7 @@ class Selection:
             kept.leave(~keep(partition))
         kept.left()
         for index, binding in enumerate([*self.features, self.target]):
-            if binding.feature.type == "category":
+            if binding.feature.type == "category" and not binding.feature.is_open:
                 self._leave_unknown(binding, columns[index] if index < len(columns) else others[0], kept)
         return columns, others, kept.keep, Skipped(missing, weightless, kept.left())
 
@@ -164,7 +164,8 @@ class Selection:
             for index, binding in converted:
                 values[index] = binding.convert(values[index])
         for index, binding in special:
-            if binding.gaps and binding.feature.fill is None and (binding.feature.is_key or not keep_gaps):
+            closed = binding.feature.fill is None or self.missing == "error"
+            if binding.gaps and closed and (binding.feature.is_key or not keep_gaps):
                 self._leave_gaps(binding.column, np.isnan(values[index]), kept)
         # Of many short columns, one copy costs less than a call for each in every later step.
         if isinstance(values, list) and kept.partition.rows < len(values) and self.target.feature.type != "complex":

@@ -14,7 +14,7 @@ from service.rows.selection import Selection, Skipped
 
 def about_skipped(selection: Selection, skipped: Skipped, gappy_keys: Sequence[str] = ()) -> Iterator[Notice]:
     if skipped.missing:
-        features = () if selection.missing == "impute" else selection.features
+        features = [b for b in selection.features if selection.missing != "impute" and not b.feature.is_open]
         names = [b.column for b in (*features, selection.target, selection.weights) if b and b.gaps]
         sparse = listed(dict.fromkeys([*names, *(c.column for c in selection.codings.every if c.gaps), *gappy_keys]))
         yield Notice("rows_dropped", f"{_count_rows(skipped.missing)} left out for a missing value in {sparse}.")

@@ -42,7 +42,7 @@ def assemble(fit: Fit, request: dict[str, Any] | None = None, formula: str | Non
         by_group, warnings = results, list(_once_for_each_code(results.warnings, groups))
     else:
         entries = results.coefficients.entries()
-        imputed = {f.name: f.show(f.fill) for f in schema.features if f.fill is not None}
+        imputed = {f.name: f.show(f.fill) for f in schema.features if f.fill is not None and not f.keeps_gaps}
         own = {"coefficients": entries, "imputed": imputed, "equation": fit.estimator.equation(0, entries)}
         warnings = [Notice(warning.code, warning.message) for warning in results.warnings]
     history = fit.history
@@ -55,6 +55,8 @@ def assemble(fit: Fit, request: dict[str, Any] | None = None, formula: str | Non
         time=fit.time,
         features=[feature.name for feature in schema.inputs],
         absorbed=fit.absorbed,
+        smooths=list(fit.smooths),
+        importance=list(fit.importance),
         classes=list(schema.target.levels) or None,
         options=fit.options,
         metrics=metrics,

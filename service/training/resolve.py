@@ -27,6 +27,7 @@ from service.training.default_features import default_features
 from service.training.methods.regression.column_stats import with_numeric_levels
 from service.training.methods.series.request import with_time
 from service.training.request import FitRequest, solver_options
+from service.training.smooth_terms import additive_inputs, check_smooths
 
 _COLUMN_NAMED = re.compile(r"olumn ('.*?')(?![\w'])")
 
@@ -105,6 +106,10 @@ def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[T
     schema = InputSchema(
         features, _declare_target(target, features, solver, classifies), declared(weights) if weights else None
     )
+    if solver.searches or spec.has_smooths:
+        check_smooths(request, spec, solver, options)
+    if solver.searches:
+        schema, spec = additive_inputs(schema, spec, info)
     spec = replace(spec, centred_products=solver.any_basis(options), intercept=spec.intercept or bool(absorbed))
     check_size(solver, spec.count_terms(), limits)
     if group_keys:
@@ -131,7 +136,8 @@ def _other_columns(
     if request.time is not None:
         raise Invalid("invalid_formula", "A time series' inputs must be known ahead, so name each in place of `.`.")
     taken = {_named(info, name).name for name in request.exclude} | {column.name for column in with_roles}
-    chosen = default_features(info, target, rows, taken=taken, wanted=categorical, drops_rows=request.missing == "drop")
+    drops_rows = request.missing == "drop" and not SOLVERS[request.solver].searches
+    chosen = default_features(info, target, rows, taken=taken, wanted=categorical, drops_rows=drops_rows)
     notices += chosen.notices
     return chosen.columns
 

@@ -22,7 +22,7 @@ def check_updatable(model: FittedModel) -> type[Method]:
     raise Invalid(
         "refit_needed",
         f"This model ({model.report.solver}) keeps nothing that new rows could be added to. Upload all the "
-        f"rows and fit again. These solvers take updates, except on very wide data or with `absorb`: {takers}.",
+        f"rows and fit again. These solvers take updates, except on very wide data or with `absorb` or s(): {takers}.",
     )
 
 

@@ -28,7 +28,7 @@ def test_a_plot_is_svg_or_png(api):
 def test_a_plot_that_does_not_apply_names_those_that_do(api):
     detail = problem(api.get(f"/models/{api.fit(LINE, 'y')['name']}/plots/path"), 422, "plot_not_applicable")
     assert "lasso" in detail
-    assert detail.endswith("fit, residuals, qq, coefficients, cost.")
+    assert detail.endswith("fit, effect, residuals, qq, coefficients, cost.")
 
 
 def test_dates_are_drawn_as_dates_up_to_the_calendars_end(api):

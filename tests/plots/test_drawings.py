@@ -153,19 +153,23 @@ def test_a_wide_correlation_map_keeps_the_strongest_columns():
 
 Z = NOISE[0] + 1j * NOISE[1]
 ODD_MODELS = {
-    "one row": ({"x": [1], "y": [2]}, {}, "fit residuals qq coefficients"),
-    "constant target": ({"x": [1, 2, 3], "y": [4, 4, 4]}, {}, "fit residuals qq coefficients cost"),
-    "one level": ({"x": ["a"] * 80, "y": Y}, {"solver": "ridge", "features": ["x"]}, "fit residuals qq coefficients"),
+    "one row": ({"x": [1], "y": [2]}, {}, "fit effect residuals qq coefficients"),
+    "constant target": ({"x": [1, 2, 3], "y": [4, 4, 4]}, {}, "fit effect residuals qq coefficients cost"),
+    "one level": (
+        {"x": ["a"] * 80, "y": Y},
+        {"solver": "ridge", "features": ["x"]},
+        "fit effect residuals qq coefficients",
+    ),
     "complex": ({"x": Z, "y": Z * (2 + 1j) + NOISE[2]}, {"solver": "ridge"}, "fit residuals qq coefficients path"),
     "levels": (
         {"g": [f"level {at % 3}" for at in range(79)] + ["rare"], "n": np.arange(80), "y": Y},
         {"features": ["g"], "validation": {"holdout": 0.2, "order_by": "n"}},
-        "fit residuals qq coefficients",
+        "fit effect residuals qq coefficients",
     ),
     "two classes": (
         {"x": X, "y": (Y + 9 * NOISE[0] > 20) * 1},
         {"solver": "logistic"},
-        "fit coefficients convergence",
+        "fit effect coefficients convergence",
     ),
     "neighbours": (LINE, {"solver": "knn"}, "fit residuals qq"),
 }

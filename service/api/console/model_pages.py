@@ -59,7 +59,11 @@ async def model_page(
         "trial": await asyncio.to_thread(forms.trial, predictor.model, at, keys),
         "most_steps": service.settings.max_horizon,
         "interval": forms.offered_interval(predictor),
-        "plots": [plot for plot in plots_of(fitted) if dataset or plot not in OF_ROWS],
+        "plots": [
+            plot
+            for plot in plots_of(fitted)
+            if (dataset or plot not in OF_ROWS) and (plot != "effect" or fitted.report.smooths)
+        ],
     }
 
 

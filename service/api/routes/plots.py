@@ -46,12 +46,15 @@ async def plot_model(
     service: ServiceDep,
     model: ModelReference,
     plot: Annotated[ModelPlot, Path(description="A 422 lists those that this model has.")],
-    keys: Annotated[GroupQuery, keys_beside("format", "dataset", "term")],
+    keys: Annotated[GroupQuery, keys_beside("format", "dataset", "term", "feature")],
     image_format: Format = "svg",
     dataset: Annotated[
         str | None, Query(description="Draw the model on this dataset instead of the one it was fitted on.")
     ] = None,
     term: Annotated[str | None, Query(description="For `coefficients` with `group_by`: the term to show.")] = None,
+    feature: Annotated[
+        str | None, Query(description="For `effect`: the feature, or a pair as `a:b`. By default, the first in rank.")
+    ] = None,
 ) -> Response:
     """Draw a version. Large data is sampled, and the plot says so. For a `read` key, dots are means of rows."""
     name, version, predictor = await service.cache.load(model)
@@ -59,7 +62,7 @@ async def plot_model(
         check_plot(predictor.model, plot)
     other = None if dataset is None else await asyncio.to_thread(service.store.datasets.get, dataset)
     try:
-        image = await service.pool.run(draw_model, name, version, plot, other, image_format, keys, term)
+        image = await service.pool.run(draw_model, name, version, plot, other, image_format, keys, term, feature)
     except NotFound as error:
         if error.code == "training_data_gone":
             error.detail += " Name a `dataset` to draw it on."

@@ -52,10 +52,6 @@ class Function(ABC):
         """The names of a basis's columns. A function that gives one value a row has none."""
         return []
 
-    def penalty(self, constants: Constants) -> Array | None:
-        """The matrix S for which b'Sb is the roughness of a basis with the coefficients b, if it is penalised."""
-        return None
-
     def reach(self, constants: Constants) -> int:
         """How many steps back in time it looks."""
         return 0

@@ -6,6 +6,7 @@ from service.features.functions.calendar import CALENDAR, DatePart, Fourier, Loc
 from service.features.functions.holidays import Holiday
 from service.features.functions.lags import Difference, Lag, RollingMean
 from service.features.functions.logic import LOGIC
+from service.features.functions.smooths import Curve, Shrunk
 from service.features.functions.splines import NaturalSpline
 
 FUNCTIONS: dict[str, Function] = {
@@ -15,6 +16,8 @@ FUNCTIONS: dict[str, Function] = {
     "holiday": Holiday(),
     "local": LocalTime(),
     "fourier": Fourier(),
+    "s": Curve(),
+    "shrunk": Shrunk(),
     "ns": NaturalSpline(),
     "lag": Lag(),
     "diff": Difference(),

@@ -24,6 +24,7 @@ def draw_model(
     image_format: ImageFormat,
     keys: GroupQuery,
     term: str | None,
+    feature: str | None,
 ) -> bytes:
     """Without a `dataset`, on the rows that the version was fitted on."""
     from service.plots.canvas import render
@@ -39,7 +40,7 @@ def draw_model(
         with model_rows(model, table, passes, context.settings, own) as rows:
             return rows
 
-    plotted = PlotContext(model, open_table, own, passes, context.settings)
+    plotted = PlotContext(model, open_table, own, passes, context.settings, feature)
     if (first := first_shown(model, keys)) is None:
         raise needs_rows_scope()
     if plot == "coefficients" and (chosen := choose_groups(model, keys)).sum() > 1:

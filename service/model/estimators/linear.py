@@ -13,8 +13,9 @@ from service.model.estimators.base import Shortcut
 from service.model.estimators.regression import RowEstimator, conformal_radius, doubt_of_fills
 from service.model.estimators.shortcut import TermSums
 from service.model.estimators.support import Support
+from service.model.estimators.table_sums import TableSums
 from service.model.fitted import FittedModel
-from service.model.prediction import Interval, Question
+from service.model.prediction import Interval, Prediction, Question
 from service.numerics.arrays import Array
 from service.numerics.families import Family
 from service.numerics.inference import critical_value
@@ -41,10 +42,18 @@ class Linear(RowEstimator):
     """The spread of a row of weight 1. Of a family, the root of its dispersion, where its distribution holds."""
     family: Family | None = None
     support: Support | None = None
+    limits: tuple[float | None, float | None] = (None, None)
+    """The least and the most that a score may be."""
 
     def scores(self, rows: Encoded, repeatable: bool = True) -> Array:
         scores = rows.design.times(self.coefficients, repeatable=repeatable)
+        scores = self.within_limits(scores)
         return scores if self.coefficients.ndim == 2 else scores.reshape(-1)
+
+    def within_limits(self, scores: Array) -> Array:
+        floor, ceiling = self.limits
+        scores = scores if floor is None else np.maximum(scores, floor)
+        return scores if ceiling is None else np.minimum(scores, ceiling)
 
     def has_interval(self, kind: Interval) -> bool:
         return self.root is not None and (kind == "confidence" or self.sigma is not None)
@@ -61,7 +70,13 @@ class Linear(RowEstimator):
     def explain(self, rows: Encoded, classes: Array | None) -> tuple[Array, Array]:
         coefficients = self.coefficients[classes] if self.coefficients.ndim == 2 else self.coefficients
         effects = (rows.design.matrix().T - self.means) * coefficients
-        return np.full(rows.design.rows, coefficients @ self.means), rows.encoder.by_feature(effects.T)
+        baseline = np.full(rows.design.rows, coefficients @ self.means)
+        if self.limits != (None, None):
+            # Where a limit holds a score back, it holds back each contribution alike.
+            moved = effects.sum(axis=1)
+            start, end = self.within_limits(baseline), self.within_limits(baseline + moved)
+            baseline, effects = start, effects * np.where(moved == 0, 1, (end - start) / moved)[:, None]
+        return baseline, rows.encoder.by_feature(effects.T)
 
     def check_rows(self, rows: Encoded) -> tuple[list[RowFault], Array | None]:
         if self.support is None:
@@ -71,11 +86,18 @@ class Linear(RowEstimator):
         return self.support.check_rows(design.times(directions), sizes)
 
     def shortcut(self, model: FittedModel) -> Shortcut | None:
-        return TermSums.of(model.encoder, self, [])
+        return TableSums.of(model.encoder, self) if model.spec.smooths else TermSums.of(model.encoder, self, [])
+
+    def answer(self, model: FittedModel, question: Question) -> Prediction:
+        """A classifier's bare answer needs no design matrix either, where its terms are tables."""
+        bare = not (question.interval or question.explain) and question.actual is None
+        tables = model.shortcut if bare and isinstance(model.shortcut, TableSums) else None
+        eta = tables.linear_predictor(question.values, usual_only=True) if tables else None
+        return super().answer(model, question) if eta is None else self._predicted(model, eta)
 
     def _eta(self, model: FittedModel, question: Question, rows: Encoded) -> Array:
         quick = model.shortcut if question.actual is None else None
-        eta = quick.linear_predictor(question.values) if isinstance(quick, TermSums) else None
+        eta = quick.linear_predictor(question.values) if isinstance(quick, TermSums | TableSums) else None
         return self.linear_predictor(rows, question.actual is None) if eta is None else eta
 
     def _bounds(self, model: FittedModel, question: Question, rows: Encoded, eta: Array) -> tuple[Array, Array]:
@@ -104,7 +126,10 @@ class Linear(RowEstimator):
         width, kind, classes = encoder.width, np.dtype(encoder.schema.dtype).kind, len(encoder.schema.target.levels)
         shape = (classes, width) if classes > 2 else (width,)
         yield "coefficients", is_array(self.coefficients, shape, kind) and is_array(self.means, (width,), kind)
-        listed = (width - (not model.spec.intercept or bool(model.report.absorbed))) * (classes if classes > 2 else 1)
+        listed = (len(model.spec.plain_terms) - (not model.spec.intercept or bool(model.report.absorbed))) * (
+            classes if classes > 2 else 1
+        )
+        yield "limits", self.limits == (None, None) or bool(model.spec.smooths and classes <= 2)
         yield "report", len(model.report.coefficients) == listed
         yield "family", self.family is None or (kind == "f" and (self.family.link.name == "logit") == (classes > 0))
         if self.family:

@@ -79,13 +79,7 @@ class RowEstimator(Estimator):
         rows, faults = model.encoder.encode(question.values.T, len(question.values), question.weights)
         rows.groups = question.groups
         eta = self._eta(model, question, rows)
-        if not model.classes:
-            result = Prediction(self.in_target_units(model.encoder, eta))
-        elif self.gives_log_odds:
-            probabilities = np.exp(logs := log_probabilities(eta))
-            result = Prediction(probabilities.argmax(axis=0), probabilities.T, logs.T)
-        else:
-            result = Prediction(eta.argmax(axis=0), eta.T)
+        result = self._predicted(model, eta)
         undetermined, result.extrapolated = self.check_rows(rows)
         result.faults = faults + undetermined
         if question.interval:
@@ -95,6 +89,14 @@ class RowEstimator(Estimator):
         if question.actual is not None and not model.classes:
             self._add_residuals(model, result, question.actual, eta)
         return result
+
+    def _predicted(self, model: FittedModel, eta: Array) -> Prediction:
+        if not model.classes:
+            return Prediction(self.in_target_units(model.encoder, eta))
+        if not self.gives_log_odds:
+            return Prediction(eta.argmax(axis=0), eta.T)
+        probabilities = np.exp(logs := log_probabilities(eta))
+        return Prediction(probabilities.argmax(axis=0), probabilities.T, logs.T)
 
     def _eta(self, model: FittedModel, question: Question, rows: Encoded) -> Array:
         """The linear predictor, to the same last bit as by the shortcut."""

@@ -92,6 +92,7 @@ def _encoder_checks(encoder: Encoder, max_terms: int) -> Checks:
     yield "target", _sound_response(encoder)
     yield "variables", all(_sound_variable(v, encoder) for v in (*spec.variables, *filter(None, [spec.offset])))
     yield "terms", all(_sound_effect(effect, spec) for effect in spec.effects)
+    yield "smooths", _sound_smooths(encoder)
     if spec.count_terms() > max_terms:
         raise Invalid("too_many_terms", f"A model may have {max_terms:,} terms (FITLINE_MAX_TERMS).")
 
@@ -115,7 +116,9 @@ def _sound_feature(feature: Feature, is_complex: bool) -> bool:
     if feature.type != "category":
         bounded = (feature.minimum is None) == (feature.maximum is None)
         return bounded and not feature.levels and (is_complex or feature.type != "complex")
-    if not feature.levels or not (feature.fill is None or feature.fill in range(len(feature.levels))):
+    if not feature.levels or not (
+        feature.fill is None or feature.keeps_gaps or feature.fill in range(len(feature.levels))
+    ):
         return False
     if feature.level_type == "boolean":
         return feature.levels in (BOOLEAN_LEVELS, BOOLEAN_LEVELS[:1], BOOLEAN_LEVELS[1:])
@@ -148,9 +151,16 @@ def _sound_variable(variable: Variable, encoder: Encoder) -> bool:
         return False
     if encoder.is_feature(variable):
         return variable.levels == schema.feature(expression.text).levels
+    if axis := variable.axis:
+        inner = expression.arguments[0]
+        levels = schema.feature(inner.text).levels if axis.knots is None and inner.function == "column" else ()
+        if not variable.categorical or len(variable.levels) != axis.size or variable != variable.with_cells(levels):
+            return False
+        if levels:
+            return True
     if schema.is_complex or not expression.columns() or not takes_text_by_level(expression, schema):
         return False
-    return variable.categorical == bool(variable.levels) and _rising_numbers(variable.levels)
+    return bool(axis) or (variable.categorical == bool(variable.levels) and _rising_numbers(variable.levels))
 
 
 def _sound_effect(effect: Effect, spec: ModelSpec) -> bool:
@@ -162,6 +172,20 @@ def _sound_effect(effect: Effect, spec: ModelSpec) -> bool:
         and all(
             len(part.variables) == 1 or not any(spec.variables[at].levels for at in part.variables) for part in effect
         )
+    )
+
+
+def _sound_smooths(encoder: Encoder) -> bool:
+    """Whether smooths make only whole tables, each once, and nothing else reads a feature that is open."""
+    spec, axes = encoder.spec, encoder.axes
+    tables = [effect for effect in spec.effects if any(at in axes for part in effect for at in part.variables)]
+    sides = [frozenset(part.variables[0] for part in effect) for effect in tables]
+    others = [v for v in (*spec.variables, spec.offset) if v and not v.axis] if encoder.schema.is_open else []
+    return (
+        all(part.all_levels and part.degree == 1 and part.variables[0] in axes for effect in tables for part in effect)
+        and all(len(own) == len(effect) <= 2 for own, effect in zip(sides, tables, strict=True))
+        and len(set(sides)) == len(sides)
+        and not any(encoder.schema.feature(name).is_open for v in others for name in v.expression.columns())
     )
 
 

@@ -27,6 +27,7 @@ class StoredFeature(Struct, omit_defaults=True, gc=False):
     fill: Number | None = None
     spelling: Index | None = None
     is_key: bool = False
+    is_open: bool = False
 
 
 class StoredStep(Struct, omit_defaults=True):
@@ -72,9 +73,11 @@ def pack_encoder(encoder: Encoder) -> StoredEncoder:
     columns = {feature.name: feature for feature in (*schema.features, schema.target)}
 
     def feature(f: Feature) -> StoredFeature:
-        fill = None if f.fill is None else pack_number(f.fill)
+        fill = None if f.fill is None or f.keeps_gaps else pack_number(f.fill)
         spelling = None if f.spelling is None else spellings.setdefault(f.spelling, len(spellings))
-        return StoredFeature(f.name, f.type, f.levels, f.level_type, f.minimum, f.maximum, fill, spelling, f.is_key)
+        return StoredFeature(
+            f.name, f.type, f.levels, f.level_type, f.minimum, f.maximum, fill, spelling, f.is_key, f.is_open
+        )
 
     def variable(v: Variable) -> StoredVariable:
         is_column = v.expression.function == "column" and v.expression.text == v.name
@@ -109,7 +112,7 @@ def pack_steps(places: dict[Expression, int]) -> list[StoredStep]:
 def unpack_feature(f: StoredFeature, spellings: list[Spelling]) -> Feature:
     fill = None if f.fill is None else unpack_number(f.fill)
     spelling = None if f.spelling is None else spellings[f.spelling]
-    return Feature(f.name, f.type, f.levels, f.level_type, f.minimum, f.maximum, fill, spelling, f.is_key)
+    return Feature(f.name, f.type, f.levels, f.level_type, f.minimum, f.maximum, fill, spelling, f.is_key, f.is_open)
 
 
 def unpack_encoder(stored: StoredEncoder) -> Encoder:

@@ -34,6 +34,7 @@ class StoredLinear(Struct, tag="linear", omit_defaults=True):
     sigma: float | None = None
     family: tuple[str, float | None] | None = None
     support: Support | None = None
+    limits: tuple[float | None, float | None] = (None, None)
 
 
 class StoredAbsorbedColumn(Struct, omit_defaults=True):

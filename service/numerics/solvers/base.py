@@ -13,11 +13,13 @@ import numpy as np
 from service.errors import Notice
 from service.numerics.arrays import Array
 from service.numerics.basis import Basis
+from service.numerics.design import Block
 from service.numerics.effects import Effects
 from service.numerics.families import Family
 from service.numerics.losses import RMSE, Loss
 from service.numerics.neighbours import Neighbours
 from service.numerics.problem import Problem
+from service.numerics.smoothing.significance import SmoothTest
 
 Options = TypeVar("Options")
 T = TypeVar("T")
@@ -71,6 +73,19 @@ class AbsorbedFit:
     """The target's sum of squares that the effects alone would leave."""
     columns: list[Array]
     """For each effect, levels × [Z y] without the constant: its part in the fit of each column."""
+
+
+@dataclass(frozen=True)
+class Smooths:
+    """What a fit with smooths says beside its coefficients."""
+
+    tests: list[SmoothTest]
+    freedom: float
+    """The effective degrees of freedom of the whole fit."""
+    rows: Block
+    """A sample of the training rows."""
+    left_out: Array
+    """The linear predictor of each, had it been left out of the fit."""
 
 
 @dataclass(frozen=True)
@@ -136,6 +151,9 @@ class Solution:
     """The terms that a bound holds, and its value."""
     explained: frozenset[int] = frozenset()
     """Dependent terms for which `notices` give the reason."""
+    smooths: Smooths | None = None
+    limits: tuple[float | None, float | None] = (None, None)
+    """The least and the most that a row's terms may add up to."""
     loss: Loss = RMSE
     """By which this fit should be compared with another."""
 
@@ -158,6 +176,10 @@ class Solver(Generic[Options]):
     """It expects wild targets, whose mean would be no centre for the others."""
     takes_complex: bool = False
     takes_wide: bool = False
+    takes_smooths: bool = False
+    """With `s(x)` in the formula, `solve_with_smooths` fits in its place."""
+    searches: bool = False
+    """It makes its own terms of the features, by a search that comes before the `Problem`."""
     absorbs: bool = False
     update: Literal["merge", "resume"] | None = None
     """How new rows alone make a next version: through `Problem.past`, or through `Problem.resume`."""

@@ -64,13 +64,13 @@ def fit(problem: Problem, options: Options, family: Family, unbounded: str = _AL
 def _likelihood(problem: Problem, family: Family, unbounded: str) -> Likelihood:
     mean = float(problem.moments.means[-1])
     if not mean > 0:
-        problem.data.reduce(partial(_check_range, family, problem.target), max)
+        problem.data.reduce(partial(check_range, family, problem.target), max)
         raise Invalid("constant_target", f"The target {quoted(problem.target)} is zero in every row.")
     expand = partial(_expand, family, problem.target)
     return Likelihood(expand, partial(_start, family, problem.target, mean), unbounded)
 
 
-def _check_range(family: Family, target: str, block: Block) -> int:
+def check_range(family: Family, target: str, block: Block) -> int:
     if (outside := family.outside(block.y)).any():
         at = outside.argmax()
         advice = " The solver tweedie takes zeros." if block.y[at] == 0 else ""
@@ -89,7 +89,7 @@ def _start(family: Family, target: str, mean: float, data: Passable, _width: int
 
 
 def _linked_target(family: Family, target: str, mean: float, block: Block) -> Expansion:
-    _check_range(family, target, block)
+    check_range(family, target, block)
     eta = family.link.function(family.start(block.y, mean))
     weights = family.information(eta)
     return Expansion.of(block, 0.0, weights * (eta if block.offset is None else eta - block.offset), weights)
@@ -97,7 +97,7 @@ def _linked_target(family: Family, target: str, mean: float, block: Block) -> Ex
 
 def _expand(family: Family, target: str, at: Array, step: Array, curved: bool, block: Block) -> Expansion:
     if not (moved := step.any()):
-        _check_range(family, target, block)
+        check_range(family, target, block)
     costs, scores, weights = family.derivatives(block.y, block.linear_predictor(at))
     expansion = Expansion.of(block, _total(costs, block), scores, weights, curved)
     if not moved:
@@ -119,13 +119,7 @@ def _solution(
     null = _null_intercept(maximiser, likelihood, family)
     sums = maximiser.data.reduce(partial(_Sums.of, family, fitted, null, not penalised))
     df = None if penalised else problem.rows - maximiser.width
-    dispersion = 1.0 if problem.classes else sums.pearson / df if df else None
-    log_likelihood = None
-    if not penalised and (sums.fractional == 0 or not family.counts):
-        log_likelihood = family.log_likelihood(sums.expansion.loss * 2, sums.saturated, problem.moments.weight)
-    deviance = Deviance(
-        2 * sums.expansion.loss, sums.null_deviance, dispersion, log_likelihood, family.estimates_dispersion
-    )
+    deviance = _deviance(problem, family, sums, df)
     solution = Solution(
         maximiser.terms(fitted),
         iterations=len(steps),
@@ -152,10 +146,30 @@ def _solution(
         estimator=maximiser.terms(fitted),
         basis=problem.basis,
         uncertainty=errors and replace(errors, root=maximiser.terms(errors.root)),
-        deviance=replace(deviance, distributed=exact and dispersion is not None),
+        deviance=replace(deviance, distributed=exact and deviance.dispersion is not None),
         chosen=estimated.chosen,
         notices=estimated.notices,
     )
+
+
+def _deviance(problem: Problem, family: Family, sums: "_Sums", df: float | None) -> Deviance:
+    """`df` is None for a fit that has no residual degrees of freedom to go by."""
+    dispersion = 1.0 if problem.classes else sums.pearson / df if df else None
+    log_likelihood = None
+    if df is not None and (sums.fractional == 0 or not family.counts):
+        log_likelihood = family.log_likelihood(sums.expansion.loss * 2, sums.saturated, problem.moments.weight)
+    return Deviance(
+        2 * sums.expansion.loss, sums.null_deviance, dispersion, log_likelihood, family.estimates_dispersion
+    )
+
+
+def deviance_of(problem: Problem, family: Family, sample: Block, coefficients: Array, df: float) -> Deviance:
+    """The deviance of coefficients that were found in another way. `sample` has some of the rows."""
+    unfitted = Maximiser(problem, problem.data, sample, problem.width, np.asarray, None, 100)
+    null = _null_intercept(unfitted, _likelihood(problem, family, _ALL_ZERO), family)
+    sums = problem.data.reduce(partial(_Sums.of, family, coefficients, null, False))
+    distributed = family.has_distribution and (sums.fractional == 0 or not family.counts)
+    return replace(_deviance(problem, family, sums, df), distributed=distributed)
 
 
 def _covariance(
@@ -306,7 +320,9 @@ def _solver(name: str, when: str, options: type[Options], family: Callable[[Any]
     def solve(problem: Problem, given: Options) -> Solution:
         return fit(problem, given, family(given))
 
-    return Solver(name, when, options, solve, any_basis=lambda given: not given.alpha, family=family)
+    return Solver(
+        name, when, options, solve, any_basis=lambda given: not given.alpha, family=family, takes_smooths=True
+    )
 
 
 POISSON = _solver(

@@ -182,6 +182,7 @@ def _solver(name: str, when: str, factorise: Callable[[Problem], _Factors]) -> S
         partial(_solve, factorise),
         any_basis=lambda options: not options.bounds,
         takes_complex=True,
+        takes_smooths=True,
         absorbs=True,
         update="merge",
     )

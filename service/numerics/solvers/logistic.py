@@ -109,5 +109,6 @@ LOGISTIC = Solver(
     _solve,
     any_basis=lambda options: not options.alpha,
     family=lambda _: Binomial(),
+    takes_smooths=True,
     classifies=lambda _options, _target_is_label: True,
 )

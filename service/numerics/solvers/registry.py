@@ -3,6 +3,7 @@
 from typing import Any
 
 from service.numerics.solvers import (
+    additive,
     elastic_net,
     glm,
     gradient_descent,
@@ -36,6 +37,7 @@ _ALL: list[Solver[Any]] = [
     glm.GAMMA,
     glm.TWEEDIE,
     logistic.LOGISTIC,
+    additive.ADDITIVE,
     knn.KNN,
 ]
 

@@ -108,7 +108,7 @@ class _Scoring:
         if prediction.extrapolated is not None:
             summary.extrapolated += int(np.count_nonzero(prediction.extrapolated & ~failed))
         answers = self._answer_columns(prediction, failed)
-        if any(feature.fill is not None for feature in predictor.schema.features):
+        if predictor.schema.imputes:
             answers["imputed"] = pa.array(np.isnan(columns[: len(predictor.schema.features)]).any(axis=0), mask=failed)
         texts = pa.array([messages[at] for at in sorted(messages)], pa.string())
         return answers | {"error": texts.take(pa.array(np.cumsum(failed) - 1, mask=~failed))}

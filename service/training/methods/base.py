@@ -16,7 +16,7 @@ from service.limits import Limits
 from service.model.estimators.base import Estimator
 from service.model.fitted import FittedModel, UpdateState
 from service.model.groups import ONE_GROUP, Groups
-from service.model.report import DroppedFeature, Metrics, TimeAxis
+from service.model.report import DroppedFeature, Importance, Metrics, SmoothEffect, TimeAxis
 from service.model.results import GroupWarning, Results
 from service.numerics.arrays import Array
 from service.numerics.inference import Conformal
@@ -51,6 +51,8 @@ class Fit:
     rows_excluded: int = 0
     dropped_features: Sequence[DroppedFeature] = ()
     absorbed: dict[str, int] = field(default_factory=dict)
+    smooths: Sequence[SmoothEffect] = ()
+    importance: Sequence[Importance] = ()
     iterations: int | None = None
     time: TimeAxis | None = None
     conformal: Conformal | None = None

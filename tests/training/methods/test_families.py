@@ -147,4 +147,4 @@ def test_diagnostics_point_to_a_curve_and_leave_a_sound_fit_alone():
     assert found.family.concern is found.linearity.concern is False
     bent = table(columns(x[:, :2], x.sum(axis=1) + x[:, 1] ** 2 / 3))
     found = diagnose(fit(bent), bent, LocalPasses(), Limits()).linearity
-    assert (found.terms, "ns(x1, df=4)" in found.advice) == (["x1"], True)
+    assert (found.terms, "additive, which finds the curves, or s(x1)" in found.advice) == (["x1"], True)

@@ -4,7 +4,6 @@ import math
 from collections.abc import Iterator
 from dataclasses import asdict, replace
 from functools import partial
-from itertools import chain, repeat
 
 import numpy as np
 
@@ -23,6 +22,7 @@ from service.training.fit_warnings import about_constants, about_leaks, about_me
 from service.training.inference import coefficient_figures, exact_fits, information_criteria, least_squares_metrics
 from service.training.methods.base import Fit
 from service.training.methods.regression.absorbed import with_absorbed_columns
+from service.training.methods.regression.smooths import described, ranked
 from service.training.methods.regression.solved import Solved
 from service.training.methods.regression.support import learn_support
 from service.training.methods.regression.training_scores import training_scores
@@ -53,8 +53,9 @@ def finish(solved: Solved) -> Fit:
 def fit_of(solved: Solved, scores: Scores, count: float, parent: FittedModel | None = None) -> Fit:
     """`count` is the rows that degrees of freedom go by. In an update, the `scores` may have only the rows."""
     prepared, solution, encoder = solved.prepared, solved.solution, solved.prepared.encoder
-    rank = len(solution.basis.kept if solution.basis else solved.problem.terms) - len(solution.at_bounds)
+    rank: float = len(solution.basis.kept if solution.basis else solved.problem.terms) - len(solution.at_bounds)
     rank += solution.absorbed.parameters if solution.absorbed else 0
+    rank = solution.smooths.freedom if solution.smooths else rank
     columns, exact = _metrics(solved, scores, count, rank)
     train = scores.metrics(prepared.target.levels, encoder.spec.intercept, columns)
     assert train
@@ -79,7 +80,7 @@ def fit_of(solved: Solved, scores: Scores, count: float, parent: FittedModel | N
         before = parent.estimator.support if parent and isinstance(parent.estimator, Linear) else None
         linear = replace(solved.estimator, support=learn_support(solved, before.reach if before else 0.0))
         fit, intercept = _with_coefficients(fit, solved, linear, count - rank, exact)
-        if exact.any():
+        if exact.any() and not solution.smooths:
             deviations = solved.problem.moments.deviations[1:, None]
             warnings += about_leaks(encoder, exact, linear.coefficients[1:, None], intercept, deviations)
     return fit.warned(warnings + of_one_fit(solution.notices))
@@ -89,7 +90,7 @@ def _sample(share: float, partition: Partition) -> Array:
     return Split(2**33).keys(partition) < share
 
 
-def _metrics(solved: Solved, scores: Scores, count: float, rank: int) -> tuple[MetricColumns, Array]:
+def _metrics(solved: Solved, scores: Scores, count: float, rank: float) -> tuple[MetricColumns, Array]:
     """The training metrics, and whether the fit is exact."""
     solution, spec, target = solved.solution, solved.prepared.encoder.spec, solved.prepared.target
     columns, exact, errors = scores.columns(spec.intercept), np.zeros(1, bool), solution.uncertainty
@@ -97,7 +98,7 @@ def _metrics(solved: Solved, scores: Scores, count: float, rank: int) -> tuple[M
     if solution.least_squares and "rss" in columns:
         ranges = np.array([[target.minimum or 0], [target.maximum or 0]])
         exact = exact_fits(columns, np.array([count - rank]), ranges, spec)
-        classical = bool(errors and errors.per_sigma and not solution.at_bounds)
+        classical = bool(errors and errors.per_sigma and not (solution.at_bounds or solution.smooths))
         untested = exact | solved.problem.is_complex
         columns |= least_squares_metrics(
             scores, np.array([count], float), np.array([rank]), spec.intercept, untested, classical
@@ -107,7 +108,7 @@ def _metrics(solved: Solved, scores: Scores, count: float, rank: int) -> tuple[M
     elif fit := solution.deviance:
         coefficients = rank * max(len(target.levels) - 1, 1)
         figures = {"deviance": fit.fitted, "null_deviance": fit.null, "dispersion": fit.dispersion}
-        figures["df_residual"] = max(scores.rows - coefficients, 0) if solution.basis else None
+        figures["df_residual"] = max(scores.rows - coefficients, 0) if solution.basis or solution.smooths else None
         if fit.log_likelihood is not None:
             columns |= information_criteria(
                 -2 * fit.log_likelihood, coefficients + fit.further_parameters, columns["rows"]
@@ -176,8 +177,9 @@ def _with_coefficients(fit: Fit, solved: Solved, linear: Linear, df_residual: fl
         figures[1:, term], figures[0, term] = np.nan, solution.at_bounds.get(term, np.nan)
     first = (not spec.intercept) + bool(solution.absorbed)
     labels = solved.prepared.target.levels if linear.coefficients.ndim == 2 else (None,)
-    names = tuple(chain.from_iterable(zip(spec.names[first:], repeat(label)) for label in labels))
-    table = CoefficientTable.listing(names, figures[:, first:].transpose(0, 2, 1).reshape(len(figures), -1, 1))
+    shown = spec.plain_terms[first:]
+    names = tuple((spec.names[term], label) for label in labels for term in shown.tolist())
+    table = CoefficientTable.listing(names, figures[:, shown].transpose(0, 2, 1).reshape(len(figures), -1, 1))
 
     def own_units(steps: Array) -> Array:
         expanded = uncentring.apply(steps.T).T
@@ -189,7 +191,13 @@ def _with_coefficients(fit: Fit, solved: Solved, linear: Linear, df_residual: fl
         history = replace(history, coefficients=own_units(history.coefficients))
     if path:
         path = replace(path, coefficients=own_units(path.coefficients))
-    results, spreads = replace(fit.results, coefficients=table), _fill_spreads(solved, linear)
+    results = replace(fit.results, coefficients=table)
+    if solution.smooths:
+        smooths, variation = described(fit.encoder, linear.coefficients, solution.smooths)
+        fit = replace(fit, smooths=smooths, importance=ranked(fit.encoder, variation))
+        spreads = variation if fit.encoder.schema.imputes else None
+    else:
+        spreads = _fill_spreads(solved, linear)
     return replace(fit, estimator=linear, results=results, fill_spreads=spreads, history=history, path=path), estimates[
         0
     ]

@@ -58,13 +58,13 @@ class ColumnStats:
             raise Invalid("empty_column", f"Column {quoted(features[index].name)} has no values in the training rows.")
         fills = [*self.means()[:-1].tolist(), None] if impute else [None] * len(features)
         learned = [
-            Feature(f.name, f.type, f.levels, f.level_type, low, high, fill, f.spelling)
+            Feature(f.name, f.type, f.levels, f.level_type, low, high, fill, f.spelling, is_open=f.is_open)
             for f, low, high, fill in zip(features, self.minima.tolist(), self.maxima.tolist(), fills, strict=True)
         ]
         for index, counts in self.levels.items():
             f = learned[index]
             levels = f.levels if counts.all() else tuple(compress(f.levels, counts))
-            fill = None if f.fill is None else float(counts[counts > 0].argmax())
+            fill = f.fill if f.fill is None or f.keeps_gaps else float(counts[counts > 0].argmax())
             learned[index] = f._replace(levels=levels, minimum=None, maximum=None, fill=fill)
         return [f._replace(minimum=None, maximum=None) if f.type == "complex" else f for f in learned]
 
@@ -153,7 +153,11 @@ def _from_upload(selection: Selection, info: TableInfo) -> ColumnStats | None:
 def _of_features(selection: Selection, partition: Partition) -> ColumnStats:
     picked, bindings = selection.read(partition), [*selection.features, selection.target]
     categories = {at: len(b.feature.levels) for at, b in enumerate(bindings) if b.feature.type == "category"}
-    gappy = {at for at, binding in enumerate(bindings) if binding.gaps and selection.missing == "impute"}
+    gappy = {
+        at
+        for at, binding in enumerate(bindings)
+        if binding.gaps and (selection.missing == "impute" or binding.feature.is_open)
+    }
     return _stats(picked, picked.columns, [picked.y], categories, set(), gappy)
 
 

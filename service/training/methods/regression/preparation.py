@@ -10,18 +10,20 @@ from service.errors import Invalid, quoted
 from service.evaluation.splits import Split
 from service.features.encoder import Encoder
 from service.features.schema import Feature, InputSchema
-from service.features.spec import Component, ModelSpec, Variable
+from service.features.spec import Component, ModelSpec, SmoothTerms, Variable
 from service.features.terms import NONE
 from service.features.transforms import Expression
 from service.model.report import DroppedFeature
 from service.numerics.arrays import Array
-from service.numerics.problem import Problem
+from service.numerics.problem import Problem, Spline
+from service.numerics.smoothing.search import Structure
 from service.numerics.summary import cross_products
 from service.rows.passes import Passes
 from service.rows.selection import Filter, Selection, Skipped
 from service.tabular.table import Partition, Table
 from service.training.methods.regression.blocks import EncodedRows
 from service.training.methods.regression.column_stats import ColumnStats, feature_stats, number_levels, variable_stats
+from service.training.methods.regression.smooths import searched
 from service.training.resolve import Plan, check_size
 
 # A weight times the square of a term, summed over the rows, must stay inside float64's 1e±308.
@@ -40,6 +42,7 @@ class Prepared:
     skipped: Skipped
     wide: bool = False
     dropped: Sequence[DroppedFeature] = ()
+    structure: Structure | None = None
 
     @property
     def encoder(self) -> Encoder:
@@ -65,7 +68,14 @@ class Prepared:
             ordered=self.data.split is not None and self.data.split.order_by is not None,
             cluster_levels=tuple(each.count for each in codings.clusters),
             absorbed_levels=tuple(each.count for each in codings.absorbed),
+            splines=() if self.structure else tuple(map(self._spline, spec.smooths)),
+            structure=self.structure,
         )
+
+    def _spline(self, smooth: SmoothTerms) -> Spline:
+        variable = self.encoder.spec.variables[smooth.variables[0]]
+        rank, _, *knots = variable.expression.constants
+        return Spline(variable.name, smooth.terms.start, np.array(knots), int(rank))
 
 
 def prepare(plan: Plan, table: Table, passes: Passes, filters: Sequence[Filter], split: Split | None) -> Prepared:
@@ -92,6 +102,10 @@ def _learn(plan: Plan, table: Table, passes: Passes, filters: Sequence[Filter], 
     schema = InputSchema(tuple(features), target, plan.schema.weights)
     _check_classes(schema.target)
     spec, stats = with_feature_levels(plan.spec, schema), found
+    if plan.solver.searches:
+        spec, structure = searched(plan, select(schema, spec), found, table, passes)
+        data = EncodedRows(table, passes, select(schema, spec), True, split)
+        return Prepared(data, found.rows, found.skipped, structure=structure)
     if not (Encoder(schema, spec).is_direct and spec.is_plain_target):
         spec = spec.learned(partial(_sample, select(schema), schema, table, passes))
         stats = variable_stats(select(schema, spec), table, passes)

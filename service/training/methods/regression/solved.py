@@ -15,6 +15,7 @@ from service.model.estimators.neighbours import NearestNeighbours
 from service.model.estimators.regression import RowEstimator
 from service.numerics.neighbours import Neighbours
 from service.numerics.problem import Problem
+from service.numerics.solvers.additive import solve_with_smooths
 from service.numerics.solvers.base import Solution, Solver
 from service.rows.passes import Passes
 from service.rows.selection import Filter
@@ -41,9 +42,16 @@ class Solved:
         if not (problem.intercept or plainly_there or problem.moments.squares[1:-1].any()):
             raise Invalid("no_features", "Every feature is zero in every row, and there is no intercept to fit.")
         try:
-            solution = solver.solve(problem, options)
+            if problem.splines:
+                solution = solve_with_smooths(problem, options, solver.family(options))
+            else:
+                solution = solver.solve(problem, options)
         except Invalid as error:
-            if error.code in ("separation", "not_converged") and (family := solver.family(options)):
+            if (
+                error.code in ("separation", "not_converged")
+                and not problem.splines
+                and (family := solver.family(options))
+            ):
                 raise with_levels_named(error, prepared.data, family) from None
             raise
         if not isinstance(solution.estimator, Neighbours) and not np.isfinite(solution.estimator).all():
@@ -58,7 +66,7 @@ class Solved:
             return NearestNeighbours(found)
         if self.solution.absorbed:
             return AbsorbedLinear(found, np.zeros(0), effects=self.solution.absorbed.effects)
-        return Linear(found, np.zeros(0), family=self.solution.family)
+        return Linear(found, np.zeros(0), family=self.solution.family, limits=self.solution.limits)
 
 
 def solve(

@@ -38,5 +38,5 @@ def _of_block(estimator: RowEstimator, keep: slice, block: TableBlock) -> Scores
     elif estimator.family:
         predicted = estimator.family.link.inverse(estimator.linear_predictor(rows, repeatable=False))
     else:
-        predicted = estimator.scores(rows, repeatable=False)
+        predicted = estimator.scores(rows, repeatable=False) + (0 if block.offset is None else block.offset)
     return Scores.of(Predicted(block.y, predicted, block.weights, not estimator.gives_log_odds), keep=keep)

@@ -19,7 +19,13 @@ def update_state(solved: Solved, scores: Scores, parent: FittedModel | None) -> 
     solution, problem = solved.solution, solved.problem
     if solved.solver.update == "resume":
         state = UpdateState(state=solution.state)
-    elif solved.solver.update is None or problem.wide or solution.absorbed or "squares" not in scores.sums:
+    elif (
+        solved.solver.update is None
+        or problem.wide
+        or solution.absorbed
+        or solution.smooths
+        or "squares" not in scores.sums
+    ):
         return None
     else:
         log_weights = found if math.isfinite(found := scores.sums["log_weights"].item()) else None

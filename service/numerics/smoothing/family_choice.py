@@ -1,0 +1,71 @@
+"""Chooses an additive model's family and link, by how well each predicts rows that it leaves out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from service.numerics.arrays import Array, weighted
+from service.numerics.design import Block
+from service.numerics.families import Family, Gamma, Gaussian, NegativeBinomial, Poisson, Tweedie
+from service.numerics.smoothing.fit import SmoothFit
+
+# Whole numbers larger than this are prices or weights, sooner than counts.
+_LARGEST_USUAL_COUNT = 1_000
+# Amounts whose variance grows about as their mean does. A power of 1 is for counts alone.
+_GENTLE_POWER = 1.1
+# Errors this close to the least are as good, and the spread of the residuals decides between them.
+_AS_GOOD = 1.01
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """A family's fit, and its predictions of rows left out."""
+
+    fit: SmoothFit
+    means: Array
+
+    def misfit(self, rows: Block, floor: float) -> float:
+        """Minus the normal log likelihood of the residuals, if they vary as the family says."""
+        variances = self.fit.family.variance(np.maximum(self.means, floor))
+        return float(
+            np.log(weighted((rows.y - self.means) ** 2 / variances, rows.weights).sum()) + np.log(variances).mean()
+        )
+
+
+def best_family(fit: Callable[[Family, SmoothFit | None], SmoothFit], rows: Block, lowest: float) -> SmoothFit:
+    """The best of the fits that suit a target whose least value is `lowest`. Each may start from an earlier one."""
+    y, weights = rows.y, rows.weights
+
+    def trial(family: Family, start: SmoothFit | None = None) -> _Trial:
+        found = fit(family, start)
+        return _Trial(found, family.link.inverse(found.left_out(rows)[0]).clip(y.min(), y.max()))
+
+    if lowest < 0 or y.min() == y.max():
+        return fit(Gaussian(), None)
+    counts = bool((y == np.rint(y)).all()) and np.median(y) <= _LARGEST_USUAL_COUNT
+    trials = [first := trial(Poisson() if counts else Tweedie(parameter=_GENTLE_POWER))]
+    # An offset stands for an exposure, which multiplies.
+    if rows.offset is None:
+        trials.append(trial(Gaussian()))
+    floor = float(np.quantile(y, 0.02) + 0.05 * y.mean())
+    scale = np.maximum(np.mean([each.means for each in trials], axis=0), floor)
+
+    def error(each: _Trial) -> float:
+        return float(weighted((y - each.means) ** 2 / scale, weights).sum())
+
+    if error(first) <= _AS_GOOD * min(map(error, trials)) and (steeper := _steeper(first, rows, counts, lowest)):
+        trials.append(trial(steeper, first.fit))
+    least = min(map(error, trials))
+    return min((each for each in trials if error(each) <= _AS_GOOD * least), key=lambda t: t.misfit(rows, floor)).fit
+
+
+def _steeper(first: _Trial, rows: Block, counts: bool, lowest: float) -> Family | None:
+    """A family under the same link whose variance grows faster with the mean."""
+    if not counts:
+        return Gamma() if lowest > 0 else Tweedie()
+    if first.fit.posterior.dispersion < 1.2:
+        return None
+    means = np.maximum(first.means, 1e-9)
+    excess = float(np.sum((rows.y - means) ** 2 / means - 1) / means.sum())
+    return NegativeBinomial(parameter=1 / excess) if excess > 0 else None

@@ -1,0 +1,149 @@
+"""What an additive model expects of each effect before it sees the target.
+
+A curve is the sum of a straight line, a walk that may jump from knot to knot, a walk whose slope does so, and a value
+for a gap. Each has its own variance, so what the rows do not support fades out, and a straight effect is left straight.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from service.numerics.arrays import Array
+from service.numerics.grids import NOWHERE, Places, positions
+
+# The share of a curve's knots that is spread evenly over its range, where the rest follow the rows.
+_EVEN_SHARE = 0.3
+# How many of a pair's smoothest directions are fitted.
+_PAIR_RANK = 50
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The cells along one variable: its knots or its levels, and then perhaps one for a missing value."""
+
+    knots: Array | None
+    """None for a category."""
+    count: int
+    """Of the knots or the levels."""
+    gap: bool
+
+    @property
+    def size(self) -> int:
+        return self.count + self.gap
+
+    @property
+    def gap_position(self) -> float:
+        return self.count if self.gap else NOWHERE
+
+    def positions(self, values: Array) -> Array:
+        """Of numbers, or of positions among the levels. NaN is missing."""
+        if self.knots is None:
+            return np.where(np.isnan(values), self.gap_position, values)
+        return positions(self.knots, values, self.gap_position)
+
+    def places(self, positions: Array) -> Places:
+        return Places(self.size, positions, self.knots is not None)
+
+
+@dataclass(frozen=True)
+class Prior:
+    """One effect's table as a sum of columns, each with its own variance."""
+
+    basis: Array | None
+    """cells × columns; None where the columns are the cells."""
+    shapes: Array
+    """components × columns. A column in no component is not penalised."""
+
+    @property
+    def width(self) -> int:
+        return int(self.shapes.shape[1])
+
+    @property
+    def cells(self) -> int:
+        return self.width if self.basis is None else len(self.basis)
+
+    def unpenalised(self) -> "Prior":
+        """Its columns that no component holds."""
+        free = ~self.shapes.any(axis=0)
+        return Prior(self.table(np.eye(self.width)[:, free]), np.zeros((0, int(free.sum()))))
+
+    def table(self, by_column: Array) -> Array:
+        """The cells' values from the columns' coefficients (along the first axis)."""
+        return by_column if self.basis is None else np.dot(self.basis, by_column)
+
+    def columns(self, by_cell: Array) -> Array:
+        """The columns' values or sums from those of the cells (along the first axis)."""
+        return by_cell if self.basis is None else np.dot(self.basis.T, by_cell)
+
+
+class Margin(NamedTuple):
+    """One side of a pair: directions over an axis that are centred and at right angles over the rows."""
+
+    directions: Array
+    """cells × directions, smoothest first."""
+    variances: Array
+    """Of each, as a share of the first."""
+
+
+def spread_knots(distinct: Array, counts: Array, most: int) -> Array:
+    """At most so many of the distinct values: most of them where the rows are, and some across thin stretches."""
+    if len(distinct) <= most:
+        return distinct
+    # A value that fills many rows needs only one knot, and so does an empty stretch.
+    rows = np.minimum((counts[1:] + counts[:-1]) / 2, counts.sum() / most)
+    lengths = np.minimum(np.diff(distinct), (distinct[-1] - distinct[0]) / most)
+    way = np.append(0, np.cumsum((1 - _EVEN_SHARE) * rows / rows.sum() + _EVEN_SHARE * lengths / lengths.sum()))
+    picks = np.rint(np.interp(np.linspace(0, way[-1], most), way, np.arange(len(way)))).astype(np.intp)
+    knots: Array = distinct[np.unique([0, *picks, len(way) - 1])]
+    return knots
+
+
+def main_prior(axis: Axis, shares: Array) -> Prior:
+    """The prior of a curve or a category. `shares` is how much of the rows' weight lies in each cell."""
+    if axis.knots is None:
+        return Prior(None, np.ones((1, axis.size)))
+    count, shares = axis.count, _positive(shares[: axis.count])
+    basis, shapes = np.zeros((axis.size, count + 1)), np.zeros((4, count + 1))
+    if count > 1:
+        line = (axis.knots - axis.knots[0]) / (axis.knots[-1] - axis.knots[0])
+        line -= shares @ line
+        basis[:count, 0], shapes[0, 0] = line / np.sqrt(shares @ line**2), 1
+    if axis.gap:
+        basis[count, 1] = shapes[1, 1] = 1
+    if count > 2:
+        waves, variances = _waves(count)
+        basis[:count, 2:], shapes[2, 2:], shapes[3, 2:] = waves - shares @ waves, variances, variances**2
+    used = shapes.any(axis=0)
+    return Prior(basis[:, used], shapes[shapes.any(axis=1)][:, used])
+
+
+def margin(axis: Axis, shares: Array) -> Margin:
+    covariance, shares = np.eye(axis.size), _positive(shares)
+    if axis.knots is not None:
+        waves, variances = _waves(axis.count)
+        covariance[: axis.count, : axis.count] = (waves * variances) @ waves.T
+    centring = np.sqrt(shares)[:, None] * (np.eye(axis.size) - shares)
+    variances, vectors = np.linalg.eigh(centring @ covariance @ centring.T)
+    return Margin(vectors[:, :0:-1] / np.sqrt(shares)[:, None], variances[:0:-1].clip(0) / variances[-1])
+
+
+def pair_prior(first: Margin, second: Margin) -> Prior:
+    """The products of two margins' directions, which hold nothing that either variable does alone."""
+    variances = np.outer(first.variances, second.variances).ravel()
+    kept = np.argsort(-variances, kind="stable")[:_PAIR_RANK]
+    return Prior(np.kron(first.directions, second.directions)[:, kept], variances[None, kept])
+
+
+def _waves(count: int) -> tuple[Array, Array]:
+    """The cosines into which a walk over so many knots falls apart, and each one's variance against the longest's."""
+    orders = np.arange(1, count)
+    variances = (np.sin(np.pi / (2 * count)) / np.sin(orders * np.pi / (2 * count))) ** 2
+    return np.sqrt(2) * np.cos(np.outer(np.arange(count) + 0.5, orders) * np.pi / count), variances
+
+
+def _positive(shares: Array) -> Array:
+    """Shares that add up to 1, with a little for a cell that a sample missed."""
+    raised = shares + 1e-4 / len(shares)
+    result: Array = raised / raised.sum()
+    return result
