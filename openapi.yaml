@@ -4727,10 +4727,43 @@ components:
         time:
           anyOf:
           - type: string
+          - items:
+              type: string
+            type: array
+            maxItems: 6
+            minItems: 1
           - type: 'null'
           title: Time
-          description: 'The column that orders the rows: dates or whole numbers. It makes the model a time series,
-            which uses only the `features` that are named.'
+          description: 'The column that orders the rows: dates or whole numbers. Or several that make a date, such
+            as `["date", "hour"]`. It makes the model a time series, which uses only the `features` that are named.'
+        step:
+          anyOf:
+          - type: string
+            pattern: ^(?:([1-9][0-9]{0,3}) ?)?(year|quarter|month|week|day|hour|minute|second|millisecond)s?$
+          - type: 'null'
+          title: Step
+          description: 'With `time`: `hour`, `day`, `week`, `month`, `quarter`, `year`, or such as `15 minutes`.
+            By default, from the rows.'
+        aggregate:
+          anyOf:
+          - type: string
+            enum:
+            - sum
+            - mean
+            - count
+          - type: 'null'
+          title: Aggregate
+          description: With `time`, makes each step of all its rows. For `sum` and `count`, a step without rows
+            is zero. `count` needs no `target`.
+        window:
+          anyOf:
+          - type: integer
+            maximum: 1000000000.0
+            minimum: 6.0
+            format: int64
+          - type: 'null'
+          title: Window
+          description: With `time`, keep only the last so many steps.
         season:
           anyOf:
           - type: integer
@@ -4887,7 +4920,7 @@ components:
               format: int64
           type: array
           title: Times
-          description: In order of group and then of time. Dates are in UTC.
+          description: In order of group and then of time. They are on the series' own clock.
         predictions:
           items:
             type: number
@@ -7430,8 +7463,8 @@ components:
       - last
       - next
       title: TimeAxis
-      description: A time series' calendar. Times are ISO dates in UTC, or whole numbers; with groups, those of
-        any group.
+      description: A time series' calendar. Times are ISO dates on its clock, or whole numbers; with groups, those
+        of any group.
     Validation:
       properties:
         holdout:

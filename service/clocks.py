@@ -149,6 +149,19 @@ def find_clock(instants: Floats, offsets: Floats) -> str:
     return AS_WRITTEN if shown.all() else find_clock(instants[shown], offsets[shown])
 
 
+def zones_that_repeat(local: Floats, each: bool) -> list[str]:
+    """The best known zones whose clocks show all those local times twice: `each` zone alone, or all together."""
+    moments = [_EPOCH + timedelta(seconds=round(time * _DAY)) for time in np.unique(local)[:500].clip(-25_567, 47_482)]
+
+    def repeats(zone: ZoneInfo, moment: datetime) -> bool:
+        first, second = (moment.replace(tzinfo=zone, fold=fold).utcoffset() or timedelta() for fold in (0, 1))
+        return first > second
+
+    table = np.array([[repeats(ZoneInfo(name), moment) for moment in moments] for name in _BEST_KNOWN])
+    fitting = table.all(axis=1) if each else table.any(axis=1) & table.any(axis=0).all()
+    return [name for name, fits in zip(_BEST_KNOWN, np.ravel(fitting), strict=True) if fits]
+
+
 def is_clock(name: object) -> bool:
     """Whether a name from outside is that of a clock."""
     return isinstance(name, str) and bool(_FIXED.fullmatch(name) or _zones().get(name.casefold()) == name)

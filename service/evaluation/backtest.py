@@ -16,7 +16,8 @@ from service.model.prediction import LEVEL
 from service.model.results import GroupWarning, MetricColumns
 from service.numerics.arrays import Array
 from service.numerics.timeseries.backtest import naive_forecasts
-from service.rows.series.ordering import Ordered, check_cells
+from service.rows.series.limit import check_cells
+from service.rows.series.ordering import Ordered
 
 # A model clearly beats the naive forecast if its error is this much smaller, and chance is this unlikely a cause.
 _MARGIN = 0.05
@@ -28,8 +29,8 @@ _MOST_QUOTED_SERIES = 100
 def one_step_rows(ordered: Ordered, rows: Array, figures: Array) -> tuple[Predicted, Array]:
     """Those of a timeline's rows that have a forecast among the `figures` and a naive one; and which they are."""
     timeline = ordered.timeline
-    steps, series, actual = timeline.steps(timeline.season), timeline.series[rows], timeline.target[rows]
-    naive = naive_forecasts(steps.columns[-1], steps.positions[rows], steps.starts[series], timeline.season)
+    steps, series, actual = timeline.steps(timeline.longest_season), timeline.series[rows], timeline.target[rows]
+    naive = naive_forecasts(steps.columns[-1], steps.positions[rows], steps.starts[series], timeline.seasons[series])
     # Where the value a season ago is missing, the seasonal naive forecast is the plain one.
     naive[1] = np.where(np.isnan(naive[1]), naive[0], naive[1])
     found = Predicted(
@@ -49,7 +50,9 @@ def forecast_rows(model: FittedModel, ordered: Ordered, rows: Array, limits: Lim
     """The model's forecasts of those rows whose series has an equation, and whose lags and inputs it knows."""
     estimator, timeline, schema = series_of(model), ordered.timeline, model.schema
     recurrence = estimator.recurrence
-    check_cells(timeline.count_steps(max(recurrence.reach, timeline.season)), len(timeline.names), limits)
+    # Only what is new counts, so that a model at the limit can still be scored.
+    reach = max(recurrence.reach, timeline.longest_season)
+    check_cells(timeline.count_steps(reach) - estimator.timeline.count_steps(reach), len(timeline.names), limits)
     unseen = estimator.unseen_levels(schema, timeline.columns[:, rows], timeline.series[rows])
     rows = rows[~model.groups.failed(timeline.series[rows]) & ~faulty_rows(unseen, len(rows))]
     steps, series = timeline.steps(recurrence.reach), timeline.series[rows]
@@ -58,10 +61,11 @@ def forecast_rows(model: FittedModel, ordered: Ordered, rows: Array, limits: Lim
             ordered, rows, recurrence.one_step(steps, steps.positions[rows], series, series, LEVEL)
         )
     outside = model.extent.outside(schema.inputs, timeline.columns[:, rows].T, found.groups, [])
-    return replace(found, extrapolated=np.zeros(len(found), bool) if outside is None else outside)
+    written = timeline.written(rows) if timeline.aggregation else None
+    return replace(found, steps=written, extrapolated=np.zeros(len(found), bool) if outside is None else outside)
 
 
-def against_naive(scores: Scores, fitted: Array, season: int) -> list[GroupWarning]:
+def against_naive(scores: Scores, fitted: Array, seasons: Array) -> list[GroupWarning]:
     """The warning for each of the `fitted` series that does not clearly beat its better naive forecast."""
     rows, advice = scores.sums["rows"], "Rely on the intervals more than on the forecasts."
     messages = defaultdict[str, list[int]](list)
@@ -72,7 +76,7 @@ def against_naive(scores: Scores, fitted: Array, season: int) -> list[GroupWarni
         behind = np.flatnonzero(fitted & (rows > 0) & ~_beats_naive(scores, columns))
         rmse, naive_rmse = columns["rmse"], columns["naive_rmse"]
         for at in behind.tolist():
-            naive = f"the value {season} steps before" if seasonal[at] else "the last value"
+            naive = f"the value {seasons[at]} steps before" if seasonal[at] else "the last value"
             figures = f": over {rows[at]:,.0f} steps, its RMSE is {rmse[at]:.4g} against {naive_rmse[at]:.4g}"
             figures = figures if len(behind) <= _MOST_QUOTED_SERIES else ""
             messages[f"In the backtest this model does not clearly beat repeating {naive}{figures}."].append(at)

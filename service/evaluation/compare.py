@@ -71,8 +71,8 @@ def comparison(paired: Paired, loss: Loss) -> Comparison:
 
 
 def check_comparable(schema: InputSchema, live: FittedModel, info: TableInfo) -> None:
-    target = info.find(live.target.name)
-    if target is None or target.name != schema.target.name or bool(live.classes) != bool(schema.target.levels):
+    target = info.find(live.target.name) or live.target  # A count of rows is no column.
+    if target.name != schema.target.name or bool(live.classes) != bool(schema.target.levels):
         raise cannot_compare(f"It is a {live.report.task} of {quoted(live.target.name)}.")
     if bool(live.schema.time) != bool(schema.time):
         raise cannot_compare("Only one of the two is a time series, which has the rows before each to go by.")

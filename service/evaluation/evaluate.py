@@ -1,6 +1,7 @@
 """A stored model on any table that was read through its schema."""
 
 import operator
+from dataclasses import replace
 from functools import partial, reduce
 
 import numpy as np
@@ -26,28 +27,32 @@ def predict_table(
     A time series takes its lags from the table and, before the table's first row, from the rows that it keeps.
     """
     if model.schema.time:
-        ordered = joined(model, *read_rows(model, table, limits))
-        return Predictions.held(model, forecast_rows(model, ordered, np.flatnonzero(ordered.rows >= 0), limits))
+        ordered = joined(model, read_rows(model, table, limits))
+        found = forecast_rows(model, ordered, np.flatnonzero(ordered.rows >= 0), limits)
+        return replace(Predictions.held(model, found), steps=ordered.new_steps)
     selection = select_for(model, table)
     return predictions_of(model, selection.lenient() if lenient else selection, table, passes, strict=True)
 
 
 def evaluate(model: FittedModel, table: Table, passes: Passes, limits: Limits) -> TableMetrics:
-    parts = predict_table(model, table, passes, limits).map(
-        partial(_scores, ranked_rows(table) if model.classes else None)
-    )
+    predictions = predict_table(model, table, passes, limits)
+    parts = predictions.map(partial(_scores, ranked_rows(table) if model.classes else None))
     with np.errstate(all="ignore"):
         metrics = reduce(operator.add, parts).metrics(model.classes, r2_is_centred(model.encoder))
     if metrics is None:
         raise nothing_to_score()
-    return TableMetrics(**dict(metrics), rows_dropped=table.info.rows - metrics.rows, rows_excluded=table.rows_excluded)
+    return TableMetrics(
+        **dict(metrics),
+        rows_dropped=(predictions.steps or table.info.rows) - metrics.rows,
+        rows_excluded=table.rows_excluded,
+    )
 
 
 def nothing_to_score() -> Invalid:
     return Invalid(
         "no_usable_rows",
         "No row can be scored: each lacks a value, a weight or the steps before it, has a level or group that the "
-        "model lacks, or is not estimable.",
+        "model lacks, is in an incomplete step, or is not estimable.",
     )
 
 

@@ -47,6 +47,8 @@ class Predicted:
     times: Array | None = None
     naive: Array | None = None
     """Of a time series: the value a step before, and that a season before."""
+    steps: Array | None = None
+    """Each row's time as it is written, where it is a step of transactions and no row of the table."""
     unscored: Counter[str] = field(default_factory=Counter)
     """How many other rows the model could not predict, by the code of their fault."""
 
@@ -69,7 +71,7 @@ class Predicted:
         return loss.per_row(self.actual, self.probabilities if loss.name == "brier" else self.predicted)
 
     def place(self, row: int) -> str:
-        return f"Data row {self.positions[row] + 1}"
+        return f"Data row {self.positions[row] + 1}" if self.steps is None else f"The step {self.steps[row]}"
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,8 @@ class Predictions:
     """It travels to where the pass runs."""
     partitions: Sequence[Partition]
     passes: Passes
+    steps: int | None = None
+    """How many steps the table's rows make, if they are transactions."""
 
     @staticmethod
     def held(model: FittedModel, predicted: Predicted) -> "Predictions":

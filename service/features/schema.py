@@ -80,9 +80,13 @@ class Feature(Frozen, frozen=True, dict=True):
         return self.level_type if self.type == "category" else self.type
 
     @property
+    def timezone(self) -> str | None:
+        """The name of the clock that its dates are on, if their column had a zone or offsets."""
+        return self.spelling.timezone if self.spelling else None
+
+    @property
     def clock(self) -> Clock | None:
-        """The one that its dates are on, if their column had a zone or offsets."""
-        return clock_named(self.spelling.timezone) if self.spelling and self.spelling.timezone else None
+        return clock_named(self.timezone) if self.timezone else None
 
     @cached_property
     def expected(self) -> ExpectedColumn:

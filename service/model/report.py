@@ -157,7 +157,7 @@ class LossHistory(BaseModel):
 
 
 class TimeAxis(BaseModel):
-    """A time series' calendar. Times are ISO dates in UTC, or whole numbers; with groups, those of any group."""
+    """A time series' calendar. Times are ISO dates on its clock, or whole numbers; with groups, those of any group."""
 
     column: str
     step: str = Field(examples=["trading day", "15 minutes"])

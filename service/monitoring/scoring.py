@@ -50,6 +50,7 @@ def score_new_rows(
     share, lags, in_time = _MOST_TESTED_ROWS / max(table.info.rows, 1), None, model.schema.time is not None
     if in_time:
         predictions, lags = predict_series(model, monitor.lags, table, limits)
+        share = _MOST_TESTED_ROWS / max(predictions.steps or table.info.rows, 1)
     else:
         predictions = predict_table(model, table, passes, limits, lenient=True)
     scores, samples = None, []
@@ -71,7 +72,9 @@ def score_new_rows(
     )
     sums, known = sums_of(scores.pooled(), 0), ~np.isnan(chances)
     tests = losses[~np.isnan(losses)], events[known], chances[known]
-    return Scored(sums, table.info.rows - sums.rows, *tests, by_group.worst, by_group.first_seen, lags)
+    return Scored(
+        sums, (predictions.steps or table.info.rows) - sums.rows, *tests, by_group.worst, by_group.first_seen, lags
+    )
 
 
 def _tally(

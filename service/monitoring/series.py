@@ -9,32 +9,30 @@ from service.evaluation.predictions import Predicted, Predictions
 from service.evaluation.scores import Scores
 from service.limits import Limits
 from service.model.estimators.series.estimator import Series, series_of
+from service.model.estimators.series.rows import SeriesRows
 from service.model.fitted import FittedModel
 from service.model.prediction import LEVEL
-from service.monitoring.monitor import Lags, rows_before
+from service.monitoring.monitor import Lags
 from service.numerics.inference import critical_value
 from service.rows.series.joining import joined, read_rows
-from service.rows.series.ordering import Ordered, in_order
+from service.rows.series.ordering import Ordered
 from service.tabular.table import Table
 
 
 def predict_series(model: FittedModel, lags: Lags | None, table: Table, limits: Limits) -> tuple[Predictions, Lags]:
     """The table's rows in order of time, and those of them that the next table's will need as lags."""
-    estimator = series_of(model)
-    columns, series, rows = read_rows(model, table, limits)
-    count = len(series)
+    estimator, recent = series_of(model), None
     if lags and lags.updates == model.updates:
-        cells = rows_before(lags.cells.reshape(len(columns) + 1, -1), series[rows], columns[-2, rows])
-        columns, series = np.hstack([columns, cells[:-1]]), np.append(series, cells[-1].astype(np.intp))
-        rows = in_order(model.schema.columns[-2], columns, series)
-    ordered = joined(model, columns, series, rows)
-    timeline, sent = ordered.timeline, (ordered.rows >= 0) & (ordered.rows < count)
+        cells = lags.cells.reshape(len(model.schema.columns) + 1, -1)
+        recent = SeriesRows.kept(cells[:-1], cells[-1].astype(np.intp))
+    ordered = joined(model, read_rows(model, table, limits), recent)
+    timeline, sent = ordered.timeline, ordered.rows >= 0
     found = forecast_rows(model, ordered, np.flatnonzero(sent), limits)
-    reach = max(estimator.recurrence.reach, timeline.season)
+    reach = max(estimator.recurrence.reach, timeline.longest_season)
     last = sent & (np.arange(len(sent)) >= timeline.stops[timeline.series] - reach)
     cells = np.vstack([timeline.columns[:, last], timeline.series[last]])
     lags = Lags(model.updates, cells.ravel(), len(cells), reach)
-    return Predictions.held(model, _as_watched(estimator, found)), lags
+    return replace(Predictions.held(model, _as_watched(estimator, found)), steps=ordered.new_steps), lags
 
 
 def _as_watched(estimator: Series, found: Predicted) -> Predicted:

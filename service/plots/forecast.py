@@ -20,10 +20,10 @@ def forecast(context: PlotContext) -> Figure:
     timeline, steps = series.timeline, series.steps
     rows = np.arange(len(timeline.times))
     shown = rows[-_MOST_STEPS:]
-    horizon = int(np.clip(max(2 * timeline.season, len(shown) // 8), 1, min(len(shown) // 3 + 1, 100)))
+    horizon = int(np.clip(max(2 * timeline.longest_season, len(shown) // 8), 1, min(len(shown) // 3 + 1, 100)))
     # Inputs to come are not known here. The last season's keep such patterns as the working week.
     inputs = model.report.features
-    cycle = min(timeline.season, len(steps.ticks))
+    cycle = min(timeline.longest_season, len(steps.ticks))
     repeated = steps.carried.columns[: len(inputs), np.arange(horizon) % cycle - cycle].T
     ahead = forecast_ahead(model, repeated, np.zeros(horizon, int), "prediction", 0.95)
     figure = new_figure(

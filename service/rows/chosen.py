@@ -89,7 +89,7 @@ class _Computed:
 
 
 @dataclass(frozen=True)
-class _WithColumn:
+class WithColumn:
     """A `Partition` with one column that is computed, perhaps in place of one of its own."""
 
     stored: Partition
@@ -107,7 +107,7 @@ class _WithColumn:
 def _with_column(table: Table, column: Column, compute: Callable[[Partition], Array], passes: Passes) -> Table:
     missing = sum(passes.map(partial(_count_missing, compute), table.partitions))
     info = table.info.with_columns(replace(column, missing=missing, range=None))
-    parts = [_WithColumn(part, part.first_row, part.rows, column.name, compute) for part in table.partitions]
+    parts = [WithColumn(part, part.first_row, part.rows, column.name, compute) for part in table.partitions]
     return replace(table, info=info, partitions=parts, attachment=table.without_source)
 
 

@@ -51,7 +51,7 @@ def forecast_ahead(
     result = Prediction(
         found.values[wanted], lower=lower, upper=upper, extrapolated=outside, warnings=warnings + found.warnings
     )
-    times = estimator.timeline.calendar.times(estimator.future_ticks(series, horizon))
+    times = estimator.timeline.following(series, horizon)[0]
     return Forecasts(owners[order], times.ravel()[wanted], order, result)
 
 

@@ -8,11 +8,14 @@ import numpy as np
 from service.errors import Invalid, listed
 from service.features.faults import refuse_first
 from service.features.schema import Feature
+from service.model.estimators.series.estimator import series_of
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
+from service.rows.series.derived import time_from_parts
 from service.serving.decoding import from_objects, match_features
 from service.serving.forecast import check_forecast_size
-from service.tabular.schema import fold_name
+from service.tabular.schema import Column, fold_name
+from service.tabular.spelling import Spelling
 
 Rows = list[dict[str, Any]]
 
@@ -35,6 +38,8 @@ class FutureRows:
 def future_rows(model: FittedModel, rows: Rows, horizon: int | None, holds: bool) -> FutureRows:
     """The rows of a request. With `holds`, or where no input is needed, one may stand for every step."""
     inputs, rows = model.schema.inputs, rows or [{}]
+    if (planned := _planned(model, rows, horizon)) is not None:
+        return planned
     if inputs and not rows[0]:
         names = listed(feature.name for feature in inputs)
         raise Invalid(
@@ -55,6 +60,26 @@ def future_rows(model: FittedModel, rows: Rows, horizon: int | None, holds: bool
             "missing_feature", f"`horizon` is {horizon:,}, but {names} has no value from step {given + 1:,} on."
         )
     raise Invalid("invalid_request", f"`horizon` is {horizon:,}, but there are rows for {given:,} steps. Leave it out.")
+
+
+def _planned(model: FittedModel, rows: Rows, horizon: int | None) -> FutureRows | None:
+    """The rows that followed the last target in the model's table, for a request that gives at most keys."""
+    planned, inputs = series_of(model).timeline.planned, model.schema.inputs
+    keys = {fold_name(key.name) for key in model.schema.keys}
+    if not len(planned) or rows[1:] or not keys.issuperset(map(fold_name, rows[0])) or (horizon and not inputs):
+        return None
+    chosen, lengths = _pairs(model, rows)[1], np.bincount(planned.series, minlength=len(model.groups))
+    if not inputs:
+        return FutureRows(np.zeros((1, 0)), chosen * 0, chosen, max(int(lengths[chosen].max()), 1))
+    if (short := chosen[lengths[chosen] < (horizon or 1)]).size:
+        raise Invalid(
+            "missing_feature",
+            f"The table planned {lengths[short[0]]:,} steps{model.groups.where(short[0])}, and the forecast needs "
+            f"{listed(feature.name for feature in inputs)} for each step. Send them in `rows`, a row a step.",
+        )
+    steps = np.arange(len(planned)) - (lengths.cumsum() - lengths)[planned.series]
+    planned = planned[np.isin(planned.series, chosen) & (steps < (horizon or len(planned)))]
+    return FutureRows(planned.columns[: len(inputs)].T, np.arange(len(planned)), planned.series, 1)
 
 
 def _read(model: FittedModel, features: tuple[Feature, ...], rows: Rows) -> Array:
@@ -87,6 +112,20 @@ def _pairs(model: FittedModel, rows: Rows) -> tuple[Array, Array]:
 def stated_times(model: FittedModel, rows: Rows) -> Array | None:
     """The step that each row says it is for, or NaN; None if no row says."""
     time = model.schema.with_time.features[-1]
-    if fold_name(time.name) not in map(fold_name, set().union(*rows)):
-        return None
-    return _read(model, (time,), rows)[:, 0]
+    parts, given = series_of(model).timeline.time_parts, set(map(fold_name, set().union(*rows)))
+    if parts and given.issuperset(map(fold_name, parts)):
+        columns, values = zip(*(_part(model, time, name, rows) for name in parts), strict=True)
+        return time_from_parts(columns, values)
+    return _read(model, (time,), rows)[:, 0] if fold_name(time.name) in given else None
+
+
+def _part(model: FittedModel, time: Feature, name: str, rows: Rows) -> tuple[Column, Array]:
+    """One of the columns that make the time, as a table would hold it."""
+    if fold_name(name) == fold_name(time.name):
+        return Column(name, "datetime", 0, timezone=time.timezone), _read(model, (time,), rows)[:, 0]
+    cells = [str(next((row[key] for key in row if fold_name(key) == fold_name(name)), "")) for row in rows]
+    if any(":" in cell for cell in cells):
+        clock = Feature(name, "number", spelling=Spelling(unit="s"))
+        return Column(name, "number", 0, unit="s"), _read(model, (clock,), rows)[:, 0]
+    levels, codes = np.unique([cell.removesuffix(".0") for cell in cells], return_inverse=True)
+    return Column(name, "category", 0, levels=levels.tolist()), codes

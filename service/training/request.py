@@ -18,8 +18,10 @@ from pydantic import (
 
 from service.errors import Invalid, listed, quoted
 from service.evaluation.splits import Validation
+from service.model.estimators.series.rows import Aggregate
 from service.model.fitted import FittedModel
 from service.numerics.solvers.registry import SOLVERS
+from service.numerics.timeseries.calendar import STEP_PATTERN
 
 STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
@@ -101,10 +103,24 @@ class FitRequest(BaseModel):
         max_length=8,
         description="Columns whose levels each get an effect that is fitted but not listed. For least squares.",
     )
-    time: str | None = Field(
+    time: str | Annotated[list[str], Field(min_length=1, max_length=6)] | None = Field(
         default=None,
-        description="The column that orders the rows: dates or whole numbers. It makes the model a time series, which "
-        "uses only the `features` that are named.",
+        description="The column that orders the rows: dates or whole numbers. Or several that make a date, such as "
+        '`["date", "hour"]`. It makes the model a time series, which uses only the `features` that are named.',
+    )
+    step: str | None = Field(
+        default=None,
+        pattern=STEP_PATTERN,
+        description="With `time`: `hour`, `day`, `week`, `month`, `quarter`, `year`, or such as `15 minutes`. By "
+        "default, from the rows.",
+    )
+    aggregate: Aggregate | None = Field(
+        default=None,
+        description="With `time`, makes each step of all its rows. For `sum` and `count`, a step without rows is zero. "
+        "`count` needs no `target`.",
+    )
+    window: int | None = Field(
+        default=None, ge=6, le=10**9, description="With `time`, keep only the last so many steps."
     )
     season: int | None = Field(
         default=None,
@@ -133,10 +149,11 @@ class FitRequest(BaseModel):
         given = [name for name in _SHORTHAND if getattr(self, name) != FitRequest.model_fields[name].default]
         if self.formula is not None and given:
             raise ValueError(f"`formula` states the target and the terms, so it takes no `{given[0]}`")
-        if self.formula is None and self.target is None:
+        if self.formula is None and self.target is None and self.aggregate != "count":
             raise ValueError("give `target` or `formula`")
-        if self.season is not None and self.time is None:
-            raise ValueError("`season` needs `time`")
+        for name in ("season", "step", "aggregate", "window") if self.time is None else ():
+            if getattr(self, name) is not None:
+                raise ValueError(f"`{name}` needs `time`")
         if self.features is not None and self.exclude:
             raise ValueError("`exclude` is for the default features, so it takes no `features`")
         return self

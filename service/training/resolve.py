@@ -25,7 +25,7 @@ from service.tabular.schema import Column, TableInfo
 from service.tabular.table import Table
 from service.training.default_features import default_features
 from service.training.methods.regression.column_stats import with_numeric_levels
-from service.training.methods.series.request import with_time
+from service.training.methods.series.request import with_derived, with_time
 from service.training.request import FitRequest, solver_options
 from service.training.smooth_terms import additive_inputs, check_smooths
 
@@ -80,9 +80,10 @@ def check_size(solver: Solver[Any], count: int, limits: Limits) -> bool:
 
 
 def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[Table, Passes] | None) -> Plan:
-    time = None if request.time is None else _of_type(info, request.time, "time", "number", "datetime")
+    info, time_name, target_name = with_derived(request, info)
+    time = _of_type(info, time_name, "time", "number", "datetime") if time_name is not None else None
     formula = None if request.formula is None else Formula.parse(request.formula, info, timed=time is not None)
-    target = _with_values(info.column(formula.target.name if formula else request.target or ""), info)
+    target = _with_values(info.column(formula.target.name if formula else target_name), info)
     weights = None if request.weights is None else _of_type(info, request.weights, "weights", "number", "boolean")
     if request.validation and request.validation.order_by is not None:
         _of_type(info, request.validation.order_by, "validation.order_by", "number", "datetime")

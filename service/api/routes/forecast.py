@@ -18,7 +18,6 @@ from service.errors import Invalid, Notice
 from service.features.faults import refuse_first
 from service.limits import Limits
 from service.model.estimators.series.estimator import series_of
-from service.model.estimators.series.timeline import shown_times
 from service.model.report import KeyValue
 from service.serving.answer import Serving
 from service.serving.cache import Loaded
@@ -55,7 +54,7 @@ class Forecasts(BaseModel):
     model: str
     version: int
     groups: list[dict[str, KeyValue]] | None = Field(default=None, description="From a grouped model: each forecast's.")
-    times: list[str | int] = Field(description="In order of group and then of time. Dates are in UTC.")
+    times: list[str | int] = Field(description="In order of group and then of time. They are on the series' own clock.")
     predictions: list[float]
     lower: list[float] | None = Field(default=None, description="With `interval`.")
     upper: list[float] | None = None
@@ -119,7 +118,10 @@ async def _answer(
     if (stated := stated_times(model, rows)) is not None:
         firsts = found.rows % future.repeats == 0
         given = places[found.rows[firsts]]
-        refuse_first(estimator.wrong_times(stated[given], found.times[firsts]), lambda at: f"Row {given[at] + 1}")
+        refuse_first(
+            estimator.wrong_times(stated[given], found.times[firsts], found.series[firsts]),
+            lambda at: f"Row {given[at] + 1}",
+        )
     serving.counts[name] += future.count
     body: dict[str, Any] = {"model": name, "version": version}
     if model.schema.keys:
@@ -129,7 +131,7 @@ async def _answer(
         body["groups"] = list(map(shown.__getitem__, places.tolist()))
     result = found.prediction
     body |= {
-        "times": shown_times(estimator.timeline.calendar, found.times).tolist(),
+        "times": estimator.timeline.calendars.written(found.times, found.series).tolist(),
         "predictions": result.values,
     }
     if result.lower is not None:

@@ -8,6 +8,7 @@ from service.model.estimators.series.automatic import AutomaticEquation
 from service.model.estimators.series.estimator import Series
 from service.model.estimators.series.lagged import LaggedRegression
 from service.model.estimators.series.recurrence import Recurrence
+from service.model.estimators.series.rows import Aggregation, SeriesRows
 from service.model.estimators.series.timeline import Timeline
 from service.model.estimators.shared_terms import SharedTerms
 from service.model.fitted import FittedModel
@@ -23,6 +24,7 @@ from service.model.storage.encoder import (
 )
 from service.numerics.arrays import Array
 from service.numerics.timeseries.calendar import Calendar
+from service.numerics.timeseries.calendars import Calendars
 from service.numerics.timeseries.equation import Equations
 
 
@@ -52,9 +54,10 @@ class StoredLagged(Struct, tag="lagged", omit_defaults=True):
     coefficients: Array | None = None
 
 
-class StoredSeries(Struct, tag="series"):
+class StoredSeries(Struct, tag="series", omit_defaults=True):
     calendar: Calendar
-    season: int
+    """The usual one, which format 2 has for all series."""
+    season: int | None
     names: tuple[str, ...]
     stops: Array
     recurrence: StoredAutomatic | StoredLagged
@@ -63,6 +66,11 @@ class StoredSeries(Struct, tag="series"):
     columns: Array | None = None
     """Format 2 has the rows series by series here, in place of `by_time`."""
     by_time: list[Array] = []
+    calendars: Calendars | None = None
+    aside: SeriesRows | None = None
+    aggregation: Aggregation | None = None
+    counts: Array | None = None
+    time_parts: tuple[str, ...] = ()
 
 
 def pack_series(series: Series) -> StoredSeries:
@@ -79,14 +87,19 @@ def pack_series(series: Series) -> StoredSeries:
             stored = StoredLagged(
                 pack_steps(places), [places[whole] for whole in made], levels, sigma, encode(regression)
             )
+    timeline = series.timeline
     return copied(
-        series.timeline,
+        timeline,
         StoredSeries,
+        calendar=timeline.calendars.usual,
+        season=timeline.given_season,
+        calendars=timeline.calendars if timeline.calendars.distinct[1:] else None,
+        aside=timeline.aside or None,
         recurrence=stored,
         tested=series.tested,
         backtest=series.backtest,
         columns=None,
-        by_time=_by_time(series.timeline),
+        by_time=_by_time(timeline),
     )
 
 
@@ -100,7 +113,12 @@ def unpack_series(stored: StoredSeries) -> Series:
         case StoredLagged():
             made = tuple(map(unpack_steps(found.steps).__getitem__, found.made))
             recurrence = LaggedRegression(_regression(found), made, stored.names, found.levels, found.sigma)
-    return Series(copied(stored, Timeline, columns=_by_series(stored)), recurrence, stored.tested, stored.backtest)
+    calendars = stored.calendars or Calendars((stored.calendar,), np.zeros(len(stored.stops), np.intp))
+    aside = stored.aside or SeriesRows.kept(np.zeros((len(stored.names), 0)), np.zeros(0, np.intp))
+    timeline = copied(
+        stored, Timeline, calendars=calendars, given_season=stored.season, aside=aside, columns=_by_series(stored)
+    )
+    return Series(timeline, recurrence, stored.tested, stored.backtest)
 
 
 def _by_time(timeline: Timeline) -> list[Array]:

@@ -36,6 +36,6 @@ class Folds:
         return Folds(series, positions[begin], positions[end - 1] + 1)
 
 
-def naive_forecasts(values: Array, positions: Array, starts: Array, season: int) -> Array:
+def naive_forecasts(values: Array, positions: Array, starts: Array, seasons: Array) -> Array:
     """Two rows: the value a step before each position, and the value a season before. NaN where that is missing."""
-    return taken(values, positions - np.array([[1], [season]]), starts)
+    return taken(values, np.array([positions - 1, positions - seasons]), starts)

@@ -1,21 +1,28 @@
 """A series' calendar: the step between its times, the steps that are missing, its seasons and the times to come.
 
-Times are days since 1970 in UTC, or whole numbers. A tick is a step's number on the calendar.
+Times are days since 1970 in UTC, or whole numbers. A tick is a step's number on the calendar. Ticks follow the local
+clock, so 24 hourly ticks back is always the same hour of the day before.
 """
 
+import re
+from collections import Counter
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
 
+from service.clocks import AS_WRITTEN, Clock, clock_named, is_clock
 from service.numerics.arrays import Array
 
-_DAY = 86_400_000  # Dates are counted in milliseconds, which float days still hold exactly enough.
-_WEEK = 7 * _DAY
-_YEAR = 365.2425 * _DAY
-_MONDAY = 4 * _DAY
-_UNITS = {"week": _WEEK, "day": _DAY, "hour": 3_600_000, "minute": 60_000, "second": 1000, "millisecond": 1}
-_LONGEST_SEASON = 1440
+DAY = 86_400_000  # Dates are counted in milliseconds, which float days still hold exactly enough.
+HOUR, WEEK = DAY // 24, 7 * DAY
+_YEAR = 365.2425 * DAY
+MONDAY = 4 * DAY
+UNITS = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": 60_000, "second": 1000, "millisecond": 1}
+_MONTHS = {"year": 12, "quarter": 3, "month": 1}
+STEP_PATTERN = rf"^(?:([1-9][0-9]{{0,3}}) ?)?({'|'.join([*_MONTHS, *UNITS])})s?$"
+LONGEST_SEASON = 1440
 _LONGEST_WEEK = 672
 
 DayOfMonth = Literal["fixed", "first_weekday", "last_weekday"]
@@ -46,7 +53,10 @@ class Calendar:
 
     With `open_steps`, only those steps of each week occur, counted from Monday: trading days, or opening hours. A day
     that is missing from such a calendar is a holiday. Monthly times fall `offset` milliseconds into their month, or on
-    its last day if that is sooner, and then move to a weekday if `day` says so.
+    its last day if that is sooner, and then move to a weekday if `day` says so. One that is up to `lead` before the
+    month counts for it, as a meter that is read around the first.
+
+    Steps are counted on the clock of `timezone` or, if they are `elapsed` time, only shown on it.
     """
 
     unit: Literal["number", "millisecond", "month"]
@@ -55,53 +65,113 @@ class Calendar:
     open_steps: tuple[int, ...] = ()
     offset: int = 0
     day: DayOfMonth = "fixed"
+    lead: int = 0
+    timezone: str | None = None
+    elapsed: bool = False
+
+    @property
+    def clock(self) -> Clock:
+        return clock_named(self.timezone or "UTC")
+
+    @property
+    def skips_hours(self) -> bool:
+        """Whether a change of the clock takes steps away in spring, and shows some twice in autumn."""
+        return self._is_local and self.unit == "millisecond" and self.step <= HOUR and len(self.clock.changes[0]) > 0
 
     def ticks(self, times: Array) -> Array:
         """The nearest tick to each time. One at which the calendar is closed gets the next that is open."""
-        counts = _months(times) if self.unit == "month" else self._counts(times)
-        ticks: Array = (counts - self.origin + self.step // 2) // self.step
+        ticks = self._nearest(times)
         if self.open_steps:
-            weeks, within = np.divmod(ticks, _WEEK // self.step)
+            weeks, within = np.divmod(ticks, WEEK // self.step)
             ticks = weeks * len(self.open_steps) + np.searchsorted(self.open_steps, within)
         return ticks
 
+    def containing(self, times: Array) -> Array:
+        """The step that each time falls in, on a calendar that is never closed."""
+        counts = self._counts(times)
+        return np.asarray(
+            ((months_of(counts + self.lead) if self.unit == "month" else counts) - self.origin) // self.step
+        )
+
+    def starts(self, ticks: Array) -> Array:
+        """When each of those steps begins."""
+        return replace(self, offset=0, day="fixed").times(ticks) - self.lead / DAY
+
     def times(self, ticks: Array) -> Array:
-        if self.open_steps:
-            weeks, within = np.divmod(ticks, len(self.open_steps))
-            ticks = weeks * (_WEEK // self.step) + np.array(self.open_steps)[within]
-        counts = self.origin + ticks * self.step
-        if self.unit != "month":
-            return np.asarray(counts / (1 if self.unit == "number" else _DAY))
-        first, following = ((counts + more).astype("M8[M]").astype("M8[D]") for more in (0, 1))
-        days = np.minimum(first + self.offset // _DAY, following - 1)
-        if self.day != "fixed":
-            days = np.busday_offset(days, 0, "forward" if self.day == "first_weekday" else "backward")
-        result: Array = days.astype(np.int64) + self.offset % _DAY / _DAY
-        return result
+        return self._instants(self._counts_at(ticks))
+
+    def local_times(self, ticks: Array) -> Array:
+        """What the calendar's clock shows at each tick."""
+        return np.asarray(self._counts_at(ticks) / (1 if self.unit == "number" else DAY))
+
+    def is_closed(self, times: Array) -> Array:
+        """Which times are on a day, or at an hour, that the calendar skips."""
+        if not self.open_steps:
+            return np.zeros(times.shape, bool)
+        return np.isin(self._nearest(times) % (WEEK // self.step), self.open_steps, invert=True)
+
+    def is_repeat(self, times: Array) -> Array:
+        """Which times are the second that a step has, in the hour that the clock repeats."""
+        return self.clock.is_repeat(times) if self.skips_hours else np.zeros(times.shape, bool)
 
     def is_off(self, times: Array) -> Array:
         """Which times belong to no step. A date may be a little off, as with summer time or a week's last holiday."""
         if self.unit == "month":
-            result: Array = (_months(times) - self.origin) % self.step != 0
-        else:
-            slack = 0 if self.unit == "number" else self.step * (0.45 if self.step >= _WEEK else 0.25)
-            result = np.abs(self._counts(times) - self._counts(self.times(self.ticks(times)))) > slack
-        return result
+            return np.asarray((months_of(self._counts(times) + self.lead) - self.origin) % self.step != 0)
+        slack = 0 if self.unit == "number" else self.step * (0.45 if self.step >= WEEK else 0.25)
+        return np.asarray(np.abs(self._counts(times) - self._counts_at(self.ticks(times))) > slack)
 
     def missing(self, ticks: Array) -> Array:
         """How many steps are missing after each tick but the last. Up to two weeks of whole days are holidays."""
         missing = np.diff(ticks) - 1
         if not self.open_steps:
             return missing
-        holidays = (missing > 0) & (missing <= 2 * len(self.open_steps)) & (missing % self._steps_a_day == 0)
-        return np.where(holidays, 0, missing)
+        if self._steps_a_day:
+            whole_days = missing % self._steps_a_day == 0
+        else:
+            days = np.array(self.open_steps) * self.step // DAY
+            opens = np.append(True, np.diff(days) > 0)
+            whole_days = opens[(ticks[:-1] + 1) % len(days)] & opens[ticks[1:] % len(days)]
+        return np.where((missing > 0) & (missing <= 2 * len(self.open_steps)) & whole_days, 0, missing)
+
+    def is_skipped(self, ticks: Array) -> Array:
+        """Which steps never happen, as the clock goes forward over them."""
+        if not self.skips_hours:
+            return np.zeros(ticks.shape, bool)
+        return np.asarray(self._counts(self.times(ticks)) != self._counts_at(ticks))
+
+    def following(self, last: Array, count: int) -> tuple[Array, Array]:
+        """The next so many times after each of the `last`, and how many ticks ahead each is.
+
+        That is 1, 2, 3 … but across a change of the clock, where a tick is passed over or has two times.
+        """
+        ahead = np.tile(np.arange(1, count + 1), (len(last), 1))
+        times = self.times(self.ticks(last)[:, None] + ahead)
+        if self.skips_hours:
+            changes, margin = self.clock.changes[0], 2 * HOUR / DAY
+            near = changes.searchsorted(last - margin) < changes.searchsorted(times[:, -1] + margin)
+            for time in np.unique(last[near]):
+                times[last == time], ahead[last == time] = self._across_change(time, count)
+        return times, ahead
+
+    def written(self, times: Array) -> Array:
+        """Whole numbers, or ISO dates that are as precise as the calendar needs."""
+        if self.unit == "number":
+            return times.astype(np.int64)
+        distinct, places = np.unique(milliseconds(times), return_inverse=True)
+        step = DAY if self.unit == "month" else self.step
+        finest = step if self.timezone and step % DAY == 0 else np.gcd.reduce(np.append(distinct, step))
+        unit = "D" if finest % DAY == 0 else "s" if finest % 1000 == 0 else "ms"
+        return np.asarray(clock_named(self.timezone or AS_WRITTEN).written(distinct / DAY, unit)[places])
 
     def is_sound(self) -> bool:
         """Whether a calendar from outside can be used."""
-        if not (0 < self.step < 2**53 and abs(self.origin) < 2**53 and 0 <= self.offset < 31 * _DAY):
+        if not (0 < self.step < 2**53 and abs(self.origin) < 2**53 and 0 <= self.offset < 31 * DAY):
             return False
-        within_week = (np.diff([-1, *self.open_steps, _WEEK // self.step]) > 0).all()
-        return not self.open_steps or bool(self.unit == "millisecond" and _DAY % self.step == 0 and within_week)
+        if not (0 <= self.lead < 31 * DAY and is_clock(self.clock.name)):
+            return False
+        within_week = (np.diff([-1, *self.open_steps, WEEK // self.step]) > 0).all()
+        return not self.open_steps or bool(self.unit == "millisecond" and DAY % self.step == 0 and within_week)
 
     def cycles(self, season: int | None = None) -> Cycles:
         """The cycles that people keep at this spacing, or only the `season` that is given, if it is another."""
@@ -113,120 +183,100 @@ class Calendar:
         """The step in words: "day", "15 minutes", "trading day"."""
         if self.unit == "number":
             return str(self.step)
-        if self.open_steps and self.step == _DAY:
+        if self.open_steps and self.step == DAY:
             return "trading day"
-        units = {"year": 12, "quarter": 3, "month": 1} if self.unit == "month" else _UNITS
+        units = _MONTHS if self.unit == "month" else UNITS
         unit, size = next((unit, size) for unit, size in units.items() if self.step % size == 0)
         return unit if self.step == size else f"{self.step // size} {unit}s"
 
-    @property
+    @cached_property
     def _steps_a_day(self) -> int:
-        return len({step % (_DAY // self.step) for step in self.open_steps})
+        """The open steps of each open day, or 0 if the days differ in that."""
+        counts = set(Counter(step * self.step // DAY for step in self.open_steps).values())
+        return counts.pop() if len(counts) == 1 else 0
+
+    @property
+    def _is_local(self) -> bool:
+        return self.timezone not in (None, "UTC") and not self.elapsed
 
     def _counts(self, times: Array) -> Array:
-        return times.astype(np.int64) if self.unit == "number" else _milliseconds(times)
+        """Times in the calendar's own measure: whole numbers, or milliseconds on its clock."""
+        if self.unit == "number":
+            return times.astype(np.int64)
+        counts = milliseconds(self.clock.local(times) if self._is_local else times)
+        if self.timezone and self.unit == "millisecond" and self.step % DAY == 0 and self.origin % DAY:
+            # Such a step is shown as its date alone, so the date must lead back to it.
+            counts = np.where(counts % DAY == 0, counts + self.origin % DAY, counts)
+        return counts
+
+    def _nearest(self, times: Array) -> Array:
+        counts = self._counts(times)
+        counts = months_of(counts + self.lead) if self.unit == "month" else counts
+        return np.asarray((counts - self.origin + self.step // 2) // self.step)
+
+    def _counts_at(self, ticks: Array) -> Array:
+        if self.open_steps:
+            weeks, within = np.divmod(ticks, len(self.open_steps))
+            ticks = weeks * (WEEK // self.step) + np.array(self.open_steps)[within]
+        counts = self.origin + ticks * self.step
+        return day_in_month(counts, self.offset, self.day) if self.unit == "month" else counts
+
+    def _instants(self, counts: Array, second_time: bool = False) -> Array:
+        times = np.asarray(counts / (1 if self.unit == "number" else DAY))
+        return self.clock.instants(times, second_time) if self._is_local else times
+
+    def _across_change(self, last: float, count: int) -> tuple[Array, Array]:
+        (tick,), spare = self.ticks(np.array([last])), 2 * HOUR // self.step
+        ticks = tick + np.arange(-spare, 2 * count + spare)
+        counts = self._counts_at(ticks[~self.is_skipped(ticks)])
+        times = np.union1d(self._instants(counts), self._instants(counts, second_time=True))
+        times = times[times > last + self.step / DAY / 2][:count]
+        return times, np.maximum(self.ticks(times) - tick, 1)
 
     def _usual_cycles(self) -> Cycles:
         if self.unit == "number":
             return Cycles()
         if self.unit == "month":
             return Cycles(12 // self.step, 12 / self.step) if 12 % self.step == 0 else Cycles()
-        week = len(self.open_steps) or _WEEK // self.step
-        if self.step == _DAY:
-            return Cycles(week, week, year=None if self.open_steps else _YEAR / _DAY)
-        if self.step > _DAY:
-            return Cycles(round(_YEAR / self.step), _YEAR / self.step) if self.step in (_WEEK, 2 * _WEEK) else Cycles()
-        for cycle in (_DAY, _UNITS["hour"], _UNITS["minute"]):
-            if cycle % self.step == 0 and 1 < (season := cycle // self.step) <= _LONGEST_SEASON:
-                season = self._steps_a_day or season
+        week = len(self.open_steps) or WEEK // self.step
+        if self.step == DAY:
+            return Cycles(week, week, year=None if self.open_steps else _YEAR / DAY)
+        if self.step > DAY:
+            return Cycles(round(_YEAR / self.step), _YEAR / self.step) if self.step in (WEEK, 2 * WEEK) else Cycles()
+        for cycle in (DAY, UNITS["hour"], UNITS["minute"]):
+            if cycle % self.step == 0 and 1 < (season := cycle // self.step) <= LONGEST_SEASON:
+                season = (self._steps_a_day or week) if self.open_steps else season
                 return Cycles(season, season, week=week if season < week <= _LONGEST_WEEK else None)
         return Cycles()
 
 
-def find_calendar(times: Array, follows: Array, dated: bool) -> Calendar:
-    """The calendar that fits most of the times, which rise within each series.
-
-    `follows` marks each time but the first that is in the same series as the one before it; there must be one.
-    """
-    if not dated:
-        numbers = times.astype(np.int64)
-        step = int(np.gcd.reduce(numbers - numbers[0]))
-        return Calendar("number", step, int(numbers[0] % step))
-    moments = _milliseconds(times)
-    gaps = np.diff(moments)[follows]
-    # Months and years differ in length, so five times with equal gaps are not on such a calendar.
-    if np.median(gaps) >= 28 * _DAY and (gaps.min() < gaps.max() or len(np.unique(moments)) < 5):
-        months = _months(times)
-        if (spans := np.diff(months)[follows]).all():
-            step = _commonest(spans)
-            step = int(np.gcd.reduce(spans)) if (spans % step).any() else step
-            return _monthly(times, step, _commonest(months % step))
-    step = _step(gaps)
-    phase = _commonest((moments - _MONDAY) % step)
-    calendar = Calendar("millisecond", step, _MONDAY + phase)
-    return (
-        replace(calendar, open_steps=_open_steps(calendar.ticks(times), follows, step))
-        if _DAY % step == 0
-        else calendar
-    )
+def milliseconds(times: Array) -> Array:
+    return np.asarray(np.rint(times * DAY), np.int64)
 
 
-def _milliseconds(times: Array) -> Array:
-    return np.round(times * _DAY).astype(np.int64)
+def months_of(moments: Array) -> Array:
+    """The whole months since January 1970, of times in milliseconds."""
+    days = moments // DAY
+    # Times share few days, and looking one up is several times as fast as working out its month.
+    if days.size > 1000 and np.ptp(days) < days.size // 4:
+        return np.asarray(months_of(np.arange(days.min(), days.max() + 1) * DAY)[days - days.min()])
+    return days.astype("M8[D]").astype("M8[M]").astype(np.int64)
 
 
-def _months(times: Array) -> Array:
-    return _milliseconds(times).astype("M8[ms]").astype("M8[M]").astype(np.int64)
+def day_in_month(months: Array, offset: Array | int, rule: DayOfMonth) -> Array:
+    """The time in each month, in milliseconds, that a monthly calendar with that `offset` and rule has."""
+    first, following = ((months + more).astype("M8[M]").astype("M8[D]") for more in (0, 1))
+    days = np.minimum(first + offset // DAY, following - 1)
+    if rule != "fixed":
+        days = np.busday_offset(days, 0, "forward" if rule == "first_weekday" else "backward")
+    return np.asarray(days.astype(np.int64) * DAY + offset % DAY)
 
 
-def _commonest(values: Array) -> int:
-    distinct, counts = np.unique(values, return_counts=True)
-    return int(distinct[counts.argmax()])
-
-
-def _step(gaps: Array) -> int:
-    """The usual gap, in the roundest unit that is close to it, since clocks jitter."""
-    usual = int(np.quantile(gaps, 0.25, method="lower"))
-    usual = int(np.quantile(gaps[gaps < 1.5 * usual], 0.5, method="lower"))
-    if 2 * (gaps % usual == 0).sum() > len(gaps) + 1 and usual % 1000 == 0:
-        # Sparse rows may seldom be neighbours, yet all lie on a finer calendar.
-        finest = int(gaps.min())
-        return finest if not (gaps % finest).any() and (gaps == finest).mean() > 0.05 else usual
-    return next(
-        round(usual / unit) * unit for unit in _UNITS.values() if abs(round(usual / unit) * unit / usual - 1) < 0.05
-    )
-
-
-def _open_steps(ticks: Array, follows: Array, step: int) -> tuple[int, ...]:
-    """The weekdays and times of day that occur, if the others are absent too regularly for chance; else nothing."""
-    daily = _DAY // step
-    if daily > _LONGEST_SEASON:
-        return ()
-    days, hours = np.divmod(ticks % (7 * daily), daily)
-    is_open = (np.isin(np.arange(7), days)[:, None] & np.isin(np.arange(daily), hours)).ravel()
-    weeks, within = np.divmod(ticks, 7 * daily)
-    open_ticks = weeks * is_open.sum() + is_open.cumsum()[within]
-    spans, open_spans = np.diff(ticks)[follows], np.diff(open_ticks)[follows]
-    closures = int((spans > open_spans).sum())
-    is_weekend = np.flatnonzero(~is_open).tolist() == list(range(5 * daily, 7 * daily))
-    # Most open steps must be there, or these are only sparse rows. A weekend is believed at first sight.
-    regular = closures >= (1 if is_weekend else 3) and len(open_spans) >= 0.75 * open_spans.sum()
-    return tuple(np.flatnonzero(is_open).tolist()) if regular else ()
-
-
-def _monthly(times: Array, step: int, origin: int) -> Calendar:
-    """The rule for the day of the month that most of the times keep."""
-    moments = _milliseconds(times)
-    offset = _commonest(moments - _months(times).astype("M8[M]").astype("M8[ms]").astype(np.int64))
-    clock = offset % _DAY
-    rules: list[tuple[int, DayOfMonth]] = [
-        (30 * _DAY + clock, "fixed"),
-        (offset, "fixed"),
-        (clock, "first_weekday"),
-        (30 * _DAY + clock, "last_weekday"),
-    ]
-    calendars = [Calendar("month", step, origin, (), *rule) for rule in rules]
-    distinct = np.unique(times)
-    return max(
-        calendars, key=lambda calendar: (np.abs(calendar.times(calendar.ticks(distinct)) - distinct) < 0.5).sum()
-    )
+def named_step(name: str) -> Calendar | None:
+    """The calendar of such as "month" or "15 minutes". Weeks start on Monday, and quarters in January."""
+    if not (match := re.fullmatch(STEP_PATTERN, name)):
+        return None
+    count, unit = int(match[1] or 1), match[2]
+    if unit in _MONTHS:
+        return Calendar("month", count * _MONTHS[unit], 0)
+    return Calendar("millisecond", count * UNITS[unit], MONDAY)

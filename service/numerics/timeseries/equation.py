@@ -56,6 +56,18 @@ class Equations:
     def __getitem__(self, rows: Array | slice) -> Self:
         return replace(self, **{field.name: getattr(self, field.name)[rows] for field in fields(self)[2:]})
 
+    @staticmethod
+    def joined(parts: list["Equations"]) -> "Equations":
+        """The parts' rows in turn, over all their lags and each one's frequencies."""
+        lags = np.unique(np.concatenate([part.lags for part in parts]))
+        whole = {
+            f.name: np.concatenate([getattr(p, f.name) for p in parts])
+            for f in fields(Equations)
+            if f.name not in ("lags", "ar", "seasonal")
+        }
+        ar = np.vstack([part.ar @ (part.lags[:, None] == lags) for part in parts])
+        return Equations(lags=lags, ar=ar, seasonal=scipy.linalg.block_diag(*(p.seasonal for p in parts)), **whole)
+
     def __len__(self) -> int:
         return len(self.intercept)
 

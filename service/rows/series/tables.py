@@ -13,6 +13,8 @@ from service.rows.grouping import with_key_levels
 from service.tabular.schema import Column, ColumnType, TableInfo
 from service.tabular.table import HeldPartition, Table
 
+ROWS = "(rows)"
+"""The column of a table of steps that says how many transactions each stands for."""
 _PARTITION_ROWS = 1 << 18
 
 
@@ -22,17 +24,19 @@ class Cells(NamedTuple):
     type: ColumnType
     values: Array
     levels: Sequence[str] = ()
+    timezone: str | None = None
 
     @staticmethod
     def of(feature: Feature, values: Array) -> "Cells":
         """The source column that gives a feature these values."""
         if feature.type == "category" and feature.level_type != "category":
             values = np.append(feature.level_numbers, np.nan)[_codes(values)]
-        return Cells(feature.source_type, values, feature.levels if feature.source_type == "category" else ())
+        levels = feature.levels if feature.source_type == "category" else ()
+        return Cells(feature.source_type, values, levels, feature.timezone)
 
     def followed_by(self, other: "Cells") -> "Cells":
         if other.type != "category":
-            return Cells(other.type, np.append(self.values, other.values))
+            return Cells(other.type, np.append(self.values, other.values), (), self.timezone)
         levels = sorted({*self.levels, *other.levels})
         places = dict(zip(levels, range(len(levels)), strict=True))
         parts = [np.array([*map(places.get, part.levels), np.nan])[_codes(part.values)] for part in (self, other)]
@@ -50,15 +54,22 @@ def read_cells(table: Table, features: Sequence[Feature]) -> list[Cells]:
     table = with_key_levels(table, [feature.name for feature in features])
     bindings = [Binding.of(f, table.info.column(f.name), table.info.rows) for f in features]
     return [
-        Cells(b.feature.source_type, np.where(stored < 0, np.nan, stored) if b.texts else stored, b.texts or ())
+        Cells(
+            b.feature.source_type,
+            np.where(stored < 0, np.nan, stored) if b.texts else stored,
+            b.texts or (),
+            b.feature.timezone,
+        )
         for b, stored in zip(bindings, read_columns(table, [binding.column for binding in bindings]), strict=True)
     ]
 
 
 def table_of(columns: Mapping[str, Cells]) -> Table:
     described = [
-        Column(name=name, type=kind, missing=int(np.isnan(values).sum()), levels=list(levels) or None)
-        for name, (kind, values, levels) in columns.items()
+        Column(
+            name=name, type=kind, missing=int(np.isnan(values).sum()), levels=list(levels) or None, timezone=timezone
+        )
+        for name, (kind, values, levels, timezone) in columns.items()
     ]
     stored = {
         name: _codes(cells.values) if cells.type == "category" else cells.values for name, cells in columns.items()

@@ -15,7 +15,7 @@ from service.model.checks import Checks, is_array
 from service.model.estimators.base import Estimator
 from service.model.estimators.planes import Planes
 from service.model.estimators.series.recurrence import Outlook, Recurrence
-from service.model.estimators.series.timeline import Steps, Timeline, shown_times
+from service.model.estimators.series.timeline import Steps, Timeline
 from service.model.extent import Extent
 from service.model.fitted import FittedModel
 from service.model.prediction import Interval, Prediction, Question
@@ -101,7 +101,7 @@ class Series(Estimator):
             result = Prediction(quick, warnings=_implausible(model, quick, series))
         times, shown = self._next_times
         if question.times is not None:
-            result.faults[:0] = self.wrong_times(question.times, times[series])
+            result.faults[:0] = self.wrong_times(question.times, times[series], series)
         result.times = shown[series]
         return result
 
@@ -136,16 +136,17 @@ class Series(Estimator):
         lower, upper = outlook.figures[1:] if level else (None, None)
         return Prediction(values, lower=lower, upper=upper, faults=faults, warnings=warnings)
 
-    def wrong_times(self, given: Array, times: Array) -> list[RowFault]:
+    def wrong_times(self, given: Array, times: Array, series: Array) -> list[RowFault]:
         """The fault of the rows that name another step than theirs. A row need name none, and cannot choose it."""
-        calendar, stated = self.timeline.calendar, ~np.isnan(given)
+        calendars, stated = self.timeline.calendars, ~np.isnan(given)
         if not stated.any():
             return []
         return RowFault.where(
-            stated & (calendar.ticks(np.where(stated, given, times)) != calendar.ticks(times)),
+            stated & (calendars.ticks(np.where(stated, given, times), series) != calendars.ticks(times, series)),
             "wrong_time",
             lambda row: (
-                f"its {quoted(self.timeline.names[-2])} is not {shown_times(calendar, times[[row]])[0]}. /predict is "
+                f"its {quoted(self.timeline.names[-2])} is not {calendars.written(times[[row]], series[[row]])[0]}. "
+                "/predict is "
                 "for the step after the model's last. The rows of /forecast go on from there, in order and with none "
                 "left out."
             ),
@@ -177,15 +178,13 @@ class Series(Estimator):
         timeline, schema = self.timeline, model.schema
         time, columns, stops = schema.columns[-2], timeline.columns, timeline.stops
         yield "time", timeline.names == (*schema.names, time.name, schema.target.name)
-        yield "time", time.type == ("number" if timeline.calendar.unit == "number" else "datetime")
+        yield "time", time.type in ("number", "datetime")
         yield "columns", not (schema.weights or schema.target.levels or schema.is_complex or model.spec.variables)
-        yield "calendar", timeline.calendar.is_sound() and timeline.season >= 1
         yield "rows", columns.ndim == 2 and len(columns) == len(timeline.names) and columns.dtype.kind == "f"
         yield "series", is_array(stops, (len(model.groups),), "i")
         yield "series", stops[-1:].tolist() == [columns.shape[1]]
         yield "series", bool((stops > timeline.starts).all()) and not np.isinf(columns).any()
-        yield "times", bool((np.abs(timeline.times) <= (2**53 if timeline.calendar.unit == "number" else 3e6)).all())
-        yield "times", bool((timeline.missing(timeline.calendar.ticks(timeline.times)) >= 0).all())
+        yield from timeline.checks(time.type == "datetime")
         for feature, values in zip(schema.features, columns, strict=False):
             yield (
                 "levels",
@@ -197,10 +196,19 @@ class Series(Estimator):
         yield "gaps", timeline.count_steps(self.recurrence.reach) * len(columns) <= max(columns.size, _MOST_CELLS)
 
     def _follow(self, steps: Steps, series: Array, inputs: Array, level: float | None) -> Outlook:
-        ticks = self.future_ticks(series, inputs.shape[2])
+        """The outlook for each of the next times. Across a change of the clock, those are not the next ticks."""
+        count, ahead = inputs.shape[2], self.timeline.following(series, inputs.shape[2])[1]
+        plain = bool((ahead == np.arange(1, count + 1)).all())
+        ticks = self.future_ticks(series, int(ahead.max()))
+        if not plain:
+            taken = [np.minimum(own.searchsorted(np.arange(1, ticks.shape[1] + 1)), count - 1) for own in ahead]
+            inputs = np.take_along_axis(inputs, np.array(taken)[None], 2)
         future = np.full((len(self.timeline.names), *ticks.shape), np.nan)
-        future[: len(inputs)], future[-2] = inputs, self.timeline.calendar.times(ticks)
-        return self.recurrence.ahead(steps, steps.stops[series], series, series, future, ticks, level)
+        future[: len(inputs)], future[-2] = inputs, self.timeline.calendars.times(ticks, series)
+        outlook = self.recurrence.ahead(steps, steps.stops[series], series, series, future, ticks, level)
+        return (
+            outlook if plain else outlook.take((np.arange(len(series))[:, None] * ticks.shape[1] + ahead - 1).ravel())
+        )
 
     def _by_planes(self, values: Array, series: Array) -> Array | None:
         """The next step's forecasts, if the planes can give them all."""
@@ -231,8 +239,8 @@ class Series(Estimator):
     @cached_property
     def _next_times(self) -> tuple[Array, Array]:
         """Each series' next time, and the same as users write it."""
-        times = self.timeline.calendar.times(self.future_ticks(np.arange(len(self.timeline.stops)), 1)[:, 0])
-        return times, shown_times(self.timeline.calendar, times)
+        times = self.timeline.following(every := np.arange(len(self.timeline.stops)), 1)[0][:, 0]
+        return times, self.timeline.calendars.written(times, every)
 
     @cached_property
     def _levels(self) -> dict[int, Array]:

@@ -30,6 +30,14 @@ class Outlook:
     """The forecasts on the fitted scale."""
     faults: list[RowFault] = field(default_factory=list)
 
+    def take(self, places: Array) -> "Outlook":
+        """The forecasts at those places, which never fall."""
+
+        def among(fault: RowFault) -> list[RowFault]:
+            return RowFault.where(np.isin(places, fault.rows), fault.code, lambda at: fault.describe(places[at]))
+
+        return Outlook(self.figures[:, places], self.centres[places], [own for f in self.faults for own in among(f)])
+
 
 class Recurrence(ABC):
     """The equations of one or more series. Arrays of columns are in the order of a `Timeline`'s."""

@@ -1,13 +1,16 @@
 """A time series' rows in order, and the same rows laid out one position a step."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from service.model.estimators.series.rows import Aggregation, SeriesRows
 from service.model.report import TimeAxis
 from service.numerics.arrays import Array
-from service.numerics.timeseries.calendar import Calendar
+from service.numerics.timeseries.calendar import DAY, Calendar
+from service.numerics.timeseries.calendars import Calendars
 from service.numerics.timeseries.panel import ranges, taken
 
 
@@ -18,11 +21,19 @@ class Timeline:
     `columns` has the values of the schema's features, then the time, then the target; NaN is missing.
     """
 
-    calendar: Calendar
-    season: int
+    calendars: Calendars
+    given_season: int | None
+    """The request's, which holds in place of the calendars' own."""
     names: tuple[str, ...]
     columns: Array
     stops: Array
+    aside: SeriesRows
+    """The rows that are kept without being steps: planned ones, strays, and those of an incomplete step."""
+    aggregation: Aggregation | None = None
+    counts: Array | None = None
+    """With an `aggregation`, how many transactions each row stands for."""
+    time_parts: tuple[str, ...] = ()
+    """The columns that a table has the time in, if several."""
 
     @property
     def times(self) -> Array:
@@ -41,35 +52,121 @@ class Timeline:
         """The series of each row."""
         return ranges(self.starts, self.stops)[1]
 
+    @cached_property
+    def ticks(self) -> Array:
+        return self.calendars.ticks(self.times, self.series)
+
+    @cached_property
+    def seasons(self) -> Array:
+        """The steps in each series' main cycle."""
+        return self.calendars.seasons(self.given_season)
+
+    @cached_property
+    def longest_season(self) -> int:
+        return int(self.seasons.max())
+
+    @cached_property
+    def missing(self) -> Array:
+        """How many ticks of its series are missing just before each row."""
+        return self.calendars.missing(self.ticks, self.series)
+
+    @cached_property
+    def absent(self) -> Array:
+        """The same, without the steps that the clock skips in spring."""
+        if not any(calendar.skips_hours for calendar in self.calendars.distinct):
+            return self.missing
+        steps = np.array([calendar.step for calendar in self.calendars.distinct])[self.calendars.chosen[self.series]]
+        skips = self.calendars.each(lambda calendar, rows: np.full(len(rows), calendar.skips_hours), steps, self.series)
+        elapsed = np.rint(np.diff(self.times, prepend=0) * DAY / steps).astype(np.int64) - 1
+        return np.where(skips, elapsed.clip(0, self.missing), self.missing)
+
+    @cached_property
+    def latest(self) -> Array:
+        """Each series' last time, which may be in the second of an hour that repeats."""
+        aside = self.aside
+        repeats = self.calendars.each(Calendar.is_repeat, aside.times, aside.series) & aside.has_target
+        return np.asarray(np.maximum(self.times[self.stops - 1], aside.latest(len(self.stops), repeats)))
+
+    @property
+    def rows(self) -> SeriesRows:
+        return SeriesRows.kept(self.columns, self.series, self.counts)
+
+    @cached_property
+    def planned(self) -> SeriesRows:
+        """The rows without a target that are their series' next steps, as far as they have every input."""
+        rows = self.aside[~self.aside.has_target & (self.aside.times > self.latest[self.aside.series])]
+        if not len(rows := rows[~self.calendars.each(Calendar.is_closed, rows.times, rows.series)]):
+            return rows
+        series, starts, owners = np.unique(rows.series, return_index=True, return_inverse=True)
+        steps = np.arange(len(rows)) - starts[owners]
+        due = self.following(series, int(steps.max()) + 1)[0][owners, steps]
+        unfit = self.calendars.ticks(rows.times, rows.series) != self.calendars.ticks(due, rows.series)
+        faults = np.append(0, (unfit | np.isnan(rows.columns[:-2]).any(axis=0)).cumsum())
+        return rows[faults[1:] == faults[starts[owners]]]
+
+    def following(self, series: Array, count: int) -> tuple[Array, Array]:
+        """The next so many times of each of those series, and how many ticks past its last each is."""
+        return self.calendars.following(self.latest[series], series, count)
+
+    def written(self, rows: Array | list[int]) -> Array:
+        return self.calendars.written(self.times[rows], self.series[rows])
+
+    def with_rows(self, rows: SeriesRows) -> "Timeline":
+        """The same series with other rows, in order."""
+        return replace(self, columns=rows.columns, stops=np.bincount(rows.series).cumsum(), counts=None)
+
     def of_series(self, series: int, inputs: int) -> "Timeline":
         """One series' rows, with the first so many columns, the time and the target."""
-        kept = [*range(inputs), -2, -1]
-        columns = self.columns[kept, self.starts[series] : self.stops[series]]
+        kept, rows = [*range(inputs), -2, -1], slice(self.starts[series], self.stops[series])
+        aside = self.aside[self.aside.series == series]
         return replace(
-            self, names=tuple(self.names[at] for at in kept), columns=columns, stops=np.array(columns.shape[1:])
+            self,
+            calendars=Calendars((self.calendars[series],), np.zeros(1, np.intp)),
+            names=tuple(self.names[at] for at in kept),
+            columns=self.columns[kept, rows],
+            stops=np.array([rows.stop - rows.start]),
+            aside=replace(aside, columns=aside.columns[kept], series=aside.series * 0),
+            counts=None if self.counts is None else self.counts[rows],
         )
 
     def axis(self) -> TimeAxis:
-        calendar, last = self.calendar, self.times.max(keepdims=True)
-        times = np.concatenate([self.times.min(keepdims=True), last, calendar.times(calendar.ticks(last) + 1)])
-        first, latest, following = shown_times(calendar, times).tolist()
+        """The first and last time of any series, the soonest next of those that end last, and the usual step."""
+        calendar, ends = self.calendars.usual, np.flatnonzero(self.latest == self.latest.max())
+        coming = self.following(ends, 1)[0][:, 0]
+        times = np.array([self.times.min(), self.latest.max(), coming.min()])
+        series = np.array([self.series[self.times.argmin()], ends[0], ends[coming.argmin()]])
+        first, last, following = self.calendars.written(times, series).tolist()
+        season = calendar.cycles(self.given_season).season
         return TimeAxis(
-            column=self.names[-2], step=calendar.name, season=self.season, first=first, last=latest, next=following
+            column=self.names[-2], step=calendar.name, season=season, first=first, last=last, next=following
         )
 
-    def missing(self, ticks: Array) -> Array:
-        """How many steps of its series are missing just before each row."""
-        counts = np.append(0, self.calendar.missing(ticks))
-        counts[self.starts] = 0
-        return counts
+    def checks(self, dated: bool) -> Iterator[tuple[str, bool]]:
+        """Whether the calendars and the rows beside them, from outside, can be used. Each rests on those before."""
+        count, aside, chosen = len(self.stops), self.aside, self.calendars.chosen
+        bins = [self.aggregation.bins] if self.aggregation else []
+        yield "calendar", all(c.is_sound() and (c.unit != "number") == dated for c in (*self.calendars.distinct, *bins))
+        yield "calendar", _are_places(chosen, count, len(self.calendars.distinct)) and (self.given_season or 1) >= 1
+        yield (
+            "aside",
+            _are_places(aside.series, len(aside), count) and aside.columns.shape == (len(self.names), len(aside)),
+        )
+        yield "aside", aside.counts.shape == aside.places.shape == (len(aside),) and not np.isinf(aside.columns).any()
+        yield "times", bool((np.abs(np.append(self.times, aside.times)) <= (3e6 if dated else 2**53)).all())
+        yield "times", bool((self.missing >= 0).all())
+        if self.aggregation:
+            ticks, *figures = vars(self.aggregation.activity).values()
+            yield "transactions", self.counts is not None and self.counts.shape == self.times.shape
+            yield "transactions", ticks.ndim == 1 and ticks.dtype.kind == "i" and len(ticks) > 0
+            yield "transactions", all(own.shape == ticks.shape and np.isfinite(own).all() for own in figures)
 
     def count_steps(self, reach: int) -> int:
-        return len(self.times) + int(np.minimum(self.missing(self.calendar.ticks(self.times)), reach).sum())
+        return len(self.times) + int(np.minimum(self.missing, reach).sum())
 
     def steps(self, reach: int) -> "Steps":
         """The timeline laid out for lags of up to `reach` steps, which is as long as any gap then needs to be."""
-        ticks = self.calendar.ticks(self.times)
-        positions = np.arange(len(ticks)) + np.minimum(self.missing(ticks), reach).cumsum()
+        ticks = self.ticks
+        positions = np.arange(len(ticks)) + np.minimum(self.missing, reach).cumsum()
         columns, every_tick = self.columns, ticks
         if positions[-1] >= len(positions):
             columns, every_tick = np.full((len(columns), positions[-1] + 1), np.nan), np.zeros(positions[-1] + 1, int)
@@ -103,11 +200,5 @@ class Steps:
         return Steps(np.take_along_axis(self.columns, latest, 1), self.ticks, self.starts, self.stops, self.positions)
 
 
-def shown_times(calendar: Calendar, times: Array) -> Array:
-    """Whole numbers, or ISO dates in UTC that are as precise as the calendar needs."""
-    if calendar.unit == "number":
-        return times.astype(np.int64)
-    distinct, places = np.unique(np.round(times * 86_400_000).astype(np.int64), return_inverse=True)
-    finest = np.gcd.reduce(np.append(distinct, 86_400_000 if calendar.unit == "month" else calendar.step))
-    unit = "D" if finest % 86_400_000 == 0 else "s" if finest % 1000 == 0 else "ms"
-    return np.asarray(distinct.astype("M8[ms]").astype(f"M8[{unit}]").astype(str)[places])
+def _are_places(places: Array, count: int, among: int) -> bool:
+    return places.shape == (count,) and places.dtype.kind == "i" and bool(((places >= 0) & (places < among)).all())

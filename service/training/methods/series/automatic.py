@@ -1,6 +1,7 @@
 """Fits and backtests the automatic equation of each series."""
 
 from dataclasses import replace
+from itertools import pairwise, starmap
 
 import numpy as np
 
@@ -16,9 +17,11 @@ from service.model.prediction import LEVEL
 from service.model.results import GroupWarning, Results
 from service.numerics.arrays import Array
 from service.numerics.timeseries.automatic import LONGEST_WINDOW, fewest_rows, fit_equations
+from service.numerics.timeseries.equation import Equations
 from service.numerics.timeseries.panel import Panel, ranges
 from service.rows.passes import Passes, in_threads
-from service.rows.series.ordering import Ordered, check_cells
+from service.rows.series.limit import check_cells
+from service.rows.series.ordering import Ordered
 from service.training.methods.regression.preparation import with_feature_levels
 from service.training.methods.series.equations import SeriesFit, folds_for, too_few_rows
 from service.training.methods.series.request import MOST_AUTOMATIC_TERMS
@@ -33,8 +36,8 @@ def fit_automatic(plan: Plan, schema: InputSchema, ordered: Ordered, passes: Pas
     if (terms := encoder.spec.count_terms()) > MOST_AUTOMATIC_TERMS:
         detail = f"The features make {terms:,} terms, and a time series without a formula takes {MOST_AUTOMATIC_TERMS}."
         raise Invalid("too_many_terms", f"{detail} Name fewer, or give a `formula`.")
-    cycles = timeline.calendar.cycles(plan.request.season)
-    reach = max(cycles.season, cycles.week or 0) + 8
+    batches = timeline.calendars.batches(timeline.given_season)
+    reach = max(max(cycles.season, cycles.week or 0) for cycles, _ in batches) + 8
     check_cells(timeline.count_steps(reach), len(timeline.names), plan.limits)
     steps = timeline.steps(reach)
     own = _own_terms(encoder, timeline)
@@ -56,8 +59,14 @@ def fit_automatic(plan: Plan, schema: InputSchema, ordered: Ordered, passes: Pas
     series, origins, stops = (
         part[np.isin(folds.series, fitted)] for part in (folds.series, folds.origins, folds.stops)
     )
-    windows = steps.starts[np.append(fitted, series)], np.append(steps.stops[fitted], origins)
-    equations = fit_equations(panel, *windows, cycles, in_threads)
+    owners, ends = np.append(fitted, series), np.append(steps.stops[fitted], origins)
+    windows = {cycles: some for cycles, own in batches if len(some := np.flatnonzero(np.isin(owners, own)))}
+    parts = [
+        fit_equations(panel, steps.starts[owners[at]], ends[at], cycles, in_threads) for cycles, at in windows.items()
+    ]
+    equations = Equations.joined(parts)[np.concatenate(list(windows.values())).argsort()]
+    edges = np.cumsum([0, *(len(part.frequencies) for part in parts)])
+    frequencies = dict(zip(windows, starmap(slice, pairwise(edges)), strict=True))
     positions, fold = ranges(origins, stops)
     positions, fold = positions[usable[positions]], fold[usable[positions]]
     figures = AutomaticEquation(encoder, equations).one_step(steps, positions, series[fold], len(fitted) + fold, LEVEL)
@@ -82,7 +91,7 @@ def fit_automatic(plan: Plan, schema: InputSchema, ordered: Ordered, passes: Pas
     if exact.any():
         message = f"{listed(inputs.names)} give the target exactly. Leave out whatever is not known ahead of it."
         warnings.append(GroupWarning("target_leak", message, np.flatnonzero(exact)))
-    results = Results(coefficient_table(recurrence, timeline, cycles, fitted), {"train": train}, warnings)
+    results = Results(coefficient_table(recurrence, timeline, frequencies, fitted), {"train": train}, warnings)
     return SeriesFit(recurrence, tested, figures, results, scores.metrics((), None), failures)
 
 

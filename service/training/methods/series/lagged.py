@@ -21,7 +21,8 @@ from service.numerics.arrays import Array
 from service.numerics.timeseries.panel import ranges
 from service.rows.grouping import GroupFinder, Grouping, KeyReader
 from service.rows.passes import LocalPasses, Passes
-from service.rows.series.ordering import Ordered, check_cells
+from service.rows.series.limit import check_cells
+from service.rows.series.ordering import Ordered
 from service.rows.series.tables import Cells, table_of
 from service.training.methods.base import Fit
 from service.training.methods.by_group.learning import Learning

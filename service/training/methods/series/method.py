@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
 from service.copying import copied
-from service.errors import Notice, listed
+from service.errors import Invalid, Notice, listed
 from service.evaluation.backtest import against_naive, one_step_rows
 from service.evaluation.evaluate import predict_table
 from service.evaluation.predictions import Predicted, Predictions
@@ -15,18 +16,25 @@ from service.evaluation.scores import Scores
 from service.evaluation.splits import ALL_ROWS, Round, Validation
 from service.evaluation.validate import HeldOut
 from service.features.encoder import Encoder
-from service.features.schema import InputSchema
+from service.features.schema import Feature, InputSchema
 from service.features.spec import ModelSpec, Variable
-from service.model.estimators.series.estimator import Series, with_ranges
+from service.model.estimators.series.estimator import Series, series_of, with_ranges
 from service.model.fitted import FittedModel
-from service.rows.grouping import Grouping, with_key_levels
-from service.rows.series.ordering import Ordered, about_gaps, arrange
+from service.model.groups import Groups
+from service.numerics.timeseries.calendar import named_step
+from service.rows.grouping import Grouping, find_groups
+from service.rows.series.advice import for_repeats
+from service.rows.series.limit import about_cells
+from service.rows.series.notices import about_gaps, about_odd_rows
+from service.rows.series.ordering import Layout, Ordered, RepeatedTime, arrange, arrange_steps
 from service.rows.series.reading import read_values, refuse_missing
+from service.rows.series.transactions import find_bins, summed
 from service.tabular.table import Table
 from service.training.methods.base import Fit, Method, Observations, Trial
 from service.training.methods.series.automatic import fit_automatic
 from service.training.methods.series.lagged import fit_formula
-from service.training.methods.series.new_rows import extended_table
+from service.training.methods.series.new_rows import Extended, extended_table
+from service.training.methods.series.request import derived_for
 from service.training.report import assemble
 from service.training.request import request_of
 from service.training.resolve import resolve
@@ -35,6 +43,9 @@ from service.training.resolve import resolve
 @dataclass(frozen=True)
 class TimeSeries(Method):
     """An equation for each series. It is always backtested, from origins of its own, and then uses every row."""
+
+    extended: Extended | None = None
+    """In an update, what is known of the table beyond its rows."""
 
     def fit(self, rows: Round = ALL_ROWS) -> Fit:
         return self._backtested[0]
@@ -57,24 +68,31 @@ class TimeSeries(Method):
     def update(model: FittedModel, new: Observations) -> Fit:
         """The model's own rows and the new ones are fitted as its request asks."""
         whole = extended_table(model, new)
-        whole = replace(whole, info=model.row_rule.described(whole.info))
-        plan = resolve(request_of(model), whole, new.passes, new.limits)
-        return _spelled_as(model.schema, TimeSeries(plan, whole, new.passes).fit())
+        request, timeline = request_of(model), series_of(model).timeline
+        # The table has the time in one column, and counts that are summed already.
+        target = None if request.formula else model.target.name
+        request = request.model_copy(update={"time": timeline.names[-2], "target": target, "aggregate": None})
+        table = replace(whole.table, info=model.row_rule.described(whole.table.info))
+        plan = resolve(request, table, new.passes, new.limits)
+        return _following(model, TimeSeries(plan, table, new.passes, whole).fit())
 
     @cached_property
     def _backtested(self) -> tuple[Fit, Predicted]:
-        plan, groups = self.plan, self.grouping.groups
+        plan = self.plan
         self.passes.stage("ordering the rows")
-        schema, ordered = self._read()
+        schema, groups, ordered, dropped = self._read()
         timeline, count = ordered.timeline, len(groups)
         found = (fit_formula if plan.request.formula else fit_automatic)(plan, schema, ordered, self.passes)
         backtest, tested = one_step_rows(ordered, found.tested, found.figures)
         scores, groups = Scores.of(backtest, count), replace(groups, failures=found.failures)
-        dropped, notices = self.table.info.rows - int(np.isfinite(timeline.columns).all(axis=0).sum()), []
+        notices = list(self.extended.notices if self.extended else ())
         if dropped:
             gappy = listed(f.name for f in schema.columns if (c := self.table.info.find(f.name)) and c.missing)
             message = f"Left out for a missing value in {gappy}: {dropped:,} rows, and any that lag them."
             notices.append(Notice("rows_dropped", message))
+        given = self.extended.given if self.extended else self.table.info.rows
+        notices += about_odd_rows(ordered, given, groups.where)
+        notices += about_cells(timeline, plan.request.window, plan.limits)
         fit = copied(
             found,
             Fit,
@@ -83,25 +101,54 @@ class TimeSeries(Method):
             groups=groups,
             notices=[*notices, *about_gaps(timeline)],
             held_out=HeldOut((), slice(None), scores),
-            rows_dropped=dropped,
+            rows_dropped=dropped + (0 if timeline.aggregation else sum(map(len, ordered.odd.values()))),
             time=timeline.axis(),
         )
-        return fit.warned(against_naive(scores, ~groups.failed(np.arange(count)), timeline.season)), backtest
+        return fit.warned(against_naive(scores, ~groups.failed(np.arange(count)), timeline.seasons)), backtest
 
-    def _read(self) -> tuple[InputSchema, Ordered]:
-        request, groups = self.plan.request, self.grouping.groups
+    def _read(self) -> tuple[InputSchema, Groups, Ordered, int]:
+        """The one way from a table to a timeline. With it come its schema, groups and count of incomplete rows."""
+        request, limits, derived = self.plan.request, self.plan.limits, derived_for(self.plan.request)
+        source, groups = derived.applied(self.table), self.grouping.groups
         schema = replace(self.plan.schema, features=self.plan.schema.features + groups.features)
-        columns = read_values(schema, with_key_levels(self.table, request.group_by))
-        if request.missing == "error":
-            refuse_missing(schema, columns)
-        series = groups.keys.find(columns[len(schema.inputs) : -2], columns.shape[1])
-        ordered = arrange(schema, columns, series, request.season)
-        return with_ranges(schema, ordered.timeline.columns), ordered
+        layout = Layout(request.season, named_step(request.step or ""), request.window, derived.time_parts)
+        aggregation = self.extended and self.extended.aggregation
+        if how := aggregation.how if aggregation else request.aggregate:
+            bins = aggregation.bins if aggregation else find_bins(schema.columns[-2], source, layout.step)
+            steps = summed(schema, source, how, bins, limits, request.window)
+            groups = find_groups(request.group_by, table := steps.table, self.passes, limits).groups
+            schema = replace(schema, features=schema.inputs + _as_declared(groups.features, schema.keys))
+            groups, rows = replace(groups, features=schema.keys), read_values(schema, groups, table)
+            ordered = arrange_steps(schema, rows, len(groups), layout, aggregation or steps.aggregation, limits)
+            dropped = 0 if aggregation else steps.dropped
+        else:
+            try:
+                ordered = arrange(schema, read_values(schema, groups, source), len(groups), layout)
+            except RepeatedTime as error:
+                time, taken = source.info.column(schema.columns[-2].name), [schema.target.name, *derived.time_parts]
+                cures = for_repeats(source, time, error.times, request.group_by, taken)
+                raise Invalid(error.code, f"{error.detail} {cures}") from None
+            dropped = source.info.rows - int(np.isfinite(ordered.timeline.columns).all(axis=0).sum()) - ordered.unused
+        if request.missing == "error" and not aggregation:
+            refuse_missing(schema, source, ordered.timeline.latest.max())
+        return with_ranges(schema, ordered.timeline.columns), groups, ordered, max(dropped, 0)
 
 
-def _spelled_as(before: InputSchema, fit: Fit) -> Fit:
-    """The fit with the spellings of the version before: a table in memory has no text to learn them from."""
-    pairs = zip(fit.encoder.schema.columns, before.columns, strict=True)
-    *features, time, target = (new._replace(spelling=old.spelling) for new, old in pairs)
-    schema = InputSchema(tuple(features), target, time=time)
-    return replace(fit, encoder=Encoder(schema, fit.encoder.spec), groups=replace(fit.groups, features=schema.keys))
+def _as_declared(features: Sequence[Feature], before: Sequence[Feature]) -> tuple[Feature, ...]:
+    """The features with the spellings that they had before: a table in memory has no text to learn them from."""
+    return tuple(
+        new._replace(spelling=old.spelling and replace(old.spelling, timezone=new.timezone))
+        for new, old in zip(features, before, strict=True)
+    )
+
+
+def _following(model: FittedModel, fit: Fit) -> Fit:
+    """The fit as the model's next version, which reads later tables as the model does."""
+    *features, time, target = _as_declared(fit.encoder.schema.columns, model.schema.columns)
+    schema, series = InputSchema(tuple(features), target, time=time), cast(Series, fit.estimator)
+    return replace(
+        fit,
+        encoder=Encoder(schema, fit.encoder.spec),
+        estimator=replace(series, timeline=replace(series.timeline, time_parts=series_of(model).timeline.time_parts)),
+        groups=replace(fit.groups, features=schema.keys),
+    )

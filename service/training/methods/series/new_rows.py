@@ -1,54 +1,152 @@
 """The rows of a time series' next version: those that it keeps, and later ones."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 
-from service.errors import Invalid
+from service.clocks import AS_WRITTEN, clock_named, find_clock
+from service.errors import Invalid, Notice
 from service.model.estimators.series.estimator import series_of
-from service.model.estimators.series.timeline import Timeline, shown_times
+from service.model.estimators.series.rows import Aggregation, SeriesRows
+from service.model.estimators.series.timeline import Timeline
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
-from service.rows.series.joining import joined, read_rows
-from service.rows.series.ordering import Ordered, first_gap
-from service.rows.series.tables import Cells, read_cells, table_of
+from service.numerics.timeseries.aggregation import Activity
+from service.numerics.timeseries.calendar import DAY
+from service.rows.series.filling import far_steps
+from service.rows.series.joining import continues, empty_steps, joined, read_rows
+from service.rows.series.notices import first_gap
+from service.rows.series.ordering import Ordered
+from service.rows.series.tables import ROWS, Cells, read_cells, read_columns, table_of
 from service.tabular.table import Table
 from service.training.methods.base import Observations
 from service.training.update_guards import FORCE
 
+# A shop is shut for so many days at most over a holiday. A longer run without transactions may be a lost file.
+_LONGEST_HOLIDAY = 3
+# So many of a series' times stand for all in the search for its zone.
+_SAMPLED_TIMES = 500
 
-def extended_table(model: FittedModel, new: Observations) -> Table:
+
+@dataclass(frozen=True)
+class Extended:
+    """A table with the new rows first, so that a message about one counts as the caller does."""
+
+    table: Table
+    given: int
+    """How many rows are new."""
+    aggregation: Aggregation | None = None
+    """If set, the rows are steps of transactions, with `ROWS` among their columns."""
+    notices: tuple[Notice, ...] = ()
+
+
+def extended_table(model: FittedModel, new: Observations) -> Extended:
     if new.forgetting != 1:
-        raise Invalid(
-            "not_for_time_series", "A time series takes no `forgetting`. To drop old rows, fit again without them."
-        )
+        detail = "A time series takes no `forgetting`. To drop old rows, fit it with a `window`."
+        raise Invalid("not_for_time_series", detail)
     features, timeline = model.schema.columns, series_of(model).timeline
-    columns, series, rows = read_rows(model, new.table, new.limits)
-    if not np.isfinite(columns[-2:]).all(axis=0).any():
+    later, notices = read_rows(model, new.table, new.limits), tuple[Notice, ...]()
+    cells = read_cells(later.table, features)
+    if np.isnan(cells[-2].values).all() or (np.isnan(cells[-1].values).all() and not model.schema.inputs):
         raise Invalid("no_usable_rows", "No row has both a time and a target.")
-    _check_later(timeline, columns[-2], series, rows)
-    if not new.force:
-        _check_no_gap(joined(model, columns, series, rows))
-    # The new rows go first, so that a message about one counts as the caller does.
-    later, kept = read_cells(new.table, features), map(Cells.of, features, timeline.columns)
-    return table_of({f.name: first.followed_by(second) for f, first, second in zip(features, later, kept, strict=True)})
+    if (aggregation := timeline.aggregation) and later.activity:
+        notices = _check_transactions(timeline, aggregation, later.rows, later.activity, new.force)
+        aggregation = replace(aggregation, activity=Activity.merged([aggregation.activity, later.activity]))
+    else:
+        cells[-2] = _on_known_clock(timeline, later.table, cells[-2])
+        _check_later(timeline, later.rows, cells[-2].timezone)
+        if not new.force:
+            _check_no_gap(joined(model, later), cells[-2].timezone)
+    kept = _kept(timeline, later.rows)
+    pairs = zip(features, cells, kept.columns, strict=True)
+    columns = {feature.name: own.followed_by(Cells.of(feature, values)) for feature, own, values in pairs}
+    if aggregation:
+        columns[ROWS] = Cells("number", np.append(read_columns(later.table, [ROWS])[0], kept.counts))
+    return Extended(table_of(columns), later.table.info.rows, aggregation, notices)
 
 
-def _check_later(timeline: Timeline, times: Array, series: Array, rows: Array) -> None:
-    last = timeline.times[timeline.stops - 1][series[rows]]
-    if (early := times[rows] <= last).any():
-        row = rows[early.argmax()]
-        given, known = shown_times(timeline.calendar, np.array([times[row], last[early.argmax()]]))
+def _kept(timeline: Timeline, later: SeriesRows) -> SeriesRows:
+    """The model's rows, less those that it made itself, and those planned for a step that now has a row."""
+    rows, aside = timeline.rows, timeline.aside
+    is_first = np.isin(np.arange(len(rows)), timeline.starts)
+    stands_in = is_first & ~rows.has_target & np.isin(rows.series, aside.series[aside.has_target])
+    rows = rows[~stands_in & ((rows.counts > 0) | is_first | ~rows.has_target)] + aside
+    planned, kept = np.flatnonzero(~rows.has_target), np.ones(len(rows), bool)
+    steps = [some.series + 1j * timeline.calendars.ticks(some.times, some.series) for some in (rows[planned], later)]
+    kept[planned] = ~np.isin(steps[0], steps[1])
+    return rows[kept]
+
+
+def _on_known_clock(timeline: Timeline, table: Table, times: Cells) -> Cells:
+    """The new times. If the model knows one offset and they bring another, they are on the zone that has both."""
+    clock, offsets = clock_named(times.timezone or "UTC"), table.info.column(timeline.names[-2]).offsets
+    if clock.fixed_offset is None or offsets in (None, "UTC", AS_WRITTEN, clock.name):
+        return times
+    own = clock_named(offsets)
+    instants = own.instants(clock.local(times.values))
+    old, new = (np.unique(some[~np.isnan(some)]) for some in (timeline.times, instants))
+    old, new = (some[np.linspace(0, len(some) - 1, _SAMPLED_TIMES).astype(int)] for some in (old, new))
+    found = clock_named(find_clock(np.append(old, new), np.append(clock.offsets(old), own.offsets(new))))
+    return times._replace(values=instants, timezone=found.name) if len(found.changes[0]) else times
+
+
+def _check_later(timeline: Timeline, rows: SeriesRows, timezone: str | None) -> None:
+    """Refuses a row that is not after its series' last. In an hour that the clock repeats, it may be the second."""
+    clock, last, times = clock_named(timezone or "UTC"), timeline.latest[rows.series], rows.times
+    if len(clock.changes[0]):
+        times = clock.instants(timeline.calendars.usual.clock.local(times), second_time=True)
+    _refuse_early(timeline, rows, (times <= last) & ~np.isnan(timeline.target[timeline.stops - 1])[rows.series], last)
+
+
+def _refuse_early(timeline: Timeline, rows: SeriesRows, early: Array, last: Array) -> None:
+    if early.any():
+        row = early.argmax()
+        given, known = timeline.calendars[rows.series[row]].written(np.array([rows.times[row], last[row]]))
+        place = "A row" if timeline.aggregation else f"Data row {rows.places[row] + 1}"
         raise Invalid(
             "repeated_observations",
-            f"Data row {row + 1} is for {given}, and its series already runs to {known}. A time series takes "
-            "only later rows. To correct one, roll back to an earlier version or fit again.",
+            f"{place} is for {given}, and its series already runs to {known}. A time series takes only later rows. "
+            "To correct one, roll back to an earlier version or fit again.",
         )
 
 
-def _check_no_gap(ordered: Ordered) -> None:
+def _check_no_gap(ordered: Ordered, timezone: str | None) -> None:
     """A slip in a date would move the whole series on."""
     timeline = ordered.timeline
-    missing = timeline.missing(timeline.calendar.ticks(timeline.times)) * (ordered.rows >= 0)
+    if timezone != timeline.calendars.usual.timezone:
+        # The hour that the newly known zone skips is no gap.
+        distinct = tuple(replace(calendar, timezone=timezone) for calendar in timeline.calendars.distinct)
+        columns = timeline.columns.copy()
+        columns[-2] = distinct[0].clock.instants(timeline.calendars.usual.clock.local(timeline.times))
+        timeline = replace(timeline, calendars=replace(timeline.calendars, distinct=distinct), columns=columns)
+    last = np.full(len(timeline.stops), -1)
+    np.maximum.at(last, timeline.series[known := np.flatnonzero(~np.isnan(timeline.target))], known)
+    missing = timeline.absent * ((ordered.rows >= 0) & (np.arange(len(ordered.rows)) <= last[timeline.series]))
     if missing.any():
         place = ordered.place(int((missing > 0).argmax()))
         detail = f"{place}: the series would have no row {first_gap(timeline, missing)}."
         raise Invalid("missing_periods", f"{detail} Check the dates, and send the rows between too. {FORCE}")
+
+
+def _check_transactions(
+    timeline: Timeline, aggregation: Aggregation, rows: SeriesRows, new: Activity, force: bool
+) -> tuple[Notice, ...]:
+    """Refuses those of a step that their series has had, and those after a long run of steps without any."""
+    bins, old, had = aggregation.bins, aggregation.activity, timeline.rows + timeline.aside
+    old = old[~far_steps(old, bins)]
+    end = bins.times(old.ticks[-1:])[0]
+    last = had.latest(len(timeline.stops), (had.counts > 0) & (had.times <= end))[rows.series]
+    adds_to_last = force or continues(timeline, aggregation, new)
+    _refuse_early(timeline, rows, (rows.times < last) | ((rows.times == last) & (not adds_to_last)), last)
+    for start, later in ((end, new), (bins.times(new.ticks[-2:])[0], new[-1:])):
+        count, is_usual = empty_steps(timeline, aggregation, start, later)
+        if not is_usual:
+            before, after = bins.written(np.append(start, bins.times(later.ticks[:1])))
+            gap = f"There is no transaction between {before} and {after}."
+            days = bins.times(later.ticks[:1])[0] - start - bins.step / DAY
+            if not force and (
+                bins.unit != "millisecond" or min(count * max(bins.step / DAY, 1), days) > _LONGEST_HOLIDAY
+            ):
+                raise Invalid("missing_periods", f"{gap} Check the dates, and send the rows between too. {FORCE}")
+            return (Notice("missing_periods", f"{gap} Those steps count as zero."),) * aggregation.fills
+    return ()

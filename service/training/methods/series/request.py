@@ -8,12 +8,27 @@ from service.features.binding import declared
 from service.features.schema import Feature, InputSchema
 from service.features.spec import ModelSpec
 from service.numerics.solvers.base import Solver
-from service.tabular.schema import Column, fold_name
+from service.rows.series.advice import refuse_years_as_columns
+from service.rows.series.derived import COUNT, Derived
+from service.tabular.schema import Column, TableInfo, fold_name
 from service.training.request import FitRequest
 
 MOST_AUTOMATIC_TERMS = 60
 _NEVER = ("weights", "absorb", "max_correlation")
 _ONLY_WITH_FORMULA = ("solver", "options", "intercept")
+
+
+def derived_for(request: FitRequest) -> Derived:
+    parts = tuple(request.time) if isinstance(request.time, list) and request.time[1:] else ()
+    return Derived(parts, (request.target or COUNT) if request.aggregate == "count" else None)
+
+
+def with_derived(request: FitRequest, info: TableInfo) -> tuple[TableInfo, str | None, str]:
+    """The table's description with the columns that the request makes, and the names of its time and its target."""
+    derived, names = derived_for(request), [request.time] if isinstance(request.time, str) else request.time or []
+    refuse_years_as_columns(info, names)
+    time = derived.time_name(info) if derived.time_parts else next(iter(names), None)
+    return derived.described(info), time, derived.counted or request.target or ""
 
 
 def with_time(
@@ -25,6 +40,10 @@ def with_time(
         if given.get(name, {}) != {}:
             advice = "" if name in _NEVER else " Give a `formula`, such as y ~ lag(y, 1), to choose how it is fitted."
             raise _refusal(f"A time series {'' if name in _NEVER else 'without a formula '}takes no `{name}`.{advice}")
+    if request.step and time.type == "number":
+        raise _refusal(f"`step` is for dates, and {quoted(time.name)} holds numbers. Make it a datetime with `types`.")
+    if request.aggregate == "count" and fold_name(target.name) != fold_name(request.target or COUNT):
+        raise _refusal(f"The count of rows is called {COUNT}, so the formula must start `{COUNT} ~`.")
     if request.missing == "impute":
         raise _refusal("A time series fills in nothing: a mean would draw on later rows. Set `missing` to drop.")
     if target.type in ("category", "complex") or any(feature.type == "complex" for feature in schema.features):

@@ -1,5 +1,6 @@
 """The automatic equation's terms, named as a formula would name them."""
 
+from collections import defaultdict
 from itertools import repeat
 
 import numpy as np
@@ -20,12 +21,23 @@ _LONGEST_LISTED_SEASON = 24
 
 
 def coefficient_table(
-    recurrence: AutomaticEquation, timeline: Timeline, cycles: Cycles, fitted: Array
+    recurrence: AutomaticEquation, timeline: Timeline, frequencies: dict[Cycles, slice], fitted: Array
 ) -> CoefficientTable:
-    """The terms that each of the `fitted` series has. They were selected or averaged, so they get no errors."""
+    """The terms that each of the `fitted` series has. They were selected or averaged, so they get no errors.
+
+    `frequencies` says which of the equations' belong to each set of cycles.
+    """
     equations, time, target = recurrence.equations, *map(quoted_name, timeline.names[-2:])
     inputs, root = recurrence.encoder.spec.names[1:], equations.root[:, None]
-    season, constant = _seasonal(equations.seasonal, equations.frequencies, timeline.calendar, cycles, time)
+    season, constant = defaultdict[str, Array](lambda: np.zeros(len(equations))), np.zeros(len(equations))
+    for calendar, places in timeline.calendars.split(fitted):
+        own, cycles = fitted[places], calendar.cycles(timeline.given_season)
+        coefficients = equations.seasonal[own, 2 * frequencies[cycles].start : 2 * frequencies[cycles].stop]
+        terms, constant[own] = _seasonal(
+            coefficients, equations.frequencies[frequencies[cycles]], calendar, cycles, time
+        )
+        for name, values in terms.items():
+            season[name][own] = values
     names = [
         INTERCEPT,
         *(f"lag({series}, {lag})" for series in (target, f"sqrt({target})") for lag in equations.lags.tolist()),
@@ -64,7 +76,7 @@ def _seasonal(
 def _season_labels(calendar: Calendar, ticks: Array, time: str) -> tuple[str, Array]:
     """A name and labels for a season's steps: the part of the date that repeats with it, or else their places."""
     if calendar.unit != "number":
-        times = calendar.times(np.arange(50 * len(ticks))).reshape(50, -1)
+        times = calendar.local_times(np.arange(50 * len(ticks))).reshape(50, -1)
         for part in ("quarter", "month", "weekday", "hour"):
             labels = CALENDAR[part](times)
             if (labels == labels[0]).all() and len(np.unique(labels)) == len(ticks):
@@ -76,7 +88,7 @@ def _fourier(coefficients: Array, frequencies: Array, calendar: Calendar, time: 
     """Waves of ticks, turned into waves of the time."""
     if not len(frequencies):
         return {}
-    origin, following = calendar.times(np.arange(2))
+    origin, following = calendar.local_times(np.arange(2))
     period = (following - origin) / frequencies[0]
     name = f"fourier({time}, {number_text(float(f'{period:.10g}'))}, {len(frequencies)})"
     terms: dict[str, Array] = {}

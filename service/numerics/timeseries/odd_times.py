@@ -1,0 +1,67 @@
+"""Times that are not what they seem: a mistyped year, and spacings that no calendar has."""
+
+from typing import Literal
+
+import numpy as np
+
+from service.numerics.arrays import Array
+from service.numerics.timeseries.calendar import DAY, day_in_month, milliseconds, months_of
+
+_MOST_MISTYPED = 3
+_FEWEST_OTHERS = 8
+# How many times longer than any other gap of its series the gap to a mistyped time is.
+_APART = 8
+
+
+def far_times(times: Array, series: Array, dated: bool) -> Array:
+    """Which of the times, rising within each series, are one of a few at an end that a slip has put far from the rest.
+
+    Such a time is further off than the rest is long, or would fill a gap of the rest in another year.
+    """
+    far = np.zeros(len(times), bool)
+    starts = np.flatnonzero(np.diff(series, prepend=-1))
+    stops, gaps = np.append(starts[1:], len(times)), np.diff(times, prepend=times[:1])
+    gaps[starts] = 0
+    outer = np.zeros(len(times), bool)
+    for inward in range(_MOST_MISTYPED):
+        outer[np.minimum(starts + 1 + inward, stops - 1)] = outer[np.maximum(stops - 1 - inward, starts)] = True
+    inner, ends = (np.maximum.reduceat(gaps * side, starts) for side in (~outer, outer))
+    suspects = (stops - starts > _FEWEST_OTHERS) & (ends > _APART * inner) & (ends > 28 * dated)
+    for start, stop, usual in zip(starts[suspects], stops[suspects], inner[suspects], strict=True):
+        own = times[start:stop]
+        breaks = np.flatnonzero(np.diff(own) > _APART * usual) + 1
+        first, last = (
+            breaks[breaks <= _MOST_MISTYPED].max(initial=0),
+            breaks[breaks > _MOST_MISTYPED].min(initial=len(own)),
+        )
+        rest = own[first:last]
+        for row in (*range(first), *range(last, len(own))) if len(rest) >= _FEWEST_OTHERS else ():
+            beyond = max(rest[0] - own[row], own[row] - rest[-1]) > max(np.ptp(rest), 366 * dated)
+            far[start + row] = beyond or (dated and _fills_gap(own[row], rest))
+    return far
+
+
+def _fills_gap(time: float, others: Array) -> bool:
+    """Whether the same date in some other year is a step that the others lack, or the next at either end."""
+    moment, step = milliseconds(np.array([time])), float(np.median(np.diff(others)))
+    month, (first, last) = months_of(moment), months_of(milliseconds(others[[0, -1]]))
+    months = np.arange(first // 12 - 1, last // 12 + 2) * 12 + month % 12
+    moved = day_in_month(months[months != month], moment - day_in_month(month, 0, "fixed"), "fixed") / DAY
+    # A weekend may lie between.
+    distance, reach = np.abs(moved[:, None] - others).min(axis=1), max(1.5 * step, 3.0 * (step >= 1))
+    return bool(((distance > step / 2) & (distance <= reach)).any())
+
+
+def uneven_spacing(local_times: Array) -> Literal["twice_monthly", "4-4-5"] | None:
+    """The name of the spacing of one series' dates, if it is one that people keep and no calendar has."""
+    days = np.floor(local_times).astype(np.int64)
+    gaps = np.diff(days)
+    if len(gaps) < 5 or gaps.min() == gaps.max():
+        return None
+    halves = np.bincount(months_of(days * DAY) - months_of(days[:1] * DAY))[1:-1]
+    if 12 <= np.median(gaps) <= 18 and (halves == 2).mean() >= 0.9 and halves.max() == 2 and (gaps % 7).any():
+        return "twice_monthly"
+    quarters = gaps[:-2] + gaps[1:-1] + gaps[2:]
+    if np.isin(gaps, (28, 35, 42)).all() and (quarters == 91).mean() >= 0.75:
+        return None if (np.diff(months_of(days * DAY)) == 1).all() else "4-4-5"
+    return None

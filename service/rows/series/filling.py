@@ -1,0 +1,74 @@
+"""Steps of transactions put on calendars: the days on which each series is shut, the zeros, and the incomplete ends."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from service.model.estimators.series.rows import Aggregation, SeriesRows
+from service.numerics.arrays import Array
+from service.numerics.timeseries.aggregation import Activity
+from service.numerics.timeseries.calendar import DAY, WEEK, Calendar
+from service.numerics.timeseries.calendars import Calendars
+from service.numerics.timeseries.odd_times import far_times
+from service.numerics.timeseries.opening import TRANSACTIONS, find_open_steps
+from service.numerics.timeseries.panel import ranges
+
+
+def open_calendars(rows: SeriesRows, count: int, bins: Calendar) -> Calendars:
+    """The calendars of so many series, from their steps that have transactions, in order.
+
+    A series is shut when its own rows prove that, or those of the whole table do.
+    """
+    if bins.unit != "millisecond" or DAY % bins.step:
+        return Calendars((bins,), np.zeros(count, np.intp))
+    # Weeks are counted from the Monday at or before the origin.
+    ticks, daily, chosen = bins.containing(rows.times), DAY // bins.step, np.zeros(count, np.intp)
+    present, series = np.flatnonzero(np.bincount(rows.series)), np.append(0, np.diff(rows.series) > 0).cumsum()
+    weeks, chosen[present] = find_open_steps(ticks, series, daily, TRANSACTIONS)
+    every = np.flatnonzero(np.bincount(ticks - ticks.min())) + ticks.min()
+    shared, (own,) = find_open_steps(every, np.zeros(len(every), int), daily, TRANSACTIONS)
+    whole = range(WEEK // bins.step)
+    both = [tuple(sorted({*(week or whole)} & {*(shared[own] or whole)})) or week for week in weeks] if own else weeks
+    return Calendars.of([replace(bins, open_steps=week) for week in both], chosen)
+
+
+def far_steps(activity: Activity, bins: Calendar) -> Array:
+    """Which of the steps that have rows are there only by a slip in a date."""
+    return far_times(bins.times(activity.ticks), np.zeros(len(activity.ticks), int), bins.unit != "number")
+
+
+def complete_steps(aggregation: Aggregation, first: int = 0, by_count: bool = True) -> tuple[int, int]:
+    """The first and the last tick that the transactions cover in whole, from the activity's step at `first` on."""
+    ticks = aggregation.activity.ticks
+    starts_late, ends_early = aggregation.activity.partial_ends(aggregation.bins, first, by_count)
+    # A mean of a step's end is as good a start as none, but a sum is not.
+    return int(ticks[first]) + (starts_late and aggregation.fills), int(ticks[-1]) - ends_early
+
+
+def steps_between(calendars: Calendars, since: Array, until: float) -> tuple[Array, Array]:
+    """The ticks at which each series' open steps start and stop: from its time in `since`, to before `until`."""
+    every = np.arange(len(since))
+    return calendars.ticks(np.minimum(since, until), every), calendars.ticks(np.full(len(since), until), every)
+
+
+def with_zeros(rows: SeriesRows, calendars: Calendars, starts: Array, stops: Array) -> SeriesRows:
+    """The rows, in order, and a zero in each step between those ticks that has none. Each series has an earlier row.
+
+    Such a step takes its inputs from the one before, as a price holds until the next sale shows another.
+    """
+    ticks, series = ranges(starts, np.maximum(starts, stops))
+    own, lengths = calendars.ticks(rows.times, rows.series), np.maximum(stops - starts, 0)
+    within = (own >= starts[rows.series]) & (own < stops[rows.series])
+    empty = ~calendars.each(Calendar.is_skipped, ticks, series)
+    empty[((lengths.cumsum() - lengths - starts)[rows.series] + own)[within]] = False
+    ticks, series = ticks[empty], series[empty]
+    low = min(own.min(), ticks.min(initial=own.min()))
+    span = max(own.max(), ticks.max(initial=own.max())) - low + 1
+    before = np.searchsorted(rows.series * span + own - low, series * span + ticks - low) - 1
+    # Each row is repeated for the empty steps that follow it.
+    repeats = 1 + np.bincount(before, minlength=len(rows))
+    filled, added = rows[np.repeat(np.arange(len(rows)), repeats)], np.ones(repeats.sum(), bool)
+    added[repeats.cumsum() - repeats] = False
+    filled.columns[-2, added], filled.columns[-1, added] = calendars.times(ticks, series), 0
+    filled.counts[added], filled.places[added] = 0, 0
+    return filled
