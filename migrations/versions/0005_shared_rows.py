@@ -40,8 +40,8 @@ def upgrade() -> None:
             _seal(dict(key))
     op.drop_table("released_parts")
     op.execute(
-        f"INSERT INTO stored_groups SELECT model, version, group_number, {_OPEN}, version, 0, {_VIEWS['model_groups']}"
-        " FROM model_groups"
+        f"INSERT INTO stored_groups SELECT model, version, group_number, {_OPEN}, version, 0, NULL,"
+        f" {_VIEWS['model_groups']} FROM model_groups"
     )
     with _keeping_readers():
         for view, columns in _VIEWS.items():
@@ -57,7 +57,8 @@ def _rows_by_version(view: str, columns: str) -> str:
         " ON g.model = l.model AND g.line = l.line AND g.version + 0 <= l.version AND g.last_version >= l.version"
     )
     own = f"JOIN stored_{view} s ON s.model = g.model AND s.version = g.version AND s.group_number = g.group_number"
-    return groups if view == "model_groups" else f"{groups} {own}"
+    shown = " WHERE s.split = 'train' OR l.has_test" if view == "group_metrics" else ""
+    return groups if view == "model_groups" else f"{groups} {own}{shown}"
 
 
 def _create_tables() -> None:
@@ -66,6 +67,7 @@ def _create_tables() -> None:
         sa.Column("model", sa.Text(), primary_key=True),
         sa.Column("version", sa.Integer(), primary_key=True),
         sa.Column("line", sa.Integer(), nullable=False),
+        sa.Column("has_test", sa.Boolean(), nullable=False),
         sa.Column("checksums", sa.LargeBinary(), nullable=False),
         sa.Column("extents", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["model", "version"], ["versions.model", "versions.version"], ondelete="CASCADE"),
@@ -91,6 +93,7 @@ def _create_tables() -> None:
         sa.Column("last_version", sa.Integer(), primary_key=True),
         sa.Column("version", sa.Integer(), nullable=False),
         sa.Column("digest", sa.BigInteger(), nullable=False),
+        sa.Column("test_digest", sa.BigInteger()),
         sa.Column("group_key", sa.Text(), nullable=False),
         sa.Column("error_code", sa.Text()),
         sa.Column("error_detail", sa.Text()),
@@ -119,7 +122,7 @@ def _seal(key: dict[str, Any]) -> None:
         struct.pack("<4I8s", key["version"], part, 0, len(data), checksum(data)) for part, data in enumerate(parts)
     )
     _run(
-        "INSERT INTO layouts VALUES (:model, :version, :version, :checksums, :extents)",
+        "INSERT INTO layouts VALUES (:model, :version, :version, TRUE, :checksums, :extents)",
         key | {"checksums": _checksums(key), "extents": extents + checksum(extents)},
     )
     if state := _run(f"SELECT state FROM verdicts {_OF_VERSION}", key).scalar():

@@ -3,17 +3,18 @@
 An update writes only the groups that have changed. Views give each version all of its rows.
 """
 
+from collections.abc import Sequence
 from itertools import repeat
 from typing import Any
 
 import numpy as np
 import orjson
-from sqlalchemy import Connection, Table, bindparam, select
+from sqlalchemy import Connection, Table, bindparam, func, select
 from xxhash import xxh3_64_intdigest
 
 from service.model.groups import Groups
 from service.model.report import FIGURES
-from service.model.results import Results, nullable
+from service.model.results import MetricColumns, Results, nullable
 from service.numerics.arrays import Array
 from service.numerics.hashing import uniform_hash
 from service.store.backend import Backend
@@ -27,20 +28,25 @@ _IS_OPEN = (
     & (stored_groups.c.line == bindparam("root"))
     & (stored_groups.c.last_version == OPEN)
 )
-_STORED = select(stored_groups.c.group_key, stored_groups.c.group_number, stored_groups.c.digest).where(_IS_OPEN)
+_STORED = select(
+    stored_groups.c.group_key,
+    stored_groups.c.group_number,
+    stored_groups.c.digest,
+    func.coalesce(stored_groups.c.test_digest, 0),
+).where(_IS_OPEN)
 _CLOSE = (
     stored_groups.update()
     .where(_IS_OPEN, stored_groups.c.group_number.in_(bindparam("numbers", expanding=True)))
     .values(last_version=bindparam("last"))
 )
 
-StoredGroups = dict[str, tuple[int, int]]
-"""By key, a group's number and the digest of its rows."""
+StoredGroups = dict[str, Sequence[int]]
+"""By key, a group's number and its two digests."""
 
 
 def read_groups(connection: Connection, name: str, line: int) -> StoredGroups:
     """Of the line's newest version."""
-    return {key: (number, digest) for key, number, digest in connection.execute(_STORED, {"name": name, "root": line})}
+    return {row[0]: row[1:] for row in connection.execute(_STORED, {"name": name, "root": line})}
 
 
 class GroupRows:
@@ -50,13 +56,19 @@ class GroupRows:
         self._groups, self._results, self._keys, table = groups, results, _keys(groups), results.coefficients
         starts = table.groups.searchsorted(np.arange(len(groups) + 1))
         self._positions = np.arange(len(table.groups)) - starts[table.groups]
-        self._digests = _digests(groups, results, self._positions, starts)
+        self._digests = {"digest": _digests(groups, results, self._positions, starts)}
+        # An update of a validated fit has no held-out rows. The view then hides them, and its groups stay as they are.
+        self.has_test = "test" in results.metrics
+        if self.has_test:
+            self._digests["test_digest"] = _metric_digests(results.metrics["test"]).view(np.int64)
         self._numbers, self._changed, self._dropped = np.arange(len(groups)), np.ones(len(groups), bool), []
         if before:
-            numbers, digests = np.array(list(map(before.get, self._keys, repeat((-1, 0))))).T
-            earlier, is_new = np.array([number for number, _ in before.values()]), numbers < 0
+            numbers, *digests = np.array(list(map(before.get, self._keys, repeat((-1, 0, 0))))).T
+            earlier, is_new = np.array([stored[0] for stored in before.values()]), numbers < 0
             self._numbers = np.where(is_new, earlier.max() + is_new.cumsum(), numbers)
-            self._changed = is_new | (digests != self._digests)
+            self._changed = is_new
+            for was, now in zip(digests, self._digests.values(), strict=False):
+                self._changed = self._changed | (was != now)
             self._dropped = earlier[~np.isin(earlier, numbers[~self._changed])].tolist()
 
     def insert(self, backend: Backend, connection: Connection, place: Place) -> None:
@@ -76,7 +88,7 @@ class GroupRows:
         for start in range(0, len(self._dropped), _ROWS_AT_ONCE):
             connection.execute(_CLOSE, closed | {"numbers": self._dropped[start : start + _ROWS_AT_ONCE]})
         groups, each, table = self._groups, np.arange(len(self._groups)), self._results.coefficients
-        listed = {"group_key": self._keys, "digest": self._digests} | _failures(groups)
+        listed = {"group_key": self._keys} | self._digests | _failures(groups)
         insert(stored_groups, each, np.ones(len(each), bool), listed, line=place.line, last_version=OPEN)
         texts = np.array([[text and storable(text) for text in named] for named in table.names], object).reshape(-1, 2)
         named = {"term": texts[table.terms, 0]} | ({"label": texts[table.terms, 1]} if texts[:, 1].any() else {})
@@ -89,24 +101,28 @@ class GroupRows:
 
 
 def _digests(groups: Groups, results: Results, positions: Array, starts: Array) -> Array:
-    """For each group, a hash of all that its rows hold."""
-
-    def mixed(digests: Array, *columns: Array) -> Array:
-        for column in columns:
-            digests = uniform_hash(digests ^ column.view(np.uint64)).view(np.uint64)
-        return digests
-
-    def hashed(*things: object) -> Array:
-        return np.array([xxh3_64_intdigest(ascii(thing).encode()) for thing in things], np.uint64)
-
+    """For each group, a hash of all that its rows hold, but for its held-out metrics."""
     table, failures = results.coefficients, np.zeros(len(groups), np.uint64)
-    entries = mixed(hashed(*table.names)[table.terms] + positions.astype(np.uint64), *table.figures)
-    failures[list(groups.failures)] = hashed(*groups.failures.values())
-    digests = np.diff(np.append(np.uint64(0), entries.cumsum())[starts]) + failures
-    for split, metrics in results.metrics.items():
-        for name in sorted(metrics):
-            digests = mixed(digests + hashed((split, name)), np.asarray(metrics[name], float))
-    return digests.view(np.int64)
+    entries = _mixed(_hashed(*table.names)[table.terms] + positions.astype(np.uint64), *table.figures)
+    failures[list(groups.failures)] = _hashed(*groups.failures.values())
+    digests: Array = np.diff(np.append(np.uint64(0), entries.cumsum())[starts]) + failures
+    return (digests + _metric_digests(results.metrics.get("train", {}))).view(np.int64)
+
+
+def _metric_digests(metrics: MetricColumns) -> Array:
+    """A null adds nothing, so that a metric which only some other group has makes no difference."""
+    each = (np.where(np.isfinite(v), _mixed(_hashed(name), v.astype(float)), 0) for name, v in metrics.items())
+    return sum(each, np.zeros(1, np.uint64))
+
+
+def _mixed(digests: Array, *columns: Array) -> Array:
+    for column in columns:
+        digests = uniform_hash(digests ^ column.view(np.uint64)).view(np.uint64)
+    return digests
+
+
+def _hashed(*things: object) -> Array:
+    return np.array([xxh3_64_intdigest(ascii(thing).encode()) for thing in things], np.uint64)
 
 
 def _keys(groups: Groups) -> Array:

@@ -117,6 +117,8 @@ layouts = Table(
     metadata,
     *_part_of_version(),
     Column("line", Integer, nullable=False),
+    # Whether the held-out metrics in its groups' rows are its own, and not just those of the fit that it shares.
+    Column("has_test", Boolean, nullable=False),
     # Of its row in `versions`, and then of each block of its `coefficients`.
     Column("checksums", LargeBinary, nullable=False),
     Column("extents", LargeBinary, nullable=False),
@@ -176,6 +178,7 @@ stored_groups = Table(
     Column("last_version", Integer, primary_key=True),
     Column("version", Integer, nullable=False),
     Column("digest", BigInteger, nullable=False),
+    Column("test_digest", BigInteger),
     Column("group_key", Text, nullable=False),
     Column("error_code", AnyText),
     Column("error_detail", AnyText),

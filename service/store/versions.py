@@ -78,7 +78,9 @@ class VersionRows:
         connection.execute(versions.insert(), {**key, **row, "created_at": now()})
         checksums = row_checksum(row) + self._coefficients.checksums
         layout = {"line": place.line, "checksums": checksums, "extents": self._parts.extents(version)}
-        connection.execute(layouts.insert(), key | layout)
+        connection.execute(
+            layouts.insert(), {**key, **layout, "has_test": bool(self._groups and self._groups.has_test)}
+        )
         self._parts.insert(backend, connection, place)
         self._coefficients.insert(backend, connection, new.name, version)
         if self._groups:

@@ -24,11 +24,12 @@ JOIN group_coefficients USING (model, version, group_number) JOIN group_metrics 
 """
 
 
-def groups_with(slopes):
+def groups_with(slopes, tested=None):
     """From each shop's number to its slope."""
     shops, values = np.array(sorted(slopes.items()), float).T
     table = CoefficientTable((("x", None),), np.arange(len(shops)), np.zeros(len(shops), int), np.tile(values, (6, 1)))
     metrics = {"train": {"rows": np.full(len(shops), 3.0), "rmse": shops / 2}}
+    metrics |= {"test": {"rows": np.ones(len(shops)), "rmse": shops + tested}} if tested else {}
     return {"groups": Groups((Feature("shop", "number"),), GroupKeys(shops[None])), "by_group": Results(table, metrics)}
 
 
@@ -54,7 +55,7 @@ def test_an_insertion_costs_only_the_bytes_around_it(values):
 
 
 def test_any_order_of_updates_refits_and_deletions_keeps_each_version_and_nothing_else(each_new_site, store):
-    rng, kept = random.Random(3), {}
+    rng, kept, tests = random.Random(3), {}, {}
     for _ in range(40):
         if len(kept) > 1 and rng.random() < 0.4:
             version = rng.choice([*kept, max(kept)])
@@ -64,13 +65,15 @@ def test_any_order_of_updates_refits_and_deletions_keeps_each_version_and_nothin
             parent = rng.choice([*kept, max(kept), max(kept), None]) if kept else None
             encoded, slopes = kept.get(parent) or (rng.randbytes(300_000), dict.fromkeys(range(0, 20, 2), 1.0))
             encoded, slopes = edited(encoded, rng), slopes | {rng.randrange(20): rng.choice([-1.0, 1.0, 2.0])}
-            new = new_version(encoded=encoded, alias=None, parent=parent, **groups_with(slopes))
-            kept[store.models.add(new, None)] = encoded, slopes
+            test = rng.choice([None, None, 100, 200])
+            new = new_version(encoded=encoded, alias=None, parent=parent, **groups_with(slopes, test))
+            kept[version := store.models.add(new, None)], tests[version] = (encoded, slopes), test
         assert all(store.models.encoded("m", version) == encoded for version, (encoded, _) in kept.items())
         assert sorted(each_new_site.sql(ROWS)) == sorted(
-            (version, f'{{"shop":{shop}}}', slope, shop / 2)
+            (version, f'{{"shop":{shop}}}', slope, rmse)
             for version, (_, slopes) in kept.items()
             for shop, slope in slopes.items()
+            for rmse in ([shop / 2, shop + tests[version]] if tests[version] else [shop / 2])
         )
     last = store.models.delete_old("m", keep=1, before=1_000).remaining and max(kept)
     assert each_new_site.sql("SELECT sum(length(data)) FROM model_parts")[0][0] <= 2 * len(kept[last][0])
@@ -93,7 +96,8 @@ def test_an_update_whose_base_is_deleted_before_it_commits_is_whole(each_new_sit
 def test_one_row_into_many_groups_stores_little_whether_its_group_is_old_or_new(sqlite_site, api):
     rng, shops = np.random.default_rng(0), np.repeat(np.arange(0, 40_000, 2), 4)
     x = rng.normal(size=len(shops)).round(3)
-    name = api.fit({"shop": shops, "x": x, "y": (x + rng.normal(size=len(x))).round(3)}, "y", group_by=["shop"])["name"]
+    table = {"shop": shops, "x": x, "y": (x + rng.normal(size=len(x))).round(3)}
+    name = api.fit(table, "y", group_by=["shop"], validation={"holdout": 0.25}, promote=True)["name"]
     for body in ("shop,x,y\n20000,1,1\n", "shop,x,y\n10001,1,1\n10001,2,3\n10001,3,3\n"):
         ok(api.post(f"/models/{name}/observations?wait=60", content=body), 201)
 

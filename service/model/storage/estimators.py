@@ -77,10 +77,13 @@ class StoredGrouped(Struct, tag="grouped"):
     stack: StoredStack
     stacked: Array
     members: list[tuple[Index, bytes]]
+    """Format 3 has the last two fields in its place. A new group renumbers the others, which then stay as they are."""
     ranges: Array
     fills: Array
     mean_weights: Array
     intervals: tuple[Interval, ...]
+    member_groups: list[Index] = []
+    member_models: list[bytes] = []
 
 
 class StoredSharedTerms(Struct, tag="shared_terms"):
@@ -96,7 +99,10 @@ def pack_estimator(estimator: Estimator) -> StoredEstimator:
             return pack_series(estimator)
         case Grouped(stack=stack):
             stored = copied(stack, StoredStack, sums=stack.sums.arrays)
-            return copied(estimator, StoredGrouped, stack=stored, members=list(estimator.members.items()))
+            groups, models = list(estimator.members), list(estimator.members.values())
+            return copied(
+                estimator, StoredGrouped, stack=stored, members=[], member_groups=groups, member_models=models
+            )
         case AbsorbedLinear(effects=effects):
             parts = zip_longest(estimator.columns, effects.values, effects.marks, estimator.anchors)
             columns = [StoredAbsorbedColumn(c.place, values, c.numbers, *others) for c, values, *others in parts]
@@ -117,7 +123,8 @@ def unpack_estimator(stored: StoredEstimator) -> Estimator:
         case StoredGrouped():
             effects = tuple(tuple(starmap(Component, effect)) for effect in stored.effects)
             stack = copied(stored.stack, Stack, sums=GroupSums(*stored.stack.sums))
-            return copied(stored, Grouped, effects=effects, stack=stack, members=dict(stored.members))
+            members = dict(stored.members or zip(stored.member_groups, stored.member_models, strict=True))
+            return copied(stored, Grouped, effects=effects, stack=stack, members=members)
         case StoredAbsorbed(linear, columns):
             marks = tuple(c.marks for c in columns if c.marks is not None)
             return AbsorbedLinear(
