@@ -6777,6 +6777,12 @@ components:
           - type: string
           - type: 'null'
           title: Sheet
+        timezone:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Timezone
+          description: The request's, which also holds for a time in parts.
         path:
           anyOf:
           - type: string
@@ -6792,6 +6798,7 @@ components:
       - delimiter
       - header_row
       - sheet
+      - timezone
       - path
       title: Reading
       description: How a file was read. What does not apply to its format is null.

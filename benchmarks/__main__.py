@@ -17,6 +17,7 @@ OTHERS = [
     "groups",
     "tables",
     "forecasts",
+    "transactions",
     "drift",
     "faults",
     "growth",

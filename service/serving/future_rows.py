@@ -115,14 +115,14 @@ def stated_times(model: FittedModel, rows: Rows) -> Array | None:
     parts, given = series_of(model).timeline.time_parts, set(map(fold_name, set().union(*rows)))
     if parts and given.issuperset(map(fold_name, parts)):
         columns, values = zip(*(_part(model, time, name, rows) for name in parts), strict=True)
-        return time_from_parts(columns, values)
+        return time_from_parts(columns, values, time.timezone)
     return _read(model, (time,), rows)[:, 0] if fold_name(time.name) in given else None
 
 
 def _part(model: FittedModel, time: Feature, name: str, rows: Rows) -> tuple[Column, Array]:
     """One of the columns that make the time, as a table would hold it."""
     if fold_name(name) == fold_name(time.name):
-        return Column(name, "datetime", 0, timezone=time.timezone), _read(model, (time,), rows)[:, 0]
+        return Column(name, "datetime", 0), _read(model, (time,), rows)[:, 0]
     cells = [str(next((row[key] for key in row if fold_name(key) == fold_name(name)), "")) for row in rows]
     if any(":" in cell for cell in cells):
         clock = Feature(name, "number", spelling=Spelling(unit="s"))

@@ -132,6 +132,7 @@ class Reading(BaseModel):
     delimiter: str | None = None
     header_row: int | None = None
     sheet: str | None = None
+    timezone: str | None = Field(default=None, description="The request's, which also holds for a time in parts.")
     path: str | None = Field(default=None, description="Where its files are, if it was registered in place.")
 
 

@@ -1,12 +1,11 @@
 """The warning that a fit's errors follow each other, in a table that has dates."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from service.errors import quoted
 from service.evaluation.predictions import Predicted, predictions_of
 from service.model.fitted import FittedModel
 from service.model.results import GroupWarning, MetricColumns
@@ -29,9 +28,17 @@ def assumes_independence(train: MetricColumns) -> Array:
 
 
 def about_order(
-    model: FittedModel, checked: Array, dates: list[str], training: Sequence[Filter], table: Table, passes: Passes
+    model: FittedModel,
+    checked: Array,
+    dates: list[str],
+    training: Sequence[Filter],
+    table: Table,
+    passes: Passes,
+    advice: Callable[[str], str],
 ) -> Iterator[GroupWarning]:
-    """The warning for each of the `checked` groups, by the first of the `dates` that shows it."""
+    """The warning for each of the `checked` groups, by the first of the `dates` that shows it. It ends in that
+    date's `advice`.
+    """
     size = len(model.groups)
     count = min(size * max(_CELLS_A_GROUP // max(model.encoder.width, 8), _FEWEST_ROWS), _MOST_ROWS)
     first = replace(table, partitions=[partition for partition in table.partitions if partition.first_row < count])
@@ -50,7 +57,7 @@ def about_order(
         for correlation in distinct(shown):
             message = (
                 f"Each row's error follows the one before (correlation {correlation:.2f}), so the standard errors "
-                f"are too small and intervals will not hold later. To forecast, set `time` to {quoted(name)}."
+                f"are too small and intervals will not hold later.{advice(name)}"
             )
             yield GroupWarning("autocorrelated_errors", message, np.flatnonzero(shown == correlation))
 

@@ -1,5 +1,7 @@
 """Series as people keep them: closed days, local time, time in parts, planned rows and odd dates."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -197,9 +199,42 @@ def test_years_as_columns_are_named(api):
     assert "years as columns" in problem(api.try_fit(table, "2022", time="year"), 422, "unknown_column")
 
 
-def test_a_repeated_time_names_the_keys_that_cure_it(api, case):
-    detail = problem(
-        api.try_fit(case("group_weekday").read_text().replace("-01-01,", "-01-04,"), "y", time="date"), 422
-    )
-    assert "set `group_by` to 'store'" in detail
-    assert "set `group_by`" not in problem(api.try_fit(case("transactions"), "y", time="date"), 422, "repeated_time")
+def followed(advice):
+    """The options that a message says to set."""
+    found = re.findall(r"`(time|group_by|aggregate|step)` to (?:'([^']+)'|([a-z]+))", advice)
+    return {name: [quoted] if name == "group_by" else quoted or word for name, quoted, word in found}
+
+
+@pytest.mark.parametrize(
+    ("rows", "request_", "options"),
+    [
+        ("daily", {"solver": "qr"}, {"time"}),
+        ("stacked", {}, {"time", "group_by"}),
+        ("irregular", {"weights": "w"}, {"time", "aggregate", "step"}),
+    ],
+)
+def test_the_advice_on_errors_that_follow_each_other_is_taken(api, rows, request_, options):
+    rng = np.random.default_rng(0)
+    days = {"daily": np.arange(200), "stacked": np.arange(200) % 100, "irregular": rng.exponential(1, 200).cumsum()}
+    dates = pd.Timestamp("2024-01-01") + pd.to_timedelta(np.rint(days[rows] * 86_400), "s")
+    table = {"date": dates, "x": rng.normal(size=200), "w": [1] * 200, "y": rng.normal(size=200).cumsum()}
+    dataset = api.upload(table | {"shop": np.repeat(["a", "b"], 100)})
+    advice = warnings(api.fit(dataset, "y", features=["x"], **request_), "autocorrelated_errors")
+    assert followed(advice).keys() == options
+    kept = {name: value for name, value in request_.items() if f"leave out `{name}`" not in advice}
+    api.fit(dataset, "y", features=["x"], **kept, **followed(advice))
+
+
+@pytest.mark.parametrize("name", ["transactions", "group_closed_days"])
+def test_the_cures_for_a_repeated_time_are_taken(api, case, name):
+    cures = followed(problem(api.try_fit(case(name), "y", time="date"), 422, "repeated_time"))
+    assert cures.keys() == ({"aggregate"} if name == "transactions" else {"aggregate", "group_by"})
+    for option, value in cures.items():
+        fit(api, case(name), **{option: value})
+
+
+def test_a_zone_holds_for_a_time_in_parts(api):
+    times = office_hours("2023-10-20", "2023-11-03").date.dt
+    rows = pd.DataFrame({part: getattr(times, part) for part in ("year", "month", "day", "hour")} | {"y": times.hour})
+    model = fit(api, rows[:-5].to_csv(index=False), "Europe/Berlin", time=["year", "month", "day", "hour"])
+    assert observe(api, model, rows[-5:])["time"]["next"] == "2023-11-03T01:00:00+01:00"

@@ -16,7 +16,7 @@ _FEWEST_CLOSURES = 3
 _DENSE = 0.95
 # Otherwise, how seldom chance may give such a pattern: once among 100,000 slow sellers.
 _CHANCE = 1e-5
-# A day that had rows in each of the last so many weeks has opened. Advent has four Sundays.
+# A day may have opened in the last so many weeks. Advent has four Sundays.
 _OPENED_WEEKS = 5
 
 
@@ -32,11 +32,13 @@ class Evidence:
     """The least share of the open steps that must have rows."""
     weekend_filled: float
     """The share at which a weekend is believed."""
+    opened_share: float
+    """The share of an open day's rows, in the last weeks, at which a day has opened."""
 
 
-EVERY_STEP = Evidence(0.15, 4, 0.75, 0.75)
+EVERY_STEP = Evidence(0.15, 4, 0.75, 0.75, 0.9)
 """For a table that means to have a row for each open step."""
-TRANSACTIONS = Evidence(0.05, 8, 0, _DENSE)
+TRANSACTIONS = Evidence(0.05, 8, 0, _DENSE, 0.3)
 """For one in which an open step may well have none."""
 
 
@@ -69,7 +71,7 @@ def _open(ticks: Array, series: Array, first: Array, last: Array, daily: int, ev
         rows, could, lately = (part.sum(axis, where=among, keepdims=True) for part in (counts, chances, recent))
         expected = could * (rows / np.maximum(could, 1)).max(3 - axis, keepdims=True)
         rare = (rows <= evidence.stray_share * expected) | ((rows == 1) & (expected >= evidence.weeks_for_one))
-        opened = (lately > 0) & (lately >= 0.9 * lately.max(3 - axis, keepdims=True))
+        opened = (lately > 1) & (lately >= evidence.opened_share * lately.max(3 - axis, keepdims=True))
         return np.asarray(rare & ~opened & (could > (_FEWEST_CLOSURES - 1) * (daily if axis == 2 else 1)))
 
     def filled(closed: Array) -> Array:
@@ -92,6 +94,7 @@ def _open(ticks: Array, series: Array, first: Array, last: Array, daily: int, ev
     chance += _log_ways(7, days.sum((1, 2))) + _log_ways(daily, hours.sum((1, 2)))
     share = filled(closed)
     proven = (plain_week | (share >= _DENSE) | (chance < np.log(_CHANCE))) & (share >= evidence.least_filled)
+    proven &= strays <= np.maximum(evidence.stray_share * rows, 1)
     return np.asarray(~(closed & proven[:, None, None]).reshape(len(first), week))
 
 

@@ -2,14 +2,21 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import combinations
+from typing import cast
 
 import numpy as np
 
 from service.clocks import zones_that_repeat
 from service.errors import Invalid, listed, quoted
+from service.features.binding import declared
+from service.features.schema import Feature, InputSchema
+from service.model.estimators.series.rows import SeriesRows
 from service.numerics.arrays import Array
+from service.numerics.timeseries.calendar import Calendar, named_step
 from service.rows.series.derived import time_from_parts
+from service.rows.series.ordering import Layout, arrange
 from service.tabular.schema import Column, TableInfo
 from service.tabular.table import Table
 
@@ -31,7 +38,7 @@ def for_repeats(table: Table, time: Column, repeated: Array, keys: Sequence[str]
     if part := _time_of_day(table, time, keys, taken):
         cures.append(f'If {quoted(part)} is part of the time, set `time` to ["{time.name}", "{part}"].')
     if found := separating_keys(table, time.name, keys, [*taken, part or ""]):
-        cures.append(f"If it holds a series for each {listed(found)}, set `group_by` to {listed([*keys, *found])}.")
+        cures.append(f"If the series differ in {listed(found)}, set `group_by` to {listed([*keys, *found])}.")
     elif not part:
         cures.append("No other column tells them apart, as `group_by` would need.")
     return " ".join([*cures, "If the rows are transactions, set `aggregate` to sum, mean or count."])
@@ -51,6 +58,22 @@ def separating_keys(table: Table, time: str, keys: Sequence[str], taken: Sequenc
     return []
 
 
+def making_series(table: Table, time: Column, keys: Sequence[str], target: str) -> dict[str, str] | None:
+    """The further options, as a message writes them, with which the table is a series in that time; None if none do."""
+    found = [] if _are_series(table, time, keys) else separating_keys(table, time.name, keys, [target])
+    if _are_series(table, time, [*keys, *found]):
+        return {"group_by": listed([*keys, *found])} if found else {}
+    times, *codes = _head(table, [time.name, *keys])
+    groups = _combined([np.zeros(len(times), int), *map(_codes, codes)])
+    for step in ("hour", "day", "week", "month", "quarter", "year"):
+        ticks = replace(cast(Calendar, named_step(step)), timezone=time.timezone).containing(times)
+        # Lags need most steps to have a row.
+        filled = (_combined([groups, _codes(ticks)]).max() + 1) / (groups.max() + 1)
+        if filled >= max(2 * _FEWEST_IN_GROUP, 0.7 * (np.ptp(ticks) + 1)):
+            return {"aggregate": "mean", "step": step}
+    return None
+
+
 def refuse_years_as_columns(info: TableInfo, named: Sequence[str]) -> None:
     """Refuses a request that names columns which a table lacks because it has a column for each year."""
     if all(info.find(name) and not _YEAR.search(name) for name in named):
@@ -64,13 +87,26 @@ def refuse_years_as_columns(info: TableInfo, named: Sequence[str]) -> None:
         )
 
 
+def _are_series(table: Table, time: Column, keys: Sequence[str]) -> bool:
+    """Whether the first rows of each group are on a calendar, with few gaps."""
+    times, *codes = _head(table, [time.name, *keys])
+    series = _combined([np.zeros(len(times), int), *map(_codes, codes)])
+    rows = SeriesRows.kept(np.array([times, np.zeros(len(times))]), series)
+    try:
+        ordered = arrange(InputSchema((), Feature("", "number"), time=declared(time)), rows, series.max() + 1, Layout())
+    except Invalid:
+        return False
+    # The first rows of a larger table may be any sample of its times.
+    return len(times) < table.info.rows - time.missing or bool((ordered.timeline.absent > 0).mean() < 0.5)
+
+
 def _time_of_day(table: Table, time: Column, keys: Sequence[str], taken: Sequence[str]) -> str | None:
     """A column that makes the times differ as their second part, and is named or written as one."""
     for column in _free(table.info, [time.name, *keys, *taken]):
         if column.unit == "s" or re.search("hour|^hr?$|month|quarter|qtr|week$", column.name.lower()):
             first, second, *groups = _head(table, [time.name, column.name, *keys])
             try:
-                times = time_from_parts([time, column], [first, second])
+                times = time_from_parts([time, column], [first, second], time.timezone)
             except Invalid:
                 continue
             if _combined([*map(_codes, [times, *groups])]).max() + 1 == len(times):

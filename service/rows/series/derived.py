@@ -9,6 +9,7 @@ import numpy as np
 
 from service.clocks import clock_named
 from service.errors import Invalid, listed, quoted
+from service.features.schema import Feature
 from service.numerics.arrays import Array
 from service.numerics.timeseries.calendar import DAY, day_in_month
 from service.rows.chosen import WithColumn
@@ -52,6 +53,8 @@ class Derived:
     time_parts: tuple[str, ...] = ()
     counted: str | None = None
     """The target, if rows are counted: those that have a number in it or, without such a column, all."""
+    model_time: Feature | None = None
+    """The time of a model that reads the table, whose clock holds in place of the table's `timezone`."""
 
     def described(self, info: TableInfo) -> TableInfo:
         """The table's description, with those columns."""
@@ -60,7 +63,9 @@ class Derived:
     def applied(self, table: Table) -> Table:
         if self.time_parts:
             parts = _parts(table.info, self.time_parts)
-            table = _with_column(table, _time_column(parts), partial(_times, parts))
+            zone = table.info.reading.timezone if table.info.reading else None
+            column = _time_column(parts, self.model_time.timezone if self.model_time else zone)
+            table = _with_column(table, column, partial(_times, parts, column.timezone))
         if self.counted:
             source = table.info.find(self.counted)
             source = source if source and source.type == "number" and not source.problem else None
@@ -69,12 +74,12 @@ class Derived:
         return table
 
     def time_name(self, info: TableInfo) -> str:
-        return _time_column(_parts(info, self.time_parts)).name
+        return _time_column(_parts(info, self.time_parts), None).name
 
 
-def time_from_parts(columns: Sequence[Column], values: Columns) -> Array:
+def time_from_parts(columns: Sequence[Column], values: Columns, timezone: str | None) -> Array:
     """The times that these columns' stored values make together."""
-    return _composed(_parts(TableInfo(rows=0, columns=list(columns)), [c.name for c in columns]), values, 0)
+    return _composed(_parts(TableInfo(rows=0, columns=list(columns)), [c.name for c in columns]), timezone, values, 0)
 
 
 def _parts(info: TableInfo, names: Sequence[str]) -> dict[str, Column]:
@@ -100,15 +105,15 @@ def _parts(info: TableInfo, names: Sequence[str]) -> dict[str, Column]:
     return parts
 
 
-def _time_column(parts: dict[str, Column]) -> Column:
+def _time_column(parts: dict[str, Column], timezone: str | None) -> Column:
     """It takes the place of a part that is a date, and so keeps that column's spelling and clock."""
     missing = max(column.missing for column in parts.values())
     if "date" in parts:
         return replace(parts["date"], missing=missing)
-    return Column("_".join(column.name for column in parts.values()), "datetime", missing)
+    return Column("_".join(column.name for column in parts.values()), "datetime", missing, timezone=timezone)
 
 
-def _composed(parts: dict[str, Column], stored: Columns, first_row: int) -> Array:
+def _composed(parts: dict[str, Column], timezone: str | None, stored: Columns, first_row: int) -> Array:
     values = {part: _numbers(column, own) for (part, column), own in zip(parts.items(), stored, strict=True)}
     known = ~np.isnan(list(values.values())).any(axis=0)
 
@@ -127,7 +132,7 @@ def _composed(parts: dict[str, Column], stored: Columns, first_row: int) -> Arra
     for part in values.keys() & _RANGES.keys():
         (low, high), own = _RANGES[part], values[part]
         refuse((own < low) | (own > high) | ((own != np.floor(own)) & (part not in _SECONDS)), part)
-    clock = clock_named((parts["date"].timezone if "date" in parts else None) or "UTC")
+    clock = clock_named(timezone or "UTC")
     if "date" in parts:
         days = np.floor(clock.local(values["date"]))
     else:
@@ -160,8 +165,8 @@ def _ones(source: str | None, partition: Partition) -> Array:
     return np.where(np.isnan(partition.read([source])[0]), np.nan, 1.0) if source else np.ones(partition.rows)
 
 
-def _times(parts: dict[str, Column], partition: Partition) -> Array:
-    return _composed(parts, partition.read([column.name for column in parts.values()]), partition.first_row)
+def _times(parts: dict[str, Column], timezone: str | None, partition: Partition) -> Array:
+    return _composed(parts, timezone, partition.read([column.name for column in parts.values()]), partition.first_row)
 
 
 def _with_column(table: Table, column: Column, compute: Callable[[Partition], Array]) -> Table:

@@ -38,7 +38,7 @@ def read_rows(model: FittedModel, table: Table, limits: Limits) -> NewRows:
     """The table was read through the model's schema."""
     schema, timeline, activity = model.schema, series_of(model).timeline, None
     counted = timeline.aggregation is not None and timeline.aggregation.how == "count"
-    table = Derived(timeline.time_parts, schema.target.name if counted else None).applied(table)
+    table = Derived(timeline.time_parts, schema.target.name if counted else None, schema.time).applied(table)
     if aggregation := timeline.aggregation:
         steps = summed(schema, table, aggregation.how, aggregation.bins, limits)
         table, activity = steps.table, steps.aggregation.activity

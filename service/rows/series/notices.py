@@ -53,7 +53,7 @@ def about_odd_rows(ordered: Ordered, given: int, where: Callable[[int], str]) ->
     if closed := ordered.odd.get("closed"):
         cause = "Left out as rare rows at times when the series is otherwise closed"
         yield Notice(
-            "unusual_value", f"{cause}: {named(closed, True)}. Such a time opens once it has rows five weeks running."
+            "unusual_value", f"{cause}: {named(closed, True)}. Such a time opens once it has rows week after week."
         )
     for end, outcome in (("first", "starts within it"), ("last", "ends within it; later rows will complete it")):
         if rows := ordered.odd.get(end):

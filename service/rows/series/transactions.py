@@ -117,7 +117,7 @@ def find_bins(time: Feature, table: Table, step: Calendar | None) -> Calendar:
         found = find_calendars(times, np.zeros(len(times), int), True, timezone).usual
         ticks, found = found.ticks(times), replace(found, open_steps=())
         exact = found.unit == "month" or np.allclose(found.times(found.ticks(times)), times, 0, 1 / DAY)
-        if exact and np.diff(ticks).all() and 4 * len(ticks) > np.ptp(ticks):
+        if exact and np.diff(found.ticks(times)).all() and 4 * len(ticks) > np.ptp(ticks):
             # A step of days starts at midnight, whenever its rows are dated.
             return (
                 replace(found, origin=found.origin // DAY * DAY)

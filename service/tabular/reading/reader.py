@@ -54,7 +54,8 @@ def describe_table(
         columns.append(column)
         notices += found
     warnings = first_of_each_kind([*notices, *similar_names(plans)])
-    return TableInfo(rows=scan.rows, columns=columns, warnings=warnings, reading=scan.source.reading)
+    reading = scan.source.reading.model_copy(update={"timezone": scan.options.zone()})
+    return TableInfo(rows=scan.rows, columns=columns, warnings=warnings, reading=reading)
 
 
 def _store(

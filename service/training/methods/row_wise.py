@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache, partial
 
 from service.evaluation.predictions import Predictions
 from service.evaluation.splits import Round, Validation, divide
@@ -12,6 +13,7 @@ from service.rows.grouping import Grouping
 from service.rows.selection import Selection
 from service.tabular.table import Table
 from service.training.methods.base import Fit, Method, Trial
+from service.training.methods.series.request import to_forecast
 from service.training.report import assemble
 from service.training.serial_correlation import about_order, assumes_independence
 
@@ -44,5 +46,7 @@ class RowWise(Method):
         dates = [column.name for column in self.table.info.columns if column.type == "datetime" and not column.problem]
         if dates and (classical := assumes_independence(fit.results.metrics["train"])).any():
             model, table = assemble(replace(fit, held_out=None)), rows.marked(self.table)
-            return fit.warned(about_order(model, classical, dates, rows.training, table, self.passes))
+            plan = self.plan
+            advice = cache(partial(to_forecast, plan.request, plan.schema, plan.solver, plan.options, self.table))
+            return fit.warned(about_order(model, classical, dates, rows.training, table, self.passes, advice))
         return fit

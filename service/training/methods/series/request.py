@@ -5,12 +5,14 @@ from typing import Any
 from service.errors import Invalid, quoted
 from service.features import lags
 from service.features.binding import declared
+from service.features.formula_syntax import without_dots
 from service.features.schema import Feature, InputSchema
 from service.features.spec import ModelSpec
 from service.numerics.solvers.base import Solver
-from service.rows.series.advice import refuse_years_as_columns
+from service.rows.series.advice import making_series, refuse_years_as_columns
 from service.rows.series.derived import COUNT, Derived
 from service.tabular.schema import Column, TableInfo, fold_name
+from service.tabular.table import Table
 from service.training.request import FitRequest
 
 MOST_AUTOMATIC_TERMS = 60
@@ -71,6 +73,26 @@ def with_time(
         raise Invalid("invalid_formula", f"A formula may look {lags.MAX_REACH:,} steps back at most.")
     inputs: tuple[Feature, ...] = tuple(f for f in schema.features if f.name not in (time.name, target.name))
     return InputSchema(inputs, target, time=declared(time))
+
+
+def to_forecast(
+    request: FitRequest, schema: InputSchema, solver: Solver[Any], options: Any, table: Table, time: str
+) -> str:
+    """The advice that turns a request without `time` into one that is taken with it. Empty if no request would be."""
+    needed = making_series(table, table.info.column(time), request.group_by, schema.target.name)
+    if needed is None or schema.target.type != "number":
+        return ""
+    given = request.model_dump(exclude_defaults=True)
+    is_linear = not (solver.family(options) or solver.name in ("knn", "additive") or getattr(options, "cluster", None))
+    refused = [*_NEVER, "pool", *(() if request.formula and is_linear else _ONLY_WITH_FORMULA)]
+    unwanted = [f"`{name}`" for name in refused if given.get(name, {}) != {}]
+    unwanted += ["`missing`"] * (request.missing == "impute")
+    unwanted += ["`validation`"] * bool(request.validation and request.validation.order_by)
+    unwanted += [f"the feature {quoted(time)}"] * (fold_name(time) in map(fold_name, request.features or ()))
+    unwanted += ["the formula's `.`"] * bool(request.formula and without_dots(request.formula, list) != request.formula)
+    settings = "".join(f" and `{name}` to {value}" for name, value in needed.items())
+    rest = f", and leave out {', '.join(unwanted)}" if unwanted else ""
+    return f" To forecast, set `time` to {quoted(time)}{settings}{rest}."
 
 
 def _refusal(detail: str) -> Invalid:
