@@ -3980,6 +3980,74 @@ components:
       - problem
       title: ColumnProfile
       description: A figure that does not apply to the column is null. Dates and complex numbers are text.
+    CommonCoefficient:
+      properties:
+        term:
+          type: string
+          title: Term
+        label:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Label
+          description: The class, in a model of more than two classes.
+        estimate:
+          anyOf:
+          - type: number
+            format: double
+          - type: string
+          - type: 'null'
+          title: Estimate
+          description: Null for a term that depends on earlier ones.
+        std_error:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Std Error
+        statistic:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Statistic
+        p_value:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: P Value
+        lower:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Lower
+        upper:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Upper
+        spread:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Spread
+          description: Its standard deviation between groups.
+      type: object
+      required:
+      - term
+      - label
+      - estimate
+      - std_error
+      - statistic
+      - p_value
+      - lower
+      - upper
+      - spread
+      title: CommonCoefficient
     Comparison:
       properties:
         metric:
@@ -4780,6 +4848,11 @@ components:
           maxItems: 8
           title: Group By
           description: 'Columns: one fit for each of their combinations, all in one version. Default: `[]`.'
+        pool:
+          type: boolean
+          title: Pool
+          description: 'With `group_by`: groups borrow strength from each other, and a new group gets the common
+            fit. Default: `false`.'
         weights:
           anyOf:
           - type: string
@@ -5089,6 +5162,27 @@ components:
           type: array
           title: Terms
           description: The first 100.
+        common:
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/CommonCoefficient'
+            type: array
+          - type: 'null'
+          title: Common
+          description: 'With `pool`: what the groups'' coefficients shrink towards, and a new group gets.'
+        correlations:
+          anyOf:
+          - items:
+              items:
+                anyOf:
+                - type: number
+                  format: double
+                - type: 'null'
+              type: array
+            type: array
+          - type: 'null'
+          title: Correlations
+          description: 'With `pool`: of those coefficients between groups; null where one has no spread.'
       type: object
       required:
       - by
@@ -5097,6 +5191,8 @@ components:
       - failed
       - failures
       - terms
+      - common
+      - correlations
       title: GroupsSummary
       description: /groups and /coefficients list them all.
     Health:

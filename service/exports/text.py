@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from service.model.report import Metrics, Report
+from service.model.report import Coefficient, Metrics, Report
 
 _LINE = 100
 _COEFFICIENT_HEADINGS = {
@@ -15,6 +15,7 @@ _COEFFICIENT_HEADINGS = {
     "p_value": "p",
     "lower": "2.5%",
     "upper": "97.5%",
+    "spread": "spread",
 }
 _DIGITS = {"statistic": 4, "importance": 4, "edf": 3, "p_value": 3, "f_p_value": 3}
 
@@ -22,7 +23,8 @@ _DIGITS = {"statistic": 4, "importance": 4, "edf": 3, "p_value": 3, "f_p_value":
 def write_text(report: Report, reference: str) -> str:
     sections = [
         _heading(report, reference),
-        _coefficients(report),
+        _coefficients(report.coefficients),
+        _coefficients((report.groups and report.groups.common) or [], "common term"),
         *_smooths(report),
         _groups(report),
         *_metrics(report),
@@ -49,13 +51,14 @@ def _heading(report: Report, reference: str) -> list[str]:
     return [_printable(title), *(line for name, text in facts.items() if text for line in _wrap(f"{name}: {text}"))]
 
 
-def _coefficients(report: Report) -> list[str]:
-    rows = report.coefficients
+def _coefficients(rows: Sequence[Coefficient], title: str = "term") -> list[str]:
     if not rows:
         return []
     names = ["label", "term"] if rows[0].label is not None else ["term"]
-    figures = [name for name in _COEFFICIENT_HEADINGS if any(getattr(row, name) is not None for row in rows)]
-    headings = [name.replace("label", "class") for name in names] + [_COEFFICIENT_HEADINGS[name] for name in figures]
+    figures = [name for name in _COEFFICIENT_HEADINGS if any(getattr(row, name, None) is not None for row in rows)]
+    headings = [title if name == "term" else "class" for name in names] + [
+        _COEFFICIENT_HEADINGS[name] for name in figures
+    ]
     cells = [[_figure(getattr(row, name), name) for name in names + figures] for row in rows]
     return _table([headings, *cells], left=len(names))
 

@@ -60,10 +60,10 @@ class Feature(Frozen, frozen=True, dict=True):
     is_key: bool = False
     """It says which group a row is of, and makes no term."""
     is_open: bool = False
-    """Its effects take a level that training never saw and, unless it has a `fill` of its own, a gap."""
+    """It takes a value that training never saw and, unless it is a key or has a `fill` of its own, a gap."""
 
     def __post_init__(self) -> None:
-        if self.is_open and self.fill is None:
+        if self.is_open and self.fill is None and not self.is_key:
             force_setattr(self, "fill", math.nan)
         # Real features stay in real arithmetic, however their numbers were stored.
         if self.fill is not None and self.type != "complex":
@@ -187,7 +187,7 @@ class InputSchema:
 
     @cached_property
     def is_open(self) -> bool:
-        return any(feature.is_open for feature in self.features)
+        return any(feature.is_open for feature in self.inputs)
 
     @cached_property
     def is_complex(self) -> bool:

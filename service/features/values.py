@@ -32,7 +32,7 @@ def feature_values(feature: Feature, read: Values, shown: Callable[[int], object
     if read.faults:
         rows = np.array(sorted(read.faults))
         faults.append(RowFault("invalid_value", rows, lambda row: f"{name}: {read.faults[row].message}"))
-    if feature.type == "category" and feature.is_key:
+    if feature.type == "category" and feature.is_key and not feature.is_open:
         faults += RowFault.where(
             values == UNKNOWN,
             "unknown_group",

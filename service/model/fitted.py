@@ -21,7 +21,7 @@ from service.numerics.summary import Summary
 from service.tabular.spelling import ExpectedColumn
 
 # How one group's request differs. The dataset holds every group's rows, so a refit must not go back to it.
-_OF_ONE_GROUP = {"group_by": [], "dataset": ""}
+_OF_ONE_GROUP = {"group_by": [], "pool": False, "dataset": ""}
 
 
 @dataclass(frozen=True)

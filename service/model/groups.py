@@ -100,6 +100,11 @@ class Groups:
         keys = enumerate(map(tuple, self.keys.values.T.tolist()))
         return {key: group for group, key in keys if group not in self.failures}
 
+    @cached_property
+    def takes_new(self) -> bool:
+        """Whether a row is answered though its group has no fit, as it is with `pool`."""
+        return any(feature.is_open for feature in self.features)
+
     def failed(self, groups: Array) -> Array:
         return np.isin(groups, list(self.failures))
 
@@ -125,7 +130,10 @@ class Groups:
         return f"{which}{self.where(group)}: {message}" if self.features else message
 
     def route(self, columns: Array) -> tuple[Array, list[RowFault]]:
-        """Each row's group or -1, from keys × rows, and the fault of the rows whose group has no fit."""
+        """Each row's group or -1, from keys × rows, and the fault of the rows whose group has no fit.
+
+        Where it `takes_new` groups, all those rows have -1 and no fault.
+        """
         groups = self.keys.find(columns, columns.shape[1])
 
         def describe(row: int) -> str:
@@ -135,6 +143,8 @@ class Groups:
             return f"the group where {key} could not be fitted. {self.failures[groups[row]].message}"
 
         unknown = (groups < 0) | self.failed(groups) if self.failures else groups < 0
+        if self.takes_new:
+            return np.where(unknown, -1, groups), []
         return groups, RowFault.where(unknown, "unknown_group", describe)
 
     def checks(self, schema: InputSchema) -> Checks:

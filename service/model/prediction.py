@@ -22,6 +22,7 @@ class Question(NamedTuple):
     values: Array
     """rows × features, with gaps filled."""
     groups: Array
+    """-1 for a new one, where the model takes those."""
     interval: Interval | None = None
     level: float = LEVEL
     explain: bool = False

@@ -101,6 +101,10 @@ class Predictor:
         question = self._filled(self._without_optional(question, faults, warnings), warnings)
         if self.schema.is_open:
             warnings += self._about_unseen(question.values)
+        if model.groups.takes_new and (new := groups < 0).any():
+            message = f"Row {new.argmax() + 1}: the model has no rows of this group, so it gets the common fit."
+            warnings.append(Notice("new_group", message + in_all(new, "are like that")))
+            groups, shortcut = np.maximum(groups, 0), None
         outside = model.extent.outside(self.schema.inputs, question.values, groups, warnings)
         if shortcut and not faults and (quick := shortcut(question.values, groups)) is not None:
             return Prediction(quick, extrapolated=outside, warnings=warnings)
@@ -139,7 +143,8 @@ class Predictor:
         weights = values[:, place].real if place < values.shape[1] else np.full(len(values), np.nan)
         faults += RowFault.where(weights < 0, "negative_weight", lambda _: f"the weight {quoted(name)} is negative.")
         if not (given := weights > 0).all():
-            weights = np.where(given, weights, self.model.extent.mean_weights.take(question.groups))
+            usual = self.model.extent.mean_weights.take(question.groups)
+            weights = np.where(given, weights, np.where(question.groups < 0, self.model.mean_weight, usual))
             message = (
                 f"Row {given.argmin() + 1} has no weight {quoted(name)}, so its interval is for the mean weight in "
                 f"training, {weights[given.argmin()]:.6g}."

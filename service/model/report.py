@@ -46,6 +46,11 @@ class Importance(BaseModel):
     importance: float = Field(description="The standard deviation of its contribution, on the link's scale.")
 
 
+@dataclass(slots=True)
+class CommonCoefficient(Coefficient):
+    spread: Annotated[float | None, Field(description="Its standard deviation between groups.")] = None
+
+
 class ConfusionMatrix(BaseModel):
     labels: list[str]
     counts: list[list[int]] = Field(description="A row for each actual label, a column for each predicted.")
@@ -128,6 +133,12 @@ class GroupsSummary(BaseModel):
     failed: int
     failures: list[GroupFailure] = Field(description="The first 20.")
     terms: list[TermSummary] = Field(description="The first 100.")
+    common: list[CommonCoefficient] | None = Field(
+        default=None, description="With `pool`: what the groups' coefficients shrink towards, and a new group gets."
+    )
+    correlations: list[list[float | None]] | None = Field(
+        default=None, description="With `pool`: of those coefficients between groups; null where one has no spread."
+    )
 
     def __str__(self) -> str:
         return f"{self.fitted:,} of {self.count:,} fitted, by {', '.join(self.by)}"

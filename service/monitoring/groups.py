@@ -38,7 +38,7 @@ def sums_of(scores: Scores, group: int) -> Sums:
 
 
 def score_groups(model: FittedModel, monitor: DriftMonitor, scores: Scores) -> GroupVerdicts:
-    groups, touched = model.groups, np.flatnonzero(scores.sums["rows"])
+    groups, touched = model.groups, np.flatnonzero(scores.sums["rows"][: len(model.groups)])
     spreads, first_seen, names = np.ones(len(groups)), GroupSpreads(), _names(groups, touched)
     if monitor.by_group_spread:
         spreads, settled, scales = _spreads(model, monitor.mean_weight)
@@ -46,6 +46,8 @@ def score_groups(model: FittedModel, monitor: DriftMonitor, scores: Scores) -> G
         fresh = np.isnan(kept) & settled[touched]
         first_seen = GroupSpreads(on_scale[fresh], spreads[touched[fresh]])
         spreads[touched] = np.where(np.isnan(kept), spreads[touched], kept)
+    if groups.takes_new:  # Nothing is known of the new groups' spreads.
+        spreads = np.append(spreads, np.nan)
     if not groups.features:
         return GroupVerdicts(spreads, [], first_seen)
     rows = scores.sums["rows"][touched]

@@ -84,6 +84,8 @@ def _tally(
     if check:
         check(model, rows)
     size, weights = len(model.groups), np.ones(len(rows)) if rows.weights is None else rows.weights / mean_weight
+    if model.groups.takes_new:  # The new groups' rows count as one more group.
+        size, rows = size + 1, replace(rows, groups=rows.groups % (size + 1))
     # Coefficients given by hand have no training range.
     rows = replace(rows, weights=weights, extrapolated=rows.extrapolated if model.report.metrics.train else None)
     scores, total, nothing = (

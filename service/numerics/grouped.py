@@ -70,6 +70,15 @@ class GroupSums:
         self.count[groups] += other.count
         self.weight[groups] = total
 
+    def merged(self) -> "GroupSums":
+        """Of all the groups' rows as one group."""
+        weight = self.weight.sum(keepdims=True)
+        anchors = self.means[:, [self.weight.argmax()]]
+        means = anchors + (self.means - anchors) @ self.weight[:, None] / weight
+        between = ((self.means - means) * self.weight) @ (self.means - means).T
+        products = self.products.sum(axis=1) + between[np.triu_indices(len(means))]
+        return GroupSums(self.count.sum(keepdims=True), weight, means, products[:, None])
+
     def take(self, groups: Array) -> "GroupSums":
         return GroupSums(*(array.take(groups, axis=-1) for array in self.arrays))
 
@@ -113,6 +122,18 @@ def _pair_places(columns: int) -> Array:
     places, upper = np.zeros((columns, columns), np.intp), np.triu_indices(columns)
     places[upper] = places.T[upper] = np.arange(len(upper[0]))
     return places
+
+
+def upper_roots(work: Array, least: float = 1e-14) -> Array:
+    """In place, from each group's `[A B]`: `[R R⁻ᵀB]`, where R is upper triangular and RᵀR = A.
+
+    A column of A that the earlier ones explain, but for the share `least`, gets a row of zeros.
+    """
+    for at in range(len(work)):
+        row = work[at, at:] - np.einsum("kg,kjg->jg", work[:at, at], work[:at, at:])
+        scale = 1 / np.sqrt(np.where(row[0] > least * np.abs(work[at, at]), row[0], np.inf))
+        work[at, :at], work[at, at:] = 0, row * scale
+    return work
 
 
 @dataclass(frozen=True)

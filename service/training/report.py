@@ -14,7 +14,7 @@ from service.evaluation.scores import r2_is_centred
 from service.model.fitted import FittedModel
 from service.model.groups import Groups
 from service.model.report import GroupFailure, GroupsSummary, LossHistory, ModelMetrics, Report, TermSummary
-from service.model.results import CoefficientTable, GroupWarning, measured
+from service.model.results import GroupWarning, measured
 from service.numerics.grouped import distinct
 from service.training.methods.base import Fit
 
@@ -38,7 +38,7 @@ def assemble(fit: Fit, request: dict[str, Any] | None = None, formula: str | Non
     own: dict[str, Any]
     by_group = None
     if schema.keys:
-        own = {"coefficients": [], "groups": _summary(groups, results.coefficients)}
+        own = {"coefficients": [], "groups": _summary(fit)}
         by_group, warnings = results, list(_once_for_each_code(results.warnings, groups))
     else:
         entries = results.coefficients.entries()
@@ -96,7 +96,8 @@ def _once_for_each_code(warnings: Iterable[GroupWarning], groups: Groups) -> Ite
         yield Notice(code, groups.about(int(first.groups[0]), first.message, count))
 
 
-def _summary(groups: Groups, table: CoefficientTable) -> GroupsSummary:
+def _summary(fit: Fit) -> GroupsSummary:
+    groups, table = fit.groups, fit.results.coefficients
     failures = [
         GroupFailure(group=groups.show(at), code=groups.failures[at].code, reason=groups.failures[at].message)
         for at in sorted(groups.failures)[:_LISTED_FAILURES]
@@ -110,4 +111,13 @@ def _summary(groups: Groups, table: CoefficientTable) -> GroupsSummary:
         term, label = table.names[at]
         terms.append(TermSummary(term=term, label=label, groups=len(estimates), **figures))
     count, failed, by = len(groups), len(groups.failures), [feature.name for feature in groups.features]
-    return GroupsSummary(by=by, count=count, fitted=count - failed, failed=failed, failures=failures, terms=terms)
+    return GroupsSummary(
+        by=by,
+        count=count,
+        fitted=count - failed,
+        failed=failed,
+        failures=failures,
+        terms=terms,
+        common=fit.common,
+        correlations=fit.correlations,
+    )

@@ -131,6 +131,10 @@ class FitRequest(BaseModel):
     group_by: list[str] = Field(
         default=[], max_length=8, description="Columns: one fit for each of their combinations, all in one version."
     )
+    pool: bool = Field(
+        default=False,
+        description="With `group_by`: groups borrow strength from each other, and a new group gets the common fit.",
+    )
     weights: str | None = Field(default=None, description="A column of row weights, as in R's `lm`.")
     standardize: bool = Field(default=True, description="Penalties, steps and distances work on z-scores.")
     max_correlation: float | None = Field(
@@ -154,6 +158,8 @@ class FitRequest(BaseModel):
         for name in ("season", "step", "aggregate", "window") if self.time is None else ():
             if getattr(self, name) is not None:
                 raise ValueError(f"`{name}` needs `time`")
+        if self.pool and not self.group_by:
+            raise ValueError("`pool` needs `group_by`")
         if self.features is not None and self.exclude:
             raise ValueError("`exclude` is for the default features, so it takes no `features`")
         return self

@@ -16,6 +16,7 @@ from service.features.schema import Feature, InputSchema
 from service.features.spec import ModelSpec, Variable, shorthand_effects
 from service.features.transforms import Expression
 from service.limits import Limits
+from service.numerics.solvers import least_squares
 from service.numerics.solvers.base import Solver
 from service.numerics.solvers.registry import SOLVERS
 from service.rows.codes import Codings, coded_columns, learn_codings
@@ -115,6 +116,8 @@ def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[T
     check_size(solver, spec.count_terms(), limits)
     if group_keys:
         _check_grouping(group_keys, request, schema)
+    if request.pool:
+        _check_pooling(request, solver, options)
     if time:
         schema = with_time(request, _with_values(time, info), schema, spec, solver, options)
     codings = learn_codings(clusters, absorbed, *rows) if rows else Codings()
@@ -281,3 +284,18 @@ def _check_grouping(keys: Sequence[Column], request: FitRequest, schema: InputSc
     for applies, what in refused:
         if applies:
             raise Invalid("invalid_option", f"`group_by` does not go with {what}")
+
+
+def _check_pooling(request: FitRequest, solver: Solver[Any], options: Any) -> None:
+    if type(options) is not least_squares.Options:
+        raise Invalid("invalid_option", f"`pool` is for least squares, and this fit is by {solver.name}.")
+    refused = (
+        (request.time, "`time`"),
+        (options.bounds, "`bounds`"),
+        (options.is_sandwich, "`standard_errors`: its own allow for the groups"),
+        (request.missing == "impute", "imputing. Fill the gaps in, or let `missing` drop their rows"),
+        (request.max_correlation, "`max_correlation`"),
+    )
+    for applies, what in refused:
+        if applies:
+            raise Invalid("invalid_option", f"`pool` does not go with {what}.")

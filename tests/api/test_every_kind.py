@@ -14,6 +14,7 @@ import statsmodels.api as sm
 import statsmodels.formula.api as smf
 
 from tests.support.client import Api, ok, problem, unique
+from tests.training.tables import fit, predict
 
 
 def panel():
@@ -39,6 +40,8 @@ def one_step(rows):
 
 
 LAGGED = {"formula": "y ~ lag(y, 1) + x", "time": "day"}
+# Its own tests hold that fit to lme4.
+POOLED = {"formula": "y ~ x", "group_by": ["store"], "pool": True}
 KINDS = {
     "formula": (
         {"formula": "log(y) ~ log(x) + store"},
@@ -56,6 +59,7 @@ KINDS = {
         {"formula": "y ~ x", "group_by": ["store"]},
         lambda rows: smf.ols("y ~ x", rows[rows.store == "b"]).fit().predict(FRAME),
     ),
+    "pooled": (POOLED, lambda rows: predict(fit(rows.to_dict("list"), **POOLED), FRAME.to_dict("list")).values),
     "series": (LAGGED, one_step),
     "grouped series": (LAGGED | {"group_by": ["store"]}, one_step),
 }
@@ -206,6 +210,7 @@ REFUSED = {
     "family": NO_TIME | NO_GROUPS | {"observations": "refit_needed"},
     "absorbed": NO_TIME | NO_GROUPS | NO_EQUATION | NO_INTERVALS | {"observations": "refit_needed"},
     "grouped": NO_TIME,
+    "pooled": NO_TIME,
     "series": IN_TIME | NO_GROUPS,
     "grouped series": IN_TIME,
 }

@@ -241,3 +241,26 @@ def test_if_better_compares_a_grouped_model_with_a_plain_one_either_way(api):
 )
 def test_what_cannot_be_grouped_is_refused(api, fields, code):
     problem(api.try_fit(SHOPS + ",1,1\n", None if "formula" in fields else "y", **fields), 422, code)
+
+
+def test_a_pooled_model_answers_a_new_group_through_every_route(api):
+    model = api.fit(SHOPS + "c,3,12\n", None, formula="y ~ x", group_by=["shop"], pool=True)
+    name, (height, slope) = model["name"], model["groups"]["common"]
+    expected, rows = pytest.approx(height["estimate"] + 4 * slope["estimate"]), "shop,x,y\nnew,4,15\nc,4,15\n"
+    tensors = [("x", "FP64", 4), ("shop", "BYTES", "new")]
+    inputs = [{"name": column, "shape": [1], "datatype": kind, "data": [value]} for column, kind, value in tensors]
+    answer = api.predict(model, [{"shop": "new", "x": 4}])
+    inferred = api.post(f"/v2/models/{name}/infer", json={"inputs": inputs})
+    batch = pd.read_csv(io.StringIO(api.post("/predict/batch", params={"model": name}, content=rows).text))
+    assert answer["predictions"][0] == expected == ok(inferred)["outputs"][0]["data"][0]
+    assert [warning["code"] for warning in answer["warnings"]] == ["new_group"]
+    assert "new_group" in inferred.text
+    assert (batch["prediction"][0], batch["new_group"].tolist()) == (expected, [True, False])
+    evaluated = api.post(f"/models/{name}/evaluate", json={"dataset": api.upload(rows)["id"]})
+    for scores in (evaluated.json(), api.post(f"/models/{name}/actuals", content=rows).json()):
+        assert scores["mae"] == pytest.approx((batch["prediction"] - 15).abs().mean())
+    assert "common term" in get(api, model, "export", format="text").text
+    assert ok(get(api, model, "diagnostics", shop="c"))["rows"] == 1
+    problem(get(api, model, "coefficients", shop="new"), 422, "unknown_group")
+    ok(api.post(f"/models/{name}/observations?wait=60", content=rows), 201)
+    assert api.predict(f"{name}@2", [{"shop": "new", "x": 4}])["warnings"] == []

@@ -14,6 +14,7 @@ from service.model.estimators.stack import level_starts, own_terms
 from service.model.estimators.support import Support
 from service.model.fitted import FittedModel, UpdateState
 from service.numerics.arrays import Array
+from service.numerics.grouped import upper_roots
 from service.numerics.summary import Summary
 
 if TYPE_CHECKING:
@@ -37,10 +38,10 @@ def from_stack(model: FittedModel, grouped: "Grouped", group: int) -> FittedMode
 
     root, sigma = None, stack.sigmas.item(group) if stack.df[group] > 0 else None
     if sigma is not None:
-        inverses, (place,) = stack.inverse_of(np.array([group]))
-        inverse = inverses[..., place][np.ix_(terms, terms)]
-        root = sigma * own(np.hstack([np.zeros((width - 1, 1)), inverse]), np.eye(1, width)[0] / np.sqrt(weight))
-    coefficients = own(stack.slopes[terms, group, None], sums.means[-1] - encoder.spec.constant)[:, 0]
+        root = stack.roots_of(group)
+        root = root[:, root.any(axis=0)]
+        root = own(root[terms + 1], root[0])
+    coefficients = own(stack.slopes[terms, group, None], stack.origins[-1, group] - encoder.spec.constant)[:, 0]
     directions = stack.directions[:, terms, group]
     directions = np.linalg.solve(mixing[1:, 1:], directions[directions.any(axis=1)].T).T
     support = Support(
@@ -53,29 +54,22 @@ def from_stack(model: FittedModel, grouped: "Grouped", group: int) -> FittedMode
     linear = Linear(coefficients, means, root, stack.df.item(group), sigma, None, support if len(directions) else None)
     factor = np.zeros((width + 1, width + 1))
     factor[0] = np.sqrt(weight) * np.append(means, sums.means[-1] - encoder.spec.constant)
-    factor[1:, 1:] = _root(sums.matrices()[..., 0][np.ix_(columns, columns)], stack.kept[terms, group])
+    varies = np.append(stack.kept[terms, group], True)
+    products = sums.matrices()[np.ix_(columns, columns)] * np.outer(varies, varies)[..., None]
+    factor[1:, 1:] = upper_roots(products)[..., 0]
     factor[1:, 1:-1] = factor[1:, 1:-1] @ mixing[1:, 1:]
-    if stack.intercept:
+    if stack.intercept and not stack.estimates:
         factor[-1, -1] = np.sqrt(stack.rss[group])
     log_weights = stack.log_weights.item(group)
     summary = Summary(sums.count.item(), factor.T @ factor, factor)
+    state = UpdateState(summary, log_weights if np.isfinite(log_weights) else None)
     return FittedModel(
         model.bare_report(),
         encoder,
         linear,
         mean_weight=grouped.mean_weights.item(group) if model.schema.weights else None,
-        update_state=UpdateState(summary, log_weights if np.isfinite(log_weights) else None),
+        update_state=None if grouped.common else state,
     )
-
-
-def _root(products: Array, kept: Array) -> Array:
-    """An upper triangular R with RᵀR = `products`, in which the terms that are not kept are constant."""
-    root, work = np.zeros_like(products), products * np.outer(*[np.append(kept, True)] * 2)
-    for at in range(len(root)):
-        row = work[at, at:] - root[:at, at] @ root[:at, at:]
-        if row[0] > 1e-14 * work[at, at]:
-            root[at, at:] = row / np.sqrt(row[0])
-    return root
 
 
 def _own_encoder(model: FittedModel, grouped: "Grouped", group: int) -> Encoder:
@@ -96,7 +90,7 @@ def _own_encoder(model: FittedModel, grouped: "Grouped", group: int) -> Encoder:
     def own(index: int, feature: Feature) -> Feature:
         if feature.levels:
             return feature._replace(levels=levels[feature.name])
-        low, high = grouped.ranges[:, index, group].tolist()
+        low, high = model.extent.ranges[:, index, group].tolist()
         return feature._replace(minimum=low, maximum=high)
 
     features = tuple(starmap(own, enumerate(model.schema.inputs)))

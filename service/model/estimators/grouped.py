@@ -1,6 +1,6 @@
 """The estimator of a regression with `group_by`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
 from typing import Any, ClassVar
@@ -49,12 +49,16 @@ class Grouped(RowEstimator):
     """These three are the model's `Extent`."""
     intervals: tuple[Interval, ...]
     """The kinds that any group has."""
+    common: Stack | None = None
+    """With `pool`: the fit of a new group, as a stack of one."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_loaded"}
 
     def extent(self, model: FittedModel) -> Extent:
-        return Extent(self.ranges, self.fills, self.mean_weights)
+        """Pooled groups have all learned from all the rows."""
+        whole = np.broadcast_to(Extent.of(model.schema, None).ranges, self.ranges.shape)
+        return Extent(whole if self.common else self.ranges, self.fills, self.mean_weights)
 
     def alone(self, model: FittedModel, group: int) -> FittedModel:
         return model.standing_alone(group, self._own_model(model, group))
@@ -62,16 +66,23 @@ class Grouped(RowEstimator):
     def answer(self, model: FittedModel, question: Question) -> Prediction:
         groups, count = question.groups, len(question.groups)
         # A group's explanations may go by its own centres, which the stack's terms lack.
-        together = self.stacked[groups] & (not (question.explain and len(self.stack.centres)))
+        together = self.stacked[groups] & (groups >= 0) & (not (question.explain and len(self.stack.centres)))
         if count and together.all():
             return self._of_stack(model, question)
-        apart = np.flatnonzero(~together & ~model.groups.failed(groups))
+        apart = np.flatnonzero(~together & ~model.groups.failed(groups) & (groups >= 0))
         apart = apart[groups[apart].argsort(stable=True)]
         parts = [(apart[:0], _blank(model, question.take(apart[:0])))]
         for rows in np.split(apart, np.flatnonzero(np.diff(groups[apart])) + 1) if len(apart) else ():
             parts.append((rows, _ask_alone(model, self._own_model(model, int(groups[rows[0]])), question.take(rows))))
         if len(rows := np.flatnonzero(together)):
             parts.append((rows, self._of_stack(model, question.take(rows))))
+        if self.common and len(rows := np.flatnonzero(groups < 0)):
+            common = replace(self, stack=self.common, stacked=np.ones(1, bool), common=None)
+            new = question.take(rows)._replace(groups=np.zeros_like(rows))
+            if question.explain and len(self.stack.centres):
+                parts.append((rows, _ask_alone(model, from_stack(model, common, 0), new)))
+            else:
+                parts.append((rows, common._of_stack(model, new)))
         return Prediction.gathered(parts, count)
 
     def scores(self, rows: Encoded, repeatable: bool = True) -> Array:
@@ -111,11 +122,11 @@ class Grouped(RowEstimator):
         return GroupPlanes(fits, [Planes(zeros, direction / stack.usual, means) for direction in stack.directions])
 
     def prepare(self) -> None:
-        _ = self.stack.is_wide or self.stack.inverse, self.stack.usual
+        _ = self.stack.estimates or self.stack.is_wide or self.stack.inverse, self.stack.usual
 
     def work(self, width: int, interval: bool) -> int:
         """A row may have to load its member, or to factor its group."""
-        if interval and self.stack.is_wide:
+        if interval and self.stack.is_wide and not self.stack.estimates:
             return width**3 // 2 + 50_000
         return 500_000 if self.members else 10 * width * (width if interval else 1)
 
@@ -140,7 +151,12 @@ class Grouped(RowEstimator):
             "stack",
             not self.stacked.any() or (len(self.stack.slopes) == model.encoder.width - 1 and not model.classes),
         )
-        yield "stack", bool(np.isfinite(self.stack.inverse[..., self.stacked]).all())
+        yield "stack", bool(self.stack.estimates or np.isfinite(self.stack.inverse[..., self.stacked]).all())
+        yield "groups", model.groups.takes_new == bool(self.common)
+        if self.common:
+            yield from self.common.checks(spec, 1)
+            yield "stack", len(self.common.slopes) == len(self.stack.slopes) and self.common.sums.weight.item() > 0
+            yield "stack", bool(self.common.estimates) and not self.fills.size
         shapes = (2, len(inputs) + 1, size), (len(inputs) if self.fills.size else 0, size), (size,)
         for array, shape in zip((self.ranges, self.fills, self.mean_weights), shapes, strict=True):
             yield "ranges", array.shape == shape and array.dtype == float

@@ -1,4 +1,4 @@
-"""Many groups' least-squares fits, over one list of terms."""
+"""Many groups' linear fits, over one list of terms."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -57,8 +57,26 @@ def own_terms(spec: ModelSpec, effects: tuple[Effect, ...], seen: Array) -> Arra
 
 
 @dataclass(frozen=True)
+class Estimates:
+    """The figures of a stack's fits where those are not ordinary least squares, whose sums give them all."""
+
+    heights: Array
+    """At the origins."""
+    roots: Array
+    """(1 + terms) × k × groups: a root of the covariance of the height and the slopes. Without one, k is 0."""
+    df: Array
+    """Of the t distribution for intervals: infinite for the normal one, and 0 for none."""
+    sigmas: Array
+    """The spread of a row of weight 1."""
+
+    def checks(self, terms: int, size: int) -> Checks:
+        yield "stack", is_array(self.heights, (size,), "f") and is_array(self.roots, (terms + 1, None, size), "f")
+        yield "stack", is_array(self.df.clip(max=1), (size,), "f") and is_array(self.sigmas, (size,), "f")
+
+
+@dataclass(frozen=True)
 class Stack:
-    """The least-squares fits of many groups, which are the last axis.
+    """The fits of many groups, which are the last axis.
 
     Terms are as they come, uncentred, and the constant is not among them.
     """
@@ -79,11 +97,13 @@ class Stack:
     directions: Array
     """directions × terms × groups: the thin ones of a `Support`, in standard deviations from the means."""
     reach: Array
+    estimates: Estimates | None = None
 
     @property
     def nbytes(self) -> int:
         arrays = (self.sums, self.seen, self.centres, self.kept, self.slopes, self.directions)
         inverse = 0 if self.is_wide else len(self.kept) * self.slopes.nbytes
+        inverse = self.estimates.roots.nbytes + self.sums.means.nbytes if self.estimates else inverse
         return sum(array.nbytes for array in arrays) + inverse + 7 * self.rss.nbytes
 
     @property
@@ -94,18 +114,19 @@ class Stack:
     @cached_property
     def origins(self) -> Array:
         """The point that each fit passes through: the terms and, last, the target."""
-        return self.sums.means if self.intercept else np.zeros_like(self.sums.means)
+        origins = self.sums.means if self.intercept else np.zeros_like(self.sums.means)
+        return np.vstack([origins[:-1], self.estimates.heights]) if self.estimates else origins
 
     @cached_property
     def df(self) -> Array:
         df: Array = self.sums.count - self.kept.sum(axis=0) - self.intercept
-        return df
+        return self.estimates.df if self.estimates else df
 
     @cached_property
     def sigmas(self) -> Array:
         """Each group's residual standard deviation; NaN without residual freedom."""
         sigmas: Array = np.sqrt(self.rss / np.where(self.df > 0, self.df, np.nan))
-        return sigmas
+        return self.estimates.sigmas if self.estimates else sigmas
 
     @cached_property
     def inverse(self) -> Array:
@@ -130,19 +151,43 @@ class Stack:
         usual[thin] = np.maximum(1.25 * self.reach[thin], critical_values(1 - 1e-6, df) * self.sums.count[thin] / df)
         return usual
 
+    def roots_of(self, group: int) -> Array:
+        """One group's `Estimates.roots`."""
+        if self.estimates:
+            return self.estimates.roots[..., group]
+        inverses, (place,) = self.inverse_of(np.array([group]))
+        root = np.pad(inverses[..., place], (1, 0))
+        root[0, 0] = self.intercept / np.sqrt(self.sums.weight[group])
+        return np.asarray(self.sigmas[group] * root)
+
+    def coefficients(self) -> Array:
+        """(1 + terms) × groups, in the data's own units. NaN where there is no estimate."""
+        intercepts = self.origins[-1] - np.einsum("ig,ig->g", self.slopes, self.origins[:-1])
+        return np.vstack([intercepts, np.where(self.kept, self.slopes, np.nan)])
+
+    def errors(self) -> Array:
+        """The standard errors of `coefficients`, in a stack that has `estimates`."""
+        assert self.estimates
+        roots = self.estimates.roots.copy()
+        roots[0] -= np.einsum("ig,ikg->kg", self.origins[:-1], roots[1:])
+        return np.where(self.df > 0, np.sqrt(np.einsum("ikg,ikg->ig", roots, roots)), np.nan)
+
     def predict(self, terms: Array, groups: Array) -> Array:
         scores: Array = combination(self.slopes, self._moved(terms, groups), groups) + self.origins[-1].take(groups)
         return scores
 
     def radius(self, terms: Array, groups: Array, weights: Array | None, kind: Interval, level: float) -> Array:
-        moved, variance = list(self._moved(terms, groups)), self.intercept / self.sums.weight.take(groups)
-        inverse, places = self.inverse_of(groups)
+        moved, sigmas = list(self._moved(terms, groups)), self.sigmas.take(groups)
+        of_row = (kind == "prediction") / (1 if weights is None else weights)
+        if self.estimates:
+            variance = sigmas**2 * of_row
+            for root in self.estimates.roots.transpose(1, 0, 2):
+                variance += (root[0].take(groups) + combination(root[1:], moved, groups)) ** 2
+            return np.asarray(critical_values(level, self.df.take(groups)) * np.sqrt(variance))
+        variance, (inverse, places) = self.intercept / self.sums.weight.take(groups), self.inverse_of(groups)
         for at in range(len(moved)):
             variance += combination(inverse[: at + 1, at], moved[: at + 1], places) ** 2
-        if kind == "prediction":
-            variance += 1 if weights is None else 1 / weights
-        radius: Array = critical_values(level, self.df.take(groups)) * self.sigmas.take(groups) * np.sqrt(variance)
-        return radius
+        return np.asarray(critical_values(level, self.df.take(groups)) * sigmas * np.sqrt(variance + of_row))
 
     def distances(self, terms: Array, groups: Array) -> Array:
         """How far out each row lies along its group's thin directions."""
@@ -162,6 +207,8 @@ class Stack:
         yield "stack", is_array(self.directions, (None, terms, size), "f") and is_array(self.centres, (None, size), "f")
         yield "stack", len(self.centres) == centred_count(spec) or terms < len(spec.terms) - 1
         yield "levels", self.seen.shape == (level_starts(spec)[-1] if terms else 0, size)
+        if self.estimates:
+            yield from self.estimates.checks(terms, size)
 
     def _factored(self, groups: Array) -> Array:
         # NumPy would add up a lone group's products in another order, and so change their last bit.

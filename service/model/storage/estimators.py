@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from itertools import starmap, zip_longest
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from service.copying import copied
 from service.features.spec import Component
@@ -14,7 +15,7 @@ from service.model.estimators.linear import Linear
 from service.model.estimators.neighbours import NearestNeighbours
 from service.model.estimators.series.estimator import Series
 from service.model.estimators.shared_terms import SharedTerms
-from service.model.estimators.stack import Stack
+from service.model.estimators.stack import Estimates, Stack
 from service.model.estimators.support import Support
 from service.model.prediction import Interval
 from service.model.storage.arrays import Index
@@ -59,7 +60,7 @@ class StoredNeighbours(Struct, tag="neighbours"):
     classes: int
 
 
-class StoredStack(Struct):
+class StoredStack(Struct, omit_defaults=True):
     intercept: bool
     sums: tuple[Array, Array, Array, Array]
     log_weights: Array
@@ -70,6 +71,7 @@ class StoredStack(Struct):
     rss: Array
     directions: Array
     reach: Array
+    estimates: Estimates | None = None
 
 
 class StoredGrouped(Struct, tag="grouped"):
@@ -77,13 +79,14 @@ class StoredGrouped(Struct, tag="grouped"):
     stack: StoredStack
     stacked: Array
     members: list[tuple[Index, bytes]]
-    """Format 3 has the last two fields in its place. A new group renumbers the others, which then stay as they are."""
+    """Format 3 has `member_groups` and `member_models` in its place. Renumbering then leaves the models as they are."""
     ranges: Array
     fills: Array
     mean_weights: Array
     intervals: tuple[Interval, ...]
     member_groups: list[Index] = []
     member_models: list[bytes] = []
+    common: StoredStack | None = None
 
 
 class StoredSharedTerms(Struct, tag="shared_terms"):
@@ -97,12 +100,12 @@ def pack_estimator(estimator: Estimator) -> StoredEstimator:
     match estimator:
         case Series():
             return pack_series(estimator)
-        case Grouped(stack=stack):
-            stored = copied(stack, StoredStack, sums=stack.sums.arrays)
-            groups, models = list(estimator.members), list(estimator.members.values())
-            return copied(
-                estimator, StoredGrouped, stack=stored, members=[], member_groups=groups, member_models=models
+        case Grouped(members=members):
+            stack, common = (
+                s and copied(s, StoredStack, sums=s.sums.arrays) for s in (estimator.stack, estimator.common)
             )
+            stored = copied(estimator, StoredGrouped, stack=stack, common=common, members=[])
+            return replace(stored, member_groups=list(members), member_models=list(members.values()))
         case AbsorbedLinear(effects=effects):
             parts = zip_longest(estimator.columns, effects.values, effects.marks, estimator.anchors)
             columns = [StoredAbsorbedColumn(c.place, values, c.numbers, *others) for c, values, *others in parts]
@@ -122,9 +125,9 @@ def unpack_estimator(stored: StoredEstimator) -> Estimator:
             return unpack_series(stored)
         case StoredGrouped():
             effects = tuple(tuple(starmap(Component, effect)) for effect in stored.effects)
-            stack = copied(stored.stack, Stack, sums=GroupSums(*stored.stack.sums))
+            stack, common = (s and copied(s, Stack, sums=GroupSums(*s.sums)) for s in (stored.stack, stored.common))
             members = dict(stored.members or zip(stored.member_groups, stored.member_models, strict=True))
-            return copied(stored, Grouped, effects=effects, stack=stack, members=members)
+            return copied(stored, Grouped, effects=effects, stack=stack, common=common, members=members)
         case StoredAbsorbed(linear, columns):
             marks = tuple(c.marks for c in columns if c.marks is not None)
             return AbsorbedLinear(

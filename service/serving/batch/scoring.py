@@ -110,6 +110,9 @@ class _Scoring:
         answers = self._answer_columns(prediction, failed)
         if predictor.schema.imputes:
             answers["imputed"] = pa.array(np.isnan(columns[: len(predictor.schema.features)]).any(axis=0), mask=failed)
+        if (groups := predictor.model.groups).takes_new:
+            keys = columns[len(predictor.schema.inputs) : len(predictor.schema.features)]
+            answers["new_group"] = pa.array(groups.route(keys)[0] < 0, mask=failed)
         texts = pa.array([messages[at] for at in sorted(messages)], pa.string())
         return answers | {"error": texts.take(pa.array(np.cumsum(failed) - 1, mask=~failed))}
 

@@ -16,7 +16,7 @@ from service.limits import Limits
 from service.model.estimators.base import Estimator
 from service.model.fitted import FittedModel, UpdateState
 from service.model.groups import ONE_GROUP, Groups
-from service.model.report import DroppedFeature, Importance, Metrics, SmoothEffect, TimeAxis
+from service.model.report import CommonCoefficient, DroppedFeature, Importance, Metrics, SmoothEffect, TimeAxis
 from service.model.results import GroupWarning, Results
 from service.numerics.arrays import Array
 from service.numerics.inference import Conformal
@@ -55,6 +55,9 @@ class Fit:
     importance: Sequence[Importance] = ()
     iterations: int | None = None
     time: TimeAxis | None = None
+    common: list[CommonCoefficient] | None = None
+    correlations: list[list[float | None]] | None = None
+    """These two are as in a `GroupsSummary`."""
     conformal: Conformal | None = None
     """This and the rest are as in a `FittedModel`."""
     row_rule: RowRule = NO_RULE

@@ -1,5 +1,6 @@
 """Least squares for all the usual groups at once, with the figures that each would get alone."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import repeat
 
@@ -7,9 +8,9 @@ import numpy as np
 
 from service.evaluation.scores import Scores
 from service.features.encoder import Encoder
-from service.features.spec import Effect
+from service.features.spec import Effect, ModelSpec
 from service.model.estimators.stack import Stack, level_starts, own_terms
-from service.model.results import CoefficientTable, Results
+from service.model.results import CoefficientTable, GroupWarning, Results
 from service.numerics.arrays import Array
 from service.numerics.grouped import GroupFactors, thin_directions
 from service.numerics.solvers import least_squares
@@ -34,7 +35,7 @@ def solve_stack(
 ) -> tuple[Stack, Array, Array]:
     """The stack with slopes from its sums, the groups for which those can be trusted, and the variances per σ²."""
     spec, sums = encoder.spec, stack.sums
-    constant = _constant_terms(encoder, ranges)
+    constant = constant_terms(encoder, ranges)
     # Without an intercept, the first constant term stands in for one.
     kept = own_terms(spec, effects, stack.seen) & ~(constant & spec.intercept)
     factors = GroupFactors(sums, kept, spec.intercept)
@@ -54,7 +55,7 @@ def solve_stack(
     return replace(stack, kept=kept & usual, slopes=slopes, directions=directions), usual, factors.variances()
 
 
-def _constant_terms(encoder: Encoder, ranges: Array) -> Array:
+def constant_terms(encoder: Encoder, ranges: Array) -> Array:
     """Which terms × groups are made only of numbers that never vary in the group."""
     spec, places, fixed = encoder.spec, encoder.schema.places, ranges[0] == ranges[1]
     constant = np.zeros((len(spec.terms) - 1, ranges.shape[-1]), bool)
@@ -71,37 +72,51 @@ def stack_results(
 ) -> Results:
     """What each group would report alone. `own` is from `own_terms`, and `absolute` sums the residuals' sizes."""
     sums, spec, intercept = stack.sums, encoder.spec, stack.intercept
-    constant = (ranges[0, -1] == ranges[1, -1]) & (spec.offset is None)
-    figures = {"rows": rows, "weight": sums.weight, "log_weights": stack.log_weights, "squares": stack.rss}
-    scores = Scores(figures | {"absolute": absolute}, sums.means[-1], np.where(constant, 0, sums.squares()[-1]))
+    scores = stack_scores(stack, spec, ranges, rows, absolute)
     columns = scores.columns(intercept)
     exact = exact_fits(columns, stack.df, ranges[:, -1], spec)
     columns |= least_squares_metrics(scores, sums.count, sums.count - stack.df, intercept, exact, classical=True)
-
-    heights = stack.origins[-1] - np.einsum("ig,ig->g", stack.slopes, stack.origins[:-1])
-    estimates = np.vstack([heights, np.where(stack.kept, stack.slopes, np.nan)])
-    found = coefficient_figures(estimates, np.sqrt(variances) * stack.sigmas, stack.df, exact)
-    shown = np.vstack([np.full(len(rows), intercept), own])
-    table = CoefficientTable.listing(tuple(zip(spec.names, repeat(None))), found, shown)
-
-    one_level = np.zeros((len(encoder.schema.features), len(rows)), bool)
-    for variable, seen in zip(spec.variables, np.split(stack.seen, level_starts(spec)[1:]), strict=False):
-        if variable.levels and encoder.is_feature(variable):
-            one_level[encoder.schema.places[variable.expression.text]] = seen.sum(axis=0) == 1
-    warnings = [
-        *about_constants(encoder, one_level, shown & np.isnan(estimates)),
-        *about_metrics(encoder.schema.target.name, columns),
-    ]
+    table, unestimated = stack_coefficients(stack, spec, own, np.sqrt(variances) * stack.sigmas, exact)
+    warnings = [*about_stack(stack, encoder, unestimated), *about_metrics(encoder.schema.target.name, columns)]
     if exact.any():
-        warnings += about_leaks(encoder, exact, stack.slopes, heights, np.sqrt(sums.squares() / sums.weight))
+        deviations = np.sqrt(sums.squares() / sums.weight)
+        warnings += about_leaks(encoder, exact, stack.slopes, stack.coefficients()[0], deviations)
     return Results(table, {"train": columns}, warnings)
 
 
+def stack_scores(stack: Stack, spec: ModelSpec, ranges: Array, rows: Array, absolute: Array) -> Scores:
+    sums, constant = stack.sums, (ranges[0, -1] == ranges[1, -1]) & (spec.offset is None)
+    figures = {"rows": rows, "weight": sums.weight, "log_weights": stack.log_weights, "squares": stack.rss}
+    return Scores(figures | {"absolute": absolute}, sums.means[-1], np.where(constant, 0, sums.squares()[-1]))
+
+
+def stack_coefficients(
+    stack: Stack, spec: ModelSpec, own: Array, errors: Array | None, exact: Array
+) -> tuple[CoefficientTable, Array]:
+    """The table of each group's `own` terms, and which of those, with the constant first, have no estimate."""
+    estimates, shown = stack.coefficients(), np.vstack([np.full(len(exact), stack.intercept), own])
+    found = coefficient_figures(estimates, errors, stack.df, exact)
+    return CoefficientTable.listing(tuple(zip(spec.names, repeat(None))), found, shown), shown & np.isnan(estimates)
+
+
+def about_stack(stack: Stack, encoder: Encoder, unestimated: Array) -> Iterator[GroupWarning]:
+    """The warnings about categories of one level, and about the terms that have no estimate."""
+    spec, one_level = encoder.spec, np.zeros((len(encoder.schema.features), len(stack.rss)), bool)
+    for variable, seen in zip(spec.variables, np.split(stack.seen, level_starts(spec)[1:]), strict=False):
+        if variable.levels and encoder.is_feature(variable):
+            one_level[encoder.schema.places[variable.expression.text]] = seen.sum(axis=0) == 1
+    return about_constants(encoder, one_level, unestimated)
+
+
 def residual_squares(past: Stack, stack: Stack) -> Array:
-    """The squared errors of the rows behind `past` under the new fit: their own least, and what the change adds."""
-    change, means = stack.slopes - past.slopes, past.sums.means[:-1]
-    every = np.arange(len(past.rss))
-    moved = stack.predict(means, every) - past.predict(means, every)
-    spread = np.einsum("ig,ijg,jg->g", change, past.sums.matrices()[:-1, :-1], change)
-    squares: Array = past.rss + np.maximum(spread, 0) + past.sums.weight * moved**2
+    """The squared errors of the rows behind `past` under the new fit: those under the old, and what the change adds."""
+    sums, every = past.sums, np.arange(len(past.rss))
+    change, means, products = stack.slopes - past.slopes, sums.means[:-1], sums.matrices()
+    before = past.predict(means, every)
+    moved = stack.predict(means, every) - before
+    added = np.maximum(np.einsum("ig,ijg,jg->g", change, products[:-1, :-1], change), 0) + sums.weight * moved**2
+    if past.estimates:  # Unlike those of least squares, its errors are not orthogonal to the terms.
+        left = products[:-1, -1] - np.einsum("ijg,jg->ig", products[:-1, :-1], past.slopes)
+        added -= 2 * (np.einsum("ig,ig->g", change, left) + sums.weight * moved * (sums.means[-1] - before))
+    squares: Array = np.maximum(past.rss + added, 0)
     return squares

@@ -26,6 +26,7 @@ from service.training.fit_warnings import about_skipped
 from service.training.methods.base import Fit
 from service.training.methods.by_group import batched
 from service.training.methods.by_group.members import AloneFits, Members
+from service.training.methods.by_group.pooled import Pooled, too_many_pooled
 from service.training.methods.by_group.state import GroupFits
 from service.training.methods.by_group.tally import GroupRows, Tally
 from service.training.methods.regression.column_stats import number_levels, shortened
@@ -57,6 +58,9 @@ class Learning:
         tally = rows.tally(self.table, self.passes)
         if not tally.sums.count.any():
             raise no_rows()
+        if plan.request.pool and tally.faulty.any():
+            # All groups make one fit, which is refused at the first such row.
+            list(self.passes.map(replace(selection, encoder=encoder).read, self.table.partitions))
         found = _fingerprint(tally, encoder, groups)
         if check:
             check(found)
@@ -74,13 +78,17 @@ class Learning:
         for group in np.flatnonzero(~touched & ~old).tolist():
             fits.failures.setdefault(group, Notice(no_rows().code, no_rows().detail))
         past = self._add_sums(fits, tally, old)
-        if stacks:
+        pooled = Pooled(plan, encoder, fits.stack, fits.ranges) if plan.request.pool else None
+        if pooled:
+            self._pool(fits, pooled, past, rows, touched, counts, old)
+        elif stacks:
             self._solve_stack(fits, past, rows, touched & ~tally.faulty & (fits.stacked | ~old), touched, counts, old)
         fitter = AloneFits(self.plan, self.grouping.finder, self.rows, self.forgetting, partial(self._earlier, old))
         members = fitter.run(np.flatnonzero(touched & ~fits.stacked), tally.sums.count, self.table, self.passes)
         self._take_members(fits, members, old)
+        fit = fits.finished(plan, encoder.spec if stacks else plan.spec, groups)
         return replace(
-            fits.finished(plan, encoder.spec if stacks else plan.spec, groups),
+            pooled.described(fit) if pooled else fit,
             loss=members.loss or RMSE,
             notices=list(about_skipped(selection, tally.skipped, self.grouping.gappy)),
             rows_dropped=tally.skipped.missing,
@@ -95,6 +103,9 @@ class Learning:
                 batched.can_stack(plan)
                 and len(as_grouped(self.before.estimator).stack.slopes) == self.before.encoder.width - 1
             )
+        if plan.request.pool and terms > batched.MOST_STACKED_TERMS:
+            raise too_many_pooled(size, terms)
+        stacks |= plan.request.pool
         if stacks and size * terms**2 > 2_000 * plan.limits.max_groups:
             detail = f"{size:,} groups with {terms:,} terms and levels each are too many (FITLINE_MAX_GROUPS)."
             raise Invalid("too_many_groups", f"{detail} Use fewer of either.")
@@ -155,6 +166,18 @@ class Learning:
         fits.results.append((np.where(usual, np.arange(len(usual)), -1), results))
         if (stack.df[usual] > 0).any():
             fits.intervals |= {"prediction", "confidence"}
+
+    def _pool(
+        self, fits: GroupFits, pooled: Pooled, past: Stack, rows: GroupRows, touched: Array, counts: Array, old: Array
+    ) -> None:
+        """Fits every group anew, as each moves with the common fit."""
+        squares, absolute, _ = rows.residuals(pooled.stack, self.table, self.passes)
+        if self.before:
+            squares += np.where(touched, self.forgetting, 1) * batched.residual_squares(past, pooled.stack)
+        fits.stack, fits.stacked, fits.common = replace(pooled.stack, rss=squares), pooled.fitted, pooled.common
+        results = pooled.results(fits.stack, counts, np.where(old, np.nan, absolute))
+        fits.results = [(np.where(fits.stacked, np.arange(len(old)), -1), results)]
+        fits.intervals = {"prediction", "confidence"}
 
     def _earlier(self, old: Array, group: int) -> FittedModel | None:
         return self.before.alone(int(self.grouping.places.searchsorted(group))) if self.before and old[group] else None

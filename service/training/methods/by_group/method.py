@@ -1,12 +1,13 @@
 """The method of a regression with `group_by`."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from service.errors import Invalid, quoted
+from service.errors import Invalid, Notice, quoted
 from service.evaluation.predictions import Predictions
 from service.evaluation.splits import ALL_ROWS, Round
 from service.evaluation.validate import HeldOut
@@ -15,6 +16,7 @@ from service.model.estimators.linear import Linear
 from service.model.fitted import FittedModel
 from service.model.storage.codec import decode, encode
 from service.numerics.arrays import Array
+from service.numerics.solvers import least_squares
 from service.numerics.solvers.registry import SOLVERS
 from service.rows.codes import coded_columns, learn_codings
 from service.rows.grouping import GroupFinder, Grouping, KeyReader, find_groups
@@ -23,11 +25,17 @@ from service.tabular.table import Partition
 from service.training.methods.base import Fit, Observations
 from service.training.methods.by_group.learning import Learning
 from service.training.methods.regression.method import Regression
+from service.training.methods.regression.preparation import prepare
 from service.training.methods.regression.update import with_new_levels
 from service.training.methods.row_wise import RowWise
 from service.training.request import FitRequest, solver_options
 from service.training.resolve import Plan
 from service.training.update_guards import check_forgetting, check_new, following
+
+# With fewer residual degrees of freedom, a group's t intervals are over 15% wider than normal ones.
+_THIN_DF = 10
+# Fewer than this could not teach each other much.
+_FEWEST_THIN_GROUPS = 5
 
 
 @dataclass(frozen=True)
@@ -38,7 +46,16 @@ class ByGroup(RowWise):
         return _requiring_keys(super().selection(), self.grouping)
 
     def fit(self, rows: Round = ALL_ROWS) -> Fit:
-        return Learning(self.plan, self.grouping, self.selection(), rows.marked(self.table), self.passes, rows).run()
+        plan, table = self.plan, rows.marked(self.table)
+        if plan.request.pool and plan.spec.learners:
+            # A pooled term must mean the same in every group, so knots are learned from all the rows.
+            learned = prepare(plan, table, self.passes, rows.training, rows.split).encoder.spec.variables
+            variables = (v._replace(expression=w.expression) for v, w in zip(plan.spec.variables, learned, strict=True))
+            plan = replace(plan, spec=replace(plan.spec, variables=tuple(variables)))
+        return Learning(plan, self.grouping, self.selection(), table, self.passes, rows).run()
+
+    def completed(self, fit: Fit, rows: Round) -> Fit:
+        return super().completed(replace(fit, notices=[*fit.notices, *_about_thin_groups(self.plan, fit)]), rows)
 
     @staticmethod
     def update(model: FittedModel, new: Observations) -> Fit:
@@ -69,6 +86,20 @@ class ByGroup(RowWise):
                 members[group] = encode(replace(member, conformal=conformal))
                 intervals.add("prediction")
         return replace(fit, estimator=replace(grouped, members=members, intervals=tuple(sorted(intervals))))
+
+
+def _about_thin_groups(plan: Plan, fit: Fit) -> Iterator[Notice]:
+    """The warning that many groups have too few rows for an unpenalised fit of their own."""
+    spare = fit.results.metrics.get("train", {}).get("df_residual", np.zeros(0))
+    thin, fitted = np.count_nonzero(spare < _THIN_DF), np.count_nonzero(spare >= 0)
+    if thin >= max(_FEWEST_THIN_GROUPS, fitted / 4):
+        pools = type(plan.options) is least_squares.Options
+        advice = 'Set `"pool": true`, so that they borrow from each other.' if pools else "Group by something coarser."
+        yield Notice(
+            "thin_groups",
+            f"{thin:,} of {fitted:,} groups have under {_THIN_DF} rows more than terms, so their coefficients may be "
+            f"far off, even in sign. {advice}",
+        )
 
 
 def _plan_for(model: FittedModel, new: Observations) -> Plan:

@@ -12,7 +12,7 @@ from service.features.encoder import Encoder
 from service.features.schema import Feature
 from service.features.spec import Factor, ModelSpec, term_key
 from service.model.estimators.grouped import Grouped, as_grouped
-from service.model.estimators.stack import Stack, centred_count, level_starts
+from service.model.estimators.stack import Estimates, Stack, centred_count, level_starts
 from service.model.fitted import FittedModel
 from service.model.groups import Groups
 from service.model.prediction import Interval
@@ -37,6 +37,7 @@ class GroupFits:
     results: list[tuple[Array, Results]] = field(default_factory=list)
     """As `Results.gathered` takes them."""
     intervals: set[Interval] = field(default_factory=set)
+    common: Stack | None = None
 
     @staticmethod
     def empty(encoder: Encoder, size: int, fills: bool) -> "GroupFits":
@@ -70,7 +71,7 @@ class GroupFits:
             getattr(new, name)[..., places] = getattr(old, name)
         directions = np.zeros((len(old.directions), *new.slopes.shape))
         directions[:, terms[:, None], places] = old.directions
-        self.stack = replace(new, directions=directions)
+        self.stack = replace(new, directions=directions, estimates=_moved(old.estimates, terms, places, new))
         self.stacked[places], self.ranges[..., places] = grouped.stacked, grouped.ranges
         for at, (fills, was) in enumerate(zip(grouped.fills, model.schema.features, strict=False)):
             now = encoder.schema.features[at]
@@ -82,6 +83,8 @@ class GroupFits:
     def finished(self, plan: Plan, spec: ModelSpec, groups: Groups) -> Fit:
         """The fit of all groups, which share this `spec`."""
         sums, results = self.stack.sums, Results.gathered(self.results, len(groups))
+        if self.common:
+            groups = replace(groups, features=tuple(key._replace(is_open=True) for key in groups.features))
         *features, target = starmap(self._learned, enumerate(plan.schema.columns))
         schema = replace(plan.schema, features=(*features, *groups.features), target=target)
         mean_weights, intervals = np.where(sums.count > 0, sums.weight / sums.count, 1.0), tuple(sorted(self.intervals))
@@ -113,6 +116,17 @@ def _pooled(train: MetricColumns, sums: GroupSums, centred: bool) -> Metrics | N
     scores = Scores.restored(columns, weight, sums.means[-1, fitted], sums.squares()[-1, fitted]).pooled()
     summed = {name: columns[name].sum(keepdims=True) for name in ("df_residual", "null_deviance") if name in columns}
     return scores.metrics((), centred, scores.columns(centred) | summed)
+
+
+def _moved(old: Estimates | None, terms: Array, places: Array, new: Stack) -> Estimates | None:
+    """The estimates with their terms and groups at these places among those of the `new` stack."""
+    if old is None:
+        return None
+    heights, df, sigmas = np.zeros((3, len(new.rss)))
+    heights[places], df[places], sigmas[places] = old.heights, old.df, old.sigmas
+    roots = np.zeros((len(new.slopes) + 1, old.roots.shape[1], len(new.rss)))
+    roots[np.append(0, terms + 1)[:, None], :, places] = old.roots.transpose(0, 2, 1)
+    return Estimates(heights, roots, df, sigmas)
 
 
 def _places(old: ModelSpec, new: ModelSpec) -> tuple[Array, Array]:
