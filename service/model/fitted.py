@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from service.errors import Notice
+from service.errors import Invalid, Notice
 from service.features.encoder import Encoder
 from service.features.row_rule import NO_RULE, RowRule
 from service.features.schema import Feature, InputSchema
@@ -14,6 +14,7 @@ from service.model.extent import Extent
 from service.model.groups import ONE_GROUP, Groups
 from service.model.report import ModelMetrics, Report
 from service.model.results import Results
+from service.model.smearing import Correction, Smearing, normal_correction
 from service.numerics.arrays import Array, conjugate
 from service.numerics.inference import Conformal
 from service.numerics.solvers.base import History, PenaltyPath
@@ -56,6 +57,8 @@ class FittedModel:
     """Of the training rows: what an interval assumes for a row that brings none."""
     fill_spreads: Array | None = None
     """For each feature, how far its contribution varies: what is not known of a row where it is filled in."""
+    smearing: Smearing | None = None
+    """Under a transformed target."""
     request: dict[str, Any] | None = None
     """The `FitRequest`; None for coefficients imported by hand."""
     row_rule: RowRule = NO_RULE
@@ -85,6 +88,19 @@ class FittedModel:
     @cached_property
     def shortcut(self) -> Shortcut | None:
         return self.estimator.shortcut(self)
+
+    @cached_property
+    def correction(self) -> Correction:
+        """What turns each group's medians into means, under a transformed target."""
+        function, train = self.spec.response.expression.function, self.results.metrics.get("train", {})
+        if self.smearing:
+            return self.smearing.correction(function)
+        if "mse" not in train:
+            detail = (
+                "Under a transformed target, a mean needs the errors of a fit, and this model was imported without."
+            )
+            raise Invalid("no_mean", detail)
+        return normal_correction(function, train["mse"], train["rows"])
 
     def alone(self, group: int) -> "FittedModel":
         """One fitted group as a model of its own, which every route for a single fit can then take."""
@@ -126,6 +142,7 @@ class FittedModel:
             "where": report.where,
             "fitted_on": report.fitted_on,
         }
+        own = replace(own, smearing=self.smearing and Smearing(self.smearing.sums[:, [group]]))
         request = self.request and self.request | _OF_ONE_GROUP
         history = {"request": request, "split_columns": self.split_columns, "updates": self.updates}
         return replace(own, row_rule=self.row_rule, report=own.report.model_copy(update=said), **history)  # type: ignore[arg-type]

@@ -38,13 +38,13 @@ def rule_for(where: str | None, formula: str | None, table: Table, known: bool) 
 def chosen_rows(rule: RowRule, table: Table, passes: Passes) -> AbstractContextManager[Table]:
     """The table under a rule, for the length of a `with`, in which refusals name rows as the whole table does."""
     if rule.condition:
-        whole, table = table, subset(table, _Computed.of(rule.condition, table).holds, passes)
+        whole, table = table, subset(table, Computed.of(rule.condition, table).holds, passes)
         if not table.info.rows:
             raise Invalid("no_usable_rows", f"No row of the table meets the model's `where`, {quoted(rule.where)}.")
         table = replace(recounted(table, passes), rows_excluded=whole.info.rows - table.info.rows)
     if rule.made and (column := rule.target_column):
         with naming_source_rows(table):
-            table = _with_column(table, column, _Computed.of(rule.made, table).defined, passes)
+            table = _with_column(table, column, Computed.of(rule.made, table).defined, passes)
     return naming_source_rows(table)
 
 
@@ -53,11 +53,11 @@ def blanked(rule: RowRule, target: str, table: Table, passes: Passes) -> Table:
     if rule.condition is None:
         return table
     column = table.info.column(target)
-    return _with_column(table, column, partial(_blanked, _Computed.of(rule.condition, table), column.name), passes)
+    return _with_column(table, column, partial(_blanked, Computed.of(rule.condition, table), column.name), passes)
 
 
 @dataclass(frozen=True)
-class _Computed:
+class Computed:
     """An expression, bound to one table's columns and levels. It travels to where a pass runs."""
 
     expression: Expression
@@ -65,22 +65,22 @@ class _Computed:
     """The table's name for each of its columns, which may differ in case."""
 
     @staticmethod
-    def of(expression: Expression, table: Table) -> "_Computed":
+    def of(expression: Expression, table: Table) -> "Computed":
         info = with_all_levels(table, expression.columns())
         columns = {name: info.column(name) for name in expression.columns()}
         coded = expression.coded(lambda name: columns[name].levels or ())
-        return _Computed(coded, {name: column.name for name, column in columns.items()})
+        return Computed(coded, {name: column.name for name, column in columns.items()})
 
     def holds(self, partition: Partition) -> Array:
-        return np.asarray(self._values(partition)[0] == 1)
+        return np.asarray(self.values(partition)[0] == 1)
 
     def defined(self, partition: Partition) -> Array:
         """Its values, with NaN for what is missing. A row where it is undefined is refused."""
-        values, faults = self._values(partition)
+        values, faults = self.values(partition)
         refuse_first(faults, lambda row: f"Data row {partition.first_row + row + 1}")
         return values
 
-    def _values(self, partition: Partition) -> tuple[Array, list[RowFault]]:
+    def values(self, partition: Partition) -> tuple[Array, list[RowFault]]:
         stored = partition.read(list(self.columns.values()))
         columns = [np.where(values < 0, np.nan, values) if values.dtype.kind == "i" else values for values in stored]
         program, faults = Program([self.expression], {n: at for at, n in enumerate(self.columns)}), list[RowFault]()
@@ -115,6 +115,6 @@ def _count_missing(compute: Callable[[Partition], Array], partition: Partition) 
     return count_missing(compute(partition))
 
 
-def _blanked(condition: _Computed, name: str, partition: Partition) -> Array:
+def _blanked(condition: Computed, name: str, partition: Partition) -> Array:
     (values,) = partition.read([name])
     return np.where(condition.holds(partition), values, -1 if values.dtype.kind == "i" else np.nan)

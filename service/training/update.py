@@ -1,5 +1,7 @@
 """The next version of a model, from new rows, by the method that made it."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from service.errors import Invalid
@@ -12,6 +14,7 @@ from service.training.methods.base import Method, Observations
 from service.training.methods.choice import method_kind
 from service.training.report import assemble
 from service.training.request import FitRequest
+from service.training.smearing import updated_smearing
 
 
 def check_updatable(model: FittedModel) -> type[Method]:
@@ -33,4 +36,5 @@ def update(
     with np.errstate(all="ignore"):
         made = check_updatable(model).update(model, Observations(table, passes, limits, forgetting, force))
         made = made.under(model.row_rule, table, model.report.rows_excluded)
-        return assemble(made, model.request, model.report.formula, updates=model.updates + 1)
+        updated = assemble(made, model.request, model.report.formula, updates=model.updates + 1)
+        return replace(updated, smearing=updated_smearing(model, updated, table, passes, forgetting))

@@ -178,6 +178,13 @@ def scored(case, response):
 READING = {
     "coefficients": (lambda c: c.get("coefficients"), lambda _, r: any("x" in i["term"] for i in r.json()["items"])),
     "anova": (lambda c: c.get("anova"), lambda _, r: r.json()["items"][0]["p_value"] < 0.05),
+    "effects": (lambda c: c.get("effects", feature="x"), lambda _, r: 1 < r.json()["items"][0]["lower"] < 6),
+    "scenarios": (
+        lambda c: c.api.post(
+            f"/models/{c.model}/effects", params=c.group, json={"set": {"x": 4.5} if c.group else ROW}
+        ),
+        lambda c, r: r.json()["items"][0]["estimate"] == pytest.approx(c.predicted_by(c.model), rel=0.05),
+    ),
     "diagnostics": (lambda c: c.get("diagnostics"), lambda c, r: r.json()["rows"] == (45 if c.group else 135)),
     "text": (lambda c: c.get("export", format="text"), lambda _, r: "rmse" in r.text),
     "groups": (lambda c: c.get("groups"), lambda _, r: [i["group"] for i in r.json()["items"]] == [{"store": "b"}]),
@@ -200,6 +207,8 @@ NO_EQUATION = {"sql": "not_exportable", "onnx": "not_exportable"}
 IN_TIME = NO_EQUATION | {"confidence interval": "no_interval", "explain": "no_explanation"}
 IN_TIME |= {
     "anova": None,
+    "effects": "not_for_time_series",
+    "scenarios": "not_for_time_series",
     "diagnostics": None,
     "fit plot": "plot_not_applicable",
     "residuals plot": "plot_not_applicable",

@@ -1,13 +1,16 @@
-"""Profiles, diagnostics and tests of whole terms."""
+"""Profiles, diagnostics, tests of whole terms, and effects."""
 
 from service.analysis.anova import Anova, anova
 from service.analysis.diagnostics_report import Diagnostics
+from service.analysis.effects.report import Effects, FeaturesQuery, ScenarioRequest
 from service.analysis.profile_report import Profile
 from service.errors import Invalid
 from service.jobs.context import TaskContext
 from service.model.fitted import FittedModel
 from service.serving.choosing import GroupQuery, choose_group
 from service.store.records import Dataset
+
+_NOT_INDEPENDENT = "These tests assume independent rows. Judge a time series by its backtest, `metrics.test`."
 
 
 def profile_dataset(context: TaskContext, dataset: Dataset) -> Profile:
@@ -35,8 +38,22 @@ def analyse_terms(context: TaskContext, name: str, version: int, keys: GroupQuer
     return anova(model.alone(choose_group(model, keys)))
 
 
-def _unless_series(model: FittedModel) -> FittedModel:
+def estimate_effects(
+    context: TaskContext,
+    name: str,
+    version: int,
+    request: FeaturesQuery | ScenarioRequest,
+    dataset: Dataset | None,
+    keys: GroupQuery,
+) -> Effects:
+    from service.analysis.effects.estimation import effects
+
+    model = _unless_series(context.model(name, version), "Effects take each row alone. Compare two forecasts instead.")
+    table = context.table(dataset) if dataset else context.training_table(name, version)
+    return effects(model, table, request, keys, context.passes(), context.settings)
+
+
+def _unless_series(model: FittedModel, detail: str = _NOT_INDEPENDENT) -> FittedModel:
     if model.schema.time:
-        detail = "These tests assume independent rows. Judge a time series by its backtest, `metrics.test`."
         raise Invalid("not_for_time_series", detail)
     return model

@@ -34,6 +34,11 @@ class Estimator(ABC):
     """A classifier's scores are log odds; otherwise they are shares of a vote."""
     family: Family | None = None
 
+    @property
+    def fits_groups_apart(self) -> bool:
+        """Whether the errors of its groups' coefficients are independent of each other."""
+        return True
+
     @abstractmethod
     def answer(self, model: "FittedModel", question: Question) -> Prediction:
         """Predicts rows that `check_question` has let through. One without an answer gets a fault."""

@@ -16,6 +16,7 @@ from service.model.fitted import FittedModel, UpdateState
 from service.model.groups import ONE_GROUP, GroupKeys, Groups
 from service.model.report import Report
 from service.model.results import CoefficientTable, GroupWarning, Results
+from service.model.smearing import Smearing
 from service.model.storage.arrays import Index
 from service.model.storage.encoder import StoredEncoder, pack_encoder, unpack_encoder
 from service.model.storage.estimators import StoredEstimator, pack_estimator, unpack_estimator
@@ -45,6 +46,7 @@ class StoredModel(Struct, omit_defaults=True):
     conformal: Conformal | None = None
     mean_weight: float | None = None
     fill_spreads: Array | None = None
+    smearing: Smearing | None = None
     request: dict[str, Any] | None = None
     row_rule: RowRule = NO_RULE
     split_columns: tuple[str, ...] = ()

@@ -18,6 +18,7 @@ from service.model.fitted import FittedModel, UpdateState
 from service.model.groups import ONE_GROUP, Groups
 from service.model.report import CommonCoefficient, DroppedFeature, Importance, Metrics, SmoothEffect, TimeAxis
 from service.model.results import GroupWarning, Results
+from service.model.smearing import Smearing
 from service.numerics.arrays import Array
 from service.numerics.inference import Conformal
 from service.numerics.losses import RMSE, Loss
@@ -63,6 +64,7 @@ class Fit:
     row_rule: RowRule = NO_RULE
     mean_weight: float | None = None
     fill_spreads: Array | None = None
+    smearing: Smearing | None = None
     update_state: UpdateState | None = None
     history: History | None = None
     path: PenaltyPath | None = None

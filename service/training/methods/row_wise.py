@@ -16,6 +16,7 @@ from service.training.methods.base import Fit, Method, Trial
 from service.training.methods.series.request import to_forecast
 from service.training.report import assemble
 from service.training.serial_correlation import about_order, assumes_independence
+from service.training.smearing import learn_smearing
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,9 @@ class RowWise(Method):
 
     def completed(self, fit: Fit, rows: Round) -> Fit:
         fit = self.calibrated(fit, fit.held_out) if fit.held_out else fit
+        if not (fit.encoder.spec.is_plain_target or fit.estimator.keeps_rows or fit.encoder.schema.is_complex):
+            model = assemble(replace(fit, held_out=None))
+            fit = replace(fit, smearing=learn_smearing(model, rows.marked(self.table), self.passes, rows.training))
         dates = [column.name for column in self.table.info.columns if column.type == "datetime" and not column.problem]
         if dates and (classical := assumes_independence(fit.results.metrics["train"])).any():
             model, table = assemble(replace(fit, held_out=None)), rows.marked(self.table)

@@ -1,0 +1,209 @@
+"""Sums some quantities over rows, cell by cell in one pass, and gives each its error by the delta method."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from service.analysis.effects.averaged import Averaged, Key, cells, each_cell, rule_over
+from service.analysis.effects.features import FeatureEffects
+from service.analysis.effects.means import Cell, Means, Sums
+from service.analysis.effects.privacy import check_coarse
+from service.analysis.effects.report import Effect, Effects, FeaturesQuery, ScenarioRequest
+from service.analysis.effects.scenarios import Scenarios
+from service.errors import Invalid, Notice, quoted
+from service.features.faults import refuse_first
+from service.limits import Limits
+from service.model.fitted import FittedModel
+from service.model.results import nullable
+from service.monitoring.figures import FEWEST_ROWS
+from service.numerics.arrays import Array
+from service.numerics.inference import critical_values, p_values
+from service.rows.chosen import chosen_rows
+from service.rows.passes import Passes, merged
+from service.rows.selection import Picked
+from service.serving.choosing import GroupQuery, choose_groups, withheld_groups
+from service.tabular.reading.conform import conform
+from service.tabular.table import Partition, Table
+
+# A cell takes about a millisecond, and its gradients are held until the pass ends.
+_MOST_CELLS, _MOST_ITEMS, _MOST_GRADIENT_ENTRIES = 5_000, 50_000, 1 << 24
+_MOST_WARNINGS = 20
+_FIGURES = ("estimate", "std_error", "lower", "upper", "p_value")
+
+
+class _Tally(NamedTuple):
+    """What one cell's rows came to under one group's fit."""
+
+    rows: int
+    weight: float
+    """The rows, each as much as it counts."""
+    sums: Sums
+
+
+@dataclass
+class _Found:
+    """What some partitions came to."""
+
+    tallies: dict[Key, _Tally]
+    """By the values of `by`, and last the model's group."""
+    dropped: int
+
+
+def effects(
+    model: FittedModel,
+    table: Table,
+    request: FeaturesQuery | ScenarioRequest,
+    keys: GroupQuery,
+    passes: Passes,
+    limits: Limits,
+) -> Effects:
+    """`table` is the request's dataset as it is stored, or else the model's own. `keys` choose among its groups."""
+    for name in keys if not model.groups.features else ():
+        raise Invalid("invalid_request", f"Parameter {quoted(name)} is unknown.")
+    quantities = (
+        Scenarios(model, request) if isinstance(request, ScenarioRequest) else FeatureEffects(model, request.feature)
+    )
+    with_target = quantities.reads_target or request.dataset is None or not model.schema.features
+    table = conform(table, model.expected(), limits) if request.dataset else table
+    with (
+        np.errstate(all="ignore"),
+        chosen_rows(rule_over(model, table, request, with_target, passes), table, passes) as table,
+    ):
+        rows = Averaged.of(model, table, request, with_target, passes, limits)
+        if not keys.sees_rows:
+            check_coarse(rows, quantities.reads_target, passes)
+        return _Estimation(model, quantities, rows, request, keys).answer(passes)
+
+
+class _Estimation:
+    """One request's way over its rows."""
+
+    def __init__(
+        self,
+        model: FittedModel,
+        quantities: Scenarios | FeatureEffects,
+        rows: Averaged,
+        request: FeaturesQuery | ScenarioRequest,
+        keys: GroupQuery,
+    ) -> None:
+        self._model, self._quantities, self._rows, self._request = model, quantities, rows, request
+        self._read, self._means, self._fewest = (
+            rows.reader(),
+            cache(partial(Means, model)),
+            1 if keys.sees_rows else FEWEST_ROWS,
+        )
+        # By group, and last for a row of none.
+        self._wanted = np.append(choose_groups(model, keys) | (withheld_groups(model, keys) & (not keys)), not keys)
+        self._served = np.append(
+            ~model.groups.failed(np.arange(len(model.groups))) & ~withheld_groups(model, keys), False
+        )
+        size = max(len(quantities.labels), 1)
+        self._most_cells = min(_MOST_CELLS, _MOST_ITEMS // size, _MOST_GRADIENT_ENTRIES // (size * model.encoder.width))
+
+    def answer(self, passes: Passes) -> Effects:
+        found = merged(passes.map(self._of_partition, self._rows.table.partitions), self._merge)
+        if found is None or not found.tallies:
+            detail = (
+                "No row is left to average over: each fails `where`, lacks a value, or is of a group without a fit."
+            )
+            raise Invalid("no_usable_rows", detail)
+        by_key = defaultdict[Key, list[tuple[Means, _Tally]]](list)
+        for key, tally in sorted(found.tallies.items()):
+            by_key[key[:-1]].append((self._means(int(key[-1])), tally))
+        shown = [key for key, parts in by_key.items() if sum(tally.rows for _, tally in parts) >= self._fewest]
+        if not shown:
+            raise Invalid("forbidden", f"A figure of fewer than {FEWEST_ROWS} rows needs the scope `rows`.")
+        items, faults = list[Effect](), list[Notice]()
+        for key, group in zip(shown, self._rows.shown(shown), strict=True):
+            items += self._items(by_key[key], group or None)
+            faults += [
+                self._about(means, *fault) for means, tally in by_key[key] for fault in tally.sums.faults.items()
+            ]
+        if faults and isinstance(self._quantities, Scenarios) and all(item.estimate is None for item in items):
+            raise Invalid(faults[0].code, faults[0].message)
+        warnings = self._quantities.warnings + list(dict.fromkeys(faults))[:_MOST_WARNINGS]
+        if found.dropped:
+            message = f"{found.dropped:,} of the rows do not count: a value is missing, or their group has no fit."
+            warnings.append(Notice("rows_dropped", message))
+        return Effects(items=items, rows_dropped=found.dropped, withheld=len(by_key) - len(shown), warnings=warnings)
+
+    def _of_partition(self, partition: Partition) -> _Found:
+        model, (picked, wanted) = self._model, self._read(partition)
+        groups = model.groups.keys.find(picked.columns[len(model.schema.inputs) :], len(picked.y))
+        asked = self._wanted[groups]
+        wanted -= len(asked) - np.count_nonzero(asked)
+        if not (kept := asked & self._served[groups]).all():
+            picked, groups = picked.take(np.flatnonzero(kept)), groups[kept]
+        columns = [*self._rows.keys(partition, picked), groups]
+        if len(groups) and len(model.groups) == len(columns) == 1:
+            return _Found({(0,): self._tally(0, picked)}, wanted - len(groups))
+        order, ends = cells(columns, len(groups))
+        self._check_size(len(ends) - 1)
+        tallies = {key: self._tally(int(key[-1]), picked.take(rows)) for key, rows in each_cell(columns, order, ends)}
+        return _Found(tallies, wanted - len(groups))
+
+    def _tally(self, group: int, picked: Picked) -> _Tally:
+        self._check_size(1)
+        means, count = self._means(group), len(picked.y)
+        columns, faults = means.own_columns(picked.columns)
+        refuse_first(faults, picked.place)
+        counts = picked.weights if self._request.weighted and picked.weights is not None else np.ones(count)
+        return _Tally(count, counts.sum(), self._quantities(means, Cell(columns, counts, picked.y, picked.weights)))
+
+    def _merge(self, ours: _Found, theirs: _Found) -> _Found:
+        for key, tally in theirs.tallies.items():
+            known = ours.tallies.get(key)
+            ours.tallies[key] = (
+                _Tally(known.rows + tally.rows, known.weight + tally.weight, known.sums + tally.sums)
+                if known
+                else tally
+            )
+        self._check_size(len(ours.tallies))
+        return _Found(ours.tallies, ours.dropped + theirs.dropped)
+
+    def _check_size(self, count: int) -> None:
+        if count > self._most_cells:
+            raise Invalid(
+                "too_many_groups",
+                f"These effects can be given for up to {self._most_cells:,} combinations of `by` and the model's "
+                "groups. Narrow them by `where`, by a group's keys in the query, or by `feature`.",
+            )
+
+    def _items(self, parts: list[tuple[Means, _Tally]], group: dict[str, object] | None) -> list[Effect]:
+        """Those of one value of `by`, whose rows may be of several of the model's groups."""
+        is_total = isinstance(self._request, ScenarioRequest) and self._request.sum
+        count, rows = 1 if is_total else sum(tally.weight for _, tally in parts), sum(tally.rows for _, tally in parts)
+        estimates = np.sum([tally.sums.values for _, tally in parts], axis=0) / count
+        estimates[[quantity for _, tally in parts for quantity in tally.sums.faults]] = np.nan
+        variance, df = self._variance(parts)
+        errors = np.where(np.isnan(estimates), np.nan, np.sqrt(variance)[:, None] / count)
+        radius = critical_values(self._request.level, df)[:, None] * errors
+        figures = np.array(
+            [estimates, errors, estimates - radius, estimates + radius, p_values(estimates / errors, df[:, None])]
+        )
+        classes = self._model.classes[-estimates.shape[1] :] or (None,)
+        return [
+            Effect.model_validate(
+                label | dict(zip(_FIGURES, own, strict=True)) | {"label": name, "group": group, "rows": rows}
+            )
+            for label, by_class in zip(self._quantities.labels, nullable(figures.transpose(1, 2, 0)), strict=True)
+            for name, own in zip(classes, by_class, strict=True)
+        ]
+
+    def _variance(self, parts: list[tuple[Means, _Tally]]) -> tuple[Array, Array]:
+        """Of each quantity's sum over independent fits, and its degrees of freedom by Welch and Satterthwaite."""
+        variances = np.array(
+            [m.variances(t.sums.gradients) + t.sums.noise * min(m.dependence, t.rows) for m, t in parts]
+        )
+        if not self._quantities.has_errors or (len(parts) > 1 and not self._model.estimator.fits_groups_apart):
+            variances[:] = np.nan
+        total, df = variances.sum(axis=0), np.array([[means.linear.df or np.inf] for means, _ in parts])
+        return total, 1 / (np.nan_to_num(variances / total) ** 2 / df).sum(axis=0)
+
+    def _about(self, means: Means, quantity: int, fault: Notice) -> Notice:
+        label = self._quantities.labels[quantity].get("feature")
+        message = f"{f'The effect of {quoted(label)}' if label else 'The scenario'} has no estimate: {fault.message}"
+        return Notice(fault.code, self._model.groups.about(means.group, message))

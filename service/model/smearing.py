@@ -1,0 +1,81 @@
+"""The way from a median to a mean, under a transformed target. Taking the fit back through a log gives the median."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from service.numerics.arrays import Array
+
+LOG_BASES = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
+"""The logarithms that a target may be under, each with the natural logarithm of its base."""
+SUMS = 9
+"""How many `Smearing.terms` there are."""
+
+
+class Correction(NamedTuple):
+    """For each group: a mean is `scale` times the median, plus `shift`."""
+
+    scale: Array
+    shift: Array
+    spread: Array
+    """The variance on the fitted scale that, times the squared slope of the way back, is a row's own."""
+    doubt: Array
+    """The variance that estimating `scale` adds to the intercept's."""
+
+
+@dataclass(frozen=True)
+class Smearing:
+    """Sums over each group's training rows, of their targets and medians. They add up over partitions and updates."""
+
+    sums: Array
+    """`terms` × groups."""
+
+    @staticmethod
+    def terms(function: str, actual: Array, median: Array, residuals: Array) -> list[Array]:
+        """What each row adds to the sums."""
+        if function == "log1p":
+            actual, median = actual + 1, median + 1
+        ratio = np.exp(residuals * LOG_BASES.get(function, 0))
+        return [
+            np.ones(len(ratio)),
+            residuals**2,
+            ratio,
+            ratio**2,
+            actual,
+            median,
+            actual**2,
+            actual * median,
+            median**2,
+        ]
+
+    def correction(self, function: str) -> Correction:
+        """Duan's smearing factor, the mean ratio of a target to its median.
+
+        That assumes errors of one size. Where it misses the training total by more than a standard error, they are
+        not, and the factor that meets the total takes its place.
+        """
+        rows = np.maximum(self.sums[0], 1)
+        variance, duan, ratios, actual, median, actuals, products, medians = self.sums[1:] / rows
+        if function not in LOG_BASES:
+            return Correction(np.ones(len(rows)), actual - median, variance, np.zeros(len(rows)))
+        with np.errstate(all="ignore"):
+            matched = actual / median
+            missed = (actuals - 2 * matched * products + matched**2 * medians).clip(0)
+            alike = ~((actual - duan * median) ** 2 > missed / rows)
+            scale, base = np.where(alike, duan, matched), LOG_BASES[function]
+            spread = np.where(alike, ratios / duan**2 - 1, missed / (matched**2 * medians)).clip(0) / base**2
+            of_total = np.where(alike, spread, missed / (actual * base) ** 2)
+        return Correction(scale, (scale - 1) * (function == "log1p"), spread, (of_total - variance).clip(0) / rows)
+
+
+def normal_correction(function: str, variance: Array, rows: Array) -> Correction:
+    """The correction for normal errors of this variance, for a model that has no `Smearing`."""
+    if function not in LOG_BASES:
+        return Correction(np.ones(len(rows)), variance, variance, np.zeros(len(rows)))
+    base = LOG_BASES[function]
+    scale = np.exp(variance * base**2 / 2)
+    return Correction(
+        scale, (scale - 1) * (function == "log1p"), (scale**2 - 1) / base**2, (variance * base) ** 2 / (2 * rows)
+    )
