@@ -2721,6 +2721,177 @@ paths:
       x-scope: read
       security:
       - key: []
+  /models/{model}/effects:
+    get:
+      tags:
+      - analysis
+      summary: Get effects
+      description: Each feature's average slope, or each level against its baseline, in the target's units or as
+        a probability.
+      operationId: get_effects
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
+      - name: dataset
+        in: query
+        required: false
+        schema:
+          type: string
+          description: 'An id or a name. Default: the rows that were fitted.'
+          title: Dataset
+        description: 'An id or a name. Default: the rows that were fitted.'
+      - name: where
+        in: query
+        required: false
+        schema:
+          type: string
+          description: A condition on the rows, as in a fit.
+          title: Where
+        description: A condition on the rows, as in a fit.
+      - name: by
+        in: query
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+          maxItems: 8
+          description: An item for each combination of these columns' values.
+          default: []
+          title: By
+        description: An item for each combination of these columns' values.
+      - name: weighted
+        in: query
+        required: false
+        schema:
+          type: boolean
+          description: Count each row by the model's `weights`, rather than once.
+          default: false
+          title: Weighted
+        description: Count each row by the model's `weights`, rather than once.
+      - name: level
+        in: query
+        required: false
+        schema:
+          type: number
+          exclusiveMaximum: 1
+          exclusiveMinimum: 0
+          description: The coverage of `lower` and `upper`.
+          default: 0.95
+          title: Level
+          format: double
+        description: The coverage of `lower` and `upper`.
+      - name: feature
+        in: query
+        required: false
+        schema:
+          type: array
+          items:
+            type: string
+          description: 'Only these. Default: all but those of over 100 levels.'
+          default: []
+          title: Feature
+        description: 'Only these. Default: all but those of over 100 levels.'
+      - name: group
+        in: query
+        style: form
+        explode: true
+        description: 'With `group_by`: `store=a`, or `x.limit=a` for a key that is named like a parameter.'
+        schema:
+          type: object
+          additionalProperties:
+            type: string
+          examples:
+          - store: a
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelEffects'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
+    post:
+      tags:
+      - analysis
+      summary: Compare scenarios
+      description: The mean or the total prediction with some values set, less that with others, or less the actual
+        target.
+      operationId: compare_scenarios
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
+      - name: group
+        in: query
+        style: form
+        explode: true
+        description: 'With `group_by`: `store=a`, or `x.limit=a` for a key that is named like a parameter.'
+        schema:
+          type: object
+          additionalProperties:
+            type: string
+          examples:
+          - store: a
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/ScenarioRequest'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelEffects'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
   /models/{model}/plots/performance:
     get:
       tags:
@@ -4359,6 +4530,97 @@ components:
       - advice
       - statistic
       title: DurbinWatson
+    Effect:
+      properties:
+        feature:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Feature
+        level:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Level
+          description: Null for a slope, which is per unit; of a date, per day.
+        baseline:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Baseline
+          description: What `level` is compared with.
+        label:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Label
+          description: 'Of a classifier: the class whose probability this is.'
+        group:
+          anyOf:
+          - additionalProperties:
+              anyOf:
+              - type: string
+              - type: boolean
+              - type: integer
+                format: int64
+              - type: number
+                format: double
+              - type: 'null'
+            type: object
+          - type: 'null'
+          title: Group
+          description: With `by`.
+        estimate:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Estimate
+          description: Null where the fit cannot determine it. A warning says why.
+        std_error:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Std Error
+          description: This and the rest are null for a model without standard errors.
+        lower:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Lower
+        upper:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Upper
+        p_value:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: P Value
+          description: Of the hypothesis that it is zero.
+        rows:
+          type: integer
+          title: Rows
+          format: int64
+      type: object
+      required:
+      - feature
+      - level
+      - baseline
+      - label
+      - group
+      - estimate
+      - std_error
+      - lower
+      - upper
+      - p_value
+      - rows
+      title: Effect
     ErrorScales:
       type: object
       additionalProperties:
@@ -5990,6 +6252,44 @@ components:
       - model
       - version
       title: ModelDiagnostics
+    ModelEffects:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/Effect'
+          type: array
+          title: Items
+        rows_dropped:
+          type: integer
+          title: Rows Dropped
+          description: 'Rows that do not count: a value is missing, or their group has no fit.'
+          format: int64
+        withheld:
+          type: integer
+          title: Withheld
+          description: How many groups of `by` are left out for a `read` key, as of under 5 rows.
+          format: int64
+        warnings:
+          items:
+            $ref: '#/components/schemas/Notice'
+          type: array
+          title: Warnings
+        model:
+          type: string
+          title: Model
+        version:
+          type: integer
+          title: Version
+          format: int64
+      type: object
+      required:
+      - items
+      - rows_dropped
+      - withheld
+      - warnings
+      - model
+      - version
+      title: ModelEffects
     ModelMetadata:
       properties:
         name:
@@ -6995,6 +7295,74 @@ components:
       allOf:
       - type: object
         additionalProperties: true
+    ScenarioRequest:
+      properties:
+        dataset:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Dataset
+          description: 'An id or a name. Default: the rows that were fitted.'
+        where:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Where
+          description: A condition on the rows, as in a fit.
+        by:
+          items:
+            type: string
+          type: array
+          maxItems: 8
+          title: By
+          description: 'An item for each combination of these columns'' values. Default: `[]`.'
+        weighted:
+          type: boolean
+          title: Weighted
+          description: 'Count each row by the model''s `weights`, rather than once. Default: `false`.'
+        level:
+          type: number
+          exclusiveMaximum: 1.0
+          exclusiveMinimum: 0.0
+          title: Level
+          description: 'The coverage of `lower` and `upper`. Default: `0.95`.'
+          format: double
+        set:
+          additionalProperties:
+            anyOf:
+            - type: number
+              format: double
+            - type: string
+            - type: boolean
+          type: object
+          title: Set
+          description: 'Values that every row is given, such as `{"treated": 1}`. Default: `{}`.'
+        versus:
+          anyOf:
+          - additionalProperties:
+              anyOf:
+              - type: number
+                format: double
+              - type: string
+              - type: boolean
+            type: object
+          - type: string
+            const: actual
+          - type: 'null'
+          title: Versus
+          description: 'What to subtract: the prediction with these values instead, or the actual target.'
+        sum:
+          type: boolean
+          title: Sum
+          description: 'The total over the rows, in place of their mean. Default: `false`.'
+        interval:
+          description: '`prediction` adds the rows'' own noise. Default: `"confidence"`.'
+          $ref: '#/components/schemas/Interval'
+      additionalProperties: false
+      type: object
+      title: ScenarioRequest
+      examples:
+      - {}
     ServerLive:
       properties:
         live:

@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from service.model.checks import Checks, is_array
 from service.numerics.arrays import Array
 
 LOG_BASES = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
 """The logarithms that a target may be under, each with the natural logarithm of its base."""
-SUMS = 9
-"""How many `Smearing.terms` there are."""
 
 
 class Correction(NamedTuple):
@@ -49,6 +48,9 @@ class Smearing:
             actual * median,
             median**2,
         ]
+
+    def checks(self, size: int) -> Checks:
+        yield "smearing", is_array(self.sums, (len(self.terms("log", *np.ones((3, 1)))), size), "f")
 
     def correction(self, function: str) -> Correction:
         """Duan's smearing factor, the mean ratio of a target to its median.

@@ -279,3 +279,17 @@ def test_a_caller_who_may_not_see_rows_cannot_set_a_few_apart():
     assert blind(where="site < 5", versus="actual").items[0].rows == 100
     found = blind(by=["kind"])
     assert ([item.group for item in found.items], found.withheld) == ([{"kind": "usual"}], 1)
+
+
+@pytest.mark.parametrize("target", ["y", "won", "count"])
+def test_an_additive_models_effects_are_those_of_its_predictions(target):
+    data = DATA.assign(won=DATA.won.map({0: "no", 1: "yes"}), dose=DATA.dose.mask(DATA.index < 30))
+    model = fitted(data, target=target, features=["x", "dose", "arm"], solver="additive")
+    found, (change,) = slopes(model, data), compared(model, data, set={"arm": "b"}, versus={"arm": "a"})
+    assert figures(found["arm", "b"]) == pytest.approx(figures(change), rel=1e-6)
+    for name in ("x", "dose"):
+        moved = [data.assign(**{name: data[name] + step}) for step in (1e-5, -1e-5)]
+        above, below = (compared(model, rows, dataset="d")[0].estimate for rows in moved)
+        assert found[name, None].estimate == pytest.approx((above - below) / 2e-5, rel=1e-4)
+    assert found["x", None].lower > 0
+    assert found["dose", None].rows == 400

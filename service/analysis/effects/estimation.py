@@ -26,6 +26,7 @@ from service.rows.passes import Passes, merged
 from service.rows.selection import Picked
 from service.serving.choosing import GroupQuery, choose_groups, withheld_groups
 from service.tabular.reading.conform import conform
+from service.tabular.schema import match_names
 from service.tabular.table import Partition, Table
 
 # A cell takes about a millisecond, and its gradients are held until the pass ends.
@@ -61,7 +62,8 @@ def effects(
     limits: Limits,
 ) -> Effects:
     """`table` is the request's dataset as it is stored, or else the model's own. `keys` choose among its groups."""
-    for name in keys if not model.groups.features else ():
+    given = [name.removeprefix("x.") for name in keys]
+    for name in set(given).difference(match_names([key.name for key in model.groups.features], given)):
         raise Invalid("invalid_request", f"Parameter {quoted(name)} is unknown.")
     quantities = (
         Scenarios(model, request) if isinstance(request, ScenarioRequest) else FeatureEffects(model, request.feature)
@@ -138,8 +140,8 @@ class _Estimation:
         if not (kept := asked & self._served[groups]).all():
             picked, groups = picked.take(np.flatnonzero(kept)), groups[kept]
         columns = [*self._rows.keys(partition, picked), groups]
-        if len(groups) and len(model.groups) == len(columns) == 1:
-            return _Found({(0,): self._tally(0, picked)}, wanted - len(groups))
+        if len(groups) and len(columns) == 1 and not np.ptp(groups):
+            return _Found({(groups.item(0),): self._tally(groups.item(0), picked)}, wanted - len(groups))
         order, ends = cells(columns, len(groups))
         self._check_size(len(ends) - 1)
         tallies = {key: self._tally(int(key[-1]), picked.take(rows)) for key, rows in each_cell(columns, order, ends)}

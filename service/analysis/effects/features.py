@@ -105,7 +105,7 @@ class _Base:
 
     def __init__(self, means: Means, cell: Cell, rows: Encoded, sums: Sums) -> None:
         self._means, self._cell, self._design, self._sums = means, cell, rows.design, sums
-        self._eta = means.linear.linear_predictor(rows, repeatable=False)
+        self._eta, self._offset = means.linear_predictor(rows), rows.offset
 
     def add_levels(self, asked: _Asked, part: _Part) -> None:
         counts, terms, found = self._cell.counts, part.encoding[1], []
@@ -113,7 +113,7 @@ class _Base:
         for value in asked.levels.values():
             faults = to_own(column := np.full(len(counts), value), asked.feature, part.feature)
             rows, share, undefined = self._encoded(part, column)
-            curve = self._means.curve(rest + share)
+            curve = self._means.curve(rest + share, rows.offset)
             gradient = self._design.adjoint_times(pull := curve.slope * counts)
             gradient[terms] = rows.design.adjoint_times(pull)
             found.append((np.dot(curve.mean, counts), gradient, faults + undefined + self._refused(part, column)))
@@ -156,7 +156,7 @@ class _Base:
 
     @cached_property
     def _curve(self) -> Curve:
-        return self._means.curve(self._eta)
+        return self._means.curve(self._eta, self._offset)
 
     @cached_property
     def _per_unit(self) -> tuple[float, Array]:

@@ -1,7 +1,7 @@
 """One fit's mean prediction as a smooth function of its coefficients, which is all that the delta method needs."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -115,7 +115,19 @@ class Means:
         """Whether some terms always moved together, so that the fit cannot tell what one does alone."""
         return self.linear.support is not None and bool(np.isfinite(self.linear.support.estimable).any())
 
-    def curve(self, eta: Array) -> Curve:
+    def linear_predictor(self, rows: Encoded) -> Array:
+        """Before any limits hold it back."""
+        return replace(self.linear, limits=(None, None)).linear_predictor(rows, repeatable=False)
+
+    def curve(self, eta: Array, offset: Array | None) -> Curve:
+        if self.linear.limits == (None, None):
+            return self._unlimited(eta)
+        origin = self.model.spec.response.centre + (0 if offset is None else offset)
+        scores = np.clip(eta - origin, *self.linear.limits)
+        (mean, slope, bend), free = self._unlimited(scores + origin), scores == eta - origin
+        return Curve(mean, slope * free, None if bend is None else bend * free)
+
+    def _unlimited(self, eta: Array) -> Curve:
         if eta.ndim == 2:
             return Curve(scipy.special.softmax(eta, axis=0), np.zeros(eta.shape[1]), None)
         if self._link == "logit":
@@ -133,14 +145,14 @@ class Means:
         """The variance of each row's target about its mean; NaN where the fit says nothing of it."""
         model, family, train = self.model, self.linear.family, self.model.report.metrics.train
         if model.classes:
-            return curve.slope
+            return curve.slope  # p(1 - p)
         if not model.spec.is_plain_target:
             return np.asarray(self._spread * curve.slope**2)
         variance = (self.linear.sigma or math.nan) ** 2
         if family:
             variance = train.dispersion if train and train.dispersion is not None else variance
         weight = (model.mean_weight or 1) if weights is None else weights
-        return variance * (family.variance(curve.mean) if family else curve.slope) / weight
+        return variance * (family.variance(curve.mean) if family else np.ones(len(curve.slope))) / weight
 
     @cached_property
     def dependence(self) -> float:

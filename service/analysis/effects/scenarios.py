@@ -47,7 +47,7 @@ class Scenarios:
                     )
             rows, faults = means.encode(columns, count)
             sums.note(0, faults)
-            curve = means.curve(means.linear.linear_predictor(rows, repeatable=False))
+            curve = means.curve(means.linear_predictor(rows), rows.offset)
             sums.values += sign * np.dot(curve.mean, cell.counts)
             sums.gradients += sign * rows.design.adjoint_times(curve.slope * cell.counts)
             if self._noisy:

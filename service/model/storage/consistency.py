@@ -21,7 +21,6 @@ from service.model.estimators.series.estimator import Series
 from service.model.estimators.series.lagged import LaggedRegression
 from service.model.estimators.shared_terms import SharedTerms
 from service.model.fitted import FittedModel
-from service.model.smearing import SUMS
 
 
 def check_consistent(model: FittedModel, max_terms: int) -> None:
@@ -56,7 +55,7 @@ def _checks(model: FittedModel, max_terms: int) -> Checks:
         yield "residuals", sound and conformal.ranks[-1:].tolist() == [conformal.count]
     yield "row_rule", model.row_rule.is_sound(model.target.name)
     yield "weights", model.mean_weight is None or model.mean_weight > 0
-    yield "smearing", model.smearing is None or is_array(model.smearing.sums, (SUMS, len(model.groups)), "f")
+    yield from model.smearing.checks(len(model.groups)) if model.smearing else ()
     yield "fills", model.fill_spreads is None or is_array(model.fill_spreads, (len(schema.features),), "f")
     if state := model.update_state:
         yield "metrics", model.report.metrics.train is not None
