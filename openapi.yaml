@@ -5103,6 +5103,26 @@ components:
           - type: 'null'
           title: Season
           description: With `time`, the steps in a cycle. By default, from the dates' spacing.
+        horizon:
+          anyOf:
+          - type: integer
+            maximum: 10000.0
+            minimum: 1.0
+            format: int64
+          - type: 'null'
+          title: Horizon
+          description: With `time`, the steps ahead for which it is chosen and backtested. The default suits the
+            step.
+        holidays:
+          anyOf:
+          - type: string
+            maxLength: 40
+          - type: 'null'
+          title: Holidays
+          description: 'With `time` and no formula: a country, or a part of one, whose public holidays have effects.'
+          examples:
+          - US
+          - DE-BY
         group_by:
           items:
             type: string
@@ -5467,6 +5487,201 @@ components:
       required:
       - status
       title: Health
+    HorizonMetrics:
+      properties:
+        rows:
+          type: integer
+          title: Rows
+          format: int64
+        rss:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Rss
+        mse:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Mse
+        rmse:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Rmse
+        mae:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Mae
+        r2:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: R2
+        r2_kind:
+          anyOf:
+          - type: string
+            enum:
+            - centred
+            - uncentred
+          - type: 'null'
+          title: R2 Kind
+        adjusted_r2:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Adjusted R2
+        within_r2:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Within R2
+          description: 'With `absorb`: of what the effects alone would leave.'
+        sigma:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Sigma
+        df_residual:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Df Residual
+        f_statistic:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: F Statistic
+        f_p_value:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: F P Value
+        deviance:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Deviance
+          description: 'Of a likelihood fit: the weighted sum over these rows.'
+        null_deviance:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Null Deviance
+          description: With the intercept and the offset alone.
+        dispersion:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Dispersion
+          description: Pearson's χ² over `df_residual`; 1 for a classifier.
+        aic:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Aic
+        bic:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Bic
+        accuracy:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Accuracy
+        log_loss:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Log Loss
+        auc:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Auc
+        confusion_matrix:
+          anyOf:
+          - $ref: '#/components/schemas/ConfusionMatrix'
+          - type: 'null'
+        coverage:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Coverage
+          description: The share of rows inside their 95% prediction interval.
+        naive_rmse:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Naive Rmse
+          description: 'Of a time series: the better naive forecast''s `rmse`.'
+        naive:
+          anyOf:
+          - type: string
+            enum:
+            - plain
+            - seasonal
+            - mixed
+          - type: 'null'
+          title: Naive
+          description: 'Which that is: the last value, the one a season before, or it differs by group.'
+        steps:
+          type: integer
+          title: Steps
+          description: 'The furthest step that was scored: the `horizon`, or less in a short series.'
+          format: int64
+      type: object
+      required:
+      - rows
+      - rss
+      - mse
+      - rmse
+      - mae
+      - r2
+      - r2_kind
+      - adjusted_r2
+      - within_r2
+      - sigma
+      - df_residual
+      - f_statistic
+      - f_p_value
+      - deviance
+      - null_deviance
+      - dispersion
+      - aic
+      - bic
+      - accuracy
+      - log_loss
+      - auc
+      - confusion_matrix
+      - coverage
+      - naive_rmse
+      - naive
+      - steps
+      title: HorizonMetrics
+      description: A time series' backtest over all steps up to its horizon. /backtest lists the rows.
     ImportRequest:
       additionalProperties: false
       description: Give `target` and `coefficients`, or send a `json` export as it is.
@@ -6343,6 +6558,10 @@ components:
           anyOf:
           - $ref: '#/components/schemas/Metrics'
           - type: 'null'
+        horizon:
+          anyOf:
+          - $ref: '#/components/schemas/HorizonMetrics'
+          - type: 'null'
         ungrouped:
           anyOf:
           - $ref: '#/components/schemas/Metrics'
@@ -6353,6 +6572,7 @@ components:
       required:
       - train
       - test
+      - horizon
       - ungrouped
     ModelPage:
       properties:

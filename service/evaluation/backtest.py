@@ -1,7 +1,8 @@
-"""A time series' rows, each forecast one step ahead from the true rows before it, and set beside naive forecasts."""
+"""A time series' rows, forecast one step ahead or over the horizon, and set beside naive forecasts."""
 
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import scipy
@@ -10,10 +11,13 @@ from service.evaluation.predictions import Predicted
 from service.evaluation.scores import Scores
 from service.features.faults import faulty_rows
 from service.limits import Limits
+from service.model.estimators.series.backtest import Backtest, Tested
 from service.model.estimators.series.estimator import series_of
+from service.model.estimators.series.timeline import Timeline
 from service.model.fitted import FittedModel
 from service.model.prediction import LEVEL
-from service.model.results import GroupWarning, MetricColumns
+from service.model.report import HorizonMetrics
+from service.model.results import GroupWarning
 from service.numerics.arrays import Array
 from service.numerics.timeseries.backtest import naive_forecasts
 from service.rows.series.limit import check_cells
@@ -23,16 +27,14 @@ from service.rows.series.ordering import Ordered
 _MARGIN = 0.05
 _SIGNIFICANCE = 0.05
 # Past this many series, a warning that gave each one's figures would be a message stored for each.
-_MOST_QUOTED_SERIES = 100
+MOST_QUOTED_SERIES = 100
 
 
 def one_step_rows(ordered: Ordered, rows: Array, figures: Array) -> tuple[Predicted, Array]:
     """Those of a timeline's rows that have a forecast among the `figures` and a naive one; and which they are."""
     timeline = ordered.timeline
     steps, series, actual = timeline.steps(timeline.longest_season), timeline.series[rows], timeline.target[rows]
-    naive = naive_forecasts(steps.columns[-1], steps.positions[rows], steps.starts[series], timeline.seasons[series])
-    # Where the value a season ago is missing, the seasonal naive forecast is the plain one.
-    naive[1] = np.where(np.isnan(naive[1]), naive[0], naive[1])
+    naive = naive_forecasts(steps.columns[-1], steps.positions[rows], 0, steps.starts[series], timeline.seasons[series])
     found = Predicted(
         actual,
         figures[0],
@@ -65,33 +67,76 @@ def forecast_rows(model: FittedModel, ordered: Ordered, rows: Array, limits: Lim
     return replace(found, steps=written, extrapolated=np.zeros(len(found), bool) if outside is None else outside)
 
 
-def against_naive(scores: Scores, fitted: Array, seasons: Array) -> list[GroupWarning]:
-    """The warning for each of the `fitted` series that does not clearly beat its better naive forecast."""
-    rows, advice = scores.sums["rows"], "Rely on the intervals more than on the forecasts."
-    messages = defaultdict[str, list[int]](list)
-    lacking = "There are too few rows for a backtest, so nothing shows that this model beats repeating the last value."
-    messages[lacking] = np.flatnonzero(fitted & (rows == 0)).tolist()
-    if scores.rows:
-        columns, seasonal = scores.columns(None), scores.is_seasonal
-        behind = np.flatnonzero(fitted & (rows > 0) & ~_beats_naive(scores, columns))
-        rmse, naive_rmse = columns["rmse"], columns["naive_rmse"]
-        for at in behind.tolist():
-            naive = f"the value {seasons[at]} steps before" if seasonal[at] else "the last value"
-            figures = f": over {rows[at]:,.0f} steps, its RMSE is {rmse[at]:.4g} against {naive_rmse[at]:.4g}"
-            figures = figures if len(behind) <= _MOST_QUOTED_SERIES else ""
-            messages[f"In the backtest this model does not clearly beat repeating {naive}{figures}."].append(at)
-    return [
-        GroupWarning("no_better_than_naive", f"{text} {advice}", np.array(at)) for text, at in messages.items() if at
-    ]
+@dataclass(frozen=True)
+class OverHorizon:
+    """A backtest's forecasts at every step up to the horizon, and the same as rows to be scored."""
+
+    timeline: Timeline
+    tested: Tested
+    rows: Predicted
+
+    @staticmethod
+    def of(timeline: Timeline, backtest: Backtest, limits: Limits) -> "OverHorizon":
+        reach = max(
+            backtest.horizons.max(), timeline.longest_season, *(folds.recurrence.reach for folds in backtest.folds)
+        )
+        check_cells(timeline.count_steps(reach), len(timeline.names), limits)
+        steps = timeline.steps(reach)
+        origins, rows, ahead, figures = tested = backtest.over_horizon(timeline, steps)
+        series, target = timeline.series[rows], steps.carried.columns[-1]
+        naive = naive_forecasts(
+            target, steps.positions[origins] + 1, ahead - 1, steps.starts[series], timeline.seasons[series]
+        )
+        found = Predicted(timeline.target[rows], figures[0], groups=series, bounds=figures[1:], naive=naive)
+        return OverHorizon(timeline, tested, found)
+
+    @cached_property
+    def scores(self) -> Scores:
+        return Scores.of(self.rows, len(self.timeline.stops))
+
+    def metrics(self) -> HorizonMetrics | None:
+        found = self.scores.metrics((), None) if len(self.rows) else None
+        return HorizonMetrics(**dict(found), steps=self.tested.steps.max()) if found else None
+
+    def against_naive(self, one_step: Scores, fitted: Array) -> list[GroupWarning]:
+        """The warning for each of the `fitted` series that does not clearly beat its better naive forecast."""
+        scores, advice = self.scores, "Rely on the intervals more than on the forecasts."
+        messages, rows = defaultdict[str, list[int]](list), scores.sums["rows"]
+        lacking = (
+            "There are too few rows for a backtest, so nothing shows that this model beats repeating the last value."
+        )
+        messages[lacking] = np.flatnonzero(fitted & (rows == 0)).tolist()
+        if scores.rows:
+            columns, seasonal, furthest = scores.columns(None), scores.is_seasonal, np.zeros(len(rows), np.int64)
+            rmse, naive_rmse = columns["rmse"], columns["naive_rmse"]
+            np.maximum.at(furthest, self.rows.groups, self.tested.steps)
+            # The errors of one path go together, so the horizon's count for few. Skill one step ahead is evidence too.
+            is_shown = _is_significant(scores, rows / furthest.clip(1))
+            is_shown |= _is_significant(one_step, one_step.sums["rows"]) if one_step.rows else False
+            behind = np.flatnonzero(fitted & (rows > 0) & ~(is_shown & (rmse < (1 - _MARGIN) * naive_rmse)))
+            for at in behind.tolist():
+                naive = f"the last {self.timeline.seasons[at]} steps" if seasonal[at] else "the last value"
+                figures = f": its RMSE is {rmse[at]:.4g} against {naive_rmse[at]:.4g}"
+                figures = figures if len(behind) <= MOST_QUOTED_SERIES else ""
+                ahead = f"up to {furthest[at]:,} steps" if furthest[at] > 1 else "one step"
+                finding = f"In the backtest, {ahead} ahead, this model does not clearly beat repeating {naive}"
+                messages[f"{finding}{figures}."].append(at)
+        return [
+            GroupWarning("no_better_than_naive", f"{text} {advice}", np.array(at))
+            for text, at in messages.items()
+            if at
+        ]
 
 
-def _beats_naive(scores: Scores, columns: MetricColumns) -> Array:
-    """Diebold and Mariano's test. A few spikes rob it of power on squared errors, and many zeros on absolute ones."""
-    rows = np.where(scores.sums["rows"] > 1, scores.sums["rows"], np.nan)
+def _is_significant(scores: Scores, independent: Array) -> Array:
+    """Diebold and Mariano's test, where each series' rows are worth so many independent ones.
+
+    A few spikes rob it of power on squared errors, and many zeros on absolute ones.
+    """
+    rows, df = scores.sums["rows"].clip(1), np.where(independent > 1, independent - 1, np.nan)
     gain, square = (
         np.where(scores.is_seasonal, scores.sums[name][:, 1], scores.sums[name][:, 0]) / rows
         for name in ("gains", "squared_gains")
     )
-    standard_error = np.sqrt(np.maximum(square - gain**2, 0) / (rows - 1))
-    significant = (gain > scipy.special.stdtrit(rows - 1, 1 - _SIGNIFICANCE) * standard_error).any(axis=0)
-    return np.asarray(significant & (columns["rmse"] < (1 - _MARGIN) * columns["naive_rmse"]))
+    standard_error = np.sqrt(np.maximum(square - gain**2, 0) / df)
+    return np.asarray((gain > scipy.special.stdtrit(df, 1 - _SIGNIFICANCE) * standard_error).any(axis=0))

@@ -90,6 +90,8 @@ def _metrics(report: Report) -> list[list[str]]:
         if name not in ("r2_kind", "confusion_matrix") and any(value is not None for value in values):
             uncentred = name == "r2" and any(metrics.r2_kind == "uncentred" for metrics in measured.values())
             rows.append([f"{name} (uncentred)" if uncentred else name, *(_figure(value, name) for value in values)])
+    if horizon := report.metrics.horizon:
+        rows.append(["steps", *(_figure(horizon.steps if metrics is horizon else 1) for metrics in measured.values())])
     tables = [_table(rows)]
     for name, metrics in measured.items():
         if matrix := metrics.confusion_matrix:

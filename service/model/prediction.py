@@ -58,6 +58,8 @@ class Prediction:
     """Which rows are unlike the training rows; None if there are none."""
     times: Array | None = None
     """From a time series, the step that each row is for, as users write it."""
+    totals: Array | None = None
+    """From a forecast, series × the sum of its steps and that sum's bounds."""
     residuals: Array | None = None
     """Where the question has the target: on the fitted scale, or Pearson's under a family."""
     deviances: Array | None = None

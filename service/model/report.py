@@ -97,9 +97,16 @@ class TableMetrics(Metrics):
     rows_excluded: int = Field(default=0, description="Rows that the model's `where` left out.")
 
 
+class HorizonMetrics(Metrics):
+    """A time series' backtest over all steps up to its horizon. /backtest lists the rows."""
+
+    steps: int = Field(description="The furthest step that was scored: the `horizon`, or less in a short series.")
+
+
 class ModelMetrics(BaseModel):
     train: Metrics | None = Field(default=None, description="Null for coefficients imported by hand.")
     test: Metrics | None = None
+    horizon: HorizonMetrics | None = None
     ungrouped: Metrics | None = Field(
         default=None, description="With `group_by` and validation: `test` for one model of all the groups' rows."
     )

@@ -31,7 +31,7 @@ def linear_scale(model: FittedModel, label: str | None = None) -> str:
     """What a model's terms add up to, and so what its coefficients measure; of several classes, for that `label`."""
     if model.classes:
         return f"log odds of {model.classes[1]}" if label is None else f"score of {label}"
-    response = (model.report.equation or "").partition(" = ")[0] or model.spec.response.name
+    response = model.estimator.response or model.spec.response.name
     if isinstance(model.estimator, Linear) and model.estimator.family:
         return f"{model.estimator.family.link.name}(mean {response})"
     share = model.report.options.get("quantile")

@@ -30,7 +30,8 @@ def assemble(fit: Fit, request: dict[str, Any] | None = None, formula: str | Non
     if held_out and held_out.scores:
         classes = held_out.classes
         ungrouped = held_out.ungrouped and held_out.ungrouped.theirs.metrics(classes, centred)
-        metrics = ModelMetrics(train=fit.train, test=held_out.scores.metrics(classes, centred), ungrouped=ungrouped)
+        test = held_out.scores.metrics(classes, centred)
+        metrics = ModelMetrics(train=fit.train, test=test, horizon=fit.horizon, ungrouped=ungrouped)
         results = replace(results, metrics=results.metrics | {"test": measured(held_out.scores.columns(centred))})
         remarks, compared = list(held_out.notices()), held_out.live and comparison(held_out.live, held_out.loss)
     failures = _about_failures(groups)

@@ -18,6 +18,7 @@ from pydantic import (
 
 from service.errors import Invalid, listed, quoted
 from service.evaluation.splits import Validation
+from service.model.estimators.series.backtest import MOST_HORIZON
 from service.model.estimators.series.rows import Aggregate
 from service.model.fitted import FittedModel
 from service.numerics.solvers.registry import SOLVERS
@@ -128,6 +129,18 @@ class FitRequest(BaseModel):
         le=10_000,
         description="With `time`, the steps in a cycle. By default, from the dates' spacing.",
     )
+    horizon: int | None = Field(
+        default=None,
+        ge=1,
+        le=MOST_HORIZON,
+        description="With `time`, the steps ahead for which it is chosen and backtested. The default suits the step.",
+    )
+    holidays: str | None = Field(
+        default=None,
+        max_length=40,
+        description="With `time` and no formula: a country, or a part of one, whose public holidays have effects.",
+        examples=["US", "DE-BY"],
+    )
     group_by: list[str] = Field(
         default=[], max_length=8, description="Columns: one fit for each of their combinations, all in one version."
     )
@@ -155,7 +168,7 @@ class FitRequest(BaseModel):
             raise ValueError(f"`formula` states the target and the terms, so it takes no `{given[0]}`")
         if self.formula is None and self.target is None and self.aggregate != "count":
             raise ValueError("give `target` or `formula`")
-        for name in ("season", "step", "aggregate", "window") if self.time is None else ():
+        for name in ("season", "step", "aggregate", "window", "horizon", "holidays") if self.time is None else ():
             if getattr(self, name) is not None:
                 raise ValueError(f"`{name}` needs `time`")
         if self.pool and not self.group_by:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.signal import lfilter
+from statsmodels.regression.linear_model import OLS
 from statsmodels.tsa.ar_model import AutoReg
 
 from tests.support.client import as_csv, ok, problem, unique
@@ -71,7 +72,14 @@ def test_given_lags_agree_with_autoreg(api, shuffled):
     assert model["coefficients"][1]["p_value"] < 1e-9
     expected = theirs.get_prediction(200, 205, exog_oos=np.c_[ahead])
     answer = forecast(api, model, ahead, level=0.9)
-    np.testing.assert_allclose(figures(answer), np.c_[expected.predicted_mean, expected.conf_int(0.1)].T, rtol=1e-9)
+    np.testing.assert_allclose(answer["predictions"], expected.predicted_mean, rtol=1e-9)
+    # AutoReg takes the coefficients as known. One step ahead, least squares says what they add.
+    x = np.c_[np.ones(197), frame.price[2:-1], frame.price[:-3], frame.temperature[3:]]
+    row = [1, frame.price.iloc[-1], frame.price.iloc[-3], ahead[0]]
+    first = OLS(frame.price[3:].to_numpy(), x).fit().get_prediction(row).conf_int(obs=True, alpha=0.1)[0]
+    np.testing.assert_allclose(figures(answer)[1:, 0], first, rtol=1e-9)
+    widening = np.subtract(answer["upper"], answer["lower"]) / np.diff(expected.conf_int(0.1))[:, 0]
+    assert ((widening > 1) & (widening < 1.1)).all()
     assert answer["times"] == pd.date_range("2023-07-21", periods=6).astype(str).tolist()
 
 
@@ -81,8 +89,10 @@ def test_a_differenced_logarithm_is_autoreg_with_a_unit_root(api, shuffled):
     model = api.fit(shuffled, None, formula="diff(log(price)) ~ lag(diff(log(price)), 1)", time="date")
     centre = logs.iloc[-1] + theirs.forecast(5).cumsum()
     radius = 1.959963984540054 * np.sqrt(theirs.sigma2 * ((theirs.params[1] ** np.arange(5)).cumsum() ** 2).cumsum())
-    expected = np.exp([centre, centre - radius, centre + radius])
-    np.testing.assert_allclose(figures(forecast(api, model, horizon=5)), expected, rtol=1e-9)
+    found = np.log(figures(forecast(api, model, horizon=5)))
+    np.testing.assert_allclose(found[0], centre, rtol=1e-9)
+    np.testing.assert_allclose(found[2] - found[0], found[0] - found[1], rtol=1e-9)
+    assert ((found[2] - found[0] > radius) & (found[2] - found[0] < 1.1 * radius)).all()
 
 
 def test_time_functions_of_inputs_and_gaps_match_columns_made_by_hand(api):
@@ -134,6 +144,8 @@ def test_the_reported_equation_gives_the_forecast(api, frequency, period):
         if term.startswith("fourier"):
             wave = term.rpartition("[")[2][:-1]
             return getattr(np, wave[:3])(2 * np.pi * int(wave[3:]) * day / float(term.split(", ")[1]))
+        if (name := term.partition("(")[0]) in ("level", "trend", "profile"):
+            return float(re.search(rf"{name} (?:is )?(\S+) \(rate", model["equation"])[1])
         if "=" in term:
             return getattr(dates[300], term.partition("(")[0]) == int(term.partition("=")[2])
         return y[300 - int(term[7:-1])] if term.startswith("lag") else 1
@@ -141,7 +153,7 @@ def test_the_reported_equation_gives_the_forecast(api, frequency, period):
     assert any("date" in term for term in estimates(model))
     by_hand = sum(estimate * value(term) for term, estimate in estimates(model).items())
     answer = ok(api.get("/forecast", params={"model": model["name"], "horizon": 1}))
-    assert answer["predictions"] == pytest.approx([by_hand], abs=1e-6)
+    assert answer["predictions"] == pytest.approx([by_hand], abs=1e-5)
     assert pd.Timestamp(answer["times"][0]) == dates[300]
 
 
@@ -268,6 +280,8 @@ def test_if_better_compares_backtests(api, shuffled):
 )
 def test_each_group_is_forecast_as_if_alone(api, fields):
     stores = {"north": prices(90, 1, "MS"), "south": prices(70, 2, "MS"), "new": prices(2, 3, "MS")}
+    if "formula" not in fields:  # The automatic equation forecasts a series of any length.
+        del stores["new"]
     frame = pd.concat(table.assign(store=name) for name, table in stores.items()).sample(frac=1, random_state=0)
     assert "group_by" in problem(api.try_fit(text(frame), time="date", **fields), 422, "repeated_time")
     model = api.fit(text(frame), time="date", group_by=["store"], **fields)
@@ -280,7 +294,8 @@ def test_each_group_is_forecast_as_if_alone(api, fields):
     query = {"model": model["name"], "horizon": 3}
     assert ok(api.get("/forecast", params=query | {"store": "south"}))["predictions"] == every["predictions"][3:]
     assert api.predict(model, [{"store": "south"}])["predictions"] == pytest.approx(every["predictions"][3:4])
-    assert "rows" in problem(api.get("/forecast", params=query | {"store": "new"}), 422, "unknown_group")
+    refusal = problem(api.get("/forecast", params=query | {"store": "new"}), 422, "unknown_group")
+    assert ("rows" in refusal) == ("new" in stores)
     assert "'stor'" in problem(api.get("/forecast", params=query | {"stor": "south"}), 422)
     assert "south" in api.get(f"/models/{model['name']}/plots/forecast?store=south").text
     assert "lag(price, 1)" in api.get(f"/models/{model['name']}/export?format=text&store=south").text

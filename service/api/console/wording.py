@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 from service.analysis.preview import Cell
 from service.features.schema import number_text
 from service.features.spec import INTERCEPT
+from service.model.estimators.series.automatic import BASE
 from service.model.fitted import FittedModel
 from service.model.report import Coefficient, KeyValue, Report, Scalar
 from service.plots.catalog import linear_scale
@@ -73,6 +74,9 @@ class Equation:
 
 def equations(report: Report, model: FittedModel) -> list[Equation]:
     """One, or one for each class; none without coefficients."""
+    left, _, right = (report.equation or "").partition(" = ")
+    if right.startswith(BASE):  # Its coefficients are those of two equations, one inside the other.
+        return [Equation(left, [(right, "")], 0, [])]
     by_class: dict[str | None, list[Coefficient]] = defaultdict(list)
     for coefficient in report.coefficients:
         by_class[coefficient.label].append(coefficient)

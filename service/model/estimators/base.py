@@ -61,6 +61,11 @@ class Estimator(ABC):
         """One fitted group as a model of its own, which has no keys."""
         return model
 
+    @property
+    def response(self) -> str | None:
+        """The function of the target that its terms add up to, where that is not the spec's."""
+        return None
+
     def equation(self, group: int, coefficients: list[Coefficient]) -> str | None:
         """A group's equation as text, where it was chosen from the data and so no formula states it."""
         return None

@@ -40,10 +40,13 @@ def _checks(model: FittedModel, max_terms: int) -> Checks:
     yield "target", len(model.classes) != 1 and list(model.classes) == (report.classes or [])
     yield "time", isinstance(estimator, Series) == (schema.time is not None) == (report.time is not None)
     match estimator:
-        case Series(recurrence=AutomaticEquation(encoder=inputs)):
-            yield from _encoder_checks(inputs, max_terms)
-        case Series(recurrence=LaggedRegression(regression=regression)):
-            yield from _checks(regression, max_terms)
+        case Series(recurrence=own, trials=trials):
+            for recurrence in (own, *(folds.recurrence for folds in trials.folds)):
+                match recurrence:
+                    case AutomaticEquation(terms):
+                        yield from _encoder_checks(terms.encoder, max_terms)
+                    case LaggedRegression(regression):
+                        yield from _checks(regression, max_terms)
         case Linear() | NearestNeighbours() | SharedTerms():
             yield "groups", not keys
     yield from estimator.checks(model)

@@ -2,9 +2,12 @@
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from service.copying import copied
-from service.model.estimators.series.automatic import AutomaticEquation
+from service.features.functions.holidays import Holidays
+from service.model.estimators.series.automatic import AutomaticEquation, Inputs
+from service.model.estimators.series.backtest import Backtest, Folds
 from service.model.estimators.series.estimator import Series
 from service.model.estimators.series.lagged import LaggedRegression
 from service.model.estimators.series.recurrence import Recurrence
@@ -25,10 +28,26 @@ from service.model.storage.encoder import (
 from service.numerics.arrays import Array
 from service.numerics.timeseries.calendar import Calendar
 from service.numerics.timeseries.calendars import Calendars
-from service.numerics.timeseries.equation import Equations
+from service.numerics.timeseries.effects import Effects
+from service.numerics.timeseries.equation import Equations, Replaced
+from service.numerics.timeseries.errors import Errors
+from service.numerics.timeseries.smoothing import Smoothers
 
 
-class StoredAutomatic(Struct, tag="automatic"):
+class StoredAdditions(Struct):
+    """What an automatic equation has beside its autoregression, from format 3 on."""
+
+    log: Array
+    least: Array
+    effects: Effects
+    share: Array
+    smoothers: Smoothers
+    replaced: Replaced
+    horizon: Array
+    widening: Array
+
+
+class StoredAutomatic(Struct, tag="automatic", omit_defaults=True):
     encoder: StoredEncoder
     lags: Array
     frequencies: Array
@@ -41,6 +60,8 @@ class StoredAutomatic(Struct, tag="automatic"):
     sigma: Array
     df: Array
     rows: Array
+    additions: StoredAdditions | None = None
+    holidays: Holidays | None = None
 
 
 class StoredLagged(Struct, tag="lagged", omit_defaults=True):
@@ -52,6 +73,14 @@ class StoredLagged(Struct, tag="lagged", omit_defaults=True):
     """A whole model. Format 2 has the next two in its place."""
     encoder: StoredEncoder | None = None
     coefficients: Array | None = None
+    errors: Errors | None = None
+
+
+class StoredFolds(Struct):
+    recurrence: StoredAutomatic | StoredLagged
+    equations: Array
+    first: Array
+    stops: Array
 
 
 class StoredSeries(Struct, tag="series", omit_defaults=True):
@@ -61,8 +90,6 @@ class StoredSeries(Struct, tag="series", omit_defaults=True):
     names: tuple[str, ...]
     stops: Array
     recurrence: StoredAutomatic | StoredLagged
-    tested: Array
-    backtest: Array
     columns: Array | None = None
     """Format 2 has the rows series by series here, in place of `by_time`."""
     by_time: list[Array] = []
@@ -71,22 +98,15 @@ class StoredSeries(Struct, tag="series", omit_defaults=True):
     aggregation: Aggregation | None = None
     counts: Array | None = None
     time_parts: tuple[str, ...] = ()
+    tested: Array | None = None
+    backtest: Array | None = None
+    """Format 2 has these two in place of the next two."""
+    folds: list[StoredFolds] = []
+    horizons: Array | None = None
 
 
 def pack_series(series: Series) -> StoredSeries:
-    from service.model.storage.codec import encode  # A model within a model.
-
-    stored: StoredAutomatic | StoredLagged
-    match series.recurrence:
-        case AutomaticEquation(encoder, equations):
-            stored = copied(equations, StoredAutomatic, encoder=pack_encoder(encoder))
-        case LaggedRegression(regression, made, _, levels, sigma):
-            places = {
-                part: at for at, part in enumerate(dict.fromkeys(part for whole in made for part in whole.walk()))
-            }
-            stored = StoredLagged(
-                pack_steps(places), [places[whole] for whole in made], levels, sigma, encode(regression)
-            )
+    tested, backtest = series.kept or (None, None)
     timeline = series.timeline
     return copied(
         timeline,
@@ -95,30 +115,55 @@ def pack_series(series: Series) -> StoredSeries:
         season=timeline.given_season,
         calendars=timeline.calendars if timeline.calendars.distinct[1:] else None,
         aside=timeline.aside or None,
-        recurrence=stored,
-        tested=series.tested,
-        backtest=series.backtest,
+        recurrence=_pack_recurrence(series.recurrence),
+        tested=tested,
+        backtest=backtest,
+        folds=[copied(f, StoredFolds, recurrence=_pack_recurrence(f.recurrence)) for f in series.trials.folds],
+        horizons=series.trials.horizons,
         columns=None,
         by_time=_by_time(timeline),
     )
 
 
 def unpack_series(stored: StoredSeries) -> Series:
-    recurrence: Recurrence
-    match found := stored.recurrence:
-        case StoredAutomatic():
-            recurrence = AutomaticEquation(
-                unpack_encoder(found.encoder), copied(found, Equations, root=found.root != 0)
-            )
-        case StoredLagged():
-            made = tuple(map(unpack_steps(found.steps).__getitem__, found.made))
-            recurrence = LaggedRegression(_regression(found), made, stored.names, found.levels, found.sigma)
+    folds = tuple(copied(f, Folds, recurrence=_unpack_recurrence(f.recurrence, stored.names)) for f in stored.folds)
+    trials = Backtest(folds, np.ones(stored.stops.shape, np.int64) if stored.horizons is None else stored.horizons)
+    kept = None if stored.tested is None or stored.backtest is None else (stored.tested, stored.backtest)
     calendars = stored.calendars or Calendars((stored.calendar,), np.zeros(len(stored.stops), np.intp))
     aside = stored.aside or SeriesRows.kept(np.zeros((len(stored.names), 0)), np.zeros(0, np.intp))
     timeline = copied(
         stored, Timeline, calendars=calendars, given_season=stored.season, aside=aside, columns=_by_series(stored)
     )
-    return Series(timeline, recurrence, stored.tested, stored.backtest)
+    return Series(timeline, _unpack_recurrence(stored.recurrence, stored.names), trials, kept)
+
+
+def _pack_recurrence(recurrence: Recurrence) -> StoredAutomatic | StoredLagged:
+    from service.model.storage.codec import encode  # A model within a model.
+
+    match recurrence:
+        case AutomaticEquation(Inputs(encoder, holidays), equations):
+            additions = copied(equations, StoredAdditions)
+            return copied(
+                equations, StoredAutomatic, encoder=pack_encoder(encoder), additions=additions, holidays=holidays
+            )
+        case LaggedRegression(regression, made, _, levels, sigma, errors):
+            places = {
+                part: at for at, part in enumerate(dict.fromkeys(part for whole in made for part in whole.walk()))
+            }
+            wholes = [places[whole] for whole in made]
+            return StoredLagged(pack_steps(places), wholes, levels, sigma, encode(regression), errors=errors)
+    raise TypeError(type(recurrence))
+
+
+def _unpack_recurrence(stored: StoredAutomatic | StoredLagged, names: tuple[str, ...]) -> Recurrence:
+    if isinstance(stored, StoredLagged):
+        made = tuple(map(unpack_steps(stored.steps).__getitem__, stored.made))
+        return LaggedRegression(_regression(stored), made, names, stored.levels, stored.sigma, stored.errors)
+    parts = asdict(stored) | {"root": stored.root != 0}
+    inputs, additions = Inputs(unpack_encoder(parts.pop("encoder")), parts.pop("holidays")), parts.pop("additions")
+    return AutomaticEquation(
+        inputs, Equations(**parts, **asdict(additions)) if additions else Equations.of_lags(**parts)
+    )
 
 
 def _by_time(timeline: Timeline) -> list[Array]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.numerics.arrays import Array
-from service.numerics.timeseries.panel import ranges, taken
+from service.numerics.timeseries.panel import GOLDEN, ranges, taken
 
 
 @dataclass(frozen=True)
@@ -18,7 +18,13 @@ class Folds:
 
     @staticmethod
     def of(
-        usable: Array, starts: Array, stops: Array, fewest: Array | int, share: float, count: int, wanted: int
+        usable: Array,
+        starts: Array,
+        stops: Array,
+        fewest: Array | int,
+        share: float,
+        count: Array | int,
+        wanted: Array | int,
     ) -> "Folds":
         """The last `share` of each series' usable positions in up to `count` folds, each with `fewest` to fit on.
 
@@ -36,6 +42,21 @@ class Folds:
         return Folds(series, positions[begin], positions[end - 1] + 1)
 
 
-def naive_forecasts(values: Array, positions: Array, starts: Array, seasons: Array) -> Array:
-    """Two rows: the value a step before each position, and the value a season before. NaN where that is missing."""
-    return taken(values, np.array([positions - 1, positions - seasons]), starts)
+def spread_origins(first: Array, stops: Array, horizons: Array, most: int) -> tuple[Array, Array]:
+    """Up to so many origins in each series, from `first` on and half a horizon before its stop; and their series.
+
+    They are uneven, so that they do not all fall at one place in the season.
+    """
+    spans = np.where(stops > first, np.maximum(stops - first - (horizons - 1) // 2, 1), 0)
+    counts = np.minimum(spans, most)
+    each, series = ranges(np.zeros_like(counts), counts)
+    begins, ends = (spans[series] * (each + more) // counts[series] for more in (0, 1))
+    return first[series] + begins + ((ends - begins) * (each * GOLDEN % 1)).astype(np.int64), series
+
+
+def naive_forecasts(values: Array, origins: Array, ahead: Array | int, starts: Array, season: Array | int) -> Array:
+    """Two rows, for the steps so many after each origin: the last value before it, and the last at that place in the
+    season. Where the second is missing, it is the first.
+    """
+    plain, seasonal = (taken(values, at, starts) for at in (origins - 1, origins - season + ahead % season))
+    return np.stack([plain, np.where(np.isnan(seasonal), plain, seasonal)])

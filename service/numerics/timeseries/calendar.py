@@ -114,6 +114,14 @@ class Calendar:
         """Which times are the second that a step has, in the hour that the clock repeats."""
         return self.clock.is_repeat(times) if self.skips_hours else np.zeros(times.shape, bool)
 
+    def days(self, times: Array, after: bool) -> Array:
+        """The first local day of the step at each time or, with `after`, the first day after it."""
+        local = milliseconds(self.clock.local(times))
+        if self.unit == "month":
+            months = months_of(local + self.lead) + after * self.step
+            return np.asarray(months.astype("M8[M]").astype("M8[D]").astype(np.int64))
+        return np.asarray(local // DAY + after * max(self.step // DAY, 1))
+
     def is_off(self, times: Array) -> Array:
         """Which times belong to no step. A date may be a little off, as with summer time or a week's last holiday."""
         if self.unit == "month":

@@ -1,45 +1,73 @@
 """The automatic model's result, one linear equation for each series, and its forecasts."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Self
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
-import scipy
 
 from service.numerics.arrays import Array
+from service.numerics.timeseries.effects import Effects, earlier_inputs
+from service.numerics.timeseries.forecast import Forecast
+from service.numerics.timeseries.panel import Panel, Windows, carried, lag_sum, wave_sum
+from service.numerics.timeseries.scales import on_scale
+from service.numerics.timeseries.smoothing import Smoothed, Smoothers, memory
+from service.numerics.timeseries.stacked import Stacked
 
-
-def waves(ticks: Array, frequencies: Array) -> Array:
-    """A cosine and a sine of each frequency, in cycles a step, along a new last axis."""
-    distinct, places = np.unique(ticks, return_inverse=True)
-    angles = 2 * np.pi * (distinct[:, None] * frequencies % 1)
-    table = np.stack([np.cos(angles), np.sin(angles)], axis=-1).reshape(len(distinct), -1)
-    table[np.abs(table) < 1e-12] = 0  # The sine of half a cycle a step is no regressor, only rounding.
-    result: Array = table[places]
-    return result
-
-
-@dataclass(frozen=True)
-class Forecast:
-    """Forecasts on the fitted scale, with their standard errors. `df` is infinite for normal errors."""
-
-    centre: Array
-    spread: Array
-    df: Array
-
-    def bounds(self, level: float) -> tuple[Array, Array]:
-        distinct, places = np.unique(self.df, return_inverse=True)
-        radius = self.spread * -scipy.special.stdtrit(distinct, (1 - level) / 2)[places]
-        return self.centre - radius, self.centre + radius
+# Below the largest number's logarithm by enough to add many such forecasts up.
+_LARGEST_LOG = 690.0
+# Real drifts wander, so the intercept's variance counts three times, which calibrates public series of many kinds.
+_DRIFT_WEIGHT = 3
 
 
 @dataclass(frozen=True)
-class Equations:
-    """One autoregression a row: z[t] = intercept + Σ ar·z[t - lag] + seasonal·waves(t) + inputs·(x[t], x[t - 1]).
+class Past(Stacked):
+    """What each path starts from: the base's last `reach` values, the last inputs and the smoother's state."""
 
-    z is the series, or its square root where `root` is set. `sigma` is the error's recent standard deviation, with
-    `df` degrees of freedom, and `rows` is how many steps were fitted. `floor` is 0 where the series was never below it.
+    base: Array
+    inputs: Array
+    smoothed: Smoothed
+
+
+@dataclass(frozen=True)
+class Replaced(Stacked):
+    """Each series' odd rows: the first `count` of its `ticks`, and the `values` that stand in for theirs."""
+
+    count: Array
+    ticks: Array
+    values: Array
+
+    @staticmethod
+    def of(count: int, series: Array, ticks: Array, values: Array) -> "Replaced":
+        """`series` is in order."""
+        counts, places = np.bincount(series, minlength=count), np.arange(len(series)) - np.searchsorted(series, series)
+        found = Replaced(counts, np.zeros((count, counts.max()), np.int64), np.zeros((count, counts.max())))
+        found.ticks[series, places], found.values[series, places] = ticks, values
+        return found
+
+    def put_in(self, windows: Windows) -> Array:
+        values = windows.values.copy()
+        for place in range(self.count.max()):
+            rows = np.flatnonzero(self.count > place)
+            is_odd = (windows.ticks[rows] == self.ticks[rows, place, None]) & np.isfinite(values[rows])
+            values[rows] = np.where(is_odd, self.values[rows, place, None], values[rows])
+        return values
+
+
+@dataclass(frozen=True)
+class Equations(Stacked):
+    """One equation a row. z is the series, or its square root or its logarithm where `root` or `log` is set:
+
+        z[t] = effects(t) + base[t]
+        base[t] = intercept + Σ ar·base[t - lag] + seasonal·waves(t) + inputs·(x[t], x[t - 1]) + share·smoothed(base)
+
+    `sigma` is the error's recent standard deviation, with `df` degrees of freedom, and `rows` is how many steps were
+    fitted. `floor` is 0 where the series was never below it, and `least` stands in for a later value that has no
+    logarithm. The standard error that follows from the equation is multiplied by a factor that goes from 1 to
+    `widening` by the middle of the `horizon`.
     """
+
+    shared: ClassVar[tuple[str, ...]] = ("lags", "frequencies")
 
     lags: Array
     frequencies: Array
@@ -52,63 +80,212 @@ class Equations:
     sigma: Array
     df: Array
     rows: Array
-
-    def __getitem__(self, rows: Array | slice) -> Self:
-        return replace(self, **{field.name: getattr(self, field.name)[rows] for field in fields(self)[2:]})
+    log: Array
+    least: Array
+    effects: Effects
+    share: Array
+    smoothers: Smoothers
+    replaced: Replaced
+    horizon: Array
+    widening: Array
 
     @staticmethod
-    def joined(parts: list["Equations"]) -> "Equations":
-        """The parts' rows in turn, over all their lags and each one's frequencies."""
+    def of_lags(**parts: Array) -> "Equations":
+        """Autoregressions and no more, from the fields up to `rows`."""
+        count, _, inputs = parts["inputs"].shape
+        none = np.zeros(0, np.int64)
+        return Equations(
+            **parts,
+            log=np.zeros(count, bool),
+            least=np.ones(count),
+            effects=Effects.none(count, inputs, parts["seasonal"].shape[1]),
+            share=np.zeros(count),
+            smoothers=Smoothers.idle(count),
+            replaced=Replaced.of(count, none, none, none),
+            horizon=np.ones(count, np.int64),
+            widening=np.ones(count),
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """They may differ in their lags and frequencies."""
         lags = np.unique(np.concatenate([part.lags for part in parts]))
-        whole = {
-            f.name: np.concatenate([getattr(p, f.name) for p in parts])
-            for f in fields(Equations)
-            if f.name not in ("lags", "ar", "seasonal")
-        }
-        ar = np.vstack([part.ar @ (part.lags[:, None] == lags) for part in parts])
-        return Equations(lags=lags, ar=ar, seasonal=scipy.linalg.block_diag(*(p.seasonal for p in parts)), **whole)
+        frequencies = np.array(list(dict.fromkeys(f for part in parts for f in part.frequencies.tolist())))
+        return super().joined([part._widened(lags, frequencies) for part in parts])
+
+    def _widened(self, lags: Array, frequencies: Array) -> Self:
+        same_wave = np.kron(self.frequencies[:, None] == frequencies, np.eye(2))
+        effects = replace(self.effects, annual=self.effects.annual @ same_wave)
+        ar, seasonal = self.ar @ (self.lags[:, None] == lags), self.seasonal @ same_wave
+        return replace(self, lags=lags, frequencies=frequencies, ar=ar, seasonal=seasonal, effects=effects)
 
     def __len__(self) -> int:
         return len(self.intercept)
 
     @property
     def reach(self) -> int:
-        """How many past steps a forecast needs."""
+        """How many past steps the lags need."""
         return int(self.lags.max(initial=1))
+
+    @property
+    def has_base(self) -> Array:
+        """Which equations have both effects and a past, so that their lags are not those of the series itself."""
+        return np.asarray((self.effects.parameters > 0) & (self.ar.any(axis=1) | (self.share > 0)))
+
+    def among_inputs(self, used: Array) -> Self:
+        """The same equations for more inputs, among which theirs are those that are `used`."""
+        e, places = self.effects, np.eye(len(used), dtype=bool)[used]
+        parts = {name: getattr(e, name) @ places for name in ("logged", "centres", "straight", "curved")}
+        return replace(self, inputs=self.inputs @ places, effects=replace(e, **parts))
 
     def without_unused_lags(self) -> Self:
         used = self.ar.any(axis=0)
         return replace(self, lags=self.lags[used], ar=self.ar[:, used])
 
+    def are_sound(self, count: int, inputs: int) -> bool:
+        """Whether equations from outside have the shapes and the kinds of numbers that so many of them need."""
+        if self.lags.ndim != 1 or self.frequencies.ndim != 1 or self.smoothers.first_profile.ndim != 2:
+            return False
+        e, s, r, waves = self.effects, self.smoothers, self.replaced, 2 * len(self.frequencies)
+        rates, width = (s.level_rate, s.trend_rate, s.profile_rate, s.damping), s.first_profile.shape[1]
+        single = self.intercept, self.floor, self.sigma, self.df, self.rows, self.share, self.widening, self.least
+        expected = [
+            ("f", (), (*single, *rates, s.first_trend)),
+            ("b", (), (self.root, self.log)),
+            ("i", (), (self.horizon, s.period, r.count)),
+            ("f", (len(self.lags),), (self.ar,)),
+            ("f", (waves,), (self.seasonal, e.annual)),
+            ("f", (2, inputs), (self.inputs, e.straight, e.curved)),
+            ("f", (inputs,), (e.centres,)),
+            ("b", (inputs,), (e.logged,)),
+            ("f", (width,), (s.first_profile,)),
+            ("i", r.values.shape[-1:], (r.ticks,)),
+            ("f", r.ticks.shape[-1:], (r.values,)),
+        ]
+        return (
+            all((a.dtype.kind, a.shape) == (kind, (count, *shape)) for kind, shape, some in expected for a in some)
+            and (self.lags.dtype.kind, self.frequencies.dtype.kind) == ("i", "f")
+            and bool(((s.period >= 1) & (s.period <= width) & (r.count >= 0) & (r.count <= r.ticks.shape[1])).all())
+        )
+
     def in_own_units(self, fitted: Array, owners: Array) -> Array:
         """Values of z, each from the equation that `owners` names, as values of the series."""
         bounded = np.maximum(fitted, self.floor[owners])
-        return np.where(self.root[owners], bounded * bounded, bounded)
+        result = np.where(self.root[owners], bounded * bounded, bounded)
+        return (
+            np.where(self.log[owners], np.exp(np.minimum(fitted, _LARGEST_LOG)), result) if self.log.any() else result
+        )
 
-    def ahead(self, history: Array, inputs: Array, ticks: Array) -> Forecast:
-        """Recursive forecasts for the steps at `ticks`, a row of them for each equation.
+    def base(self, windows: Windows) -> Array:
+        """Of a window for each equation."""
+        values = self.replaced.put_in(windows)
+        z = on_scale(np.where(self.log[:, None] & (values <= 0), self.least[:, None], values), self.root, self.log)
+        inputs = self.effects.read(windows.inputs)
+        return z - self.effects.total(inputs, earlier_inputs(inputs), windows.ticks, self.frequencies)
 
-        A row of `history` is the last `reach` values. A row of `inputs` has the last step's, then those to come.
+    def past(self, panel: Panel, owners: Array, starts: Array, origins: Array, first: Array, carry: bool) -> Past:
+        """Before each origin, a position in the panel, by the equation that `owners` names.
+
+        Its series begins at `starts`, and its first forecast is for the tick `first`. With `carry`, a missing value is
+        taken to be the one before it.
         """
-        reach, horizon = self.reach, ticks.shape[1]
-        known = self.intercept[:, None] + _dot(self.seasonal[:, None], waves(ticks, self.frequencies))
-        known += _dot(self.inputs[:, None, 0], inputs[:, 1:]) + _dot(self.inputs[:, None, 1], inputs[:, :-1])
-        # The forecast, and beside it the response to one unit of error at the first step.
-        paths = np.zeros((2, len(self), reach + horizon))
-        paths[0, :, :reach] = np.where(self.root[:, None], np.sqrt(np.maximum(history, 0)), history)
-        paths[0, :, reach:], paths[1, :, reach] = known, 1
-        for step in range(reach, reach + horizon):
-            paths[..., step] += _dot(self.ar, paths[..., step - self.lags])
-        centre, response = paths[..., reach:]
-        return Forecast(centre, self._spread(response), self.df[:, None])
+        own, windows, runs, steps = self._runs(panel, owners, starts, origins, 0)
+        base, inputs = own.base(windows), windows.inputs.transpose(0, 2, 1)
+        smoothed = own.smoothers.states(base, windows.ticks, runs, steps, first)
+        base, inputs = (carried(part) if carry else part for part in (base, inputs))
+        return Past(history(base, runs, steps, self.reach), inputs[runs, :, steps - 1], smoothed)
 
-    def _spread(self, response: Array) -> Array:
-        """Errors add up through the impulse response. So does the error in the intercept, which is repeated at every
-        step. Real drifts wander, so its variance counts three times, which calibrates public series of many kinds.
+    def one_step(self, panel: Panel, owners: Array, starts: Array, positions: Array) -> Forecast:
+        """The forecasts of those positions, which have their values, each from the true steps before it."""
+        own, windows, runs, steps = self._runs(panel, owners, starts, positions, 1)
+        base, inputs = own.base(windows), own.effects.read(windows.inputs)
+        expected = own.smoothers.expected(base, windows.ticks)
+        effects = own.effects.total(inputs, earlier_inputs(inputs), windows.ticks, self.frequencies)
+        centre = (own.fitted(windows, base, expected) + effects)[runs, steps, None]
+        drift = np.sqrt(_DRIFT_WEIGHT / self.rows[owners, None])
+        spread = self.sigma[owners, None] * np.sqrt(1 + drift**2)
+        return Forecast(centre, spread, self.df[owners, None], np.ones(centre.shape), drift)
+
+    def fitted(self, windows: Windows, base: Array, expected: Array) -> Array:
+        """Each step of the base, from the steps before it and what the smoother `expected` of it."""
+        inputs, share = self.effects.read(windows.inputs), self.share[:, None]
+        known = self.known(inputs, earlier_inputs(inputs), windows.ticks)
+        return np.asarray(known + lag_sum(base, self.lags, self.ar) + np.where(share > 0, share * expected, 0))
+
+    def _runs(
+        self, panel: Panel, owners: Array, starts: Array, positions: Array, more: int
+    ) -> tuple[Self, Windows, Array, Array]:
+        """Windows that reach up to the positions and so many `more` steps, with their equations; and the window and the
+        step of each position. A long series is cut into overlapping ones, which are then smoothed all at once.
         """
-        variance = (response**2).cumsum(axis=1) + 3 * response.cumsum(axis=1) ** 2 / self.rows[:, None]
-        result: Array = self.sigma[:, None] * np.sqrt(np.maximum.accumulate(variance, axis=1))
-        return result
+        size = np.maximum(memory(self.smoothers.period[owners]), self.reach + 1)
+        begins = starts + np.maximum((positions - starts) // size - 1, 0) * size
+        _, leaders, runs = np.unique(owners * len(panel.values) + begins, return_index=True, return_inverse=True)
+        stops = begins[leaders] + 1
+        np.maximum.at(stops, runs, positions + more)
+        windows = panel.windows(begins[leaders], stops)
+        return self[owners[leaders]], windows, runs, windows.values.shape[1] - (stops[runs] - positions)
+
+    def ahead(self, past: Past, inputs: Array, ticks: Array, bounded: bool = True) -> Forecast:
+        """Recursive forecasts for the steps at `ticks`, which have those `inputs`: a row of each for each equation."""
+        centre = self.centres(past, inputs, ticks)
+        if not bounded:
+            return Forecast(centre, *np.full((4, 1, 1), np.nan))
+        response = self.response(ticks.shape[1])
+        # Errors add up through the response. So does the error in the intercept, which is repeated at every step.
+        drift = response.cumsum(axis=1) * np.sqrt(_DRIFT_WEIGHT / self.rows[:, None])
+        variance = np.maximum.accumulate((response**2).cumsum(axis=1) + drift**2, axis=1)
+        progress = np.minimum(np.log1p(np.arange(ticks.shape[1])) / np.log(np.maximum(self.horizon / 2, 2))[:, None], 1)
+        spread = self.sigma[:, None] * np.sqrt(variance) * self.widening[:, None] ** progress
+        return Forecast(centre, np.maximum.accumulate(spread, axis=1), self.df[:, None], response, drift)
+
+    def centres(self, past: Past, inputs: Array, ticks: Array) -> Array:
+        inputs = self.effects.read(np.concatenate([past.inputs[:, None], inputs], axis=1))
+        inputs, earlier = inputs[:, 1:], inputs[:, :-1]
+        base = self._follow(past.base, past.smoothed, self.known(inputs, earlier, ticks), ticks - ticks[:, :1])
+        return base + self.effects.total(inputs, earlier, ticks, self.frequencies)
+
+    def known(self, inputs: Array, earlier: Array, ticks: Array) -> Array:
+        """The terms of the base that owe nothing to its past."""
+        known = self.intercept[:, None] + wave_sum(ticks, self.frequencies, self.seasonal)
+        if self.inputs.any():
+            known += _dot(self.inputs[:, None, 0], inputs) + _dot(self.inputs[:, None, 1], earlier)
+        return np.asarray(known)
+
+    def response(self, horizon: int) -> Array:
+        """What one unit of error at the first step does to each step."""
+        count, impulses = len(self), np.zeros((len(self), horizon))
+        impulses[:, 0] = 1
+        still = Smoothed(np.zeros(count), np.zeros(count), np.zeros((count, min(horizon, self.smoothers.period.max()))))
+        return self._follow(np.zeros((count, self.reach)), still, impulses, np.arange(horizon)[None])
+
+    def _follow(self, before: Array, smoothed: Smoothed, known: Array, offsets: Array) -> Array:
+        """The base, step by step. `offsets` are the steps' ticks, counted from the first's."""
+        reach, s, smooths = before.shape[1], self.smoothers, self.share.any()
+        used = self.ar.any(axis=0)
+        lags, ar = self.lags[used], np.ascontiguousarray(self.ar[:, used].T)
+        path = np.concatenate([np.nan_to_num(before).T, known.T])
+        if (missing := np.isnan(before)).any():
+            for lag, own in zip(lags.tolist(), ar, strict=True):
+                needed = (missing[:, reach - lag :] & (own != 0)[:, None]).T[: known.shape[1]]
+                path[reach : reach + len(needed)][needed] = np.nan
+        level, trend, profile = smoothed.level, smoothed.trend, smoothed.profile.flatten()
+        places = (offsets % s.period[:, None] + smoothed.profile.shape[1] * np.arange(len(self))[:, None]).T
+        for step, value in enumerate(path[reach:]):
+            value += np.einsum("lp,lp->p", ar, path[reach + step - lags])
+            if smooths:
+                level, seasonal = level + trend, profile[places[step]]
+                value += self.share * (level + seasonal)
+                error = value - level - seasonal
+                level, trend = level + s.level_rate * error, s.damping * trend + s.trend_rate * error
+                profile[places[step]] = seasonal + s.profile_rate * error
+        return np.ascontiguousarray(path[reach:].T)
+
+
+def history(base: Array, series: Array, steps: Array, reach: int) -> Array:
+    """The `reach` values of those series before those steps."""
+    places = steps[:, None] + np.arange(-reach, 0)
+    return np.where(places >= 0, base[series[:, None], np.maximum(places, 0)], np.nan)
 
 
 def _dot(coefficients: Array, values: Array) -> Array:

@@ -16,7 +16,15 @@ from service.limits import Limits
 from service.model.estimators.base import Estimator
 from service.model.fitted import FittedModel, UpdateState
 from service.model.groups import ONE_GROUP, Groups
-from service.model.report import CommonCoefficient, DroppedFeature, Importance, Metrics, SmoothEffect, TimeAxis
+from service.model.report import (
+    CommonCoefficient,
+    DroppedFeature,
+    HorizonMetrics,
+    Importance,
+    Metrics,
+    SmoothEffect,
+    TimeAxis,
+)
 from service.model.results import GroupWarning, Results
 from service.model.smearing import Smearing
 from service.numerics.arrays import Array
@@ -56,6 +64,7 @@ class Fit:
     importance: Sequence[Importance] = ()
     iterations: int | None = None
     time: TimeAxis | None = None
+    horizon: HorizonMetrics | None = None
     common: list[CommonCoefficient] | None = None
     correlations: list[list[float | None]] | None = None
     """These two are as in a `GroupsSummary`."""

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from service.numerics.timeseries.automatic import fit_equations
+from service.numerics.timeseries.automatic import fit_equations, usual_horizon
 from service.numerics.timeseries.calendar import Cycles
-from service.numerics.timeseries.panel import Panel, taken
+from service.numerics.timeseries.panel import Panel
 from service.numerics.timeseries.stationarity import is_stationary
 
 MONTHS, DAYS = Cycles(12, 12), Cycles(7, 7, year=365.2425)
@@ -17,14 +17,14 @@ def fitted(series, cycles, inputs=None):
     values, stops = np.concatenate(series).astype(float), lengths.cumsum()
     inputs = np.zeros((len(values), 0)) if inputs is None else inputs
     panel = Panel(values, inputs, np.concatenate([np.arange(length) for length in lengths]), stops - lengths, stops)
-    return panel, fit_equations(panel, panel.starts, panel.stops, cycles)
+    return panel, fit_equations(panel, panel.starts, panel.stops, cycles, usual_horizon(cycles))
 
 
 def forecast(series, cycles, horizon):
     panel, equations = fitted(series, cycles)
-    history = taken(panel.values, panel.stops[:, None] + np.arange(-equations.reach, 0), panel.starts[:, None])
     ticks = (panel.stops - panel.starts)[:, None] + np.arange(horizon)
-    ahead = equations.ahead(history, np.zeros((len(series), horizon + 1, 0)), ticks)
+    past = equations.past(panel, np.arange(len(series)), panel.starts, panel.stops, ticks[:, 0], carry=True)
+    ahead = equations.ahead(past, np.zeros((len(series), horizon, 0)), ticks)
     return [equations.in_own_units(z, np.arange(len(series))[:, None]) for z in (ahead.centre, *ahead.bounds(0.95))]
 
 
@@ -75,9 +75,10 @@ def test_no_forecast_explodes(cycles):
     centre, lower, upper = forecast(series, cycles, 400)
     assert np.isfinite([lower, upper]).all()
     assert ((lower <= centre) & (centre <= upper)).all()
-    # A line on the square root is a parabola, so twice as far ahead is at most about four times as large.
+    # Only steady growth compounds: the first of each five series. The rest stay near what they have been.
     sizes = np.array([np.abs(values).max() for values in series])
-    assert (np.abs(centre[:, 200:]).max(axis=1) <= 5 * np.maximum(np.abs(centre[:, :200]).max(axis=1), sizes)).all()
+    assert (np.abs(centre[:, :24]).max(axis=1) <= 20 * sizes)[np.arange(len(series)) % 5 > 0].all()
+    assert (centre[::5, 1:] <= 1.31 * centre[::5, :-1]).all()
     assert (lower[2::5] >= 0).all()
 
 

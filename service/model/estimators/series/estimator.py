@@ -14,7 +14,8 @@ from service.features.schema import UNKNOWN, Feature, InputSchema, positions_amo
 from service.model.checks import Checks, is_array
 from service.model.estimators.base import Estimator
 from service.model.estimators.planes import Planes
-from service.model.estimators.series.recurrence import Outlook, Recurrence
+from service.model.estimators.series.backtest import Backtest
+from service.model.estimators.series.recurrence import Origins, Outlook, Recurrence
 from service.model.estimators.series.timeline import Steps, Timeline
 from service.model.extent import Extent
 from service.model.fitted import FittedModel
@@ -45,10 +46,19 @@ class Series(Estimator):
 
     timeline: Timeline
     recurrence: Recurrence
-    tested: Array
-    """The rows of the timeline that the backtest forecast."""
-    backtest: Array
-    """Those forecasts."""
+    trials: Backtest
+    kept: tuple[Array, Array] | None = None
+    """Of a version from before 0.3.0, which has no folds: `tested` and `backtest` themselves."""
+
+    @property
+    def tested(self) -> Array:
+        """The rows of the timeline that the backtest forecast one step ahead."""
+        return self._one_step[0]
+
+    @property
+    def backtest(self) -> Array:
+        """Those forecasts."""
+        return self._one_step[1]
 
     @cached_property
     def steps(self) -> Steps:
@@ -62,8 +72,7 @@ class Series(Estimator):
 
     def check_question(self, model: FittedModel, interval: Interval | None, level: float, explain: bool) -> None:
         if explain:
-            detail = "A forecast rests on its history as well as on the row. The model's coefficients show how."
-            raise Invalid("no_explanation", f"A time series takes no `explain`. {detail}")
+            raise Invalid("no_explanation", "A time series takes `explain` at /forecast, with the steps in order.")
         if interval == "confidence":
             raise Invalid("no_interval", "A time series has `prediction` intervals only.")
 
@@ -76,18 +85,25 @@ class Series(Estimator):
 
     def alone(self, model: FittedModel, group: int) -> FittedModel:
         timeline, start = self.timeline.of_series(group, len(model.schema.inputs)), self.timeline.starts[group]
-        own, schema = self.timeline.series[self.tested] == group, replace(model.schema, features=model.schema.inputs)
+        schema, kept = replace(model.schema, features=model.schema.inputs), self.kept
+        if kept:
+            own = self.timeline.series[kept[0]] == group
+            kept = kept[0][own] - start, kept[1][own]
         recurrence = self.recurrence.of_series(group, timeline.names)
         equation = self.equation(group, model.results.coefficients.of_group(group).entries())
-        series = Series(timeline, recurrence, self.tested[own] - start, self.backtest[own])
+        series = Series(timeline, recurrence, self.trials.of_series(self.timeline, group, timeline.names), kept)
         report, encoder = (
             model.bare_report(time=timeline.axis(), equation=equation),
             Encoder(with_ranges(schema, timeline.columns), model.spec),
         )
         return model.standing_alone(group, FittedModel(report, encoder, series))
 
+    @property
+    def response(self) -> str | None:
+        return self.recurrence.response
+
     def equation(self, group: int, coefficients: list[Coefficient]) -> str | None:
-        return self.recurrence.equation(group, coefficients)
+        return self.recurrence.equation(lambda: self._from_ends(np.array([group]), False), coefficients)
 
     def answer(self, model: FittedModel, question: Question) -> Prediction:
         """Each row is a what-if for the step after its series' last."""
@@ -113,20 +129,26 @@ class Series(Estimator):
         level: float | None,
         known: Array | None = None,
         wanted: Array | None = None,
+        total: bool = False,
+        explain: bool = False,
     ) -> Prediction:
         """The steps after the last, one path after another. `inputs` is inputs × paths × steps.
 
         Forecasts that are `known` already keep their last bit. A `wanted` step without a finite answer has a fault.
+        The `total` is that of each path's wanted steps.
         """
-        steps, warnings, owners = self.steps, [], series.repeat(inputs.shape[2])
+        warnings, owners = [], series.repeat(inputs.shape[2])
+        summed = wanted.reshape(inputs.shape[1:]) if total and wanted is not None else None
 
         def unanswered(outlook: Outlook) -> Array:
             lacking = ~np.isfinite(outlook.figures[: 3 if level else 1]).all(axis=0)
             return np.asarray(lacking & ~faulty_rows(outlook.faults, len(owners)) & (wanted is None or wanted))
 
-        outlook = self._follow(steps, series, inputs, level)
-        if (lacking := unanswered(outlook)).any() and steps.carried is not steps:
-            outlook = self._follow(steps.carried, series, inputs, level)
+        origins = self._ends[series]
+        outlook = self._follow(self.recurrence, origins, inputs, level, summed)
+        if (lacking := unanswered(outlook)).any() and self.steps.carried is not self.steps:
+            origins = self._carried_ends[series]
+            outlook = self._follow(self.recurrence, origins, inputs, level, summed)
             warnings = [_CARRIED] if (lacking & ~unanswered(outlook)).any() else []
         reason = "the forecast has no finite value: an input is out of range, or the equation explodes."
         faults = self.unseen_levels(model.schema, inputs.reshape(len(inputs), len(owners)), owners) + outlook.faults
@@ -134,7 +156,11 @@ class Series(Estimator):
         values = outlook.figures[0] if known is None else known
         warnings += _implausible(model, values if wanted is None else np.where(wanted, values, np.nan), owners)
         lower, upper = outlook.figures[1:] if level else (None, None)
-        return Prediction(values, lower=lower, upper=upper, faults=faults, warnings=warnings)
+        result = Prediction(values, lower=lower, upper=upper, faults=faults, warnings=warnings)
+        result.totals = outlook.totals.T if total else None
+        if explain:
+            result.baseline, result.contributions = self._explained(origins, inputs, outlook, model.schema.inputs)
+        return result
 
     def wrong_times(self, given: Array, times: Array, series: Array) -> list[RowFault]:
         """The fault of the rows that name another step than theirs. A row need name none, and cannot choose it."""
@@ -165,14 +191,14 @@ class Series(Estimator):
         return faults
 
     def prepare(self) -> None:
-        _ = self._next_times, self._planes
+        _ = self._next_times, self._ends, self._planes
 
     def work(self, width: int, interval: bool) -> int:
         return 20 * len(self.timeline.names) * (self.recurrence.reach + self.recurrence.width)
 
     @property
     def nbytes(self) -> int:
-        return 2 * self.steps.columns.nbytes + 3 * self.steps.ticks.nbytes + 500 * len(self.timeline.stops)
+        return 2 * self.steps.columns.nbytes + 3 * self.steps.ticks.nbytes + 2_000 * len(self.timeline.stops)
 
     def checks(self, model: FittedModel) -> Checks:
         timeline, schema = self.timeline, model.schema
@@ -190,25 +216,77 @@ class Series(Estimator):
                 "levels",
                 not feature.levels or bool(np.isin(values[~np.isnan(values)], range(len(feature.levels))).all()),
             )
-        yield "backtest", is_array(self.tested, (None,), "i") and is_array(self.backtest, self.tested.shape, "f")
-        yield "backtest", bool(((self.tested >= 0) & (self.tested < stops[-1])).all())
+        if self.kept:
+            yield "backtest", is_array(self.tested, (None,), "i") and is_array(self.backtest, self.tested.shape, "f")
+            yield "backtest", bool(((self.tested >= 0) & (self.tested < stops[-1])).all())
+        yield from self.trials.checks(schema, timeline)
         yield from self.recurrence.checks(schema, timeline.names, len(stops))
         yield "gaps", timeline.count_steps(self.recurrence.reach) * len(columns) <= max(columns.size, _MOST_CELLS)
 
-    def _follow(self, steps: Steps, series: Array, inputs: Array, level: float | None) -> Outlook:
+    def _follow(
+        self,
+        recurrence: Recurrence,
+        origins: Origins,
+        inputs: Array,
+        level: float | None = None,
+        summed: Array | None = None,
+    ) -> Outlook:
         """The outlook for each of the next times. Across a change of the clock, those are not the next ticks."""
-        count, ahead = inputs.shape[2], self.timeline.following(series, inputs.shape[2])[1]
-        plain = bool((ahead == np.arange(1, count + 1)).all())
+        series, count = origins.series, inputs.shape[2]
+        ahead = self.timeline.following(series, count)[1]
         ticks = self.future_ticks(series, int(ahead.max()))
-        if not plain:
+        places = (np.arange(len(series))[:, None] * ticks.shape[1] + ahead - 1).ravel()
+        if not (plain := bool((ahead == np.arange(1, count + 1)).all())):
             taken = [np.minimum(own.searchsorted(np.arange(1, ticks.shape[1] + 1)), count - 1) for own in ahead]
             inputs = np.take_along_axis(inputs, np.array(taken)[None], 2)
         future = np.full((len(self.timeline.names), *ticks.shape), np.nan)
         future[: len(inputs)], future[-2] = inputs, self.timeline.calendars.times(ticks, series)
-        outlook = self.recurrence.ahead(steps, steps.stops[series], series, series, future, ticks, level)
-        return (
-            outlook if plain else outlook.take((np.arange(len(series))[:, None] * ticks.shape[1] + ahead - 1).ravel())
-        )
+        counts = None if summed is None else np.bincount(places, summed.ravel(), ticks.size).reshape(ticks.shape)
+        outlook = recurrence.ahead(origins, future, ticks, level, counts)
+        return outlook if plain else outlook.take(places)
+
+    def _explained(
+        self, origins: Origins, inputs: Array, outlook: Outlook, features: tuple[Feature, ...]
+    ) -> tuple[Array, Array]:
+        """The forecasts with usual inputs and no holidays; and steps × what each input, and last the holidays, adds.
+
+        The inputs are put in one after another. What each does on the fitted scale, also through the lags, is its
+        share of the difference in the target's units.
+        """
+        plain, usual = self.recurrence.without_holidays(), np.empty(inputs.shape)
+        for own, values, feature in zip(usual, self.timeline.columns, features, strict=False):
+            own[:] = self.timeline.usual(values, len(feature.levels))[origins.series, None]
+        outlooks = [
+            self._follow(plain, origins, np.concatenate([inputs[:given], usual[given:]]))
+            for given in range(len(inputs) + 1)
+        ]
+        parts = np.diff([each.centres for each in (*outlooks, outlook)], axis=0)
+        baseline, moved = outlooks[0].figures[0], parts.sum(axis=0)
+        # Parts that cancel leave no difference to share, so they keep the slope there.
+        reach = np.where(np.abs(moved) > 1e-6 * np.abs(parts).sum(axis=0), moved, 1e-6 * np.abs(parts).sum(axis=0))
+        equations = origins.equations.repeat(inputs.shape[2])
+        with np.errstate(all="ignore"):
+            rise = plain.in_own_units(outlooks[0].centres + reach, equations) - baseline
+            return baseline, (parts * np.where(reach == 0, 0, rise / reach)).T
+
+    @cached_property
+    def _ends(self) -> Origins:
+        """Where each series' forecasts start."""
+        return self._from_ends(np.arange(len(self.timeline.stops)), carry=False)
+
+    @cached_property
+    def _carried_ends(self) -> Origins:
+        return self._from_ends(np.arange(len(self.timeline.stops)), carry=True)
+
+    def _from_ends(self, series: Array, carry: bool) -> Origins:
+        ticks = self.future_ticks(series, 1)[:, 0]
+        with np.errstate(all="ignore"):
+            return self.recurrence.start(Origins(self.steps, carry, self.steps.stops[series], series, series, ticks))
+
+    @cached_property
+    def _one_step(self) -> tuple[Array, Array]:
+        found = self.trials.one_step(self.timeline)
+        return self.kept or (found.rows, found.figures[0])
 
     def _by_planes(self, values: Array, series: Array) -> Array | None:
         """The next step's forecasts, if the planes can give them all."""
@@ -233,7 +311,7 @@ class Series(Estimator):
             np.fmin.reduceat(timeline.columns[: len(names)], timeline.starts, axis=1),
             np.arange(len(timeline.stops)),
         )
-        outlook = self._follow(self.steps, every, origins[..., None], None)
+        outlook = self._follow(self.recurrence, self._ends, origins[..., None])
         return Planes(np.where(faulty_rows(outlook.faults, len(every)), np.nan, outlook.centres), slopes, origins)
 
     @cached_property

@@ -7,19 +7,24 @@ from itertools import takewhile
 from typing import Self
 
 import numpy as np
+import scipy
 
 from service.features import lags
 from service.features.binding import to_own_levels
 from service.features.faults import RowFault, faulty_rows
 from service.features.schema import Feature, InputSchema
 from service.features.transforms import INVERSES, Expression
-from service.model.checks import Checks
-from service.model.estimators.series.recurrence import Paths, Recurrence
+from service.model.checks import Checks, is_array
+from service.model.estimators.series.recurrence import Origins, Paths, Recurrence
+from service.model.estimators.series.timeline import Steps
 from service.model.estimators.shared_terms import SharedTerms
 from service.model.fitted import FittedModel
-from service.model.prediction import Question
+from service.model.prediction import LEVEL, Question
+from service.model.predictor import Predictor
 from service.numerics.arrays import Array
-from service.numerics.timeseries.equation import Forecast
+from service.numerics.timeseries.errors import Errors
+from service.numerics.timeseries.forecast import Forecast, convolved
+from service.numerics.timeseries.stationarity import is_stationary
 
 # Keeps the design of one call to the regression within a few megabytes.
 _CHUNK_CELLS = 1 << 20
@@ -29,7 +34,8 @@ _CHUNK_CELLS = 1 << 20
 class LaggedRegression(Recurrence):
     """A regression, with a group for each series, on the columns that `made` computes from the timeline's.
 
-    Intervals are those of statsmodels' AutoReg: normal, from the series' root mean square error `sigma`.
+    `sigma` is each series' root mean square error. Without `errors`, as before 0.3.0, the intervals take it as constant
+    and the coefficients as known, as statsmodels' AutoReg does.
     """
 
     regression: FittedModel
@@ -40,6 +46,7 @@ class LaggedRegression(Recurrence):
     levels: tuple[tuple[str, ...], ...]
     """Of each input, as the timeline has them: the regression may have seen fewer."""
     sigma: Array
+    errors: Errors | None = None
 
     @property
     def inputs(self) -> list[str]:
@@ -49,6 +56,10 @@ class LaggedRegression(Recurrence):
     @property
     def width(self) -> int:
         return self.regression.encoder.width
+
+    @property
+    def response(self) -> str:
+        return self.made[-1].text
 
     @cached_property
     def reach(self) -> int:
@@ -66,7 +77,13 @@ class LaggedRegression(Recurrence):
 
     def of_series(self, series: int, names: tuple[str, ...]) -> Self:
         regression = self.regression.estimator.alone(self.regression, series)
-        return replace(self, regression=regression, names=names, sigma=self.sigma[[series]])
+        return replace(
+            self,
+            regression=regression,
+            names=names,
+            sigma=self.sigma[[series]],
+            errors=self.errors and self.errors[series : series + 1],
+        )
 
     def spreads(self) -> tuple[Array, Array]:
         return self.sigma, np.zeros(len(self.sigma), np.int64)
@@ -81,8 +98,11 @@ class LaggedRegression(Recurrence):
                 slopes[names.index(expression.text)] = found[0]
         return slopes
 
-    def fitted(self, columns: Array, series: Array) -> tuple[Array, list[RowFault]]:
-        """The regression on its own inputs × rows: NaN where one is missing, or the row has a fault."""
+    def fitted(self, columns: Array, series: Array, margins: bool = False) -> tuple[Array, list[RowFault]]:
+        """The regression on its own inputs × rows: NaN where one is missing, or the row has a fault.
+
+        With `margins`, the half widths of its confidence intervals instead.
+        """
         model, faults, result = self.regression, list[RowFault](), np.full(len(series), np.nan)
         complete = np.flatnonzero(~np.isnan(columns).any(axis=0) & np.isfinite(self.sigma[series]))
         for rows in np.array_split(complete, len(complete) * self.width // _CHUNK_CELLS + 1) if len(complete) else ():
@@ -92,24 +112,51 @@ class LaggedRegression(Recurrence):
                 for place, own in self._releveled
                 for fault in to_own_levels(values[place], self.levels[place], own)
             ]
-            answer = model.estimator.answer(model, Question(values.T, series[rows]))
-            result[rows] = answer.values
+            answer = model.estimator.answer(model, Question(values.T, series[rows], "confidence" if margins else None))
+            result[rows] = answer.values if answer.upper is None else answer.upper - answer.values
             faults += [fault.among(rows) for fault in found + answer.faults]
         result[faulty_rows(faults, len(result))] = np.nan
         return result, faults
 
-    def _ahead(self, equations: Array, past: Array, future: Array, ticks: Array, level: float | None) -> Paths:
-        """The forecasts. Beside each path run others that had one error of `sigma`, each at another step.
+    def levels_fitted(self, columns: dict[str, Array], count: int) -> Array:
+        """The target at the last so many steps, on the fitted scale but not differenced."""
+        return lags.evaluate(self._response[len(self._undifferencing)], columns, count)
+
+    def explodes(self, steps: Steps) -> Array:
+        """Which series are not stationary, once differenced as the formula says. It is found where the target's past
+        only adds multiples of itself, from what a small change of one value does to each term, near the last values.
+        """
+        if not self._feedback or self._feedback_slopes is None:
+            return np.zeros(len(self.sigma), bool)
+        last = steps.carried.columns[:, steps.stops - 1, None].repeat(2 * self.reach + 1, axis=2)
+        nudged = last.copy()
+        nudged[-1, :, self.reach] += 1e-5 * (np.abs(last[-1, :, 0]) + (last[-1, :, 0] == 0))
+        before, after = (dict(zip(self.names, columns, strict=True)) for columns in (last, nudged))
+        *terms, target = (
+            lags.evaluate(self.made[at], after, self.reach + 1) - lags.evaluate(self.made[at], before, self.reach + 1)
+            for at in (*self._feedback, -1)
+        )
+        polynomial = target - (self._feedback_slopes[..., None] * terms).sum(axis=0)
+        ar = -polynomial[:, 1:] / polynomial[:, :1]
+        radius = 1.0001 if self._undifferencing else 1 - 1e-9
+        return np.asarray(np.isfinite(ar).all(axis=1) & ~is_stationary(np.arange(1, self.reach + 1), ar, radius))
+
+    def _ahead(self, origins: Origins, future: Array, ticks: Array, level: float | None) -> Paths:
+        """The forecasts. Beside each path run others that had one error of the usual size, each at another step.
 
         The variance is the sum of their squared departures: exact for a formula that is linear in its lags, and a
         fair estimate for any other.
         """
-        (count, horizon), sigma, name = ticks.shape, self.sigma[equations], self.names[-1]
-        known = np.concatenate([past, future], axis=-1)
-        regression, faults = self._regression(dict(zip(self.names, known, strict=True)), equations, horizon)
-        target = np.repeat(known[-1][None], self.paths(horizon, bool(level)), axis=0)
-        inputs = {other: known[self.names.index(other)] for other in self._fed_with}
-        centre, variance = np.empty((count, horizon)), np.zeros((count, horizon))
+        (count, horizon), equations, name = ticks.shape, origins.equations, self.names[-1]
+        errors, sigma = self.errors and self.errors[equations], self.sigma[equations]
+        past = (origins.steps.carried if origins.carry else origins.steps).before(
+            origins.positions, origins.series, self.reach
+        )
+        known = dict(zip(self.names, np.concatenate([past, future], axis=-1), strict=True))
+        regression, faults = self._regression(known, equations, horizon)
+        target = np.repeat(known[name][None], self.paths(horizon, bool(level)), axis=0)
+        inputs = {other: known[other] for other in self._fed_with}
+        centre, variance, shocks, departure = np.zeros((4, count, horizon))
         for step in range(horizon):
             now, running = self.reach + step, min(step + 1, len(target))
             columns = {other: column[:, : now + 1] for other, column in inputs.items()}
@@ -120,12 +167,37 @@ class LaggedRegression(Recurrence):
             for earlier in self._undifferencing:
                 scaled = scaled + lags.evaluate(earlier, columns, 1)[..., 0]
             centre[:, step], target[:running, :, now] = scaled[0], self._inverse(scaled)
-            if running > 1:
+            if level:
+                shocks[:, step] = errors.spread(scaled[0]) if errors else sigma
+            if len(scaled) > 1:
                 variance[:, step] = np.fmax((scaled - scaled[0]) ** 2, 0).sum(axis=0)
+                departure[:, step] = scaled[1] - scaled[0]
             if running < len(target):
                 target[running] = target[0]
-                target[running, :, now] = self._inverse(scaled[0] + sigma)
-        return Forecast(centre, np.sqrt(variance + sigma[:, None] ** 2), np.array([[np.inf]])), faults
+                target[running, :, now] = self._inverse(scaled[0] + shocks[:, step])
+        variance += shocks**2
+        unit = np.maximum(shocks[:, :1], 1e-300)
+        response = np.nan_to_num(departure / unit) + (np.arange(horizon) == 0)
+        if not (errors and level):
+            return Forecast(centre, np.sqrt(variance), np.array([[np.inf]]), response, np.zeros((1, 1))), faults
+        lasting = errors.lasting(response)
+        variance *= (lasting**2).cumsum(axis=1) / (response**2).cumsum(axis=1)
+        # The coefficients are wrong in the same way at every step, so those errors add up as they are, not in squares.
+        drift = convolved(self._standard_errors(known | {name: target[0]}, equations, errors, horizon), lasting)
+        return Forecast(centre, np.sqrt(variance + drift**2), errors.df[:, None], lasting, drift / unit), faults
+
+    def _standard_errors(self, columns: dict[str, Array], equations: Array, errors: Errors, horizon: int) -> Array:
+        """Of the regression's mean at each step of each path. Where its solver gives none, that of an average row."""
+        found = np.full((len(equations), horizon), np.nan)
+        if self._has_margins:
+            values = np.array([lags.evaluate(e, columns, horizon) for e in self.made[:-1]]).reshape(-1, found.size)
+            margins = self.fitted(values, equations.repeat(horizon), margins=True)[0].reshape(found.shape)
+            found = margins / scipy.special.stdtrit(errors.df[:, None], (1 + LEVEL) / 2)
+        return np.where(np.isfinite(found), found, errors.of_fit[:, None])
+
+    @cached_property
+    def _has_margins(self) -> bool:
+        return Predictor(self.regression).offers("confidence")
 
     def _regression(
         self, columns: dict[str, Array], equations: Array, horizon: int
@@ -238,6 +310,7 @@ class LaggedRegression(Recurrence):
         yield "target", undifferenced[0] in INVERSES and self.made[-1].columns() == [schema.target.name]
         yield "levels", self.levels == levels_in(schema, self.made[:-1])
         yield "levels", [bool(levels) for levels in self.levels] == [bool(f.levels) for f in model.schema.inputs]
+        yield "sigma", self.errors is None or all(is_array(a, (series,), "f") for a in vars(self.errors).values())
         yield "sigma", self.sigma.shape == (series,) and self.sigma.dtype.kind == "f"
 
 

@@ -1,8 +1,10 @@
 """What gives a series' next values from its last ones, and the forecasts that follow from it."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Self
+from functools import partial
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -12,10 +14,29 @@ from service.model.checks import Checks
 from service.model.estimators.series.timeline import Steps
 from service.model.report import Coefficient
 from service.numerics.arrays import Array
-from service.numerics.timeseries.equation import Forecast
+from service.numerics.timeseries.forecast import Forecast, summed_up
+from service.numerics.timeseries.stacked import Stacked
 
 _CHUNK_CELLS = 1 << 21
 Paths = tuple[Forecast, list[RowFault]]
+
+
+@dataclass(frozen=True)
+class Origins(Stacked):
+    """Where some paths start: before `positions` in the `steps`, each in its series and by its equation.
+
+    With `carry`, a missing value before an origin is taken to be the one before it.
+    """
+
+    shared: ClassVar[tuple[str, ...]] = ("steps", "carry")
+
+    steps: Steps
+    carry: bool
+    positions: Array
+    series: Array
+    equations: Array
+    ticks: Array
+    """Of each path's first step."""
 
 
 @dataclass
@@ -28,6 +49,8 @@ class Outlook:
     figures: Array
     centres: Array
     """The forecasts on the fitted scale."""
+    totals: Array
+    """Like `figures`, for the sum of each path."""
     faults: list[RowFault] = field(default_factory=list)
 
     def take(self, places: Array) -> "Outlook":
@@ -36,7 +59,9 @@ class Outlook:
         def among(fault: RowFault) -> list[RowFault]:
             return RowFault.where(np.isin(places, fault.rows), fault.code, lambda at: fault.describe(places[at]))
 
-        return Outlook(self.figures[:, places], self.centres[places], [own for f in self.faults for own in among(f)])
+        return Outlook(
+            self.figures[:, places], self.centres[places], self.totals, [own for f in self.faults for own in among(f)]
+        )
 
 
 class Recurrence(ABC):
@@ -57,8 +82,13 @@ class Recurrence(ABC):
     def reach(self) -> int:
         """How many past steps a forecast needs."""
 
+    @property
     @abstractmethod
-    def _ahead(self, equations: Array, past: Array, future: Array, ticks: Array, level: float | None) -> Paths:
+    def response(self) -> str:
+        """The function of the target that the equations give."""
+
+    @abstractmethod
+    def _ahead(self, origins: Origins, future: Array, ticks: Array, level: float | None) -> Paths:
         """The forecasts, paths × steps on the fitted scale, and the faults among them."""
 
     @abstractmethod
@@ -79,8 +109,8 @@ class Recurrence(ABC):
     def spreads(self) -> tuple[Array, Array]:
         """Each series' residual spread, and a number for the scale that it is on: an update may choose another."""
 
-    def equation(self, series: int, coefficients: list[Coefficient]) -> str | None:
-        """One series' equation as text, where no formula states it."""
+    def equation(self, origin: Callable[[], Origins], coefficients: list[Coefficient]) -> str | None:
+        """One series' equation as text, where no formula states it. Its forecasts start from the `origin`."""
         return None
 
     def paths(self, horizon: int, interval: bool) -> int:
@@ -92,37 +122,59 @@ class Recurrence(ABC):
         """What one more step costs however few the paths, in multiplications."""
         return 20_000
 
+    def start(self, origins: Origins) -> Origins:
+        """The origins, with all that can be worked out before the steps to come are known."""
+        return origins
+
+    def unbounded(self, fitted: Array, equations: Array) -> Array:
+        """`in_own_units`, for taking means: a floor that merely cuts an interval off is not applied."""
+        return self.in_own_units(fitted, equations)
+
+    def without_holidays(self) -> Self:
+        """The equations as if no step to come were a holiday."""
+        return self
+
     def ahead(
-        self,
-        steps: Steps,
-        origins: Array,
-        series: Array,
-        equations: Array,
-        future: Array,
-        ticks: Array,
-        level: float | None,
+        self, origins: Origins, future: Array, ticks: Array, level: float | None, summed: Array | None = None
     ) -> Outlook:
-        """A path from each origin, a position in `steps`, by that equation. `future` is columns × paths × steps."""
-        horizon = ticks.shape[1]
+        """A path from each origin that `start` gave. `future` is columns × paths × steps.
+
+        With a `level`, it has totals, in which each of the paths × steps is `summed` so many times.
+        """
+        count, horizon = ticks.shape
         cells = (len(future) * self.reach + (len(future) + self.width) * horizon) * self.paths(horizon, bool(level))
         size = max(_CHUNK_CELLS // cells, 1)
-        outlook = Outlook(np.full((3, ticks.size), np.nan), np.empty(ticks.size))
-        for start in range(0, len(origins), size):
+        outlook = Outlook(np.full((3, ticks.size), np.nan), np.empty(ticks.size), np.full((3, count), np.nan))
+        for start in range(0, count, size):
             some, places = slice(start, start + size), slice(start * horizon, (start + size) * horizon)
-            past = steps.before(origins[some], series[some], self.reach)
+            equations = origins.equations[some, None]
             with np.errstate(all="ignore"):
-                forecast, faults = self._ahead(equations[some], past, future[:, some], ticks[some], level)
-                fitted = [forecast.centre, *(forecast.bounds(level) if level else ())]
-                for figures, each in zip(outlook.figures, fitted, strict=False):
-                    figures[places] = self.in_own_units(each, equations[some, None]).ravel()
+                forecast, faults = self._ahead(origins[some], future[:, some], ticks[some], level)
+                outlook.figures[:, places] = self._figures(forecast, equations, level)
+                if level and summed is not None:
+                    outlook.totals[:, some] = self._totals(forecast, equations, level, summed[some])
             outlook.centres[places] = forecast.centre.ravel()
             outlook.faults += [fault.among(start * horizon + np.arange(forecast.centre.size)) for fault in faults]
         return outlook
 
     def one_step(self, steps: Steps, positions: Array, series: Array, equations: Array, level: float | None) -> Array:
         """The `figures` of each position's forecast from the true values before it; NaN where there is none."""
-        future = steps.columns[:, positions, None]
+        future, ticks = steps.columns[:, positions, None], steps.ticks[positions]
         future[-1] = np.nan
-        outlook = self.ahead(steps, positions, series, equations, future, steps.ticks[positions, None], level)
+        origins = self.start(Origins(steps, False, positions, series, equations, ticks))
+        outlook = self.ahead(origins, future, ticks[:, None], level)
         outlook.figures[:, faulty_rows(outlook.faults, len(positions))] = np.nan
         return outlook.figures
+
+    def _figures(self, forecast: Forecast, equations: Array, level: float | None) -> Array:
+        figures = np.full((3, forecast.centre.size), np.nan)
+        for row, each in zip(figures, [forecast.centre, *(forecast.bounds(level) if level else ())], strict=False):
+            row[:] = self.in_own_units(each, equations).ravel()
+        return figures
+
+    def _totals(self, forecast: Forecast, equations: Array, level: float, summed: Array) -> Array:
+        totals = forecast.total(level, partial(self.unbounded, equations=equations), summed)
+        # A mean is no less than its median, which is cut off at the floor, and nor is a sum less than the floors'.
+        medians, floors = (self.in_own_units(forecast.centre - fall, equations) for fall in (0, np.inf))
+        totals += np.maximum(summed_up(medians, summed) - totals[0], 0)
+        return np.asarray(np.fmax(totals, summed_up(floors, summed)))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -129,6 +129,15 @@ class Timeline:
             counts=None if self.counts is None else self.counts[rows],
         )
 
+    def usual(self, values: Array, levels: int) -> Array:
+        """Each series' mean of one of the columns or, of a category with so many levels, its commonest."""
+        known, count = ~np.isnan(values), len(self.stops)
+        series, values = self.series[known], values[known]
+        if not levels:
+            return np.asarray(np.bincount(series, values, count) / np.bincount(series, minlength=count).clip(1))
+        pairs = np.bincount(series * levels + values.astype(np.intp), minlength=count * levels)
+        return np.asarray(pairs.reshape(count, levels).argmax(axis=1), np.float64)
+
     def axis(self) -> TimeAxis:
         """The first and last time of any series, the soonest next of those that end last, and the usual step."""
         calendar, ends = self.calendars.usual, np.flatnonzero(self.latest == self.latest.max())
@@ -171,7 +180,9 @@ class Timeline:
         if positions[-1] >= len(positions):
             columns, every_tick = np.full((len(columns), positions[-1] + 1), np.nan), np.zeros(positions[-1] + 1, int)
             columns[:, positions], every_tick[positions] = self.columns, ticks
-        return Steps(columns, every_tick, positions[self.starts], positions[self.stops - 1] + 1, positions)
+        return Steps(
+            columns, every_tick, positions[self.starts], positions[self.stops - 1] + 1, positions, self.calendars
+        )
 
 
 @dataclass(frozen=True)
@@ -183,6 +194,14 @@ class Steps:
     starts: Array
     stops: Array
     positions: Array
+    calendars: Calendars
+
+    def days(self, times: Array, series: Array) -> tuple[Array, Array]:
+        """The first day of the step at each time, and the first day after it."""
+        first, following = (
+            self.calendars.each(partial(Calendar.days, after=on), times, series) for on in (False, True)
+        )
+        return first, following
 
     def before(self, positions: Array, series: Array, count: int) -> Array:
         """The `count` steps before each position: columns × positions × steps."""
@@ -197,7 +216,7 @@ class Steps:
             return self
         known[:, self.starts] = True
         latest = np.maximum.accumulate(np.where(known, np.arange(known.shape[1]), 0), axis=1)
-        return Steps(np.take_along_axis(self.columns, latest, 1), self.ticks, self.starts, self.stops, self.positions)
+        return replace(self, columns=np.take_along_axis(self.columns, latest, 1))
 
 
 def _are_places(places: Array, count: int, among: int) -> bool:

@@ -1,98 +1,113 @@
 """Fits and backtests the automatic equation of each series."""
 
 from dataclasses import replace
-from itertools import pairwise, starmap
 
 import numpy as np
 
-from service.errors import Invalid, listed
+from service.errors import Invalid, listed, quoted
+from service.evaluation.backtest import MOST_QUOTED_SERIES
 from service.evaluation.predictions import Predicted
 from service.evaluation.scores import Scores
 from service.features.encoder import Encoder
+from service.features.functions.holidays import holidays_of
 from service.features.schema import InputSchema
-from service.model.estimators.series.automatic import AutomaticEquation, input_terms
+from service.model.estimators.series.automatic import AutomaticEquation, Inputs
+from service.model.estimators.series.backtest import Backtest, Folds
 from service.model.estimators.series.timeline import Timeline
 from service.model.estimators.stack import level_starts, own_terms
-from service.model.prediction import LEVEL
 from service.model.results import GroupWarning, Results
 from service.numerics.arrays import Array
-from service.numerics.timeseries.automatic import LONGEST_WINDOW, fewest_rows, fit_equations
-from service.numerics.timeseries.equation import Equations
-from service.numerics.timeseries.panel import Panel, ranges
+from service.numerics.timeseries.automatic import LONGEST_WINDOW, fewest_rows, fit_equations, simple_equations
+from service.numerics.timeseries.equation import Equations, Replaced
+from service.numerics.timeseries.panel import ranges
 from service.rows.passes import Passes, in_threads
 from service.rows.series.limit import check_cells
 from service.rows.series.ordering import Ordered
 from service.training.methods.regression.preparation import with_feature_levels
-from service.training.methods.series.equations import SeriesFit, folds_for, too_few_rows
+from service.training.methods.series.equations import ORIGINS, SeriesFit, folds_for, horizons_for, too_few_rows
 from service.training.methods.series.request import MOST_AUTOMATIC_TERMS
 from service.training.methods.series.terms import coefficient_table
 from service.training.resolve import Plan
+
+# Fitting again within the last fifth of so many rows changes little, so one fold does.
+_LONG_SERIES = 300
+_NAMED_ROWS = 10
+_SHORT = (
+    "There are too few rows to choose an equation, so the forecast repeats the last value, whatever the inputs, with a "
+    "wide interval."
+)
 
 
 def fit_automatic(plan: Plan, schema: InputSchema, ordered: Ordered, passes: Passes) -> SeriesFit:
     """`schema` is the plan's as it was learned, and then any keys."""
     inputs, timeline = InputSchema(schema.inputs, schema.target), ordered.timeline
     encoder = Encoder(inputs, replace(with_feature_levels(plan.spec, inputs), centred_products=False))
-    if (terms := encoder.spec.count_terms()) > MOST_AUTOMATIC_TERMS:
-        detail = f"The features make {terms:,} terms, and a time series without a formula takes {MOST_AUTOMATIC_TERMS}."
+    if (width := encoder.spec.count_terms()) > MOST_AUTOMATIC_TERMS:
+        detail = f"The features make {width:,} terms, and a time series without a formula takes {MOST_AUTOMATIC_TERMS}."
         raise Invalid("too_many_terms", f"{detail} Name fewer, or give a `formula`.")
+    request, horizons = plan.request, horizons_for(plan.request, timeline)
+    # A month's holidays are counted from its first day, whichever day its row has.
+    span = timeline.times.min() - 31, timeline.times.max()
+    terms = Inputs(encoder, holidays_of(request.holidays).since(*span) if request.holidays else None)
     batches = timeline.calendars.batches(timeline.given_season)
     reach = max(max(cycles.season, cycles.week or 0) for cycles, _ in batches) + 8
     check_cells(timeline.count_steps(reach), len(timeline.names), plan.limits)
-    steps = timeline.steps(reach)
-    own = _own_terms(encoder, timeline)
-    values = input_terms(encoder, steps.columns) * own.T.repeat(steps.stops - steps.starts, axis=0)
-    panel, fewest = (
-        Panel(steps.columns[-1], values, steps.ticks, steps.starts, steps.stops),
-        fewest_rows(own.sum(axis=0)),
-    )
+    steps, own = timeline.steps(reach), _own_terms(encoder, timeline)
+    panel, fewest = terms.panel(steps), fewest_rows(own.sum(axis=0))
+    panel.inputs[:, : len(own)] *= own.T.repeat(steps.stops - steps.starts, axis=0)
     if np.nanmax(np.abs(np.append(panel.inputs, panel.values)), initial=0) > 1e150:
         raise Invalid("out_of_range", "The values are too far from 1 to compute with. Change their units.")
     usable = panel.present & np.append(False, panel.present[:-1])
     usable[steps.starts] = False
     recent = np.maximum(steps.starts, steps.stops - LONGEST_WINDOW)
-    failures = too_few_rows(panel.complete_rows([1], recent, steps.stops), fewest + 2)
-    fitted = np.setdiff1d(np.arange(len(steps.starts)), list(failures))
+    counts = panel.complete_rows([1], recent, steps.stops)
+    short = np.array(list(too_few_rows(counts, fewest + 2)), np.intp)
+    usable[ranges(steps.starts[short], steps.stops[short])[0]] = False
 
     passes.stage("fitting and backtesting")
-    folds = folds_for(plan.request.validation, usable, steps, fewest)
-    series, origins, stops = (
-        part[np.isin(folds.series, fitted)] for part in (folds.series, folds.origins, folds.stops)
+    folds = folds_for(request, usable, steps, fewest, np.where(counts < _LONG_SERIES, ORIGINS, 1))
+    count, series = len(steps.starts), np.append(np.arange(len(steps.starts)), folds.series)
+    starts, stops = steps.starts[series], np.append(steps.stops, folds.origins)
+    parts = [(short, simple_equations(panel, starts[short], stops[short]))] if len(short) else []
+    for cycles, some in batches:
+        if len(at := np.flatnonzero(np.isin(series, np.setdiff1d(some, short)))):
+            parts.append((at, fit_equations(panel, starts[at], stops[at], cycles, int(horizons[some[0]]), in_threads)))
+    equations = Equations.joined([part for _, part in parts])[np.concatenate([at for at, _ in parts]).argsort()]
+    recurrence, tried = (
+        AutomaticEquation(terms, equations[some].without_unused_lags()) for some in (slice(count), slice(count, None))
     )
-    owners, ends = np.append(fitted, series), np.append(steps.stops[fitted], origins)
-    windows = {cycles: some for cycles, own in batches if len(some := np.flatnonzero(np.isin(owners, own)))}
-    parts = [
-        fit_equations(panel, steps.starts[owners[at]], ends[at], cycles, in_threads) for cycles, at in windows.items()
-    ]
-    equations = Equations.joined(parts)[np.concatenate(list(windows.values())).argsort()]
-    edges = np.cumsum([0, *(len(part.frequencies) for part in parts)])
-    frequencies = dict(zip(windows, starmap(slice, pairwise(edges)), strict=True))
-    positions, fold = ranges(origins, stops)
-    positions, fold = positions[usable[positions]], fold[usable[positions]]
-    figures = AutomaticEquation(encoder, equations).one_step(steps, positions, series[fold], len(fitted) + fold, LEVEL)
-    tested = np.searchsorted(steps.positions, positions)
+    rows = (np.searchsorted(steps.positions, ends) for ends in (folds.origins, folds.stops))
+    backtest = Backtest((Folds(tried, np.arange(len(folds.series)), *rows),) if len(folds.series) else (), horizons)
 
-    # A series that failed gets another's equation, which is never used.
-    places = np.minimum(np.searchsorted(fitted, np.arange(len(steps.starts))), len(fitted) - 1)
-    recurrence = AutomaticEquation(encoder, equations[places].without_unused_lags())
-    positions, series = ranges(recent[fitted], steps.stops[fitted])
-    predicted = recurrence.one_step(steps, positions, fitted[series], fitted[series], None)[0]
+    positions, series = ranges(recent, steps.stops)
+    predicted = recurrence.one_step(steps, positions, series, series, None)[0]
     known = np.flatnonzero(np.isfinite(panel.values[positions] - predicted))
     scores = Scores.of(
-        Predicted(panel.values[positions], predicted, positions=positions, groups=fitted[series]).take(known),
-        len(places),
+        Predicted(panel.values[positions], predicted, positions=positions, groups=series).take(known), count
     )
-    train, warnings = scores.columns(None), []
-    exact = (
-        ~recurrence.equations.ar.any(axis=1)
-        & (train["mse"] < 1e-16 * scores.variation / scores.weight)
-        & own.any(axis=0)
-    )
-    if exact.any():
-        message = f"{listed(inputs.names)} give the target exactly. Leave out whatever is not known ahead of it."
-        warnings.append(GroupWarning("target_leak", message, np.flatnonzero(exact)))
-    results = Results(coefficient_table(recurrence, timeline, frequencies, fitted), {"train": train}, warnings)
-    return SeriesFit(recurrence, tested, figures, results, scores.metrics((), None), failures)
+    train, e = scores.columns(None), recurrence.equations
+    exact = ~e.ar.any(axis=1) & (train["mse"] < 1e-16 * scores.variation / scores.weight) & own.any(axis=0)
+    leak = f"{listed(inputs.names)} give the target exactly. Leave out whatever is not known ahead of it."
+    warnings = [GroupWarning("target_leak", leak, np.flatnonzero(exact)), GroupWarning("short_series", _SHORT, short)]
+    warnings = [warning for warning in warnings if len(warning.groups)] + _about_odd_rows(e.replaced, timeline)
+    results = Results(coefficient_table(recurrence, timeline), {"train": train}, warnings)
+    return SeriesFit(recurrence, backtest, results, scores.metrics((), None), {})
+
+
+def _about_odd_rows(replaced: Replaced, timeline: Timeline) -> list[GroupWarning]:
+    """The warning for each series with rows that its equation set aside. It gives their times, and not their values."""
+    odd, name = np.flatnonzero(replaced.count), quoted(timeline.names[-1])
+    outcome = "so the equation takes the expected value in its place. If that is a holiday, set `holidays`."
+    if len(odd) > MOST_QUOTED_SERIES:
+        return [GroupWarning("unusual_value", f"At some step, {name} is far from the steps around it, {outcome}", odd)]
+    warnings = []
+    for series in odd.tolist():
+        times = timeline.calendars[series].times(replaced.ticks[series, : replaced.count[series]][::-1])
+        when = ", ".join(map(str, timeline.calendars[series].written(times[:_NAMED_ROWS]).tolist()))
+        when += f" and {len(times) - _NAMED_ROWS:,} earlier steps" * (len(times) > _NAMED_ROWS)
+        message = f"At {when}, {name} is far from the steps around it, {outcome}"
+        warnings.append(GroupWarning("unusual_value", message, np.array([series])))
+    return warnings
 
 
 def _own_terms(encoder: Encoder, timeline: Timeline) -> Array:

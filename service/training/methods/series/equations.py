@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 
 from service.errors import Invalid, Notice
-from service.evaluation.splits import Validation
+from service.model.estimators.series.backtest import Backtest
 from service.model.estimators.series.recurrence import Recurrence
-from service.model.estimators.series.timeline import Steps
+from service.model.estimators.series.timeline import Steps, Timeline
 from service.model.report import Metrics
 from service.model.results import Results
 from service.numerics.arrays import Array
 from service.numerics.losses import RMSE, Loss
+from service.numerics.timeseries.automatic import usual_horizon
 from service.numerics.timeseries.backtest import Folds
+from service.training.request import FitRequest
 
-# By default a backtest has a fifth of the rows, and at least a dozen if it can, from three origins.
-_SHARE, _WANTED_ROWS, _ORIGINS = 0.2, 12, 3
+# By default a backtest has a fifth of the rows, and if it can a dozen or two horizons, in three folds.
+_SHARE, _WANTED_ROWS, ORIGINS = 0.2, 12, 3
 
 
 @dataclass(frozen=True)
@@ -24,10 +26,7 @@ class SeriesFit:
     """The equations of one or more series, and their backtest."""
 
     recurrence: Recurrence
-    tested: Array
-    """The rows of the timeline that the backtest forecast."""
-    figures: Array
-    """Those forecasts, and their lower and upper bounds."""
+    backtest: Backtest
     results: Results
     train: Metrics | None
     failures: dict[int, Notice]
@@ -38,10 +37,18 @@ class SeriesFit:
     iterations: int | None = None
 
 
-def folds_for(validation: Validation | None, usable: Array, steps: Steps, fewest: Array | int) -> Folds:
-    share, count = (validation.holdout, validation.folds) if validation else (None, None)
-    wanted = 0 if share else _WANTED_ROWS
-    return Folds.of(usable, steps.starts, steps.stops, fewest, share or _SHARE, count or _ORIGINS, wanted)
+def horizons_for(request: FitRequest, timeline: Timeline) -> Array:
+    """Each series' horizon: the one that is asked for, or the one that suits its step."""
+    usual = [usual_horizon(calendar.cycles(timeline.given_season)) for calendar in timeline.calendars.distinct]
+    return np.asarray(np.array([request.horizon or steps for steps in usual])[timeline.calendars.chosen])
+
+
+def folds_for(
+    request: FitRequest, usable: Array, steps: Steps, fewest: Array | int, origins: Array | int = ORIGINS
+) -> Folds:
+    share, count = (request.validation.holdout, request.validation.folds) if request.validation else (None, None)
+    wanted = 0 if share else max(_WANTED_ROWS, 2 * (request.horizon or 0))
+    return Folds.of(usable, steps.starts, steps.stops, fewest, share or _SHARE, count or origins, wanted)
 
 
 def too_few_rows(usable: Array, needed: Array | int) -> dict[int, Notice]:

@@ -13,11 +13,13 @@ from service.features.encoder import Encoder
 from service.features.faults import refuse_first
 from service.features.schema import Feature, InputSchema
 from service.features.transforms import Expression, no_finite_value
+from service.model.estimators.series.backtest import Backtest, Folds
 from service.model.estimators.series.lagged import LaggedRegression, levels_in
 from service.model.estimators.series.timeline import Steps, Timeline
 from service.model.groups import GroupKeys, Groups
-from service.model.prediction import LEVEL
+from service.model.results import GroupWarning
 from service.numerics.arrays import Array
+from service.numerics.timeseries.errors import Errors
 from service.numerics.timeseries.panel import ranges
 from service.rows.grouping import GroupFinder, Grouping, KeyReader
 from service.rows.passes import LocalPasses, Passes
@@ -27,11 +29,15 @@ from service.rows.series.tables import Cells, table_of
 from service.training.methods.base import Fit
 from service.training.methods.by_group.learning import Learning
 from service.training.methods.regression.method import Regression
-from service.training.methods.series.equations import SeriesFit, folds_for, too_few_rows
+from service.training.methods.series.equations import SeriesFit, folds_for, horizons_for, too_few_rows
 from service.training.report import assemble
 from service.training.resolve import Plan
 
 _SERIES = "(series)"
+_NOT_STATIONARY = (
+    "The equation is not stationary: a shock never dies away, so forecasts far ahead drift or explode. Put the target "
+    "under diff(), or leave the formula out."
+)
 
 
 @dataclass(frozen=True)
@@ -107,7 +113,18 @@ class _Regression:
         model = assemble(replace(fit, update_state=None, history=None, path=None))
         levels = tuple(feature.levels for feature in self.columns.features[:-1])
         sigma = model.results.metrics["train"]["rmse"]
-        return fit, LaggedRegression(model, self.columns.made, self.timeline.names, levels, sigma)
+        found = LaggedRegression(model, self.columns.made, self.timeline.names, levels, sigma)
+        return fit, replace(found, errors=self._errors(found, positions))
+
+    def _errors(self, found: LaggedRegression, positions: Array) -> Errors:
+        values, series, steps = self.columns.values[:, positions], self.series[positions], self.columns.steps
+        table = found.regression.results.coefficients
+        parameters = np.bincount(table.groups[np.nan_to_num(table.figures[0]) != 0], minlength=len(found.sigma))
+        with np.errstate(all="ignore"):
+            residuals = values[-1] - found.fitted(values[:-1], series)[0]
+            levels = found.levels_fitted({self.timeline.names[-1]: steps.columns[-1, positions]}, len(positions))
+            known = np.isfinite(residuals)
+            return Errors.of(residuals[known], (levels - residuals)[known], series[known], parameters)
 
 
 def fit_formula(plan: Plan, schema: InputSchema, ordered: Ordered, passes: Passes) -> SeriesFit:
@@ -127,24 +144,26 @@ def fit_formula(plan: Plan, schema: InputSchema, ordered: Ordered, passes: Passe
     refuse_first(faults, lambda row: ordered.place(rows[row]))
     regression = _Regression(plain, columns, timeline, series)
 
-    folds = folds_for(plan.request.validation, complete, steps, needed)
+    folds = folds_for(plan.request, complete, steps, needed)
     turns = np.arange(len(folds.series)) - np.searchsorted(folds.series, folds.series)
-    figures, count = np.full((3, len(series)), np.nan), int(turns.max(initial=-1)) + 1
+    tried, count = [], int(turns.max(initial=-1)) + 1
     for turn in range(count):
         passes.stage(f"backtest {turn + 1} of {count}", turn / (count + 1))
         own, origins, stops = (part[turns == turn] for part in (folds.series, folds.origins, folds.stops))
-        training, testing = (ranges(*ends)[0] for ends in ((steps.starts[own], origins), (origins, stops)))
+        training = ranges(steps.starts[own], origins)[0]
         # The first rows alone may be too few for the terms. Their fold then goes unscored.
         with suppress(Invalid):
             recurrence = regression.fit(training[complete[training]])[1]
-            figures[:, testing] = recurrence.one_step(steps, testing, series[testing], series[testing], LEVEL)
+            tried.append(Folds(recurrence, own, *np.searchsorted(steps.positions, [origins, stops])))
     passes.stage("fitting all rows", count / (count + 1))
     fit, recurrence = regression.fit(np.flatnonzero(complete))
+    with np.errstate(all="ignore"):
+        explosive = np.flatnonzero(recurrence.explodes(steps))
+    fit = fit.warned([GroupWarning("not_stationary", _NOT_STATIONARY, explosive)] if len(explosive) else [])
     return copied(
         fit,
         SeriesFit,
         recurrence=recurrence,
-        tested=rows,
-        figures=figures[:, complete],
+        backtest=Backtest(tuple(tried), horizons_for(plan.request, timeline)),
         failures=fit.groups.failures | failures,
     )

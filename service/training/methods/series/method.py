@@ -9,7 +9,7 @@ import numpy as np
 
 from service.copying import copied
 from service.errors import Invalid, Notice, listed
-from service.evaluation.backtest import against_naive, one_step_rows
+from service.evaluation.backtest import OverHorizon, one_step_rows
 from service.evaluation.evaluate import predict_table
 from service.evaluation.predictions import Predicted, Predictions
 from service.evaluation.scores import Scores
@@ -83,7 +83,9 @@ class TimeSeries(Method):
         schema, groups, ordered, dropped = self._read()
         timeline, count = ordered.timeline, len(groups)
         found = (fit_formula if plan.request.formula else fit_automatic)(plan, schema, ordered, self.passes)
-        backtest, tested = one_step_rows(ordered, found.tested, found.figures)
+        tested = found.backtest.one_step(timeline)
+        backtest = one_step_rows(ordered, tested.rows, tested.figures)[0]
+        ahead = OverHorizon.of(timeline, found.backtest, plan.limits)
         scores, groups = Scores.of(backtest, count), replace(groups, failures=found.failures)
         notices = list(self.extended.notices if self.extended else ())
         if dropped:
@@ -97,14 +99,15 @@ class TimeSeries(Method):
             found,
             Fit,
             encoder=Encoder(schema, ModelSpec((), (), Variable.of(schema.target))),
-            estimator=Series(timeline, found.recurrence, tested, backtest.predicted),
+            estimator=Series(timeline, found.recurrence, found.backtest),
             groups=groups,
             notices=[*notices, *about_gaps(timeline)],
             held_out=HeldOut((), slice(None), scores),
             rows_dropped=dropped + (0 if timeline.aggregation else sum(map(len, ordered.odd.values()))),
             time=timeline.axis(),
+            horizon=ahead.metrics(),
         )
-        return fit.warned(against_naive(scores, ~groups.failed(np.arange(count)), timeline.seasons)), backtest
+        return fit.warned(ahead.against_naive(scores, ~groups.failed(np.arange(count)))), backtest
 
     def _read(self) -> tuple[InputSchema, Groups, Ordered, int]:
         """The one way from a table to a timeline. With it come its schema, groups and count of incomplete rows."""

@@ -5,7 +5,8 @@ from typing import Any
 from service.errors import Invalid, quoted
 from service.features import lags
 from service.features.binding import declared
-from service.features.formula_syntax import without_dots
+from service.features.formula_syntax import quoted_name, without_dots
+from service.features.functions.holidays import holidays_of
 from service.features.schema import Feature, InputSchema
 from service.features.spec import ModelSpec
 from service.numerics.solvers.base import Solver
@@ -46,6 +47,12 @@ def with_time(
         raise _refusal(f"`step` is for dates, and {quoted(time.name)} holds numbers. Make it a datetime with `types`.")
     if request.aggregate == "count" and fold_name(target.name) != fold_name(request.target or COUNT):
         raise _refusal(f"The count of rows is called {COUNT}, so the formula must start `{COUNT} ~`.")
+    if request.holidays is not None:
+        region = holidays_of(request.holidays).region
+        if request.formula:
+            raise _refusal(f"A formula states its own terms. Add holiday({quoted_name(time.name)}, '{region}') to it.")
+        if time.type != "datetime":
+            raise _refusal(f"`holidays` needs dates, which {quoted(time.name)} does not have.")
     if request.missing == "impute":
         raise _refusal("A time series fills in nothing: a mean would draw on later rows. Set `missing` to drop.")
     if target.type in ("category", "complex") or any(feature.type == "complex" for feature in schema.features):

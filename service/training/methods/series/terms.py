@@ -1,55 +1,82 @@
 """The automatic equation's terms, named as a formula would name them."""
 
-from collections import defaultdict
-from itertools import repeat
-
 import numpy as np
 
 from service.features.formula_syntax import quoted_name
 from service.features.functions.calendar import CALENDAR
 from service.features.schema import number_text
 from service.features.spec import INTERCEPT
-from service.model.estimators.series.automatic import AutomaticEquation
+from service.model.estimators.series.automatic import BASE, AutomaticEquation
 from service.model.estimators.series.timeline import Timeline
 from service.model.results import CoefficientTable
 from service.numerics.arrays import Array
+from service.numerics.timeseries.autoregression import frequencies_of
 from service.numerics.timeseries.calendar import Calendar, Cycles
-from service.numerics.timeseries.equation import waves
+from service.numerics.timeseries.equation import Equations
+from service.numerics.timeseries.panel import waves
 from service.training.inference import coefficient_figures
 
 _LONGEST_LISTED_SEASON = 24
 
 
-def coefficient_table(
-    recurrence: AutomaticEquation, timeline: Timeline, frequencies: dict[Cycles, slice], fitted: Array
-) -> CoefficientTable:
-    """The terms that each of the `fitted` series has. They were selected or averaged, so they get no errors.
+Term = tuple[str, Array]
+"""A name, and each series' coefficient of it: 0 for a series that lacks the term."""
 
-    `frequencies` says which of the equations' belong to each set of cycles.
-    """
-    equations, time, target = recurrence.equations, *map(quoted_name, timeline.names[-2:])
-    inputs, root = recurrence.encoder.spec.names[1:], equations.root[:, None]
-    season, constant = defaultdict[str, Array](lambda: np.zeros(len(equations))), np.zeros(len(equations))
-    for calendar, places in timeline.calendars.split(fitted):
-        own, cycles = fitted[places], calendar.cycles(timeline.given_season)
-        coefficients = equations.seasonal[own, 2 * frequencies[cycles].start : 2 * frequencies[cycles].stop]
-        terms, constant[own] = _seasonal(
-            coefficients, equations.frequencies[frequencies[cycles]], calendar, cycles, time
+
+def coefficient_table(recurrence: AutomaticEquation, timeline: Timeline) -> CoefficientTable:
+    """The terms that each series has. They were selected or averaged, so they get no errors."""
+    tables = []
+    for calendar, series in timeline.calendars.split(np.arange(len(timeline.stops))):
+        terms = _terms(
+            recurrence.equations[series], recurrence.terms.names, timeline.names, calendar, timeline.given_season
         )
-        for name, values in terms.items():
-            season[name][own] = values
-    names = [
-        INTERCEPT,
-        *(f"lag({series}, {lag})" for series in (target, f"sqrt({target})") for lag in equations.lags.tolist()),
-        *inputs,
-        *(f"lag({name}, 1)" for name in inputs),
-        *season,
+        estimates = np.array([estimate for _, estimate in terms])
+        shown = (estimates != 0) | (np.arange(len(terms)) == 0)[:, None]
+        used = np.flatnonzero(shown.any(axis=1))
+        figures = coefficient_figures(estimates[used], None, None, np.zeros(1, bool))
+        table = CoefficientTable.listing(tuple((terms[at][0], None) for at in used), figures, shown[used])
+        names = {name: at for at, name in enumerate(dict.fromkeys(table.names))}
+        places = np.array([names[name] for name in table.names])
+        tables.append(CoefficientTable(tuple(names), series[table.groups], places[table.terms], table.figures))
+    return CoefficientTable.joined(tables)
+
+
+def _terms(
+    e: Equations, inputs: list[str], columns: tuple[str, ...], calendar: Calendar, season: int | None
+) -> list[Term]:
+    """The intercept, then the effects, and then the terms of the base."""
+    (time, target), cycles, effects = map(quoted_name, columns[-2:]), calendar.cycles(season), e.effects
+    main, yearly = np.split(frequencies_of(cycles), [cycles.harmonics])
+    # Squares are about a centre, and are shown multiplied out. The base takes the constant that this leaves.
+    straight = effects.straight - 2 * effects.curved * effects.centres[:, None]
+    seasonal, constant = _seasonal(_of_waves(e.seasonal, e.frequencies, main), main, calendar, cycles, time)
+    terms = [(INTERCEPT, e.intercept + constant + effects.constant * (1 - e.ar.sum(axis=1) - e.share))]
+    terms += _of_inputs(inputs, straight, effects.logged)
+    terms += _of_inputs([f"{name}^2" for name in inputs], effects.curved, effects.logged)
+    terms += _fourier(_of_waves(effects.annual, e.frequencies, yearly), yearly, calendar, time).items()
+
+    scales = {target: ~(e.root | e.log), f"sqrt({target})": e.root, f"log({target})": e.log}
+    for series, has in ({name: has & ~e.has_base for name, has in scales.items()} | {BASE: e.has_base}).items():
+        s, share = e.smoothers, e.share * has
+        terms += [(f"lag({series}, {lag})", ar * has) for lag, ar in zip(e.lags.tolist(), e.ar.T, strict=True)]
+        terms += [(f"level({series})", share), (f"trend({series})", share * s.has_trend)]
+        terms += [(f"profile({series}, {n})", share * s.has_profile * (s.period == n)) for n in np.unique(s.period)]
+    return [*terms, *_of_inputs(inputs, e.inputs, effects.logged), *seasonal.items()]
+
+
+def _of_inputs(names: list[str], coefficients: Array, logged: Array) -> list[Term]:
+    """From series × 2 × inputs, at this step and at the one before."""
+    return [
+        (step.format(form.format(name)), own[:, at] * (logged[:, at] == is_logged))
+        for step, own in zip(("{}", "lag({}, 1)"), coefficients.transpose(1, 0, 2), strict=True)
+        for at, name in enumerate(names)
+        for is_logged, form in enumerate(("{}", "log({})"))
     ]
-    parts = equations.intercept + constant, equations.ar * ~root, equations.ar * root
-    estimates = np.column_stack([*parts, equations.inputs.reshape(len(equations), -1), *season.values()]).T
-    shown = np.isin(np.arange(len(equations)), fitted) & ((estimates != 0) | (np.arange(len(names)) == 0)[:, None])
-    figures = coefficient_figures(estimates, None, None, np.zeros(1, bool))
-    return CoefficientTable.listing(tuple(zip(names, repeat(None))), figures, shown)
+
+
+def _of_waves(coefficients: Array, frequencies: Array, wanted: Array) -> Array:
+    """The coefficients of the `wanted` frequencies."""
+    return np.asarray(coefficients @ np.kron(frequencies[:, None] == wanted, np.eye(2)))
 
 
 def _seasonal(
@@ -59,18 +86,14 @@ def _seasonal(
 
     A short season is listed step by step, beside its first. A long one is sines and cosines of the time itself.
     """
-    main = min(len(frequencies), cycles.harmonics)
     is_even = calendar.unit != "month" and not calendar.open_steps
     if is_even and cycles.season > _LONGEST_LISTED_SEASON:
-        terms, constant = _fourier(coefficients[:, : 2 * main], frequencies[:main], calendar, time), np.zeros(1)
-    else:
-        ticks = np.arange(cycles.season)
-        effects = coefficients[:, : 2 * main] @ waves(ticks, frequencies[:main]).T
-        name, labels = _season_labels(calendar, ticks, time)
-        first, *others = np.argsort(labels).tolist()
-        terms = {f"{name}={labels[at]:.0f}": effects[:, at] - effects[:, first] for at in others}
-        constant = effects[:, first]
-    return terms | _fourier(coefficients[:, 2 * main :], frequencies[main:], calendar, time), constant
+        return _fourier(coefficients, frequencies, calendar, time), np.zeros(1)
+    ticks = np.arange(cycles.season)
+    effects = coefficients @ waves(ticks, frequencies).T
+    name, labels = _season_labels(calendar, ticks, time)
+    first, *others = np.argsort(labels).tolist()
+    return {f"{name}={labels[at]:.0f}": effects[:, at] - effects[:, first] for at in others}, effects[:, first]
 
 
 def _season_labels(calendar: Calendar, ticks: Array, time: str) -> tuple[str, Array]:
