@@ -3831,6 +3831,12 @@ components:
             type: string
           type: array
           title: Features
+        categorical:
+          items:
+            type: string
+          type: array
+          title: Categorical
+          description: Those of them whose numbers are codes, and so are taken as levels.
         warnings:
           items:
             $ref: '#/components/schemas/Notice'
@@ -3840,6 +3846,7 @@ components:
       type: object
       required:
       - features
+      - categorical
       - warnings
       title: ChosenFeatures
     Coefficient:
@@ -7709,6 +7716,7 @@ components:
       - gamma
       - tweedie
       - logistic
+      - binomial
       - additive
       - knn
     SolverInfo:
@@ -7751,9 +7759,9 @@ components:
           - type: 'null'
           title: Standard Errors
           description: 'auto, normal_equation, qr, svd, gradient_descent, poisson, negative_binomial, gamma, tweedie,
-            logistic: `classical`; `quasi`, scaled by the dispersion found; `hc3`, where the errors'' spread varies;
-            `cluster`, where rows come in groups; or `hac`, where errors are autocorrelated. By default `classical`,
-            but `quasi` for overdispersed counts and `cluster` with `absorb`.'
+            logistic, binomial: `classical`; `quasi`, scaled by the dispersion found; `hc3`, where the errors''
+            spread varies; `cluster`, where rows come in groups; or `hac`, where errors are autocorrelated. By default
+            `classical`, but `quasi` for overdispersed counts and `cluster` with `absorb`.'
         cluster:
           anyOf:
           - items:
@@ -7762,7 +7770,7 @@ components:
           - type: 'null'
           title: Cluster
           description: 'auto, normal_equation, qr, svd, gradient_descent, poisson, negative_binomial, gamma, tweedie,
-            logistic: One or two columns. Rows that share a value may have related errors.'
+            logistic, binomial: One or two columns. Rows that share a value may have related errors.'
         lags:
           anyOf:
           - type: integer
@@ -7770,7 +7778,15 @@ components:
           - type: 'null'
           title: Lags
           description: 'auto, normal_equation, qr, svd, gradient_descent, poisson, negative_binomial, gamma, tweedie,
-            logistic: For `hac`, how many rows apart errors may be related: by default 1.3 √rows.'
+            logistic, binomial: For `hac`, how many rows apart errors may be related: by default 1.3 √rows.'
+        order_by:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Order By
+          description: 'auto, normal_equation, qr, svd, gradient_descent, poisson, negative_binomial, gamma, tweedie,
+            logistic, binomial: For `hac`, the date or number column that orders the rows. By default the table''s
+            dates, if it has any.'
         bounds:
           anyOf:
           - additionalProperties:
@@ -7807,7 +7823,8 @@ components:
             huber, bisquare: The fit fails past this: by default 2,000.
 
 
-            poisson, negative_binomial, gamma, tweedie, logistic: The fit fails past this: by default 100.'
+            poisson, negative_binomial, gamma, tweedie, logistic, binomial: The fit fails past this: by default
+            100.'
         tolerance:
           anyOf:
           - type: number
@@ -7874,8 +7891,8 @@ components:
             picks it.
 
 
-            poisson, negative_binomial, gamma, tweedie, logistic: A ridge penalty on the slopes: 1 / C of scikit-learn.
-            By default there is none.'
+            poisson, negative_binomial, gamma, tweedie, logistic, binomial: A ridge penalty on the slopes: 1 / C
+            of scikit-learn. By default there is none.'
         folds:
           anyOf:
           - type: integer

@@ -120,7 +120,7 @@ def diagnose(model: FittedModel, table: Table, passes: Passes, limits: Limits) -
     """`table` is the one that the model was fitted on."""
     split, selection = holdout_split(model, table, passes, limits), select_for(model, table, encoded=True)
     if model.report.absorbed or model.report.options.get("cluster"):
-        selection = replace(selection, codings=resolve(request_of(model), table, passes, limits).codings)
+        selection = replace(selection, codings=resolve(request_of(model, table.info), table, passes, limits).codings)
     data = EncodedRows(
         table, passes, selection.where(*split.training) if split else selection, model.estimator.family is not None
     )

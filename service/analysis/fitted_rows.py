@@ -15,7 +15,7 @@ def holdout_split(model: FittedModel, table: Table, passes: Passes, limits: Limi
     """The training and the held-out rows of the model's own table; None if it was fitted on all of them."""
     if model.report.fitted_on != "training_rows":
         return None
-    request = request_of(model)
+    request = request_of(model, table.info)
     validation = request.validation or Validation(holdout=0.2)
     order_by = validation.order_by and table.info.column(validation.order_by).name
     everything = Selection.of(table.info, resolve(request, table, passes, limits).schema, request.missing)

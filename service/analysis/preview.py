@@ -20,6 +20,7 @@ class FirstRows(BaseModel):
 
 class ChosenFeatures(BaseModel):
     features: list[str]
+    categorical: list[str] = Field(description="Those of them whose numbers are codes, and so are taken as levels.")
     warnings: list[Notice] = Field(description="Why each other column is left out.")
 
 

@@ -63,8 +63,8 @@ def family_for(data: Passable, coefficients: Array, spec: ModelSpec) -> report.F
     if found.negative_predictions > 0.005 * rows and (funnel or found.zeros > 0.02 * rows):
         signs.append(f"{found.negative_predictions:,} of its predictions are negative")
     if not found.fractions and found.greatest == 1:
-        advice = f"{quoted(name)} is always 0 or 1. The solver logistic predicts its probability, within that range."
-        return report.FamilyChoice(solver="logistic", concern=True, advice=advice)
+        advice = f"{quoted(name)} is always 0 or 1. The solver binomial predicts its probability, within that range."
+        return report.FamilyChoice(solver="binomial", concern=True, advice=advice)
     if not signs:
         return report.FamilyChoice(concern=False, advice="Nothing calls for another family. Nothing to change.")
     if not found.fractions and found.least_positive <= 10:

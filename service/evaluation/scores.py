@@ -33,6 +33,8 @@ class Ranked(NamedTuple):
     second: Array | None = None
     """Whether each row is of the second class."""
     weights: Array | None = None
+    predicted: Array | None = None
+    """What the residuals are from."""
 
 
 @dataclass(frozen=True)
@@ -203,5 +205,5 @@ def _of_numbers(rows: Predicted, total: GroupTotals, sums: dict[str, Array], kee
         sums |= {"naive_squares": total(naive**2), "gains": total(gains), "squared_gains": total(gains**2)}
     if keep and rows.residuals is not None:
         figures = np.abs(rows.residuals[keep]) * (1 if weights is None else np.sqrt(weights[keep]))
-        ranked.append(Ranked(rows.groups[keep].copy(), figures))
+        ranked.append(Ranked(rows.groups[keep].copy(), figures, predicted=rows.predicted[keep].real.copy()))
     return Scores(sums, *total.moments(actual, weights, sums["weight"]), None, tuple(ranked))

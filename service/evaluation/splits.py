@@ -21,6 +21,8 @@ from service.tabular.table import Columns, Partition, Table
 # Parts have exact sizes up to this many rows. Past it their edges come from an evenly spaced sample.
 _MOST_KEYS = 2_000_000
 _FEWEST_DISTINCT_ROWS = 20
+# With fewer, the clusters that are left to train on could not give clustered errors.
+_FEWEST_CLUSTERS = 4
 _EVERY_ROW = slice(None)
 # Below this, a fifth of the rows would decide a comparison by luck, so each fifth takes its turn.
 _FEW_ROWS = 5_000
@@ -55,7 +57,7 @@ class Split:
     seed: int = 0
     order_by: str | None = None
     columns: tuple[str, ...] = ()
-    """The hash is of these, so that identical rows stay together. With none it is of the row's position."""
+    """The hash is of these, so that rows which share them stay together. With none it is of the position."""
     edges: tuple[float, ...] = ()
 
     def keys(self, partition: Partition, rows: Array | slice = _EVERY_ROW) -> Array:
@@ -171,10 +173,15 @@ def default_validations(info: TableInfo, features: Container[str]) -> list[Valid
 
 
 def split_for(selection: Selection, table: Table, passes: Passes, validation: Validation | None = None) -> Split:
-    """The split in the validation's order, or else at random, with copies of a row kept together."""
+    """The split in the validation's order, or else at random, with a cluster, or copies of a row, kept together."""
     if validation and validation.order_by is not None:
         return Split(validation.seed, table.info.column(validation.order_by).name)
     names = (*(binding.column for binding in selection.features), selection.target.column)
+    # A cluster that has an effect of its own could not be predicted if it were held out whole.
+    taken = {*names, *(coding.column for coding in selection.codings.absorbed)}
+    for cluster in selection.codings.clusters:
+        if validation and cluster.column not in taken and cluster.count >= max(validation.folds or 0, _FEWEST_CLUSTERS):
+            return Split(validation.seed, columns=(cluster.column,))
     return Split(validation.seed if validation else 0, columns=names if _has_copies(names, table, passes) else ())
 
 

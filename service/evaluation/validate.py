@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from itertools import chain
 
@@ -36,6 +36,9 @@ class HeldOut:
     loss: Loss = RMSE
     """By which the live version was compared."""
 
+    failures: list[str] = field(default_factory=list)
+    """Why each round that could not be fitted was not."""
+
     def add(self, ours: Predictions, loss: Loss, ungrouped: Predictions | None, live: Predictions | None) -> None:
         model = ours.model
         parts = ours.map(partial(Scores.of, size=len(model.groups), keep=self.keep))
@@ -67,6 +70,9 @@ class HeldOut:
         if undetermined:
             message = f"{undetermined:,} held-out rows were not scored: the training rows cannot determine them."
             yield Notice("not_estimable", f"{message} Use fewer terms.")
+        if self.failures:
+            message = f"{len(self.failures)} of the folds could not be fitted, so their rows were not scored."
+            yield Notice("not_estimable", f"{message} {self.failures[0]}")
         if self.ungrouped and self.ungrouped.ours.rows and self.ungrouped.is_worse:
             message = "One model for all groups predicts the held-out rows better: see metrics.ungrouped."
             yield Notice("grouping_did_not_help", message)
@@ -74,13 +80,13 @@ class HeldOut:
     def conformal(self, groups: Iterable[int]) -> dict[int, Conformal]:
         """The held-out residuals of each of these groups that has any."""
         sample = self.scores.sample() if self.scores else None
-        if sample is None or sample.second is not None:
+        if sample is None or sample.predicted is None:
             return {}
-        rows = np.flatnonzero(np.isfinite(sample.figures))
+        predicted, rows = sample.predicted, np.flatnonzero(np.isfinite(sample.figures))
         rows = rows[sample.groups[rows].argsort(stable=True)]
         owners = sample.groups[rows]
         own = ((group, rows[slice(*owners.searchsorted([group, group + 1]))]) for group in groups)
-        return {group: Conformal.of(sample.figures[some]) for group, some in own if len(some)}
+        return {group: Conformal.of(predicted[some], sample.figures[some]) for group, some in own if len(some)}
 
 
 def held_out_predictions(

@@ -116,7 +116,7 @@ def equation_of(model: FittedModel, format_name: str) -> Equation:
             for cell, weights in by_levels.items():
                 table[(*cell, position)] = weights
         parts.append(Part(categories, list(products), table))
-    inverse_of = "log" if linear.family and not model.classes else spec.response.expression.function
+    inverse_of = linear.family.link.name if linear.family and not model.classes else spec.response.expression.function
     tables = [(each.variables, coefficients[each.terms].reshape(*each.shape, -1)) for each in spec.smooths]
     floor, ceiling = (None if limit is None else limit + spec.constant.real for limit in linear.limits)
     return Equation(encoder, coefficients[0], parts, limits, inverse_of, tables, (floor, ceiling))

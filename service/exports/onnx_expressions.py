@@ -70,6 +70,8 @@ class Graph:
             return score
         if function == "sqrt":
             return self.add("Mul", score, self.add("Where", self.add("Less", score, 0.0), 0.0, score))
+        if function == "logit":
+            return self.add("Div", 1.0, self.add("Add", 1.0, self.add("Exp", self.add("Neg", score))))
         power = self.add("Exp", self.add("Mul", score, _BASES.get(function, 1.0)))
         return self.finite(self.add("Sub", power, float(function == "log1p")))
 

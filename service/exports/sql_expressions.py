@@ -57,6 +57,10 @@ def inverse_sql(function: str, score: str) -> str:
         return score
     if function == "sqrt":
         result = f"CASE WHEN score > 0 THEN {_PRODUCT.format('score', 'score')} WHEN score <= 0 THEN 0 END"
+    elif function == "logit":
+        # The odds of the rarer outcome, which cannot overflow.
+        odds = _EXP.format("(-ABS(score))")
+        result = f"CASE WHEN score < 0 THEN {odds} ELSE 1 END / (1 + {odds})"
     else:
         base = {"log2": math.log(2), "log10": math.log(10)}.get(function)
         result = _EXP.format(f"score * {base!r}" if base else "score") + " - 1" * (function == "log1p")
@@ -124,8 +128,8 @@ def _wave(call: Call, _: Dialect) -> str:
 
 
 def _spline(call: Call, _: Dialect) -> str:
-    x, knots = call.x, call.constants
-    origins, coefficients = spline_pieces(knots)[1:]
+    x, (edges, origins, coefficients) = call.x, spline_pieces(call.constants)
+    knots = edges.tolist()
     cubics = [
         "{1!r} + {0} * ({2!r} + {0} * ({3!r} + {0} * ({4!r})))".format(factor(x, origin, 1e-70), *powers)
         for origin, powers in zip(origins.tolist(), coefficients[:, :, call.part].T.tolist(), strict=True)

@@ -109,11 +109,11 @@ def quoted_level(level: str) -> str:
 
 
 def without_dots(text: str, others: Callable[[], Sequence[str]]) -> str:
-    """With the names that each `.` stands for in its place, unless the formula would then be too long."""
+    """The formula with the terms that each `.` stands for in its place, unless it would then be too long."""
     spelled = text
     for token in reversed(_tokens(text)):
         if (token.kind, token.text) == ("sign", "."):
-            names = " + ".join(map(quoted_name, others()))
+            names = " + ".join(others())
             spelled = f"{spelled[: token.position]}({names}){spelled[token.position + 1 :]}"
             if len(spelled) > MAX_FORMULA_LENGTH:
                 return text

@@ -237,6 +237,22 @@ class ModelSpec:
         variables, offset = tuple(map(changed, self.variables)), changed(self.offset) if self.offset else None
         return replace(self, variables=variables, offset=offset)
 
+    @cached_property
+    def recurring(self) -> set[str]:
+        """The features that it uses only through what comes round again, such as a date's weekday."""
+
+        def ranged(expression: Expression) -> set[str]:
+            if expression.function in FUNCTIONS and FUNCTIONS[expression.function].recurs:
+                return set()
+            return (
+                {expression.text}
+                if expression.function == "column"
+                else set().union(*map(ranged, expression.arguments))
+            )
+
+        variables = [variable.expression for variable in filter(None, [*self.variables, self.offset])]
+        return set(self.columns()).difference(*map(ranged, variables))
+
     def without(self, dropped: Container[int]) -> "ModelSpec":
         """Without these variables, and the effects that have one."""
         effects = [e for e in self.effects if not any(at in dropped for part in e for at in part.variables)]

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from service.errors import Invalid, Notice
 from service.features.encoder import Encoder
 from service.features.row_rule import NO_RULE, RowRule
@@ -83,7 +85,11 @@ class FittedModel:
 
     @cached_property
     def extent(self) -> Extent:
-        return self.estimator.extent(self)
+        extent = self.estimator.extent(self)
+        if self.encoder.is_direct or not self.spec.recurring:
+            return extent
+        recurs = [feature.name in self.spec.recurring for feature in (*self.schema.inputs, self.target)]
+        return replace(extent, ranges=np.where(np.array(recurs)[:, None], np.nan, extent.ranges))
 
     @cached_property
     def shortcut(self) -> Shortcut | None:

@@ -1,7 +1,6 @@
 """What a fit leads one to expect of new rows. Its training error alone would promise too much."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -121,15 +120,13 @@ def _of_classifier(model: FittedModel, train: Metrics) -> tuple[Expected, Baseli
 
 
 def _of_neighbours(near: Neighbours, mean_weight: float) -> tuple[Expected, Baseline | None]:
-    """knn's error by cross-validation on its rows: in training, each row was its own nearest neighbour."""
+    """knn's error on some of its rows, each left out of its own neighbours."""
     count = len(near.points)
     if count < max(_FEWEST_ROWS, 2 * near.k):
         return Expected(), None
-    order = np.random.default_rng(0).permutation(count)
-    size = min(-(-count // 10), _HELD_OUT_NEIGHBOURS)
-    folds = [order[start : start + size] for start in range(0, min(count, _HELD_OUT_NEIGHBOURS), size)]
-    held_out, found = np.concatenate(folds), np.hstack([_without(near, fold) for fold in folds])
-    actual, weights = near.targets[held_out], np.ones(len(held_out)) if near.weights is None else near.weights[held_out]
+    rows = np.random.default_rng(0).permutation(count)[:_HELD_OUT_NEIGHBOURS]
+    actual, weights = near.targets[rows], np.ones(len(rows)) if near.weights is None else near.weights[rows]
+    found = near.predict(np.vstack([np.ones(len(rows)), (near.points[rows] * near.scale).T]), (actual, weights))
     if near.classes:
         losses = class_losses(found[actual, np.arange(len(actual))], weights / mean_weight)
         accuracy = float(np.average(found.argmax(axis=0) == actual, weights=weights))
@@ -139,14 +136,6 @@ def _of_neighbours(near: Neighbours, mean_weight: float) -> tuple[Expected, Base
     # Neighbours share their errors, so the rows count for fewer.
     baseline = Baseline.of_errors(float(losses.mean()), len(losses) / 2)
     return Expected(math.sqrt(np.average(squares, weights=weights))), baseline
-
-
-def _without(near: Neighbours, rows: Array) -> Array:
-    """What the other rows predict for these."""
-    points, targets = np.delete(near.points, rows, axis=0), np.delete(near.targets, rows)
-    weights = None if near.weights is None else np.delete(near.weights, rows)
-    others = replace(near, points=points, targets=targets, weights=weights)
-    return others.predict(np.vstack([np.ones(len(rows)), (near.points[rows] * near.scale).T]))
 
 
 def class_losses(chances: Array, weights: Array) -> Array:

@@ -27,6 +27,8 @@ _FEW_CLUSTERS = 30
 _MOST_LAGS = 10_000
 # Sums by cluster larger than this are gathered in several passes.
 _MOST_CELLS = 1 << 23
+# A cluster's residuals cancel in a term that only it informs, so past this share the error misses most of the noise.
+_MOST_SHARE = 0.75
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,10 @@ class Scores:
     """Each row's score in its linear predictor, and its weight in the Hessian."""
     distribution: Literal["t", "normal"] | None
     cluster_levels: tuple[int, ...] = ()
+    """For `hac`, the steps of time, unless the rows are in order and one to a step."""
     absorbed: Absorbed | None = None
+    terms: Callable[[Array], Array] = np.asarray
+    """The coefficients of the terms, from those of the columns."""
 
 
 @dataclass(frozen=True)
@@ -70,11 +75,14 @@ class Covariance:
     lags: int | None = option(
         None, "For `hac`, how many rows apart errors may be related: by default 1.3 √rows.", ge=0, le=_MOST_LAGS
     )
+    order_by: str | None = option(
+        None, "For `hac`, the date or number column that orders the rows. By default the table's dates, if it has any."
+    )
 
     def __post_init__(self) -> None:
         if self.cluster is not None and not 1 <= len(set(self.cluster)) == len(self.cluster) <= 2:
             raise Invalid("invalid_option", "options.cluster: give one column, or two different ones.")
-        for name, kind in (("cluster", "cluster"), ("lags", "hac")):
+        for name, kind in (("cluster", "cluster"), ("lags", "hac"), ("order_by", "hac")):
             if getattr(self, name) is not None and self.kind != kind:
                 detail = f'options.{name} goes with "standard_errors": "{kind}", not with "{self.kind}".'
                 raise Invalid("invalid_option", detail)
@@ -82,7 +90,9 @@ class Covariance:
     @property
     def kind(self) -> Kind | None:
         """None leaves it to the solver."""
-        return self.standard_errors or ("cluster" if self.cluster else None if self.lags is None else "hac")
+        return self.standard_errors or (
+            "cluster" if self.cluster else "hac" if self.order_by or self.lags is not None else None
+        )
 
     @property
     def is_sandwich(self) -> bool:
@@ -103,7 +113,8 @@ class Covariance:
         values, vectors = np.linalg.eigh(meat)
         root = scores.root @ (vectors * np.sqrt(values * (values > 1e-14 * values.max(initial=0))))
         distribution = scores.distribution if df is None else "t"
-        return Estimated(Uncertainty(root, distribution, df=df), chosen, notices)
+        untested = _resting_on_one_cluster(scores) if self.kind == "cluster" else ()
+        return Estimated(Uncertainty(root, distribution, df=df, untested=untested), chosen, notices)
 
 
 @dataclass(frozen=True)
@@ -214,20 +225,49 @@ def _cluster_sums(
     return LevelSums.of(keys, levels, [counted, *whitened(block)])
 
 
+def _resting_on_one_cluster(scores: Scores) -> tuple[int, ...]:
+    """The terms that take most of their information from one cluster, as a treatment that only one state got."""
+    influence, resting = scores.terms(scores.root) @ scores.root.T, set[int]()
+    for way, levels in enumerate(scores.cluster_levels):
+        for some in np.array_split(
+            np.arange(len(influence)), -(-min(levels, scores.rows) * len(influence) // _MOST_CELLS)
+        ):
+            task = partial(_information, influence[some], scores.of_rows, way, levels)
+            shares = scores.data.reduce(task, dense=True).present()
+            resting.update(some[shares.max(axis=1) > _MOST_SHARE * shares.sum(axis=1)].tolist())
+    return tuple(sorted(resting))
+
+
+def _information(
+    influence: Array, of_rows: Callable[[Block], tuple[Array, Array | float]], way: int, levels: int, block: Block
+) -> LevelSums:
+    return LevelSums.of(block.clusters[way], levels, squared(block.design.times(influence)) * of_rows(block)[1])
+
+
 def _newey_west(scores: Scores, lags: int | None) -> tuple[Array, float | None, int]:
     """Bartlett weights, with no prewhitening.
 
     The default is the long window that Lazarus, Lewis, Stock and Watson advise. Its noise is allowed for by a t
     distribution whose 95% point, 1.96 + 2.37 / df, is Kiefer and Vogelsang's 1.96 + 2.97 × window / rows.
     """
-    df = None
+    whitened, steps, count, df = _Whitened(scores.root, scores.of_rows), None, scores.rows, None
+    if scores.cluster_levels:  # Rows that tie in time are summed, as Driscoll and Kraay do.
+        sums = scores.data.reduce(
+            partial(_cluster_sums, whitened, None, (0,), [scores.cluster_levels[0]], 1, 0), dense=True
+        ).present()
+        steps = sums[1:, sums[0] > 0]
+        count = steps.shape[1]
     if lags is None:
-        lags = min(int(1.3 * math.sqrt(scores.rows)), scores.rows - 1, _MOST_LAGS)
-        df = max(round(0.8 * scores.rows / (lags + 1)), 1)
-    if lags >= scores.rows:
-        raise Invalid("invalid_option", f"options.lags: it must be less than the {scores.rows:,} rows.")
-    stretch = partial(_Stretch.of, _Whitened(scores.root, scores.of_rows), lags)
-    return scores.data.reduce(stretch, operator.add, dense=True).meat, df, lags
+        lags = min(int(1.3 * math.sqrt(count)), count - 1, _MOST_LAGS)
+        df = max(round(0.8 * count / (lags + 1)), 1)
+    if lags >= count or count < 2:
+        what = "rows" if count == scores.rows else "steps of time"
+        raise Invalid(
+            "invalid_option", f"options.lags: it must be less than the {count:,} {what}, of which `hac` needs two."
+        )
+    if steps is not None:
+        return _bartlett(steps, lags), df, lags
+    return scores.data.reduce(partial(_Stretch.of, whitened, lags), operator.add, dense=True).meat, df, lags
 
 
 @dataclass(frozen=True)

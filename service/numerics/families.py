@@ -10,7 +10,7 @@ from typing import ClassVar, Literal
 import numpy as np
 import scipy
 
-from service.numerics.arrays import Array
+from service.numerics.arrays import Array, weighted
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,8 @@ class Family(ABC):
     has_distribution: ClassVar[bool] = False
     """Whether `quantile` is defined."""
     range: ClassVar[str] = "of 0 or more"
+    limits: ClassVar[tuple[float, float]] = (0, math.inf)
+    """The ends of that range."""
 
     @abstractmethod
     def variance(self, mean: Array) -> Array:
@@ -95,6 +97,10 @@ class Family(ABC):
         """What `log_likelihood` needs beside the deviance: by default, the log likelihood of a mean of `y`."""
         return np.zeros(len(y))
 
+    def whole_counts(self, y: Array, weights: Array | None) -> Array:
+        """Which rows its likelihood holds for."""
+        return np.asarray(y == np.rint(y)) if self.counts else np.ones(len(y), bool)
+
     def log_likelihood(self, deviance: float, saturated: float, weight: float) -> float | None:
         """From weighted sums over the rows. None where it has no closed form."""
         return saturated - deviance / 2
@@ -111,6 +117,7 @@ class Gaussian(Family):
     name: str = "gaussian"
     link: Link = IDENTITY
     canonical = estimates_dispersion = True
+    limits = (-math.inf, math.inf)
 
     def variance(self, mean: Array) -> Array:
         return np.ones(len(mean))
@@ -168,6 +175,57 @@ class Binomial(Family):
 
     def free_direction(self, y: Array) -> Array:
         return 2.0 * y - 1
+
+
+@dataclass(frozen=True)
+class BinomialShares(Binomial):
+    """The binomial family for a number from 0 to 1: the share of successes in as many trials as the row's weight."""
+
+    name: str = "binomial_shares"
+    has_distribution = True
+    range = "from 0 to 1"
+    limits = (0, 1)
+
+    def deviance(self, y: Array, mean: Array) -> Array:
+        result: Array = 2 * (_times_log(y, y / mean) + _times_log(1 - y, (1 - y) / (1 - mean).clip(1e-16)))
+        return result
+
+    def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
+        odds = np.exp(-np.abs(eta))
+        likelier = 1 / (1 + odds)
+        rarer, against = odds * likelier, np.where(eta > 0, 1 - y, y)
+        return np.log1p(odds) + against * np.abs(eta), np.where(eta > 0, 1, -1) * (rarer - against), likelier * rarer
+
+    def deviance_at(self, y: Array, eta: Array) -> Array:
+        result: Array = 2 * (self.derivatives(y, eta)[0] + _times_log(y, y) + _times_log(1 - y, 1 - y))
+        return result
+
+    def outside(self, y: Array) -> Array:
+        return (y < 0) | (y > 1)
+
+    def free_direction(self, y: Array) -> Array:
+        result: Array = (y == 1) * 1.0 - (y == 0)
+        return result
+
+    def whole_counts(self, y: Array, weights: Array | None) -> Array:
+        # Shares are written rounded, as R allows too.
+        successes = weighted(y, weights)
+        return np.asarray((np.abs(successes - np.rint(successes)) < 1e-3) | (y == 1))
+
+    def saturated_by_trials(self, y: Array, trials: Array) -> Array:
+        """The log likelihood of a mean of `y`, which does not simply grow with the weight."""
+        ways = -scipy.special.betaln(y * trials + 1, (1 - y) * trials + 1) - np.log1p(trials)
+        result: Array = ways + trials * (_times_log(y, y) + _times_log(1 - y, 1 - y))
+        return result
+
+    def quantile(self, share: float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
+        """The error of the estimate counts as fewer trials."""
+        trials = 1 / (dispersion + uncertainty * self.variance(mean))
+
+        def enough(count: Array, rows: Array) -> Array:
+            return np.asarray(scipy.special.betainc(trials[rows] - count, count + 1, 1 - mean[rows]) >= share)
+
+        return np.asarray(_least_count(enough, np.full(len(mean), -1.0), np.ceil(trials)) / trials).clip(0, 1)
 
 
 @dataclass(frozen=True)
@@ -317,13 +375,21 @@ def _count_quantile(share: float, mean: Array, spread: float, uncertainty: Array
     """Of a Poisson count whose rate is gamma, with the squared variation `spread` and that of the estimate."""
     size = 1 / (spread + uncertainty * (1 + spread)).clip(1e-18)
     deviation = np.sqrt(mean + mean * mean / size)
-    # Bisection, between the ends that Cantelli's inequality allows.
+
+    def enough(count: Array, rows: Array) -> Array:
+        return np.asarray(scipy.special.betaincc(count + 1, size[rows], (mean / (size + mean))[rows]) >= share)
+
+    # The ends that Cantelli's inequality allows.
     below = np.floor(mean - deviation * math.sqrt(1 / share - 1)).clip(0) - 1
-    count: Array = np.ceil(mean + deviation * math.sqrt(share / (1 - share)))
+    return _least_count(enough, below, np.ceil(mean + deviation * math.sqrt(share / (1 - share))))
+
+
+def _least_count(enough: Callable[[Array, Array], Array], below: Array, count: Array) -> Array:
+    """Each row's least count that is `enough`, by bisection from one that is not and one that is."""
     while len(rows := np.flatnonzero(count - below > np.maximum(1e-9 * count, 1))):
         middle = np.floor((below[rows] + count[rows]) / 2)
-        enough = scipy.special.betaincc(middle + 1, size[rows], (mean / (size + mean))[rows]) >= share
-        count[rows[enough]], below[rows[~enough]] = middle[enough], middle[~enough]
+        reached = enough(middle, rows)
+        count[rows[reached]], below[rows[~reached]] = middle[reached], middle[~reached]
     return count
 
 
@@ -346,7 +412,7 @@ def _times_log(y: Array, ratio: Array) -> Array:
     return result
 
 
-_FAMILIES = {kind.name: kind for kind in (Binomial, Poisson, NegativeBinomial, Gamma, Tweedie)}
+_FAMILIES = {kind.name: kind for kind in (Binomial, BinomialShares, Poisson, NegativeBinomial, Gamma, Tweedie)}
 
 
 def family_named(name: str, parameter: float | None = None) -> Family:

@@ -9,6 +9,7 @@ import numpy as np
 import scipy
 
 from service.numerics.arrays import Array
+from service.numerics.spread import Spread
 from service.numerics.summary import triangular
 
 _KEPT_RESIDUALS = 4096
@@ -63,11 +64,16 @@ class Conformal:
     count: int
     ranks: Array
     sizes: Array
+    spread: Spread | None = None
+    """What each was divided by."""
 
     @staticmethod
-    def of(sizes: Array) -> "Conformal":
+    def of(predicted: Array, sizes: Array) -> "Conformal":
+        if spread := Spread.of(predicted, sizes):
+            # Each row had a say in its own divisor, which a new row will not have.
+            sizes = sizes / spread(predicted) * (1 + len(spread.knots) / len(sizes))
         ranks = np.unique(np.linspace(1, len(sizes), _KEPT_RESIDUALS).round().astype(np.int64))
-        return Conformal(len(sizes), ranks, np.sort(sizes)[ranks - 1])
+        return Conformal(len(sizes), ranks, np.sort(sizes)[ranks - 1], spread)
 
     def radius(self, level: float) -> float | None:
         """The bound on a new residual's size; None where too few rows were held out to promise that level."""

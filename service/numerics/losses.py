@@ -50,7 +50,8 @@ def _brier(actual: Array, probabilities: Array) -> Array:
 
 def _deviance(family: Family, actual: Array, predicted: Array) -> Array:
     """The family's deviance. Another kind of model may predict a mean that it cannot have, which counts as tiny."""
-    return family.deviance(actual, np.where(predicted > 0, predicted, 1e-9 * np.abs(actual) + 1e-150))
+    means = np.where(predicted > 0, predicted, 1e-9 * np.abs(actual) + 1e-150)
+    return family.deviance(actual, np.minimum(means, family.limits[1] - 1e-9))
 
 
 RMSE = Loss("rmse", _squared)

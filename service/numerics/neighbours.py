@@ -53,32 +53,41 @@ class Neighbours:
         counts, sums = np.bincount(place), np.bincount(place, weights)
         return _Places(search_over(points), counts, sums, totals.reshape(count, kinds), float(np.ptp(points)))
 
-    def predict(self, matrix: Array) -> Array:
+    def predict(self, matrix: Array, own: tuple[Array, Array | None] | None = None) -> Array:
         """From `Design.matrix()`: each row's mean target, or classes × rows of probabilities.
 
         Every row as near as the k-th counts, so the order of the training rows plays no part.
-        A row too far away to measure gets NaN.
+        A row too far away to measure gets NaN. Training rows bring their `own` targets and weights, and are left out
+        of their own neighbours.
         """
         queries, places = matrix[1:].T / self.scale, self.places
         sizes = np.abs(queries).max(axis=1)
-        results = np.full((len(queries), self.classes or 1), np.nan)
-        waiting, count = np.flatnonzero(sizes < _FARTHEST), self.k + 1
+        totals, weights = np.full((len(queries), self.classes or 1), np.nan), np.ones((len(queries), 1))
+        k = min(self.k + bool(own), len(self.points))
+        waiting, count = np.flatnonzero(sizes < _FARTHEST), k + 1
         while len(waiting):
             count = min(count, len(places.counts))
-            size = max(_CANDIDATE_CELLS // (count * results.shape[1]), 1)
+            size = max(_CANDIDATE_CELLS // (count * totals.shape[1]), 1)
             unsettled = []
             for at in range(0, len(waiting), size):
                 rows = waiting[at : at + size]
-                results[rows], settled = self._vote(queries[rows], sizes[rows], count)
+                totals[rows], weights[rows], settled = self._vote(queries[rows], sizes[rows], k, count)
                 unsettled.append(rows[~settled])
             waiting, count = np.concatenate(unsettled), 3 * count
+        if own:
+            targets, heavy = own[0][:, None], 1 if own[1] is None else own[1][:, None]
+            totals, weights = (
+                totals - heavy * (targets == np.arange(self.classes) if self.classes else targets),
+                weights - heavy,
+            )
+        results: Array = totals / weights
         return results.T if self.classes else results[:, 0]
 
-    def _vote(self, queries: Array, sizes: Array, count: int) -> tuple[Array, Array]:
-        """The answers from the `count` nearest places, and whether a farther one could not change them."""
+    def _vote(self, queries: Array, sizes: Array, k: int, count: int) -> tuple[Array, Array, Array]:
+        """The totals and weights of the k nearest rows among `count` places, and whether no farther place counts."""
         places = self.places
         distances, found, beyond = places.search(queries, count)
-        last = (places.counts[found].cumsum(axis=1) >= self.k).argmax(axis=1)
+        last = (places.counts[found].cumsum(axis=1) >= k).argmax(axis=1)
         radii = distances[np.arange(len(queries)), last]
         # Distances that differ only by rounding, as from 0.2 to 0.1 and to 0.3, are tied.
         radii = radii + 1e-10 * np.minimum(radii, places.extent) + 2e-15 * sizes
@@ -87,7 +96,7 @@ class Neighbours:
         inside = found >= 0
         totals = (places.totals[found] * inside[:, :, None]).cumsum(axis=1)[:, -1]
         weights = (places.weights[found] * inside).cumsum(axis=1)[:, -1:]
-        return totals / weights, (beyond > radii) | (count == len(places.counts))
+        return totals, weights, (beyond > radii) | (count == len(places.counts))
 
 
 def _distinct(points: Array) -> tuple[Array, Array]:

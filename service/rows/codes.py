@@ -141,3 +141,31 @@ def _sorted_once(values: Array, kind: Any) -> Array:
     values.sort(kind=kind)
     distinct: Array = values[np.append(True, values[1:] != values[:-1])[: len(values)]][: MOST_LEVELS + 1]
     return distinct
+
+
+def time_steps(options: Any, table: Table, passes: Passes) -> list[Column]:
+    """For `hac`, the column whose values are the steps of time; none where the rows are in order, one to a step."""
+    if getattr(options, "kind", None) != "hac":
+        return []
+    if options.order_by is None:
+        dates = [c for c in table.info.columns if c.type == "datetime" and not (c.missing or c.problem)]
+    elif (dates := [table.info.column(options.order_by)])[0].type not in ("number", "datetime"):
+        raise Invalid(
+            "wrong_column_type", f"`options.order_by` takes dates or numbers, unlike {quoted(options.order_by)}."
+        )
+    rises = {column.name: _least_rise(column.name, table, passes) for column in dates}
+    if not dates or max(rises.values()) > 0:
+        return []
+    # Of several, one that the rows are sorted by is the likelier clock.
+    return [max(dates, key=lambda column: rises[column.name] == 0)]
+
+
+def _least_rise(name: str, table: Table, passes: Passes) -> float:
+    """The least that a column rises from one row to the next; NaN if it has gaps."""
+    first, last, least = np.array(list(passes.map(partial(_ends_and_rise, name), table.partitions))).T
+    return float(np.append(least, first[1:] - last[:-1]).min())
+
+
+def _ends_and_rise(name: str, partition: Partition) -> tuple[float, float, float]:
+    (values,) = partition.read([name])
+    return values[0], values[-1], np.diff(values).min(initial=np.inf)

@@ -5,22 +5,22 @@ import re
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import compress, count, filterfalse
+from itertools import compress, filterfalse
 
 import numpy as np
 
 from service.errors import Invalid, Notice, listed, quoted
 from service.numerics.arrays import Array
 from service.rows.passes import Passes, merged
-from service.rows.selection import cut
 from service.tabular.schema import Column, TableInfo
 from service.tabular.table import Partition, Table
+from service.training.numeric_codes import LeadingRows, find_codes, words_of
 
 _MOST_ROWS_LOST = 0.25
-_SAMPLE_ROWS = 5_000
 _MOST_PARTS_SEARCHED = 100
+# Twenty values fall in order by chance too seldom to matter, and a thousand rows in order settle it.
+_FEWEST_ORDERED, _ORDERED_ROWS = 20, 1_000
 
-_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|#")
 # As the first or last word of a name. Numbers under these are labels, even where they repeat.
 _ID_WORDS = frozenset(["id", "ids", "pid", "uid", "uuid", "guid", "rowid", "objectid", "fid", "pk", "unnamed"])
 _COUNTER_WORDS = frozenset(
@@ -38,6 +38,8 @@ class DefaultFeatures:
 
     columns: list[Column]
     notices: list[Notice] = field(default_factory=list)
+    codes: dict[str, int] = field(default_factory=dict)
+    """The columns of numbers that are taken as categories, and how many levels each has."""
 
     def leave_out(self, columns: Sequence[Column], code: str, reason: str) -> None:
         if columns:
@@ -56,6 +58,7 @@ def default_features(
     taken: Container[str] = (),
     wanted: Container[str] = (),
     drops_rows: bool = True,
+    most_terms: int | None = None,
 ) -> DefaultFeatures:
     """Of the columns not `taken`. Those `wanted` stay. Without the `rows`, it applies only the rules that need none."""
     others = [column for column in info.columns if column.name != target.name and column.name not in taken]
@@ -63,13 +66,21 @@ def default_features(
     chosen = DefaultFeatures([column for column in others if column.name not in wanted] if kept else others)
     _by_description(chosen, info, bool(kept))
     if rows:
-        sample = _Sample(rows[0], [c.name for c in (*chosen.columns, target) if c.type in ("number", "datetime")])
-        chosen.leave_out(
-            _row_labels(chosen.columns, info, sample), "identifier_column", "an id or a row number is no measurement."
+        sample = LeadingRows(
+            rows[0], [c.name for c in chosen.columns if c.type in ("number", "datetime")] + [target.name]
         )
+        chosen.codes = find_codes(chosen.columns, target, sample, *rows)
+        labels = _row_labels([column for column in chosen.columns if column.name not in chosen.codes], info, sample)
+        chosen.leave_out(labels, "identifier_column", "an id or a row number is no measurement.")
         _leave_out_leaks(chosen, target, sample, *rows)
+        _leave_out_functions(chosen, target, sample)
         if drops_rows:
             _leave_out_gaps(chosen, [target, *kept], *rows)
+    if most_terms:
+        _leave_out_largest(chosen, most_terms - sum(len(column.levels or "1") for column in kept))
+    if codes := [column.name for column in chosen.columns if column.name in chosen.codes]:
+        message = f"The numbers in {listed(codes, 50)} look like codes, and are levels unless `features` names them."
+        chosen.notices.append(Notice("numeric_category", message))
     if kept:
         names = {column.name for column in chosen.columns + kept}
         chosen.columns = [column for column in others if column.name in names]
@@ -117,27 +128,12 @@ def _by_description(chosen: DefaultFeatures, info: TableInfo, has_others: bool) 
     chosen.columns = [column for column in chosen.columns if not column.problem]
 
 
-class _Sample:
-    """The first rows of some columns of numbers."""
-
-    def __init__(self, table: Table, names: list[str]) -> None:
-        self._places, self._columns = dict(zip(names, count())), table.partitions[0].read(names)
-
-    def __getitem__(self, name: str) -> Array:
-        values: Array = self._columns[self._places[name]][:_SAMPLE_ROWS]
-        return values
-
-    def matrix(self, columns: list[Column], rows: int) -> Array:
-        """columns × so many rows."""
-        return np.asarray(cut(self._columns, slice(rows)))[[self._places[column.name] for column in columns]]
-
-
-def _row_labels(columns: list[Column], info: TableInfo, sample: _Sample) -> list[Column]:
+def _row_labels(columns: list[Column], info: TableInfo, sample: LeadingRows) -> list[Column]:
     """Whole numbers that are named as ids, or that count the rows and are not plainly data."""
     dates = [sample[column.name] for column in columns if column.type == "datetime"]
 
     def labels_rows(column: Column) -> bool:
-        words = [word.lower() for word in _WORDS.findall(column.name)] or [""]
+        words = words_of(column.name)
         is_id = not _ID_WORDS.isdisjoint({words[0], words[-1]})
         is_counter = words[-1] in _COUNTER_WORDS or words[0] in ("row", "#")
         if not (is_id or is_counter) and _DATA_NAME.fullmatch(column.name):
@@ -162,7 +158,9 @@ def _row_labels(columns: list[Column], info: TableInfo, sample: _Sample) -> list
     return list(filter(labels_rows, compress(numbers, may_be_whole)))
 
 
-def _leave_out_leaks(chosen: DefaultFeatures, target: Column, sample: _Sample, table: Table, passes: Passes) -> None:
+def _leave_out_leaks(
+    chosen: DefaultFeatures, target: Column, sample: LeadingRows, table: Table, passes: Passes
+) -> None:
     """A copy of the target, perhaps in cents or thousands; or a few columns among many that add up to it."""
     numbers = [column for column in chosen.columns if column.type == "number"]
     if target.type != "number" or not numbers or len(chosen.columns) < 2:
@@ -194,6 +192,39 @@ def _leave_out_leaks(chosen: DefaultFeatures, target: Column, sample: _Sample, t
         chosen.leave_out(
             [numbers[at] for at in parts], "target_leak", f"they add up to the target {quoted(target.name)}."
         )
+
+
+def _leave_out_functions(chosen: DefaultFeatures, target: Column, sample: LeadingRows) -> None:
+    """A column that only ever rises, or only ever falls, with the target: its logarithm, say, or its band."""
+    numbers = [column for column in chosen.columns if column.type == "number"]
+    if target.type != "number" or not numbers:
+        return
+    y = sample[target.name][:_ORDERED_ROWS]
+    order = np.flatnonzero(~np.isnan(y))[y[~np.isnan(y)].argsort(stable=True)]
+    rises, in_file = np.diff(y[order]) > 0, np.diff(y[~np.isnan(y)])
+    # A target that only grows from row to row is in step with any other measure of time.
+    if np.count_nonzero(rises) < _FEWEST_ORDERED or (in_file >= 0).all() or (in_file <= 0).all():
+        return
+    steps = np.nan_to_num(np.diff(sample.matrix(numbers, len(y))[:, order], axis=1))
+    follows = ((steps >= 0).all(axis=1) | (steps <= 0).all(axis=1)) & ~steps[:, ~rises].any(axis=1)
+    functions = list(compress(numbers, follows & (np.count_nonzero(steps, axis=1) >= _FEWEST_ORDERED // 4)))
+    if len(functions) < len(chosen.columns):
+        chosen.leave_out(
+            functions, "target_leak", f"it rises or falls with the target {quoted(target.name)} in every row."
+        )
+
+
+def _leave_out_largest(chosen: DefaultFeatures, most_terms: int) -> None:
+    """The categories with the most levels go, until the solver can take the terms of the rest."""
+    sizes = {
+        column.name: max(chosen.codes.get(column.name, len(column.levels or ())) - 1, 1) for column in chosen.columns
+    }
+    excess, largest = sum(sizes.values()) - most_terms, list[Column]()
+    for column in sorted(chosen.columns, key=lambda column: -sizes[column.name]) if excess > 0 else ():
+        if excess > 0 and sizes[column.name] > 1:
+            excess, largest = excess - sizes[column.name], [*largest, column]
+    reason = f"its levels would take the model past {most_terms:,} terms. `absorb` or, with a solver such as ridge,"
+    chosen.leave_out(largest if excess <= 0 else [], "too_many_levels", reason)
 
 
 def _differ(values: Array, target: Array) -> Array:

@@ -23,6 +23,9 @@ from service.training.report import assemble
 from service.training.request import FitRequest, request_of
 from service.training.resolve import resolve
 
+# What a round's training rows may lack though the whole table has it.
+_OF_A_FEW_ROWS = ("separation", "not_converged", "wrong_class_count", "constant_target", "too_few_clusters")
+
 
 def fit(
     request: FitRequest,
@@ -59,10 +62,11 @@ def _validated(method: Method, live_model: FittedModel | None) -> tuple[Fit, Rou
     """The last fit, with the scores of all rounds; and the rows that it was made on."""
     plan, table, passes, request = method.plan, method.table, method.passes, method.plan.request
     live = _Rival(live_model, method) if live_model else None
-    # Where either side has groups, rows are held out within them.
-    grouping = live.grouping if live and not request.group_by else method.grouping
     validations = [request.validation] if request.validation else default_validations(table.info, plan.schema.places)
-    rounds, held_out = method.divide(validations, grouping), HeldOut(plan.schema.target.levels, ranked_rows(table))
+    rounds, held_out = (
+        method.divide(validations, (live and live.method) or method),
+        HeldOut(plan.schema.target.levels, ranked_rows(table)),
+    )
     refits = (
         not request.validation
         or bool(request.validation.folds)
@@ -72,7 +76,13 @@ def _validated(method: Method, live_model: FittedModel | None) -> tuple[Fit, Rou
     for number, rows in enumerate(rounds):
         stage = f"fold {number + 1} of {len(rounds)}" if rounds[1:] else "fitting the training rows"
         passes.stage(stage, number / (len(rounds) + refits))
-        made, predictions = method.trial(rows)
+        try:
+            made, predictions = method.trial(rows)
+        except Invalid as error:
+            if not refits or error.code not in _OF_A_FEW_ROWS or len(held_out.failures) + 1 == len(rounds):
+                raise
+            held_out.failures.append(error.detail)
+            continue
         held_out.add(predictions, made.loss, method.ungrouped(rows, made), live.predictions(rows) if live else None)
     if refits:
         passes.stage("fitting all rows", len(rounds) / (len(rounds) + 1))
@@ -85,8 +95,8 @@ class _Rival:
 
     def __init__(self, model: FittedModel, ours: Method) -> None:
         check_comparable(ours.plan.schema, model, ours.table.info)
-        self._model, self._ours, self.grouping = model, ours, ours.grouping
-        self._method: Method | None = None
+        self._model, self._ours = model, ours
+        self.method: Method | None = None
         self._table = ours.table
         if model.row_rule.where != ours.plan.request.where:
             try:
@@ -94,16 +104,16 @@ class _Rival:
             except Invalid as error:
                 raise cannot_compare(error.detail) from None
         if model.request is not None:
-            request = request_of(model).model_copy(update={"validation": ours.plan.request.validation})
+            request = request_of(model, ours.table.info).model_copy(update={"validation": ours.plan.request.validation})
             with suppress(Invalid):
                 method = _method_for(request, self._table, ours.passes, ours.plan.limits)
-                self._method, self.grouping = method, method.grouping
+                self.method = method if method.grouping else None  # Finding its groups may fail too.
 
     def predictions(self, rows: Round) -> Predictions:
         """Those of its request, fitted on the same rows or, where that cannot be done, of the version as it is."""
-        if self._method:
+        if self.method:
             with suppress(Invalid):
-                return self._method.trial(rows).predictions
+                return self.method.trial(rows).predictions
         model, ours = self._model, self._ours
         try:
             table = conform(self._table, model.schema.expected(), ours.plan.limits)

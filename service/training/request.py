@@ -23,6 +23,7 @@ from service.model.estimators.series.rows import Aggregate
 from service.model.fitted import FittedModel
 from service.numerics.solvers.registry import SOLVERS
 from service.numerics.timeseries.calendar import STEP_PATTERN
+from service.tabular.schema import TableInfo
 
 STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
@@ -178,14 +179,24 @@ class FitRequest(BaseModel):
         return self
 
 
-def request_of(model: FittedModel) -> FitRequest:
-    """What a model was fitted with, its default features named outright."""
-    request, report = FitRequest.model_validate(model.request), model.report
+def request_of(model: FittedModel, info: TableInfo) -> FitRequest:
+    """What a model was fitted with, for a table like this: its default features named outright, and its kind kept."""
+    request, report, target = FitRequest.model_validate(model.request), model.report, info.find(model.target.name)
+    if request.solver == "auto" and not model.classes and not request.time:
+        # `auto` goes by the data, and takes a target of 0 and 1 for a chance.
+        is_unit = bool(target and target.range and (target.range.minimum, target.range.maximum) == (0, 1))
+        if (report.solver == "binomial") != is_unit:
+            request = request.model_copy(update={"solver": "qr" if is_unit else "binomial"})
     if request.formula is not None:
         return request
     own = [name for name in report.features if name not in report.absorbed]
     features = [*own, *(entry.feature for entry in report.dropped_features)]
-    return request.model_copy(update={"features": request.features or features, "exclude": []})
+    codes = [f.name for f in model.schema.inputs if f.level_type == "number" and f.name in own and not request.features]
+    named = {
+        "features": request.features or features,
+        "categorical": list(dict.fromkeys([*request.categorical, *codes])),
+    }
+    return request.model_copy(update=named | {"exclude": []})
 
 
 def solver_options(solver: str, given: dict[str, Any]) -> Any:

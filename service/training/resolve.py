@@ -10,7 +10,7 @@ from typing import Any
 from service.errors import Invalid, Notice, listed, quoted
 from service.features.binding import declared
 from service.features.formula import Formula
-from service.features.formula_syntax import without_dots
+from service.features.formula_syntax import quoted_name, without_dots
 from service.features.row_rule import RowRule
 from service.features.schema import Feature, InputSchema
 from service.features.spec import ModelSpec, Variable, shorthand_effects
@@ -19,17 +19,18 @@ from service.limits import Limits
 from service.numerics.solvers import least_squares
 from service.numerics.solvers.base import Solver
 from service.numerics.solvers.registry import SOLVERS
-from service.rows.codes import Codings, coded_columns, learn_codings
+from service.rows.codes import Codings, coded_columns, learn_codings, time_steps
 from service.rows.grouping import group_columns
 from service.rows.passes import Passes
 from service.tabular.schema import Column, TableInfo
 from service.tabular.table import Table
 from service.training.default_features import default_features
-from service.training.methods.regression.column_stats import with_numeric_levels
+from service.training.methods.regression.column_stats import distinct_numbers, with_numeric_levels
 from service.training.methods.series.request import with_derived, with_time
 from service.training.request import FitRequest, solver_options
 from service.training.smooth_terms import additive_inputs, check_smooths
 
+_OF_LEAST_SQUARES = {"absorb", "bounds", "time", "pool"}
 _COLUMN_NAMED = re.compile(r"olumn ('.*?')(?![\w'])")
 
 
@@ -92,15 +93,27 @@ def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[T
         _of_type(info, name, "categorical", "number", "boolean", "category").name for name in request.categorical
     }
     as_label = formula.response.categorical if formula else target.name in categorical
-    solver, options, classifies = _choose_solver(request, target, as_label, info)
+    is_chance = (formula is None or formula.response.expression.function == "column") and _means_a_chance(
+        request, target, rows
+    )
+    solver, options, classifies = _choose_solver(request, target, as_label, info, is_chance)
     clusters, absorbed = coded_columns(info, request.absorb, solver, options, target)
     group_keys = group_columns(request.group_by, info, limits)
     with_roles = [*clusters, *absorbed, *group_keys, *([weights] if weights else [])]
     with_roles += map(info.column, formula.target_columns if formula else ())
     notices: list[Notice] = []
-    others = cache(partial(_other_columns, request, info, rows, target, with_roles, categorical, notices))
+    most_terms = limits.max_terms if solver.takes_wide else limits.max_summary_terms
+    others = cache(
+        partial(_other_columns, request, info, rows, target, with_roles, categorical, notices, most_terms - 1)
+    )
     if formula:
-        features, spec = _from_formula(formula, others, info, limits, notices)
+        features, spec = _from_formula(
+            formula,
+            lambda: [replace(c, type="category") if c.name in categorical else c for c in others()],
+            info,
+            limits,
+            notices,
+        )
     else:
         columns = _feature_columns(request, others, target, info)
         features, spec = _from_shorthand(request, columns, target, categorical, solver, limits)
@@ -120,8 +133,13 @@ def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[T
         _check_pooling(request, solver, options)
     if time:
         schema = with_time(request, _with_values(time, info), schema, spec, solver, options)
+    elif rows and (steps := time_steps(options, *rows)):
+        clusters, options = steps, replace(options, order_by=steps[0].name)
     codings = learn_codings(clusters, absorbed, *rows) if rows else Codings()
-    spelled = request.formula and without_dots(request.formula, lambda: [column.name for column in others()])
+    spelled = request.formula and without_dots(
+        request.formula,
+        lambda: [("C({})" if c.name in categorical else "{}").format(quoted_name(c.name)) for c in others()],
+    )
     return Plan(
         request, solver, options, schema, spec, limits, notices + _column_warnings(info, schema), codings, spelled
     )
@@ -135,14 +153,21 @@ def _other_columns(
     with_roles: list[Column],
     categorical: set[str],
     notices: list[Notice],
+    most_terms: int,
 ) -> list[Column]:
-    """The default features, which a formula's `.` stands for too. `notices` is told of those left out."""
+    """The default features, which `.` stands for too. Codes join the `categorical`, and `notices` says what went."""
     if request.time is not None:
         raise Invalid("invalid_formula", "A time series' inputs must be known ahead, so name each in place of `.`.")
     taken = {_named(info, name).name for name in request.exclude} | {column.name for column in with_roles}
     drops_rows = request.missing == "drop" and not SOLVERS[request.solver].searches
-    chosen = default_features(info, target, rows, taken=taken, wanted=categorical, drops_rows=drops_rows)
+    chosen = default_features(
+        info, target, rows, taken=taken, wanted=categorical, drops_rows=drops_rows, most_terms=most_terms
+    )
     notices += chosen.notices
+    # A formula that names such a column itself says what it is.
+    categorical.update(
+        c.name for c in chosen.columns if c.name in chosen.codes and c.name not in (request.formula or "")
+    )
     return chosen.columns
 
 
@@ -163,14 +188,28 @@ def _check_link(spec: ModelSpec, target: Column, solver: Solver[Any], options: A
         raise Invalid("invalid_formula", "A classifier takes offset() only as `logistic` with two classes.")
 
 
+def _means_a_chance(request: FitRequest, target: Column, rows: tuple[Table, Passes] | None) -> bool:
+    """Whether `auto` meets a target of 0 and 1, and nothing else that it is asked for needs least squares."""
+    asked = request.model_dump(exclude_defaults=True)
+    if request.solver != "auto" or target.type != "number" or _OF_LEAST_SQUARES & {*asked, *asked.get("options", ())}:
+        return False
+    if target.range and (target.range.minimum, target.range.maximum) != (0, 1):
+        return False
+    if rows is None:
+        return target.range is not None
+    found = rows[1].map(partial(distinct_numbers, [target.name], 2), rows[0].partitions)
+    return {value for (values,) in found for value in values.tolist()} == {0, 1}
+
+
 def _choose_solver(
-    request: FitRequest, target: Column, as_label: bool, info: TableInfo
+    request: FitRequest, target: Column, as_label: bool, info: TableInfo, is_chance: bool
 ) -> tuple[Solver[Any], Any, bool]:
     """The solver, its options, and whether it classifies."""
     is_label = as_label or target.type in ("category", "boolean")
     # Text that is new in most rows is more likely numbers that could not be read than classes.
     few = as_label or 2 * len(target.levels or ()) <= max(info.rows, 6)
-    solver = SOLVERS["logistic" if request.solver == "auto" and is_label and few else request.solver]
+    automatic = "logistic" if is_label and few else "binomial" if is_chance else "auto"
+    solver = SOLVERS[automatic if request.solver == "auto" else request.solver]
     options = solver_options(solver.name, request.options.model_dump())
     classifies = solver.classifies(options, is_label)
     if target.type == "datetime":

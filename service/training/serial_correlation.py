@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -22,9 +23,10 @@ _CELLS_A_GROUP, _FEWEST_ROWS, _MOST_ROWS = 1 << 18, 2_000, 1 << 20
 _MOST_CORRELATION = 0.3
 
 
-def assumes_independence(train: MetricColumns) -> Array:
-    """Which groups have the classical standard errors."""
-    return np.isfinite(train.get("f_statistic", np.nan))
+def assumes_independence(train: MetricColumns, options: Any) -> Array:
+    """Which groups have standard errors that take the rows for independent, of least squares or of a family."""
+    of_family = "rss" in train and "dispersion" in train and not options.is_sandwich
+    return np.isfinite(train.get("df_residual" if of_family else "f_statistic", np.nan))
 
 
 def about_order(

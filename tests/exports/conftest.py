@@ -31,6 +31,7 @@ def synthetic_rows(count, seed):
                 ODD_NAME: ODD_LEVELS[odd],
                 "prediction": float(rng.normal()),
                 "y": y,
+                "share": 1 / (1 + 2 ** (12 - y)),
                 "won": "won" if y > 12 else "can't",
                 "size": ["small", "medium", "large"][(y > 10) + (y > 14)],
             }
@@ -59,6 +60,7 @@ FITS = {
     "odd levels": {"formula": f"y ~ x + I(`{ODD_NAME}` == 'a''); DROP TABLE rows; --') + I(`{ODD_NAME}` != 'b\\')"},
     "calendar": {"formula": "y ~ month(when) + weekday(when):x + hour(when) + quarter(when) + year(when)"},
     "offset odds": {"formula": "won ~ log10(year) + C(code) + log1p(abs(code)):x + offset(x/3)"},
+    "chance": {"formula": "share ~ x + group", "solver": "binomial"},
     "counts": {"formula": "year ~ x * group + offset(log(stamp))", "solver": "poisson"},
     "two classes": {"target": "won", "features": ["x", "year", "group"], "degree": 2, "solver": "logistic"},
     "three classes": {"target": "size", "features": ["x", "flag", "group"], "solver": "logistic"},

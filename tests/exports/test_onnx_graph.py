@@ -65,7 +65,7 @@ def test_keeps_what_float32_would_lose(api, fitted, slope, intercept):
 def test_without_the_extra_the_refusal_says_what_to_install(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(Invalid, match=r"pip install .*\[onnx\]"):
-        write_export(SimpleNamespace(model=lambda *_: None), "stock", 1, ExportRequest(format="onnx"))
+        write_export(SimpleNamespace(model=lambda *_: None), "stock", 1, ExportRequest(format="onnx"), {})
 
 
 def test_a_row_that_is_undefined_or_not_estimable_gives_nan(api, fitted, refusing):

@@ -241,4 +241,4 @@ def test_a_dot_stands_for_the_same_columns_when_the_request_is_repeated(formula)
     data = dict(zip(["a", "b ` 1.5", "c.d", "y", "new"], np.random.default_rng(0).uniform(1, 2, (5, 30)), strict=True))
     model = fit({name: data[name] for name in list(data)[:4]}, formula=formula)
     assert model.report.formula == formula
-    assert estimates(fit(data, **request_of(model).model_dump())) == estimates(model)
+    assert estimates(fit(data, **request_of(model, table(data).info).model_dump())) == estimates(model)

@@ -115,11 +115,11 @@ async def refit_model(
         raise Invalid("invalid_request", "Give `promote` in the query or in the body, not in both.")
 
     def again() -> FitRequest:
-        fit = request_of(fitted)
+        dataset = _name_of_dataset(store, (fitted.request or {})["dataset"]) if asked.dataset is None else asked.dataset
+        fit = request_of(fitted, store.datasets.get(dataset))
         wanted = {"true": True, "false": False}.get(promote, promote) if promote else asked.promote
         if wanted is None and (fit.promote is not False or store.models.find_version(name, LIVE) != version):
             wanted = fit.promote
-        dataset = _name_of_dataset(store, fit.dataset) if asked.dataset is None else asked.dataset
         changed = fit.model_copy(update={"name": name, "dataset": dataset, "promote": wanted})
         return FitRequest.model_validate(changed.model_dump(exclude_defaults=True))
 

@@ -29,6 +29,8 @@ class Function(ABC):
     """It deals with NaN itself. Any other function is missing wherever an input is."""
     categorical = False
     """As a term, each of its values is a level."""
+    recurs = False
+    """Its values come round again, so no input lies beyond those that it was fitted on."""
     learns = False
     """Its constants come from the training rows, through `learn`."""
 

@@ -44,7 +44,7 @@ class DatePart(Function):
     takes_dates = True
 
     def __init__(self, part: str) -> None:
-        self._part, self.categorical = CALENDAR[part], part != "year"
+        self._part, self.categorical, self.recurs = CALENDAR[part], part != "year", part != "year"
 
     def columns(self, constants: Constants, *inputs: Array) -> Array:
         return self._part(inputs[0])
@@ -54,7 +54,7 @@ class Fourier(Function):
     """A sine and a cosine for each harmonic of a period. Its constants are the period and the count of harmonics."""
 
     signature = ("x", "period", "harmonics")
-    follows_clock = True
+    follows_clock = recurs = True
 
     def columns(self, constants: Constants, *inputs: Array) -> Array:
         (period, harmonics), (x,) = constants, inputs

@@ -88,7 +88,7 @@ class Holiday(Function):
     """1 on a public holiday, and else 0. Its constants are the region, and its holidays' days as one text."""
 
     signature = ("x", "region")
-    takes_dates = True
+    takes_dates = recurs = True
 
     def columns(self, constants: Constants, *inputs: Array) -> Array:
         days, given = days_in(constants[1]), np.floor(inputs[0])

@@ -12,9 +12,12 @@ from service.features.formula_syntax import Node
 from service.features.functions.base import MAX_BASIS, Constants, Function, are_numbers
 from service.numerics.arrays import Array
 
+_AS_IN_R = "R"
+"""It ends the constants of a basis that is R's own. One stored without it may be a reflection of that, and stays so."""
+
 
 class NaturalSpline(Function):
-    """A natural cubic spline. Its constants are its knots, which are 0, 1, 2… until they are learned."""
+    """A natural cubic spline. Its constants are its knots, which are 0, 1, 2… until learned, and then `_AS_IN_R`."""
 
     signature = ("x", "df")
     learns = True
@@ -22,7 +25,7 @@ class NaturalSpline(Function):
     def columns(self, constants: Constants, *inputs: Array) -> Array:
         (x,), (edges, origins, coefficients) = inputs, spline_pieces(constants)
         if len(x) == 1:  # For one row, the calls of NumPy would cost more than the loop.
-            at = bisect_right(constants, value := x.item())
+            at = bisect_right(edges, value := x.item())
             d = value - origins.item(at)
             return np.array([[a + d * (b + d * (c + d * e))] for a, b, c, e in coefficients[:, at].T.tolist()])
         piece = edges.searchsorted(x, "right")
@@ -34,21 +37,25 @@ class NaturalSpline(Function):
         return tuple(map(float, range(arguments[0].whole("df", MAX_BASIS) + 1)))
 
     def written(self, constants: Constants) -> list[str]:
-        return [f"df={len(constants) - 1}"]
+        return [f"df={len(_knots(constants)) - 1}"]
 
     def learn(self, constants: Constants, sample: Array, name: str) -> Constants:
-        df = len(constants) - 1
+        df = len(_knots(constants)) - 1
         if len(np.unique(sample[:10_000])) <= df >= len(np.unique(sample)):
             detail = f"{quoted(name)} needs more than {df} distinct values in the training rows."
             raise Invalid("too_few_rows", f"{detail} Lower df, or make it a category with C().")
-        return spline_knots(sample, df)
+        return (*spline_knots(sample, df), _AS_IN_R)
 
     def labels(self, constants: Constants) -> list[str]:
-        return list(map(str, range(1, len(constants))))
+        return list(map(str, range(1, len(_knots(constants)))))
 
     def is_sound(self, constants: Constants) -> bool:
-        count = len(constants)
+        count = len(constants := _knots(constants))
         return 2 <= count <= MAX_BASIS + 1 and are_numbers(constants, count) and bool((np.diff(constants) > 0).all())
+
+
+def _knots(constants: Constants) -> Constants:
+    return constants[:-1] if constants and constants[-1] == _AS_IN_R else constants
 
 
 def spline_knots(values: Array, df: int) -> tuple[float, ...]:
@@ -59,16 +66,20 @@ def spline_knots(values: Array, df: int) -> tuple[float, ...]:
 
 
 @lru_cache(maxsize=1024)
-def spline_pieces(knots: tuple[float, ...]) -> tuple[Array, Array, Array]:
+def spline_pieces(constants: Constants) -> tuple[Array, Array, Array]:
     """The knots, each piece's origin, and powers × pieces × columns of coefficients in x less that origin.
 
     A value's piece is the number of knots at or below it. The first and the last piece are straight.
     """
+    knots = _knots(constants)
     span = knots[-1] - knots[0]
     unit = (np.array(knots) - knots[0]) / span
     splines = _b_splines(unit)[:, :, 1:]
     end = np.array([[comb(j, i) * (unit[-1] - unit[-2]) ** max(j - i, 0) for j in range(4)] for i in range(4)])
     before, after = splines[:, 0].copy(), end @ splines[:, -1]
+    if constants[-1] == _AS_IN_R:
+        # Only three splines bend at each end. Rounding in the others would choose the signs of the QR.
+        before[2, 2:] = after[2, :-3] = 0
     # The basis spans what has no curvature at either end; R takes it from this same QR.
     basis = np.linalg.qr(np.column_stack([before[2], after[2]]), mode="complete").Q[:, 2:]
     before[2:] = after[2:] = 0

@@ -17,5 +17,16 @@ def choose_features(
         {(dataset.find(name) or dataset.column(name)).name for name in names} for names in (exclude, categorical)
     )
     rows = context.table(dataset), context.passes()
-    chosen = default_features(dataset, dataset.column(target), rows, taken=taken, wanted=wanted, drops_rows=drops_rows)
-    return ChosenFeatures(features=[column.name for column in chosen.columns], warnings=chosen.notices)
+    chosen = default_features(
+        dataset,
+        dataset.column(target),
+        rows,
+        taken=taken,
+        wanted=wanted,
+        drops_rows=drops_rows,
+        most_terms=context.settings.max_summary_terms - 1,
+    )
+    names = [column.name for column in chosen.columns]
+    return ChosenFeatures(
+        features=names, categorical=[name for name in names if name in chosen.codes], warnings=chosen.notices
+    )

@@ -1,7 +1,8 @@
 """The estimator of every solver that gives coefficients."""
 
+import math
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import scipy
@@ -19,9 +20,21 @@ from service.model.prediction import Interval, Prediction, Question
 from service.numerics.arrays import Array
 from service.numerics.families import Family
 from service.numerics.inference import critical_value
+from service.numerics.spread import Spread
 
 # What a family's two quantiles cost, in multiplications.
 _QUANTILE_WORK = 20_000
+
+
+@dataclass(frozen=True)
+class Noise:
+    """What a prediction interval needs beside a covariance that is not the classical one, or in place of any."""
+
+    df: float
+    """The residual degrees of freedom."""
+    leverage: float
+    """That of an average row, which stands in for the covariance where an update has none."""
+    spread: Spread | None = None
 
 
 @dataclass(frozen=True)
@@ -44,6 +57,8 @@ class Linear(RowEstimator):
     support: Support | None = None
     limits: tuple[float | None, float | None] = (None, None)
     """The least and the most that a score may be."""
+    noise: Noise | None = None
+    """Of least squares with sandwich errors, which do not take every row's spread to be `sigma`."""
 
     def scores(self, rows: Encoded, repeatable: bool = True) -> Array:
         scores = rows.design.times(self.coefficients, repeatable=repeatable)
@@ -56,15 +71,21 @@ class Linear(RowEstimator):
         return scores if ceiling is None else np.minimum(scores, ceiling)
 
     def has_interval(self, kind: Interval) -> bool:
-        return self.root is not None and (kind == "confidence" or self.sigma is not None)
+        if kind == "confidence":
+            return self.root is not None
+        return self.sigma is not None and (self.root is not None or self.noise is not None)
 
     def radius(self, rows: Encoded, kind: Interval, level: float) -> Array:
+        variance: Any = (self.sigma or 0) ** 2 / (1 if rows.weights is None else rows.weights) * (kind == "prediction")
+        if kind == "prediction" and (noise := self.noise):
+            if noise.spread:
+                variance = variance * noise.spread(self.in_target_units(rows.encoder, self.linear_predictor(rows))) ** 2
+            own = critical_value(level, noise.df) * np.sqrt(variance)
+            doubt = own * math.sqrt(noise.leverage) if self.root is None else self.radius(rows, "confidence", level)
+            return np.asarray(np.hypot(own, doubt))
         assert self.root is not None
-        spread = rows.design.times(self.root.T)
-        variance = np.einsum("ij,ij->j", spread, spread)
-        if kind == "prediction":
-            variance += (self.sigma or 0) ** 2 / (1 if rows.weights is None else rows.weights)
-        radius: Array = critical_value(level, self.df) * np.sqrt(variance)
+        parts = rows.design.times(self.root.T)
+        radius: Array = critical_value(level, self.df) * np.sqrt(np.einsum("ij,ij->j", parts, parts) + variance)
         return radius
 
     def explain(self, rows: Encoded, classes: Array | None) -> tuple[Array, Array]:
@@ -107,10 +128,12 @@ class Linear(RowEstimator):
             return super()._bounds(model, question, rows, eta)
         mean, doubt = family.link.inverse(eta), doubt_of_fills(model, question)
         if not self.has_interval("prediction"):
-            radius, low, high = conformal_radius(model, question), mean * np.exp(-doubt), mean * np.exp(doubt)
-            return (low - radius * np.sqrt(family.variance(low))).clip(0), high + radius * np.sqrt(
-                family.variance(high)
+            radius, low, high = (
+                conformal_radius(model, question, mean),
+                *map(family.link.inverse, (eta - doubt, eta + doubt)),
             )
+            lower, upper = low - radius * np.sqrt(family.variance(low)), high + radius * np.sqrt(family.variance(high))
+            return lower.clip(*family.limits), upper.clip(*family.limits)
         critical = critical_value(level, self.df)
         # An estimated dispersion widens the tails as it does Student's.
         tail = max(float(scipy.special.ndtr(-critical)), 1e-15)
@@ -131,13 +154,16 @@ class Linear(RowEstimator):
         )
         yield "limits", self.limits == (None, None) or bool(model.spec.smooths and classes <= 2)
         yield "report", len(model.report.coefficients) == listed
-        yield "family", self.family is None or (kind == "f" and (self.family.link.name == "logit") == (classes > 0))
+        yield "family", self.family is None or (kind == "f" and (self.family.name == "binomial") == (classes > 0))
         if self.family:
             distributed = self.sigma is None or self.family.has_distribution
             yield "family", distributed and encoder.spec.is_plain_target and classes <= 2
         if self.root is not None:
             yield "covariance", is_array(self.root, (width, None), "f") and classes <= 2 and kind == "f"
             yield "sigma", (self.df is None or self.df > 0) and bool(classes or self.family or self.sigma is not None)
+        if noise := self.noise:
+            sound = noise.df > 0 and noise.leverage >= 0 and (noise.spread is None or noise.spread.is_sound())
+            yield "noise", sound and kind == "f" and not (classes or self.family)
         if support := self.support:
             count = len(support.usual)
             limits = is_array(support.usual, (count,), "f") and support.estimable.shape == (count,)

@@ -107,7 +107,7 @@ class RowEstimator(Estimator):
         if self.has_interval(question.interval):
             radius = self.radius(rows, question.interval, question.level)
         else:
-            radius = conformal_radius(model, question)
+            radius = conformal_radius(model, question, self.in_target_units(model.encoder, eta))
         if question.gaps is not None:
             radius = np.hypot(radius, doubt_of_fills(model, question))
         if model.classes:
@@ -137,13 +137,13 @@ class RowEstimator(Estimator):
             result.residuals[faulty_rows(undefined, len(actual))] = np.inf
 
 
-def conformal_radius(model: FittedModel, question: Question) -> Array:
-    """The bound on a residual that the held-out ones give, for each row's weight."""
+def conformal_radius(model: FittedModel, question: Question, predicted: Array) -> Array:
+    """The bound on a residual that the held-out ones give, for each row's prediction and weight."""
     assert model.conformal
-    radius: Array = (model.conformal.radius(question.level) or 0.0) / np.sqrt(
-        1.0 if question.weights is None else question.weights
+    radius = (model.conformal.radius(question.level) or 0.0) * (
+        spread(predicted) if (spread := model.conformal.spread) else 1
     )
-    return radius
+    return np.asarray(radius / np.sqrt(1.0 if question.weights is None else question.weights))
 
 
 def doubt_of_fills(model: FittedModel, question: Question) -> Array:

@@ -56,6 +56,7 @@ def _checks(model: FittedModel, max_terms: int) -> Checks:
     if conformal := model.conformal:
         sound = is_array(conformal.ranks, (None,), "i") and is_array(conformal.sizes, conformal.ranks.shape, "f")
         yield "residuals", sound and conformal.ranks[-1:].tolist() == [conformal.count]
+        yield "residuals", conformal.spread is None or conformal.spread.is_sound()
     yield "row_rule", model.row_rule.is_sound(model.target.name)
     yield "weights", model.mean_weight is None or model.mean_weight > 0
     yield from model.smearing.checks(len(model.groups)) if model.smearing else ()

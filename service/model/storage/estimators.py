@@ -11,7 +11,7 @@ from service.features.spec import Component
 from service.model.estimators.absorbed import AbsorbedColumn, AbsorbedLinear
 from service.model.estimators.base import Estimator
 from service.model.estimators.grouped import Grouped
-from service.model.estimators.linear import Linear
+from service.model.estimators.linear import Linear, Noise
 from service.model.estimators.neighbours import NearestNeighbours
 from service.model.estimators.series.estimator import Series
 from service.model.estimators.shared_terms import SharedTerms
@@ -36,6 +36,7 @@ class StoredLinear(Struct, tag="linear", omit_defaults=True):
     family: tuple[str, float | None] | None = None
     support: Support | None = None
     limits: tuple[float | None, float | None] = (None, None)
+    noise: Noise | None = None
 
 
 class StoredAbsorbedColumn(Struct, omit_defaults=True):

@@ -44,6 +44,8 @@ class Uncertainty:
     """`root` is still to be multiplied by the residual standard deviation."""
     df: float | None = None
     """Of the t distribution, where it is not the residual degrees of freedom."""
+    untested: tuple[int, ...] = ()
+    """The terms whose errors rest on one cluster, and so bear no test."""
 
 
 @dataclass(frozen=True)

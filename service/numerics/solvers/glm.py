@@ -14,7 +14,7 @@ from service.numerics import losses
 from service.numerics.arrays import Array, weighted
 from service.numerics.covariance import Covariance, Estimated, Scores
 from service.numerics.design import Block
-from service.numerics.families import Family, Gamma, NegativeBinomial, Poisson, Tweedie, tabulated
+from service.numerics.families import BinomialShares, Family, Gamma, NegativeBinomial, Poisson, Tweedie, tabulated
 from service.numerics.irls import Expansion
 from service.numerics.likelihood import Likelihood, Maximiser
 from service.numerics.methods.cached_blocks import Passable
@@ -63,9 +63,11 @@ def fit(problem: Problem, options: Options, family: Family, unbounded: str = _AL
 
 def _likelihood(problem: Problem, family: Family, unbounded: str) -> Likelihood:
     mean = float(problem.moments.means[-1])
-    if not mean > 0:
+    if not family.limits[0] < mean < family.limits[1]:
         problem.data.reduce(partial(check_range, family, problem.target), max)
-        raise Invalid("constant_target", f"The target {quoted(problem.target)} is zero in every row.")
+        raise Invalid(
+            "constant_target", f"The target {quoted(problem.target)} is {'1' if mean else 'zero'} in every row."
+        )
     expand = partial(_expand, family, problem.target)
     return Likelihood(expand, partial(_start, family, problem.target, mean), unbounded)
 
@@ -74,11 +76,9 @@ def check_range(family: Family, target: str, block: Block) -> int:
     if (outside := family.outside(block.y)).any():
         at = outside.argmax()
         advice = " The solver tweedie takes zeros." if block.y[at] == 0 else ""
-        raise Invalid(
-            "target_out_of_range",
-            f"Data row {block.positions[at] + 1}: the target {quoted(target)} is {block.y[at]:g}, and {family.name} "
-            f"takes only values {family.range}.{advice}",
-        )
+        found = f"Data row {block.positions[at] + 1}: the target {quoted(target)} is {block.y[at]:g}"
+        solver = family.name.removesuffix("_shares")
+        raise Invalid("target_out_of_range", f"{found}, and {solver} takes only values {family.range}.{advice}")
     return 0
 
 
@@ -137,10 +137,15 @@ def _solution(
     root = scipy.linalg.solve_triangular(triangle, np.eye(len(triangle)))
     # This pass has the makings of one more step.
     fitted = fitted + root @ (sums.expansion.neg_gradient @ root)
-    overdispersed = family.name == "poisson" and sums.overdispersed(df)
+    has_shares = isinstance(family, BinomialShares) and sums.between > 0
+    overdispersed = (family.name == "poisson" or has_shares) and sums.overdispersed(df)
+    # Shares without their counts say nothing of how many trials they rest on.
+    options = (
+        replace(options, standard_errors="quasi") if has_shares and sums.fractional and not options.kind else options
+    )
     estimated = _covariance(maximiser, options, family, fitted, root, sums.pearson / df if df else None, overdispersed)
     errors = estimated.uncertainty
-    exact = family.has_distribution and not overdispersed and (sums.fractional == 0 or not family.counts)
+    exact = family.has_distribution and not overdispersed and sums.fractional == 0
     return replace(
         solution,
         estimator=maximiser.terms(fitted),
@@ -189,15 +194,21 @@ def _covariance(
     if options.is_sandwich:
         of_rows = partial(_scores, family, fitted)
         scores = Scores(
-            maximiser.data, problem.rows, root, of_rows, "t" if scaled else "normal", problem.cluster_levels
+            maximiser.data,
+            problem.rows,
+            root,
+            of_rows,
+            "t" if scaled else "normal",
+            problem.cluster_levels,
+            terms=maximiser.terms,
         )
         return options.sandwich(scores)
     errors = Uncertainty(root * math.sqrt(dispersion or 0), "t") if scaled else Uncertainty(root, "normal")
     effect = "so the standard errors are scaled to match" if scaled else "so these standard errors are too small"
-    message = (
-        f"The counts vary {dispersion or 0:.3g} times as much as a Poisson model allows, {effect}. "
-        "The solver negative_binomial models the extra spread."
+    model, advice = (
+        ("Poisson", " The solver negative_binomial models the extra spread.") if family.counts else ("binomial", "")
     )
+    message = f"The counts vary {dispersion or 0:.3g} times as much as a {model} model allows, {effect}.{advice}"
     return Estimated(errors, {"standard_errors": kind}, [Notice("overdispersed", message)] * overdispersed)
 
 
@@ -238,9 +249,12 @@ class _Sums:
         others = [
             _total(tabulated(under_null, y) if family.counts and block.offset is None else under_null(y), block),
             _total(scores**2 / np.maximum(information, 1e-300), block),
-            _total(family.saturated(y), block),
-            np.count_nonzero(y != np.rint(y)),
+            family.saturated_by_trials(y, block.weights).sum()
+            if isinstance(family, BinomialShares) and block.weights is not None
+            else _total(family.saturated(y), block),
+            np.count_nonzero(~family.whole_counts(y, block.weights)),
             (1 / weighted(information, block.weights)).sum(),
+            np.count_nonzero(family.free_direction(y) == 0),
         ]
         return _Sums(Expansion.of(block, half, scores, information, curved), np.array(others))
 
@@ -262,6 +276,11 @@ class _Sums:
     @property
     def fractional(self) -> int:
         return int(self.others[3])
+
+    @property
+    def between(self) -> int:
+        """The rows whose target is at neither end of its range."""
+        return int(self.others[5])
 
     def overdispersed(self, df: int) -> bool:
         """Whether Pearson's statistic is too large to be chance, and by enough to matter.

@@ -8,7 +8,7 @@ import numpy as np
 from service.errors import Invalid
 from service.numerics.arrays import Array, weighted
 from service.numerics.design import Block
-from service.numerics.families import Binomial
+from service.numerics.families import Binomial, BinomialShares
 from service.numerics.irls import Expansion
 from service.numerics.likelihood import Likelihood, Maximiser
 from service.numerics.losses import LOG_LOSS
@@ -111,4 +111,12 @@ LOGISTIC = Solver(
     family=lambda _: Binomial(),
     takes_smooths=True,
     classifies=lambda _options, _target_is_label: True,
+)
+BINOMIAL = Solver(
+    "binomial",
+    "The probability of a target of 0 and 1, as a number; or shares, with their counts as `weights`.",
+    glm.Options,
+    lambda problem, options: glm.fit(problem, options, BinomialShares(), _SEPARATED),
+    any_basis=lambda options: not options.alpha,
+    family=lambda _: BinomialShares(),
 )

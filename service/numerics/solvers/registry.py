@@ -37,6 +37,7 @@ _ALL: list[Solver[Any]] = [
     glm.GAMMA,
     glm.TWEEDIE,
     logistic.LOGISTIC,
+    logistic.BINOMIAL,
     additive.ADDITIVE,
     knn.KNN,
 ]

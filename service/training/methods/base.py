@@ -148,8 +148,8 @@ class Method(ABC):
         """What a stored model says of the rows that a `trial` predicts. `table` was read through its schema."""
 
     @abstractmethod
-    def divide(self, validations: Sequence[Validation], grouping: Grouping) -> list[Round]:
-        """The rounds of the first of these validations that the rows allow, within each of these groups."""
+    def divide(self, validations: Sequence[Validation], rival: "Method") -> list[Round]:
+        """The rounds of the first of these validations that the rows allow, which suit a `rival` too."""
 
     def ungrouped(self, rows: Round, fit: Fit) -> Predictions | None:
         """What one fit for all of this `fit`'s groups predicts in that round, where the question arises."""

@@ -9,7 +9,6 @@ from service.evaluation.predictions import Predictions
 from service.evaluation.splits import Round, Validation, divide
 from service.evaluation.validate import HeldOut, held_out_predictions
 from service.model.fitted import FittedModel
-from service.rows.grouping import Grouping
 from service.rows.selection import Selection
 from service.tabular.table import Table
 from service.training.methods.base import Fit, Method, Trial
@@ -32,8 +31,15 @@ class RowWise(Method):
             Selection.of(self.table.info, self.plan.schema, self.plan.request.missing), codings=self.plan.codings
         )
 
-    def divide(self, validations: Sequence[Validation], grouping: Grouping) -> list[Round]:
-        return divide(validations, self.selection(), grouping.finder, self.table, self.passes)
+    def divide(self, validations: Sequence[Validation], rival: Method) -> list[Round]:
+        """Where either side has groups, rows are held out within them; where either has clusters, those stay whole."""
+        sides, selection = (self, rival), self.selection()
+        clusters = [
+            each for side in sides if getattr(side.plan.options, "cluster", None) for each in side.plan.codings.clusters
+        ]
+        selection = replace(selection, codings=replace(selection.codings, clusters=tuple(clusters)))
+        grouping = max((side.grouping for side in sides), key=lambda found: bool(found.groups.features))
+        return divide(validations, selection, grouping.finder, self.table, self.passes)
 
     def trial(self, rows: Round) -> Trial:
         fit = self.fit(rows)
@@ -48,7 +54,7 @@ class RowWise(Method):
             model = assemble(replace(fit, held_out=None))
             fit = replace(fit, smearing=learn_smearing(model, rows.marked(self.table), self.passes, rows.training))
         dates = [column.name for column in self.table.info.columns if column.type == "datetime" and not column.problem]
-        if dates and (classical := assumes_independence(fit.results.metrics["train"])).any():
+        if dates and (classical := assumes_independence(fit.results.metrics["train"], self.plan.options)).any():
             model, table = assemble(replace(fit, held_out=None)), rows.marked(self.table)
             plan = self.plan
             advice = cache(partial(to_forecast, plan.request, plan.schema, plan.solver, plan.options, self.table))

@@ -30,7 +30,8 @@ def test_it_agrees_with_scikit_learn(features, standardize):
     classes = knn(columns(x[:600], labels[:600]), {"k": 30, "task": "classification"}, standardize=standardize)
     expected = KNeighborsClassifier(30).fit(z[:600], labels[:600])
     assert_allclose(predict(classes, columns(x[600:])).probabilities, expected.predict_proba(z[600:]))
-    assert classes.report.metrics.train.accuracy == pytest.approx(expected.score(z[:600], labels[:600]))
+    # Without rows, scikit-learn predicts each training row from the others.
+    assert classes.report.metrics.train.accuracy == pytest.approx(np.mean(expected.predict(None) == labels[:600]))
 
 
 @pytest.mark.parametrize("k", [1, 7, 400])

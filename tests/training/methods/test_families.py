@@ -133,11 +133,11 @@ def test_a_level_whose_targets_are_all_zero_is_named(solver, formula, named):
 
 @pytest.mark.parametrize(
     ("source", "advised"),
-    [("poisson", "poisson"), ("gamma", "gamma"), ("tweedie", "tweedie"), ("logistic", "logistic")],
+    [("poisson", "poisson"), ("gamma", "gamma"), ("tweedie", "tweedie"), ("logistic", "binomial")],
 )
 def test_diagnostics_of_least_squares_point_to_the_family(source, advised):
     data = table(sample(source, 500))
-    assert diagnose(fit(data), data, LocalPasses(), Limits()).family.solver == advised
+    assert diagnose(fit(data, solver="qr"), data, LocalPasses(), Limits()).family.solver == advised
 
 
 def test_diagnostics_point_to_a_curve_and_leave_a_sound_fit_alone():

@@ -25,7 +25,7 @@ from service.training.methods.regression.absorbed import with_absorbed_columns
 from service.training.methods.regression.smooths import described, ranked
 from service.training.methods.regression.solved import Solved
 from service.training.methods.regression.support import learn_support
-from service.training.methods.regression.training_scores import training_scores
+from service.training.methods.regression.training_scores import learn_noise, training_scores
 from service.training.methods.regression.update_state import update_state
 
 # Predicting every training row from its neighbours would cost far more than the fit.
@@ -79,6 +79,7 @@ def fit_of(solved: Solved, scores: Scores, count: float, parent: FittedModel | N
     if isinstance(solved.estimator, Linear):
         before = parent.estimator.support if parent and isinstance(parent.estimator, Linear) else None
         linear = replace(solved.estimator, support=learn_support(solved, before.reach if before else 0.0))
+        linear = replace(linear, noise=learn_noise(solved, count, rank, parent))
         fit, intercept = _with_coefficients(fit, solved, linear, count - rank, exact)
         if exact.any() and not solution.smooths:
             deviations = solved.problem.moments.deviations[1:, None]
@@ -138,6 +139,15 @@ def _about_terms(solved: Solved) -> Iterator[GroupWarning]:
             "data would move the coefficients far. Drop a feature, lower the degree, or use ridge."
         )
         notices.append(Notice("ill_conditioned", message))
+    first = (not encoder.spec.intercept) + bool(solved.solution.absorbed)
+    if (errors := solved.solution.uncertainty) and (
+        names := listed(encoder.spec.names[at] for at in errors.untested if at >= first)
+    ):
+        message = (
+            f"One cluster holds most of what is known of {names}, so the standard error is far too small, and there "
+            "is no test. Compare that cluster with the others, as by giving each of them the treatment in turn."
+        )
+        notices.append(Notice("few_clusters", message))
     # Where dependent terms are left out, a constant number shows as such a term.
     fixed = [
         len(f.levels) == 1 or (basis is None and f.minimum is not None and f.minimum == f.maximum)
@@ -173,6 +183,7 @@ def _with_coefficients(fit: Fit, solved: Solved, linear: Linear, df_residual: fl
     estimates = np.array([uncentring.estimates(each, solution.low) for each in np.atleast_2d(linear.coefficients)]).T
     std_errors = None if root is None else np.linalg.norm(uncentring.apply(root), axis=1)[:, None]
     figures = coefficient_figures(estimates, std_errors, np.array([df or np.inf]) if tested else None, exact)
+    figures[2:, list(errors.untested if errors else ())] = np.nan
     for term in (*dependent, *solution.at_bounds):
         figures[1:, term], figures[0, term] = np.nan, solution.at_bounds.get(term, np.nan)
     first = (not spec.intercept) + bool(solution.absorbed)
@@ -206,7 +217,12 @@ def _with_coefficients(fit: Fit, solved: Solved, linear: Linear, df_residual: fl
 def _family_sigma(solved: Solved, deviance: Deviance) -> float | None:
     """The root of the dispersion; None where a new target cannot be taken to follow the family's distribution."""
     family = solved.solution.family
-    if family is None or not deviance.distributed or (family.counts and solved.prepared.encoder.schema.weights):
+    if (
+        family is None
+        or solved.problem.classes
+        or not deviance.distributed
+        or (family.counts and solved.prepared.encoder.schema.weights)
+    ):
         return None
     return math.sqrt(deviance.dispersion or 0) if family.estimates_dispersion else 1.0
 

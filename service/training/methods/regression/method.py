@@ -1,5 +1,6 @@
 """The method of a model without groups or time."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from service.errors import Invalid
@@ -12,7 +13,7 @@ from service.training.fit_warnings import of_one_fit
 from service.training.methods.base import Fit, Observations
 from service.training.methods.regression.assembly import finish
 from service.training.methods.regression.blocks import EncodedRows
-from service.training.methods.regression.separation import PENALISED, with_light_penalty
+from service.training.methods.regression.separation import PENALISED, SeparatedLevels, with_light_penalty
 from service.training.methods.regression.solved import solve
 from service.training.methods.regression.update import updated
 from service.training.methods.regression.update_state import fingerprint
@@ -28,6 +29,10 @@ class Regression(RowWise):
         try:
             return finish(solve(plan, table, self.passes, rows.training, rows.split))
         except Invalid as error:
+            # A round's rows alone may separate a rare level. Without it, that level's held-out rows go unscored.
+            if isinstance(error, SeparatedLevels) and rows.testing and plan.request.solver != "auto":
+                with suppress(Invalid):
+                    return self.fit(replace(rows, training=(*rows.training, error.others)))
             if error.code != "separation" or plan.request.solver != "auto":
                 raise
         made = finish(solve(with_light_penalty(plan), table, self.passes, rows.training, rows.split))

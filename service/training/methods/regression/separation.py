@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from service.features.schema import BOOLEAN_LEVELS
 from service.numerics.arrays import Array
 from service.numerics.families import Family
 from service.numerics.methods.cached_blocks import add_each
+from service.rows.selection import Filter, Selection
+from service.tabular.table import Columns, Partition
 from service.training.methods.regression.blocks import EncodedRows, TableBlock
 from service.training.resolve import Plan
 
@@ -28,8 +31,18 @@ def with_light_penalty(plan: Plan) -> Plan:
     return replace(plan, options=options, spec=replace(plan.spec, centred_products=plan.solver.any_basis(options)))
 
 
+class SeparatedLevels(Invalid):
+    """Some levels, or combinations of levels, have a target that is always at an end."""
+
+    others: Filter
+    """It keeps the other rows."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Invalid, (self.code, self.detail)
+
+
 def with_levels_named(error: Invalid, data: EncodedRows, family: Family) -> Invalid:
-    """The error itself, unless some level, or combination of levels, has a target that is always at an end."""
+    """The error itself, unless it comes of `SeparatedLevels`."""
     schema, spec = data.encoder.schema, data.encoder.spec
     levels = [
         v.levels or (BOOLEAN_LEVELS if data.encoder.is_feature(v) and schema.feature(v.name).type == "boolean" else ())
@@ -50,13 +63,20 @@ def with_levels_named(error: Invalid, data: EncodedRows, family: Family) -> Inva
                 )
                 for cell in places
             )
-            what = "has only one class" if schema.target.levels else "is zero"
-            return Invalid(
+            what = "has only one class" if family.link.name == "logit" else "is zero"
+            named = SeparatedLevels(
                 "separation",
                 f"No finite estimate exists: the target {what} in the training rows with {listed(names)}. Merge such "
                 'a level with another, leave out its rows, or add a penalty, such as "options": {"alpha": 1}.',
             )
+            named.others = partial(_outside, data.selection, table, cells)
+            return named
     return error
+
+
+def _cells(table: _Table, variables: Columns) -> Array:
+    codes = [variables[at].astype(np.intp) for at, _ in table]
+    return np.asarray(np.ravel_multi_index(codes, [len(each) for _, each in table], mode="clip"))
 
 
 def _counts(family: Family, tables: list[_Table], block: TableBlock) -> tuple[Array, ...]:
@@ -64,7 +84,13 @@ def _counts(family: Family, tables: list[_Table], block: TableBlock) -> tuple[Ar
     values = block.encoded.encoder.variables(block.encoded.columns, len(block.y)).values
     directions, counts = family.free_direction(block.y), []
     for table in tables:
-        shape = [len(each) for _, each in table]
-        cells = np.ravel_multi_index([values[at].astype(np.intp) for at, _ in table], shape, mode="clip")
-        counts.append(np.array([np.bincount(cells, each, math.prod(shape)) for each in (None, directions)]))
+        cells, size = _cells(table, values), math.prod(len(each) for _, each in table)
+        counts.append(np.array([np.bincount(cells, each, size) for each in (None, directions)]))
     return tuple(counts)
+
+
+def _outside(selection: Selection, table: _Table, cells: Array, partition: Partition) -> Array:
+    picked, keep = selection.read(partition), np.ones(partition.rows, bool)
+    if len(picked.y):
+        keep[picked.positions - partition.first_row] = ~np.isin(_cells(table, picked.variables), cells)
+    return keep

@@ -3,15 +3,24 @@
 import math
 from functools import partial
 
+import numpy as np
+
 from service.evaluation.predictions import Predicted
 from service.evaluation.scores import Scores, ranked_rows
-from service.model.estimators.linear import Linear
+from service.model.estimators.linear import Linear, Noise
+from service.model.estimators.neighbours import NearestNeighbours
 from service.model.estimators.regression import RowEstimator
+from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
+from service.numerics.covariance import Covariance
 from service.numerics.metrics import log_probabilities
+from service.numerics.spread import Spread
 from service.rows.selection import Picked
 from service.training.methods.regression.blocks import EncodedRows, TableBlock
 from service.training.methods.regression.solved import Solved
+
+# Enough to know each bin of a `Spread` to one part in a hundred.
+_SPREAD_ROWS = 100_000
 
 
 def training_scores(solved: Solved, rows: EncodedRows) -> Scores:
@@ -32,11 +41,33 @@ def _of_products(centre: complex, fitted: Array, rows: Picked) -> Scores:
 
 def _of_block(estimator: RowEstimator, keep: slice, block: TableBlock) -> Scores:
     rows = block.encoded
-    if rows.encoder.schema.target.levels:
-        eta = estimator.linear_predictor(rows, repeatable=False)
-        predicted = log_probabilities(eta) if estimator.gives_log_odds else eta
+    if isinstance(estimator, NearestNeighbours):
+        predicted = estimator.neighbours.predict(block.design.matrix(), (block.y, block.weights))
+    elif rows.encoder.schema.target.levels:
+        predicted = log_probabilities(estimator.linear_predictor(rows, repeatable=False))
     elif estimator.family:
         predicted = estimator.family.link.inverse(estimator.linear_predictor(rows, repeatable=False))
     else:
         predicted = estimator.scores(rows, repeatable=False) + (0 if block.offset is None else block.offset)
     return Scores.of(Predicted(block.y, predicted, block.weights, not estimator.gives_log_odds), keep=keep)
+
+
+def learn_noise(solved: Solved, count: float, rank: int, parent: FittedModel | None) -> Noise | None:
+    """The `Noise` of least squares with sandwich errors. An update, which lacks the old rows, keeps their spread."""
+    solution, problem, data = solved.solution, solved.problem, solved.prepared.data
+    is_sandwich = isinstance(solved.options, Covariance) and solved.options.is_sandwich
+    if not (is_sandwich and solution.least_squares) or solution.absorbed or problem.is_complex or count <= rank:
+        return None
+    if parent:
+        before = parent.estimator.noise if isinstance(parent.estimator, Linear) else None
+        return Noise(count - rank, rank / count, before.spread if before else None)
+    predicted, sizes = np.hstack(data.reduce(partial(_errors, solved.estimator, -(-problem.rows // _SPREAD_ROWS))))
+    return Noise(count - rank, rank / count, Spread.of(predicted, sizes))
+
+
+def _errors(estimator: RowEstimator, stride: int, block: TableBlock) -> list[Array]:
+    """Some rows' predictions, over the sizes of their residuals as of weight 1."""
+    rows, eta = block.encoded, estimator.linear_predictor(block.encoded, repeatable=False)
+    residuals = block.y - (eta - rows.encoder.spec.response.centre - (0 if rows.offset is None else rows.offset))
+    sizes = np.abs(residuals) * (1 if block.weights is None else np.sqrt(block.weights))
+    return [np.array([estimator.in_target_units(rows.encoder, eta[::stride]), sizes[::stride]])]

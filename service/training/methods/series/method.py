@@ -22,7 +22,7 @@ from service.model.estimators.series.estimator import Series, series_of, with_ra
 from service.model.fitted import FittedModel
 from service.model.groups import Groups
 from service.numerics.timeseries.calendar import named_step
-from service.rows.grouping import Grouping, find_groups
+from service.rows.grouping import find_groups
 from service.rows.series.advice import for_repeats
 from service.rows.series.limit import about_cells
 from service.rows.series.notices import about_gaps, about_odd_rows
@@ -50,7 +50,7 @@ class TimeSeries(Method):
     def fit(self, rows: Round = ALL_ROWS) -> Fit:
         return self._backtested[0]
 
-    def divide(self, validations: Sequence[Validation], grouping: Grouping) -> list[Round]:
+    def divide(self, validations: Sequence[Validation], rival: Method) -> list[Round]:
         return [ALL_ROWS]
 
     def trial(self, rows: Round) -> Trial:
@@ -68,7 +68,7 @@ class TimeSeries(Method):
     def update(model: FittedModel, new: Observations) -> Fit:
         """The model's own rows and the new ones are fitted as its request asks."""
         whole = extended_table(model, new)
-        request, timeline = request_of(model), series_of(model).timeline
+        request, timeline = request_of(model, whole.table.info), series_of(model).timeline
         # The table has the time in one column, and counts that are summed already.
         target = None if request.formula else model.target.name
         request = request.model_copy(update={"time": timeline.names[-2], "target": target, "aggregate": None})
