@@ -84,6 +84,8 @@ class Clock:
 
     def is_repeat(self, instants: Floats) -> NDArray[np.bool_]:
         """At which instants the clock shows a time for the second time."""
+        if not len(self.changes[0]):
+            return np.zeros(instants.shape, bool)
         return instants - self.instants(self.local(instants)) > 1 / _DAY
 
     @cached_property
@@ -160,6 +162,16 @@ def zones_that_repeat(local: Floats, each: bool) -> list[str]:
     table = np.array([[repeats(ZoneInfo(name), moment) for moment in moments] for name in _BEST_KNOWN])
     fitting = table.all(axis=1) if each else table.any(axis=1) & table.any(axis=0).all()
     return [name for name, fits in zip(_BEST_KNOWN, np.ravel(fitting), strict=True) if fits]
+
+
+def changing_zone(offset: int, instants: Floats) -> str | None:
+    """A well-known zone that has the offset at those instants, and another within the year after the last."""
+    seconds = np.floor(instants * _DAY).clip(_SAMPLED_SECONDS.start, _SAMPLED_SECONDS.stop)
+    for zone in map(ZoneInfo, _BEST_KNOWN):
+        later = {_offset(zone, seconds.max() + 91 * _DAY * quarter) for quarter in range(4)}
+        if len(later) > 1 and all(_offset(zone, second) == offset for second in seconds):
+            return zone.key
+    return None
 
 
 def is_clock(name: object) -> bool:

@@ -102,10 +102,11 @@ def test_one_offset_becomes_a_zone_when_later_rows_show_its_change(api, start, c
     rows = office_hours(start, pd.Timestamp(change) + pd.Timedelta(days=3))
     later = rows.date >= pd.Timestamp(change, tz="Europe/Berlin")
     model = fit(api, rows[~later].to_csv(index=False))
-    assert ok(send(api, model, "actuals", rows[later]), 201)
+    assert "timezone=Europe/" in warnings(model, "unknown_zone")
+    assert ok(send(api, model, "actuals", rows[later]), 201)["rows"] > 48
     updated = observe(api, model, rows[later])
     assert updated["time"]["next"] == (rows.date.iloc[-1] + pd.Timedelta(hours=1)).isoformat()
-    assert not warnings(updated, "missing_periods")
+    assert not warnings(updated, "missing_periods") + warnings(updated, "unknown_zone")
 
 
 def test_the_repeated_hour_is_read_with_a_zone_and_may_come_alone(api, case):

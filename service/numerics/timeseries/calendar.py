@@ -25,6 +25,9 @@ STEP_PATTERN = rf"^(?:([1-9][0-9]{{0,3}}) ?)?({'|'.join([*_MONTHS, *UNITS])})s?$
 LONGEST_SEASON = 1440
 _LONGEST_WEEK = 672
 
+# The days by which each day of the week, from Monday, moves to be a weekday.
+_TO_WEEKDAY = {"first_weekday": (0, 0, 0, 0, 0, 2, 1), "last_weekday": (0, 0, 0, 0, 0, -1, -2)}
+
 DayOfMonth = Literal["fixed", "first_weekday", "last_weekday"]
 
 
@@ -264,20 +267,24 @@ def milliseconds(times: Array) -> Array:
 
 def months_of(moments: Array) -> Array:
     """The whole months since January 1970, of times in milliseconds."""
-    days = moments // DAY
-    # Times share few days, and looking one up is several times as fast as working out its month.
-    if days.size > 1000 and np.ptp(days) < days.size // 4:
-        return np.asarray(months_of(np.arange(days.min(), days.max() + 1) * DAY)[days - days.min()])
-    return days.astype("M8[D]").astype("M8[M]").astype(np.int64)
+    return _converted(moments // DAY, "M8[D]", "M8[M]")
 
 
 def day_in_month(months: Array, offset: Array | int, rule: DayOfMonth) -> Array:
     """The time in each month, in milliseconds, that a monthly calendar with that `offset` and rule has."""
-    first, following = ((months + more).astype("M8[M]").astype("M8[D]") for more in (0, 1))
+    first, following = (_converted(months + more, "M8[M]", "M8[D]") for more in (0, 1))
     days = np.minimum(first + offset // DAY, following - 1)
     if rule != "fixed":
-        days = np.busday_offset(days, 0, "forward" if rule == "first_weekday" else "backward")
-    return np.asarray(days.astype(np.int64) * DAY + offset % DAY)
+        days = days + np.array(_TO_WEEKDAY[rule])[(days + 3) % 7]
+    return np.asarray(days * DAY + offset % DAY)
+
+
+def _converted(counts: Array, unit: str, to_unit: str) -> Array:
+    """Counts of one of NumPy's units of time as counts of another."""
+    # Many series share few dates, and looking one up is several times as fast as working it out.
+    if counts.size > 1000 and np.ptp(counts) < counts.size // 4:
+        return np.asarray(_converted(np.arange(counts.min(), counts.max() + 1), unit, to_unit)[counts - counts.min()])
+    return counts.astype(unit).astype(to_unit).astype(np.int64)
 
 
 def named_step(name: str) -> Calendar | None:

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from service.clocks import changing_zone
 from service.errors import Notice
 from service.model.estimators.series.rows import SeriesRows
 from service.model.estimators.series.timeline import Timeline
 from service.numerics.arrays import Array
+from service.numerics.timeseries.calendar import DAY
 from service.rows.series.ordering import Ordered
 
 _MOST_NAMED = 5
@@ -29,6 +31,18 @@ def about_gaps(timeline: Timeline) -> Iterator[Notice]:
             "missing_periods",
             f"{steps} {first_gap(timeline, timeline.absent)}. No lag reaches across a gap, so the rows that would need "
             f"one were left out.{zero}",
+        )
+
+
+def about_clock(timeline: Timeline) -> Iterator[Notice]:
+    """The warning that a day's hours are known by one offset, which summer time may change."""
+    calendar, times = timeline.calendars.usual, timeline.times
+    offset = calendar.clock.fixed_offset if calendar.unit == "millisecond" and calendar.step < DAY else None
+    if offset and (zone := changing_zone(offset, np.linspace(times.min(), times.max(), 20))):
+        yield Notice(
+            "unknown_zone",
+            f"All the times have the offset {calendar.timezone}, and forecasts keep it. If summer time starts or "
+            f"ends, they will be an hour off. Upload the table with its `timezone`, such as `timezone={zone}`.",
         )
 
 

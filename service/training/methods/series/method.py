@@ -25,7 +25,7 @@ from service.numerics.timeseries.calendar import named_step
 from service.rows.grouping import find_groups
 from service.rows.series.advice import for_repeats
 from service.rows.series.limit import about_cells
-from service.rows.series.notices import about_gaps, about_odd_rows
+from service.rows.series.notices import about_clock, about_gaps, about_odd_rows
 from service.rows.series.ordering import Layout, Ordered, RepeatedTime, arrange, arrange_steps
 from service.rows.series.reading import read_values, refuse_missing
 from service.rows.series.transactions import find_bins, summed
@@ -94,6 +94,7 @@ class TimeSeries(Method):
             notices.append(Notice("rows_dropped", message))
         given = self.extended.given if self.extended else self.table.info.rows
         notices += about_odd_rows(ordered, given, groups.where)
+        notices += about_clock(timeline)
         notices += about_cells(timeline, plan.request.window, plan.limits)
         fit = copied(
             found,
