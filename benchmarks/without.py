@@ -23,6 +23,11 @@ def connection():
     return [patch("service.api.server.Connection", _PlainConnection)]
 
 
+def design_free():
+    """Every prediction goes through its design matrix."""
+    return [patch("service.model.fitted.FittedModel.shortcut", None)]
+
+
 class _PlainConnection(HttpToolsProtocol):
     """uvicorn's protocol, with the gateway's whole bodies turned into standard ASGI messages."""
 

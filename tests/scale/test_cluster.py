@@ -54,6 +54,7 @@ VARIANTS = {
     "weights": {"weights": "weight", "missing": "impute", "max_correlation": 0.9},
     "refinement": {"degree": 8, "interactions": True},
     "formula": {"target": None, "features": None, "formula": "y ~ ns(a, df=3)*group + log1p(abs(b)) + offset(b)"},
+    "where": {"target": None, "features": None, "formula": "I(y / weight) ~ a", "where": "weight > 0 & a != b"},
     "folds": {"validation": {"folds": 2}},
     "latest": {"validation": {"holdout": 0.2, "order_by": "b"}},
 }

@@ -41,6 +41,7 @@ MOST_TERMS = 500
 
 _SETTINGS = {
     "formula": "Formula",
+    "where": "Only rows where",
     "time": "Time column",
     "season": "Season",
     "group_by": "A model for each",

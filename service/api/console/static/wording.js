@@ -18,6 +18,7 @@ const LABELS = {
   validation: "Validation",
   "validation.order_by": "Validate on",
   weights: "Weights",
+  where: "Only rows where",
   absorb: "Fixed effects",
   group_by: "A model for each",
   season: "Season",
