@@ -303,7 +303,7 @@ class Encoder:
     @cached_property
     def _program(self) -> Program:
         variables = [*self.spec.variables, *filter(None, [self.spec.offset])]
-        return Program([v.expression.coded(self.schema.levels_of) for v in variables], self.schema.places)
+        return Program.of((variable.expression for variable in variables), self.schema)
 
     @cached_property
     def _derived_levels(self) -> dict[int, Array]:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 from service.errors import Invalid, Notice, quoted
@@ -97,7 +97,16 @@ class Formula:
                 detail = f"{quoted(self.target.name)} is the target, so no term may use it"
                 unless = ", except under lag() or rolling_mean()." if self._names.timed else "."
                 raise Invalid("target_as_feature", detail + unless)
-        return spec, algebra.notices
+        return _with_compared_text(spec), algebra.notices
+
+
+def _with_compared_text(spec: ModelSpec) -> ModelSpec:
+    """Text that is only compared is a variable too, though of no term, so that each group knows its own levels."""
+    steps = (step for variable in filter(None, [*spec.variables, spec.offset]) for step in variable.expression.walk())
+    known = {variable.expression for variable in spec.variables}
+    compared = dict.fromkeys(step.arguments[0] for step in steps if step.function == "level")
+    more = (Variable(column.text, column, categorical=True) for column in compared if column not in known)
+    return replace(spec, variables=(*spec.variables, *more))
 
 
 def _as_column(made: Expression, name: str) -> Callable[[Expression], Expression | None]:

@@ -1,7 +1,7 @@
 """Expressions over a model's features, from a closed set of functions. Nothing in one is ever run as code."""
 
 import math
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from operator import itemgetter
@@ -152,6 +152,11 @@ class Program:
         self._steps: list[tuple[Expression, Callable[..., Array], tuple[int, ...]]] = []
         self._slots: dict[Expression, int] = {}
         self._results = [self._slot(expression) for expression in expressions]
+
+    @staticmethod
+    def of(expressions: Iterable[Expression], schema: InputSchema) -> "Program":
+        """The program for rows of a schema's features."""
+        return Program([expression.coded(schema.levels_of) for expression in expressions], schema.places)
 
     def __call__(self, columns: Columns, rows: int, gaps: bool = False) -> tuple[list[Array], list[RowFault]]:
         """The values, and the faults of the rows where one is undefined and is made 0.

@@ -57,6 +57,7 @@ FITS = {
         "formula": "y ~ I(group == 'EU' & x > 5) + I(!flag | shop != 'shop 3'):x + I(code <= 4) + I(code == 6.5)"
         " + I(when >= '2024-06-01' & year != 2000) + pmax(6 - x, 0) + pmin(x, code) + I(x < 4) + C((x > 3) + (x > 7))"
     },
+    "only compared": {"formula": "y ~ I(group == 'EU' | year > 2000) + I(!pmin(x, 6) < 4)"},
     "odd levels": {"formula": f"y ~ x + I(`{ODD_NAME}` == 'a''); DROP TABLE rows; --') + I(`{ODD_NAME}` != 'b\\')"},
     "calendar": {"formula": "y ~ month(when) + weekday(when):x + hour(when) + quarter(when) + year(when)"},
     "offset odds": {"formula": "won ~ log10(year) + C(code) + log1p(abs(code)):x + offset(x/3)"},

@@ -43,7 +43,7 @@ def test_gives_what_predict_gives(api, fitted, model):
         assert predictions.tolist() == pytest.approx(expected["predictions"], 1e-12)
 
 
-@pytest.mark.parametrize("kind", ["every type", "two classes", "three classes"])
+@pytest.mark.parametrize("kind", ["every type", "two classes", "three classes", "only compared"])
 def test_a_row_that_predict_refuses_is_nan(fitted, kind):
     model = fitted.model(kind)
     good = fitted.rows(model)[0]

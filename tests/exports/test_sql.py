@@ -58,7 +58,7 @@ def test_gives_what_predict_gives(api, fitted, model, database):
         assert database.score(expression, rows) == pytest.approx([p[label] for p in expected["probabilities"]], 1e-12)
 
 
-@pytest.mark.parametrize("kind", ["every type", "two classes", "three classes"])
+@pytest.mark.parametrize("kind", ["every type", "two classes", "three classes", "only compared"])
 def test_a_row_that_predict_refuses_is_null(fitted, database, kind):
     model = fitted.model(kind)
     good = fitted.rows(model)[0]

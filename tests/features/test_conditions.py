@@ -70,6 +70,12 @@ def test_every_kind_of_model_takes_conditions(kind):
     assert predict(ours, rows).values == pytest.approx(predict(by_hand, rows).values)
 
 
+def test_the_additive_model_takes_a_category_that_a_level_makes():
+    ours = fit(DATA, formula="y ~ C(g == 'q') + a", solver="additive")
+    by_hand = fit(DATA | {"c": 1.0 * (G == "q")}, formula="y ~ C(c) + a", solver="additive")
+    assert predict(ours, DATA).values == pytest.approx(predict(by_hand, DATA | {"c": 1.0 * (G == "q")}).values)
+
+
 TYPES = {"a": "number", "y": "number", "g": "category", "flag": "boolean", "day": "datetime"}
 INFO = TableInfo(
     rows=9, columns=[Column(name, kind, 0, ["CA", "NY"] if name == "g" else None) for name, kind in TYPES.items()]

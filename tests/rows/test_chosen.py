@@ -54,6 +54,8 @@ KINDS = {
     "groups": {"features": ["x", "colour"], "group_by": ["shop"], "validation": {"holdout": 0.2}},
     "groups one by one": {"features": ["x"], "group_by": ["shop"], "solver": "huber"},
     "series": {"time": "t", "group_by": ["shop"]},
+    "sums by step": {"time": "t", "aggregate": "sum"},
+    "additive": {"features": ["x", "n", "colour"], "solver": "additive"},
     "lags": {"formula": "y ~ lag(y) + x", "time": "t", "group_by": ["shop"]},
 }
 
@@ -86,7 +88,9 @@ def test_a_computed_target_is_predicted_without_its_columns(formula, by_hand, re
     assert ours.target.name.startswith("I(y/n")
 
 
-@pytest.mark.parametrize("kind", [{}, {"group_by": ["shop"]}, {"group_by": ["shop"], "time": "t"}])
+@pytest.mark.parametrize(
+    "kind", [{}, {"group_by": ["shop"]}, {"group_by": ["shop"], "time": "t"}, {"time": "t", "aggregate": "mean"}]
+)
 def test_an_update_chooses_and_computes_as_the_fit_did(kind):
     request = {"formula": "I(y / n) ~ x", "where": WHERE, **kind}
     model = fit(rows(DATA["t"] < 40), **request)

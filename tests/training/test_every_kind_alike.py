@@ -21,6 +21,7 @@ SERIES = {"time": "t", "season": 7}
 KINDS = {
     "least squares": {"formula": "y ~ x + z + kind", "weights": "w"},
     "log target": {"formula": "log(y) ~ ns(x, df=3) + kind"},
+    "conditions": {"formula": "y ~ pmax(x, 2) + I(kind == 'b' & z > 0)"},
     "exact": {"formula": "exact ~ x + z"},
     "errors that follow each other": {"formula": "drifting ~ x"},
     "ridge": {"formula": "y ~ x + z", "solver": "ridge"},

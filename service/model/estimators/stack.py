@@ -206,7 +206,7 @@ class Stack:
         yield "stack", is_array(self.slopes, (terms, size), "f") and self.kept.shape == (terms, size)
         yield "stack", is_array(self.directions, (None, terms, size), "f") and is_array(self.centres, (None, size), "f")
         yield "stack", len(self.centres) == centred_count(spec) or terms < len(spec.terms) - 1
-        yield "levels", self.seen.shape == (level_starts(spec)[-1] if terms else 0, size)
+        yield "levels", self.seen.shape == (level_starts(spec)[-1] if terms or len(self.seen) else 0, size)
         if self.estimates:
             yield from self.estimates.checks(terms, size)
 

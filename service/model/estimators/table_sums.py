@@ -125,7 +125,7 @@ class TableSums:
         return TableSums(
             encoder,
             linear,
-            None if is_direct else Program(inner, schema.places),
+            None if is_direct else Program.of(inner, schema),
             tables,
             0.0 if others else float(coefficients[0] + spec.response.centre.real),
             others,
