@@ -2166,6 +2166,29 @@ paths:
           default: false
           title: Explain
         description: Add each feature's contribution.
+      - name: estimate
+        in: query
+        required: false
+        schema:
+          enum:
+          - median
+          - mean
+          type: string
+          description: Under a transformed target, which of the two to answer.
+          default: median
+          title: Estimate
+        description: Under a transformed target, which of the two to answer.
+      - name: threshold
+        in: query
+        required: false
+        schema:
+          type: number
+          exclusiveMaximum: 1
+          exclusiveMinimum: 0
+          description: 'Of two classes, the probability above which the second is answered. Default: 0.5.'
+          title: Threshold
+          format: double
+        description: 'Of two classes, the probability above which the second is answered. Default: 0.5.'
       - name: features
         in: query
         style: form
@@ -2495,6 +2518,38 @@ paths:
           default: 0.95
           title: Level
           format: double
+      - name: explain
+        in: query
+        required: false
+        schema:
+          type: boolean
+          description: Adds `baseline`, and `contribution_NAME` for each feature.
+          default: false
+          title: Explain
+        description: Adds `baseline`, and `contribution_NAME` for each feature.
+      - name: estimate
+        in: query
+        required: false
+        schema:
+          enum:
+          - median
+          - mean
+          type: string
+          description: Under a transformed target, which of the two to answer.
+          default: median
+          title: Estimate
+        description: Under a transformed target, which of the two to answer.
+      - name: threshold
+        in: query
+        required: false
+        schema:
+          type: number
+          exclusiveMaximum: 1
+          exclusiveMinimum: 0
+          description: 'Of two classes, the probability above which the second is answered. Default: 0.5.'
+          title: Threshold
+          format: double
+        description: 'Of two classes, the probability above which the second is answered. Default: 0.5.'
       - name: output
         in: query
         required: false
@@ -2688,6 +2743,15 @@ paths:
           title: Model
         description: '`stock` for the live version, `stock@3` or `stock@staging`.'
         example: stock
+      - name: terms
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 2000
+          description: Test these together, such as `a,b`.
+          title: Terms
+        description: Test these together, such as `a,b`.
       - name: group
         in: query
         style: form
@@ -2892,6 +2956,53 @@ paths:
       x-scope: read
       security:
       - key: []
+  /models/{model}/solve:
+    post:
+      tags:
+      - analysis
+      summary: Solve for
+      description: The value of one feature that gives a wanted prediction, with bounds from inverting the interval.
+      operationId: solve_for
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/SolveRequest'
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/ModelSolution'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: read
+      security:
+      - key: []
   /models/{model}/plots/performance:
     get:
       tags:
@@ -2980,6 +3091,7 @@ paths:
           - forecast
           - fit
           - effect
+          - calibration
           - residuals
           - qq
           - coefficients
@@ -4765,6 +4877,27 @@ components:
             format: double
           - type: 'null'
           title: Auc
+        precision:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Precision
+          description: 'Of two classes: the share right when it says the second.'
+        recall:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Recall
+          description: The share of the second class that it finds.
+        brier:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Brier
+          description: The mean squared error of that class's probability.
         confusion_matrix:
           anyOf:
           - $ref: '#/components/schemas/ConfusionMatrix'
@@ -4837,6 +4970,9 @@ components:
       - accuracy
       - log_loss
       - auc
+      - precision
+      - recall
+      - brier
       - confusion_matrix
       - coverage
       - naive_rmse
@@ -5626,6 +5762,27 @@ components:
             format: double
           - type: 'null'
           title: Auc
+        precision:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Precision
+          description: 'Of two classes: the share right when it says the second.'
+        recall:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Recall
+          description: The share of the second class that it finds.
+        brier:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Brier
+          description: The mean squared error of that class's probability.
         confusion_matrix:
           anyOf:
           - $ref: '#/components/schemas/ConfusionMatrix'
@@ -5682,6 +5839,9 @@ components:
       - accuracy
       - log_loss
       - auc
+      - precision
+      - recall
+      - brier
       - confusion_matrix
       - coverage
       - naive_rmse
@@ -6332,6 +6492,27 @@ components:
             format: double
           - type: 'null'
           title: Auc
+        precision:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Precision
+          description: 'Of two classes: the share right when it says the second.'
+        recall:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Recall
+          description: The share of the second class that it finds.
+        brier:
+          anyOf:
+          - type: number
+            format: double
+          - type: 'null'
+          title: Brier
+          description: The mean squared error of that class's probability.
         confusion_matrix:
           anyOf:
           - $ref: '#/components/schemas/ConfusionMatrix'
@@ -6383,6 +6564,9 @@ components:
       - accuracy
       - log_loss
       - auc
+      - precision
+      - recall
+      - brier
       - confusion_matrix
       - coverage
       - naive_rmse
@@ -6612,6 +6796,58 @@ components:
       - name
       - ready
       title: ModelReady
+    ModelSolution:
+      properties:
+        estimate:
+          anyOf:
+          - type: number
+            format: double
+          - type: string
+          title: Estimate
+          description: A date is text.
+        lower:
+          anyOf:
+          - type: number
+            format: double
+          - type: string
+          - type: 'null'
+          title: Lower
+          description: Null if the model has no intervals, or they set no bound on this side.
+        upper:
+          anyOf:
+          - type: number
+            format: double
+          - type: string
+          - type: 'null'
+          title: Upper
+        interval:
+          anyOf:
+          - $ref: '#/components/schemas/Interval'
+          - type: 'null'
+          title: Interval
+          description: The one that was inverted.
+        warnings:
+          items:
+            $ref: '#/components/schemas/Notice'
+          type: array
+          title: Warnings
+        model:
+          type: string
+          title: Model
+        version:
+          type: integer
+          title: Version
+          format: int64
+      type: object
+      required:
+      - estimate
+      - lower
+      - upper
+      - interval
+      - warnings
+      - model
+      - version
+      title: ModelSolution
     ModelSummary:
       properties:
         name:
@@ -7150,6 +7386,22 @@ components:
           type: boolean
           title: Explain
           description: 'Add each feature''s contribution. Default: `false`.'
+        estimate:
+          type: string
+          enum:
+          - median
+          - mean
+          title: Estimate
+          description: 'Under a transformed target, which of the two to answer. Default: `"median"`.'
+        threshold:
+          anyOf:
+          - type: number
+            exclusiveMaximum: 1.0
+            exclusiveMinimum: 0.0
+            format: double
+          - type: 'null'
+          title: Threshold
+          description: 'Of two classes, the probability above which the second is answered. Default: 0.5.'
         rows:
           items:
             anyOf:
@@ -7565,19 +7817,8 @@ components:
           title: Set
           description: 'Values that every row is given, such as `{"treated": 1}`. Default: `{}`.'
         versus:
-          anyOf:
-          - additionalProperties:
-              anyOf:
-              - type: number
-                format: double
-              - type: string
-              - type: boolean
-            type: object
-          - type: string
-            const: actual
-          - type: 'null'
           title: Versus
-          description: 'What to subtract: the prediction with these values instead, or the actual target.'
+          description: 'What to subtract: the prediction with other values, as in `set`, or `"actual"`.'
         sum:
           type: boolean
           title: Sum
@@ -7695,6 +7936,57 @@ components:
       - p_value
       title: SmoothEffect
       description: A curve, a category's shrunk levels, or a pair. The `effect` plot draws it.
+    SolveRequest:
+      properties:
+        for:
+          type: string
+          title: For
+          description: The number or date to solve for.
+        target:
+          type: number
+          title: Target
+          description: The prediction; of two classes, the second's probability.
+          format: double
+        row:
+          additionalProperties:
+            anyOf:
+            - type: number
+              format: double
+            - type: string
+            - type: boolean
+            - type: 'null'
+          type: object
+          title: Row
+          description: 'The other features, and any keys. Default: `{}`.'
+        interval:
+          anyOf:
+          - $ref: '#/components/schemas/Interval'
+          - type: 'null'
+          title: Interval
+          description: '`prediction` for one reading (the default, if the model has it) or `confidence` for a mean.'
+        level:
+          type: number
+          exclusiveMaximum: 1.0
+          exclusiveMinimum: 0.0
+          title: Level
+          description: 'Default: `0.95`.'
+          format: double
+        estimate:
+          type: string
+          enum:
+          - median
+          - mean
+          title: Estimate
+          description: 'Under a transformed target, which of the two to answer. Default: `"median"`.'
+      additionalProperties: false
+      type: object
+      required:
+      - for
+      - target
+      title: SolveRequest
+      examples:
+      - for: temperature
+        target: 30
     Solver:
       type: string
       enum:

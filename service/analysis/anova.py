@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from service.errors import Invalid
+from service.errors import Invalid, listed, quoted
+from service.features.spec import ModelSpec
 from service.features.uncentre import Uncentring
 from service.model.estimators.linear import Linear
 from service.model.fitted import FittedModel
@@ -27,7 +28,8 @@ class Anova(BaseModel):
     items: list[TermTest]
 
 
-def anova(model: FittedModel) -> Anova:
+def anova(model: FittedModel, together: str | None = None) -> Anova:
+    """A test of each term or, given a list of some with commas between, one test of those `together`."""
     linear, spec = model.estimator, model.spec
     if not isinstance(linear, Linear) or linear.root is None:
         reason = (isinstance(linear, Linear) and model.report.why_no_standard_errors()) or (
@@ -48,16 +50,52 @@ def anova(model: FittedModel) -> Anova:
         for variable in each:
             having[variable].add(index)
 
-    items, smooths = [], {smooth.term: smooth for smooth in model.report.smooths}
-    for effect, tested, own in zip(spec.effects, terms, variables, strict=True):
-        if smooth := smooths.get(spec.effect_name(effect)):
-            items.append(TermTest.model_validate(smooth, from_attributes=True))
-            continue
-        containing = sorted(set.intersection(*(having[variable] for variable in own)))
-        given = [at for other in containing if variables[other] > own for at in terms[other]]
+    names, smooths = list(map(spec.effect_name, spec.effects)), {smooth.term: smooth for smooth in model.report.smooths}
+
+    def test(effects: list[int]) -> TermTest:
+        name = ", ".join(names[at] for at in effects)
+        if name in smooths:
+            return TermTest.model_validate(smooths[name], from_attributes=True)
+        for smooth in smooths.keys() & {names[at] for at in effects}:
+            raise Invalid("no_tests", f"{quoted(smooth)} is a smooth, which is tested only on its own.")
+        containing = {
+            other
+            for own in map(variables.__getitem__, effects)
+            for other in set.intersection(*(having[variable] for variable in own))
+            if variables[other] > own
+        }
+        tested, given = ([at for e in some for at in terms[e]] for some in (effects, sorted(containing - set(effects))))
         statistic = wald_statistic(estimates, root, tested, given) if tested else None
         p_value = None if statistic is None else wald_p_value(statistic, len(tested), linear.df)
         if statistic is not None and linear.df is not None:
             statistic /= len(tested)
-        items.append(TermTest(term=spec.effect_name(effect), df=len(tested), statistic=statistic, p_value=p_value))
+        return TermTest(term=name, df=len(tested), statistic=statistic, p_value=p_value)
+
+    items = (
+        [test([at]) for at in range(len(names))]
+        if together is None
+        else [test(_named(together, names, variables, spec))]
+    )
     return Anova(test="chi_squared" if linear.df is None else "F", df_residual=linear.df, items=items)
+
+
+def _named(text: str, names: list[str], variables: list[set[int]], spec: ModelSpec) -> list[int]:
+    """The effects in a list of their names. A feature that is no term itself stands for all those made from it."""
+
+    def bare(name: str) -> frozenset[str]:
+        return frozenset(name.replace(" ", "").split(":"))
+
+    places, chosen, name = {bare(name): at for at, name in enumerate(names)}, set[int](), ""
+    for piece in filter(str.strip, text.split(",")):
+        name += piece
+        if name.count("(") > name.count(")"):
+            name += ","
+            continue
+        made = [at for at, each in enumerate(variables) if any(name.strip() in spec.sources[v] for v in each)]
+        if bare(name) not in places and not made:
+            break
+        chosen.update([places[bare(name)]] if bare(name) in places else made)
+        name = ""
+    if name or not chosen:
+        raise Invalid("unknown_term", f"`terms` names {quoted(name)}. The model's terms are {listed(names, 30)}.")
+    return sorted(chosen)

@@ -22,7 +22,15 @@ from service.tabular.table import Table
 _MOST_RANKED_ROWS = 5_000_000
 # The metrics that are one of the sums, and those that are one over the weight.
 _TOTALS = {"rss": "squares", "deviance": "deviance"}
-_MEANS = {"mse": "squares", "mae": "absolute", "accuracy": "correct", "log_loss": "neg_log_likelihood"}
+_MEANS = {
+    "mse": "squares",
+    "mae": "absolute",
+    "accuracy": "correct",
+    "log_loss": "neg_log_likelihood",
+    "brier": "brier",
+}
+# And those that are the share of right answers of the second class, in another sum.
+_SHARES = {"precision": "said_second", "recall": "second"}
 
 
 class Ranked(NamedTuple):
@@ -127,6 +135,9 @@ class Scores:
         columns = {"rows": sums["rows"]}
         columns |= {name: sums[of] * scored for name, of in _TOTALS.items() if of in sums}
         columns |= {name: sums[of] / weight for name, of in _MEANS.items() if of in sums}
+        columns |= {
+            name: sums["found"] / np.where(sums[of] > 0, sums[of], np.nan) for name, of in _SHARES.items() if of in sums
+        }
         if "squares" in sums:
             columns["rmse"] = np.sqrt(columns["mse"])
             if centred is not None:
@@ -176,6 +187,10 @@ def _of_classes(rows: Predicted, total: GroupTotals, sums: dict[str, Array], kee
     actual, figures, weights, count = rows.actual, rows.predicted, rows.weights, len(rows.predicted)
     chosen = (figures[1] > figures[0]).astype(np.intp) if count == 2 else figures.argmax(axis=0)
     sums["correct"], ranked = total(chosen == actual, weights), []
+    if count == 2:
+        misses = (figures[1] if rows.is_vote else np.exp(figures[1])) - actual
+        parts = {"second": actual, "said_second": chosen, "found": actual * chosen, "brier": misses**2}
+        sums |= {name: total(values, weights) for name, values in parts.items()}
     if not rows.is_vote:
         sums["neg_log_likelihood"] = total(rows.losses(LOG_LOSS), weights)
         if keep and count == 2:

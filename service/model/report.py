@@ -80,6 +80,11 @@ class Metrics(BaseModel):
     accuracy: float | None = None
     log_loss: float | None = None
     auc: float | None = None
+    precision: float | None = Field(
+        default=None, description="Of two classes: the share right when it says the second."
+    )
+    recall: float | None = Field(default=None, description="The share of the second class that it finds.")
+    brier: float | None = Field(default=None, description="The mean squared error of that class's probability.")
     confusion_matrix: ConfusionMatrix | None = None
     coverage: float | None = Field(default=None, description="The share of rows inside their 95% prediction interval.")
     naive_rmse: float | None = Field(default=None, description="Of a time series: the better naive forecast's `rmse`.")

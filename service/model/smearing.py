@@ -14,7 +14,7 @@ LOG_BASES = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10
 
 
 class Correction(NamedTuple):
-    """For each group: a mean is `scale` times the median, plus `shift`."""
+    """For each group, and last for a new one: a mean is `scale` times the median, plus `shift`."""
 
     scale: Array
     shift: Array
@@ -58,8 +58,9 @@ class Smearing:
         That assumes errors of one size. Where it misses the training total by more than a standard error, they are
         not, and the factor that meets the total takes its place.
         """
-        rows = np.maximum(self.sums[0], 1)
-        variance, duan, ratios, actual, median, actuals, products, medians = self.sums[1:] / rows
+        sums = np.column_stack([self.sums, self.sums.sum(axis=1)])
+        rows = np.maximum(sums[0], 1)
+        variance, duan, ratios, actual, median, actuals, products, medians = sums[1:] / rows
         if function not in LOG_BASES:
             return Correction(np.ones(len(rows)), actual - median, variance, np.zeros(len(rows)))
         with np.errstate(all="ignore"):
@@ -74,6 +75,7 @@ class Smearing:
 
 def normal_correction(function: str, variance: Array, rows: Array) -> Correction:
     """The correction for normal errors of this variance, for a model that has no `Smearing`."""
+    variance, rows = np.append(variance, np.nansum(variance * rows) / np.nansum(rows)), np.append(rows, np.nansum(rows))
     if function not in LOG_BASES:
         return Correction(np.ones(len(rows)), variance, variance, np.zeros(len(rows)))
     base = LOG_BASES[function]

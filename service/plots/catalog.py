@@ -6,11 +6,13 @@ from service.errors import Invalid, listed, quoted
 from service.model.estimators.linear import Linear
 from service.model.fitted import FittedModel
 
-ModelPlot = Literal["forecast", "fit", "effect", "residuals", "qq", "coefficients", "convergence", "cost", "path"]
+ModelPlot = Literal[
+    "forecast", "fit", "effect", "calibration", "residuals", "qq", "coefficients", "convergence", "cost", "path"
+]
 DatasetPlot = Literal["correlation"]
 ImageFormat = Literal["svg", "png"]
 
-OF_ROWS: tuple[ModelPlot, ...] = ("fit", "residuals", "qq", "cost")
+OF_ROWS: tuple[ModelPlot, ...] = ("fit", "calibration", "residuals", "qq", "cost")
 """The plots that may read a dataset."""
 
 
@@ -48,6 +50,8 @@ def _obstacle(model: FittedModel, plot: ModelPlot) -> str | None:
     match plot:
         case "residuals" | "qq" if model.classes:
             return "a classifier has no residuals"
+        case "calibration" if len(model.classes) != 2:
+            return "that takes a classifier of two classes"
         case "effect" if not _has_effects(model):
             return "that takes real coefficients of some feature, for a number or two classes, without `absorb`"
         case "coefficients" if model.report.smooths and len(model.report.coefficients) < 2:

@@ -55,7 +55,7 @@ class PlotContext:
 
     @cached_property
     def sample(self) -> Sample:
-        return sample_rows(self.rows, sample_size(self.model), self._holdout.testing[0] if self._holdout else None)
+        return sample_rows(self.rows, sample_size(self.model), self.holdout.testing[0] if self.holdout else None)
 
     @cached_property
     def prediction(self) -> Prediction:
@@ -76,7 +76,7 @@ class PlotContext:
         """Of every row that was fitted, or of the other dataset."""
         if self.own_rows and self.model.update_state and self.model.update_state.summary:
             return self.model.update_state.summary
-        selection = self.rows.selection.where(*self._holdout.training) if self._holdout else self.rows.selection
+        selection = self.rows.selection.where(*self.holdout.training) if self.holdout else self.rows.selection
         summary = replace(self.rows, selection=selection).reduce(cross_products)
         if not np.isfinite(summary.gram).all():
             raise too_large_to_draw()
@@ -90,5 +90,5 @@ class PlotContext:
             dots(axes, x[held_out], y[held_out], ORANGE, len(x), "held-out rows")
 
     @cached_property
-    def _holdout(self) -> Round | None:
+    def holdout(self) -> Round | None:
         return holdout_split(self.model, self.rows.table, self.passes, self.limits) if self.own_rows else None

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from matplotlib.figure import Figure
 
+from service.plots.calibration import calibration
 from service.plots.catalog import ModelPlot
 from service.plots.coefficients import coefficients, path
 from service.plots.context import PlotContext
@@ -17,6 +18,7 @@ DRAWINGS: dict[ModelPlot, Callable[[PlotContext], Figure]] = {
     "forecast": forecast,
     "fit": fit,
     "effect": effect,
+    "calibration": calibration,
     "residuals": residuals,
     "qq": qq,
     "coefficients": coefficients,

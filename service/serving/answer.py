@@ -7,6 +7,7 @@ from typing import Protocol, TypeVar
 from service.errors import TooLarge
 from service.features.faults import refuse_first
 from service.limits import Limits
+from service.model.decisions import Decision, Estimate
 from service.model.prediction import Interval, Prediction
 from service.numerics.arrays import Array
 from service.serving.cache import Loaded
@@ -29,6 +30,10 @@ class Asked(Protocol):
     def level(self) -> float: ...
     @property
     def explain(self) -> bool: ...
+    @property
+    def estimate(self) -> Estimate: ...
+    @property
+    def threshold(self) -> float | None: ...
 
 
 class Models(Protocol):
@@ -84,6 +89,9 @@ class Serving:
         prediction = predictor.predict(values, asked.interval, asked.level, asked.explain)
         if prediction.faults:
             refuse_first(prediction.faults)
+        if asked.threshold or asked.estimate == "mean":
+            (decision := Decision(asked.estimate, asked.threshold)).check(predictor.model)
+            decision.apply(predictor.model, values, prediction, asked.interval, asked.level)
         written = write(loaded, prediction)
         self.counts[loaded.name] += len(values)
         return written

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from service.errors import Invalid, quoted
+from service.errors import Invalid, listed, quoted
 from service.features.faults import RowFault, refuse_first
 from service.features.schema import UNKNOWN, Feature, InputSchema
 from service.features.values import json_values, usual_values
@@ -151,3 +151,13 @@ def near_misses(wanted: Sequence[str], names: Iterable[str]) -> Iterable[tuple[s
         for name in wanted:
             for close in get_close_matches(fold_name(name[:60]), folded, 1, 0.8):
                 yield name, folded[close]
+
+
+def named_inputs(schema: InputSchema, names: list[str], field: str) -> list[Feature]:
+    """The features of these names, which match as in a prediction."""
+    inputs = schema.inputs
+    found = dict(zip(match_names([feature.name for feature in inputs], names), inputs, strict=True))
+    for name in (name for name in names if name not in found):
+        known = listed(feature.name for feature in inputs) or "none"
+        raise Invalid("unknown_column", f"`{field}` names {quoted(name)}. The model's features are {known}.")
+    return [found[name] for name in names]

@@ -159,6 +159,10 @@ PREDICTING = {
         lambda response: response.json()["outputs"][0]["data"][0],
     ),
     "batch": (lambda c: c.api.post("/predict/batch", params={"model": c.model}, content="store,x\nb,4.5\n"), from_csv),
+    "explained batch": (
+        lambda c: c.api.post("/predict/batch", params={"model": c.model, "explain": True}, content="store,x\nb,4.5\n"),
+        lambda r: pd.read_csv(io.StringIO(r.text)).filter(regex="^(baseline|contribution_)").to_numpy().sum(),
+    ),
     "forecast": (lambda c: c.api.post("/forecast", json={"model": c.model, "rows": [ROW]}), first),
     "json": (imported, first),
     "sql": (lambda c: c.get("export", format="sql", dialect="sqlite"), from_sqlite),
@@ -185,6 +189,15 @@ READING = {
         ),
         lambda c, r: r.json()["items"][0]["estimate"] == pytest.approx(c.predicted_by(c.model), rel=0.05),
     ),
+    "solve": (
+        lambda c: c.api.post(f"/models/{c.model}/solve", json={"for": "x", "target": 25, "row": {"store": "b"}}),
+        lambda c, r: c.api.predict(c.model, [ROW | {"x": r.json()["estimate"]}])["predictions"] == [pytest.approx(25)],
+    ),
+    "joint test": (lambda c: c.get("anova", terms="x"), lambda _, r: r.json()["items"][0]["p_value"] < 0.05),
+    "mean": (
+        lambda c: c.api.try_predict(c.model, [ROW], estimate="mean"),
+        lambda c, r: 1 <= first(r) / c.predicted_by(c.model) < 1.05,
+    ),
     "diagnostics": (lambda c: c.get("diagnostics"), lambda c, r: r.json()["rows"] == (45 if c.group else 135)),
     "text": (lambda c: c.get("export", format="text"), lambda _, r: "rmse" in r.text),
     "groups": (lambda c: c.get("groups"), lambda _, r: [i["group"] for i in r.json()["items"]] == [{"store": "b"}]),
@@ -204,9 +217,16 @@ READING = {
 NO_TIME = {"forecast": "not_a_time_series", "forecast plot": "plot_not_applicable"}
 NO_GROUPS = {"groups": "not_grouped"}
 NO_EQUATION = {"sql": "not_exportable", "onnx": "not_exportable"}
-IN_TIME = NO_EQUATION | {"confidence interval": "no_interval", "explain": "no_explanation"}
+IN_TIME = NO_EQUATION | {
+    "confidence interval": "no_interval",
+    "explain": "no_explanation",
+    "explained batch": "no_explanation",
+}
 IN_TIME |= {
     "anova": None,
+    "joint test": None,
+    "solve": "not_for_time_series",
+    "mean": "no_mean",
     "effects": "not_for_time_series",
     "scenarios": "not_for_time_series",
     "diagnostics": None,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from service.analysis.effects.means import Cell, Curve, Means, Sums
-from service.analysis.effects.scenarios import named_inputs, to_own
+from service.analysis.effects.scenarios import to_own
 from service.errors import Notice, listed, quoted
 from service.features.encoder import Encoded, Encoder
 from service.features.faults import RowFault
@@ -20,6 +20,7 @@ from service.features.spec import ModelSpec
 from service.features.transforms import Expression
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
+from service.serving.decoding import named_inputs
 
 _MOST_LEVELS = 100
 # Of a central difference, as a share of the feature's scale. Rounding and curvature then each cost about 1e-10.
@@ -45,7 +46,7 @@ class FeatureEffects:
     def __init__(self, model: FittedModel, names: list[str]) -> None:
         self._asked, self.labels, large = list[_Asked](), list[dict[str, str | None]](), []
         self._parts, uses = cache(_parts), _uses(model.spec)
-        for feature in named_inputs(model, list(dict.fromkeys(names)), "feature") or model.schema.inputs:
+        for feature in named_inputs(model.schema, list(dict.fromkeys(names)), "feature") or model.schema.inputs:
             levels = _levels(feature, model.spec, uses.get(feature.name, []))
             if feature.name in model.report.absorbed or (len(levels) > _MOST_LEVELS and not names):
                 large.append(feature.name)

@@ -75,7 +75,7 @@ class Means:
         self.linear = estimator
         link = estimator.family.link.name if estimator.family else model.spec.response.expression.function
         self._link = "logit" if model.classes else link
-        correction = [1.0, 0, 0, 0] if model.spec.is_plain_target else [part.item() for part in model.correction]
+        correction = [1.0, 0, 0, 0] if model.spec.is_plain_target else [part.item(0) for part in model.correction]
         self._scale, self._shift, self._spread, self._doubt = correction
 
     def zeros(self, quantities: int) -> Sums:

@@ -6,14 +6,14 @@ import numpy as np
 
 from service.analysis.effects.means import Cell, Means, Sums
 from service.analysis.effects.report import ScenarioRequest, Values
-from service.errors import Invalid, Notice, listed, quoted
+from service.errors import Invalid, Notice, quoted
 from service.features.binding import to_own_levels
 from service.features.faults import IN_GROUP, RowFault
 from service.features.schema import Feature
 from service.features.values import json_values
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
-from service.tabular.schema import match_names
+from service.serving.decoding import named_inputs
 
 
 class Scenarios:
@@ -79,19 +79,9 @@ def to_own(column: Array, feature: Feature, own: Feature) -> list[RowFault]:
     )
 
 
-def named_inputs(model: FittedModel, names: list[str], field: str) -> list[Feature]:
-    """The features of these names, which match as in a prediction."""
-    inputs = model.schema.inputs
-    found = dict(zip(match_names([feature.name for feature in inputs], names), inputs, strict=True))
-    for name in (name for name in names if name not in found):
-        known = listed(feature.name for feature in inputs) or "none"
-        raise Invalid("unknown_column", f"`{field}` names {quoted(name)}. The model's features are {known}.")
-    return [found[name] for name in names]
-
-
 def _values(model: FittedModel, given: Values, field: str) -> dict[str, float]:
     values = {}
-    for feature, cell in zip(named_inputs(model, list(given), field), given.values(), strict=True):
+    for feature, cell in zip(named_inputs(model.schema, list(given), field), given.values(), strict=True):
         (values[feature.name],), faults = json_values(feature._replace(fill=None), [cell])
         for fault in faults:
             raise Invalid(fault.code, f"In `{field}`: {fault.describe(0)}")

@@ -3,6 +3,8 @@
 import asyncio
 from typing import Annotated
 
+from fastapi import Query
+
 from service.analysis.anova import Anova
 from service.analysis.diagnostics_report import Diagnostics
 from service.analysis.profile_report import Profile
@@ -57,8 +59,13 @@ async def get_diagnostics(
 
 
 @router.get("/models/{model}/anova", openapi_extra=KEYS_IN_QUERY)
-async def get_anova(service: ServiceDep, model: ModelReference, keys: Keys) -> ModelAnova:
+async def get_anova(
+    service: ServiceDep,
+    model: ModelReference,
+    keys: Annotated[GroupQuery, keys_beside("terms")],
+    terms: Annotated[str | None, Query(max_length=2_000, description="Test these together, such as `a,b`.")] = None,
+) -> ModelAnova:
     """A type II test of each term as a whole, under the model's own standard errors."""
     name, version = await asyncio.to_thread(service.store.models.resolve, model)
-    tests = await service.pool.run(analysis.analyse_terms, name, version, keys)
+    tests = await service.pool.run(analysis.analyse_terms, name, version, keys, terms)
     return ModelAnova(**dict(tests), model=name, version=version)

@@ -14,6 +14,7 @@ from service.api.http.state import ServiceDep
 from service.api.http.uploads import TABLE_BODY, scratch_folder, spool
 from service.api.routes.table_formats import MEDIA_TYPES, TABLE_CONTENT, accepted_format
 from service.jobs.tasks.batch import score_batch
+from service.model.decisions import Decision, EstimateField, ThresholdField
 from service.model.prediction import Interval
 from service.serving.batch.request import BatchRequest, OutputFormat
 from service.tabular.options import ReadOptions
@@ -39,6 +40,9 @@ class BatchQuery(ReadOptions):
     model: str = Field(description="`stock` for the live version, `stock@3` or `stock@staging`.", examples=["stock"])
     interval: Interval | None = Field(default=None, description="Adds the columns `lower` and `upper`.")
     level: float = Field(default=0.95, gt=0, lt=1)
+    explain: bool = Field(default=False, description="Adds `baseline`, and `contribution_NAME` for each feature.")
+    estimate: EstimateField = "median"
+    threshold: ThresholdField = None
     output: OutputFormat | None = Field(default=None, description="Default: by `Accept`, or else CSV.")
 
 
@@ -62,11 +66,14 @@ async def predict_batch(
 ) -> FileResponse:
     """Score a table of any size. Rows keep their order, and a bad row gets an `error` while the rest are scored."""
     name, version, predictor = service.cache.get(query.model) or await service.cache.load(query.model)
-    predictor.check(query.interval, query.level, explain=False)
+    predictor.check(query.interval, query.level, query.explain)
+    (decision := Decision(query.estimate, query.threshold)).check(predictor.model)
     upload = await spool(request, service, folder)
     # Many clients send `Accept: application/json` with every call.
     output = query.output or accepted_format(request.headers.get("accept", "")) or "csv"
-    batch = BatchRequest(upload.path, folder / "scored", query.plain(), output, query.interval, query.level)
+    batch = BatchRequest(
+        upload.path, folder / "scored", query.plain(), output, query.interval, query.level, query.explain, decision
+    )
     summary = await service.pool.run(score_batch, name, version, batch)
     service.metrics.predictions[name] += summary.rows - summary.failed
     headers = dict(zip(_COUNTS, map(str, (summary.rows, summary.failed, summary.extrapolated)), strict=True))

@@ -1,4 +1,4 @@
-"""What a model's features do to its predictions."""
+"""What a model's features do to its predictions, and the value of one that gives a wanted prediction."""
 
 import asyncio
 from typing import Annotated
@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import Query
 
 from service.analysis.effects.report import Effects, FeaturesQuery, ScenarioRequest
+from service.analysis.solve import Solution, SolveRequest
 from service.api.http.parameters import ModelReference
 from service.api.http.routing import new_router, requires
 from service.api.http.state import Service, ServiceDep
@@ -18,6 +19,11 @@ router = new_router("analysis")
 
 
 class ModelEffects(Effects):
+    model: str
+    version: int
+
+
+class ModelSolution(Solution):
     model: str
     version: int
 
@@ -40,6 +46,15 @@ async def compare_scenarios(
 ) -> ModelEffects:
     """The mean or the total prediction with some values set, less that with others, or less the actual target."""
     return await _effects(service, model, body, keys)
+
+
+@router.post("/models/{model}/solve")
+@requires("read")
+async def solve_for(service: ServiceDep, model: ModelReference, body: SolveRequest) -> ModelSolution:
+    """The value of one feature that gives a wanted prediction, with bounds from inverting the interval."""
+    name, version = await asyncio.to_thread(service.store.models.resolve, model)
+    found = await service.pool.run(analysis.solve_for, name, version, body)
+    return ModelSolution(**dict(found), model=name, version=version)
 
 
 async def _effects(

@@ -1,9 +1,10 @@
-"""Profiles, diagnostics, tests of whole terms, and effects."""
+"""Profiles, diagnostics, tests of whole terms, effects and inverse predictions."""
 
 from service.analysis.anova import Anova, anova
 from service.analysis.diagnostics_report import Diagnostics
 from service.analysis.effects.report import Effects, FeaturesQuery, ScenarioRequest
 from service.analysis.profile_report import Profile
+from service.analysis.solve import Solution, SolveRequest, solve
 from service.errors import Invalid
 from service.jobs.context import TaskContext
 from service.model.fitted import FittedModel
@@ -33,9 +34,9 @@ def diagnose_model(context: TaskContext, name: str, version: int, keys: GroupQue
         return diagnose(model.alone(group), rows, context.passes(), context.settings)
 
 
-def analyse_terms(context: TaskContext, name: str, version: int, keys: GroupQuery) -> Anova:
+def analyse_terms(context: TaskContext, name: str, version: int, keys: GroupQuery, terms: str | None) -> Anova:
     model = _unless_series(context.model(name, version))
-    return anova(model.alone(choose_group(model, keys)))
+    return anova(model.alone(choose_group(model, keys)), terms)
 
 
 def estimate_effects(
@@ -51,6 +52,11 @@ def estimate_effects(
     model = _unless_series(context.model(name, version), "Effects take each row alone. Compare two forecasts instead.")
     table = context.table(dataset) if dataset else context.training_table(name, version)
     return effects(model, table, request, keys, context.passes(), context.settings)
+
+
+def solve_for(context: TaskContext, name: str, version: int, request: SolveRequest) -> Solution:
+    detail = "A forecast depends on the steps before it, so it cannot be solved for one input."
+    return solve(_unless_series(context.model(name, version), detail), request)
 
 
 def _unless_series(model: FittedModel, detail: str = _NOT_INDEPENDENT) -> FittedModel:

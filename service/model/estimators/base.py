@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, ClassVar, Protocol
 
+from service.errors import Invalid
 from service.features.schema import InputSchema
 from service.model.checks import Checks
 from service.model.extent import Extent
@@ -50,6 +51,10 @@ class Estimator(ABC):
     @abstractmethod
     def inputs(self, model: "FittedModel", interval: Interval | None) -> InputSchema:
         """What it reads from a row: the model's schema, and perhaps one more value that a row may leave out."""
+
+    def check_means(self, model: "FittedModel") -> None:
+        """Refuses to give means in place of medians, unless it can."""
+        raise Invalid("no_mean", "A time series has no `estimate=mean`. For a sum, forecast with `total=true`.")
 
     def extent(self, model: "FittedModel") -> Extent:
         return Extent.of(model.schema, model.mean_weight)

@@ -75,6 +75,9 @@ class RowEstimator(Estimator):
             return
         raise Invalid("no_interval", f"This model ({model.report.solver}) has no {interval} intervals. {advice}")
 
+    def check_means(self, model: FittedModel) -> None:
+        _ = model.spec.is_plain_target or model.correction
+
     def answer(self, model: FittedModel, question: Question) -> Prediction:
         rows, faults = model.encoder.encode(question.values.T, len(question.values), question.weights)
         rows.groups = question.groups

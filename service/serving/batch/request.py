@@ -1,9 +1,10 @@
 """What crosses between the API and the process that scores a table. It imports nothing heavy."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from service.model.decisions import Decision
 from service.model.prediction import Interval
 from service.tabular.options import ReadOptions
 
@@ -18,6 +19,8 @@ class BatchRequest:
     output: OutputFormat = "csv"
     interval: Interval | None = None
     level: float = 0.95
+    explain: bool = False
+    decision: Decision = field(default_factory=Decision)
 
 
 @dataclass

@@ -34,7 +34,7 @@ class _Layout:
 
 
 def score_table(predictor: Predictor, request: BatchRequest, limits: Limits) -> BatchSummary:
-    predictor.check(request.interval, request.level, explain=False)
+    predictor.check(request.interval, request.level, request.explain)
     expected = [feature.expected for feature in predictor.inputs(request.interval).features]
     with open_source(request.source, request.destination.parent, request.options, limits) as source:
         scoring = _Scoring(predictor, request, Scan(source, request.options, limits, expected=expected, verbatim=True))
@@ -95,7 +95,8 @@ class _Scoring:
         columns, faults = self._values(piece, layout)
         # Zero is a value that every feature can take; the answer to it is thrown away.
         columns[:, faulty_rows(faults, len(rows))] = 0
-        prediction = predictor.predict(columns.T, request.interval, request.level)
+        prediction = predictor.predict(columns.T, request.interval, request.level, request.explain)
+        request.decision.apply(predictor.model, columns.T, prediction, request.interval, request.level)
         messages = {int(np.searchsorted(rows, row)): f"Row {row} {fault}." for row, fault in piece.chunk.ragged.items()}
         for fault in faults + prediction.faults:
             messages |= {
@@ -146,6 +147,10 @@ class _Scoring:
         if prediction.probabilities is not None:
             for label, probabilities in zip(target.levels, prediction.probabilities.T, strict=True):
                 answers[f"probability_{label}"] = pa.array(probabilities, mask=failed)
+        if prediction.baseline is not None and prediction.contributions is not None:
+            answers["baseline"] = _shown(prediction.baseline, failed)
+            for name, shares in zip(self._predictor.schema.names, prediction.contributions.T, strict=True):
+                answers[f"contribution_{name}"] = _shown(shares, failed)
         return answers
 
 

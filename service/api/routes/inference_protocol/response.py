@@ -10,6 +10,7 @@ from service.api.routes.inference_protocol.request import NO_PARAMETERS, Request
 from service.api.routes.inference_protocol.schemas import Datatype
 from service.errors import Invalid, listed, quoted
 from service.features.schema import Feature, complex_text
+from service.model.decisions import Estimate
 from service.model.prediction import Interval, Prediction
 from service.numerics.arrays import Array
 from service.serving.cache import Loaded
@@ -26,6 +27,8 @@ class Wanted(NamedTuple):
     interval: Interval | None
     level: float
     explain: bool = False
+    estimate: Estimate = "median"
+    threshold: float | None = None
 
     @staticmethod
     def by(request: Request) -> "Wanted":

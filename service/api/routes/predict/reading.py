@@ -21,6 +21,8 @@ from service.serving.decoding import from_arrays, from_columns, from_objects, ne
 from service.tabular.schema import fold_name, match_names
 
 _Options = TypeVar("_Options", bound=ModelOptions)
+_SHARED_NAMES = frozenset({"estimate", "threshold"})
+"""Parameters that give way to a feature of the same name."""
 _QUICK_COMPARISONS = 5_000
 _FIELD = re.compile(r"(?=[^&])([^&=]*)=?([^&]*)")
 _TWO_NUMBERS = re.compile(r"\s*[-+]?[0-9.]*,[0-9]*(?:[eE][-+]?[0-9]+)?\s*")
@@ -77,6 +79,18 @@ def _query_options(kind: type[_Options], *fields: tuple[str, str]) -> _Options:
     return validated(kind, dict(fields), "query")
 
 
+def with_shared_names(options: PredictOptions, predictor: Predictor, given: dict[str, str]) -> PredictOptions:
+    """The options with those of `_SHARED_NAMES` that the model has no feature for, which it takes out of `given`."""
+    if _SHARED_NAMES.isdisjoint(given):
+        return options
+    own = {
+        fold_name(name) for name in predictor.schema.with_weights.names if name not in given or name in _SHARED_NAMES
+    }
+    own -= {name[2:] for name in given if name[:2] == "x."}
+    taken = {name: given.pop(name) for name in (_SHARED_NAMES & given.keys()) - own}
+    return validated(PredictOptions, options.model_dump(exclude_unset=True) | taken, "query")
+
+
 def chosen_version(reference: str, predictor: Predictor | None, given: dict[str, str]) -> str | None:
     """The reference that `version=` or `alias=` makes, unless the model has a feature of that name."""
     keys = [key for key in ("version", "alias") if key in given and not (predictor and key in predictor.schema.places)]
@@ -121,7 +135,7 @@ def _refuse_lists(schema: InputSchema, row: dict[str, str]) -> None:
 
 @cache
 def _parameters(kind: type[ModelOptions]) -> frozenset[str]:
-    return frozenset(kind.model_fields)
+    return frozenset(kind.model_fields) - _SHARED_NAMES
 
 
 def validated(kind: type[_Options], fields: Any, source: str) -> _Options:

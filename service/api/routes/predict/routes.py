@@ -19,6 +19,7 @@ from service.api.routes.predict.reading import (
     read_query,
     read_request,
     request_values,
+    with_shared_names,
 )
 from service.api.routes.predict.schemas import Predictions, PredictOptions, PredictRequest
 from service.api.routes.predict.shortcuts import read_envelope, read_values
@@ -63,6 +64,7 @@ async def _answer_body(serving: Serving, _scope: Scope, body: bytes) -> bytes:
 async def _answer_query(serving: Serving, scope: Scope, _body: bytes) -> bytes:
     options, given = read_query(PredictOptions, scope["query_string"])
     loaded = await load_chosen(serving, options.model, given)
+    options = with_shared_names(options, loaded.predictor, given)
     return await serving.answer(loaded, options, 1, partial(query_values, loaded.predictor, options, given), _as_json)
 
 

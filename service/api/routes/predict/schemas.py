@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from service.errors import Notice
+from service.model.decisions import EstimateField, ThresholdField
 from service.model.prediction import Interval
 from service.model.report import Scalar
 
@@ -22,6 +23,8 @@ class ModelOptions(BaseModel):
 
 class PredictOptions(ModelOptions):
     explain: bool = Field(default=False, description="Add each feature's contribution.")
+    estimate: EstimateField = "median"
+    threshold: ThresholdField = None
 
 
 class PredictRequest(PredictOptions):

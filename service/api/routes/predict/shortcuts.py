@@ -17,6 +17,7 @@ import numpy as np
 from service.errors import Invalid
 from service.features.schema import InputSchema
 from service.features.values import usual_values
+from service.model.decisions import Estimate
 from service.model.prediction import Interval
 from service.model.predictor import Predictor
 from service.numerics.arrays import Array
@@ -45,6 +46,8 @@ class Envelope(msgspec.Struct, forbid_unknown_fields=True, gc=False):
     interval: Interval | None = None
     level: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.95
     explain: bool = False
+    estimate: Estimate = "median"
+    threshold: Annotated[float, msgspec.Meta(gt=0, lt=1)] | None = None
 
 
 _decode_envelope = msgspec.json.Decoder(Envelope).decode

@@ -18,7 +18,14 @@ from service.model.results import CoefficientTable, GroupWarning, MetricColumns,
 from service.numerics.arrays import Array
 from service.numerics.solvers.base import Deviance
 from service.tabular.table import Partition
-from service.training.fit_warnings import about_constants, about_leaks, about_metrics, about_skipped, of_one_fit
+from service.training.fit_warnings import (
+    about_constants,
+    about_leaks,
+    about_metrics,
+    about_skipped,
+    about_total,
+    of_one_fit,
+)
 from service.training.inference import coefficient_figures, exact_fits, information_criteria, least_squares_metrics
 from service.training.methods.base import Fit
 from service.training.methods.regression.absorbed import with_absorbed_columns
@@ -76,6 +83,7 @@ def fit_of(solved: Solved, scores: Scores, count: float, parent: FittedModel | N
         history=solution.history,
     )
     warnings = [*_about_terms(solved), *about_metrics(prepared.target.name, columns)]
+    warnings += about_total(scores) if solved.estimator.family else ()
     if isinstance(solved.estimator, Linear):
         before = parent.estimator.support if parent and isinstance(parent.estimator, Linear) else None
         linear = replace(solved.estimator, support=learn_support(solved, before.reach if before else 0.0))
