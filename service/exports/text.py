@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
-from service.model.report import Coefficient, Metrics, Report
+from service.model.report import Coefficient, GroupsSummary, Metrics, Report
 
 _LINE = 100
 _COEFFICIENT_HEADINGS = {
@@ -24,9 +24,8 @@ def write_text(report: Report, reference: str) -> str:
     sections = [
         _heading(report, reference),
         _coefficients(report.coefficients),
-        _coefficients((report.groups and report.groups.common) or [], "common term"),
         *_smooths(report),
-        _groups(report),
+        *_groups(report.groups),
         *_metrics(report),
         _warnings(report),
     ]
@@ -72,12 +71,13 @@ def _smooths(report: Report) -> list[list[str]]:
     return [_table([[*names[:-1], "p"], *effects], left=2), _table([["feature", "importance"], *features])]
 
 
-def _groups(report: Report) -> list[str]:
-    if not (terms := report.groups.terms if report.groups else []):
+def _groups(summary: GroupsSummary | None) -> list[list[str]]:
+    if summary is None or not summary.terms:
         return []
-    names = [name for name, value in terms[0] if value is not None]
-    cells = [[_figure(getattr(term, name)) for name in names] for term in terms]
-    return _table([[name.replace("_", " ") for name in names], *cells], left=names.index("groups"))
+    names = [name for name, value in summary.terms[0] if value is not None]
+    cells = [[_figure(getattr(term, name)) for name in names] for term in summary.terms]
+    quartiles = _table([[name.replace("_", " ") for name in names], *cells], left=names.index("groups"))
+    return [_coefficients(summary.common or [], "common term"), quartiles]
 
 
 def _metrics(report: Report) -> list[list[str]]:

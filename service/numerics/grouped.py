@@ -86,6 +86,12 @@ class GroupSums:
         for array, values in zip(self.arrays, other.arrays, strict=True):
             array[..., groups] = values
 
+    def with_squares_added(self, added: Array) -> "GroupSums":
+        """With terms × groups added to the terms' sums of squares, as by a ridge penalty."""
+        products = self.products.copy()
+        products[_pair_places(len(self.means)).diagonal()[:-1]] += added
+        return GroupSums(self.count, self.weight, self.means, products)
+
     def discounted(self, share: Array) -> "GroupSums":
         return GroupSums(self.count * share, self.weight * share, self.means, self.products * share)
 

@@ -25,6 +25,7 @@ KINDS = {
     "exact": {"formula": "exact ~ x + z"},
     "errors that follow each other": {"formula": "drifting ~ x"},
     "ridge": {"formula": "y ~ x + z", "solver": "ridge"},
+    "ridge with its alpha": {"formula": "y ~ x + z + kind", "solver": "ridge", "options": {"alpha": 3}},
     "quantile": {"formula": "y ~ x", "solver": "quantile", "options": {"quantile": 0.9}},
     "poisson": {"formula": "count ~ x + kind", "solver": "poisson"},
     "negative binomial": {"formula": "count ~ x", "solver": "negative_binomial"},

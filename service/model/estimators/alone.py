@@ -54,7 +54,8 @@ def from_stack(model: FittedModel, grouped: "Grouped", group: int) -> FittedMode
     linear = Linear(coefficients, means, root, stack.df.item(group), sigma, None, support if len(directions) else None)
     factor = np.zeros((width + 1, width + 1))
     factor[0] = np.sqrt(weight) * np.append(means, sums.means[-1] - encoder.spec.constant)
-    varies = np.append(stack.kept[terms, group], True)
+    # Rounding leaves a constant term a trace of variation.
+    varies = np.append(stack.kept[terms, group] & (sums.squares() > 1e-24 * sums.squares(False))[terms, 0], True)
     products = sums.matrices()[np.ix_(columns, columns)] * np.outer(varies, varies)[..., None]
     factor[1:, 1:] = upper_roots(products)[..., 0]
     factor[1:, 1:-1] = factor[1:, 1:-1] @ mixing[1:, 1:]
@@ -67,6 +68,7 @@ def from_stack(model: FittedModel, grouped: "Grouped", group: int) -> FittedMode
         model.bare_report(),
         encoder,
         linear,
+        grouped.conformals.get(group),
         mean_weight=grouped.mean_weights.item(group) if model.schema.weights else None,
         update_state=None if grouped.common else state,
     )
@@ -96,5 +98,5 @@ def _own_encoder(model: FittedModel, grouped: "Grouped", group: int) -> Encoder:
     features = tuple(starmap(own, enumerate(model.schema.inputs)))
     offset = shared.offset and shared.offset._replace(centre=stack.centres.item(-1, group) * shared.intercept)
     response = shared.response._replace(centre=stack.origins.item(-1, group) + (offset.centre if offset else 0))
-    spec = ModelSpec(tuple(variables), grouped.effects, response, shared.intercept, offset)
+    spec = ModelSpec(tuple(variables), grouped.effects, response, shared.intercept, offset, not stack.is_penalised)
     return Encoder(InputSchema(features, own(-1, model.target), model.schema.weights), spec)

@@ -1,9 +1,9 @@
 """The estimator of a regression with `group_by`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from service.features.binding import to_own_levels
 from service.features.encoder import Encoded
 from service.features.faults import IN_GROUP, RowFault, unseen_levels
 from service.features.spec import Effect, Variable
-from service.model.checks import Checks
+from service.model.checks import Checks, is_sound_conformal
 from service.model.estimators.alone import from_stack
 from service.model.estimators.base import Estimator, Shortcut
 from service.model.estimators.planes import GroupPlanes, Planes
@@ -22,6 +22,7 @@ from service.model.extent import Extent
 from service.model.fitted import FittedModel
 from service.model.prediction import Interval, Prediction, Question
 from service.numerics.arrays import Array
+from service.numerics.inference import Conformal
 
 # So many bytes of members are kept decoded. Each takes about this much, and twice what it takes stored.
 _LOADED_BYTES, _MEMBER_BYTES = 60_000_000, 30_000
@@ -51,9 +52,15 @@ class Grouped(RowEstimator):
     """The kinds that any group has."""
     common: Stack | None = None
     """With `pool`: the fit of a new group, as a stack of one."""
+    conformals: dict[int, Conformal] = field(default_factory=dict)
+    """The held-out residuals of the stacked groups that have no prediction intervals of their own."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_loaded"}
+
+    @property
+    def fits_groups_apart(self) -> bool:
+        return self.common is None
 
     def extent(self, model: FittedModel) -> Extent:
         """Pooled groups have all learned from all the rows."""
@@ -67,6 +74,8 @@ class Grouped(RowEstimator):
         groups, count = question.groups, len(question.groups)
         # A group's explanations may go by its own centres, which the stack's terms lack.
         together = self.stacked[groups] & (groups >= 0) & (not (question.explain and len(self.stack.centres)))
+        if question.interval == "prediction" and self.conformals:
+            together &= ~self._is_calibrated[groups]
         if count and together.all():
             return self._of_stack(model, question)
         apart = np.flatnonzero(~together & ~model.groups.failed(groups) & (groups >= 0))
@@ -90,6 +99,10 @@ class Grouped(RowEstimator):
 
     def has_interval(self, kind: Interval) -> bool:
         return kind in self.intervals
+
+    def lacks(self, kind: Interval) -> Array:
+        """The groups to which the stack gives no such intervals."""
+        return np.asarray(self.stack.df <= 0)
 
     def radius(self, rows: Encoded, kind: Interval, level: float) -> Array:
         return self.stack.radius(rows.design.matrix()[1:], rows.groups, rows.weights, kind, level)
@@ -128,12 +141,14 @@ class Grouped(RowEstimator):
         """A row may have to load its member, or to factor its group."""
         if interval and self.stack.is_wide and not self.stack.estimates:
             return width**3 // 2 + 50_000
-        return 500_000 if self.members else 10 * width * (width if interval else 1)
+        return 500_000 if self.members or (interval and self.conformals) else 10 * width * (width if interval else 1)
 
     @property
     def nbytes(self) -> int:
         stored = sum(map(len, self.members.values())) + 150 * len(self.members)
-        return self.stack.nbytes + stored + min(_MEMBER_BYTES * len(self.members) + 2 * stored, _LOADED_BYTES)
+        stored += sum(600 + 2 * conformal.sizes.nbytes for conformal in self.conformals.values())
+        loaded = _MEMBER_BYTES * (len(self.members) + len(self.conformals)) + 2 * stored
+        return self.stack.nbytes + stored + min(loaded, _LOADED_BYTES)
 
     def checks(self, model: FittedModel) -> Checks:
         size, spec, inputs = len(model.groups), model.spec, model.schema.inputs
@@ -152,6 +167,8 @@ class Grouped(RowEstimator):
             not self.stacked.any() or (len(self.stack.slopes) == model.encoder.width - 1 and not model.classes),
         )
         yield "stack", bool(self.stack.estimates or np.isfinite(self.stack.inverse[..., self.stacked]).all())
+        for group, conformal in self.conformals.items():
+            yield "residuals", group < size and bool(self.stacked[group]) and is_sound_conformal(conformal)
         yield "groups", model.groups.takes_new == bool(self.common)
         if self.common:
             yield from self.common.checks(spec, 1)
@@ -166,24 +183,34 @@ class Grouped(RowEstimator):
     def _of_stack(self, model: FittedModel, question: Question) -> Prediction:
         result = super().answer(model, question._replace(gaps=None))
         if question.interval:
-            detail = "its group has no more rows than terms, and so no intervals."
-            result.faults[:0] = RowFault.where(self.stack.df[question.groups] <= 0, "no_interval", lambda _: detail)
+            reason = "a fit without them, and no held-out rows" if self.stack.estimates else "no more rows than terms"
+            detail, lacking = f"its group has no such intervals: it has {reason}.", self._lacking[question.interval]
+            result.faults[:0] = RowFault.where(lacking[question.groups], "no_interval", lambda _: detail)
         return result
 
     def _own_model(self, model: FittedModel, group: int) -> FittedModel:
         from service.model.storage.codec import decode  # The stored format knows this class in turn.
 
-        if group not in self.members:
+        if group not in self.members and group not in self.conformals:
             return from_stack(model, self, group)
         if (member := self._loaded.get(group)) is None:
-            if len(self._loaded) * (_MEMBER_BYTES + 2 * len(self.members[group])) >= _LOADED_BYTES:
+            stored = self.members.get(group, b"")
+            if len(self._loaded) * (_MEMBER_BYTES + 2 * len(stored)) >= _LOADED_BYTES:
                 self._loaded.clear()
-            member = self._loaded[group] = decode(self.members[group])
+            member = self._loaded[group] = decode(stored) if stored else from_stack(model, self, group)
         return member
 
     @cached_property
     def _loaded(self) -> dict[int, FittedModel]:
         return {}
+
+    @cached_property
+    def _lacking(self) -> dict[Interval, Array]:
+        return {kind: self.lacks(kind) for kind in get_args(Interval)}
+
+    @cached_property
+    def _is_calibrated(self) -> Array:
+        return np.isin(np.arange(len(self.stacked)), list(self.conformals))
 
     @cached_property
     def _sees_every_level(self) -> bool:

@@ -117,10 +117,18 @@ class Stack:
         origins = self.sums.means if self.intercept else np.zeros_like(self.sums.means)
         return np.vstack([origins[:-1], self.estimates.heights]) if self.estimates else origins
 
+    @property
+    def is_penalised(self) -> bool:
+        return self.estimates is not None and not self.estimates.roots.size
+
     @cached_property
+    def spare_rows(self) -> Array:
+        """How many more each group has than coefficients."""
+        return np.asarray(self.sums.count - self.kept.sum(axis=0) - self.intercept)
+
+    @property
     def df(self) -> Array:
-        df: Array = self.sums.count - self.kept.sum(axis=0) - self.intercept
-        return self.estimates.df if self.estimates else df
+        return self.estimates.df if self.estimates else self.spare_rows
 
     @cached_property
     def sigmas(self) -> Array:
@@ -146,8 +154,8 @@ class Stack:
     @cached_property
     def usual(self) -> Array:
         """Each group's `Support.usual`, in standard deviations."""
-        usual, thin = np.full(len(self.rss), np.inf), self.directions.any(axis=(0, 1)) & (self.df > 0)
-        df = self.df[thin]
+        usual, thin = np.full(len(self.rss), np.inf), self.directions.any(axis=(0, 1)) & (self.spare_rows > 0)
+        df = self.spare_rows[thin]
         usual[thin] = np.maximum(1.25 * self.reach[thin], critical_values(1 - 1e-6, df) * self.sums.count[thin] / df)
         return usual
 

@@ -13,7 +13,7 @@ from service.features.formula_functions import MAX_DEGREE
 from service.features.schema import BOOLEAN_LEVELS, Feature, number_text
 from service.features.spec import Effect, ModelSpec, Variable
 from service.features.transforms import INVERSES, is_sound, takes_text_by_level
-from service.model.checks import Checks, is_array
+from service.model.checks import Checks, is_array, is_sound_conformal
 from service.model.estimators.linear import Linear
 from service.model.estimators.neighbours import NearestNeighbours
 from service.model.estimators.series.automatic import AutomaticEquation
@@ -53,10 +53,7 @@ def _checks(model: FittedModel, max_terms: int) -> Checks:
     for group in getattr(estimator, "members", ()):
         yield from _member_checks(model, group, max_terms)
     width, kind = encoder.width, np.dtype(schema.dtype).kind
-    if conformal := model.conformal:
-        sound = is_array(conformal.ranks, (None,), "i") and is_array(conformal.sizes, conformal.ranks.shape, "f")
-        yield "residuals", sound and conformal.ranks[-1:].tolist() == [conformal.count]
-        yield "residuals", conformal.spread is None or conformal.spread.is_sound()
+    yield "residuals", model.conformal is None or is_sound_conformal(model.conformal)
     yield "row_rule", model.row_rule.is_sound(model.target.name)
     yield "weights", model.mean_weight is None or model.mean_weight > 0
     yield from model.smearing.checks(len(model.groups)) if model.smearing else ()

@@ -24,6 +24,7 @@ from service.numerics.arrays import Array
 from service.numerics.effects import Effects
 from service.numerics.families import family_named
 from service.numerics.grouped import GroupSums
+from service.numerics.inference import Conformal
 from service.numerics.neighbours import Neighbours
 
 
@@ -88,6 +89,7 @@ class StoredGrouped(Struct, tag="grouped"):
     member_groups: list[Index] = []
     member_models: list[bytes] = []
     common: StoredStack | None = None
+    conformals: list[tuple[Index, Conformal]] = []
 
 
 class StoredSharedTerms(Struct, tag="shared_terms"):
@@ -105,7 +107,14 @@ def pack_estimator(estimator: Estimator) -> StoredEstimator:
             stack, common = (
                 s and copied(s, StoredStack, sums=s.sums.arrays) for s in (estimator.stack, estimator.common)
             )
-            stored = copied(estimator, StoredGrouped, stack=stack, common=common, members=[])
+            stored = copied(
+                estimator,
+                StoredGrouped,
+                stack=stack,
+                common=common,
+                members=[],
+                conformals=list(estimator.conformals.items()),
+            )
             return replace(stored, member_groups=list(members), member_models=list(members.values()))
         case AbsorbedLinear(effects=effects):
             parts = zip_longest(estimator.columns, effects.values, effects.marks, estimator.anchors)
@@ -128,7 +137,15 @@ def unpack_estimator(stored: StoredEstimator) -> Estimator:
             effects = tuple(tuple(starmap(Component, effect)) for effect in stored.effects)
             stack, common = (s and copied(s, Stack, sums=GroupSums(*s.sums)) for s in (stored.stack, stored.common))
             members = dict(stored.members or zip(stored.member_groups, stored.member_models, strict=True))
-            return copied(stored, Grouped, effects=effects, stack=stack, common=common, members=members)
+            return copied(
+                stored,
+                Grouped,
+                effects=effects,
+                stack=stack,
+                common=common,
+                members=members,
+                conformals=dict(stored.conformals),
+            )
         case StoredAbsorbed(linear, columns):
             marks = tuple(c.marks for c in columns if c.marks is not None)
             return AbsorbedLinear(

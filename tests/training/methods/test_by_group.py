@@ -79,6 +79,8 @@ def assert_as_alone(model, store, alone, data):
     group = [model.groups.show(at)["store"] for at in range(len(model.groups))].index(store)
     own = model.alone(group)
     assert_same_report(own.report, alone.report)
+    assert set(own.report.warnings) <= set(alone.report.warnings)
+    assert set(codes(alone)) - set(codes(own)) <= {"rows_dropped", "zero_weights"}
     rows = rows_of(data, store)
     rows = {name: np.concatenate([column[:6]] * 3) for name, column in rows.items()}
     third = len(rows["x"]) // 3
@@ -102,6 +104,9 @@ def assert_as_alone(model, store, alone, data):
         {"formula": "y ~ x * z + C(kind, ref='c')", "weights": "w"},
         {"formula": "y ~ ns(x, df=3) + kind"},
         {"features": ["x", "kind"], "solver": "ridge", "options": {"alpha": 0.3}},
+        {"formula": "y ~ x * z + kind + offset(w)", "solver": "ridge", "options": {"alpha": 2}, "weights": "w"},
+        {"formula": "y ~ 0 + x + z + kind", "solver": "ridge", "options": {"alpha": 2}},
+        {"features": ["x", "z"], "solver": "ridge", "options": {"alpha": 5}, "standardize": False},
         {"features": ["x", "z"], "options": {"standard_errors": "cluster", "cluster": ["day"]}},
         {"formula": "y ~ x + kind + offset(log(w))", "solver": "gamma"},
     ],
@@ -129,7 +134,7 @@ def test_a_groups_penalty_is_chosen_as_it_is_alone_where_rows_are_left_out():
 
 
 def test_large_groups_are_fitted_on_threads_to_the_same_model(monkeypatch):
-    asked = {"group_by": ["store"], "features": ["x", "kind"], "solver": "ridge", "options": {"alpha": 0.3}}
+    asked = {"group_by": ["store"], "features": ["x", "kind"], "solver": "lasso", "options": {"alpha": 0.03}}
     in_turn = fit(stores(), **asked)
     monkeypatch.setattr("service.training.methods.by_group.members._LARGE_GROUP_CELLS", 0)
     threaded = fit(stores(), **asked)
@@ -141,6 +146,12 @@ def test_only_dependent_terms_keep_a_group_out_of_the_stack():
     model = fit(stores(), group_by=["store"], features=["x", "z", "kind"])
     assert {model.groups.show(group)["store"] for group in model.estimator.members} == {"collinear", "two_rows"}
     assert {"constant_term", "collinear_term", "no_residual_freedom"} <= set(codes(model))
+
+
+@pytest.mark.parametrize(("asked", "apart"), [({"solver": "ridge", "options": {"alpha": 1}}, {"collinear"})], ids=str)
+def test_other_solvers_leave_only_odd_groups_out_of_the_stack(asked, apart):
+    model = fit(stores(), group_by=["store"], features=["x", "z", "kind"], **asked)
+    assert {model.groups.show(group)["store"] for group in model.estimator.members} == apart
 
 
 def test_a_level_that_a_group_lacks_is_refused_in_that_group_only():

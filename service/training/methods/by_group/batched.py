@@ -1,19 +1,21 @@
-"""Least squares for all the usual groups at once, with the figures that each would get alone."""
+"""Least squares and ridge for all the usual groups at once, with the figures that each would get alone."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import repeat
+from typing import NamedTuple
 
 import numpy as np
 
 from service.evaluation.scores import Scores
 from service.features.encoder import Encoder
-from service.features.spec import Effect, ModelSpec
-from service.model.estimators.stack import Stack, level_starts, own_terms
+from service.features.spec import ModelSpec
+from service.model.estimators.stack import Estimates, Stack, level_starts, own_terms
 from service.model.results import CoefficientTable, GroupWarning, Results
 from service.numerics.arrays import Array
 from service.numerics.grouped import GroupFactors, thin_directions
 from service.numerics.solvers import least_squares
+from service.numerics.solvers.ridge import RIDGE
 from service.training.fit_warnings import about_constants, about_leaks, about_metrics
 from service.training.inference import coefficient_figures, exact_fits, least_squares_metrics
 from service.training.methods.regression.support import ALMOST_NONE, MOST_DIRECTIONS, THIN
@@ -23,24 +25,46 @@ from service.training.resolve import Plan
 MOST_STACKED_TERMS = 100
 
 
+def is_ordinary(plan: Plan) -> bool:
+    """Whether it is least squares with the classical standard errors."""
+    return type(plan.options) is least_squares.Options and not (plan.options.is_sandwich or plan.options.bounds)
+
+
 def can_stack(plan: Plan) -> bool:
-    """Whether this is ordinary least squares on terms that mean the same in every group."""
+    """Whether the solver has a stacked form, and the terms mean the same in every group."""
     request, options = plan.request, plan.options
-    ordinary = type(options) is least_squares.Options and not (options.is_sandwich or options.bounds)
-    return ordinary and not plan.spec.learners and request.missing != "impute" and request.max_correlation is None
+    stacks = is_ordinary(plan) or (plan.solver is RIDGE and bool(options.alpha))
+    return stacks and not plan.spec.learners and request.missing != "impute" and request.max_correlation is None
 
 
-def solve_stack(
-    stack: Stack, encoder: Encoder, effects: tuple[Effect, ...], ranges: Array
-) -> tuple[Stack, Array, Array]:
-    """The stack with slopes from its sums, the groups for which those can be trusted, and the variances per σ²."""
-    spec, sums = encoder.spec, stack.sums
-    constant = constant_terms(encoder, ranges)
+class Solved(NamedTuple):
+    """A stack with slopes from its sums."""
+
+    stack: Stack
+    usual: Array
+    """The groups for which those can be trusted."""
+    factors: GroupFactors
+    """With the penalty, and over the terms whose slopes are free to move."""
+    penalties: Array | None
+    """terms × groups: what a ridge penalty adds to the sums of squares."""
+
+
+def solve_stack(stack: Stack, encoder: Encoder, plan: Plan, ranges: Array) -> Solved:
+    spec, sums, penalties = encoder.spec, stack.sums, None
+    constant, own = constant_terms(encoder, ranges), own_terms(spec, plan.spec.effects, stack.seen)
     # Without an intercept, the first constant term stands in for one.
-    kept = own_terms(spec, effects, stack.seen) & ~(constant & spec.intercept)
-    factors = GroupFactors(sums, kept, spec.intercept)
+    kept = own & ~(constant & spec.intercept)
+    if alpha := getattr(plan.options, "alpha", None):
+        squares = sums.squares(spec.intercept)[:-1]
+        penalties = alpha * (squares / sums.weight if plan.request.standardize else np.ones_like(squares))
+        factors = GroupFactors(sums.with_squares_added(penalties), kept & (squares > 0), spec.intercept)
+        # A term that does not vary has a slope of zero, and one that varies by rounding alone is not to be scaled up.
+        kept, determined = own, ~(factors.kept & (squares < 1e-14 * sums.squares(centred=False)[:-1])).any(axis=0)
+    else:
+        factors = GroupFactors(sums, kept, spec.intercept)
+        determined = sums.count >= kept.sum(axis=0) + spec.intercept
     rank = kept.sum(axis=0) + spec.intercept
-    usual = factors.well_conditioned() & (sums.count >= rank) & (rank > 0) & (sums.weight > 0)
+    usual = factors.well_conditioned() & determined & (factors.kept.any(axis=0) | spec.intercept) & (sums.weight > 0)
     compared = np.zeros_like(kept)
     sources: dict[tuple[str, ...], Array] = {}
     for at, term in enumerate(spec.terms[1:]):
@@ -52,7 +76,11 @@ def solve_stack(
     directions, least = thin_directions(sums, compared, THIN, MOST_DIRECTIONS)
     usual &= least >= ALMOST_NONE
     slopes, directions = np.where(usual, factors.slopes(), 0), np.where(usual, directions, 0)
-    return replace(stack, kept=kept & usual, slopes=slopes, directions=directions), usual, factors.variances()
+    stack, zeros = replace(stack, kept=kept & usual, slopes=slopes, directions=directions), np.zeros(len(rank))
+    if alpha:
+        heights = np.where(usual, sums.means[-1] * spec.intercept, 0)
+        stack = replace(stack, estimates=Estimates(heights, np.zeros((len(kept) + 1, 0, len(rank))), zeros, zeros))
+    return Solved(stack, usual, factors, penalties)
 
 
 def constant_terms(encoder: Encoder, ranges: Array) -> Array:
@@ -68,16 +96,18 @@ def constant_terms(encoder: Encoder, ranges: Array) -> Array:
 
 
 def stack_results(
-    stack: Stack, encoder: Encoder, own: Array, variances: Array, ranges: Array, rows: Array, absolute: Array
+    stack: Stack, encoder: Encoder, own: Array, factors: GroupFactors, ranges: Array, rows: Array, absolute: Array
 ) -> Results:
     """What each group would report alone. `own` is from `own_terms`, and `absolute` sums the residuals' sizes."""
     sums, spec, intercept = stack.sums, encoder.spec, stack.intercept
     scores = stack_scores(stack, spec, ranges, rows, absolute)
-    columns = scores.columns(intercept)
-    exact = exact_fits(columns, stack.df, ranges[:, -1], spec)
-    columns |= least_squares_metrics(scores, sums.count, sums.count - stack.df, intercept, exact, classical=True)
-    table, unestimated = stack_coefficients(stack, spec, own, np.sqrt(variances) * stack.sigmas, exact)
-    warnings = [*about_stack(stack, encoder, unestimated), *about_metrics(encoder.schema.target.name, columns)]
+    columns, exact, errors = scores.columns(intercept), np.zeros(len(rows), bool), None
+    if not stack.is_penalised:
+        exact = exact_fits(columns, stack.df, ranges[:, -1], spec)
+        columns |= least_squares_metrics(scores, sums.count, sums.count - stack.df, intercept, exact, classical=True)
+        errors = np.sqrt(factors.variances()) * stack.sigmas
+    table, unestimated = stack_coefficients(stack, spec, own, errors, exact)
+    warnings = [*about_stack(stack, encoder, unestimated, ranges), *about_metrics(encoder.schema.target.name, columns)]
     if exact.any():
         deviations = np.sqrt(sums.squares() / sums.weight)
         warnings += about_leaks(encoder, exact, stack.slopes, stack.coefficients()[0], deviations)
@@ -99,13 +129,13 @@ def stack_coefficients(
     return CoefficientTable.listing(tuple(zip(spec.names, repeat(None))), found, shown), shown & np.isnan(estimates)
 
 
-def about_stack(stack: Stack, encoder: Encoder, unestimated: Array) -> Iterator[GroupWarning]:
-    """The warnings about categories of one level, and about the terms that have no estimate."""
-    spec, one_level = encoder.spec, np.zeros((len(encoder.schema.features), len(stack.rss)), bool)
+def about_stack(stack: Stack, encoder: Encoder, unestimated: Array, ranges: Array) -> Iterator[GroupWarning]:
+    """The warnings about constant features. Without a penalty, a constant number shows as a term with no estimate."""
+    spec, fixed = encoder.spec, (ranges[0, :-1] == ranges[1, :-1]) & stack.is_penalised
     for variable, seen in zip(spec.variables, np.split(stack.seen, level_starts(spec)[1:]), strict=False):
         if variable.levels and encoder.is_feature(variable):
-            one_level[encoder.schema.places[variable.expression.text]] = seen.sum(axis=0) == 1
-    return about_constants(encoder, one_level, unestimated)
+            fixed[encoder.schema.places[variable.expression.text]] = seen.sum(axis=0) == 1
+    return about_constants(encoder, fixed, unestimated)
 
 
 def residual_squares(past: Stack, stack: Stack) -> Array:

@@ -75,6 +75,7 @@ class Learning:
         old = fits.stacked.copy()
         old[list(fits.members)] = True
         fits.failures = {group: notice for group, notice in fits.failures.items() if not touched[group]}
+        fits.conformals = {group: conformal for group, conformal in fits.conformals.items() if not touched[group]}
         for group in np.flatnonzero(~touched & ~old).tolist():
             fits.failures.setdefault(group, Notice(no_rows().code, no_rows().detail))
         past = self._add_sums(fits, tally, old)
@@ -107,6 +108,8 @@ class Learning:
             raise too_many_pooled(size, terms)
         stacks |= plan.request.pool
         if stacks and size * terms**2 > 2_000 * plan.limits.max_groups:
+            if not (self.before or batched.is_ordinary(plan)):
+                return False
             detail = f"{size:,} groups with {terms:,} terms and levels each are too many (FITLINE_MAX_GROUPS)."
             raise Invalid("too_many_groups", f"{detail} Use fewer of either.")
         if stacks and not self.before:
@@ -150,7 +153,7 @@ class Learning:
     ) -> None:
         """Fits from their sums those of the `allowed` groups for which that keeps its digits."""
         encoder, effects = rows.encoder, self.plan.spec.effects
-        stack, usual, variances = batched.solve_stack(fits.stack, encoder, effects, fits.ranges)
+        stack, usual, factors, _ = batched.solve_stack(fits.stack, encoder, self.plan, fits.ranges)
         usual &= allowed
         fits.stacked = np.where(touched, usual, fits.stacked)
         squares, absolute, reach = rows.residuals(stack, self.table, self.passes)
@@ -162,7 +165,7 @@ class Learning:
             reach=np.where(usual, np.maximum(reach, past.reach), past.reach),
         )
         own, absolute = own_terms(encoder.spec, effects, stack.seen), np.where(old, np.nan, absolute)
-        results = batched.stack_results(stack, encoder, own, variances, fits.ranges, counts, absolute)
+        results = batched.stack_results(stack, encoder, own, factors, fits.ranges, counts, absolute)
         fits.results.append((np.where(usual, np.arange(len(usual)), -1), results))
         if (stack.df[usual] > 0).any():
             fits.intervals |= {"prediction", "confidence"}

@@ -80,12 +80,15 @@ class ByGroup(RowWise):
     def calibrated(self, fit: Fit, held_out: HeldOut) -> Fit:
         grouped = as_grouped(fit.estimator)
         members, intervals = dict(grouped.members), set(grouped.intervals)
+        conformals = held_out.conformal(np.flatnonzero(grouped.stacked & grouped.lacks("prediction")).tolist())
+        intervals.update(["prediction"] if conformals else [])
         for group, conformal in held_out.conformal(grouped.members).items():
             member = decode(members[group])
             if isinstance(member.estimator, Linear) and not member.estimator.has_interval("prediction"):
                 members[group] = encode(replace(member, conformal=conformal))
                 intervals.add("prediction")
-        return replace(fit, estimator=replace(grouped, members=members, intervals=tuple(sorted(intervals))))
+        grouped = replace(grouped, members=members, conformals=conformals, intervals=tuple(sorted(intervals)))
+        return replace(fit, estimator=grouped)
 
 
 def _about_thin_groups(plan: Plan, fit: Fit) -> Iterator[Notice]:

@@ -69,7 +69,7 @@ class Pooled:
         columns = batched.stack_scores(stack, spec, self.ranges, rows, absolute).columns(spec.intercept)
         own = np.repeat(self._own[:, None], len(rows), axis=1)
         table, unestimated = batched.stack_coefficients(stack, spec, own, stack.errors(), np.zeros(len(rows), bool))
-        warnings = list(batched.about_stack(stack, self.encoder, unestimated))
+        warnings = list(batched.about_stack(stack, self.encoder, unestimated, self.ranges))
         return Results(table, {"train": columns | {"sigma": stack.sigmas}}, warnings)
 
     def described(self, fit: Fit) -> Fit:

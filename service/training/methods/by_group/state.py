@@ -20,7 +20,9 @@ from service.model.report import Metrics
 from service.model.results import MetricColumns, Results
 from service.numerics.arrays import Array
 from service.numerics.grouped import GroupSums
+from service.numerics.inference import Conformal
 from service.training.methods.base import Fit
+from service.training.methods.by_group.batched import is_ordinary
 from service.training.resolve import Plan
 
 
@@ -38,6 +40,7 @@ class GroupFits:
     """As `Results.gathered` takes them."""
     intervals: set[Interval] = field(default_factory=set)
     common: Stack | None = None
+    conformals: dict[int, Conformal] = field(default_factory=dict)
 
     @staticmethod
     def empty(encoder: Encoder, size: int, fills: bool) -> "GroupFits":
@@ -77,6 +80,7 @@ class GroupFits:
             now = encoder.schema.features[at]
             self.fills[at, places] = now.lookup(was.levels)[fills.astype(int)] if was.levels else fills
         self.members = {int(places[group]): member for group, member in grouped.members.items()}
+        self.conformals = {int(places[group]): conformal for group, conformal in grouped.conformals.items()}
         self.failures = {int(places[group]): notice for group, notice in groups.failures.items()}
         self.intervals = set(grouped.intervals)
 
@@ -94,7 +98,8 @@ class GroupFits:
             results,
             _pooled(results.metrics["train"], sums, spec.intercept) if results.metrics else None,
             plan.solver.name,
-            asdict(plan.options) | ({"standard_errors": "classical"} if self.stacked.any() else {}),
+            asdict(plan.options)
+            | ({"standard_errors": "classical"} if self.stacked.any() and is_ordinary(plan) else {}),
             replace(groups, failures=self.failures),
             mean_weight=float(sums.weight.sum() / sums.count.sum()) if schema.weights else None,
         )
