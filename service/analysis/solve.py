@@ -93,7 +93,7 @@ class _Line:
         ends = model.extent.ranges[:, self._place, model.groups.keys.find(keys, 1).item()]
         # An imported model has no range.
         self._known = not np.isnan(ends).any()
-        self._low, self._high = ends.tolist() if self._known else (0.0, 1.0)
+        self._low, self._high = map(float, ends if self._known else (0, 1))
 
     def grid(self) -> Array:
         """Rising values, which also close in on 0 and -1, where logarithms end."""
