@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from tests.api.test_calendars import case, fit, forecast, observe, send, warnings  # noqa: F401
-from tests.support.client import ok, problem
+from tests.support.client import ok, problem, unique
 
 
 def shop(days=140):
@@ -111,3 +111,12 @@ def test_a_lost_week_does_not_become_zeros_unasked(api):
     updated = observe(api, model, late, force=True)
     assert "count as zero" in warnings(updated, "missing_periods")
     assert updated["time"]["first"] == "2024-03-11"
+
+
+def test_a_copy_goes_on_from_its_incomplete_step_under_its_where(api):
+    rows, request = shop(), {"aggregate": "sum", "step": "week", "where": "product == 'fast'"}
+    model = fit(api, csv(rows[rows.date < "2024-05-09"]), **request)
+    exported = api.get(f"/models/{model['name']}/export", params={"format": "json"}).json()
+    copy = ok(api.post("/models/import", json=exported | {"name": unique()}), 201)
+    observe(api, copy, rows[rows.date >= "2024-05-09"])
+    assert_same_forecasts(api, copy, fit(api, csv(rows), **request))
