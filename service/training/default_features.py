@@ -144,11 +144,11 @@ def _row_labels(columns: list[Column], info: TableInfo, sample: LeadingRows) -> 
         if is_id:
             return np.nanmax(values, initial=0) > 1 and "per" not in words
         steps = np.diff(values)
-        counts = bool((steps == 1).all())
+        counts = bool((steps == np.diff(sample.positions)).all())
         if is_counter:
             long_codes = values.min() >= 10_000 and words[-1] != "index" and len(np.unique(values)) == len(values)
             return counts or long_codes or (column is info.columns[0] and len(values) >= 10 and bool((steps > 0).all()))
-        if not counts or values[0] not in (0, 1):
+        if not counts or values[0] - sample.positions[0] not in (0, 1):
             return False
         repeats_a_date = any((np.diff(days) > 0).all() for days in dates)
         return repeats_a_date or (column is info.columns[0] and info.rows >= 100 and len(columns) > 3)

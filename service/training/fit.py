@@ -21,7 +21,7 @@ from service.training.methods.base import Fit, Method
 from service.training.methods.choice import method_kind
 from service.training.report import assemble
 from service.training.request import FitRequest, request_of
-from service.training.resolve import resolve
+from service.training.resolve import column_warnings, resolve
 
 # What a round's training rows may lack though the whole table has it.
 _OF_A_FEW_ROWS = ("separation", "not_converged", "wrong_class_count", "constant_target", "too_few_clusters")
@@ -46,8 +46,9 @@ def fit(
                 passes.stage("fitting")
                 made, rows = method.fit(), ALL_ROWS
             made, plan = method.completed(made, rows).under(rule, chosen), method.plan
+        of_rule = [notice for notice in column_warnings(table.info, rule.columns) if notice not in plan.notices]
         return assemble(
-            replace(made, notices=[*plan.notices, *made.notices]),
+            replace(made, notices=[*plan.notices, *of_rule, *made.notices]),
             request.model_dump() | {"formula": plan.formula},
             request.formula,
             split_columns=rows.split.columns if rows.split else (),

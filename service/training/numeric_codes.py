@@ -37,6 +37,8 @@ class LeadingRows:
 
     def __init__(self, table: Table, names: list[str]) -> None:
         self._places, self._columns = dict(zip(names, range(len(names)), strict=True)), table.partitions[0].read(names)
+        self.positions = table.source_rows(np.arange(min(table.partitions[0].rows, _SAMPLE_ROWS)))
+        """Where they stand in the dataset, of which a `where` may have left some rows out."""
 
     def __getitem__(self, name: str) -> Array:
         values: Array = self._columns[self._places[name]][:_SAMPLE_ROWS]

@@ -23,6 +23,7 @@ from service.rows.codes import Codings, coded_columns, learn_codings, time_steps
 from service.rows.grouping import group_columns
 from service.rows.passes import Passes
 from service.tabular.schema import Column, TableInfo
+from service.tabular.spelling import ExpectedColumn
 from service.tabular.table import Table
 from service.training.default_features import default_features
 from service.training.methods.regression.column_stats import distinct_numbers, with_numeric_levels
@@ -140,9 +141,8 @@ def _resolve(request: FitRequest, info: TableInfo, limits: Limits, rows: tuple[T
         request.formula,
         lambda: [("C({})" if c.name in categorical else "{}").format(quoted_name(c.name)) for c in others()],
     )
-    return Plan(
-        request, solver, options, schema, spec, limits, notices + _column_warnings(info, schema), codings, spelled
-    )
+    notices += column_warnings(info, schema.expected()) if info.warnings else []
+    return Plan(request, solver, options, schema, spec, limits, notices, codings, spelled)
 
 
 def _other_columns(
@@ -272,9 +272,9 @@ def _declare_target(target: Column, features: tuple[Feature, ...], solver: Solve
     return declared(target)._replace(type="complex")
 
 
-def _column_warnings(info: TableInfo, schema: InputSchema) -> list[Notice]:
-    """The dataset's warnings about the columns that the fit reads."""
-    used = {quoted(column.name) for column in schema.expected()} if info.warnings else set()
+def column_warnings(info: TableInfo, columns: Sequence[ExpectedColumn]) -> list[Notice]:
+    """The dataset's warnings about these columns, which the fit reads."""
+    used = {quoted(column.name) for column in columns}
     return [notice for notice in info.warnings if used.intersection(_COLUMN_NAMED.findall(notice.message))]
 
 

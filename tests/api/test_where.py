@@ -106,3 +106,11 @@ def test_rows_are_chosen_by_local_time_and_by_text_of_many_levels(api):
     model = api.fit(dataset, None, formula="y ~ 1", where="at < '2024-03-02' & hour(at) == 1 | who == 'c9000'")
     assert slopes(model) == pytest.approx([np.mean([*range(60, 120), 9000])])
     assert "'c9000'" in problem(api.try_fit(dataset, None, formula="y ~ 1", where="who != 'C9000'"), 422)
+
+
+def test_a_row_number_is_still_no_feature_and_a_doubtful_column_is_pointed_out(api):
+    frame = policies(4)[["region", "age", "cost"]].assign(no=range(1, 121))
+    frame.loc[7, "region"] = "North"
+    model = api.fit(csv(frame), "cost", where="region != 'north'", exclude=["region"])
+    assert model["features"] == ["age"]
+    assert {"identifier_column", "similar_levels"} <= {notice["code"] for notice in model["warnings"]}
