@@ -26,6 +26,6 @@ def fitted_round(model: FittedModel, table: Table, passes: Passes, limits: Limit
     """The round whose training rows gave the coefficients. Several groups each held out rows of their own."""
     if len(model.groups) == 1 or model.report.fitted_on != "training_rows":
         return holdout_split(model, table, passes, limits) or ALL_ROWS
-    request = request_of(model)
+    request = request_of(model, table.info)
     method = method_kind(request)(resolve(request, table, passes, limits), table, passes)
-    return method.divide([request.validation or Validation(holdout=0.2)], method.grouping)[0]
+    return method.divide([request.validation or Validation(holdout=0.2)], method)[0]

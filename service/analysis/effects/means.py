@@ -152,7 +152,9 @@ class Means:
         if family:
             variance = train.dispersion if train and train.dispersion is not None else variance
         weight = (model.mean_weight or 1) if weights is None else weights
-        return variance * (family.variance(curve.mean) if family else np.ones(len(curve.slope))) / weight
+        shape = family.variance(curve.mean) if family else np.ones(len(curve.slope))
+        spread = self.linear.noise and self.linear.noise.spread
+        return variance * (spread(curve.mean) ** 2 if spread else shape) / weight
 
     @cached_property
     def dependence(self) -> float:
