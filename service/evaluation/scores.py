@@ -108,6 +108,11 @@ class Scores:
         plain, seasonal = self.sums["naive_squares"]
         return np.asarray(seasonal < plain)
 
+    @property
+    def excess(self) -> Array:
+        """By what share the predictions add up to more than the targets; NaN for a classifier."""
+        return np.asarray(-self.sums.get("errors", np.nan) / (self.mean * self.weight))
+
     def total(self, centred: bool) -> Array:
         """The target's sum of squares, about its mean or about zero."""
         return self.variation if centred else self.variation + self.weight * squared(self.mean)

@@ -3,9 +3,9 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import scipy
@@ -95,15 +95,19 @@ class Family(ABC):
 
     def saturated(self, y: Array) -> Array:
         """What `log_likelihood` needs beside the deviance: by default, the log likelihood of a mean of `y`."""
-        return np.zeros(len(y))
+        return np.zeros(y.shape)
 
     def whole_counts(self, y: Array, weights: Array | None) -> Array:
         """Which rows its likelihood holds for."""
-        return np.asarray(y == np.rint(y)) if self.counts else np.ones(len(y), bool)
+        return np.asarray(y == np.rint(y)) if self.counts else np.ones(y.shape, bool)
 
     def log_likelihood(self, deviance: float, saturated: float, weight: float) -> float | None:
         """From weighted sums over the rows. None where it has no closed form."""
         return saturated - deviance / 2
+
+    def with_parameter(self, parameter: Any) -> Self:
+        """The family with another parameter, or with an array of one for each row or group."""
+        return replace(self, parameter=parameter)
 
     def quantile(self, share: float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
         """Of a new target, whose mean's logarithm has the variance `uncertainty`. `dispersion` is over the weight."""
@@ -300,6 +304,19 @@ class NegativeBinomial(Family):
         second = trigammas + mean / (theta * (mean + theta)) - (mean - y) / (mean + theta) ** 2
         return slope, -slope - theta**2 * second
 
+    @staticmethod
+    def largest_theta(mean: Array) -> Array:
+        """Past this, the variance is Poisson's to four digits in an ordinary row."""
+        return np.asarray(1e4 * np.clip(mean, 1, 1e4))
+
+    @staticmethod
+    def next_theta(theta: Array, slope: Array, curvature: Array, weight: Array, limit: Array) -> tuple[Array, Array]:
+        """Theta after Newton's step by the sums of `theta_derivatives`, and whether it has settled without one."""
+        step = np.where(curvature > 0, slope / curvature, np.copysign(2, slope)).clip(-2, 2)
+        # The slope is a difference of digammas, times theta, and is no more exact than that.
+        settled = (np.abs(step) < 1e-9) | (np.abs(slope) < 1e-15 * theta * weight) | ((theta == limit) & (step > 0))
+        return np.minimum(theta * np.exp(step), limit), settled
+
     def quantile(self, share: float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
         return _count_quantile(share, mean, 1 / self.parameter, uncertainty)
 
@@ -324,7 +341,7 @@ class Gamma(Family):
         return ratio + eta, ratio - 1, ratio
 
     def information(self, eta: Array) -> Array:
-        return np.ones(len(eta))
+        return np.ones(eta.shape)
 
     def outside(self, y: Array) -> Array:
         return y <= 0
@@ -399,11 +416,12 @@ def _rise(order: int, theta: float, y: Array) -> Array:
 
 
 def tabulated(function: Callable[[Array], Array], y: Array) -> Array:
-    """A costly function of counts, computed once for each count."""
-    whole = y.astype(np.intp) if y.max() < len(y) else None
+    """A costly function of counts, computed once for each count; or for each in each group, which is a row of `y`."""
+    whole = y.astype(np.intp) if y.max() < y.shape[-1] else None
     if whole is None or (whole != y).any():
         return function(y)
-    return function(np.arange(whole.max() + 1.0)).take(whole)
+    table = function(np.arange(whole.max() + 1.0))
+    return table.take(whole) if table.ndim == 1 else np.take_along_axis(table, whole, -1)
 
 
 def _times_log(y: Array, ratio: Array) -> Array:

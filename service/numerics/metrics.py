@@ -17,7 +17,9 @@ def log_probabilities(scores: Array) -> Array:
 
 def auc(scores: Array, second: Array, weights: Array | None, groups: Array, size: int) -> Array:
     """In each group, the chance that a row of the `second` class outscores one of the first; ties count half."""
-    order = scores.argsort() if size == 1 else np.lexsort((scores, groups))
+    order = scores.argsort()
+    if size > 1:  # Small whole numbers are sorted by radix.
+        order = order[groups[order].astype(np.min_scalar_type(size)).argsort(stable=True)]
     groups = np.zeros(len(order), np.intp) if size == 1 else groups[order]
     heavy = np.ones(len(order)) if weights is None else weights[order]
     high = heavy * second[order]

@@ -6,10 +6,10 @@ from itertools import compress
 import numpy as np
 
 from service.errors import Notice, listed, quoted
-from service.evaluation.scores import Scores
 from service.features.encoder import Encoder
 from service.model.results import GroupWarning, MetricColumns
 from service.numerics.arrays import Array
+from service.numerics.grouped import distinct
 from service.rows.selection import Selection, Skipped
 
 _TOTAL_GAP = 0.05
@@ -47,15 +47,16 @@ def about_metrics(target: str, columns: MetricColumns) -> Iterator[GroupWarning]
         yield from _where(constant, "constant_target", f"The target {quoted(target)} is constant: R² is undefined.")
 
 
-def about_total(scores: Scores) -> Iterator[GroupWarning]:
-    """The warning about a family whose fitted total is far from the actual one. Only Poisson's must meet it."""
-    excess = float(-scores.sums.get("errors", np.zeros(1))[0] / (scores.mean * scores.weight)[0])
-    message = (
-        f"The fitted values add up to {abs(excess):.0%} {'more' if excess > 0 else 'less'} than the target does, so "
-        "sums of predictions will be off too. A term may be missing. `poisson` always meets the total, and an exposure "
-        "may do better as the `weights` of a rate, such as I(cost / years), than as an offset."
-    )
-    yield from _where(np.array([abs(excess) > _TOTAL_GAP]), "total_mismatch", message)
+def about_total(excess: Array) -> Iterator[GroupWarning]:
+    """The warning about a family whose fitted total is far from the actual one, as by `Scores.excess`."""
+    shown = np.where(np.abs(excess) > _TOTAL_GAP, excess.round(2), np.nan)
+    for share in distinct(shown):
+        message = (
+            f"The fitted values add up to {abs(share):.0%} {'more' if share > 0 else 'less'} than the target does, so "
+            "sums of predictions will be off too. A term may be missing. `poisson` always meets the total, and an "
+            "exposure may do better as the `weights` of a rate, such as I(cost / years), than as an offset."
+        )
+        yield from _where(shown == share, "total_mismatch", message)
 
 
 def about_leaks(

@@ -1,5 +1,6 @@
 """One stacked group's fit, written as the model that its rows alone would have given."""
 
+from dataclasses import replace
 from itertools import compress, starmap
 from typing import TYPE_CHECKING, Any
 
@@ -10,9 +11,10 @@ from service.features.schema import Feature, InputSchema
 from service.features.spec import ModelSpec
 from service.features.uncentre import Uncentring
 from service.model.estimators.linear import Linear
-from service.model.estimators.stack import level_starts, own_terms
+from service.model.estimators.stack import Stack, level_starts, own_terms
 from service.model.estimators.support import Support
 from service.model.fitted import FittedModel, UpdateState
+from service.model.report import Report
 from service.numerics.arrays import Array
 from service.numerics.grouped import upper_roots
 from service.numerics.summary import Summary
@@ -24,20 +26,17 @@ if TYPE_CHECKING:
 def from_stack(model: FittedModel, grouped: "Grouped", group: int) -> FittedModel:
     stack, encoder = grouped.stack, _own_encoder(model, grouped, group)
     terms = np.flatnonzero(own_terms(model.spec, grouped.effects, stack.seen[:, [group]])[:, 0])
-    sums, width = stack.sums.take(np.array([group])), len(terms) + 1
-    columns, weight = np.append(terms, -1), sums.weight.item()
     # From coefficients of the group's centred columns to those of the stack's, which are not centred.
-    mixing = Uncentring(encoder, {}).apply(np.eye(width))
-    raw_means = np.append(1, sums.means[terms, 0])
-    means = raw_means @ mixing
+    mixing = Uncentring(encoder, {}).apply(np.eye(len(terms) + 1))
+    means = np.append(1, stack.sums.means[terms, group]) @ mixing
 
     def own(slopes: Array, heights: Any) -> Array:
         """The coefficients of the group's own columns, from slopes (terms × k) and their heights at the means."""
         found = np.linalg.solve(mixing[1:, 1:], slopes)
         return np.vstack([(heights - means[1:] @ found) * stack.intercept, found])
 
-    root, sigma = None, stack.sigmas.item(group) if stack.df[group] > 0 else None
-    if sigma is not None:
+    family, root, df = grouped.family and stack.family_of(grouped.family, group), None, stack.df.item(group)
+    if df > 0:
         root = stack.roots_of(group)
         root = root[:, root.any(axis=0)]
         root = own(root[terms + 1], root[0])
@@ -51,27 +50,45 @@ def from_stack(model: FittedModel, grouped: "Grouped", group: int) -> FittedMode
         "",
         stack.reach.item(group),
     )
-    linear = Linear(coefficients, means, root, stack.df.item(group), sigma, None, support if len(directions) else None)
-    factor = np.zeros((width + 1, width + 1))
-    factor[0] = np.sqrt(weight) * np.append(means, sums.means[-1] - encoder.spec.constant)
+    sigma = stack.sigmas.item(group) if df > 0 and (stack.sigmas[group] > 0 or not family) else None
+    linear = Linear(coefficients, means, root, df if df < np.inf else None, sigma, family)
+    return FittedModel(
+        _own_report(model, linear),
+        encoder,
+        replace(linear, support=support if len(directions) else None),
+        grouped.conformals.get(group),
+        mean_weight=grouped.mean_weights.item(group) if model.schema.weights else None,
+        update_state=None if family or grouped.common else _own_state(stack, group, terms, mixing, encoder.spec),
+    )
+
+
+def _own_report(model: FittedModel, linear: Linear) -> Report:
+    """A bare report, with the options that a family's fit chose for itself."""
+    report = model.bare_report(task=model.report.task, classes=model.report.classes)
+    if (family := linear.family) and "theta" in report.options:
+        report.options["theta"] = family.parameter
+    if family and linear.root is not None and report.options["standard_errors"] is None:
+        is_quasi = linear.df is not None and not family.estimates_dispersion
+        report.options["standard_errors"] = "quasi" if is_quasi else "classical"
+    return report
+
+
+def _own_state(stack: Stack, group: int, terms: Array, mixing: Array, spec: ModelSpec) -> UpdateState:
+    """The group's sums, as a summary of its own columns."""
+    sums, columns = stack.sums.take(np.array([group])), np.append(terms, -1)
+    factor = np.zeros((len(columns) + 1, len(columns) + 1))
+    means = np.append(np.append(1, sums.means[terms, 0]) @ mixing, sums.means[-1] - spec.constant)
+    factor[0] = np.sqrt(sums.weight.item()) * means
     # Rounding leaves a constant term a trace of variation.
     varies = np.append(stack.kept[terms, group] & (sums.squares() > 1e-24 * sums.squares(False))[terms, 0], True)
     products = sums.matrices()[np.ix_(columns, columns)] * np.outer(varies, varies)[..., None]
     factor[1:, 1:] = upper_roots(products)[..., 0]
     factor[1:, 1:-1] = factor[1:, 1:-1] @ mixing[1:, 1:]
-    if stack.intercept and not stack.estimates:
+    if stack.intercept and not stack.is_penalised:
         factor[-1, -1] = np.sqrt(stack.rss[group])
     log_weights = stack.log_weights.item(group)
     summary = Summary(sums.count.item(), factor.T @ factor, factor)
-    state = UpdateState(summary, log_weights if np.isfinite(log_weights) else None)
-    return FittedModel(
-        model.bare_report(),
-        encoder,
-        linear,
-        grouped.conformals.get(group),
-        mean_weight=grouped.mean_weights.item(group) if model.schema.weights else None,
-        update_state=None if grouped.common else state,
-    )
+    return UpdateState(summary, log_weights if np.isfinite(log_weights) else None)
 
 
 def _own_encoder(model: FittedModel, grouped: "Grouped", group: int) -> Encoder:
@@ -91,12 +108,13 @@ def _own_encoder(model: FittedModel, grouped: "Grouped", group: int) -> Encoder:
 
     def own(index: int, feature: Feature) -> Feature:
         if feature.levels:
-            return feature._replace(levels=levels[feature.name])
+            return feature._replace(levels=levels.get(feature.name, feature.levels))
         low, high = model.extent.ranges[:, index, group].tolist()
         return feature._replace(minimum=low, maximum=high)
 
     features = tuple(starmap(own, enumerate(model.schema.inputs)))
     offset = shared.offset and shared.offset._replace(centre=stack.centres.item(-1, group) * shared.intercept)
-    response = shared.response._replace(centre=stack.origins.item(-1, group) + (offset.centre if offset else 0))
+    centre = 0.0 if grouped.family else stack.origins.item(-1, group) + (offset.centre if offset else 0)
+    response = shared.response._replace(centre=centre)
     spec = ModelSpec(tuple(variables), grouped.effects, response, shared.intercept, offset, not stack.is_penalised)
     return Encoder(InputSchema(features, own(-1, model.target), model.schema.weights), spec)

@@ -16,13 +16,14 @@ from service.model.checks import Checks, is_sound_conformal
 from service.model.estimators.alone import from_stack
 from service.model.estimators.base import Estimator, Shortcut
 from service.model.estimators.planes import GroupPlanes, Planes
-from service.model.estimators.regression import RowEstimator
+from service.model.estimators.regression import QUANTILE_WORK, RowEstimator, family_bounds
 from service.model.estimators.stack import Stack, level_starts
 from service.model.extent import Extent
 from service.model.fitted import FittedModel
 from service.model.prediction import Interval, Prediction, Question
 from service.numerics.arrays import Array
-from service.numerics.inference import Conformal
+from service.numerics.families import Family
+from service.numerics.inference import Conformal, critical_value, critical_values
 
 # So many bytes of members are kept decoded. Each takes about this much, and twice what it takes stored.
 _LOADED_BYTES, _MEMBER_BYTES = 60_000_000, 30_000
@@ -52,6 +53,8 @@ class Grouped(RowEstimator):
     """The kinds that any group has."""
     common: Stack | None = None
     """With `pool`: the fit of a new group, as a stack of one."""
+    family: Family | None = None
+    """Of the stack."""
     conformals: dict[int, Conformal] = field(default_factory=dict)
     """The held-out residuals of the stacked groups that have no prediction intervals of their own."""
 
@@ -100,10 +103,6 @@ class Grouped(RowEstimator):
     def has_interval(self, kind: Interval) -> bool:
         return kind in self.intervals
 
-    def lacks(self, kind: Interval) -> Array:
-        """The groups to which the stack gives no such intervals."""
-        return np.asarray(self.stack.df <= 0)
-
     def radius(self, rows: Encoded, kind: Interval, level: float) -> Array:
         return self.stack.radius(rows.design.matrix()[1:], rows.groups, rows.weights, kind, level)
 
@@ -127,7 +126,7 @@ class Grouped(RowEstimator):
         encoder, spec, stack = model.encoder, model.spec, self.stack
         inputs = [feature.name for feature in model.schema.inputs]
         direct = inputs == [variable.name for variable in spec.variables if encoder.is_feature(variable)]
-        plain = encoder.plain_shifts is not None and spec.is_plain_target and spec.offset is None
+        plain = encoder.plain_shifts is not None and spec.is_plain_target and spec.offset is None and not self.family
         if not (direct and plain and self.stacked.any() and len(inputs) == len(spec.variables) == len(stack.slopes)):
             return None
         fits = Planes(np.where(self.stacked, stack.origins[-1], np.nan), stack.slopes, stack.origins[:-1])
@@ -141,7 +140,9 @@ class Grouped(RowEstimator):
         """A row may have to load its member, or to factor its group."""
         if interval and self.stack.is_wide and not self.stack.estimates:
             return width**3 // 2 + 50_000
-        return 500_000 if self.members or (interval and self.conformals) else 10 * width * (width if interval else 1)
+        if self.members or (interval and self.conformals):
+            return 500_000
+        return 10 * width * width + QUANTILE_WORK * bool(self.family) if interval else 10 * width
 
     @property
     def nbytes(self) -> int:
@@ -162,10 +163,15 @@ class Grouped(RowEstimator):
             "groups",
             train is not None and bool(((train["rows"] > 0) & (self.stack.sums.weight > 0))[self.stacked].all()),
         )
+        classes = 2 if self.family and self.family.name == "binomial" else 0
         yield (
             "stack",
-            not self.stacked.any() or (len(self.stack.slopes) == model.encoder.width - 1 and not model.classes),
+            not self.stacked.any()
+            or (len(self.stack.slopes) == model.encoder.width - 1 and len(model.classes) == classes),
         )
+        if self.family:
+            yield "family", spec.is_plain_target and self.stack.estimates is not None
+            yield "family", self.family.has_distribution or not self.stack.sigmas.any()
         yield "stack", bool(self.stack.estimates or np.isfinite(self.stack.inverse[..., self.stacked]).all())
         for group, conformal in self.conformals.items():
             yield "residuals", group < size and bool(self.stacked[group]) and is_sound_conformal(conformal)
@@ -179,6 +185,28 @@ class Grouped(RowEstimator):
             yield "ranges", array.shape == shape and array.dtype == float
         for feature, fills in zip(inputs, self.fills, strict=False):
             yield "fills", not feature.levels or bool(np.isin(fills, np.arange(len(feature.levels))).all())
+
+    def _family_of(self, groups: Array) -> Family | None:
+        return self.family and self.stack.family_of(self.family, groups)
+
+    def _bounds(self, model: FittedModel, question: Question, rows: Encoded, eta: Array) -> tuple[Array, Array]:
+        family, groups, level = self._family_of(question.groups), question.groups, question.level
+        if family is None or question.interval != "prediction":
+            return super()._bounds(model, question, rows, eta)
+        lacking = self._lacking["prediction"][groups]
+        if lacking.all():
+            return np.zeros(len(eta)), np.zeros(len(eta))
+        critical = (
+            critical_values(level, self.stack.df[groups])
+            if family.estimates_dispersion
+            else critical_value(level, None)
+        )
+        dispersion = self.stack.sigmas[groups] ** 2 / (1 if rows.weights is None else rows.weights)
+        variance = (self.radius(rows, "confidence", level) / critical) ** 2
+        # A row without a mean costs no search for its quantiles.
+        return family_bounds(
+            family, critical, np.where(lacking, np.nan, family.link.inverse(eta)), dispersion, variance
+        )
 
     def _of_stack(self, model: FittedModel, question: Question) -> Prediction:
         result = super().answer(model, question._replace(gaps=None))
@@ -206,7 +234,7 @@ class Grouped(RowEstimator):
 
     @cached_property
     def _lacking(self) -> dict[Interval, Array]:
-        return {kind: self.lacks(kind) for kind in get_args(Interval)}
+        return {kind: ~self.stack.offers(kind, self.family) for kind in get_args(Interval)}
 
     @cached_property
     def _is_calibrated(self) -> Array:

@@ -5,13 +5,18 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-import scipy
 
 from service.features.encoder import Encoded
 from service.features.faults import RowFault
 from service.model.checks import Checks, is_array
 from service.model.estimators.base import Shortcut
-from service.model.estimators.regression import RowEstimator, conformal_radius, doubt_of_fills
+from service.model.estimators.regression import (
+    QUANTILE_WORK,
+    RowEstimator,
+    conformal_radius,
+    doubt_of_fills,
+    family_bounds,
+)
 from service.model.estimators.shortcut import TermSums
 from service.model.estimators.support import Support
 from service.model.estimators.table_sums import TableSums
@@ -21,9 +26,6 @@ from service.numerics.arrays import Array
 from service.numerics.families import Family
 from service.numerics.inference import critical_value
 from service.numerics.spread import Spread
-
-# What a family's two quantiles cost, in multiplications.
-_QUANTILE_WORK = 20_000
 
 
 @dataclass(frozen=True)
@@ -135,14 +137,12 @@ class Linear(RowEstimator):
             lower, upper = low - radius * np.sqrt(family.variance(low)), high + radius * np.sqrt(family.variance(high))
             return lower.clip(*family.limits), upper.clip(*family.limits)
         critical = critical_value(level, self.df)
-        # An estimated dispersion widens the tails as it does Student's.
-        tail = max(float(scipy.special.ndtr(-critical)), 1e-15)
         dispersion = np.full(len(mean), (self.sigma or 0) ** 2) / (1 if rows.weights is None else rows.weights)
         variance = (np.hypot(self.radius(rows, "confidence", level), doubt) / critical) ** 2
-        return family.quantile(tail, mean, dispersion, variance), family.quantile(1 - tail, mean, dispersion, variance)
+        return family_bounds(family, critical, mean, dispersion, variance)
 
     def work(self, width: int, interval: bool) -> int:
-        return width * width + _QUANTILE_WORK * bool(self.family) if interval else self.coefficients.size
+        return width * width + QUANTILE_WORK * bool(self.family) if interval else self.coefficients.size
 
     def checks(self, model: FittedModel) -> Checks:
         encoder = model.encoder

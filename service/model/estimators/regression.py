@@ -1,9 +1,10 @@
 """The estimators that answer each row from its own terms, and their way from a score to the target's units."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
+import scipy
 
 from service.errors import Invalid
 from service.features.encoder import Encoded, Encoder
@@ -13,8 +14,12 @@ from service.model.estimators.base import Estimator
 from service.model.fitted import FittedModel
 from service.model.prediction import Interval, Prediction, Question
 from service.numerics.arrays import Array
+from service.numerics.families import Family
 from service.numerics.inference import critical_value
 from service.numerics.metrics import log_probabilities
+
+QUANTILE_WORK = 20_000
+"""What a family's two quantiles cost, in multiplications."""
 
 
 class RowEstimator(Estimator):
@@ -90,7 +95,7 @@ class RowEstimator(Estimator):
         if question.explain:
             self._explain(model, result, rows, eta)
         if question.actual is not None and not model.classes:
-            self._add_residuals(model, result, question.actual, eta)
+            self._add_residuals(model, result, question.actual, eta, self._family_of(question.groups))
         return result
 
     def _predicted(self, model: FittedModel, eta: Array) -> Prediction:
@@ -130,14 +135,28 @@ class RowEstimator(Estimator):
             contributions *= ((self.in_target_units(model.encoder, end) - baseline) / (end - start))[:, None]
         result.baseline, result.contributions = baseline, contributions
 
-    def _add_residuals(self, model: FittedModel, result: Prediction, actual: Array, eta: Array) -> None:
-        if self.family:
-            result.residuals = (actual - result.values) / np.sqrt(self.family.variance(result.values))
-            result.deviances = self.family.deviance(actual, result.values)
+    def _family_of(self, groups: Array) -> Family | None:
+        return self.family
+
+    def _add_residuals(
+        self, model: FittedModel, result: Prediction, actual: Array, eta: Array, family: Family | None
+    ) -> None:
+        if family:
+            result.residuals = (actual - result.values) / np.sqrt(family.variance(result.values))
+            result.deviances = family.deviance(actual, result.values)
         else:
             response, undefined = model.encoder.response(actual)
             result.residuals = response - eta
             result.residuals[faulty_rows(undefined, len(actual))] = np.inf
+
+
+def family_bounds(
+    family: Family, critical: Any, mean: Array, dispersion: Array, variance: Array
+) -> tuple[Array, Array]:
+    """A family's prediction interval. `variance` is the linear predictor's, and `critical` that of its own interval."""
+    # An estimated dispersion widens the tails as it does Student's.
+    tail = np.maximum(scipy.special.ndtr(-critical), 1e-15)
+    return family.quantile(tail, mean, dispersion, variance), family.quantile(1 - tail, mean, dispersion, variance)
 
 
 def conformal_radius(model: FittedModel, question: Question, predicted: Array) -> Array:

@@ -10,6 +10,7 @@ from service.features.spec import Effect, ModelSpec
 from service.model.checks import Checks, is_array
 from service.model.prediction import Interval
 from service.numerics.arrays import Array
+from service.numerics.families import Family
 from service.numerics.grouped import GroupFactors, GroupSums, combination, deviations, distinct
 from service.numerics.inference import critical_values
 
@@ -67,11 +68,14 @@ class Estimates:
     df: Array
     """Of the t distribution for intervals: infinite for the normal one, and 0 for none."""
     sigmas: Array
-    """The spread of a row of weight 1."""
+    """The spread of a row of weight 1. Of a family, the root of its dispersion, and 0 unless its distribution holds."""
+    parameters: Array | None = None
+    """Of the family, where each group has its own."""
 
     def checks(self, terms: int, size: int) -> Checks:
         yield "stack", is_array(self.heights, (size,), "f") and is_array(self.roots, (terms + 1, None, size), "f")
         yield "stack", is_array(self.df.clip(max=1), (size,), "f") and is_array(self.sigmas, (size,), "f")
+        yield "stack", self.parameters is None or is_array(self.parameters, (size,), "f")
 
 
 @dataclass(frozen=True)
@@ -158,6 +162,17 @@ class Stack:
         df = self.spare_rows[thin]
         usual[thin] = np.maximum(1.25 * self.reach[thin], critical_values(1 - 1e-6, df) * self.sums.count[thin] / df)
         return usual
+
+    def offers(self, kind: Interval, family: Family | None) -> Array:
+        """The groups that have such intervals of their own."""
+        return np.asarray((self.df > 0) & (self.sigmas > 0 if family and kind == "prediction" else True))
+
+    def family_of(self, family: Family, groups: Array | int) -> Family:
+        """The family with the parameter of one group, or with that of each of these."""
+        own = self.estimates.parameters if self.estimates else None
+        if own is None:
+            return family
+        return family.with_parameter(own.item(groups) if isinstance(groups, int) else own.take(groups))
 
     def roots_of(self, group: int) -> Array:
         """One group's `Estimates.roots`."""

@@ -89,6 +89,7 @@ class StoredGrouped(Struct, tag="grouped"):
     member_groups: list[Index] = []
     member_models: list[bytes] = []
     common: StoredStack | None = None
+    family: tuple[str, float | None] | None = None
     conformals: list[tuple[Index, Conformal]] = []
 
 
@@ -112,6 +113,7 @@ def pack_estimator(estimator: Estimator) -> StoredEstimator:
                 StoredGrouped,
                 stack=stack,
                 common=common,
+                family=_pack_family(estimator),
                 members=[],
                 conformals=list(estimator.conformals.items()),
             )
@@ -143,6 +145,7 @@ def unpack_estimator(stored: StoredEstimator) -> Estimator:
                 effects=effects,
                 stack=stack,
                 common=common,
+                family=stored.family and family_named(*stored.family),
                 members=members,
                 conformals=dict(stored.conformals),
             )
@@ -163,4 +166,8 @@ def unpack_estimator(stored: StoredEstimator) -> Estimator:
 
 
 def _pack_linear(linear: Linear) -> StoredLinear:
-    return copied(linear, StoredLinear, family=(linear.family.name, linear.family.parameter) if linear.family else None)
+    return copied(linear, StoredLinear, family=_pack_family(linear))
+
+
+def _pack_family(estimator: Estimator) -> tuple[str, float | None] | None:
+    return (family.name, family.parameter) if (family := estimator.family) else None

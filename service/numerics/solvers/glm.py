@@ -28,6 +28,11 @@ _ALL_ZERO = (
     'has only zeros). Leave those rows or that feature out, or add a penalty, such as "options": {"alpha": 1}.'
 )
 
+NOT_OVERDISPERSED = Notice(
+    "not_overdispersed",
+    "The counts vary no more than Poisson's do, so theta has no finite estimate. Use the solver poisson.",
+)
+
 
 @dataclass(frozen=True)
 class Options(Covariance):
@@ -204,12 +209,8 @@ def _covariance(
         )
         return options.sandwich(scores)
     errors = Uncertainty(root * math.sqrt(dispersion or 0), "t") if scaled else Uncertainty(root, "normal")
-    effect = "so the standard errors are scaled to match" if scaled else "so these standard errors are too small"
-    model, advice = (
-        ("Poisson", " The solver negative_binomial models the extra spread.") if family.counts else ("binomial", "")
-    )
-    message = f"The counts vary {dispersion or 0:.3g} times as much as a {model} model allows, {effect}.{advice}"
-    return Estimated(errors, {"standard_errors": kind}, [Notice("overdispersed", message)] * overdispersed)
+    notices = [about_overdispersion(family, dispersion or 0, scaled)] * overdispersed
+    return Estimated(errors, {"standard_errors": kind}, notices)
 
 
 def _scores(family: Family, fitted: Array, block: Block) -> tuple[Array, Array]:
@@ -283,14 +284,25 @@ class _Sums:
         return int(self.others[5])
 
     def overdispersed(self, df: int) -> bool:
-        """Whether Pearson's statistic is too large to be chance, and by enough to matter.
+        return df >= 1 and bool(is_overdispersed(self.pearson, df, self.others[4]))
 
-        Of Poisson counts its variance is 2 df + Σ 1 / μ, so it is held against a χ² scaled to have that.
-        """
-        if df < 1 or self.pearson < 1.1 * df:
-            return False
-        scale = 1 + min(self.others[4] / (2 * df), 10)
-        return bool(scipy.special.chdtrc(df / scale, self.pearson / scale) < 0.01)
+
+def is_overdispersed(pearson: Array | float, df: Array | float, rarity: Array | float) -> Array:
+    """Whether Pearson's statistic is too large to be chance, and by enough to matter.
+
+    Of Poisson counts its variance is 2 df + Σ 1 / μ, their `rarity`, so it is held against a χ² scaled to have that.
+    """
+    scale = 1 + np.minimum(rarity / (2 * df), 10)
+    return np.asarray((pearson >= 1.1 * df) & (scipy.special.chdtrc(df / scale, pearson / scale) < 0.01))
+
+
+def about_overdispersion(family: Family, dispersion: float, scaled: bool) -> Notice:
+    effect = "so the standard errors are scaled to match" if scaled else "so these standard errors are too small"
+    model, advice = (
+        ("Poisson", " The solver negative_binomial models the extra spread.") if family.counts else ("binomial", "")
+    )
+    message = f"The counts vary {dispersion:.3g} times as much as a {model} model allows, {effect}.{advice}"
+    return Notice("overdispersed", message)
 
 
 def _negative_binomial(problem: Problem, options: NegativeBinomialOptions) -> Solution:
@@ -298,8 +310,7 @@ def _negative_binomial(problem: Problem, options: NegativeBinomialOptions) -> So
     if options.theta is not None:
         return fit(problem, options, NegativeBinomial(parameter=options.theta))
     maximiser = Maximiser.of(problem, options.alpha, options.max_iterations)
-    # Past this, the variance is Poisson's to four digits in an ordinary row.
-    limit = 1e4 * float(np.clip(problem.moments.means[-1], 1, 1e4))
+    limit = NegativeBinomial.largest_theta(problem.moments.means[-1])
     theta, fitted, iterations = 1.0, None, 0
     for _ in range(100):
         family = NegativeBinomial(parameter=theta)
@@ -307,22 +318,20 @@ def _negative_binomial(problem: Problem, options: NegativeBinomialOptions) -> So
         fitted, steps = maximiser.maximise(likelihood, fitted)
         iterations += len(steps)
         slope, curvature = maximiser.data.reduce(partial(_theta_derivatives, family, fitted))
-        step = np.clip(slope / curvature if curvature > 0 else math.copysign(2, slope), -2, 2)
-        # The slope is a difference of digammas, times theta, and is no more exact than that.
-        if abs(step) < 1e-9 or abs(slope) < 1e-15 * theta * problem.moments.weight or (theta == limit and step > 0):
+        moved, settled = family.next_theta(np.array(theta), slope, curvature, np.array(problem.moments.weight), limit)
+        if settled:
             break
-        theta = min(theta * math.exp(step), limit)
+        theta = float(moved)
     else:
         raise Invalid("not_converged", "The estimate of theta did not settle. Give `theta`, or use the solver poisson.")
     solution = _solution(maximiser, options, family, likelihood, fitted, steps)
     assert solution.deviance
-    message = "The counts vary no more than Poisson's do, so theta has no finite estimate. Use the solver poisson."
     return replace(
         solution,
         iterations=iterations,
         deviance=replace(solution.deviance, further_parameters=1),
         chosen=solution.chosen | {"theta": theta},
-        notices=solution.notices + [Notice("not_overdispersed", message)] * (theta == limit),
+        notices=solution.notices + [NOT_OVERDISPERSED] * bool(theta == limit),
     )
 
 

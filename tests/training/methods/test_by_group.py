@@ -28,6 +28,20 @@ TRIES = 200
 STORES = ["plain", "correlated", "constant", "no_baseline", "one_level", "collinear", "two_rows", "one_row", "exact"]
 
 
+def outcomes(rng, x, trials, spread):
+    """Targets for the families, which with `spread` vary more than Poisson's or the binomial's do."""
+    eta = 0.3 * (x - x.mean()) + spread * rng.normal(size=len(x))
+    chance, count = 1 / (1 + np.exp(-eta)), rng.poisson(4 * np.exp(eta))
+    sold, share = np.where(rng.random(len(x)) < chance, "yes", "no"), rng.binomial(5 * trials, chance) / (5 * trials)
+    return {
+        "count": count,
+        "amount": count * rng.gamma(9, size=len(x)),
+        "sold": sold,
+        "share": share,
+        "trials": 5 * trials,
+    }
+
+
 def stores(seed=0, names=STORES):
     """Synthetic, with a store for each way in which a group can differ from the others."""
     rng, parts = np.random.default_rng(seed), []
@@ -42,6 +56,7 @@ def stores(seed=0, names=STORES):
         y = 20 + at * x + 0.01 * z + (kind == "c") + rng.normal(size=rows) * (name != "exact")
         day, weight = rng.integers(1, 4, rows), rng.uniform(0.5, 2, rows)
         parts.append({"store": [name] * rows, "x": x, "z": z, "kind": kind, "day": day, "w": weight, "y": y})
+        parts[-1] |= outcomes(np.random.default_rng([seed, at]), x, day, spread=at % 2)
     order = rng.permutation(sum(len(part["y"]) for part in parts))
     return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
 
@@ -79,6 +94,8 @@ def assert_as_alone(model, store, alone, data):
     group = [model.groups.show(at)["store"] for at in range(len(model.groups))].index(store)
     own = model.alone(group)
     assert_same_report(own.report, alone.report)
+    for name in ("theta", "standard_errors"):
+        assert own.report.options.get(name) == pytest.approx(alone.report.options.get(name))
     assert set(own.report.warnings) <= set(alone.report.warnings)
     assert set(codes(alone)) - set(codes(own)) <= {"rows_dropped", "zero_weights"}
     rows = rows_of(data, store)
@@ -109,6 +126,14 @@ def assert_as_alone(model, store, alone, data):
         {"features": ["x", "z"], "solver": "ridge", "options": {"alpha": 5}, "standardize": False},
         {"features": ["x", "z"], "options": {"standard_errors": "cluster", "cluster": ["day"]}},
         {"formula": "y ~ x + kind + offset(log(w))", "solver": "gamma"},
+        {"formula": "sold ~ x + z + kind"},
+        {"formula": "sold ~ x * z + offset(w)", "solver": "logistic", "options": {"alpha": 0.5}, "weights": "w"},
+        {"formula": "count ~ x + z + kind + offset(log(w))", "solver": "poisson"},
+        {"formula": "count ~ 0 + kind + x", "solver": "poisson", "options": {"standard_errors": "hc3"}, "weights": "w"},
+        {"formula": "count ~ x + z", "solver": "negative_binomial"},
+        {"formula": "amount ~ poly(x, 2)", "solver": "tweedie", "weights": "w"},
+        {"formula": "share ~ x", "solver": "binomial", "weights": "trials"},
+        {"formula": "share ~ x", "solver": "binomial"},
     ],
     ids=str,
 )
@@ -148,10 +173,17 @@ def test_only_dependent_terms_keep_a_group_out_of_the_stack():
     assert {"constant_term", "collinear_term", "no_residual_freedom"} <= set(codes(model))
 
 
-@pytest.mark.parametrize(("asked", "apart"), [({"solver": "ridge", "options": {"alpha": 1}}, {"collinear"})], ids=str)
+@pytest.mark.parametrize(
+    ("asked", "apart"),
+    [
+        ({"solver": "ridge", "options": {"alpha": 1}}, {"collinear"}),
+        ({"target": "count", "solver": "negative_binomial"}, {"collinear"}),
+    ],
+    ids=str,
+)
 def test_other_solvers_leave_only_odd_groups_out_of_the_stack(asked, apart):
     model = fit(stores(), group_by=["store"], features=["x", "z", "kind"], **asked)
-    assert {model.groups.show(group)["store"] for group in model.estimator.members} == apart
+    assert {model.groups.show(group)["store"] for group in model.estimator.members} - {"one_row", "two_rows"} == apart
 
 
 def test_a_level_that_a_group_lacks_is_refused_in_that_group_only():

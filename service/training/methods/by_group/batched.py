@@ -14,7 +14,7 @@ from service.model.estimators.stack import Estimates, Stack, level_starts, own_t
 from service.model.results import CoefficientTable, GroupWarning, Results
 from service.numerics.arrays import Array
 from service.numerics.grouped import GroupFactors, thin_directions
-from service.numerics.solvers import least_squares
+from service.numerics.solvers import glm, least_squares
 from service.numerics.solvers.ridge import RIDGE
 from service.training.fit_warnings import about_constants, about_leaks, about_metrics
 from service.training.inference import coefficient_figures, exact_fits, least_squares_metrics
@@ -34,6 +34,9 @@ def can_stack(plan: Plan) -> bool:
     """Whether the solver has a stacked form, and the terms mean the same in every group."""
     request, options = plan.request, plan.options
     stacks = is_ordinary(plan) or (plan.solver is RIDGE and bool(options.alpha))
+    if isinstance(options, glm.Options):
+        usual = options.kind in (None, "classical", "hc3") and options.max_iterations is None
+        stacks = usual and len(plan.schema.target.levels) in (0, 2)
     return stacks and not plan.spec.learners and request.missing != "impute" and request.max_correlation is None
 
 
@@ -73,6 +76,7 @@ def solve_stack(stack: Stack, encoder: Encoder, plan: Plan, ranges: Array) -> So
             compared[at] = kept[at] & ~constant[at] & ~taken
             taken |= compared[at]
     compared &= usual & (sums.count >= 2 * rank + 4) & (sums.squares()[:-1] > 0)
+    compared &= not (alpha and isinstance(plan.options, glm.Options))  # Alone, such a fit has no cross-products.
     directions, least = thin_directions(sums, compared, THIN, MOST_DIRECTIONS)
     usual &= least >= ALMOST_NONE
     slopes, directions = np.where(usual, factors.slopes(), 0), np.where(usual, directions, 0)

@@ -16,8 +16,9 @@ from service.model.estimators.stack import Stack, own_terms, with_every_level
 from service.model.fitted import FittedModel, UpdateState
 from service.model.groups import Groups
 from service.numerics.arrays import Array
+from service.numerics.families import Family
 from service.numerics.grouped import distinct
-from service.numerics.losses import RMSE
+from service.numerics.losses import LOG_LOSS, RMSE, deviance
 from service.rows.grouping import Grouping
 from service.rows.passes import Passes
 from service.rows.selection import Selection, no_rows
@@ -25,8 +26,10 @@ from service.tabular.table import Partition, Table
 from service.training.fit_warnings import about_skipped
 from service.training.methods.base import Fit
 from service.training.methods.by_group import batched
+from service.training.methods.by_group.gathering import Gathering
 from service.training.methods.by_group.members import AloneFits, Members
 from service.training.methods.by_group.pooled import Pooled, too_many_pooled
+from service.training.methods.by_group.reweighted import Reweighted
 from service.training.methods.by_group.state import GroupFits
 from service.training.methods.by_group.tally import GroupRows, Tally
 from service.training.methods.regression.column_stats import number_levels, shortened
@@ -54,7 +57,8 @@ class Learning:
         stacks = self._stacks(plan)
         spec = with_every_level(plan.spec) if stacks else replace(plan.spec, variables=(), effects=())
         encoder = Encoder(plan.schema, replace(spec, centred_products=False))
-        rows = GroupRows(selection, self.grouping.finder, encoder, plan.solver.family(plan.options) is not None)
+        family = plan.solver.family(plan.options)
+        rows = GroupRows(selection, self.grouping.finder, encoder, family is not None)
         tally = rows.tally(self.table, self.passes)
         if not tally.sums.count.any():
             raise no_rows()
@@ -82,6 +86,8 @@ class Learning:
         pooled = Pooled(plan, encoder, fits.stack, fits.ranges) if plan.request.pool else None
         if pooled:
             self._pool(fits, pooled, past, rows, touched, counts, old)
+        elif stacks and family:
+            self._reweight(fits, family, rows, touched & ~tally.faulty)
         elif stacks:
             self._solve_stack(fits, past, rows, touched & ~tally.faulty & (fits.stacked | ~old), touched, counts, old)
         fitter = AloneFits(self.plan, self.grouping.finder, self.rows, self.forgetting, partial(self._earlier, old))
@@ -90,7 +96,7 @@ class Learning:
         fit = fits.finished(plan, encoder.spec if stacks else plan.spec, groups)
         return replace(
             pooled.described(fit) if pooled else fit,
-            loss=members.loss or RMSE,
+            loss=fits.loss or members.loss or RMSE,
             notices=list(about_skipped(selection, tally.skipped, self.grouping.gappy)),
             rows_dropped=tally.skipped.missing,
             update_state=UpdateState(fingerprints=found[None]) if plan.solver.update else None,
@@ -167,8 +173,19 @@ class Learning:
         own, absolute = own_terms(encoder.spec, effects, stack.seen), np.where(old, np.nan, absolute)
         results = batched.stack_results(stack, encoder, own, factors, fits.ranges, counts, absolute)
         fits.results.append((np.where(usual, np.arange(len(usual)), -1), results))
-        if (stack.df[usual] > 0).any():
-            fits.intervals |= {"prediction", "confidence"}
+
+    def _reweight(self, fits: GroupFits, family: Family, rows: GroupRows, allowed: Array) -> None:
+        """Fits by their likelihood those of the `allowed` groups for which that settles soon."""
+        solved = batched.solve_stack(fits.stack, rows.encoder, self.plan, fits.ranges)
+        fitter = Reweighted(self.plan, family, Gathering(solved, rows, self.table, self.passes))
+        stack, fits.stacked, results = fitter.run(allowed & solved.usual, fits.ranges)
+        if results is None:
+            return
+        if len(stack.directions):
+            stack = replace(stack, reach=rows.residuals(stack, self.table, self.passes)[2] * fits.stacked)
+        fits.stack, fits.family = stack, stack.family_of(family, int(fits.stacked.argmax()))
+        fits.loss = LOG_LOSS if self.plan.schema.target.levels else deviance(fits.family)
+        fits.results.append((np.where(fits.stacked, np.arange(len(allowed)), -1), results))
 
     def _pool(
         self, fits: GroupFits, pooled: Pooled, past: Stack, rows: GroupRows, touched: Array, counts: Array, old: Array
@@ -180,7 +197,6 @@ class Learning:
         fits.stack, fits.stacked, fits.common = replace(pooled.stack, rss=squares), pooled.fitted, pooled.common
         results = pooled.results(fits.stack, counts, np.where(old, np.nan, absolute))
         fits.results = [(np.where(fits.stacked, np.arange(len(old)), -1), results)]
-        fits.intervals = {"prediction", "confidence"}
 
     def _earlier(self, old: Array, group: int) -> FittedModel | None:
         return self.before.alone(int(self.grouping.places.searchsorted(group))) if self.before and old[group] else None

@@ -84,8 +84,7 @@ class AloneFits:
         columns = {c.name: replace(c, range=None) for c in map(table.info.column, names)}
         # A batch holds its rows' parts as one of its columns.
         task = partial(_fit_batch, self.plan, list(columns.values()), replace(self.rows, parts=None), self.forgetting)
-        passing = (counts[groups].cumsum() - counts[groups]) * len(columns) // _GATHERED_CELLS
-        for some in np.split(groups, np.flatnonzero(np.diff(passing)) + 1) if len(groups) else ():
+        for some in in_passes(groups, counts[groups] * len(columns)):
             large = bool(counts[some].mean() * len(columns) > _LARGE_GROUP_CELLS)
             batches = self._batches(some, 1 if large else _GROUPS_A_TASK, [*columns, *self.rows.columns], table, passes)
             for found in passes.map(task, list(batches), threaded=large):
@@ -114,6 +113,12 @@ class AloneFits:
                 groups=list(zip(some, edges, edges[1:], strict=False)),
                 earlier={group: encode(model) for group in some if (model := self.earlier(group))},
             )
+
+
+def in_passes(groups: Array, cells: Array) -> list[Array]:
+    """The groups, which have so many cells each, in runs whose rows one pass may gather."""
+    passing = (cells.cumsum() - cells) // _GATHERED_CELLS
+    return np.split(groups, np.flatnonzero(np.diff(passing)) + 1) if len(groups) else []
 
 
 def _gather(finder: GroupFinder, wanted: Array, names: list[str], partition: Partition) -> list[Array]:

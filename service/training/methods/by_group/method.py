@@ -80,7 +80,9 @@ class ByGroup(RowWise):
     def calibrated(self, fit: Fit, held_out: HeldOut) -> Fit:
         grouped = as_grouped(fit.estimator)
         members, intervals = dict(grouped.members), set(grouped.intervals)
-        conformals = held_out.conformal(np.flatnonzero(grouped.stacked & grouped.lacks("prediction")).tolist())
+        conformals = held_out.conformal(
+            np.flatnonzero(grouped.stacked & ~grouped.stack.offers("prediction", grouped.family)).tolist()
+        )
         intervals.update(["prediction"] if conformals else [])
         for group, conformal in held_out.conformal(grouped.members).items():
             member = decode(members[group])

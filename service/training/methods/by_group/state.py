@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass, field, replace
 from itertools import starmap
+from typing import get_args
 
 import numpy as np
 
@@ -19,8 +20,10 @@ from service.model.prediction import Interval
 from service.model.report import Metrics
 from service.model.results import MetricColumns, Results
 from service.numerics.arrays import Array
+from service.numerics.families import Family
 from service.numerics.grouped import GroupSums
 from service.numerics.inference import Conformal
+from service.numerics.losses import Loss
 from service.training.methods.base import Fit
 from service.training.methods.by_group.batched import is_ordinary
 from service.training.resolve import Plan
@@ -40,6 +43,9 @@ class GroupFits:
     """As `Results.gathered` takes them."""
     intervals: set[Interval] = field(default_factory=set)
     common: Stack | None = None
+    family: Family | None = None
+    loss: Loss | None = None
+    """These two are of the first stacked group."""
     conformals: dict[int, Conformal] = field(default_factory=dict)
 
     @staticmethod
@@ -91,7 +97,9 @@ class GroupFits:
             groups = replace(groups, features=tuple(key._replace(is_open=True) for key in groups.features))
         *features, target = starmap(self._learned, enumerate(plan.schema.columns))
         schema = replace(plan.schema, features=(*features, *groups.features), target=target)
-        mean_weights, intervals = np.where(sums.count > 0, sums.weight / sums.count, 1.0), tuple(sorted(self.intervals))
+        offered = {kind for kind in get_args(Interval) if self.stack.offers(kind, self.family)[self.stacked].any()}
+        mean_weights = np.where(sums.count > 0, sums.weight / sums.count, 1.0)
+        intervals = tuple(sorted(self.intervals | offered))
         return Fit(
             Encoder(schema, spec),
             copied(self, Grouped, effects=plan.spec.effects, mean_weights=mean_weights, intervals=intervals),

@@ -83,7 +83,7 @@ def fit_of(solved: Solved, scores: Scores, count: float, parent: FittedModel | N
         history=solution.history,
     )
     warnings = [*_about_terms(solved), *about_metrics(prepared.target.name, columns)]
-    warnings += about_total(scores) if solved.estimator.family else ()
+    warnings += about_total(scores.excess) if solved.estimator.family else ()
     if isinstance(solved.estimator, Linear):
         before = parent.estimator.support if parent and isinstance(parent.estimator, Linear) else None
         linear = replace(solved.estimator, support=learn_support(solved, before.reach if before else 0.0))

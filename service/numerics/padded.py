@@ -1,0 +1,128 @@
+"""Fits that go back to their rows, for many groups at once: the stacked form of the reweighted loop, and of HC3.
+
+The groups are the first axis here, so that each one's cross-products are one matrix product.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from service.numerics.arrays import Array
+from service.numerics.families import Family, NegativeBinomial
+from service.numerics.grouped import upper_roots
+
+# An ordinary fit takes four to eight. One that takes more than this may have no maximum.
+_MOST_STEPS = 20
+# A step that moves no linear predictor by more than this leaves an error of about its square.
+_SETTLED = 2e-5
+# Over a longer move than this, a quadratic says little of an exponential.
+_LONGEST_MOVE = 3.0
+# The share of a column's curvature that the earlier ones must leave, for a covariance to keep nine digits.
+_LEAST_OWN_SHARE = 1e-6
+_MOST_THETA_STEPS = 40
+
+
+@dataclass(frozen=True)
+class PaddedRows:
+    """Some groups' rows, each filled up to one length with copies that weigh nothing."""
+
+    columns: Array
+    """groups × columns × rows. A column that a group does not use is zero."""
+    y: Array
+    weights: Array
+    offset: Array
+    """These three are groups × rows, though an offset of zero is groups × 1."""
+    used: Array
+    """groups × columns."""
+    penalties: Array
+    """groups × columns: twice the loss is increased by these times the squared coefficients."""
+
+    def take(self, groups: Array) -> "PaddedRows":
+        return PaddedRows(*(array[groups] for array in vars(self).values()))
+
+    def total(self, values: Array) -> Array:
+        """Each group's weighted sum."""
+        return np.asarray(np.vecdot(self.weights, values))
+
+    def times(self, coefficients: Array) -> Array:
+        return np.asarray((coefficients[:, None] @ self.columns)[:, 0])
+
+    def roots(self, curvatures: Array) -> Array:
+        """groups × columns × columns: a root of the inverse Hessian. NaN where that is nearly singular."""
+        width = self.used.shape[1]
+        return self._solved(curvatures, np.broadcast_to(np.eye(width), (len(self.y), width, width)))[1].T
+
+    def step(self, curvatures: Array, scores: Array, at: Array) -> Array:
+        """Newton's step, from each row's curvature and score in its linear predictor."""
+        pull = self.columns @ (scores * self.weights)[..., None] - (self.penalties * at)[..., None]
+        triangle, solved = self._solved(curvatures, pull)
+        step = solved[:, 0]
+        for at_term in reversed(range(len(step))):
+            step[at_term] -= np.einsum("kg,kg->g", triangle[at_term, at_term + 1 :], step[at_term + 1 :])
+            step[at_term] /= np.where(self.used[:, at_term], triangle[at_term, at_term], 1)
+        return step.T
+
+    def sandwiched(self, roots: Array, curvatures: Array, scores: Array) -> Array:
+        """The HC3 form of these `roots`. NaN where a row's leverage is 1, or nearly."""
+        whitened = roots.transpose(0, 2, 1) @ self.columns
+        room = 1 - self.weights * curvatures * np.einsum("gkr,gkr->gr", whitened, whitened)
+        whitened *= (self.weights * scores / np.where(room > _LEAST_OWN_SHARE, room, np.nan))[:, None]
+        meat = (whitened @ whitened.transpose(0, 2, 1)).transpose(1, 2, 0).copy()
+        return np.asarray(roots @ upper_roots(meat).T)
+
+    def _solved(self, curvatures: Array, right: Array) -> tuple[Array, Array]:
+        """R and R⁻ᵀ`right`, with the groups last, where RᵀR is the Hessian."""
+        width = self.used.shape[1]
+        hessian = (self.columns * (curvatures * self.weights)[:, None]) @ self.columns.transpose(0, 2, 1)
+        work = np.concatenate([hessian, right], axis=2).transpose(1, 2, 0).copy()
+        work[np.diag_indices(width)] += self.penalties.T * self.used.T
+        upper_roots(work, _LEAST_OWN_SHARE)
+        work[..., ((work[:, :width].diagonal() > 0) != self.used).any(axis=1)] = np.nan
+        return work[:, :width], work[:, width:]
+
+
+def maximise(family: Family, rows: PaddedRows, start: Array | None = None) -> Array:
+    """Each group's coefficients by Newton's method: groups × columns, and NaN for one that does not settle.
+
+    The family's parameter may be groups × 1.
+    """
+    if (at := start) is None:
+        # As in R, the first step is from the targets themselves, drawn halfway to their mean.
+        eta = family.link.function((rows.y + (rows.total(rows.y) / rows.weights.sum(axis=1))[:, None]) / 2)
+        _, scores, curvatures = family.derivatives(rows.y, eta)
+        at = rows.step(curvatures, scores + curvatures * (eta - rows.offset), np.zeros(rows.used.shape))
+    fitted, going, eta = np.full(at.shape, np.nan), np.arange(len(at)), rows.times(at) + rows.offset
+    for _ in range(_MOST_STEPS):
+        _, scores, curvatures = family.derivatives(rows.y, eta)
+        step = rows.step(curvatures, scores, at)
+        moves = rows.times(step)
+        moved = np.abs(moves).max(axis=1)
+        if (moved > _LONGEST_MOVE).any():
+            shares = (_LONGEST_MOVE / moved.clip(_LONGEST_MOVE))[:, None]
+            step, moves = step * shares, moves * shares
+        at, eta, further = at + step, np.add(eta, moves, out=moves), moved > _SETTLED
+        fitted[going[~further]] = at[~further]
+        if not further.any():
+            break
+        if further.mean() < 0.7:  # Leaving groups out costs about a third of a step.
+            going, at, eta, rows = going[further], at[further], eta[further], rows.take(further)
+            if isinstance(family.parameter, np.ndarray):
+                family = family.with_parameter(family.parameter[further])
+    return fitted
+
+
+def maximise_with_theta(rows: PaddedRows, limits: Array) -> tuple[Array, Array]:
+    """The same for the negative binomial, taking turns with each group's theta, which it gives too."""
+    fitted, thetas = np.full(rows.used.shape, np.nan), np.ones(len(limits))
+    going, at = np.arange(len(limits)), None
+    for _ in range(_MOST_THETA_STEPS):
+        family = NegativeBinomial().with_parameter(thetas[going, None])
+        at = maximise(family, rows, at)
+        slope, curvature = map(rows.total, family.theta_derivatives(rows.y, np.exp(rows.times(at) + rows.offset)))
+        moved, settled = family.next_theta(thetas[going], slope, curvature, rows.weights.sum(axis=1), limits[going])
+        fitted[going[settled]], further = at[settled], ~settled & np.isfinite(slope)
+        if not further.any():
+            break
+        going, at, rows = going[further], at[further], rows.take(further)
+        thetas[going] = moved[further]
+    return fitted, thetas
