@@ -67,7 +67,9 @@ def _choices(model: FittedModel) -> dict[str, list[_Varied]]:
             alone.setdefault(number.name, _Varied(number.name, number, [v for v in inner if inner[v] == expression]))
     pairs = [[alone[inner[at].text] for at in smooth.variables] for smooth in spec.smooths if len(smooth.shape) == 2]
     both_ways = [*pairs, *(pair[::-1] for pair in pairs)]
-    return {name: [each] for name, each in alone.items()} | {f"{a.name}:{b.name}": [a, b] for a, b in both_ways}
+    terms = [spec.effect_name(spec.effects[smooth.effect]) for smooth in spec.smooths if len(smooth.shape) == 2]
+    found = {name: [each] for name, each in alone.items()} | {f"{a.name}:{b.name}": [a, b] for a, b in both_ways}
+    return found | dict(zip(terms, pairs, strict=True))
 
 
 def effect_at(model: FittedModel, varied: list[_Varied], points: list[Array]) -> Array:

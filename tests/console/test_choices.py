@@ -118,7 +118,8 @@ def test_no_message_of_a_fit_or_a_prediction_asks_for_json_or_a_route(api, page)
     reword = (
         "async (all) => all.map((await import('/console/static/wording.js')).pieces).map((parts) => parts.join(''))"
     )
-    assert not "\n".join(filter(technical.search, page.evaluate(reword, messages)))
+    left = "\n".join(filter(technical.search, page.evaluate(reword, messages)))
+    assert not left, f"Reword these in wording.js:\n{left}"
 
 
 def test_a_phone_shows_whole_figures_and_words_in_the_versions_table(api, page):

@@ -144,6 +144,19 @@ def test_a_version_shows_its_own_records_and_those_of_what_it_updates(api):
         assert picture.count("fill: #2563a8") == len(rows) + 1  # A dot for each, and the legend's.
 
 
+def test_features_are_ranked_by_how_far_they_move_the_prediction_and_a_held_back_version_says_why(api):
+    rng = np.random.default_rng(0)
+    steep, wide, kind = rng.uniform(0, 0.01, 80), rng.uniform(0, 1000, 80), rng.choice([*"ab"], 80)
+    table = {"steep": steep, "kind": kind, "wide": wide, "y": 90 * steep + wide / 50 + 4 * (kind == "b")}
+    name = api.fit(table | {"y": table["y"] + rng.normal(0, 0.1, 80)}, "y")["name"]
+    assert re.findall('data-effect="(.*?)"', api.get(f"/console/models/{name}").text) == ["wide", "kind", "steep"]
+
+    held = api.fit({"steep": [1, 2], "y": [1, 3]}, "y", name=name)
+    (reason,) = [warning["message"] for warning in held["warnings"] if warning["code"] == "not_promoted"]
+    assert f"It was held back {reason}" in read(api, f"/console/models/{name}@2")
+    assert "held back" in read(api, f"/console/models/{name}/versions")
+
+
 def test_a_failed_fit_leaves_a_trace(api):
     dataset = api.upload("x,y\n1,2\n2,4\n3,7\n")
     name = unique()

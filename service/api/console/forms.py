@@ -76,12 +76,14 @@ def fit_defaults(dataset: Dataset, earlier: ModelVersion | None) -> dict[str, An
 
     validation = dict(asked["validation"] or {})
     later = [] if earlier else dataset.columns[dataset.columns.index(targets[-1]) + 1 :]
+    time_parts = [asked["time"]] if isinstance(asked["time"], str) else asked["time"]
     times = [column.name for column in usable_columns(dataset) if column.type == "datetime"]
     return (
         asked
-        | {"kind": "forecast" if asked["time"] else "lines", "likely_time": next(iter(times), None)}
+        | {"kind": "forecast" if asked["time"] else "curves" if asked["solver"] == "additive" else "lines"}
+        | {"time_parts": [*map(spelled, time_parts or times[:1])]}
         | {"passed_over": [c for c in later if c in numbers or (c.problem and not c.identifier)][-1:]}
-        | {field: spelled(asked[field]) for field in ("target", "weights", "time")}
+        | {field: spelled(asked[field]) for field in ("target", "weights")}
         | {field: set(map(spelled, asked[field] or ())) for field in ("features", "categorical", "absorb", "group_by")}
         | {"order_by": spelled(validation.pop("order_by", None)), "validation": validation or None}
     )

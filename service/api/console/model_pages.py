@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from fastapi import Query, Request
 
 from service.api.console import forms, wording
+from service.api.console.effects import ranked_features
 from service.api.console.rendering import Page, page
 from service.api.http.parameters import Cursor
 from service.api.http.routing import new_router
@@ -59,11 +60,8 @@ async def model_page(
         "trial": await asyncio.to_thread(forms.trial, predictor.model, at, keys),
         "most_steps": service.settings.max_horizon,
         "interval": forms.offered_interval(predictor),
-        "plots": [
-            plot
-            for plot in plots_of(fitted)
-            if (dataset or plot not in OF_ROWS) and (plot != "effect" or fitted.report.smooths)
-        ],
+        "plots": [plot for plot in plots_of(fitted) if dataset or plot not in OF_ROWS],
+        "ranked": await asyncio.to_thread(ranked_features, fitted),
     }
 
 

@@ -46,8 +46,12 @@ _SETTINGS = {
     "formula": "Formula",
     "where": "Only rows where",
     "time": "Time column",
+    "aggregate": "Rows of a step",
+    "step": "Step",
     "season": "Season",
+    "window": "Steps kept",
     "group_by": "A model for each",
+    "pool": "Pooled",
     "degree": "Degree",
     "interactions": "Products of pairs",
     "intercept": "Intercept",
@@ -88,6 +92,9 @@ def equations(report: Report, model: FittedModel) -> list[Equation]:
         return []
     added = [model.spec.offset.expression.text] if model.spec.offset else []
     added += [f"effect of {name}" for name in report.absorbed]
+    smooths = [smooth.term for smooth in report.smooths if smooth.kind != "none"]
+    added += [f"effect of {term}" for term in smooths[:_MOST_LISTED]]
+    added += [f"{len(smooths) - _MOST_LISTED} smaller effects"] * (len(smooths) > _MOST_LISTED)
     return [_equation(linear_scale(model, label), entries, added) for label, entries in by_class.items()]
 
 
@@ -123,9 +130,10 @@ def cell(value: Cell) -> str:
     return "–" if value is None else str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def group_query(group: dict[str, KeyValue]) -> str:
-    """What names this group in an address; nothing for none."""
-    return "?" + urlencode({f"x.{name}": cell(value) for name, value in group.items()}) if group else ""
+def group_query(group: dict[str, KeyValue], **others: str) -> str:
+    """What names this group in an address, with any other parameters; nothing for neither."""
+    query = urlencode({f"x.{name}": cell(value) for name, value in group.items()} | others)
+    return query and f"?{query}"
 
 
 def estimates_by_term(versions: list[ModelVersion]) -> dict[str, dict[int, Scalar | None]]:

@@ -2,14 +2,16 @@
 
 import { ROOT, call } from "./api.js";
 import { restoreDraft, saveDraft } from "./drafts.js";
+import { compare, describeEffects } from "./effects.js";
 import { fileChosen, refit, score, sendActuals, upload } from "./files.js";
-import { adjustFit, fit, resumeFit, tick } from "./fit.js";
+import { adjustFit, fit, offerSum, resumeFit, sumBy, tick } from "./fit.js";
 import { adjustForecast, forecast, startForecast } from "./forecast.js";
 import { cancelJob, watchJobs } from "./jobs.js";
 import { drawPlots, find, makeLive, predict } from "./model.js";
 import { $, $$, abandon, attempt, filter, here, say, show, sizes } from "./page.js";
 
 const actions = {
+  compare,
   find,
   fit,
   forecast,
@@ -31,15 +33,18 @@ const actions = {
   },
 };
 // These take the place of a call that is under way; any other waits for it.
-const REPEATABLE = [find, forecast, predict, score, sendActuals, upload];
+const REPEATABLE = [compare, find, forecast, predict, score, sendActuals, upload];
 
 // A dataset's description has the ranges of its numbers; those of dates take a pass over the rows.
 async function fillRanges(table) {
-  const { columns } = await call(table.dataset.profile).catch(() => ({ columns: [] }));
+  const { rows, columns } = await call(table.dataset.profile).catch(() => ({ columns: [] }));
   for (const cell of $$("[data-range]", table)) {
     const column = columns.find(({ name }) => name === cell.dataset.range);
-    if (column?.minimum) cell.textContent = `${column.minimum} to ${column.maximum}`;
+    if (!column?.minimum) continue;
+    cell.textContent = `${column.minimum} to ${column.maximum}`;
+    cell.dataset.rowsPerDay = rows / (1 + (Date.parse(column.maximum) - Date.parse(column.minimum)) / 86_400_000);
   }
+  offerSum();
 }
 
 function start() {
@@ -54,6 +59,7 @@ function start() {
   $("[data-action=find]")?.requestSubmit();
   if ($("#jobs")) watchJobs($("#jobs"));
   if ($("[data-range]")) fillRanges($("[data-profile]"));
+  if ($("#effects[data-source]")) describeEffects($("#effects"));
   drawPlots();
 }
 
@@ -72,13 +78,17 @@ addEventListener("input", ({ target }) => {
   if (form?.matches("[data-action=find]")) form.requestSubmit();
   if (form?.matches("#forecast")) adjustForecast(form);
   if (form?.matches("[data-draft]:not(#upload)")) saveDraft(form);
-  if (form?.matches("#predict")) {
+  if (form?.matches("#predict, #scenarios")) {
     abandon(form);
     for (const answer of $$("output, .failure", form)) answer.replaceChildren();
   }
 });
 addEventListener("change", ({ target }) => target.type === "file" && fileChosen(target));
-addEventListener("click", ({ target }) => target.dataset.tick && tick(target.form, target.dataset.tick));
+addEventListener("click", ({ target }) => {
+  if (target.dataset.tick) tick(target.form, target.dataset.tick);
+  if (target.dataset.sumBy) sumBy(target.form, target.dataset.sumBy);
+});
+addEventListener("toggle", drawPlots, true);
 
 for (const message of $$(".prose")) say(message, message.textContent);
 const signIn = $("#sign-in");

@@ -12,7 +12,7 @@ function draftKey(form) {
 function* draftParts(form) {
   for (const field of $$("input:not([type=file], [data-filter], [data-fixed]), select, textarea", form)) {
     const ticks = ["checkbox", "radio"].includes(field.type);
-    const own = field.name || field.id || field.dataset.feature || field.ariaLabel || field.className;
+    const own = field.id || field.name || field.dataset.feature || field.ariaLabel || field.className;
     yield [[field.closest("[data-when]")?.dataset.when, own, ticks && field.value].join(), field, ticks ? "checked" : "value"];
   }
   for (const fold of $$("details", form)) yield [$("summary", fold).textContent, fold, "open"];

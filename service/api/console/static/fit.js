@@ -16,6 +16,8 @@ const field = (name) => $(`#fit [name="${name}"]`);
 const ticked = (name) => $$(`#fit [name=${name}]:checked:enabled`).map((box) => box.value);
 const chosen = (name) => $$(`#fit select[name=${name}]:enabled`).map((select) => select.value).filter(Boolean);
 const forecasts = () => ticked("kind")[0] === "forecast";
+const findsCurves = () => ticked("kind")[0] === "curves";
+const solver = () => (findsCurves() ? "additive" : field("solver").value);
 const items = (text) => text.split(",").map((item) => item.trim());
 
 // Such as `tv: 0 to 5, radio: 0 to` or `x: 0.5`. An end that is left out is null.
@@ -47,15 +49,20 @@ function fitRequest(form) {
     if (!("list" in input.dataset)) request[outer] = inner ? { ...request[outer], [inner]: valueOf(input) } : valueOf(input);
     else if (input.checked && (outer !== "features" || request.features)) (request[outer] ??= []).push(input.value);
   }
-  if (request.time && !request.features?.length) delete request.features;
-  return request;
+  if (forecasts()) request.time = chosen("time").length > 1 ? chosen("time") : chosen("time")[0];
+  if (forecasts() && !request.features?.length) delete request.features;
+  if (!request.pool) delete request.pool;
+  return { ...request, solver: solver() };
 }
 
-// Shows the parts that apply, and returns the columns that have another role than that of a feature.
+// Shows the parts whose `data-when` holds, where `!word` is a word that does not. Returns the columns that have
+// another role than that of a feature.
 function arrange(form) {
-  const state = [`solver=${field("solver").value}`, $("#use-formula").checked ? "formula" : "columns", ...ticked("kind")];
+  const state = [`solver=${solver()}`, $("#use-formula").checked ? "formula" : "columns", ...ticked("kind")];
   if (field("validation").value !== "null") state.push("validation");
-  for (const part of $$("[data-when]", form)) part.hidden = !part.dataset.when.split(" ").every((word) => state.includes(word));
+  if (forecasts()) state.push(JSON.parse(field("aggregate").value));
+  const holds = (word) => (word[0] === "!" ? !state.includes(word.slice(1)) : state.includes(word));
+  for (const part of $$("[data-when]", form)) part.hidden = !part.dataset.when.split(" ").every(holds);
   for (const input of $$("[name], #own-features", form)) input.disabled = Boolean(input.closest("[data-when][hidden]"));
   const taken = [...["weights", "time"].flatMap(chosen), ...["absorb", "group_by"].flatMap(ticked)];
   for (const box of $$("[name=features]", form)) box.disabled ||= [field("target").value, ...taken].includes(box.value);
@@ -73,7 +80,7 @@ async function tickDefaults(taken) {
   const [boxes, clusters] = [$("#features"), items($('#fit [name="options.cluster"]:enabled')?.value ?? "")];
   const query = new URLSearchParams([
     ["target", field("target").value],
-    ["missing", JSON.parse(field("missing").value)],
+    ["missing", findsCurves() ? "impute" : JSON.parse(field("missing").value)],
     ...taken.map((name) => ["exclude", name]),
     ...$$("input", boxes).filter((box) => clusters.includes(box.value)).map((box) => ["exclude", box.value]),
     ...ticked("categorical").map((name) => ["categorical", name]),
@@ -120,12 +127,28 @@ function formulaOfColumns() {
   const [target, categories, degree] = [field("target").selectedOptions[0].dataset.term, ticked("categorical"), field("degree").valueAsNumber];
   const boxes = $$("#fit [name=features]:checked:enabled");
   const plain = boxes.map(({ value, dataset }) => (categories.includes(value) ? `C(${dataset.term})` : dataset.term));
-  const curved = boxes.filter(({ value, dataset }) => degree > 1 && "curves" in dataset && !categories.includes(value));
+  const curved = boxes.filter(({ value, dataset }) => degree > 1 && !findsCurves() && "curves" in dataset && !categories.includes(value));
   const isDefault = !($("#own-features").value || categories.length || forecasts());
   let terms = isDefault && plain.length > MOST_TERMS_SPELLED ? ["."] : plain;
-  if (field("interactions").checked && plain.length > 1) terms = [`(${terms.join(" + ")})^2`];
+  if (field("interactions").checked && !findsCurves() && plain.length > 1) terms = [`(${terms.join(" + ")})^2`];
   terms = [...(forecasts() ? [`lag(${target}, 1)`] : []), ...terms, ...curved.map(({ dataset }) => `poly(${dataset.term}, ${degree})`)];
   return `${target} ~ ${terms.join(" + ") || (isDefault ? "." : "1")}${field("intercept").checked ? "" : " - 1"}`;
+}
+
+// Hourly rows and those of several groups share their days too, so this is an offer and no default.
+export function offerSum() {
+  if (!$("#transactions")) return;
+  const { rowsPerDay } = $$("[data-range]").find((cell) => cell.dataset.range === field("time").value)?.dataset ?? {};
+  const crowded = rowsPerDay > 1.5 && !ticked("group_by").length;
+  $("#transactions").hidden = !(crowded || $("#transactions").dataset.repeated) || field("aggregate").value !== "null";
+}
+
+// What describes one transaction is seldom known for a day ahead, so the features start unticked.
+export function sumBy(form, step) {
+  field("aggregate").value = '"sum"';
+  field("step").value = step;
+  $(".failure", form).replaceChildren();
+  tick(form, "none");
 }
 
 export function adjustFit(form, changed) {
@@ -140,6 +163,7 @@ export function adjustFit(form, changed) {
   shareOptions(changed);
   ticking = Promise.all([ticking, tickDefaults(taken)]);
   countTicks();
+  offerSum();
   checkName();
 }
 
@@ -154,7 +178,11 @@ export function tick(form, which) {
 
 export async function fit(form) {
   if (forecasts()) await ticking;
-  await follow(form, call("/models", { method: "POST", body: fitRequest(form) }));
+  await follow(form, call("/models", { method: "POST", body: fitRequest(form) })).catch((error) => {
+    if (error.code === "repeated_time") $("#transactions").dataset.repeated = "yes";
+    offerSum();
+    throw error;
+  });
 }
 
 // After a reload, the form goes on with the fit that it had sent.

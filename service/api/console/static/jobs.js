@@ -11,7 +11,7 @@ export async function follow(form, submitted) {
   $(".progress button", form).onclick = () => submitted.then(({ id }) => cancelJob(id)).catch((error) => fail(form, error.message));
   for (let job = await submitted; form.isConnected; job = await call(`/jobs/${job.id}?wait=0.5`, { patient: true })) {
     if (job.status === "succeeded") return show(`/console/models/${job.model}@${job.version}`);
-    if (job.error || job.status === "cancelled") throw new Error(job.error?.detail ?? "It was cancelled.");
+    if (job.error || job.status === "cancelled") throw Object.assign(new Error(job.error?.detail ?? "It was cancelled."), { code: job.error?.code });
     report(form, job.status === "queued" ? "Waiting for a worker…" : `Running${job.stage ? `: ${job.stage}` : ""}…`, job.progress);
   }
 }

@@ -4,6 +4,8 @@ import { call, download, pause } from "./api.js";
 import { $, $$, element, fetchPage, sizes } from "./page.js";
 import { figure, notices, prose } from "./wording.js";
 
+let drawing = false;
+
 export async function predict(form, signal) {
   const { model, target, interval } = form.dataset;
   const [fields, output] = [$$("[data-feature]", form), $("output", form)];
@@ -46,10 +48,11 @@ export async function makeLive(form, _signal, button) {
   scrollTo(0, top);
 }
 
-// One at a time, so that a page of plots occupies one of the server's processes.
+// One at a time, so that a page of plots occupies one of the server's processes. Folded ones wait until they are shown.
 export async function drawPlots() {
-  for (const frame of $$("[data-plot][aria-busy]")) {
-    if (!frame.isConnected) return;
+  if (drawing) return;
+  drawing = true;
+  for (let frame; (frame = $$("[data-plot][aria-busy]").find((waiting) => !waiting.closest("details:not([open])"))); ) {
     try {
       const image = Object.assign(new Image(), { alt: frame.dataset.title });
       image.onload = () => URL.revokeObjectURL(image.src);
@@ -60,4 +63,5 @@ export async function drawPlots() {
     }
     frame.ariaBusy = null;
   }
+  drawing = false;
 }

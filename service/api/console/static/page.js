@@ -87,8 +87,8 @@ export function fail(form, message) {
   }
   const alert = $(".failure", form);
   say(alert, message);
-  const [, position] = message.match(/^In the formula at position (\d+)/) ?? [];
-  if (position) markPlace($("[name=formula]", form), position - 1, alert);
+  const [, name, position] = message.match(/^In (?:the )?`?(formula|where)`? at position (\d+)/) ?? [];
+  if ($(`[name=${name}]`, form)) markPlace($(`[name=${name}]`, form), position - 1, alert);
   reveal(alert);
   alert.scrollIntoView({ block: "nearest" });
 }

@@ -1,6 +1,9 @@
 // The API's messages and numbers, as the console says them.
 
 const LABELS = {
+  aggregate: "Rows of a step",
+  step: "Step",
+  window: "Steps kept",
   categorical: "Numbers to treat as categories",
   degree: "Degree",
   features: "Features",
@@ -13,6 +16,7 @@ const LABELS = {
   options: "More options",
   solver: "Solver",
   standardize: "Standardize",
+  pool: "Pool the groups",
   promote: "Go live",
   target: "Target",
   validation: "Validation",
@@ -23,6 +27,16 @@ const LABELS = {
   group_by: "A model for each",
   season: "Season",
   time: "Time column",
+};
+const ROUTES = {
+  actuals: "“Send actual values”",
+  backtest: "the backtest",
+  effects: "“What it learned”",
+  forecast: "a forecast",
+  observations: "updates with new rows",
+  performance: "“Performance on new rows”",
+  predict: "a prediction",
+  refit: "“Refit on recent data”",
 };
 const PHRASES = [
   [/ GET \/\S+ lists them\./g, ""],
@@ -39,7 +53,7 @@ const PHRASES = [
   [/(?: in options)?, such as "cluster": \["state"\]/, ", under `options.cluster`"],
   [/ or \/evaluate\./, "."],
   [/"(standard_errors|cluster|lags)": "?([\w.]+)"?(?: in `options`)?/g, "`options.$1` = $2"],
-  [/"(\w+)": "?([\w.]+)"?/g, "`$1` = $2"],
+  [/"(\w+)": (\[[^\]]*\]|"[^"]*"|[\w.]*\w)/g, (_, name, value) => `\`${name}\` = ${value.replace(/["[\]]/g, "")}`],
   [/ Send some to \/actuals or \/observations\./, ""],
   [/ Name a `dataset` to draw it on\./, ""],
   [/send a table to \/predict\/batch/g, "use “Score a file”"],
@@ -47,6 +61,7 @@ const PHRASES = [
   [/ Send them in `rows`, a row a step\./, ""],
   [/(?:Field|Parameter) '([\w.]+)'/g, "`$1`"],
   [/^options\.(\w+)[\w.]*/, "`options.$1`"],
+  [/(?<=^|\s)(?:(?:GET|POST|PUT) )?\/([a-z]{4,})\b[\w/{}]*/g, (route, name) => ROUTES[name] ?? route],
   [/^The body: (.)/, (_, first) => first.toUpperCase()],
 ];
 
