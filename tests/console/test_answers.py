@@ -55,13 +55,22 @@ def test_transactions_offer_their_sum_by_day(api, page):
     skip_plots(page)
     page.goto(f"{api.base_url}/console/datasets/{dataset['id']}")
     page.get_by_role("radio", name="Forecast").check()
+    page.get_by_text("Horizon, holidays and more").click()
+    page.fill("[name=horizon]", "3")
+    page.fill("[name=holidays]", "US")
+    page.get_by_label("Only rows where").fill("items > 0 & amuont > 0")
     press(page, "Forecast their sum by day")
+    press(page, "Fit")
+    expect(page.locator("#fit .failure mark")).to_have_text("amuont")
+    page.get_by_label("Only rows where").fill("items > 0")
     press(page, "Fit")
     first = page.locator("#steps tbody tr").first
     expect(first).to_contain_text("2024-03-11")
     assert numbers(first.locator("td").nth(1)) == [pytest.approx(amounts.sum() / 70, rel=0.3)]
     request = ok(api.get(f"/models/{dataset['name']}"))["request"]
-    assert (request["aggregate"], request["step"], "features" in request) == ("sum", "day", False)
+    asked = {"aggregate": "sum", "step": "day", "horizon": 3, "holidays": "US", "where": "items > 0", "features": None}
+    assert {field: request.get(field) for field in asked} == asked
+    expect(page.locator("#steps tbody tr")).to_have_count(3)
 
     page.get_by_role("link", name="Fit again").click()
     page.get_by_label("Rows of a step").select_option(label="count them")

@@ -162,7 +162,7 @@ def test_a_time_series_is_fitted_from_the_form_and_opens_on_its_forecast(api, pa
 
     lead = page.get_by_role("region", name="Forecast")
     expect(lead.locator("figure")).to_have_attribute("data-plot", re.compile("/plots/forecast$"))
-    test = ok(api.get(f"/models/{dataset['name']}"))["metrics"]["test"]
+    test = ok(api.get(f"/models/{dataset['name']}"))["metrics"]["horizon"]
     expect(lead).to_contain_text(f"{1 - test['rmse'] / test['naive_rmse']:.0%} less error than the naive forecast")
 
     def expect_forecast(*heats):

@@ -69,6 +69,23 @@ def test_the_fit_form_keeps_ticks_and_options_and_writes_them_as_a_formula(api, 
     expect(formula).to_have_value(f"x0 ~ {terms}")
 
 
+def test_a_code_stays_a_category_when_the_ticks_change_and_groups_can_be_pooled(api, page):
+    rng = np.random.default_rng(0)
+    store, (x, z, noise) = rng.choice([101, 102, 103, 104, 105], 200), rng.normal(size=(3, 200))
+    dataset = api.upload({"store": store, "x": x, "z": z, "y": x + 9 * (store % 2) + noise})
+    skip_plots(page)
+    page.goto(f"{api.base_url}/console/datasets/{dataset['id']}")
+    page.locator("#features:not([inert])").get_by_label("z").uncheck()
+    assert sent_by_fit(page)["categorical"] == ["store"]
+    page.get_by_text("Fit each group", exact=True).click()
+    page.locator("#group_by").get_by_label("store").check()
+    page.get_by_label("Pool the groups").check()
+    press(page, "Fit")
+    expect(page.get_by_role("region", name="The common fit").get_by_role("rowheader")).to_have_text(
+        ["(intercept)", "x"]
+    )
+
+
 def test_reading_again_keeps_the_choices_and_another_file_deletes_nothing(api, page):
     name, count = unique(), range(12)
     table = {"x": count, "z": [n % 5 for n in count], "w": [n % 3 for n in count], "y": [*range(3, 14), "approx 4"]}

@@ -48,6 +48,8 @@ _SETTINGS = {
     "time": "Time column",
     "aggregate": "Rows of a step",
     "step": "Step",
+    "horizon": "Horizon",
+    "holidays": "Holidays",
     "season": "Season",
     "window": "Steps kept",
     "group_by": "A model for each",

@@ -49,6 +49,9 @@ function fitRequest(form) {
     if (!("list" in input.dataset)) request[outer] = inner ? { ...request[outer], [inner]: valueOf(input) } : valueOf(input);
     else if (input.checked && (outer !== "features" || request.features)) (request[outer] ??= []).push(input.value);
   }
+  // A code that is a category by default is one only as a feature.
+  const unused = JSON.parse($("#default-categories").value).filter((name) => !request.features?.includes(name));
+  request.categorical &&= request.categorical.filter((name) => !unused.includes(name));
   if (forecasts()) request.time = chosen("time").length > 1 ? chosen("time") : chosen("time")[0];
   if (forecasts() && !request.features?.length) delete request.features;
   if (!request.pool) delete request.pool;
@@ -78,12 +81,14 @@ function countTicks() {
 
 async function tickDefaults(taken) {
   const [boxes, clusters] = [$("#features"), items($('#fit [name="options.cluster"]:enabled')?.value ?? "")];
+  // Numbers that were ticked as categories by default, and not by the user.
+  const codes = JSON.parse($("#default-categories").value);
   const query = new URLSearchParams([
     ["target", field("target").value],
     ["missing", findsCurves() ? "impute" : JSON.parse(field("missing").value)],
     ...taken.map((name) => ["exclude", name]),
     ...$$("input", boxes).filter((box) => clusters.includes(box.value)).map((box) => ["exclude", box.value]),
-    ...ticked("categorical").map((name) => ["categorical", name]),
+    ...ticked("categorical").filter((name) => !codes.includes(name)).map((name) => ["categorical", name]),
   ]);
   const asked = $("#own-features").value || $("#use-formula").checked ? "" : String(query);
   $("[data-tick=default]").hidden = !$("#own-features").value;
@@ -92,9 +97,12 @@ async function tickDefaults(taken) {
   boxes.inert = Boolean(asked);
   if (!asked) return;
   const path = `/datasets/${field("dataset").value}/features?${query}`;
-  const { features, warnings } = await call(path).catch((error) => ({ features: [], warnings: [error] }));
+  const { features, categorical = [], warnings } = await call(path).catch((error) => ({ features: [], warnings: [error] }));
   if (boxes.dataset.asked !== asked || !boxes.isConnected) return;
   for (const box of $$("input", boxes)) box.checked = features.includes(box.value);
+  const own = query.getAll("categorical");
+  for (const box of $$("#fit [name=categorical]")) box.checked = [...own, ...categorical].includes(box.value);
+  $("#default-categories").value = JSON.stringify(categorical.filter((name) => !own.includes(name)));
   $("#left-out").replaceChildren(...warnings.map(({ message }) => element("li", prose(message))));
   boxes.inert = false;
   countTicks();
@@ -152,7 +160,8 @@ export function sumBy(form, step) {
 }
 
 export function adjustFit(form, changed) {
-  if (changed?.name === "features") $("#own-features").value = "yes";
+  const untickedCode = changed?.name === "categorical" && JSON.parse($("#default-categories").value).includes(changed.value);
+  if (changed?.name === "features" || untickedCode) $("#own-features").value = "yes";
   if (changed?.closest("[data-when~=columns]") || (changed?.name === "kind" && !$("#use-formula").checked)) $("#columns-changed").value = "yes";
   // A formula that was typed stays, unless the columns have been changed since.
   if (changed?.id === "use-formula" && changed.checked && ($("#columns-changed").value || !field("formula").value)) {
