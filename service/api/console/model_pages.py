@@ -15,6 +15,10 @@ from service.api.http.state import Service, ServiceDep
 from service.api.routes import groups, models, performance
 from service.api.routes.group_query import keys_beside
 from service.errors import NotFound
+from service.evaluation.backtest import OverHorizon
+from service.limits import Limits
+from service.model.estimators.series.estimator import series_of
+from service.model.fitted import FittedModel
 from service.monitoring.figures import FEWEST_ROWS
 from service.plots.catalog import OF_ROWS, plots_of
 from service.serving.choosing import GroupQuery, as_seen, choose_group
@@ -42,7 +46,7 @@ async def model_page(
     fitted, listed, at = predictor.model, {}, None
     if version.groups and keys:
         fitted = await asyncio.to_thread(as_seen(fitted, keys).alone, at := choose_group(fitted, keys))
-        version = version.model_copy(update=dict(fitted.report) | {"groups": version.groups})
+        version = await asyncio.to_thread(_of_one_group, version, fitted, service.settings)
     elif version.groups:
         listed = await _group_list(service, version, keys)
     monitor = await asyncio.to_thread(service.store.performance.monitor_to_show, name, number)
@@ -63,6 +67,17 @@ async def model_page(
         "plots": [plot for plot in plots_of(fitted) if dataset or plot not in OF_ROWS],
         "ranked": await asyncio.to_thread(ranked_features, fitted),
     }
+
+
+def _of_one_group(version: ModelVersion, alone: FittedModel, limits: Limits) -> ModelVersion:
+    """A version with one group's report in place of its own."""
+    metrics = alone.report.metrics
+    if version.metrics.horizon:  # Only that of all the groups is stored.
+        series = series_of(alone)
+        metrics = metrics.model_copy(
+            update={"horizon": OverHorizon.of(series.timeline, series.trials, limits).metrics()}
+        )
+    return version.model_copy(update=dict(alone.report) | {"groups": version.groups, "metrics": metrics})
 
 
 def is_stale(service: Service, version: ModelVersion) -> bool:
