@@ -161,6 +161,10 @@ class FitRequest(BaseModel):
         description="Whether the new version becomes `live`. By default it does, unless it is plainly no replacement.",
     )
 
+    @property
+    def time_columns(self) -> tuple[str, ...]:
+        return (self.time,) if isinstance(self.time, str) else tuple(self.time or ())
+
     @model_validator(mode="after")
     def _one_way_to_state_terms(self) -> Self:
         # Generated clients send every default, so only another value counts as given.

@@ -24,6 +24,8 @@ from service.tabular.table import Table
 _MOST_ROWS, _MOST_COLUMNS = 50_000, 8
 # A group needs this many rows for an equation of its own.
 _FEWEST_IN_GROUP = 6
+# Repeats in a smaller share of the rows than this may be slips.
+_RARE = 0.02
 _YEAR = re.compile(r"(?<![0-9])(19|20)[0-9]{2}(?![0-9])")
 
 
@@ -37,9 +39,13 @@ def for_repeats(table: Table, time: Column, repeated: Array, keys: Sequence[str]
     cures = []
     if part := _time_of_day(table, time, keys, taken):
         cures.append(f'If {quoted(part)} is part of the time, set `time` to ["{time.name}", "{part}"].')
-    if found := separating_keys(table, time.name, keys, [*taken, part or ""]):
+    found = separating_keys(table, time.name, keys, [*taken, part or ""])
+    # Any column may happen to differ between two rows.
+    if is_rare := len(repeated) < _RARE * table.info.rows:
+        cures.append("If it is a slip, correct the row or leave it out with `skip_rows`.")
+    if found and (not is_rare or _are_series(table, time, [*keys, *found])):
         cures.append(f"If the series differ in {listed(found)}, set `group_by` to {listed([*keys, *found])}.")
-    elif not part:
+    elif not (part or found):
         cures.append("No other column tells them apart, as `group_by` would need.")
     return " ".join([*cures, "If the rows are transactions, set `aggregate` to sum, mean or count."])
 
@@ -97,7 +103,7 @@ def _are_series(table: Table, time: Column, keys: Sequence[str]) -> bool:
     except Invalid:
         return False
     # The first rows of a larger table may be any sample of its times.
-    return len(times) < table.info.rows - time.missing or bool((ordered.timeline.absent > 0).mean() < 0.5)
+    return len(times) < table.info.rows - time.missing or bool((ordered.timeline.absent > 0).mean() < 0.25)
 
 
 def _time_of_day(table: Table, time: Column, keys: Sequence[str], taken: Sequence[str]) -> str | None:

@@ -13,6 +13,7 @@ from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
 from service.numerics.timeseries.aggregation import Activity
 from service.numerics.timeseries.calendar import DAY
+from service.numerics.timeseries.spacing import with_local_clock
 from service.rows.series.filling import far_steps
 from service.rows.series.joining import continues, empty_steps, joined, read_rows
 from service.rows.series.notices import first_gap
@@ -49,11 +50,11 @@ def extended_table(model: FittedModel, new: Observations) -> Extended:
     cells = read_cells(later.table, features)
     if np.isnan(cells[-2].values).all() or (np.isnan(cells[-1].values).all() and not model.schema.inputs):
         raise Invalid("no_usable_rows", "No row has both a time and a target.")
+    cells[-2] = _on_known_clock(timeline, new.table, cells[-2])
     if (aggregation := timeline.aggregation) and later.activity:
         notices = _check_transactions(timeline, aggregation, later.rows, later.activity, new.force)
-        aggregation = replace(aggregation, activity=Activity.merged([aggregation.activity, later.activity]))
+        aggregation = _followed_by(aggregation, later.activity, cells[-2].timezone)
     else:
-        cells[-2] = _on_known_clock(timeline, later.table, cells[-2])
         _check_later(timeline, later.rows, cells[-2].timezone)
         if not new.force:
             _check_no_gap(joined(model, later), cells[-2].timezone)
@@ -79,8 +80,11 @@ def _kept(timeline: Timeline, later: SeriesRows) -> SeriesRows:
 
 def _on_known_clock(timeline: Timeline, table: Table, times: Cells) -> Cells:
     """The new times. If the model knows one offset and they bring another, they are on the zone that has both."""
-    clock, offsets = clock_named(times.timezone or "UTC"), table.info.column(timeline.names[-2]).offsets
-    if clock.fixed_offset is None or offsets in (None, "UTC", AS_WRITTEN, clock.name):
+    clock, offsets = (
+        clock_named(times.timezone or "UTC"),
+        (column := table.info.find(timeline.names[-2])) and column.offsets,
+    )
+    if clock.fixed_offset is None or not offsets or offsets in ("UTC", AS_WRITTEN, clock.name):
         return times
     own = clock_named(offsets)
     instants = own.instants(clock.local(times.values))
@@ -88,6 +92,16 @@ def _on_known_clock(timeline: Timeline, table: Table, times: Cells) -> Cells:
     old, new = (some[np.linspace(0, len(some) - 1, _SAMPLED_TIMES).astype(int)] for some in (old, new))
     found = clock_named(find_clock(np.append(old, new), np.append(clock.offsets(old), own.offsets(new))))
     return times._replace(values=instants, timezone=found.name) if len(found.changes[0]) else times
+
+
+def _followed_by(aggregation: Aggregation, new: Activity, timezone: str | None) -> Aggregation:
+    """The aggregation with the new transactions' activity, on the clock that they may have made known."""
+    bins = aggregation.bins
+    if timezone != bins.timezone:
+        bins = with_local_clock(bins, timezone)
+        first, last = (bins.clock.instants(aggregation.bins.clock.local(own)) for own in (new.earliest, new.latest))
+        new = replace(new, earliest=first, latest=last)
+    return Aggregation(aggregation.how, bins, Activity.merged([aggregation.activity, new]))
 
 
 def _check_later(timeline: Timeline, rows: SeriesRows, timezone: str | None) -> None:

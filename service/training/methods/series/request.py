@@ -22,13 +22,13 @@ _ONLY_WITH_FORMULA = ("solver", "options", "intercept")
 
 
 def derived_for(request: FitRequest) -> Derived:
-    parts = tuple(request.time) if isinstance(request.time, list) and request.time[1:] else ()
+    parts = request.time_columns if request.time_columns[1:] else ()
     return Derived(parts, (request.target or COUNT) if request.aggregate == "count" else None)
 
 
 def with_derived(request: FitRequest, info: TableInfo) -> tuple[TableInfo, str | None, str]:
     """The table's description with the columns that the request makes, and the names of its time and its target."""
-    derived, names = derived_for(request), [request.time] if isinstance(request.time, str) else request.time or []
+    derived, names = derived_for(request), request.time_columns
     refuse_years_as_columns(info, names)
     time = derived.time_name(info) if derived.time_parts else next(iter(names), None)
     return derived.described(info), time, derived.counted or request.target or ""
