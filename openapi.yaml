@@ -1933,6 +1933,95 @@ paths:
       x-scope: read
       security:
       - key: []
+  /models/{model}/backtest:
+    get:
+      tags:
+      - models
+      summary: List backtest
+      description: 'The rows behind `metrics.horizon`. With `Accept: text/csv`, Parquet or Arrow, all of them as
+        one table.'
+      operationId: list_backtest
+      parameters:
+      - name: model
+        in: path
+        required: true
+        schema:
+          type: string
+          description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+          examples:
+          - stock
+          title: Model
+        description: '`stock` for the live version, `stock@3` or `stock@staging`.'
+        example: stock
+      - name: cursor
+        in: query
+        required: false
+        schema:
+          type: string
+          maxLength: 1000
+          description: The `next_cursor` of the page before.
+          title: Cursor
+        description: The `next_cursor` of the page before.
+      - name: limit
+        in: query
+        required: false
+        schema:
+          type: integer
+          maximum: 1000
+          minimum: 1
+          description: Most items on the page.
+          default: 100
+          title: Limit
+          format: int64
+        description: Most items on the page.
+      - name: group
+        in: query
+        style: form
+        explode: true
+        description: 'With `group_by`: `store=a`, or `x.limit=a` for a key that is named like a parameter.'
+        schema:
+          type: object
+          additionalProperties:
+            type: string
+          examples:
+          - store: a
+      responses:
+        '200':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/BacktestPage'
+            text/csv:
+              schema:
+                type: string
+            application/vnd.apache.arrow.stream:
+              schema:
+                type: string
+                format: binary
+            application/vnd.apache.arrow.file:
+              schema:
+                type: string
+                format: binary
+            application/vnd.apache.parquet:
+              schema:
+                type: string
+                format: binary
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: rows
+      security:
+      - key: []
   /jobs:
     get:
       tags:
@@ -2227,7 +2316,13 @@ paths:
       tags:
       - predictions
       summary: Forecast
-      description: The steps after a time series' last. `horizon` alone does where no input must be known ahead.
+      description: 'The steps after a time series'' last. `horizon` alone does where no input must be known ahead.
+
+
+        With `model` in the query, the body is a table of the rows, and the other options and those of reading a
+        table go
+
+        in the query too. With `Accept: text/csv`, Parquet or Arrow, the answer is a table.'
       operationId: forecast
       requestBody:
         required: true
@@ -2235,6 +2330,10 @@ paths:
           application/json:
             schema:
               $ref: '#/components/schemas/ForecastRequest'
+          application/octet-stream:
+            schema:
+              type: string
+              format: binary
       responses:
         '200':
           description: Successful Response
@@ -2242,6 +2341,21 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Forecasts'
+            text/csv:
+              schema:
+                type: string
+            application/vnd.apache.arrow.stream:
+              schema:
+                type: string
+                format: binary
+            application/vnd.apache.arrow.file:
+              schema:
+                type: string
+                format: binary
+            application/vnd.apache.parquet:
+              schema:
+                type: string
+                format: binary
         4XX:
           description: The request is the cause.
           content:
@@ -2254,6 +2368,12 @@ paths:
             application/problem+json:
               schema:
                 $ref: '#/components/schemas/Problem'
+      parameters:
+      - name: model
+        in: query
+        description: Only with a table.
+        schema:
+          type: string
       x-scope: predict
       security:
       - key: []
@@ -2304,6 +2424,24 @@ paths:
           title: Horizon
           format: int64
         description: How many steps ahead. By default, one for each row.
+      - name: total
+        in: query
+        required: false
+        schema:
+          type: boolean
+          description: Add each series' sum over the steps, with its interval.
+          default: false
+          title: Total
+        description: Add each series' sum over the steps, with its interval.
+      - name: explain
+        in: query
+        required: false
+        schema:
+          type: boolean
+          description: Add what each input, and the holidays, contribute to each step.
+          default: false
+          title: Explain
+        description: Add what each input, and the holidays, contribute to each step.
       - name: features
         in: query
         style: form
@@ -2322,6 +2460,21 @@ paths:
             application/json:
               schema:
                 $ref: '#/components/schemas/Forecasts'
+            text/csv:
+              schema:
+                type: string
+            application/vnd.apache.arrow.stream:
+              schema:
+                type: string
+                format: binary
+            application/vnd.apache.arrow.file:
+              schema:
+                type: string
+                format: binary
+            application/vnd.apache.parquet:
+              schema:
+                type: string
+                format: binary
         4XX:
           description: The request is the cause.
           content:
@@ -3898,6 +4051,94 @@ components:
       required:
       - version
       title: AliasTarget
+    BacktestPage:
+      properties:
+        items:
+          items:
+            $ref: '#/components/schemas/BacktestRow'
+          type: array
+          title: Items
+        next_cursor:
+          anyOf:
+          - type: string
+          - type: 'null'
+          title: Next Cursor
+          description: Null on the last page.
+        model:
+          type: string
+          title: Model
+        version:
+          type: integer
+          title: Version
+          format: int64
+      type: object
+      required:
+      - items
+      - next_cursor
+      - model
+      - version
+      title: BacktestPage
+    BacktestRow:
+      properties:
+        group:
+          anyOf:
+          - additionalProperties:
+              anyOf:
+              - type: string
+              - type: boolean
+              - type: integer
+                format: int64
+              - type: number
+                format: double
+            type: object
+          - type: 'null'
+          title: Group
+          description: Only in a model with `group_by`.
+        origin:
+          anyOf:
+          - type: string
+          - type: integer
+            format: int64
+          title: Origin
+          description: The last time whose target the forecast knew.
+        time:
+          anyOf:
+          - type: string
+          - type: integer
+            format: int64
+          title: Time
+        step:
+          type: integer
+          title: Step
+          description: How far ahead it was, from 1.
+          format: int64
+        actual:
+          type: number
+          title: Actual
+          format: double
+        prediction:
+          type: number
+          title: Prediction
+          format: double
+        lower:
+          type: number
+          title: Lower
+          description: Of the 95% interval.
+          format: double
+        upper:
+          type: number
+          title: Upper
+          format: double
+      type: object
+      required:
+      - origin
+      - time
+      - step
+      - actual
+      - prediction
+      - lower
+      - upper
+      title: BacktestRow
     BreuschPagan:
       properties:
         concern:
@@ -5351,6 +5592,14 @@ components:
           - type: 'null'
           title: Horizon
           description: How many steps ahead. By default, one for each row.
+        total:
+          type: boolean
+          title: Total
+          description: 'Add each series'' sum over the steps, with its interval. Default: `false`.'
+        explain:
+          type: boolean
+          title: Explain
+          description: 'Add what each input, and the holidays, contribute to each step. Default: `false`.'
         rows:
           items:
             anyOf:
@@ -5442,6 +5691,34 @@ components:
             type: array
           - type: 'null'
           title: Upper
+        totals:
+          anyOf:
+          - items:
+              $ref: '#/components/schemas/Total'
+            type: array
+          - type: 'null'
+          title: Totals
+          description: 'With `total`: one for each series.'
+        baseline:
+          anyOf:
+          - items:
+              type: number
+              format: double
+            type: array
+          - type: 'null'
+          title: Baseline
+          description: 'With `explain`: the forecast with usual inputs and no holidays.'
+        contributions:
+          anyOf:
+          - items:
+              additionalProperties:
+                type: number
+                format: double
+              type: object
+            type: array
+          - type: 'null'
+          title: Contributions
+          description: With `explain`, by input and for `holidays`. With `baseline` they give the forecast.
         warnings:
           items:
             $ref: '#/components/schemas/Notice'
@@ -8465,6 +8742,41 @@ components:
       title: TimeAxis
       description: A time series' calendar. Times are ISO dates on its clock, or whole numbers; with groups, those
         of any group.
+    Total:
+      properties:
+        group:
+          anyOf:
+          - additionalProperties:
+              anyOf:
+              - type: string
+              - type: boolean
+              - type: integer
+                format: int64
+              - type: number
+                format: double
+            type: object
+          - type: 'null'
+          title: Group
+          description: From a grouped model.
+        prediction:
+          type: number
+          title: Prediction
+          description: The sum of the steps' means. Under a root or a log, each is above its median.
+          format: double
+        lower:
+          type: number
+          title: Lower
+          format: double
+        upper:
+          type: number
+          title: Upper
+          format: double
+      type: object
+      required:
+      - prediction
+      - lower
+      - upper
+      title: Total
     Validation:
       properties:
         holdout:

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from benchmarks import data
+from benchmarks import data, demand
 from benchmarks.timing import timed
 from tests.support.client import ok
 
@@ -29,7 +29,7 @@ def _competition(competition, spacing, bench):
     name = f"{competition} {spacing}"
     # The peer runs on one core, and is credited with perfect use of them all.
     their_seconds /= len(os.sched_getaffinity(0))
-    bench.compare(f"{name}, {len(scales):,} series", seconds, "AutoETS", their_seconds, 10)
+    bench.compare(f"{name}, {len(scales):,} series", seconds, "AutoETS", their_seconds, 20)
     (mase, coverage), (their_mase, their_coverage) = (_scores(actual, scales, *found) for found in (ours, theirs))
     print(f"  MASE {mase:.3f}, AutoETS {their_mase:.3f}; coverage {coverage:.2%}, AutoETS {their_coverage:.2%}")
     if mase > their_mase:
@@ -55,6 +55,25 @@ tourism_monthly = partial(_competition, "Tourism", "monthly")
 tourism_quarterly = partial(_competition, "Tourism", "quarterly")
 
 
+def accuracy(bench):
+    demand.run(bench)
+
+
+def daily_series(bench):
+    """Synthetic: a wandering level, a weekday and an input, for 2,000 series of two years."""
+    rng, shape = np.random.default_rng(0), (2000, 730)
+    series, days = np.indices(shape).reshape(2, -1)
+    x = rng.normal(size=len(days))
+    y = 100 + rng.normal(size=shape).cumsum(axis=1).ravel() + 3 * x + 5 * (days % 7 == 0) + rng.normal(0, 3, len(days))
+    table = pl.DataFrame({"series": series, "date": np.datetime64("2022-01-01") + days, "x": x, "y": y})
+    with bench.server() as server:
+        fields = {"time": "date", "features": ["x"], "group_by": ["series"]}
+        fit = partial(data.fit_job, server.api, data.upload(server.api, table), **fields)
+        bench.report("2,000 daily series of two years, with an input", timed(fit, 3, warm_up=False)[0])
+
+
 def run(bench):
+    accuracy(bench)
+    daily_series(bench)
     for competition in (m3_monthly, m3_quarterly, tourism_monthly, tourism_quarterly):
         competition(bench)

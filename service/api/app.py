@@ -14,6 +14,7 @@ from service.api import console
 from service.api.openapi import TAGS, complete_description
 from service.api.routes import (
     analysis,
+    backtest,
     batch,
     coefficients,
     datasets,
@@ -42,6 +43,7 @@ _RESOURCES = (
     performance,
     coefficients,
     groups,
+    backtest,
     jobs,
     predict,
     forecast,

@@ -77,9 +77,7 @@ class OverHorizon:
 
     @staticmethod
     def of(timeline: Timeline, backtest: Backtest, limits: Limits) -> "OverHorizon":
-        reach = max(
-            backtest.horizons.max(), timeline.longest_season, *(folds.recurrence.reach for folds in backtest.folds)
-        )
+        reach = max(backtest.reach, timeline.longest_season)
         check_cells(timeline.count_steps(reach), len(timeline.names), limits)
         steps = timeline.steps(reach)
         origins, rows, ahead, figures = tested = backtest.over_horizon(timeline, steps)

@@ -4,13 +4,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from service.errors import Invalid, listed
-from service.model.estimators.series.estimator import series_of
+from service.model.estimators.series.estimator import Series, series_of
 from service.numerics.arrays import Array
 from service.plots.canvas import BLUE, INK, ORANGE, ROW_MARK, label, legend, new_figure, show_as
 from service.plots.context import PlotContext
 from service.serving.forecast import forecast_ahead
 
-_MOST_STEPS = 240
+_USUAL_STEPS, _SHOWN_HORIZONS, _MOST_STEPS = 240, 4, 2000
 
 
 def forecast(context: PlotContext) -> Figure:
@@ -19,8 +19,11 @@ def forecast(context: PlotContext) -> Figure:
     model, series, time = context.model, series_of(context.model), context.model.schema.columns[-2]
     timeline, steps = series.timeline, series.steps
     rows = np.arange(len(timeline.times))
-    shown = rows[-_MOST_STEPS:]
+    planned = int(series.trials.horizons[0])
+    shown = rows[-int(np.clip(_SHOWN_HORIZONS * planned, _USUAL_STEPS, _MOST_STEPS)) :]
     horizon = int(np.clip(max(2 * timeline.longest_season, len(shown) // 8), 1, min(len(shown) // 3 + 1, 100)))
+    horizon = max(horizon, min(planned, len(shown) // 3))
+    tested, backtest, furthest = _backtest(series, int(shown[0]))
     # Inputs to come are not known here. The last season's keep such patterns as the working week.
     inputs = model.report.features
     cycle = min(timeline.longest_season, len(steps.ticks))
@@ -28,21 +31,18 @@ def forecast(context: PlotContext) -> Figure:
     ahead = forecast_ahead(model, repeated, np.zeros(horizon, int), "prediction", 0.95)
     figure = new_figure(
         f"Forecast of {context.target}",
-        "The backtest is one step ahead, fitted on earlier rows alone.",
+        f"The backtest runs {f'up to {furthest:,} steps' if furthest > 1 else 'one step'} ahead, "
+        "fitted on earlier rows alone.",
         f"Ahead, {label(listed(inputs, 3), 50)} as in the last {cycle} {'steps' if cycle > 1 else 'step'}."
         if inputs
         else "",
         f"The last {len(shown)} of {len(rows):,} rows." if len(shown) < len(rows) else "",
     )
     axes = figure.add_subplot(xlabel=label(time.name), ylabel=context.target)
-    tested = np.isin(series.tested, shown)
-    for name, colour, at, values in (
-        ("history", INK, shown, timeline.target[shown]),
-        ("backtest", ORANGE, series.tested[tested], series.backtest[tested]),
-    ):
-        if len(at):
-            points = _broken_at_gaps(steps.positions[at], timeline.times[at], values)
-            axes.plot(*points, color=colour, lw=1, label=name, gid=ROW_MARK + name)
+    history = _broken_at_gaps(steps.positions[shown], timeline.times[shown], timeline.target[shown])
+    axes.plot(*history, color=INK, lw=1, label="history", gid=ROW_MARK + "history")
+    if len(tested):
+        axes.plot(tested, backtest, color=ORANGE, lw=1, label="backtest", gid=ROW_MARK + "backtest")
     result = ahead.prediction
     assert result.lower is not None
     assert result.upper is not None
@@ -51,6 +51,24 @@ def forecast(context: PlotContext) -> Figure:
     show_as(axes.xaxis, time)
     legend(axes)
     return figure
+
+
+def _backtest(series: Series, first: int) -> tuple[Array, Array, int]:
+    """The times and forecasts of paths that follow each other from the row `first` on; and their furthest step."""
+    timeline, horizon = series.timeline, int(series.trials.horizons[0])
+    if horizon == 1:
+        rows, values = series.tested[series.tested >= first], series.backtest[series.tested >= first]
+        return *_broken_at_gaps(series.steps.positions[rows], timeline.times[rows], values), 1
+    found, drawn = series.trials.over_horizon(timeline, timeline.steps(series.trials.reach)), [first - 1]
+    paths = np.zeros(len(found.rows), bool)
+    for origin in np.unique(found.origins):
+        if origin >= drawn[-1]:
+            paths |= found.origins == origin
+            drawn.append(int(found.rows[paths].max()))
+    # Each path is set apart from the one before, as if by a gap.
+    positions = np.searchsorted(drawn, found.rows[paths]) * 2 * horizon + found.steps[paths]
+    points = _broken_at_gaps(positions, timeline.times[found.rows[paths]], found.figures[0, paths])
+    return *points, int(found.steps[paths].max(initial=1))
 
 
 def _broken_at_gaps(positions: Array, times: Array, values: Array) -> tuple[Array, Array]:

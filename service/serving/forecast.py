@@ -17,6 +17,8 @@ MOST_FORECASTS = 2_000_000
 _MOST_PATH_STEPS = 50_000_000
 # About how many paths cost as much in one step as taking the step at all.
 _PATHS_A_STEP = 400
+# A step this many horizons ahead is far past what the backtest shows.
+_MOST_HORIZONS = 3
 
 
 @dataclass(frozen=True)
@@ -30,7 +32,13 @@ class Forecasts:
 
 
 def forecast_ahead(
-    model: FittedModel, given: Array, owners: Array, interval: Interval | None, level: float
+    model: FittedModel,
+    given: Array,
+    owners: Array,
+    interval: Interval | None,
+    level: float,
+    total: bool = False,
+    explain: bool = False,
 ) -> Forecasts:
     """`given` is rows × inputs, and `owners` has each row's series. A series' rows are its next steps, in order."""
     estimator = series_of(model)
@@ -40,26 +48,49 @@ def forecast_ahead(
     order = np.argsort(owners, kind="stable")
     series, paths, lengths = np.unique(owners[order], return_inverse=True, return_counts=True)
     horizon = int(lengths.max())
-    check_forecast_size(model, len(series), horizon, interval)
+    check_forecast_size(model, len(series), horizon, "prediction" if total else interval)
     steps = np.arange(len(order)) - (lengths.cumsum() - lengths)[paths]
     inputs = np.full((given.shape[1], len(series), horizon), np.nan)
     inputs[:, paths, steps] = given[order].T
     wanted = (np.arange(horizon) < lengths[:, None]).ravel()
-    found = estimator.forecast(model, series, inputs, level if interval else None, wanted=wanted)
+    found = estimator.forecast(
+        model, series, inputs, level if interval or total else None, None, wanted, total, explain
+    )
     refuse_first(found.faults, lambda at: f"Step {at % horizon + 1}{model.groups.where(int(series[at // horizon]))}")
-    lower, upper = (None if bound is None else bound[wanted] for bound in (found.lower, found.upper))
+    if found.totals is not None and not np.isfinite(found.totals).all():
+        raise Invalid("out_of_range", "The total has no finite value, as its interval explodes. Shorten the horizon.")
+    figures = ("values", *("lower", "upper") * bool(interval), *("baseline", "contributions") * explain)
+    warnings += found.warnings + _beyond_horizon(model, series, lengths)
     result = Prediction(
-        found.values[wanted], lower=lower, upper=upper, extrapolated=outside, warnings=warnings + found.warnings
+        **{name: getattr(found, name)[wanted] for name in figures},
+        totals=found.totals,
+        extrapolated=outside,
+        warnings=warnings,
     )
     times = estimator.timeline.following(series, horizon)[0]
     return Forecasts(owners[order], times.ravel()[wanted], order, result)
 
 
-def forecast_cost(predictor: Predictor, count: int, horizon: int, interval: bool) -> tuple[int, int]:
+def _beyond_horizon(model: FittedModel, series: Array, lengths: Array) -> list[Notice]:
+    """The warning about a forecast that runs far past the horizon for which its model was made."""
+    estimator = series_of(model)
+    horizons = estimator.trials.horizons[series]
+    if estimator.kept or not (far := np.flatnonzero(lengths > _MOST_HORIZONS * horizons)).size:
+        return []
+    message = (
+        f"The forecast runs {lengths[far[0]]:,} steps ahead, and the model was chosen and backtested for "
+        f"{horizons[far[0]]:,}. Fit it with that `horizon` to learn how good it is so far out."
+    )
+    return [Notice("beyond_horizon", message)]
+
+
+def forecast_cost(predictor: Predictor, count: int, horizon: int, interval: bool, explain: bool) -> tuple[int, int]:
     """As `Predictor.row_cost`, for so many forecasts in all. Each is shown with its time and its group."""
-    recurrence, (work, size) = series_of(predictor.model).recurrence, predictor.row_cost(interval, False)
+    recurrence, (work, size) = series_of(predictor.model).recurrence, predictor.row_cost(interval, explain)
     work += recurrence.paths(horizon, interval) * recurrence.step_work // _PATHS_A_STEP
-    return count * work + horizon * recurrence.step_work, count * (size + 50 * (1 + len(predictor.schema.keys)))
+    passes, keys = 1 + interval + explain * (1 + len(predictor.schema.inputs)), predictor.schema.keys
+    shown = sum(len(key.name) + max(map(len, key.levels), default=20) + 6 for key in keys) + 30
+    return count * work * (1 + explain * passes) + passes * horizon * recurrence.step_work, count * (size + shown)
 
 
 def check_forecast_size(model: FittedModel, series: int, horizon: int, interval: Interval | None) -> None:

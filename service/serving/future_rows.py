@@ -1,7 +1,6 @@
 """From what a request for a forecast gives, to a row of values for each step of each group."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -12,12 +11,11 @@ from service.model.estimators.series.estimator import series_of
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
 from service.rows.series.derived import time_from_parts
-from service.serving.decoding import from_objects, match_features
+from service.serving.decoding import match_features
 from service.serving.forecast import check_forecast_size
+from service.serving.given_rows import GivenRows, JsonRows
 from service.tabular.schema import Column, fold_name
 from service.tabular.spelling import Spelling
-
-Rows = list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
@@ -35,17 +33,17 @@ class FutureRows:
         return len(self.rows) * self.repeats
 
 
-def future_rows(model: FittedModel, rows: Rows, horizon: int | None, holds: bool) -> FutureRows:
+def future_rows(model: FittedModel, rows: GivenRows, horizon: int | None, holds: bool) -> FutureRows:
     """The rows of a request. With `holds`, or where no input is needed, one may stand for every step."""
-    inputs, rows = model.schema.inputs, rows or [{}]
+    inputs = model.schema.inputs
     if (planned := _planned(model, rows, horizon)) is not None:
         return planned
-    if inputs and not rows[0]:
+    if inputs and not rows.names:
         names = listed(feature.name for feature in inputs)
         raise Invalid(
             "missing_feature", f"The forecast needs {names} for each step. Send them in `rows`, a row a step."
         )
-    values = _read(model, inputs, rows)
+    values = rows.read(inputs)
     places, series = _pairs(model, rows)
     lengths = np.bincount(series)
     lengths = lengths[lengths > 0]
@@ -62,11 +60,11 @@ def future_rows(model: FittedModel, rows: Rows, horizon: int | None, holds: bool
     raise Invalid("invalid_request", f"`horizon` is {horizon:,}, but there are rows for {given:,} steps. Leave it out.")
 
 
-def _planned(model: FittedModel, rows: Rows, horizon: int | None) -> FutureRows | None:
+def _planned(model: FittedModel, rows: GivenRows, horizon: int | None) -> FutureRows | None:
     """The rows that followed the last target in the model's table, for a request that gives at most keys."""
     planned, inputs = series_of(model).timeline.planned, model.schema.inputs
     keys = {fold_name(key.name) for key in model.schema.keys}
-    if not len(planned) or rows[1:] or not keys.issuperset(map(fold_name, rows[0])) or (horizon and not inputs):
+    if not len(planned) or len(rows) > 1 or not keys.issuperset(map(fold_name, rows.names)) or (horizon and not inputs):
         return None
     chosen, lengths = _pairs(model, rows)[1], np.bincount(planned.series, minlength=len(model.groups))
     if not inputs:
@@ -82,17 +80,13 @@ def _planned(model: FittedModel, rows: Rows, horizon: int | None) -> FutureRows 
     return FutureRows(planned.columns[: len(inputs)].T, np.arange(len(planned)), planned.series, 1)
 
 
-def _read(model: FittedModel, features: tuple[Feature, ...], rows: Rows) -> Array:
-    return from_objects(replace(model.schema, features=features), rows)
-
-
-def _pairs(model: FittedModel, rows: Rows) -> tuple[Array, Array]:
+def _pairs(model: FittedModel, rows: GivenRows) -> tuple[Array, Array]:
     """Each row with its group or, if it does not give every key, with each fitted group that has those given."""
     groups, keys, every = model.groups, model.schema.keys, np.arange(len(rows))
     inputs = [feature.name for feature in model.schema.inputs]
-    found = match_features(replace(model.schema, features=keys), sorted(set().union(*rows) - set(inputs)))
+    found = match_features(replace(model.schema, features=keys), sorted(rows.names - set(inputs)))
     named = [place for place, name in enumerate(found) if name is not None]
-    given = _read(model, tuple(keys[place] for place in named), rows)
+    given = rows.read(tuple(keys[place] for place in named))
     if len(named) == len(keys):
         series, faults = groups.route(given.T)
         refuse_first(faults)
@@ -109,23 +103,23 @@ def _pairs(model: FittedModel, rows: Rows) -> tuple[Array, Array]:
     return np.tile(every, len(series)), np.repeat(series, len(rows))
 
 
-def stated_times(model: FittedModel, rows: Rows) -> Array | None:
+def stated_times(model: FittedModel, rows: GivenRows) -> Array | None:
     """The step that each row says it is for, or NaN; None if no row says."""
     time = model.schema.with_time.features[-1]
-    parts, given = series_of(model).timeline.time_parts, set(map(fold_name, set().union(*rows)))
+    parts, given = series_of(model).timeline.time_parts, set(map(fold_name, rows.names))
     if parts and given.issuperset(map(fold_name, parts)):
         columns, values = zip(*(_part(model, time, name, rows) for name in parts), strict=True)
         return time_from_parts(columns, values, time.timezone)
-    return _read(model, (time,), rows)[:, 0] if fold_name(time.name) in given else None
+    return rows.read((time,))[:, 0] if fold_name(time.name) in given else None
 
 
-def _part(model: FittedModel, time: Feature, name: str, rows: Rows) -> tuple[Column, Array]:
+def _part(model: FittedModel, time: Feature, name: str, rows: GivenRows) -> tuple[Column, Array]:
     """One of the columns that make the time, as a table would hold it."""
     if fold_name(name) == fold_name(time.name):
-        return Column(name, "datetime", 0), _read(model, (time,), rows)[:, 0]
-    cells = [str(next((row[key] for key in row if fold_name(key) == fold_name(name)), "")) for row in rows]
+        return Column(name, "datetime", 0), rows.read((time,))[:, 0]
+    cells = [str(next((row[key] for key in row if fold_name(key) == fold_name(name)), "")) for row in rows.objects]
     if any(":" in cell for cell in cells):
         clock = Feature(name, "number", spelling=Spelling(unit="s"))
-        return Column(name, "number", 0, unit="s"), _read(model, (clock,), rows)[:, 0]
+        return Column(name, "number", 0, unit="s"), JsonRows(model.schema, rows.objects).read((clock,))[:, 0]
     levels, codes = np.unique([cell.removesuffix(".0") for cell in cells], return_inverse=True)
     return Column(name, "category", 0, levels=levels.tolist()), codes

@@ -198,6 +198,7 @@ READING = {
         lambda c: c.api.try_predict(c.model, [ROW], estimate="mean"),
         lambda c, r: 1 <= first(r) / c.predicted_by(c.model) < 1.05,
     ),
+    "backtest": (lambda c: c.get("backtest"), lambda _, r: r.json()["items"][0]["step"] == 1),
     "diagnostics": (lambda c: c.get("diagnostics"), lambda c, r: r.json()["rows"] == (45 if c.group else 135)),
     "text": (lambda c: c.get("export", format="text"), lambda _, r: "rmse" in r.text),
     "groups": (lambda c: c.get("groups"), lambda _, r: [i["group"] for i in r.json()["items"]] == [{"store": "b"}]),
@@ -214,7 +215,7 @@ READING = {
     },
 }
 
-NO_TIME = {"forecast": "not_a_time_series", "forecast plot": "plot_not_applicable"}
+NO_TIME = {"forecast": "not_a_time_series", "backtest": "not_a_time_series", "forecast plot": "plot_not_applicable"}
 NO_GROUPS = {"groups": "not_grouped"}
 NO_EQUATION = {"sql": "not_exportable", "onnx": "not_exportable"}
 IN_TIME = NO_EQUATION | {

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from time import perf_counter, time
 
 import orjson
-from fastapi import FastAPI
+from fastapi import FastAPI, Response
 from fastapi.routing import iter_route_contexts
 from starlette.requests import ClientDisconnect
 from starlette.routing import compile_path
@@ -93,9 +93,13 @@ class Gateway:
             service.gate.admit(caller, target.access)
             if target.handler:
                 answer = await target.handler(service, scope, receive)
-                body, described = answer if isinstance(answer, tuple) else (answer, _JSON)
-                fields = [*described, (b"x-request-id", request_id)]
-                await send({"type": "http.response.start", "status": 200, "headers": fields, "whole": body})
+                if isinstance(answer, Response):
+                    reply = _Reply(send, request_id, self._prefix)
+                    await answer(scope, receive, reply.send)
+                else:
+                    body, described = answer if isinstance(answer, tuple) else (answer, _JSON)
+                    fields = [*described, (b"x-request-id", request_id)]
+                    await send({"type": "http.response.start", "status": 200, "headers": fields, "whole": body})
                 status = 200
             else:
                 if service.lanes.queued(target.lane) >= service.settings.max_queued_requests:

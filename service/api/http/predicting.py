@@ -2,9 +2,10 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
+from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from starlette.types import Receive, Scope
 
@@ -26,8 +27,12 @@ _WAITING_BODIES = 8
 """How many bodies of the largest size may be held for the work processes."""
 
 
-def predicting(respond: Responder) -> FastHandler:
-    async def handle(service: Service, scope: Scope, receive: Receive) -> Answer:
+def predicting(
+    respond: Responder, elsewhere: Callable[[Service, Scope, bytes], Awaitable[Response]] | None = None
+) -> FastHandler:
+    """What is too slow for the loop is answered `elsewhere`: by default, by the same responder in a work process."""
+
+    async def handle(service: Service, scope: Scope, receive: Receive) -> Answer | Response:
         body = await read_body(scope, receive, service.settings) if scope["method"] == "POST" else b""
         if len(body) <= _LOOP_BYTES:
             if len(body) > _TURN_BYTES:
@@ -36,15 +41,15 @@ def predicting(respond: Responder) -> FastHandler:
                 return await respond(service.serving, scope, body)
             except TooSlowForLoop:
                 pass
-        return await _in_work_process(service, respond, scope, body)
+        return await (elsewhere(service, scope, body) if elsewhere else in_work_process(service, respond, scope, body))
 
     return handle
 
 
-async def _in_work_process(service: Service, respond: Responder, scope: Scope, body: bytes) -> Answer:
+async def in_work_process(service: Service, respond: Responder, scope: Scope, body: bytes) -> Answer:
     if service.prediction_bytes + len(body) > _WAITING_BODIES * service.settings.max_request_bytes:
         raise Unavailable("queue_full", "Too many large predictions are waiting. Try again shortly.")
-    request = {key: scope.get(key) for key in ("query_string", "path_params", "headers")}
+    request = {key: scope.get(key) for key in ("method", "query_string", "path_params", "headers")}
     service.prediction_bytes += len(body)
     try:
         answer, counts = await service.prediction_pool().run(_respond, respond, request, body)

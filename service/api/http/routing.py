@@ -19,7 +19,7 @@ from service.errors import TooLarge
 Answer = bytes | tuple[bytes, list[tuple[bytes, bytes]]]
 """The body of a 200: JSON, or else with headers of its own that include its content type."""
 
-FastHandler = Callable[[Service, Scope, Receive], Awaitable[Answer]]
+FastHandler = Callable[[Service, Scope, Receive], Awaitable[Answer | Response]]
 
 _Endpoint = TypeVar("_Endpoint", bound=Callable[..., Any])
 _DOCS_PATHS = ("/docs", "/openapi.json")

@@ -7,11 +7,13 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Self
 
 from fastapi import Request
+from fastapi.responses import FileResponse
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
+from starlette.types import Receive, Scope, Send
 
 from service.api.http.bodies import declared_length
 from service.api.http.state import Service
@@ -56,6 +58,33 @@ async def scratch_folder(service: Service) -> AsyncIterator[Path]:
         yield folder
     finally:
         await asyncio.to_thread(remove_folder, folder)
+
+
+class ScratchResponse(FileResponse):
+    """An answer that is streamed from a `file` in a scratch folder, so that one which nobody reads holds no memory."""
+
+    chunk_size = 1 << 18
+
+    def __init__(self, folder: Path) -> None:
+        self.file = folder / "answer"
+        super().__init__(self.file)
+
+    @classmethod
+    @asynccontextmanager
+    async def written(cls, service: Service) -> AsyncIterator[Self]:
+        """For a block that writes the file. The folder goes if that fails, or else once the answer has been sent."""
+        response = cls(service.scratch.new_folder())
+        try:
+            yield response
+        except BaseException:
+            await asyncio.to_thread(remove_folder, response.file.parent)
+            raise
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            await asyncio.to_thread(remove_folder, self.file.parent)
 
 
 async def spool(request: Request, service: Service, folder: Path) -> Upload:

@@ -27,7 +27,7 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 LONGEST_WINDOW = 100_000
 # Enough series at once that a step of the smoother is worth a call.
-_BATCH_STEPS, _BATCH_SERIES = 250_000, 512
+_BATCH_STEPS, _BATCH_SERIES = 180_000, 512
 _USUAL_HORIZONS = {1: 6, 4: 8, 5: 20, 6: 24, 7: 28, 26: 13, 52: 13}
 # The smoother's shares that are tried. One within this of none or all is taken to be that, for a shorter equation.
 _SHARES, _SLIGHT_SHARE = np.array([0, 0.5, 1]), 0.08
@@ -172,14 +172,20 @@ def _choose(
     weights = (losses.min(axis=0) / losses) ** np.sqrt(trials.worth)
     share = np.where(rare, 1, _SHARES @ weights / weights.sum(axis=0))
     share = np.where(np.abs(share - share.round()) < _SLIGHT_SHARE, share.round(), share)
-    parameters = effects.parameters + (1 - share) * fitted.parameters + share * _SMOOTHER_PARAMETERS
+    # A holiday that has yet to come has the common effect, which costs nothing more.
+    unseen = (
+        ~(inputs[..., width - holidays :] > 0).any(axis=1) & (effects.straight[:, 0, width - holidays :] != 0)
+    ).sum(1)
+    parameters = effects.parameters - unseen + (1 - share) * fitted.parameters + share * _SMOOTHER_PARAMETERS
     best = _Candidate.tried(trials, _mixed(lagging, smoothers, share), base, parameters)
 
     if width > holidays:
         kept = replace(none, logged=effects.logged, straight=effects.straight * (np.arange(width) >= width - holidays))
         base = without(kept)
         fitted = fit_autoregressions(base, inputs[..., : width - holidays], ticks, plan)
-        plain = _Candidate.tried(trials, _equations(fitted, kept, plan), base, kept.parameters + fitted.parameters)
+        plain = _Candidate.tried(
+            trials, _equations(fitted, kept, plan), base, kept.parameters - unseen + fitted.parameters
+        )
         own, other = trials.losses(best.misses, plain.misses) * [optimism(it.parameters, rows) for it in (best, plain)]
         best = plain.where((other <= _PLAIN_MARGIN * own) & ~rare, best)
     for cycle in plan.cycles:

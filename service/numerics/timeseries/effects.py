@@ -105,9 +105,22 @@ def fit_effects(
     Each input is a term. Its square or its logarithm, its lag and the time of year are terms where BIC says so. The
     holidays share one effect, and each one's departure from it is shrunk.
     """
+    count, year = len(windows.values), plan.annual and round(1 / plan.frequencies[plan.annual[0] // 2])
+    recurs = _recurs(windows.values, year) if year else np.zeros(count, bool)
+    parts = [np.flatnonzero(recurs == some) for some in np.unique(recurs)]
+    found = [
+        _fit(windows[at], holidays, plan, plan.annual * int(recurs[at[0]]), scale and (scale[0][at], scale[1][at]))
+        for at in parts
+    ]
+    places = np.concatenate(parts).argsort()
+    root, log = np.hstack([own for _, own in found])[:, places]
+    return Effects.joined([effects for effects, _ in found])[places], (root, log)
+
+
+def _fit(
+    windows: Windows, holidays: int, plan: Plan, annual: tuple[int, ...], scale: tuple[Array, Array] | None
+) -> tuple[Effects, tuple[Array, Array]]:
     values, count, inputs = windows.values, len(windows.values), windows.inputs.shape[2] - holidays
-    recurs = _recurs(values, round(1 / plan.frequencies[plan.annual[0] // 2])) if plan.annual else np.zeros(count, bool)
-    annual = plan.annual if recurs.any() else ()
     if scale and not annual and not windows.inputs.size:
         return Effects.none(count, 0, 2 * len(plan.frequencies)), scale
     given, days = np.split(np.ascontiguousarray(windows.inputs.transpose(0, 2, 1)), [inputs], axis=1)
@@ -125,7 +138,7 @@ def fit_effects(
     blocks = [
         np.concatenate([np.stack([np.ones_like(line), line], axis=1), seasonal[:, list(plan.waves)]], axis=1),
         *(part for now in (x, squares, logs) for part in (now, _before(now))),
-        seasonal[:, list(annual)] * recurs[:, None, None],
+        seasonal[:, list(annual)],
         days.sum(axis=1, keepdims=True)[:, :holidays],
         days,
     ]
@@ -141,7 +154,7 @@ def fit_effects(
     penalties[:, np.r_[common, each]] = 1
     broad, fine = np.split(yearly, [_BROAD_WAVES])
     if annual:
-        penalties = np.where(recurs[:, None], fit.better(penalties, _freed(penalties, broad)), penalties)
+        penalties = fit.better(penalties, _freed(penalties, broad))
         penalties[:, fine] = np.maximum(penalties[:, broad[:1]], 1)
     can_log = has_log[..., 0].T & scale[1]
     for line_terms, curve_terms, log_terms, can in zip(straight.T, curved.T, logarithmic.T, can_log, strict=True):

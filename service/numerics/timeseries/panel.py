@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from service.numerics.arrays import Array
+from service.numerics.timeseries.stacked import Stacked
 
 # As many steps as stay in the processor's cache with a dozen or two terms.
 _CACHED_STEPS = 20_000
@@ -65,7 +66,7 @@ class Panel:
 
 
 @dataclass(frozen=True)
-class Windows:
+class Windows(Stacked):
     """Stretches of series, as windows × steps. They end together, and the shorter ones begin with NaN."""
 
     values: Array
@@ -140,6 +141,10 @@ def waves(ticks: Array, frequencies: Array) -> Array:
 def wave_sum(ticks: Array, frequencies: Array, coefficients: Array) -> Array:
     """series × steps: the sum of the waves times each series' coefficients."""
     used = coefficients.any(axis=0).reshape(-1, 2).any(axis=1)
+    first, span = ticks.min(), np.ptp(ticks) + 1
+    if span <= 8 * ticks.shape[1]:  # The series share their steps, so one product serves them all.
+        table = coefficients[:, used.repeat(2)] @ waves(first + np.arange(span), frequencies[used]).T
+        return np.take_along_axis(table, ticks - first, 1)
     return np.asarray(waves(ticks, frequencies[used]) @ coefficients[:, used.repeat(2), None])[..., 0]
 
 

@@ -84,14 +84,15 @@ class Smoothers(Stacked):
         seen = present.cumsum(axis=0)
         has_gap, floors = ~present.all(axis=1).ravel(), 1 / np.maximum(seen, 1)
         slowest = self.level_rate.reshape(count, -1).min(axis=1).reshape(shape)
-        is_starting = ((floors > slowest) | (seen == 1)).any(axis=1).ravel().tolist()
+        is_starting = (floors > slowest).any(axis=1).ravel().tolist()
+        is_first = (seen <= 1).any(axis=1).ravel().tolist()
         places = np.ascontiguousarray((ticks % self.period[:, None] + width * np.arange(count)[:, None]).T)
         level, trend = np.zeros(self.level_rate.shape, values.dtype), self.first_trend
         profile = np.broadcast_to(self.first_profile.reshape(-1, *shape[2:]), (count * width, *variants)).copy()
         error = level
         for step, value in enumerate(np.ascontiguousarray(values.T).reshape(shape)):
             yield level, trend, profile, error
-            seasonal, expected = profile[places[step]], level + trend
+            seasonal, expected = profile.take(places[step], 0), level + trend
             error = value - seasonal - expected
             rate = np.maximum(self.level_rate, floors[step]) if is_starting[step] else self.level_rate
             following = self.damping * trend
@@ -102,7 +103,7 @@ class Smoothers(Stacked):
                     np.where(present[step], following, trend),
                 )
             level = expected + rate * error
-            if is_starting[step]:
+            if is_first[step]:
                 error = error * (seen[step] > 1)
             trend = following + self.trend_rate * error
             profile[places[step]] = seasonal + self.profile_rate * error
@@ -114,7 +115,7 @@ class Smoothers(Stacked):
         if not self.level_rate.any():
             return np.full(values.shape, np.nan)
         states = zip(places.T, self.run(values, ticks), strict=False)
-        found = np.array([level + trend + profile[at] for at, (level, trend, profile, _) in states]).T
+        found = np.array([level + trend + profile.take(at) for at, (level, trend, profile, _) in states]).T
         return np.where(lagged(np.isfinite(values).cumsum(axis=1), 1) > 0, found, np.nan)
 
     def states(self, values: Array, ticks: Array, series: Array, steps: Array, first: Array) -> Smoothed:
@@ -189,7 +190,7 @@ def _errors(tried: Smoothers, z: Array, ticks: Array, horizons: Array) -> tuple[
         if step:
             near += near_weights[step - 1] * np.square(error)
         if step < length:
-            expected = level + growth[ahead[step]] * trend + profile[places[step]]
+            expected = level + growth.take(ahead[step], 0) * trend + profile.take(places[step], 0)
             far += far_weights[step] * np.square(targets[step, :, None] - expected)
     return near, far, near_weights.sum(axis=0)
 

@@ -50,6 +50,11 @@ class Backtest:
     folds: tuple[Folds, ...]
     horizons: Array
 
+    @property
+    def reach(self) -> int:
+        """The longest gap that its forecasts or their lags can span."""
+        return max([int(self.horizons.max()), *(folds.recurrence.reach for folds in self.folds)])
+
     def one_step(self, timeline: Timeline) -> Tested:
         """Each row of each fold, from the true rows before it."""
         parts = []
