@@ -6,8 +6,8 @@ import numpy as np
 import polars as pl
 
 from benchmarks import data
-from tests.support.client import ok
 from benchmarks.harness import ROOT
+from tests.support.client import ok
 
 REFERENCE = ROOT.parent / "shared" / "reference"
 

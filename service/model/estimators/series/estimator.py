@@ -72,7 +72,7 @@ class Series(Estimator):
 
     def check_question(self, model: FittedModel, interval: Interval | None, level: float, explain: bool) -> None:
         if explain:
-            raise Invalid("no_explanation", "A time series takes `explain` at /forecast, with the steps in order.")
+            raise Invalid("no_explanation", "A time series explains its forecasts, and not rows one by one.")
         if interval == "confidence":
             raise Invalid("no_interval", "A time series has `prediction` intervals only.")
 
