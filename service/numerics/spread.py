@@ -1,7 +1,7 @@
 """How the errors' spread varies with the prediction, so that an interval holds for small ones as for large."""
 
-import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -27,33 +27,50 @@ class Spread:
 
     @staticmethod
     def of(predicted: Array, sizes: Array) -> "Spread | None":
-        """The spread of errors of these sizes, whose multiples have a mean square of 1; None if it seems constant.
+        """The spread of errors of these sizes, whose multiples have a mean square of 1; None if it seems constant."""
+        return Spread.of_groups(predicted[None], sizes[None], np.ones((1, len(sizes)), bool)).get(0)
+
+    @staticmethod
+    def of_groups(predicted: Array, sizes: Array, real: Array) -> dict[int, "Spread"]:
+        """The same by group, from groups × rows, of which those that are not `real` are padding.
 
         It follows the log of the mean size in bins of the predictions, less what the bins' own noise accounts for.
         """
-        count = min(len(sizes) // _BIN_ROWS, math.isqrt(len(sizes)) // 2, _MOST_BINS)
-        edges = np.unique(np.quantile(predicted, np.arange(1, count) / count)) if count > 1 else predicted[:0]
-        bins = np.unique(edges.searchsorted(predicted), return_inverse=True)[1]
-        if bins.max(initial=0) == 0 or not sizes.any():
-            return None
-        rows = np.bincount(bins)
-        means = np.maximum(np.bincount(bins, sizes) / rows, _LEAST_SHARE * sizes.mean())
-        noise = np.mean((sizes / means[bins] - 1) ** 2) * len(sizes) / (len(sizes) - len(rows)) + 1e-12
-        logs, ranks = np.log(means), rows.cumsum() - rows / 2
-        logs, ranks = logs - np.average(logs, weights=rows), ranks - len(sizes) / 2
-        trend = ranks * ((rows * ranks) @ logs / (rows @ ranks**2))
-        bend = logs - trend
-        kept = trend * max(1 - _TREND_EVIDENCE * noise / max(rows @ trend**2, 1e-300), 0)
-        kept += bend * max(1 - _BEND_EVIDENCE * noise * max(len(rows) - 2, 1) / max(rows @ bend**2, 1e-300), 0)
-        if not kept.any():
-            return None
-        knots, multiples = np.bincount(bins, predicted) / rows, np.exp(kept)
+        count, sizes = real.sum(axis=1, keepdims=True), np.where(real, sizes, 0)
+        wanted = np.minimum(count // _BIN_ROWS, np.sqrt(count).astype(int) // 2).clip(1, _MOST_BINS)
+        if (most := int(wanted.max())) == 1:
+            return {}
+        cuts = np.minimum((count - 1) * np.arange(1, most) // wanted, count - 1)
+        edges = np.take_along_axis(np.sort(np.where(real, predicted, np.inf)), cuts, axis=1)
+        bins = most * np.arange(len(count))[:, None] + sum(predicted > edge[:, None] for edge in edges.T)
+        rows, totals, heights = (
+            np.bincount(bins[real], each, len(count) * most).reshape(-1, most)
+            for each in (None, sizes[real], predicted[real])
+        )
+        total, filled = partial(np.sum, axis=1, keepdims=True), np.count_nonzero(rows, axis=1, keepdims=True)
+        means = np.maximum(totals / rows.clip(1), _LEAST_SHARE * total(totals) / count).clip(1e-300)
+        noise = total(real * (sizes / means.take(bins) - 1) ** 2) / (count - filled).clip(1) + 1e-12
+        logs, ranks = np.log(means), rows.cumsum(axis=1) - rows / 2 - count / 2
+        logs -= total(rows * logs) / count
+        trend = ranks * total(rows * ranks * logs) / total(rows * ranks**2).clip(1)
+        kept = sum(
+            part * (1 - evidence * noise / total(rows * part**2).clip(1e-100)).clip(0)
+            for part, evidence in ((trend, _TREND_EVIDENCE), (logs - trend, _BEND_EVIDENCE * (filled - 2).clip(1)))
+        )
+        knots, multiples, used = heights / rows.clip(1), np.exp(kept), rows > 0
+        return {
+            at: Spread._through(knots[at, used[at]], multiples[at, used[at]], predicted[at, real[at]])
+            for at in np.flatnonzero(np.any(kept, axis=1) & (filled[:, 0] > 1) & totals.any(axis=1)).tolist()
+        }
+
+    @staticmethod
+    def _through(knots: Array, multiples: Array, predicted: Array) -> "Spread":
         # The outer bins' own rows lie on both sides of their means. A rise goes on over those, and a fall does not.
         ends, slopes = np.array([predicted.min(), predicted.max()]), (np.diff(multiples) / np.diff(knots))[[0, -1]]
         outer = np.clip(
             multiples[[0, -1]] + slopes * (ends - knots[[0, -1]]), multiples[[0, -1]], 3 * multiples[[0, -1]]
         )
-        found = Spread(np.r_[ends[0], knots, ends[1]], np.r_[outer[0], multiples, outer[1]])
+        found = Spread(np.concatenate([ends[:1], knots, ends[1:]]), np.concatenate([outer[:1], multiples, outer[1:]]))
         return Spread(found.knots, found.multiples / np.sqrt(np.mean(found(predicted) ** 2)))
 
     def is_sound(self) -> bool:

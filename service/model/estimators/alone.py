@@ -10,7 +10,7 @@ from service.features.encoder import Encoder
 from service.features.schema import Feature, InputSchema
 from service.features.spec import ModelSpec
 from service.features.uncentre import Uncentring
-from service.model.estimators.linear import Linear
+from service.model.estimators.linear import Linear, Noise
 from service.model.estimators.stack import Stack, level_starts, own_terms
 from service.model.estimators.support import Support
 from service.model.fitted import FittedModel, UpdateState
@@ -52,6 +52,8 @@ def from_stack(model: FittedModel, grouped: "Grouped", group: int) -> FittedMode
     )
     sigma = stack.sigmas.item(group) if df > 0 and (stack.sigmas[group] > 0 or not family) else None
     linear = Linear(coefficients, means, root, df if df < np.inf else None, sigma, family)
+    if not family and model.report.options.get("standard_errors") == "hc3":
+        linear = replace(linear, noise=Noise(df, 1 - df / stack.sums.count.item(group), grouped.spreads.get(group)))
     return FittedModel(
         _own_report(model, linear),
         encoder,

@@ -1,5 +1,6 @@
 """The estimator of a regression with `group_by`."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
@@ -24,6 +25,7 @@ from service.model.prediction import Interval, Prediction, Question
 from service.numerics.arrays import Array
 from service.numerics.families import Family
 from service.numerics.inference import Conformal, critical_value, critical_values
+from service.numerics.spread import Spread
 
 # So many bytes of members are kept decoded. Each takes about this much, and twice what it takes stored.
 _LOADED_BYTES, _MEMBER_BYTES = 60_000_000, 30_000
@@ -57,6 +59,8 @@ class Grouped(RowEstimator):
     """Of the stack."""
     conformals: dict[int, Conformal] = field(default_factory=dict)
     """The held-out residuals of the stacked groups that have no prediction intervals of their own."""
+    spreads: dict[int, Spread] = field(default_factory=dict)
+    """Under HC3 errors, those of the stacked groups whose errors vary with the prediction."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_loaded"}
@@ -81,11 +85,9 @@ class Grouped(RowEstimator):
             together &= ~self._is_calibrated[groups]
         if count and together.all():
             return self._of_stack(model, question)
-        apart = np.flatnonzero(~together & ~model.groups.failed(groups) & (groups >= 0))
-        apart = apart[groups[apart].argsort(stable=True)]
-        parts = [(apart[:0], _blank(model, question.take(apart[:0])))]
-        for rows in np.split(apart, np.flatnonzero(np.diff(groups[apart])) + 1) if len(apart) else ():
-            parts.append((rows, _ask_alone(model, self._own_model(model, int(groups[rows[0]])), question.take(rows))))
+        parts = [(groups[:0], _blank(model, question.take(slice(0))))]
+        for group, rows in _by_group(groups, ~together & ~model.groups.failed(groups) & (groups >= 0)):
+            parts.append((rows, _ask_alone(model, self._own_model(model, group), question.take(rows))))
         if len(rows := np.flatnonzero(together)):
             parts.append((rows, self._of_stack(model, question.take(rows))))
         if self.common and len(rows := np.flatnonzero(groups < 0)):
@@ -104,7 +106,13 @@ class Grouped(RowEstimator):
         return kind in self.intervals
 
     def radius(self, rows: Encoded, kind: Interval, level: float) -> Array:
-        return self.stack.radius(rows.design.matrix()[1:], rows.groups, rows.weights, kind, level)
+        weights = rows.weights
+        if kind == "prediction" and self.spreads:
+            predicted = self.in_target_units(rows.encoder, self.linear_predictor(rows))
+            weights = np.ones(len(predicted)) if weights is None else weights.copy()
+            for group, some in _by_group(rows.groups, self._is_uneven[rows.groups]):
+                weights[some] /= self.spreads[group](predicted[some]) ** 2
+        return self.stack.radius(rows.design.matrix()[1:], rows.groups, weights, kind, level)
 
     def explain(self, rows: Encoded, classes: Array | None) -> tuple[Array, Array]:
         effects, means = np.zeros((rows.design.width, rows.design.rows)), self.stack.sums.means[:-1, rows.groups]
@@ -146,7 +154,7 @@ class Grouped(RowEstimator):
 
     @property
     def nbytes(self) -> int:
-        stored = sum(map(len, self.members.values())) + 150 * len(self.members)
+        stored = sum(map(len, self.members.values())) + 150 * len(self.members) + 700 * len(self.spreads)
         stored += sum(600 + 2 * conformal.sizes.nbytes for conformal in self.conformals.values())
         loaded = _MEMBER_BYTES * (len(self.members) + len(self.conformals)) + 2 * stored
         return self.stack.nbytes + stored + min(loaded, _LOADED_BYTES)
@@ -175,6 +183,7 @@ class Grouped(RowEstimator):
         yield "stack", bool(self.stack.estimates or np.isfinite(self.stack.inverse[..., self.stacked]).all())
         for group, conformal in self.conformals.items():
             yield "residuals", group < size and bool(self.stacked[group]) and is_sound_conformal(conformal)
+        yield "noise", all(spread.is_sound() for spread in self.spreads.values())
         yield "groups", model.groups.takes_new == bool(self.common)
         if self.common:
             yield from self.common.checks(spec, 1)
@@ -241,8 +250,20 @@ class Grouped(RowEstimator):
         return np.isin(np.arange(len(self.stacked)), list(self.conformals))
 
     @cached_property
+    def _is_uneven(self) -> Array:
+        return np.isin(np.arange(len(self.stacked)), list(self.spreads))
+
+    @cached_property
     def _sees_every_level(self) -> bool:
         return bool(self.stack.seen[:, self.stacked].all())
+
+
+def _by_group(groups: Array, wanted: Array) -> Iterator[tuple[int, Array]]:
+    """Each group among the `wanted` rows, with its rows."""
+    rows = np.flatnonzero(wanted)
+    rows = rows[groups[rows].argsort(stable=True)]
+    for own in np.split(rows, np.flatnonzero(np.diff(groups[rows])) + 1) if len(rows) else ():
+        yield int(groups[own[0]]), own
 
 
 def _unseen(variable: Variable, seen: Array, codes: Array, groups: Array) -> list[RowFault]:

@@ -26,6 +26,7 @@ from service.numerics.families import family_named
 from service.numerics.grouped import GroupSums
 from service.numerics.inference import Conformal
 from service.numerics.neighbours import Neighbours
+from service.numerics.spread import Spread
 
 
 class StoredLinear(Struct, tag="linear", omit_defaults=True):
@@ -91,6 +92,7 @@ class StoredGrouped(Struct, tag="grouped"):
     common: StoredStack | None = None
     family: tuple[str, float | None] | None = None
     conformals: list[tuple[Index, Conformal]] = []
+    spreads: list[tuple[Index, Spread]] = []
 
 
 class StoredSharedTerms(Struct, tag="shared_terms"):
@@ -116,6 +118,7 @@ def pack_estimator(estimator: Estimator) -> StoredEstimator:
                 family=_pack_family(estimator),
                 members=[],
                 conformals=list(estimator.conformals.items()),
+                spreads=list(estimator.spreads.items()),
             )
             return replace(stored, member_groups=list(members), member_models=list(members.values()))
         case AbsorbedLinear(effects=effects):
@@ -148,6 +151,7 @@ def unpack_estimator(stored: StoredEstimator) -> Estimator:
                 family=stored.family and family_named(*stored.family),
                 members=members,
                 conformals=dict(stored.conformals),
+                spreads=dict(stored.spreads),
             )
         case StoredAbsorbed(linear, columns):
             marks = tuple(c.marks for c in columns if c.marks is not None)

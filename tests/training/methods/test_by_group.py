@@ -126,6 +126,8 @@ def assert_as_alone(model, store, alone, data):
         {"features": ["x", "z"], "solver": "ridge", "options": {"alpha": 5}, "standardize": False},
         {"features": ["x", "z"], "options": {"standard_errors": "cluster", "cluster": ["day"]}},
         {"formula": "y ~ x + kind + offset(log(w))", "solver": "gamma"},
+        {"formula": "y ~ x * z + kind", "options": {"standard_errors": "hc3"}, "weights": "w"},
+        {"formula": "sqrt(amount) ~ 0 + x + offset(w)", "options": {"standard_errors": "hc3"}},
         {"formula": "sold ~ x + z + kind"},
         {"formula": "sold ~ x * z + offset(w)", "solver": "logistic", "options": {"alpha": 0.5}, "weights": "w"},
         {"formula": "count ~ x + z + kind + offset(log(w))", "solver": "poisson"},
@@ -184,6 +186,16 @@ def test_only_dependent_terms_keep_a_group_out_of_the_stack():
 def test_other_solvers_leave_only_odd_groups_out_of_the_stack(asked, apart):
     model = fit(stores(), group_by=["store"], features=["x", "z", "kind"], **asked)
     assert {model.groups.show(group)["store"] for group in model.estimator.members} - {"one_row", "two_rows"} == apart
+
+
+def test_stacked_hc3_intervals_follow_each_groups_own_spread():
+    rng, asked = np.random.default_rng(0), {"formula": "y ~ x", "options": {"standard_errors": "hc3"}}
+    store, x = rng.choice(["even", "rising", "falling"], 900), rng.uniform(1, 9, 900)
+    y = 5 * x + rng.normal(size=900) * np.select([store == "rising", store == "falling"], [x, 10 - x], 1)
+    model = fit(data := {"store": store, "x": x, "z": x, "y": y}, group_by=["store"], **asked)
+    assert (model.estimator.members, sorted(model.estimator.spreads)) == ({}, [1, 2])
+    for name in ("even", "rising", "falling"):
+        assert_as_alone(model, name, fit(rows_of(data, name), **asked), data)
 
 
 def test_a_level_that_a_group_lacks_is_refused_in_that_group_only():
@@ -250,6 +262,7 @@ def updated(model, data, **options):
         ({"features": ["x", "z", "kind"], "weights": "w"}, 1),
         ({"formula": "log(y) ~ x * z + C(day)"}, 0.8),
         ({"features": ["x", "kind"], "solver": "ridge", "options": {"alpha": 0.3}}, 0.8),
+        ({"formula": "amount ~ x", "options": {"standard_errors": "hc3"}}, 1),
     ],
     ids=str,
 )

@@ -33,7 +33,9 @@ def is_ordinary(plan: Plan) -> bool:
 def can_stack(plan: Plan) -> bool:
     """Whether the solver has a stacked form, and the terms mean the same in every group."""
     request, options = plan.request, plan.options
-    stacks = is_ordinary(plan) or (plan.solver is RIDGE and bool(options.alpha))
+    stacks = plan.solver is RIDGE and bool(options.alpha)
+    if type(options) is least_squares.Options:
+        stacks = is_ordinary(plan) or (options.kind == "hc3" and not options.bounds)
     if isinstance(options, glm.Options):
         usual = options.kind in (None, "classical", "hc3") and options.max_iterations is None
         stacks = usual and len(plan.schema.target.levels) in (0, 2)
@@ -108,8 +110,10 @@ def stack_results(
     columns, exact, errors = scores.columns(intercept), np.zeros(len(rows), bool), None
     if not stack.is_penalised:
         exact = exact_fits(columns, stack.df, ranges[:, -1], spec)
-        columns |= least_squares_metrics(scores, sums.count, sums.count - stack.df, intercept, exact, classical=True)
-        errors = np.sqrt(factors.variances()) * stack.sigmas
+        columns |= least_squares_metrics(
+            scores, sums.count, sums.count - stack.df, intercept, exact, classical=not stack.estimates
+        )
+        errors = stack.errors() if stack.estimates else np.sqrt(factors.variances()) * stack.sigmas
     table, unestimated = stack_coefficients(stack, spec, own, errors, exact)
     warnings = [*about_stack(stack, encoder, unestimated, ranges), *about_metrics(encoder.schema.target.name, columns)]
     if exact.any():

@@ -30,6 +30,7 @@ from service.training.methods.by_group.gathering import Gathering
 from service.training.methods.by_group.members import AloneFits, Members
 from service.training.methods.by_group.pooled import Pooled, too_many_pooled
 from service.training.methods.by_group.reweighted import Reweighted
+from service.training.methods.by_group.sandwich import with_hc3
 from service.training.methods.by_group.state import GroupFits
 from service.training.methods.by_group.tally import GroupRows, Tally
 from service.training.methods.regression.column_stats import number_levels, shortened
@@ -78,8 +79,7 @@ class Learning:
             counts[places] += np.nan_to_num(earlier.metrics["train"]["rows"])
         old = fits.stacked.copy()
         old[list(fits.members)] = True
-        fits.failures = {group: notice for group, notice in fits.failures.items() if not touched[group]}
-        fits.conformals = {group: conformal for group, conformal in fits.conformals.items() if not touched[group]}
+        fits.forget(touched)
         for group in np.flatnonzero(~touched & ~old).tolist():
             fits.failures.setdefault(group, Notice(no_rows().code, no_rows().detail))
         past = self._add_sums(fits, tally, old)
@@ -159,8 +159,12 @@ class Learning:
     ) -> None:
         """Fits from their sums those of the `allowed` groups for which that keeps its digits."""
         encoder, effects = rows.encoder, self.plan.spec.effects
-        stack, usual, factors, _ = batched.solve_stack(fits.stack, encoder, self.plan, fits.ranges)
-        usual &= allowed
+        is_hc3 = getattr(self.plan.options, "is_sandwich", False)
+        if is_hc3 and self.before:  # An update has no such errors, which each group then says for itself.
+            fits.stacked &= ~touched
+            return
+        solved = batched.solve_stack(fits.stack, encoder, self.plan, fits.ranges)
+        stack, usual = solved.stack, solved.usual & allowed
         fits.stacked = np.where(touched, usual, fits.stacked)
         squares, absolute, reach = rows.residuals(stack, self.table, self.passes)
         if self.before:
@@ -170,8 +174,11 @@ class Learning:
             rss=np.where(usual, squares, past.rss * fits.stacked),
             reach=np.where(usual, np.maximum(reach, past.reach), past.reach),
         )
+        if is_hc3:
+            stack, usual, fits.spreads = with_hc3(stack, Gathering(solved, rows, self.table, self.passes), usual)
+            fits.stack, fits.stacked = stack, usual
         own, absolute = own_terms(encoder.spec, effects, stack.seen), np.where(old, np.nan, absolute)
-        results = batched.stack_results(stack, encoder, own, factors, fits.ranges, counts, absolute)
+        results = batched.stack_results(stack, encoder, own, solved.factors, fits.ranges, counts, absolute)
         fits.results.append((np.where(usual, np.arange(len(usual)), -1), results))
 
     def _reweight(self, fits: GroupFits, family: Family, rows: GroupRows, allowed: Array) -> None:

@@ -24,6 +24,7 @@ from service.numerics.families import Family
 from service.numerics.grouped import GroupSums
 from service.numerics.inference import Conformal
 from service.numerics.losses import Loss
+from service.numerics.spread import Spread
 from service.training.methods.base import Fit
 from service.training.methods.by_group.batched import is_ordinary
 from service.training.resolve import Plan
@@ -47,6 +48,7 @@ class GroupFits:
     loss: Loss | None = None
     """These two are of the first stacked group."""
     conformals: dict[int, Conformal] = field(default_factory=dict)
+    spreads: dict[int, Spread] = field(default_factory=dict)
 
     @staticmethod
     def empty(encoder: Encoder, size: int, fills: bool) -> "GroupFits":
@@ -87,8 +89,15 @@ class GroupFits:
             self.fills[at, places] = now.lookup(was.levels)[fills.astype(int)] if was.levels else fills
         self.members = {int(places[group]): member for group, member in grouped.members.items()}
         self.conformals = {int(places[group]): conformal for group, conformal in grouped.conformals.items()}
+        self.spreads = {int(places[group]): spread for group, spread in grouped.spreads.items()}
         self.failures = {int(places[group]): notice for group, notice in groups.failures.items()}
         self.intervals = set(grouped.intervals)
+
+    def forget(self, touched: Array) -> None:
+        """Drops what new rows make untrue of these groups."""
+        for by_group in (self.failures, self.conformals, self.spreads):
+            for group in [group for group in by_group if touched[group]]:
+                del by_group[group]
 
     def finished(self, plan: Plan, spec: ModelSpec, groups: Groups) -> Fit:
         """The fit of all groups, which share this `spec`."""
