@@ -14,6 +14,7 @@ OTHERS = [
     "features",
     "solvers",
     "inference",
+    "effects",
     "groups",
     "tables",
     "forecasts",

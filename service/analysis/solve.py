@@ -16,6 +16,7 @@ from service.model.prediction import LEVEL, Interval, Prediction
 from service.model.predictor import Predictor
 from service.model.report import Scalar
 from service.numerics.arrays import Array
+from service.numerics.families import LOGIT
 from service.serving.decoding import from_objects, named_inputs
 from service.tabular.schema import match_names
 
@@ -50,7 +51,10 @@ class Solution(BaseModel):
 def solve(model: FittedModel, request: SolveRequest) -> Solution:
     line = _Line(model, request)
     grid = line.grid()
-    gaps = line.gaps(grid)
+    figures = line.figures(grid)
+    if np.nanmin(figures[0]) == np.nanmax(figures[0]):
+        raise line.none("in this row, the prediction does not depend on it.")
+    gaps = figures - line.target
     estimate, warnings = _only_root(line, grid, gaps[0])
     bounds: list[float | None] = [None, None]
     if line.interval:
@@ -80,7 +84,9 @@ class _Line:
         self._model, self._request, self._predictor = model, request, Predictor(model)
         self.feature, self.target = _solvable(model, request.feature), request.target
         self.name, self._place = quoted(self.feature.name), model.schema.places[self.feature.name]
-        kinds: tuple[Interval, ...] = ("prediction", "confidence")
+        # One reading of 0 or 1 says next to nothing.
+        is_chance = model.estimator.family is not None and model.estimator.family.link is LOGIT
+        kinds: tuple[Interval, ...] = ("confidence",) if is_chance else ("prediction", "confidence")
         self.interval = request.interval or next((k for k in kinds if self._predictor.offers(k, request.level)), None)
         self._decision = Decision(request.estimate)
         self._decision.check(model)
@@ -118,17 +124,17 @@ class _Line:
             self._decision.apply(self._model, values, found, self.interval, request.level)
         return found
 
-    def gaps(self, points: Array) -> Array:
-        """The prediction and any bounds, each less the target: 3 × points, with NaN where there is no answer."""
+    def figures(self, points: Array) -> Array:
+        """The prediction and any bounds: 3 × points, with NaN where there is no answer."""
         found = self.predict(points)
         if (faulty := faulty_rows(found.faults, len(points))).all() and len(points) > 1:
             refuse_first(found.faults, lambda _: "In `row`")
         middle = found.values if found.probabilities is None else found.probabilities[:, 1]
         figures = np.array([middle, *(middle if bound is None else bound for bound in (found.lower, found.upper))])
-        return np.where(faulty, np.nan, figures - self.target)
+        return np.where(faulty, np.nan, figures)
 
     def gap(self, point: float, of_interval: bool = False) -> float:
-        middle, lower, upper = self.gaps(np.array([point]))[:, 0]
+        middle, lower, upper = self.figures(np.array([point]))[:, 0] - self.target
         return float(np.nan_to_num(max(lower, -upper) if of_interval else middle))
 
     def none(self, reason: str) -> Invalid:
@@ -145,8 +151,9 @@ def _solvable(model: FittedModel, name: str) -> Feature:
 
 def _only_root(line: _Line, grid: Array, gaps: Array) -> tuple[float, list[Notice]]:
     """The one solution in the training range or, failing any there, the one outside it."""
-    if np.nanmin(gaps) == np.nanmax(gaps):
-        raise line.none("in this row, the prediction does not depend on it.")
+    # Far out, rounding meets a target that the curve only approaches.
+    kept = (gaps != 0) | line.is_in_range(grid)
+    grid, gaps = grid[kept], gaps[kept]
     crossings = np.flatnonzero(np.sign(gaps[:-1]) * np.sign(gaps[1:]) < 0)
     # Of very many, those near the training range are enough to tell.
     crossings = crossings[np.argsort(~line.is_in_range(grid[crossings]), stable=True)[:12]]
@@ -156,7 +163,7 @@ def _only_root(line: _Line, grid: Array, gaps: Array) -> tuple[float, list[Notic
         if found:
             raise line.none(f"the prediction jumps past it at {line.feature.show(found[0][0])}.")
         near = line.is_in_range(grid) & ~np.isnan(gaps)
-        seen = gaps[near if near.any() else ~np.isnan(gaps)] + line.target
+        seen = line.figures(grid[near if near.any() else ~np.isnan(gaps)])[0]
         raise line.none(f"the prediction never reaches it. In range it runs from {seen.min():.6g} to {seen.max():.6g}.")
     roots = roots[inside] if (inside := line.is_in_range(roots)).any() else roots
     if len(roots) > 1:

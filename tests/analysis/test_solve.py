@@ -8,6 +8,7 @@ from scipy import stats
 
 from service.analysis.solve import SolveRequest, solve
 from tests.analysis.test_effects import DATA, fitted, refusal
+from tests.support.coverage import solution_is_covered, total_is_covered
 
 
 def solved(model, name, target, **request):
@@ -39,6 +40,9 @@ def test_a_classifier_is_solved_for_a_probability():
     found = solved(fitted(data, formula="won ~ log(income)", solver="logistic"), "income", 0.3)
     expected = fieller(result, np.log(0.3 / 0.7), stats.norm.ppf(0.975))
     assert_allclose(np.log([found.estimate, found.lower, found.upper]), expected, rtol=1e-6)
+    shares = fitted(formula="won ~ x", solver="binomial")
+    assert solved(shares, "x", 0.5).interval == "confidence"
+    assert "never reaches" in refusal(solved, shares, "x", 1).detail
 
 
 def test_a_group_is_solved_by_its_own_fit_and_a_date_is_answered_as_one():
@@ -88,3 +92,9 @@ def test_a_bad_request_is_refused():
         ("x", {"arm": "a", "dose": 1, "x": 1}, "invalid_request"),
     ]:
         assert refusal(solved, model, name, 1, row=row).code == code
+
+
+@pytest.mark.parametrize(("is_covered", "case"), [(solution_is_covered, "curve"), (total_is_covered, "log target")])
+def test_intervals_cover_about_as_often_as_they_say(is_covered, case):
+    """Within three standard errors of these few trials. The benchmark makes many more, of every case."""
+    assert 0.89 <= np.mean([is_covered(case, seed) for seed in range(120)]) < 1

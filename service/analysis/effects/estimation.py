@@ -153,7 +153,10 @@ class _Estimation:
         columns, faults = means.own_columns(picked.columns)
         refuse_first(faults, picked.place)
         counts = picked.weights if self._request.weighted and picked.weights is not None else np.ones(count)
-        return _Tally(count, counts.sum(), self._quantities(means, Cell(columns, counts, picked.y, picked.weights)))
+        sums = self._quantities(means, Cell(columns, counts, picked.y, picked.weights))
+        for quantity in np.flatnonzero(~np.isfinite(sums.values).all(axis=1)).tolist():
+            sums.faults.setdefault(quantity, Notice("out_of_range", "the answer overflows."))
+        return _Tally(count, counts.sum(), sums)
 
     def _merge(self, ours: _Found, theirs: _Found) -> _Found:
         for key, tally in theirs.tallies.items():

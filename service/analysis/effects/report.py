@@ -2,13 +2,13 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema
+from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, field_validator
 
 from service.errors import Notice
 from service.model.prediction import LEVEL, Interval
 from service.model.report import KeyValue
 
-Values = dict[str, float | str | bool]
+Values = dict[str, float | str | bool | None]
 
 
 class OverRows(BaseModel):
@@ -37,6 +37,13 @@ class ScenarioRequest(OverRows):
     )
     sum: bool = Field(default=False, description="The total over the rows, in place of their mean.")
     interval: Interval = Field(default="confidence", description="`prediction` adds the rows' own noise.")
+
+    @field_validator("versus", mode="before")
+    @classmethod
+    def _is_a_scenario(cls, given: object) -> object:
+        if not (given is None or given == "actual" or isinstance(given, dict)):
+            raise ValueError('it must be an object of features and their values, or "actual"')
+        return given
 
 
 class Effect(BaseModel):

@@ -34,6 +34,9 @@ class Scenarios:
             detail = "A row is never seen under two scenarios, so their difference has only a `confidence` interval."
             raise Invalid("no_interval", detail)
         self.warnings = list(dict.fromkeys(self._outside()))
+        if not self.has_errors:
+            message = "This rests on absorbed effects, which have no standard errors. Make the column a term instead."
+            self.warnings.append(Notice("no_standard_errors", message))
 
     def __call__(self, means: Means, cell: Cell) -> Sums:
         sums, count = means.zeros(1), len(cell.counts)
