@@ -8090,6 +8090,7 @@ components:
               format: double
             - type: string
             - type: boolean
+            - type: 'null'
           type: object
           title: Set
           description: 'Values that every row is given, such as `{"treated": 1}`. Default: `{}`.'

@@ -1,4 +1,4 @@
-"""GET /effects beside the fit's own time and marginaleffects, and how often 95% intervals of totals and /solve cover."""
+"""GET /effects beside the fit and marginaleffects, and how often 95% intervals of totals and of /solve cover."""
 
 from functools import partial
 

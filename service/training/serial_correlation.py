@@ -25,7 +25,7 @@ _MOST_CORRELATION = 0.3
 
 def assumes_independence(train: MetricColumns, options: Any) -> Array:
     """Which groups have standard errors that take the rows for independent, of least squares or of a family."""
-    of_family = "rss" in train and "dispersion" in train and not options.is_sandwich
+    of_family = "rss" in train and "dispersion" in train and not getattr(options, "is_sandwich", True)
     return np.isfinite(train.get("df_residual" if of_family else "f_statistic", np.nan))
 
 

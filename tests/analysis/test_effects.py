@@ -293,3 +293,23 @@ def test_an_additive_models_effects_are_those_of_its_predictions(target):
         assert found[name, None].estimate == pytest.approx((above - below) / 2e-5, rel=1e-4)
     assert found["x", None].lower > 0
     assert found["dose", None].rows == 400
+    assert refusal(compared, model, data, set={"arm": "z"}).code == "unknown_category"
+
+
+def test_pooled_groups_share_the_error_of_their_common_fit():
+    """Against the inverse of Henderson's equations, which is the covariance of all groups' errors together."""
+    data = trial(2_000).assign(site=np.arange(2_000) % 200, year=lambda rows: 2000 + rows.x)
+    draws = np.random.default_rng(0).normal(0, 0.4, (2, 200))[:, data.site]
+    data["y"] = np.random.default_rng(1).normal(draws[0] + (1 + draws[1]) * data.x)
+    model = fitted(data, formula="y ~ year", group_by=["site"], pool=True)
+    spreads = np.array([entry.spread for entry in model.report.groups.common])
+    centring = np.array([[1, 2000], [0, 1]])
+    between = centring @ (np.outer(spreads, spreads) * model.report.groups.correlations) @ centring.T
+    fixed = np.column_stack([np.ones(2_000), data.x])
+    design = np.hstack([fixed, (np.eye(200)[data.site][:, :, None] * fixed[:, None]).reshape(2_000, -1)])
+    precision = design.T @ design / model.report.metrics.train.sigma**2
+    precision[2:, 2:] += np.kron(np.eye(200), np.linalg.inv(between))
+    slope = np.r_[0, 1, np.tile([0, 1 / 200], 200)]
+    # Each group's own error also counts that of the estimated spread, which adds a little.
+    for item, gradient in [(slopes(model, data)["year", None], slope), (compared(model, data)[0], design.mean(axis=0))]:
+        assert 1 <= item.std_error / np.sqrt(gradient @ np.linalg.solve(precision, gradient)) < 1.02

@@ -96,5 +96,5 @@ def test_a_bad_request_is_refused():
 
 @pytest.mark.parametrize(("is_covered", "case"), [(solution_is_covered, "curve"), (total_is_covered, "log target")])
 def test_intervals_cover_about_as_often_as_they_say(is_covered, case):
-    """Within three standard errors of these few trials. The benchmark makes many more, of every case."""
-    assert 0.89 <= np.mean([is_covered(case, seed) for seed in range(120)]) < 1
+    """Within three standard errors of these trials. The benchmark makes many more, of every case."""
+    assert 0.91 <= np.mean([is_covered(case, seed) for seed in range(250)]) <= 0.99

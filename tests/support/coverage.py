@@ -28,6 +28,10 @@ TOTALS = {
     "weights": (_LINE | {"weights": "w"}, lambda rng, rows: rows["x"] + rng.normal(0, rows["w"] ** -0.5)),
     "clusters": (_LINE | {"options": {"cluster": ["cluster"]}}, _clustered),
     "groups": (_LINE | {"group_by": ["group"]}, lambda rng, rows: _normal(rng, rows) * (1 + rows["group"])),
+    "pooled groups": (
+        _LINE | {"group_by": ["cluster"], "pool": True},
+        lambda rng, rows: _normal(rng, rows) + 0.3 * np.sin(rows["cluster"]),
+    ),
     "log target": (_LOG, lambda rng, rows: np.exp(rng.normal(rows["x"] / 2, 0.8))),
     "root target": ({"formula": "sqrt(y) ~ x"}, lambda rng, rows: rng.normal(6 + rows["x"]) ** 2),
     "poisson": (_LINE | {"solver": "poisson"}, lambda rng, rows: rng.poisson(np.exp(1 + rows["x"] / 2))),

@@ -184,11 +184,17 @@ class _Estimation:
         estimates = np.sum([tally.sums.values for _, tally in parts], axis=0) / count
         estimates[[quantity for _, tally in parts for quantity in tally.sums.faults]] = np.nan
         variance, df = self._variance(parts)
-        errors = np.where(np.isnan(estimates), np.nan, np.sqrt(variance)[:, None] / count)
+        # A smooth that was shrunk away has no variance, which is not certainty.
+        errors = np.where(np.isnan(estimates) | (variance == 0)[:, None], np.nan, np.sqrt(variance)[:, None] / count)
         radius = critical_values(self._request.level, df)[:, None] * errors
-        figures = np.array(
-            [estimates, errors, estimates - radius, estimates + radius, p_values(estimates / errors, df[:, None])]
-        )
+        lower, upper, statistics = estimates - radius, estimates + radius, estimates / errors
+        if self._quantities.is_lognormal:
+            # Such a sum is skewed, so it is its logarithm that is taken to be normal.
+            taken = sum(tally.sums.taken for _, tally in parts) / count
+            level = estimates + taken
+            lower, upper = (level * np.exp(side * radius / level) - taken for side in (-1, 1))
+            statistics = np.log(level / taken) * level / errors if taken > 0 else statistics
+        figures = np.array([estimates, errors, lower, upper, p_values(statistics, df[:, None])])
         classes = self._model.classes[-estimates.shape[1] :] or (None,)
         return [
             Effect.model_validate(
@@ -199,14 +205,16 @@ class _Estimation:
         ]
 
     def _variance(self, parts: list[tuple[Means, _Tally]]) -> tuple[Array, Array]:
-        """Of each quantity's sum over independent fits, and its degrees of freedom by Welch and Satterthwaite."""
+        """Of each quantity's sum over these fits, and its degrees of freedom by Welch and Satterthwaite."""
         variances = np.array(
             [m.variances(t.sums.gradients) + t.sums.noise * min(m.dependence, t.rows) for m, t in parts]
         )
-        if not self._quantities.has_errors or (len(parts) > 1 and not self._model.estimator.fits_groups_apart):
-            variances[:] = np.nan
         total, df = variances.sum(axis=0), np.array([[means.linear.df or np.inf] for means, _ in parts])
-        return total, 1 / (np.nan_to_num(variances / total) ** 2 / df).sum(axis=0)
+        df = 1 / (np.nan_to_num(variances / total) ** 2 / df).sum(axis=0)
+        if len(parts) > 1:
+            shared = np.array([means.shared(tally.sums.gradients) for means, tally in parts])
+            total += (shared.sum(axis=0) ** 2 - (shared**2).sum(axis=0)).sum(axis=1)
+        return total if self._quantities.has_errors else np.full(len(total), np.nan), df
 
     def _about(self, means: Means, quantity: int, fault: Notice) -> Notice:
         label = self._quantities.labels[quantity].get("feature")

@@ -41,7 +41,7 @@ class _Asked(NamedTuple):
 class FeatureEffects:
     """A quantity for each numeric feature, and for each level of the others but their baseline."""
 
-    reads_target, has_errors = False, True
+    reads_target, has_errors, is_lognormal = False, True, False
 
     def __init__(self, model: FittedModel, names: list[str]) -> None:
         self._asked, self.labels, large = list[_Asked](), list[dict[str, str | None]](), []

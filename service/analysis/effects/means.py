@@ -50,12 +50,14 @@ class Sums:
     """quantities × terms."""
     noise: float = 0.0
     """The variance of the sum of the rows' targets about their means."""
+    taken: float = 0.0
+    """What a sum of predictions under a logarithm is short of its positive part: any actual targets, and log1p's 1."""
     faults: dict[int, Notice] = field(default_factory=dict)
     """Why a quantity has no value."""
 
     def __add__(self, other: "Sums") -> "Sums":
         values, gradients = self.values + other.values, self.gradients + other.gradients
-        return Sums(values, gradients, self.noise + other.noise, other.faults | self.faults)
+        return Sums(values, gradients, self.noise + other.noise, self.taken + other.taken, other.faults | self.faults)
 
     def note(self, quantity: int, faults: list[RowFault]) -> None:
         for fault in faults[:1]:
@@ -167,6 +169,11 @@ class Means:
             return 1.0
         of_mean = float(np.sum((linear.means @ linear.root) ** 2))
         return max(of_mean * train.rows * (model.mean_weight or 1) / linear.sigma**2, 1.0)
+
+    def shared(self, gradients: Array) -> Array:
+        """quantities × k: how they move with the errors that all the model's groups share."""
+        moves = self._whole.estimator.shared_errors(self._whole, self.group, self.model)
+        return gradients[:, :0] if moves is None else gradients @ moves
 
     def variances(self, gradients: Array) -> Array:
         """Of the quantities that have these gradients; NaN without standard errors."""

@@ -12,6 +12,7 @@ from service.features.faults import IN_GROUP, RowFault
 from service.features.schema import Feature
 from service.features.values import json_values
 from service.model.fitted import FittedModel
+from service.model.smearing import LOG_BASES
 from service.numerics.arrays import Array
 from service.serving.decoding import named_inputs
 
@@ -30,6 +31,8 @@ class Scenarios:
         self.has_errors = not model.report.absorbed or (
             len(self._signed) == 2 and model.report.absorbed.keys().isdisjoint(changed)
         )
+        self._function = model.spec.response.expression.function
+        self.is_lognormal = len(self._signed) == 1 and self._function in LOG_BASES
         if self._noisy and len(self._signed) == 2:
             detail = "A row is never seen under two scenarios, so their difference has only a `confidence` interval."
             raise Invalid("no_interval", detail)
@@ -58,6 +61,8 @@ class Scenarios:
         if self.reads_target:
             classes = np.arange(len(self._model.classes))[-sums.values.shape[1] :, None]
             sums.values -= np.dot(cell.actual == classes if len(classes) else cell.actual, cell.counts)
+        if self.is_lognormal:
+            sums.taken = float(np.sum((cell.actual * self.reads_target + (self._function == "log1p")) * cell.counts))
         return sums
 
     def _outside(self) -> Iterator[Notice]:
@@ -85,7 +90,7 @@ def to_own(column: Array, feature: Feature, own: Feature) -> list[RowFault]:
 def _values(model: FittedModel, given: Values, field: str) -> dict[str, float]:
     values = {}
     for feature, cell in zip(named_inputs(model.schema, list(given), field), given.values(), strict=True):
-        (values[feature.name],), faults = json_values(feature._replace(fill=None), [cell])
+        (values[feature.name],), faults = json_values(feature._replace(fill=None, is_open=False), [cell])
         for fault in faults:
             raise Invalid(fault.code, f"In `{field}`: {fault.describe(0)}")
     return values

@@ -35,11 +35,6 @@ class Estimator(ABC):
     """A classifier's scores are log odds; otherwise they are shares of a vote."""
     family: Family | None = None
 
-    @property
-    def fits_groups_apart(self) -> bool:
-        """Whether the errors of its groups' coefficients are independent of each other."""
-        return True
-
     @abstractmethod
     def answer(self, model: "FittedModel", question: Question) -> Prediction:
         """Predicts rows that `check_question` has let through. One without an answer gets a fault."""
@@ -69,6 +64,10 @@ class Estimator(ABC):
     @property
     def response(self) -> str | None:
         """The function of the target that its terms add up to, where that is not the spec's."""
+        return None
+
+    def shared_errors(self, model: "FittedModel", group: int, own: "FittedModel") -> Array | None:
+        """terms × k: how a group's `own` coefficients move with any k errors that all groups share."""
         return None
 
     def equation(self, group: int, coefficients: list[Coefficient]) -> str | None:

@@ -16,9 +16,10 @@ from service.features.spec import Effect, Variable
 from service.model.checks import Checks, is_sound_conformal
 from service.model.estimators.alone import from_stack
 from service.model.estimators.base import Estimator, Shortcut
+from service.model.estimators.borrowing import borrowed_errors
 from service.model.estimators.planes import GroupPlanes, Planes
 from service.model.estimators.regression import QUANTILE_WORK, RowEstimator, family_bounds
-from service.model.estimators.stack import Stack, level_starts
+from service.model.estimators.stack import Stack, level_starts, own_terms
 from service.model.extent import Extent
 from service.model.fitted import FittedModel
 from service.model.prediction import Interval, Prediction, Question
@@ -65,9 +66,11 @@ class Grouped(RowEstimator):
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_loaded"}
 
-    @property
-    def fits_groups_apart(self) -> bool:
-        return self.common is None
+    def shared_errors(self, model: FittedModel, group: int, own: FittedModel) -> Array | None:
+        if self.common is None:
+            return None
+        terms = np.flatnonzero(own_terms(model.spec, self.effects, self.stack.seen[:, [group]]))
+        return borrowed_errors(self.stack, self.common, group, terms, own.encoder)
 
     def extent(self, model: FittedModel) -> Extent:
         """Pooled groups have all learned from all the rows."""

@@ -71,8 +71,11 @@ class Estimates:
     """The spread of a row of weight 1. Of a family, the root of its dispersion, and 0 unless its distribution holds."""
     parameters: Array | None = None
     """Of the family, where each group has its own."""
+    shared: Array | None = None
+    """Of a pool's common fit, (1 + terms) × k: a root of its covariance without the spread between groups."""
 
     def checks(self, terms: int, size: int) -> Checks:
+        yield "stack", self.shared is None or is_array(self.shared, (terms + 1, None), "f")
         yield "stack", is_array(self.heights, (size,), "f") and is_array(self.roots, (terms + 1, None, size), "f")
         yield "stack", is_array(self.df.clip(max=1), (size,), "f") and is_array(self.sigmas, (size,), "f")
         yield "stack", self.parameters is None or is_array(self.parameters, (size,), "f")

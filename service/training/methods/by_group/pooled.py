@@ -61,7 +61,9 @@ class Pooled:
     def common(self) -> Stack:
         """The fit of a new group, whose errors count the spread between groups."""
         found = self._pooling
-        return self._of_one(found.covariance + found.spread)
+        stack = self._of_one(found.covariance + found.spread)
+        shared = self._of_one(found.covariance).roots_of(0).copy()
+        return replace(stack, estimates=stack.estimates and replace(stack.estimates, shared=shared))
 
     def results(self, stack: Stack, rows: Array, absolute: Array) -> Results:
         """`stack` has its residual sums of squares by now. The rest is as in `batched.stack_results`."""
