@@ -18,7 +18,7 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/dev.installed .venv/peers/installed .venv/forecasters/installed
+bench: .venv/dev.installed .venv/peers/installed .venv/forecasters/installed .venv/boosters/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 openapi: .venv/serve.installed
@@ -31,6 +31,7 @@ lock: $(BIN)/uv
 	$(LOCK) requirements/peers.in -o requirements/peers.txt
 	$(LOCK) requirements/forecasters.in -o requirements/forecasters.txt
 	$(LOCK) requirements/inference.in -o requirements/inference.txt
+	$(LOCK) requirements/boosters.in -o requirements/boosters.txt
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -16,6 +16,7 @@ OTHERS = [
     "inference",
     "effects",
     "groups",
+    "additive",
     "tables",
     "forecasts",
     "transactions",

@@ -58,13 +58,14 @@ def default_features(
     taken: Container[str] = (),
     wanted: Container[str] = (),
     drops_rows: bool = True,
+    keeps_gaps: bool = False,
     most_terms: int | None = None,
 ) -> DefaultFeatures:
     """Of the columns not `taken`. Those `wanted` stay. Without the `rows`, it applies only the rules that need none."""
     others = [column for column in info.columns if column.name != target.name and column.name not in taken]
     kept = info.usable([column.name for column in others if column.name in wanted])
     chosen = DefaultFeatures([column for column in others if column.name not in wanted] if kept else others)
-    _by_description(chosen, info, bool(kept))
+    _by_description(chosen, info, bool(kept), keeps_gaps)
     if rows:
         sample = LeadingRows(
             rows[0], [c.name for c in chosen.columns if c.type in ("number", "datetime")] + [target.name]
@@ -74,7 +75,7 @@ def default_features(
         chosen.leave_out(labels, "identifier_column", "an id or a row number is no measurement.")
         _leave_out_leaks(chosen, target, sample, *rows)
         _leave_out_functions(chosen, target, sample)
-        if drops_rows:
+        if drops_rows and not keeps_gaps:
             _leave_out_gaps(chosen, [target, *kept], *rows)
     if most_terms:
         _leave_out_largest(chosen, most_terms - sum(len(column.levels or "1") for column in kept))
@@ -90,7 +91,7 @@ def default_features(
     return chosen
 
 
-def _by_description(chosen: DefaultFeatures, info: TableInfo, has_others: bool) -> None:
+def _by_description(chosen: DefaultFeatures, info: TableInfo, has_others: bool, keeps_gaps: bool) -> None:
     def names_rows(column: Column) -> bool:
         levels = len(column.levels or ())
         return column.identifier or (levels > 5 and 2 * levels > info.rows - column.missing)
@@ -112,8 +113,16 @@ def _by_description(chosen: DefaultFeatures, info: TableInfo, has_others: bool) 
             "identifier_column",
             "nearly every row has its own value, which names it instead of describing it.",
         ),
-        (lambda c: 2 * c.missing > info.rows and not c.problem, "sparse_column", "most rows have no value."),
-        (lambda c: c.levels is not None and len(c.levels) == 1, "constant_term", "a constant explains nothing."),
+        (
+            lambda c: 2 * c.missing > info.rows and not (c.problem or keeps_gaps),
+            "sparse_column",
+            "most rows have no value.",
+        ),
+        (
+            lambda c: len(c.levels or ()) == 1 and not (keeps_gaps and c.missing),
+            "constant_term",
+            "a constant explains nothing.",
+        ),
     )
     doubtful = [c for c in chosen.columns if c.missing or c.levels or c.identifier or c.problem or not info.rows]
     for applies, code, reason in rules:

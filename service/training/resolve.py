@@ -159,9 +159,17 @@ def _other_columns(
     if request.time is not None:
         raise Invalid("invalid_formula", "A time series' inputs must be known ahead, so name each in place of `.`.")
     taken = {_named(info, name).name for name in request.exclude} | {column.name for column in with_roles}
-    drops_rows = request.missing == "drop" and not SOLVERS[request.solver].searches
+    drops_rows = request.missing == "drop"
+    keeps_gaps = drops_rows and SOLVERS[request.solver].searches
     chosen = default_features(
-        info, target, rows, taken=taken, wanted=categorical, drops_rows=drops_rows, most_terms=most_terms
+        info,
+        target,
+        rows,
+        taken=taken,
+        wanted=categorical,
+        drops_rows=drops_rows,
+        keeps_gaps=keeps_gaps,
+        most_terms=most_terms,
     )
     notices += chosen.notices
     # A formula that names such a column itself says what it is.

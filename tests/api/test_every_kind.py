@@ -39,6 +39,14 @@ def one_step(rows):
     return fitted.predict(FRAME.assign(before=own.y.iloc[-1]))
 
 
+def by_its_tables(rows):
+    """No other library fits an additive model, so this reads the curve and the level from a fit in this process."""
+    model = fit(rows[["store", "x", "y"]].to_dict("list"), solver="additive", options={"pairs": 0})
+    cells = dict(zip(model.spec.names, model.estimator.coefficients, strict=True))
+    curve = {float(name[5:]): value for name, value in cells.items() if name.startswith("s(x)=")}
+    return [np.exp(cells["(intercept)"] + cells["store=b"] + np.interp(ROW["x"], list(curve), list(curve.values())))]
+
+
 LAGGED = {"formula": "y ~ lag(y, 1) + x", "time": "day"}
 # Its own tests hold that fit to lme4.
 POOLED = {"formula": "y ~ x", "group_by": ["store"], "pool": True}
@@ -51,6 +59,7 @@ KINDS = {
         {"formula": "y ~ x + store", "solver": "poisson"},
         lambda rows: smf.glm("y ~ x + store", rows, family=sm.families.Poisson()).fit(tol=1e-12).predict(FRAME),
     ),
+    "additive": ({"formula": "y ~ store + x", "solver": "additive", "options": {"pairs": 0}}, by_its_tables),
     "absorbed": (
         {"formula": "y ~ x", "absorb": ["store"]},
         lambda rows: smf.ols("y ~ x + store", rows).fit().predict(FRAME),
@@ -180,7 +189,12 @@ def scored(case, response):
 
 
 READING = {
-    "coefficients": (lambda c: c.get("coefficients"), lambda _, r: any("x" in i["term"] for i in r.json()["items"])),
+    "coefficients": (
+        lambda c: c.get("coefficients"),
+        lambda _, r: any(
+            ("x" if len(r.json()["items"]) > 1 else "(intercept)") in i["term"] for i in r.json()["items"]
+        ),
+    ),
     "anova": (lambda c: c.get("anova"), lambda _, r: r.json()["items"][0]["p_value"] < 0.05),
     "effects": (lambda c: c.get("effects", feature="x"), lambda _, r: 1 < r.json()["items"][0]["lower"] < 6),
     "scenarios": (
@@ -211,7 +225,7 @@ READING = {
     "console": (lambda c: c.api.get(f"/console/models/{c.model}"), lambda c, r: c.name in r.text),
     **{
         f"{plot} plot": (lambda c, plot=plot: c.get(f"plots/{plot}"), lambda _, r: "<svg" in r.text)
-        for plot in ("fit", "residuals", "coefficients", "forecast")
+        for plot in ("fit", "effect", "residuals", "coefficients", "forecast")
     },
 }
 
@@ -232,13 +246,19 @@ IN_TIME |= {
     "scenarios": "not_for_time_series",
     "diagnostics": None,
     "fit plot": "plot_not_applicable",
+    "effect plot": "plot_not_applicable",
     "residuals plot": "plot_not_applicable",
 }
 NO_INTERVALS = {"prediction interval": "no_interval", "confidence interval": "no_interval"}
 REFUSED = {
     "formula": NO_TIME | NO_GROUPS,
     "family": NO_TIME | NO_GROUPS | {"observations": "refit_needed"},
-    "absorbed": NO_TIME | NO_GROUPS | NO_EQUATION | NO_INTERVALS | {"observations": "refit_needed"},
+    "additive": NO_TIME | NO_GROUPS | {"observations": "refit_needed", "coefficients plot": "plot_not_applicable"},
+    "absorbed": NO_TIME
+    | NO_GROUPS
+    | NO_EQUATION
+    | NO_INTERVALS
+    | {"observations": "refit_needed", "effect plot": "plot_not_applicable"},
     "grouped": NO_TIME,
     "pooled": NO_TIME,
     "series": IN_TIME | NO_GROUPS,

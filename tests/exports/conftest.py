@@ -62,6 +62,9 @@ FITS = {
     "calendar": {"formula": "y ~ month(when) + weekday(when):x + hour(when) + quarter(when) + year(when)"},
     "offset odds": {"formula": "won ~ log10(year) + C(code) + log1p(abs(code)):x + offset(x/3)"},
     "chance": {"formula": "share ~ x + group", "solver": "binomial"},
+    "smooths": {"formula": "sqrt(year) ~ s(x) + s(log(stamp), k=5) + group * flag + offset(x/9)"},
+    "additive": {"features": [*MIXED, "year", ODD_NAME], "categorical": ["code"], "solver": "additive"},
+    "additive classes": {"formula": "won ~ log(x + 9) + group + year + I(shop == 'shop 3')", "solver": "additive"},
     "counts": {"formula": "year ~ x * group + offset(log(stamp))", "solver": "poisson"},
     "two classes": {"target": "won", "features": ["x", "year", "group"], "degree": 2, "solver": "logistic"},
     "three classes": {"target": "size", "features": ["x", "flag", "group"], "solver": "logistic"},
@@ -117,6 +120,33 @@ def refusing(api):
     rows = [{"a": 2, "b": b, "c": c} for b, c in ((4, 2), (5, 2), (4, 0), (4, -1), (4, -5), (4, -999))]
     assert [api.try_predict(model, [row]).status_code for row in rows] == [200] + [422] * 5
     return model, rows
+
+
+@pytest.fixture(scope="session", params=["gaussian", "gamma"])
+def gappy(request, api):
+    """An additive model with pairs and a limit, and rows with gaps, unseen levels and values far out."""
+    rng = np.random.default_rng(0)
+    (a, b), g, code = rng.uniform(-1, 1, (2, 600)), rng.choice(["p", "q", "r"], 600), rng.integers(3, size=600)
+    kept = (a + b > -1) & (a + b < 1)
+    y = 3 + 2 * (a + b) + a * b + (g == "q") * a**2 + (code == 1) * b / 3 + rng.uniform(0, 0.1, 600)
+    gaps = rng.random((3, 600)) < 0.05
+    table = {
+        "a": np.where(gaps[0], None, a),
+        "b": b,
+        "g": np.where(gaps[1], None, g),
+        "code": np.where(gaps[2], None, code),
+    }
+    table = {name: values[kept].tolist() for name, values in (table | {"y": y}).items()}
+    model = api.fit(table, "y", solver="additive", categorical=["code"], options={"family": request.param})
+    assert sum(smooth["kind"] == "pair" for smooth in model["smooths"]) >= 2
+    changes = [{name: None} for name in ("a", "b", "g", "code")] + [
+        {"g": "new"},
+        {"g": "NA"},
+        {"code": 7},
+        {"a": 5e-324},
+    ]
+    changes += [{"a": -1e300, "b": -9}, {"a": 9, "b": 1e300}]
+    return model, [{"a": 0.3, "b": -0.2, "g": "q", "code": 1} | change for change in changes]
 
 
 @pytest.fixture(scope="session")

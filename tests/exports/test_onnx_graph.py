@@ -80,3 +80,9 @@ def test_the_calendar_follows_the_local_clock(api, fitted, zoned):
     model, times = zoned
     (scored,) = run(fitted.export(model, "onnx"), [{"when": time} for time in times])
     assert scored == pytest.approx(api.predict(model, [{"when": f"{time}Z"} for time in times])["predictions"], 1e-10)
+
+
+def test_an_additive_model_takes_gaps_and_unseen_levels_and_keeps_its_limits(api, fitted, gappy):
+    model, rows = gappy
+    (predictions,) = run(fitted.export(model, "onnx"), [*rows, rows[1] | {"a": np.inf}])
+    np.testing.assert_allclose(predictions, [*api.predict(model, rows)["predictions"], np.nan], rtol=1e-12)

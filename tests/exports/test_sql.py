@@ -129,6 +129,7 @@ def test_a_row_that_is_undefined_or_not_estimable_gives_null(api, fitted, refusi
         ("I(a^3) + I(a * b) + I(a / b)", [(1e-200, 1e-200), (5e-324, 9), (0, 2)], [(1e200, 1), (9, 5e-324)]),
         ("exp(-a):exp(-b) - 1", [(400, 400), (740, 1)], [(-400, -400)]),
         ("I(exp(-a) * exp(b))", [(400, 400), (700, -700)], [(-400, 400)]),
+        ("s(a) + b", [(5e-324, 5e-324), (1e300, 1)], []),
         ("a * b + ns(a, 3) - 1", [(5e-324, 5e-324), (1e-200, 1e-200)], [(1e200, 1e200), (-1e307, 1e307)]),
     ],
 )
@@ -151,3 +152,11 @@ def test_the_calendar_follows_the_local_clock(api, fitted, zoned, database, offs
     model, rows = zoned[0], [{"when": time + offset} for time in zoned[1]]
     scored = database.score(fitted.export(model, "sql", dialect=database.dialect).text, rows, {"when": kind})
     assert scored == pytest.approx(api.predict(model, rows)["predictions"], 1e-10)
+
+
+def test_an_additive_model_takes_gaps_and_unseen_levels_and_keeps_its_limits(api, fitted, gappy, database):
+    model, rows = gappy
+    scored = database.score(
+        fitted.export(model, "sql", dialect=database.dialect).text, [*rows, rows[1] | {"a": np.inf}]
+    )
+    assert scored == [*(pytest.approx(value, 1e-12) for value in api.predict(model, rows)["predictions"]), None]

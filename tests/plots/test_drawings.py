@@ -1,5 +1,6 @@
 """What the figures hold, against NumPy, SciPy and statsmodels."""
 
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -9,6 +10,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 from service.analysis.profile import profile
+from service.errors import Invalid
 from service.limits import Limits
 from service.plots.canvas import render
 from service.plots.catalog import plots_of
@@ -213,3 +215,31 @@ def test_without_single_rows_a_history_is_pooled_in_time_by_whole_seasons():
     subject = subject_of({"day": np.datetime64("2024-01-01") + steps, "y": sales}, time="day")
     history = without_single_rows(DRAWINGS["forecast"](subject), 7).axes[0].lines[0]
     assert_allclose(history.get_ydata(), sales[3:].reshape(-1, 7).mean(axis=1))
+
+
+def test_the_effect_of_a_straight_fit_is_its_confidence_band_at_the_other_features_means():
+    context = replace(subject_of({"x": X, "z": NOISE[1], "y": Y}), feature="x")
+    axes = DRAWINGS["effect"](context).axes[0]
+    x, y = axes.lines[0].get_data()
+    fitted = sm.OLS(Y, sm.add_constant(np.column_stack([X, NOISE[1]]))).fit()
+    expected = fitted.get_prediction(np.column_stack([x * 0 + 1, x, x * 0 + NOISE[1].mean()]))
+    np.testing.assert_allclose(y, expected.predicted_mean)
+    band = axes.collections[0].get_paths()[0].vertices[:, 1]
+    np.testing.assert_allclose([band.min(), band.max()], [expected.conf_int().min(), expected.conf_int().max()])
+
+
+def test_each_effect_of_an_additive_model_is_drawn_and_a_pair_is_a_map():
+    rng = np.random.default_rng(0)
+    (a, b), town = rng.uniform(-1, 1, (2, 500)), rng.choice(["$p$", "q"], 500)
+    day = np.datetime64("2024-01-01") + rng.integers(300, size=500)
+    y = a * b + (town == "q") + np.is_busday(day) + rng.normal(0, 0.05, 500)
+    context = subject_of({"a": a, "b": b, "town": town.tolist(), "day": day, "y": y}, solver="additive")
+    drawn = {
+        name: DRAWINGS["effect"](replace(context, feature=name)).axes[0] for name in ("b:a", "town", "weekday(day)")
+    }
+    heights = drawn["b:a"].collections[0].get_array()
+    np.testing.assert_allclose(heights[[5, 5, -6], [5, -6, 5]] - y.mean(), [0.55, -0.55, -0.55], atol=0.1)
+    assert np.diff(drawn["town"].lines[0].get_xdata()) == pytest.approx(1, abs=0.03)
+    assert np.diff(drawn["weekday(day)"].lines[0].get_ydata()[[0, -1]]) == pytest.approx(-1, abs=0.05)
+    with pytest.raises(Invalid, match="no effect of 'c'"):
+        DRAWINGS["effect"](replace(context, feature="c"))

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_info
 from service.errors import Conflict, Invalid, NotFound, Unavailable
 from service.limits import Limits
 from service.numerics.methods import conditioned_design, fold_passes
+from service.numerics.solvers import additive
 from service.numerics.solvers.registry import SOLVERS
 from service.rows import cluster as cluster_module
 from service.rows.cluster import ClusterPasses
@@ -55,6 +56,7 @@ VARIANTS = {
     "refinement": {"degree": 8, "interactions": True},
     "formula": {"target": None, "features": None, "formula": "y ~ ns(a, df=3)*group + log1p(abs(b)) + offset(b)"},
     "where": {"target": None, "features": None, "formula": "I(y / weight) ~ a", "where": "weight > 0 & a != b"},
+    "smooths": {"target": None, "features": None, "formula": "y ~ s(a) + b + group"},
     "folds": {"validation": {"folds": 2}},
     "latest": {"validation": {"holdout": 0.2, "order_by": "b"}},
 }
@@ -141,6 +143,7 @@ def held_up_job(api, dataset, cluster, worker):
 def test_a_fit_on_the_cluster_equals_the_local_one(cluster, passes, table, fields, monkeypatch):
     for module in (conditioned_design, fold_passes):
         monkeypatch.setattr(module, "_CACHED_CELLS", 0)  # Or so few rows would be kept, and not passed over.
+    monkeypatch.setattr(additive, "SAMPLE_ROWS", 300)
     given = cluster.tasks_given()
     report = fitted(table, passes, **fields).report.model_dump()
     assert cluster.tasks_given() >= given + 2 * len(table.partitions)

@@ -150,7 +150,7 @@ class Means:
             return curve.slope  # p(1 - p)
         if not model.spec.is_plain_target:
             return np.asarray(self._spread * curve.slope**2)
-        variance = (self.linear.sigma or math.nan) ** 2
+        variance = (self.linear.sigma or (train and model.spec.smooths and train.sigma) or math.nan) ** 2
         if family:
             variance = train.dispersion if train and train.dispersion is not None else variance
         weight = (model.mean_weight or 1) if weights is None else weights

@@ -127,7 +127,8 @@ class Linear(RowEstimator):
         """Under a log link, a prediction interval does not lie evenly about the linear predictor."""
         family, level = self.family, question.level
         if family is None or question.interval != "prediction":
-            return super()._bounds(model, question, rows, eta)
+            lower, upper = super()._bounds(model, question, rows, eta)
+            return lower if self.limits[0] is None else lower.clip(self.limits[0]), upper
         mean, doubt = family.link.inverse(eta), doubt_of_fills(model, question)
         if not self.has_interval("prediction"):
             radius, low, high = (
@@ -160,7 +161,11 @@ class Linear(RowEstimator):
             yield "family", distributed and encoder.spec.is_plain_target and classes <= 2
         if self.root is not None:
             yield "covariance", is_array(self.root, (width, None), "f") and classes <= 2 and kind == "f"
-            yield "sigma", (self.df is None or self.df > 0) and bool(classes or self.family or self.sigma is not None)
+            yield (
+                "sigma",
+                (self.df is None or self.df > 0)
+                and bool(classes or self.family or model.conformal or self.sigma is not None),
+            )
         if noise := self.noise:
             sound = noise.df > 0 and noise.leverage >= 0 and (noise.spread is None or noise.spread.is_sound())
             yield "noise", sound and kind == "f" and not (classes or self.family)

@@ -136,7 +136,7 @@ class _Binned:
     def of(places: Places, prior: Prior) -> "_Binned":
         bins, centres = places.binned(max(_BINS // places.size, 1))
         count = len(centres.positions)
-        same = prior.basis is None and count == places.size
+        same = prior.basis is None and count == places.size and not places.between
         return _Binned(bins, count, None if same else prior.columns(Grid(0, (centres,)).matrix()))
 
     def columns(self, by_bin: Array) -> Array:

@@ -16,6 +16,8 @@ _LARGEST_USUAL_COUNT = 1_000
 _GENTLE_POWER = 1.1
 # Errors this close to the least are as good, and the spread of the residuals decides between them.
 _AS_GOOD = 1.01
+# A steeper variance attends less to the large targets, which make most of the error, so it must gain this much.
+_PLAINLY_LIKELIER = 15.0
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,11 @@ class _Trial:
     fit: SmoothFit
     means: Array
 
-    def misfit(self, rows: Block, floor: float) -> float:
-        """Minus the normal log likelihood of the residuals, if they vary as the family says."""
-        variances = self.fit.family.variance(np.maximum(self.means, floor))
-        return float(
-            np.log(weighted((rows.y - self.means) ** 2 / variances, rows.weights).sum()) + np.log(variances).mean()
-        )
+    def misfit(self, rows: Block, floor: float, family: Family | None = None) -> float:
+        """Minus the normal log likelihood of the residuals, if they vary as its own family says, or as another."""
+        variances = (family or self.fit.family).variance(np.maximum(self.means, floor))
+        squares = weighted((rows.y - self.means) ** 2 / variances, rows.weights).sum()
+        return float(len(variances) * np.log(squares) + np.log(variances).sum()) / 2
 
 
 def best_family(fit: Callable[[Family, SmoothFit | None], SmoothFit], rows: Block, lowest: float) -> SmoothFit:
@@ -54,10 +55,13 @@ def best_family(fit: Callable[[Family, SmoothFit | None], SmoothFit], rows: Bloc
     def error(each: _Trial) -> float:
         return float(weighted((y - each.means) ** 2 / scale, weights).sum())
 
-    if error(first) <= _AS_GOOD * min(map(error, trials)) and (steeper := _steeper(first, rows, counts, lowest)):
-        trials.append(trial(steeper, first.fit))
     least = min(map(error, trials))
-    return min((each for each in trials if error(each) <= _AS_GOOD * least), key=lambda t: t.misfit(rows, floor)).fit
+    best = min((each for each in trials if error(each) <= _AS_GOOD * least), key=lambda each: each.misfit(rows, floor))
+    steeper = _steeper(first, rows, counts, lowest) if error(first) <= _AS_GOOD * least else None
+    if steeper and best.misfit(rows, floor) - first.misfit(rows, floor, steeper) > _PLAINLY_LIKELIER:
+        other = trial(steeper, first.fit)
+        return other.fit if error(other) <= _AS_GOOD * least else best.fit
+    return best.fit
 
 
 def _steeper(first: _Trial, rows: Block, counts: bool, lowest: float) -> Family | None:

@@ -37,10 +37,12 @@ class Precision:
     updates: int
     """The most updates of the variances in each pass."""
     passes: int
+    negligible: float = 1e-4
     caution: float = 1.0
+    """These two are as in `Working`."""
 
 
-ROUGH = Precision(0.1, 0.05, 8, 15, 1.3)
+ROUGH = Precision(0.1, 0.05, 8, 15, negligible=5e-3, caution=1.2)
 """Enough to predict with. With hundreds of variances to choose, a little caution predicts better than none."""
 FINE = Precision(1e-5, 1e-7, 100, 100)
 """For figures that are read to several digits."""
@@ -92,13 +94,13 @@ class Fitter:
     precision: Precision
     binned: bool = False
     """Curvatures come from binned values. Gradients never do, so the steps still lead to the exact answer."""
-    quasi: bool = True
-    """The dispersion of counts is estimated, as that of amounts always is."""
+    quasi: bool = False
+    """The dispersion is estimated even where the family fixes it."""
 
     def fit(self, family: Family, columns: Columns, start: Array, variances: Array | None = None) -> SmoothFit:
         """From coefficients of the columns, and from the components' variances where those are not NaN."""
         linked, shapes = family.link.name != "identity", columns.shapes
-        dispersion = None if family.estimates_dispersion or (self.quasi and family.counts) else 1.0
+        dispersion = None if family.estimates_dispersion or self.quasi else 1.0
         variances = np.full(len(shapes), np.nan) if variances is None else variances
         at, step, gram, found, loss = start, np.zeros_like(start), None, None, np.inf
         passes = 0
@@ -114,7 +116,15 @@ class Fitter:
             at, gram = at + step, sums.gram if curved or gram is None else gram
             variances = np.where(np.isnan(variances), _FIRST_VARIANCE / sums.information, variances)
             working = Working(
-                at, gram, sums.gradient, sums.squares, self.rows, shapes, dispersion, self.precision.caution
+                at,
+                gram,
+                sums.gradient,
+                sums.squares,
+                self.rows,
+                shapes,
+                dispersion,
+                self.precision.negligible,
+                self.precision.caution,
             )
             widest = (
                 _WIDEST_LINKED * self.rows / (sums.squares if dispersion is None else self.rows) if linked else np.inf
@@ -161,6 +171,11 @@ class _Sums:
 
     def __add__(self, other: "_Sums") -> "_Sums":
         return _Sums(*(own + more for own, more in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+
+def may_be_overdispersed(family: Family, sample: Block) -> bool:
+    """Whether the family fixes a dispersion that the target need not have: counts and shares, but not 0 and 1."""
+    return family.counts or (family.link.name == "logit" and bool((sample.y % 1).any()))
 
 
 def flat_start(family: Family, columns: Columns, sample: Block) -> Array:

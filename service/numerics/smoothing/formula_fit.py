@@ -9,11 +9,11 @@ import numpy as np
 from service.errors import Invalid, quoted
 from service.numerics.arrays import Array, weighted
 from service.numerics.design import Block
-from service.numerics.families import Family, Poisson
+from service.numerics.families import Family, NegativeBinomial
 from service.numerics.methods.cached_blocks import Passable
 from service.numerics.problem import Problem
 from service.numerics.smoothing.columns import Columns
-from service.numerics.smoothing.fit import FINE, LARGE, Fitter, SmoothFit, flat_start, with_theta
+from service.numerics.smoothing.fit import FINE, LARGE, Fitter, SmoothFit, flat_start, may_be_overdispersed, with_theta
 from service.numerics.smoothing.splines import DEFAULT_RANK, WIDE_RANK, spline_prior
 
 # A curve with this share of its default freedom is tried with more. That stays if it takes this share from the
@@ -45,7 +45,14 @@ def fit_formula(
         wide = fitter.fit(fit.family, columns, np.append(start[:1], np.zeros(columns.count - 1)))
         if _is_plainly_better(wide, fit, data):
             fit = with_theta(fitter, wide) if estimates_theta else wide
-    if errors is None and isinstance(family, Poisson) and _overdispersed(fit, problem.rows):
+    # Shares without their counts say nothing of how many trials they rest on.
+    doubtful = _overdispersed(fit, problem.rows) or (not family.counts and sample.weights is None)
+    if (
+        errors is None
+        and doubtful
+        and may_be_overdispersed(family, sample)
+        and not isinstance(family, NegativeBinomial)
+    ):
         fitter = replace(fitter, quasi=True)
         fit = fitter.fit(family, fit.columns, fit.posterior.coefficients)
     return fit, fitter.quasi

@@ -20,6 +20,10 @@ _VARIANCES = (1, 4, 16, 64, 256, 1024)
 # What taking the best of those adds to the evidence of a pair that does nothing.
 _OPTIMISM = 0.7
 _CERTAIN = 10.0
+# About one useless pair in a hundred has the first evidence. Each real pair lowers that floor, to the second.
+_FLOOR, _LOWEST_FLOOR, _FLOOR_STEP = 2.5, 0.5, 0.25
+# Pairs of related features share their evidence, so once one has met the whole bar, this share of it will do.
+_LENIENCE = 0.6
 
 
 @dataclass(frozen=True)
@@ -67,7 +71,8 @@ def least_evidence(candidates: Array, kept: int) -> float:
     shares = np.geomspace(0.5 / len(evidence), 0.5, 30)
     likelihoods = np.logaddexp(np.log1p(-shares)[:, None], np.log(shares)[:, None] + evidence).sum(axis=1)
     share = shares[likelihoods.argmax()]
-    return float(np.log((1 - share) / share))
+    floor = max(_FLOOR - _FLOOR_STEP * np.count_nonzero(evidence > _CERTAIN / 2), _LOWEST_FLOOR)
+    return float(max(np.log((1 - share) / share) * (_LENIENCE if kept else 1), floor))
 
 
 def earning(fit: SmoothFit, first: int, least: float, most: int) -> list[int]:

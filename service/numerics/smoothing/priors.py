@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import scipy
 
 from service.numerics.arrays import Array
 from service.numerics.grids import NOWHERE, Places, positions
@@ -15,7 +16,9 @@ from service.numerics.grids import NOWHERE, Places, positions
 # The share of a curve's knots that is spread evenly over its range, where the rest follow the rows.
 _EVEN_SHARE = 0.3
 # How many of a pair's smoothest directions are fitted.
-_PAIR_RANK = 50
+_PAIR_RANK = 64
+# Against the longest bend. Tied to it, only a curve that bends elsewhere can bend in its tails.
+_TAIL_VARIANCE = 0.3
 
 
 @dataclass(frozen=True)
@@ -99,23 +102,35 @@ def spread_knots(distinct: Array, counts: Array, most: int) -> Array:
     return knots
 
 
-def main_prior(axis: Axis, shares: Array) -> Prior:
-    """The prior of a curve or a category. `shares` is how much of the rows' weight lies in each cell."""
+def main_prior(axis: Axis, shares: Array, inner: tuple[float, float] = (-np.inf, np.inf)) -> Prior:
+    """The prior of a curve or a category. `shares` is how much of the rows' weight lies in each cell.
+
+    Few rows lie beyond the `inner` range, so the walks stop there, and the line goes on or stops as those rows say.
+    """
     if axis.knots is None:
         return Prior(None, np.ones((1, axis.size)))
-    count, shares = axis.count, _positive(shares[: axis.count])
-    basis, shapes = np.zeros((axis.size, count + 1)), np.zeros((4, count + 1))
-    if count > 1:
-        line = (axis.knots - axis.knots[0]) / (axis.knots[-1] - axis.knots[0])
-        line -= shares @ line
-        basis[:count, 0], shapes[0, 0] = line / np.sqrt(shares @ line**2), 1
+    knots, shares, held = axis.knots, _positive(shares[: axis.count]), axis.knots.clip(*inner)
+    distinct, places = np.unique(held, return_inverse=True)
+
+    def centred(columns: Array) -> Array:
+        return np.pad(columns - shares @ columns, ((0, int(axis.gap)), (0, 0)))
+
+    def line(x: Array) -> tuple[Array, Array]:
+        column = centred((x[:, None] - x[0]) / (x[-1] - x[0]))
+        return column / np.sqrt(shares @ column[: axis.count] ** 2), np.ones((1, 1))
+
+    parts = [line(knots)] if axis.count > 1 else []
+    if 1 < len(distinct) < axis.count:
+        parts.append(line(held))
+    if len(distinct) > 2:
+        waves, variances = _waves(len(distinct))
+        tails = np.eye(axis.count)[:, held != knots]
+        shapes = np.array([variances, variances**2]), np.outer([0, _TAIL_VARIANCE], np.ones(tails.shape[1]))
+        parts.append((centred(np.hstack([waves[places], tails])), np.hstack(shapes)))
     if axis.gap:
-        basis[count, 1] = shapes[1, 1] = 1
-    if count > 2:
-        waves, variances = _waves(count)
-        basis[:count, 2:], shapes[2, 2:], shapes[3, 2:] = waves - shares @ waves, variances, variances**2
-    used = shapes.any(axis=0)
-    return Prior(basis[:, used], shapes[shapes.any(axis=1)][:, used])
+        parts.append((np.eye(axis.size)[:, -1:], np.ones((1, 1))))
+    basis = np.hstack([np.zeros((axis.size, 0)), *(columns for columns, _ in parts)])
+    return Prior(basis, scipy.linalg.block_diag(np.zeros((0, 0)), *(shapes for _, shapes in parts)))
 
 
 def margin(axis: Axis, shares: Array) -> Margin:

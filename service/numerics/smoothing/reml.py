@@ -11,8 +11,6 @@ import scipy
 
 from service.numerics.arrays import Array
 
-# A column that could take no more than this of a degree of freedom is left at zero.
-_NEGLIGIBLE = 1e-3
 # Past this ratio of a column's information to its prior's, the prior would be lost in rounding.
 _MOST_INFORMATION = 1e11
 # Updates err on the short side, so each is first tried to this power.
@@ -34,7 +32,9 @@ class Working:
     """components × columns. A column in no component is not penalised."""
     dispersion: float | None
     """None where it is to be estimated."""
-    caution: float = 1.0
+    negligible: float
+    """A column that could take no more than this of a degree of freedom is left at zero."""
+    caution: float
     """The variances are chosen as if the dispersion were this many times larger, like mgcv's `gamma`."""
 
 
@@ -88,7 +88,7 @@ def smoothed(working: Working, variances: Array, widest: float, tolerance: float
 
 def _posterior(working: Working, variances: Array) -> Posterior:
     prior, free, sizes = variances @ working.shapes, working.shapes.sum(axis=0) == 0, working.gram.diagonal()
-    active = np.flatnonzero(free | (prior * sizes > _NEGLIGIBLE))
+    active = np.flatnonzero(free | (prior * sizes > working.negligible))
     held = ~free[active]
     scales = np.sqrt(np.where(free, 1 / np.where(sizes > 0, sizes, 1), prior)[active])
     curvature = working.gram.take(active, axis=0).take(active, axis=1)

@@ -14,17 +14,28 @@ from service.numerics.grids import Grid, Places
 from service.numerics.methods.cached_blocks import CachedBlocks
 from service.numerics.smoothing.columns import Columns
 from service.numerics.smoothing.family_choice import best_family
-from service.numerics.smoothing.fit import ROUGH, Fitter, SmoothFit, flat_start, with_theta, working_rows
+from service.numerics.smoothing.fit import (
+    ROUGH,
+    Fitter,
+    SmoothFit,
+    flat_start,
+    may_be_overdispersed,
+    with_theta,
+    working_rows,
+)
 from service.numerics.smoothing.pairs import Screen, earning, least_evidence
 from service.numerics.smoothing.priors import Axis, Margin, Prior, main_prior, margin, pair_prior, spread_knots
 
 # These were chosen on the tables of benchmarks/additive.py, where the error changes little around them.
 _KNOTS_AT_2000_ROWS, _MOST_KNOTS, _PAIR_KNOTS = 32, 40, 12
+_TAIL_ROWS, _TAIL_SHARE = 15, 0.02
 _ROUNDS, _PAIRS_A_ROUND = 3, 12
 _MOST_PAIR_CELLS = 280
-_WORTH_TRYING = 0.5
+# The screen cannot see how much of a pair the other effects already hold, so it errs low.
+# A pair is tried at this share of the bar.
+_WORTH_TRYING = 0.3
 # A pair with a short side takes the other at its full detail, up to this many cells.
-_DETAILED_PAIR_CELLS = 160
+_DETAILED_PAIR_CELLS = 200
 # The time of a fit grows as the cube of its columns, and that of the screen as the square of its variables.
 _CURVE_CELLS = 1_500
 _MOST_SCREENED = 100
@@ -44,11 +55,24 @@ class Input:
     ends: tuple[float, ...] = ()
     """A number's least and greatest value, which a sample may have missed."""
 
-    def axis(self, most_knots: int) -> Axis:
+    def axis(self, most_knots: int, to_the_ends: bool) -> Axis:
+        """Its knots lie in the `inner` range, but for two that may take them `to_the_ends`."""
         if self.levels:
             return Axis(None, self.levels, self.gaps)
-        knots = spread_knots(*self._distinct, most_knots)
+        (distinct, counts), (low, high) = self._distinct, self.inner
+        inside = (low <= distinct) & (distinct <= high)
+        knots = spread_knots(distinct[inside], counts[inside], most_knots)
+        knots = np.union1d(knots, distinct[[0, -1]]) if to_the_ends else knots
         return Axis(knots, len(knots), self.gaps)
+
+    @cached_property
+    def inner(self) -> tuple[float, float]:
+        """The range without its few most extreme rows, which could otherwise bend a curve all by themselves."""
+        distinct, counts = self._distinct
+        below = counts.cumsum()
+        spare = min(_TAIL_ROWS, below[-1] * _TAIL_SHARE) * (len(distinct) > _PAIR_KNOTS)
+        low, high = below.searchsorted(spare, "right"), below.searchsorted(below[-1] - spare)
+        return (distinct[low], distinct[high]) if high > low + 2 else (-np.inf, np.inf)
 
     @cached_property
     def _distinct(self) -> tuple[Array, Array]:
@@ -98,11 +122,11 @@ class Search:
         numbers = sum(not each.levels for each in self.inputs)
         knots = min(int(_KNOTS_AT_2000_ROWS * (len(self.rows.y) / 2_000) ** 0.25), _MOST_KNOTS)
         knots = max(min(knots, _CURVE_CELLS // max(numbers, 1)), 2)
-        effects = [self._main(at, knots) for at in range(len(self.inputs))]
+        effects = [self._main(at, knots, True) for at in range(len(self.inputs))]
         sample = self._block(effects)
         if family:
             fit = self._fit(effects, sample, family)
-            fit = with_theta(self._fitter(sample), fit) if isinstance(family, NegativeBinomial) else fit
+            fit = with_theta(self._fitter(family, sample), fit) if isinstance(family, NegativeBinomial) else fit
         else:
             trial = sample.take(np.arange(0, len(sample.y), -(-len(sample.y) // _TRIAL_ROWS)))
             fit = best_family(lambda each, start: self._fit(effects, sample, each, start), trial, self.target_ends[0])
@@ -116,7 +140,7 @@ class Search:
         """Each round fits the pairs that the residuals point to, and keeps those that earn their place."""
         freedom = np.array([fit.posterior.freedom[span].sum() for span in fit.columns.spans])
         screened = [at for at in np.argsort(-freedom, kind="stable").tolist() if mains[at].places[0].size > 1]
-        coarse = [self._main(at, _PAIR_KNOTS) for at in sorted(screened[:_MOST_SCREENED])]
+        coarse = [self._main(at, _PAIR_KNOTS, False) for at in sorted(screened[:_MOST_SCREENED])]
         if len(coarse) < 2:
             return mains, fit
         screen = Screen.of([each.places[0] for each in coarse], list(map(self._margin, coarse)))
@@ -129,7 +153,6 @@ class Search:
             if not len(evidence):
                 break
             least = least_evidence(evidence, len(effects) - len(mains))
-            # The screen cannot see how much of a pair the other effects already hold, so it errs low.
             best = [at for at in np.argsort(-evidence)[:_PAIRS_A_ROUND] if evidence[at] > _WORTH_TRYING * least]
             tried, room = list(effects), most_terms - fit.columns.width
             for first, second in np.argwhere(untried)[best].tolist():
@@ -146,10 +169,10 @@ class Search:
             fit = wider if len(kept) == len(tried) else self._refit(effects, wider, kept)
         return effects, fit
 
-    def _main(self, at: int, knots: int) -> _Effect:
-        axis = self.inputs[at].axis(knots)
+    def _main(self, at: int, knots: int, to_the_ends: bool) -> _Effect:
+        axis = self.inputs[at].axis(knots, to_the_ends)
         places = axis.places(axis.positions(self.inputs[at].values))
-        return _Effect((Side(at, axis),), (places,), main_prior(axis, self._shares(places)))
+        return _Effect((Side(at, axis),), (places,), main_prior(axis, self._shares(places), self.inputs[at].inner))
 
     def _pair(self, mains: list[_Effect], *sides: _Effect) -> _Effect:
         short, long = sorted(sides, key=lambda side: side.prior.cells)
@@ -177,9 +200,9 @@ class Search:
         if like:
             information = working_rows(family, sample, sample.linear_predictor(like.coefficients))[1].sum()
             variances = like.posterior.variances * like.gram[0, 0] / information
-            return self._fitter(sample).fit(family, like.columns, like.posterior.coefficients, variances)
+            return self._fitter(family, sample).fit(family, like.columns, like.posterior.coefficients, variances)
         columns = _columns(effects, sample)
-        return self._fitter(sample).fit(family, columns, flat_start(family, columns, sample))
+        return self._fitter(family, sample).fit(family, columns, flat_start(family, columns, sample))
 
     def _refit(self, effects: list[_Effect], before: SmoothFit, kept: Sequence[int]) -> SmoothFit:
         """The fit of effects that begin with those `kept` of an earlier fit."""
@@ -190,12 +213,12 @@ class Search:
         # What faded out under more noise gets another chance.
         variances = np.maximum(np.concatenate([components[at] for at in kept]), 0.1 / before.gram[0, 0])
         variances = np.pad(variances, (0, len(columns.shapes) - len(variances)), constant_values=np.nan)
-        return self._fitter(sample).fit(
+        return self._fitter(before.family, sample).fit(
             before.family, columns, np.pad(known, (0, columns.count - len(known))), variances
         )
 
-    def _fitter(self, sample: Block) -> Fitter:
-        return Fitter(CachedBlocks([sample]), len(sample.y), ROUGH, self.binned)
+    def _fitter(self, family: Family, sample: Block) -> Fitter:
+        return Fitter(CachedBlocks([sample]), len(sample.y), ROUGH, self.binned, may_be_overdispersed(family, sample))
 
 
 def _columns(effects: list[_Effect], sample: Block) -> Columns:

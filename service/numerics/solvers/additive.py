@@ -12,7 +12,16 @@ from service.numerics import losses
 from service.numerics.arrays import weighted
 from service.numerics.covariance import Covariance
 from service.numerics.design import Block
-from service.numerics.families import Binomial, Family, Gamma, Gaussian, NegativeBinomial, Poisson, Tweedie
+from service.numerics.families import (
+    Binomial,
+    BinomialShares,
+    Family,
+    Gamma,
+    Gaussian,
+    NegativeBinomial,
+    Poisson,
+    Tweedie,
+)
 from service.numerics.methods.cached_blocks import CachedBlocks, sampled
 from service.numerics.problem import Problem
 from service.numerics.smoothing.fit import ROUGH, Fitter, SmoothFit
@@ -25,7 +34,7 @@ from service.numerics.summary import moments
 SAMPLE_ROWS = 30_000
 """Up to this many rows are held in memory. Of more, a sample is, and curvatures come from binned values."""
 # Enough to place the ends of an interval, in each part of the predictions.
-_LEFT_OUT_ROWS = 8_000
+_LEFT_OUT_ROWS = 5_000
 # The ceilings that are tried: the targets with so many above them. One must save this share of the squared error.
 _CEILING_RANKS, _CEILING_GAIN = (0, 1, 2, 4, 7, 11, 16), 0.02
 
@@ -43,7 +52,9 @@ def given_family(options: Options, classifies: bool, rows: Block, ends: tuple[fl
     if classifies and options.family not in (None, "binomial"):
         raise Invalid("invalid_option", f"options.family: a target of two classes is binomial, not {options.family}.")
     name = options.family or ("binomial" if ends == (0, 1) and np.isin(rows.y, ends).all() else None)
-    families = Gaussian(), Poisson(), NegativeBinomial(), Gamma(), Tweedie(), Binomial()
+    families = Gaussian(), Poisson(), NegativeBinomial(), Gamma(), Tweedie()
+    if name == "binomial":
+        return Binomial() if classifies else BinomialShares()
     return next((family for family in families if family.name == name), None)
 
 
@@ -52,14 +63,16 @@ def _solve(problem: Problem, options: Options) -> Solution:
     fit, sample = problem.structure.fit, problem.structure.sample
     problem.moments = moments(sample)
     if len(sample.y) < problem.rows:
-        found, fitter = fit.posterior, Fitter(problem.data, problem.rows, ROUGH, binned=True)
+        if fit.family.outside(np.array(problem.structure.target_ends)).any():
+            problem.data.reduce(partial(glm.check_range, fit.family, problem.target), max)
+        found, fitter = fit.posterior, Fitter(problem.data, problem.rows, ROUGH, binned=True, quasi=fit.scaled)
         # What faded out of the sample may show in all the rows.
         variances = np.maximum(found.variances, 20 / fit.gram[0, 0] * len(sample.y) / problem.rows)
         fit = fitter.fit(fit.family, fit.columns, found.coefficients, variances)
     smooths = _smooths(problem, fit, sample)
     solution = _solution(problem, fit, smooths, centred=True)
     parameter = {"tweedie": "power", "negative_binomial": "theta"}.get(fit.family.name)
-    chosen = {"family": fit.family.name, "link": fit.family.link.name}
+    chosen = {"family": fit.family.name.removesuffix("_shares"), "link": fit.family.link.name}
     return replace(
         solution,
         limits=_limits(fit.family, smooths, *problem.structure.target_ends, len(sample.y) == problem.rows),
@@ -121,7 +134,7 @@ def _solution(problem: Problem, fit: SmoothFit, smooths: Smooths, centred: bool)
         solution,
         uncertainty=Uncertainty(root * math.sqrt(dispersion), "t" if fit.scaled else "normal"),
         family=family,
-        deviance=replace(deviance, distributed=deviance.distributed and not (fit.scaled and family.counts)),
+        deviance=replace(deviance, distributed=deviance.distributed and fit.scaled == family.estimates_dispersion),
         loss=losses.LOG_LOSS if problem.classes else losses.deviance(family),
     )
 

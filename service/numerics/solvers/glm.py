@@ -178,7 +178,7 @@ def deviance_of(problem: Problem, family: Family, sample: Block, coefficients: A
     unfitted = Maximiser(problem, problem.data, sample, problem.width, np.asarray, None, 100)
     null = _null_intercept(unfitted, _likelihood(problem, family, _ALL_ZERO), family)
     sums = problem.data.reduce(partial(_Sums.of, family, coefficients, null, False))
-    distributed = family.has_distribution and (sums.fractional == 0 or not family.counts)
+    distributed = family.has_distribution and sums.fractional == 0
     return replace(_deviance(problem, family, sums, df), distributed=distributed)
 
 

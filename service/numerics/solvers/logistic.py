@@ -119,4 +119,5 @@ BINOMIAL = Solver(
     lambda problem, options: glm.fit(problem, options, BinomialShares(), _SEPARATED),
     any_basis=lambda options: not options.alpha,
     family=lambda _: BinomialShares(),
+    takes_smooths=True,
 )

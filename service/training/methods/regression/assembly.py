@@ -29,7 +29,7 @@ from service.training.fit_warnings import (
 from service.training.inference import coefficient_figures, exact_fits, information_criteria, least_squares_metrics
 from service.training.methods.base import Fit
 from service.training.methods.regression.absorbed import with_absorbed_columns
-from service.training.methods.regression.smooths import described, ranked
+from service.training.methods.regression.smooths import described, ranked, with_intervals
 from service.training.methods.regression.solved import Solved
 from service.training.methods.regression.support import learn_support
 from service.training.methods.regression.training_scores import learn_noise, training_scores
@@ -89,7 +89,10 @@ def fit_of(solved: Solved, scores: Scores, count: float, parent: FittedModel | N
         linear = replace(solved.estimator, support=learn_support(solved, before.reach if before else 0.0))
         linear = replace(linear, noise=learn_noise(solved, count, rank, parent))
         fit, intercept = _with_coefficients(fit, solved, linear, count - rank, exact)
-        if exact.any() and not solution.smooths:
+        if solution.smooths:
+            assert isinstance(fit.estimator, Linear)
+            fit = with_intervals(fit, fit.estimator, solution.smooths, solved.solver.searches)
+        elif exact.any():
             deviations = solved.problem.moments.deviations[1:, None]
             warnings += about_leaks(encoder, exact, linear.coefficients[1:, None], intercept, deviations)
     return fit.warned(warnings + of_one_fit(solution.notices))

@@ -44,7 +44,7 @@ class Regression(RowWise):
 
     def calibrated(self, fit: Fit, held_out: HeldOut) -> Fit:
         assert isinstance(fit.estimator, RowEstimator)
-        has_own = fit.estimator.has_interval("prediction") or fit.encoder.schema.is_complex
+        has_own = fit.estimator.has_interval("prediction") or fit.conformal or fit.encoder.schema.is_complex
         return fit if has_own else replace(fit, conformal=held_out.conformal([0]).get(0))
 
     def completed(self, fit: Fit, rows: Round) -> Fit:

@@ -10,10 +10,14 @@ from service.errors import Invalid
 from service.features.encoder import Encoder
 from service.features.spec import Component, ModelSpec, Variable
 from service.features.transforms import Expression
+from service.model.estimators.linear import Linear, Noise
+from service.model.prediction import LEVEL
 from service.model.report import Importance, SmoothEffect
 from service.numerics.arrays import Array
 from service.numerics.design import Block, Design
+from service.numerics.families import LOGIT
 from service.numerics.hashing import uniform_hash
+from service.numerics.inference import Conformal
 from service.numerics.methods.cached_blocks import CachedBlocks
 from service.numerics.smoothing.priors import Axis
 from service.numerics.smoothing.search import Input, Search, Structure
@@ -22,12 +26,13 @@ from service.numerics.solvers.base import Smooths
 from service.rows.passes import Passes, merged
 from service.rows.selection import Picked, Selection
 from service.tabular.table import Partition, Table
+from service.training.methods.base import Fit
 from service.training.methods.regression.column_stats import ColumnStats
 from service.training.resolve import Plan, check_size
 from service.training.smooth_terms import DATE_PARTS
 
 # Without pairs, a sample of a large table need only place the knots and tell the families apart.
-_SMALL_SAMPLE_ROWS = 8_000
+_SMALL_SAMPLE_ROWS = 5_000
 # With fewer degrees of freedom than the first an effect has faded out; below the second, it may be straight.
 _FADED, _STRAIGHT = 0.1, 1.2
 
@@ -136,6 +141,28 @@ def described(encoder: Encoder, coefficients: Array, smooths: Smooths) -> tuple[
             )
         )
     return sorted(entries, key=lambda entry: -entry.importance), spread(shares.T @ np.vstack([own, *values]))
+
+
+def with_intervals(fit: Fit, linear: Linear, smooths: Smooths, chosen: bool) -> Fit:
+    """The fit with prediction intervals that follow its leave-one-out errors.
+
+    A family that the user named keeps its own distribution. One that was `chosen` says too little of the errors' shape.
+    """
+    rows, encoder, family = smooths.rows, fit.encoder, linear.family
+    if encoder.schema.target.levels or (family and linear.sigma is not None and (not chosen or family.link is LOGIT)):
+        return fit
+    offset = 0 if rows.offset is None else rows.offset
+    eta = linear.within_limits(smooths.left_out - offset) + offset
+    predicted = linear.in_target_units(encoder, eta + encoder.spec.response.centre.real)
+    errors = (rows.y - predicted) / np.sqrt(family.variance(predicted).clip(1e-300)) if family else rows.y - eta
+    sizes = np.abs(errors) * (1 if rows.weights is None else np.sqrt(rows.weights))
+    conformal = Conformal.of(predicted, sizes)
+    if (chosen or family) and conformal.radius(LEVEL) is not None:
+        return replace(fit, estimator=replace(linear, sigma=None), conformal=conformal)
+    if family or not linear.df:
+        return fit
+    noise = Noise(linear.df, smooths.freedom / (linear.df + smooths.freedom), conformal.spread)
+    return replace(fit, estimator=replace(linear, noise=noise))
 
 
 def _is_straight(knots: Array | None, heights: Array) -> bool:

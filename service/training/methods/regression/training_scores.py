@@ -52,7 +52,7 @@ def _of_block(estimator: RowEstimator, keep: slice, block: TableBlock) -> Scores
     return Scores.of(Predicted(block.y, predicted, block.weights, not estimator.gives_log_odds), keep=keep)
 
 
-def learn_noise(solved: Solved, count: float, rank: int, parent: FittedModel | None) -> Noise | None:
+def learn_noise(solved: Solved, count: float, rank: float, parent: FittedModel | None) -> Noise | None:
     """The `Noise` of least squares with sandwich errors. An update, which lacks the old rows, keeps their spread."""
     solution, problem, data = solved.solution, solved.problem, solved.prepared.data
     is_sandwich = isinstance(solved.options, Covariance) and solved.options.is_sandwich
