@@ -44,7 +44,7 @@ class NaturalSpline(Function):
         if len(np.unique(sample[:10_000])) <= df >= len(np.unique(sample)):
             detail = f"{quoted(name)} needs more than {df} distinct values in the training rows."
             raise Invalid("too_few_rows", f"{detail} Lower df, or make it a category with C().")
-        return (*spline_knots(sample, df), _AS_IN_R)
+        return as_in_r(spline_knots(sample, df))
 
     def labels(self, constants: Constants) -> list[str]:
         return list(map(str, range(1, len(_knots(constants)))))
@@ -58,11 +58,16 @@ def _knots(constants: Constants) -> Constants:
     return constants[:-1] if constants and constants[-1] == _AS_IN_R else constants
 
 
-def spline_knots(values: Array, df: int) -> tuple[float, ...]:
+def as_in_r(knots: Array) -> Constants:
+    """The constants of a spline that has learned these knots."""
+    return (*knots.tolist(), _AS_IN_R)
+
+
+def spline_knots(values: Array, df: int) -> Array:
     """The ends of the values and their quantiles, as in R; where those tie, the quantiles of the distinct values."""
     shares = np.linspace(0, 1, df + 1)
     knots = np.quantile(values, shares)
-    return tuple((knots if np.diff(knots).all() else np.quantile(np.unique(values), shares)).tolist())
+    return np.asarray(knots if np.diff(knots).all() else np.quantile(np.unique(values), shares))
 
 
 @lru_cache(maxsize=1024)
@@ -71,30 +76,36 @@ def spline_pieces(constants: Constants) -> tuple[Array, Array, Array]:
 
     A value's piece is the number of knots at or below it. The first and the last piece are straight.
     """
-    knots = _knots(constants)
-    span = knots[-1] - knots[0]
-    unit = (np.array(knots) - knots[0]) / span
-    splines = _b_splines(unit)[:, :, 1:]
-    end = np.array([[comb(j, i) * (unit[-1] - unit[-2]) ** max(j - i, 0) for j in range(4)] for i in range(4)])
-    before, after = splines[:, 0].copy(), end @ splines[:, -1]
-    if constants[-1] == _AS_IN_R:
+    knots = np.array(_knots(constants))
+    return knots, np.append(knots[0], knots), pieces_of(knots, constants[-1] == _AS_IN_R)
+
+
+def pieces_of(knots: Array, like_r: bool) -> Array:
+    """The coefficients of `spline_pieces`. For groups × knots, they have the groups' axis after the powers'."""
+    span = knots[..., -1] - knots[..., 0]
+    unit = ((knots.T - knots[..., 0]) / span).T
+    splines, last = _b_splines(unit)[..., 1:], unit[..., -1] - unit[..., -2]
+    end = np.array([[comb(j, i) * last ** max(j - i, 0) for j in range(4)] for i in range(4)])
+    after = np.moveaxis(end, (0, 1), (-2, -1)) @ np.moveaxis(splines[..., -1, :], 0, -2)
+    before, after = splines[..., 0, :].copy(), np.moveaxis(after, -2, 0)
+    if like_r:
         # Only three splines bend at each end. Rounding in the others would choose the signs of the QR.
-        before[2, 2:] = after[2, :-3] = 0
+        before[2, ..., 2:] = after[2, ..., :-3] = 0
     # The basis spans what has no curvature at either end; R takes it from this same QR.
-    basis = np.linalg.qr(np.column_stack([before[2], after[2]]), mode="complete").Q[:, 2:]
+    basis = np.linalg.qr(np.stack([before[2], after[2]], axis=-1), mode="complete").Q[..., 2:]
     before[2:] = after[2:] = 0
-    pieces = np.concatenate([before[:, None], splines, after[:, None]], axis=1) @ basis
-    return np.array(knots), np.array([knots[0], *knots]), pieces / span ** np.arange(4)[:, None, None]
+    pieces = np.concatenate([before[..., None, :], splines, after[..., None, :]], axis=-2) @ basis
+    return np.asarray(pieces / (span[..., None] ** np.arange(4)).T[..., None, None])
 
 
 def _b_splines(knots: Array) -> Array:
     """powers × intervals × splines, by the recursion of Cox and de Boor on polynomials."""
-    padded, starts = np.pad(knots, 3, mode="edge"), knots[:-1, None]
-    splines = np.zeros((4, len(starts), len(padded) - 1))
-    splines[0, :, 3:-3] = np.eye(len(starts))
+    padded, starts = knots[..., None, np.pad(np.arange(knots.shape[-1]), 3, mode="edge")], knots[..., :-1, None]
+    splines = np.zeros((4, *starts.shape[:-1], padded.shape[-1] - 1))
+    splines[0, ..., 3:-3] = np.eye(starts.shape[-2])
     for degree in (1, 2, 3):
-        low, width = padded[:-degree], padded[degree:] - padded[:-degree]
+        low, width = padded[..., :-degree], padded[..., degree:] - padded[..., :-degree]
         scaled = splines / np.where(width > 0, width, np.inf)
         rising = scaled * (starts - low) + np.roll(scaled, 1, axis=0)
-        splines = rising[:, :, :-1] + (splines - rising)[:, :, 1:]
+        splines = rising[..., :-1] + (splines - rising)[..., 1:]
     return splines

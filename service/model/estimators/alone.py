@@ -11,6 +11,7 @@ from service.features.schema import Feature, InputSchema
 from service.features.spec import ModelSpec
 from service.features.uncentre import Uncentring
 from service.model.estimators.linear import Linear, Noise
+from service.model.estimators.regression import fill_spreads
 from service.model.estimators.stack import Stack, level_starts, own_terms
 from service.model.estimators.support import Support
 from service.model.fitted import FittedModel, UpdateState
@@ -54,19 +55,26 @@ def from_stack(model: FittedModel, grouped: "Grouped", group: int) -> FittedMode
     linear = Linear(coefficients, means, root, df if df < np.inf else None, sigma, family)
     if not family and model.report.options.get("standard_errors") == "hc3":
         linear = replace(linear, noise=Noise(df, 1 - df / stack.sums.count.item(group), grouped.spreads.get(group)))
+    spreads = None
+    if encoder.schema.imputes:
+        sums = stack.sums.take(np.array([group]))
+        covariance = mixing[1:, 1:].T @ sums.matrices()[..., 0][np.ix_(terms, terms)] @ mixing[1:, 1:] / sums.weight
+        spreads = fill_spreads(encoder, coefficients[1:, None], covariance[..., None])[:, 0]
     return FittedModel(
-        _own_report(model, linear),
+        _own_report(model, encoder, linear),
         encoder,
         replace(linear, support=support if len(directions) else None),
         grouped.conformals.get(group),
         mean_weight=grouped.mean_weights.item(group) if model.schema.weights else None,
+        fill_spreads=spreads,
         update_state=None if family or grouped.common else _own_state(stack, group, terms, mixing, encoder.spec),
     )
 
 
-def _own_report(model: FittedModel, linear: Linear) -> Report:
+def _own_report(model: FittedModel, encoder: Encoder, linear: Linear) -> Report:
     """A bare report, with the options that a family's fit chose for itself."""
-    report = model.bare_report(task=model.report.task, classes=model.report.classes)
+    imputed = {f.name: f.show(f.fill) for f in encoder.schema.features if f.fill is not None}
+    report = model.bare_report(task=model.report.task, classes=model.report.classes, imputed=imputed)
     if (family := linear.family) and "theta" in report.options:
         report.options["theta"] = family.parameter
     if family and linear.root is not None and report.options["standard_errors"] is None:
@@ -109,14 +117,17 @@ def _own_encoder(model: FittedModel, grouped: "Grouped", group: int) -> Encoder:
     levels = {variable.name: variable.levels for variable in variables if variable.levels}
 
     def own(index: int, feature: Feature) -> Feature:
+        fill = None if feature.fill is None else grouped.fills.item(index, group)
         if feature.levels:
-            return feature._replace(levels=levels.get(feature.name, feature.levels))
+            seen = levels.get(feature.name, feature.levels)
+            return feature._replace(levels=seen, fill=None if fill is None else float(seen.index(feature.show(fill))))
         low, high = model.extent.ranges[:, index, group].tolist()
-        return feature._replace(minimum=low, maximum=high)
+        return feature._replace(minimum=low, maximum=high, fill=fill)
 
     features = tuple(starmap(own, enumerate(model.schema.inputs)))
     offset = shared.offset and shared.offset._replace(centre=stack.centres.item(-1, group) * shared.intercept)
     centre = 0.0 if grouped.family else stack.origins.item(-1, group) + (offset.centre if offset else 0)
     response = shared.response._replace(centre=centre)
     spec = ModelSpec(tuple(variables), grouped.effects, response, shared.intercept, offset, not stack.is_penalised)
+    spec = grouped.splines(model).learned(spec, group) if grouped.knots else spec
     return Encoder(InputSchema(features, own(-1, model.target), model.schema.weights), spec)

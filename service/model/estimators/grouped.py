@@ -1,24 +1,24 @@
 """The estimator of a regression with `group_by`."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any, ClassVar, get_args
+from typing import Any, ClassVar, TypeVar, cast, get_args
 
 import numpy as np
 
-from service.errors import Invalid
-from service.features.binding import to_own_levels
 from service.features.encoder import Encoded
 from service.features.faults import IN_GROUP, RowFault, unseen_levels
+from service.features.group_splines import GroupSplines
 from service.features.spec import Effect, Variable
-from service.model.checks import Checks, is_sound_conformal
+from service.model.checks import Checks, is_array, is_sound_conformal
 from service.model.estimators.alone import from_stack
 from service.model.estimators.base import Estimator, Shortcut
 from service.model.estimators.borrowing import borrowed_errors
+from service.model.estimators.one_by_one import ask_alone, blank_answer, rows_by_group
 from service.model.estimators.planes import GroupPlanes, Planes
-from service.model.estimators.regression import QUANTILE_WORK, RowEstimator, family_bounds
+from service.model.estimators.regression import QUANTILE_WORK, RowEstimator, family_bounds, fill_spreads
 from service.model.estimators.stack import Stack, level_starts, own_terms
 from service.model.extent import Extent
 from service.model.fitted import FittedModel
@@ -30,6 +30,9 @@ from service.numerics.spread import Spread
 
 # So many bytes of members are kept decoded. Each takes about this much, and twice what it takes stored.
 _LOADED_BYTES, _MEMBER_BYTES = 60_000_000, 30_000
+
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -60,11 +63,13 @@ class Grouped(RowEstimator):
     """Of the stack."""
     conformals: dict[int, Conformal] = field(default_factory=dict)
     """The held-out residuals of the stacked groups that have no prediction intervals of their own."""
+    knots: tuple[Array, ...] = ()
+    """Of the stacked groups, as in `GroupSplines`."""
     spreads: dict[int, Spread] = field(default_factory=dict)
     """Under HC3 errors, those of the stacked groups whose errors vary with the prediction."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_loaded"}
+        return {name: value for name, value in vars(self).items() if name not in ("_loaded", "_kept")}
 
     def shared_errors(self, model: FittedModel, group: int, own: FittedModel) -> Array | None:
         if self.common is None:
@@ -84,20 +89,22 @@ class Grouped(RowEstimator):
         groups, count = question.groups, len(question.groups)
         # A group's explanations may go by its own centres, which the stack's terms lack.
         together = self.stacked[groups] & (groups >= 0) & (not (question.explain and len(self.stack.centres)))
+        if question.interval and question.gaps is not None and len(self.stack.centres):
+            together &= ~question.gaps.any(axis=1)  # So does the doubt of a value that was filled in.
         if question.interval == "prediction" and self.conformals:
             together &= ~self._is_calibrated[groups]
         if count and together.all():
             return self._of_stack(model, question)
-        parts = [(groups[:0], _blank(model, question.take(slice(0))))]
-        for group, rows in _by_group(groups, ~together & ~model.groups.failed(groups) & (groups >= 0)):
-            parts.append((rows, _ask_alone(model, self._own_model(model, group), question.take(rows))))
+        parts = [(groups[:0], blank_answer(model, question.take(slice(0))))]
+        for group, rows in rows_by_group(groups, ~together & ~model.groups.failed(groups) & (groups >= 0)):
+            parts.append((rows, ask_alone(model, self._own_model(model, group), question.take(rows))))
         if len(rows := np.flatnonzero(together)):
             parts.append((rows, self._of_stack(model, question.take(rows))))
         if self.common and len(rows := np.flatnonzero(groups < 0)):
             common = replace(self, stack=self.common, stacked=np.ones(1, bool), common=None)
             new = question.take(rows)._replace(groups=np.zeros_like(rows))
             if question.explain and len(self.stack.centres):
-                parts.append((rows, _ask_alone(model, from_stack(model, common, 0), new)))
+                parts.append((rows, ask_alone(model, from_stack(model, common, 0), new)))
             else:
                 parts.append((rows, common._of_stack(model, new)))
         return Prediction.gathered(parts, count)
@@ -113,7 +120,7 @@ class Grouped(RowEstimator):
         if kind == "prediction" and self.spreads:
             predicted = self.in_target_units(rows.encoder, self.linear_predictor(rows))
             weights = np.ones(len(predicted)) if weights is None else weights.copy()
-            for group, some in _by_group(rows.groups, self._is_uneven[rows.groups]):
+            for group, some in rows_by_group(rows.groups, self._is_uneven[rows.groups]):
                 weights[some] /= self.spreads[group](predicted[some]) ** 2
         return self.stack.radius(rows.design.matrix()[1:], rows.groups, weights, kind, level)
 
@@ -160,7 +167,8 @@ class Grouped(RowEstimator):
         stored = sum(map(len, self.members.values())) + 150 * len(self.members) + 700 * len(self.spreads)
         stored += sum(600 + 2 * conformal.sizes.nbytes for conformal in self.conformals.values())
         loaded = _MEMBER_BYTES * (len(self.members) + len(self.conformals)) + 2 * stored
-        return self.stack.nbytes + stored + min(loaded, _LOADED_BYTES)
+        pieces = sum(4 * len(knots) * knots.nbytes for knots in self.knots)
+        return self.stack.nbytes + pieces + stored + min(loaded, _LOADED_BYTES)
 
     def checks(self, model: FittedModel) -> Checks:
         size, spec, inputs = len(model.groups), model.spec, model.schema.inputs
@@ -186,6 +194,12 @@ class Grouped(RowEstimator):
         yield "stack", bool(self.stack.estimates or np.isfinite(self.stack.inverse[..., self.stacked]).all())
         for group, conformal in self.conformals.items():
             yield "residuals", group < size and bool(self.stacked[group]) and is_sound_conformal(conformal)
+        yield "knots", len(self.knots) == (0 if self.common or not len(self.stack.slopes) else len(spec.learners))
+        for knots, call in zip(self.knots, spec.learners, strict=False):
+            yield (
+                "knots",
+                is_array(knots, (len(call.constants), size), "f") and bool((np.diff(knots, axis=0) > 0).all()),
+            )
         yield "noise", all(spread.is_sound() for spread in self.spreads.values())
         yield "groups", model.groups.takes_new == bool(self.common)
         if self.common:
@@ -197,6 +211,30 @@ class Grouped(RowEstimator):
             yield "ranges", array.shape == shape and array.dtype == float
         for feature, fills in zip(inputs, self.fills, strict=False):
             yield "fills", not feature.levels or bool(np.isin(fills, np.arange(len(feature.levels))).all())
+
+    def splines(self, model: FittedModel) -> GroupSplines:
+        return self._made("splines", lambda: GroupSplines(model.encoder, self.knots))
+
+    def _made(self, name: str, make: Callable[[], T]) -> T:
+        """What needs the model to be made, and is then kept."""
+        if name not in self._kept:
+            self._kept[name] = make()
+        return cast(T, self._kept[name])
+
+    def _encoded(self, model: FittedModel, question: Question) -> tuple[Encoded, list[RowFault]]:
+        if not self.knots:
+            return super()._encoded(model, question)
+        encoder, columns = model.encoder, question.values.T
+        values, offset, faults = self.splines(model).variables(columns, question.groups)
+        return Encoded(encoder, columns, encoder.design(values, len(question.groups)), offset, question.weights), faults
+
+    def _doubt(self, model: FittedModel, question: Question) -> Array:
+        if question.gaps is None:
+            return np.zeros(1)
+        slopes, sums = self.stack.slopes, self.stack.sums
+        spreads = self._made("fills", lambda: fill_spreads(model.encoder, slopes, sums.matrices() / sums.weight))
+        variances = np.einsum("rf,fr->r", question.gaps, spreads.take(question.groups, axis=1) ** 2)
+        return np.asarray(critical_value(question.level, None) * np.sqrt(variances))
 
     def _family_of(self, groups: Array) -> Family | None:
         return self.family and self.stack.family_of(self.family, groups)
@@ -214,14 +252,14 @@ class Grouped(RowEstimator):
             else critical_value(level, None)
         )
         dispersion = self.stack.sigmas[groups] ** 2 / (1 if rows.weights is None else rows.weights)
-        variance = (self.radius(rows, "confidence", level) / critical) ** 2
+        variance = (np.hypot(self.radius(rows, "confidence", level), self._doubt(model, question)) / critical) ** 2
         # A row without a mean costs no search for its quantiles.
         return family_bounds(
             family, critical, np.where(lacking, np.nan, family.link.inverse(eta)), dispersion, variance
         )
 
     def _of_stack(self, model: FittedModel, question: Question) -> Prediction:
-        result = super().answer(model, question._replace(gaps=None))
+        result = super().answer(model, question)
         if question.interval:
             reason = "a fit without them, and no held-out rows" if self.stack.estimates else "no more rows than terms"
             detail, lacking = f"its group has no such intervals: it has {reason}.", self._lacking[question.interval]
@@ -245,6 +283,10 @@ class Grouped(RowEstimator):
         return {}
 
     @cached_property
+    def _kept(self) -> dict[str, Any]:
+        return {}
+
+    @cached_property
     def _lacking(self) -> dict[Interval, Array]:
         return {kind: ~self.stack.offers(kind, self.family) for kind in get_args(Interval)}
 
@@ -261,60 +303,11 @@ class Grouped(RowEstimator):
         return bool(self.stack.seen[:, self.stacked].all())
 
 
-def _by_group(groups: Array, wanted: Array) -> Iterator[tuple[int, Array]]:
-    """Each group among the `wanted` rows, with its rows."""
-    rows = np.flatnonzero(wanted)
-    rows = rows[groups[rows].argsort(stable=True)]
-    for own in np.split(rows, np.flatnonzero(np.diff(groups[rows])) + 1) if len(rows) else ():
-        yield int(groups[own[0]]), own
-
-
 def _unseen(variable: Variable, seen: Array, codes: Array, groups: Array) -> list[RowFault]:
     def known(row: int) -> list[str]:
         return list(compress(variable.levels, seen[:, groups[row]]))
 
     return unseen_levels(~seen[codes.astype(np.intp), groups], variable.name, codes, variable.levels, known, IN_GROUP)
-
-
-def _blank(model: FittedModel, question: Question) -> Prediction:
-    """An answer of zeros, with every array that the question asks for."""
-    rows, classes = len(question.values), len(model.classes)
-    result = Prediction(np.zeros(rows, np.intp if classes else np.float64))
-    if classes:
-        result.probabilities, result.log_probabilities = np.zeros((rows, classes)), np.full((rows, classes), -np.inf)
-    if question.interval:
-        result.lower, result.upper = np.zeros((2, rows))
-    if question.explain:
-        result.baseline, result.contributions = np.zeros(rows), np.zeros((rows, len(model.schema.features)))
-    return result
-
-
-def _ask_alone(model: FittedModel, member: FittedModel, question: Question) -> Prediction:
-    """The answer of one group's own model, which may have fewer features, levels and classes than the whole."""
-    blank, faults = _blank(model, question), list[RowFault]()
-    try:
-        member.estimator.check_question(member, question.interval, question.level, question.explain)
-    except Invalid as error:
-        detail = f"its group has no such answer. {error.detail}"
-        faults.append(RowFault(error.code, np.arange(len(question.values)), lambda _: detail))
-        question = question._replace(interval=None)
-    places = [model.schema.places[name] for name in member.schema.names]
-    values, gaps = question.values[:, places], None if question.gaps is None else question.gaps[:, places]
-    for column, own in zip(values.T, member.schema.features, strict=True):
-        if own.levels:
-            faults += to_own_levels(column, model.schema.feature(own.name).levels, own, IN_GROUP)
-    if model.classes and question.actual is not None:
-        faults += to_own_levels(question.actual.copy(), model.classes, member.target, IN_GROUP)
-    result = member.estimator.answer(member, question._replace(values=values, gaps=gaps))
-    result.faults[:0] = faults
-    if blank.contributions is not None:
-        blank.contributions[:, places], result.contributions = result.contributions, blank.contributions
-    if blank.probabilities is not None and blank.log_probabilities is not None:
-        classes = np.array([model.target.positions[label] for label in member.classes])
-        blank.probabilities[:, classes], result.probabilities = result.probabilities, blank.probabilities
-        blank.log_probabilities[:, classes] = result.log_probabilities
-        result.values, result.log_probabilities = classes[result.values], blank.log_probabilities
-    return result
 
 
 def as_grouped(estimator: Estimator) -> Grouped:

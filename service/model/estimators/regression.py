@@ -84,7 +84,7 @@ class RowEstimator(Estimator):
         _ = model.spec.is_plain_target or model.correction
 
     def answer(self, model: FittedModel, question: Question) -> Prediction:
-        rows, faults = model.encoder.encode(question.values.T, len(question.values), question.weights)
+        rows, faults = self._encoded(model, question)
         rows.groups = question.groups
         eta = self._eta(model, question, rows)
         result = self._predicted(model, eta)
@@ -97,6 +97,12 @@ class RowEstimator(Estimator):
         if question.actual is not None and not model.classes:
             self._add_residuals(model, result, question.actual, eta, self._family_of(question.groups))
         return result
+
+    def _encoded(self, model: FittedModel, question: Question) -> tuple[Encoded, list[RowFault]]:
+        return model.encoder.encode(question.values.T, len(question.values), question.weights)
+
+    def _doubt(self, model: FittedModel, question: Question) -> Array:
+        return doubt_of_fills(model, question)
 
     def _predicted(self, model: FittedModel, eta: Array) -> Prediction:
         if not model.classes:
@@ -117,7 +123,7 @@ class RowEstimator(Estimator):
         else:
             radius = conformal_radius(model, question, self.in_target_units(model.encoder, eta))
         if question.gaps is not None:
-            radius = np.hypot(radius, doubt_of_fills(model, question))
+            radius = np.hypot(radius, self._doubt(model, question))
         if model.classes:
             return 1 / (1 + np.exp(radius - eta)), 1 / (1 + np.exp(-eta - radius))
         return self.in_target_units(model.encoder, eta - radius), self.in_target_units(model.encoder, eta + radius)
@@ -166,6 +172,17 @@ def conformal_radius(model: FittedModel, question: Question, predicted: Array) -
         spread(predicted) if (spread := model.conformal.spread) else 1
     )
     return np.asarray(radius / np.sqrt(1.0 if question.weights is None else question.weights))
+
+
+def fill_spreads(encoder: Encoder, slopes: Array, covariances: Array) -> Array:
+    """features × groups: how far each one's terms move a fit, from the slopes and the terms' covariances by group."""
+    variances = []
+    for has in encoder.by_feature(np.eye(encoder.width))[1:].T:
+        terms = np.flatnonzero(has)
+        variances.append(
+            np.einsum("ig,ijg,jg->g", slopes[terms].conj(), covariances[np.ix_(terms, terms)], slopes[terms])
+        )
+    return np.asarray(np.sqrt(np.abs(variances)))
 
 
 def doubt_of_fills(model: FittedModel, question: Question) -> Array:

@@ -92,6 +92,7 @@ class StoredGrouped(Struct, tag="grouped"):
     common: StoredStack | None = None
     family: tuple[str, float | None] | None = None
     conformals: list[tuple[Index, Conformal]] = []
+    knots: tuple[Array, ...] = ()
     spreads: list[tuple[Index, Spread]] = []
 
 

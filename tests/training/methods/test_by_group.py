@@ -97,7 +97,7 @@ def assert_as_alone(model, store, alone, data):
     for name in ("theta", "standard_errors"):
         assert own.report.options.get(name) == pytest.approx(alone.report.options.get(name))
     assert set(own.report.warnings) <= set(alone.report.warnings)
-    assert set(codes(alone)) - set(codes(own)) <= {"rows_dropped", "zero_weights"}
+    assert set(codes(alone)) - set(codes(own)) <= {"rows_dropped", "zero_weights", "imputation_kept"}
     rows = rows_of(data, store)
     rows = {name: np.concatenate([column[:6]] * 3) for name, column in rows.items()}
     third = len(rows["x"]) // 3
@@ -128,6 +128,7 @@ def assert_as_alone(model, store, alone, data):
         {"formula": "y ~ x + kind + offset(log(w))", "solver": "gamma"},
         {"formula": "y ~ x * z + kind", "options": {"standard_errors": "hc3"}, "weights": "w"},
         {"formula": "sqrt(amount) ~ 0 + x + offset(w)", "options": {"standard_errors": "hc3"}},
+        {"formula": "count ~ ns(log(x), df=2) * w + ns(day, df=2)", "solver": "poisson"},
         {"formula": "sold ~ x + z + kind"},
         {"formula": "sold ~ x * z + offset(w)", "solver": "logistic", "options": {"alpha": 0.5}, "weights": "w"},
         {"formula": "count ~ x + z + kind + offset(log(w))", "solver": "poisson"},
@@ -206,14 +207,28 @@ def test_a_level_that_a_group_lacks_is_refused_in_that_group_only():
         assert "Its levels are 'b', 'c'" in fault.describe(1)
 
 
-def test_gaps_are_filled_from_the_groups_own_rows():
-    data = stores(names=STORES[:4])
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"features": ["x", "kind"]},
+        {"formula": "log(y) ~ ns(x, df=3) + x:w + z + kind"},
+        {"formula": "y ~ x + kind", "solver": "gamma"},
+    ],
+    ids=str,
+)
+def test_gaps_are_filled_from_the_groups_own_rows(asked):
+    data = stores(names=[*STORES[:4], "empty"])
+    data["x"][data["store"] == "empty"], data["z"][::5] = np.nan, np.nan
     data["x"][::7], data["kind"] = np.nan, np.where(np.arange(len(data["x"])) % 9, data["kind"], None)
-    asked = {"features": ["x", "kind"], "missing": "impute"}
-    model = fit(data, group_by=["store"], **asked)
+    asked = asked | {"missing": "impute"}
+    model = fit(table(data, 60), group_by=["store"], **asked)
+    assert ([f.code for f in model.report.groups.failures], model.estimator.members) == (["empty_column"], {})
     for store in STORES[:4]:
-        alone, rows = fit(rows_of(data, store), **asked), {"store": [store], "x": [None], "kind": [None]}
-        assert_as_alone(model, store, alone, {k: v[~np.isnan(data["x"])] for k, v in data.items()})
+        alone, rows = (
+            fit(rows_of(data, store), **asked),
+            {"store": [store], "x": [None], "kind": [None], "z": [None], "w": [1]},
+        )
+        assert_as_alone(model, store, alone, {k: v[~np.isnan(data["x"] + data["z"])] for k, v in data.items()})
         assert_same_answers(model, alone, rows, interval="prediction")
 
 
@@ -262,6 +277,7 @@ def updated(model, data, **options):
         ({"features": ["x", "z", "kind"], "weights": "w"}, 1),
         ({"formula": "log(y) ~ x * z + C(day)"}, 0.8),
         ({"features": ["x", "kind"], "solver": "ridge", "options": {"alpha": 0.3}}, 0.8),
+        ({"formula": "y ~ ns(w, df=3) + kind", "missing": "impute"}, 1),
         ({"formula": "amount ~ x", "options": {"standard_errors": "hc3"}}, 1),
     ],
     ids=str,
@@ -273,7 +289,9 @@ def test_an_update_changes_the_groups_that_it_touches_and_takes_in_new_ones(aske
     far = later["store"] == "one_level"
     later["x"][far] = later["z"][far] = later["x"][far] * 1e4
     model = updated(fit(first, group_by=["store"], **asked), later, forgetting=forgetting, force=True)
-    for store in [*STORES, "new"]:
+    failed = {failure.group["store"] for failure in model.report.groups.failures}
+    assert failed == ({"one_row", "two_rows"} if "ns(" in asked.get("formula", "") else set())
+    for store in sorted({*STORES, "new"} - failed):
         before, after = rows_of(first, store), rows_of(later, store)
         alone = fit(before if len(before["y"]) else after, **asked)
         if len(before["y"]) and len(after["y"]):

@@ -31,7 +31,7 @@ def is_ordinary(plan: Plan) -> bool:
 
 
 def can_stack(plan: Plan) -> bool:
-    """Whether the solver has a stacked form, and the terms mean the same in every group."""
+    """Whether the solver has a stacked form, and every group has the same terms."""
     request, options = plan.request, plan.options
     stacks = plan.solver is RIDGE and bool(options.alpha)
     if type(options) is least_squares.Options:
@@ -39,7 +39,7 @@ def can_stack(plan: Plan) -> bool:
     if isinstance(options, glm.Options):
         usual = options.kind in (None, "classical", "hc3") and options.max_iterations is None
         stacks = usual and len(plan.schema.target.levels) in (0, 2)
-    return stacks and not plan.spec.learners and request.missing != "impute" and request.max_correlation is None
+    return stacks and request.max_correlation is None
 
 
 class Solved(NamedTuple):

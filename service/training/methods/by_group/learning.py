@@ -28,6 +28,7 @@ from service.training.methods.base import Fit
 from service.training.methods.by_group import batched
 from service.training.methods.by_group.gathering import Gathering
 from service.training.methods.by_group.members import AloneFits, Members
+from service.training.methods.by_group.own_constants import with_own_constants
 from service.training.methods.by_group.pooled import Pooled, too_many_pooled
 from service.training.methods.by_group.reweighted import Reweighted
 from service.training.methods.by_group.sandwich import with_hc3
@@ -37,6 +38,9 @@ from service.training.methods.regression.column_stats import number_levels, shor
 from service.training.methods.regression.preparation import with_feature_levels
 from service.training.resolve import Plan
 from service.training.update_guards import name_hashes
+
+# Of groups × terms² in a stack, for each group that the limits allow.
+_MOST_CELLS = 2_000
 
 
 @dataclass(frozen=True)
@@ -60,36 +64,36 @@ class Learning:
         encoder = Encoder(plan.schema, replace(spec, centred_products=False))
         family = plan.solver.family(plan.options)
         rows = GroupRows(selection, self.grouping.finder, encoder, family is not None)
-        tally = rows.tally(self.table, self.passes)
-        if not tally.sums.count.any():
-            raise no_rows()
-        if plan.request.pool and tally.faulty.any():
-            # All groups make one fit, which is refused at the first such row.
-            list(self.passes.map(replace(selection, encoder=encoder).read, self.table.partitions))
+        splines = [] if plan.request.pool else encoder.spec.learners
+        fits = GroupFits.empty(encoder, len(groups), plan.request.missing == "impute", splines)
+        if self.before:
+            fits.take_over(self.before, encoder, self.grouping.places)
+        old, lacking = fits.stacked.copy(), np.zeros(len(groups), bool)
+        old[list(fits.members)] = True
+        if stacks:
+            rows, lacking = with_own_constants(rows, fits, old, self.table, self.passes)
+        tally = self._tally(rows)
         found = _fingerprint(tally, encoder, groups)
         if check:
             check(found)
 
-        fits = GroupFits.empty(encoder, len(groups), plan.request.missing == "impute")
         touched, counts, places = tally.sums.count > 0, tally.sums.count.copy(), self.grouping.places
         if self.before:
-            fits.take_over(self.before, encoder, places)
             earlier = replace(self.before.results, metrics={"train": self.before.results.metrics["train"]})
             fits.results.append((np.where(touched[places], -1, places), earlier))
             counts[places] += np.nan_to_num(earlier.metrics["train"]["rows"])
-        old = fits.stacked.copy()
-        old[list(fits.members)] = True
         fits.forget(touched)
         for group in np.flatnonzero(~touched & ~old).tolist():
             fits.failures.setdefault(group, Notice(no_rows().code, no_rows().detail))
+        allowed = touched & ~tally.faulty & ~lacking & (fits.stacked | ~old)
         past = self._add_sums(fits, tally, old)
         pooled = Pooled(plan, encoder, fits.stack, fits.ranges) if plan.request.pool else None
         if pooled:
             self._pool(fits, pooled, past, rows, touched, counts, old)
         elif stacks and family:
-            self._reweight(fits, family, rows, touched & ~tally.faulty)
+            self._reweight(fits, family, rows, allowed)
         elif stacks:
-            self._solve_stack(fits, past, rows, touched & ~tally.faulty & (fits.stacked | ~old), touched, counts, old)
+            self._solve_stack(fits, past, rows, allowed, touched, counts, old)
         fitter = AloneFits(self.plan, self.grouping.finder, self.rows, self.forgetting, partial(self._earlier, old))
         members = fitter.run(np.flatnonzero(touched & ~fits.stacked), tally.sums.count, self.table, self.passes)
         self._take_members(fits, members, old)
@@ -102,6 +106,15 @@ class Learning:
             update_state=UpdateState(fingerprints=found[None]) if plan.solver.update else None,
         )
 
+    def _tally(self, rows: GroupRows) -> Tally:
+        tally = rows.tally(self.table, self.passes)
+        if not tally.sums.count.any():
+            raise no_rows()
+        if self.plan.request.pool and tally.faulty.any():
+            # All groups make one fit, which is refused at the first such row.
+            list(self.passes.map(replace(rows.selection, encoder=rows.encoder).read, self.table.partitions))
+        return tally
+
     def _stacks(self, plan: Plan) -> bool:
         size, terms = len(self.grouping.groups), with_every_level(plan.spec).count_terms()
         stacks = batched.can_stack(plan) and terms <= batched.MOST_STACKED_TERMS
@@ -113,9 +126,12 @@ class Learning:
         if plan.request.pool and terms > batched.MOST_STACKED_TERMS:
             raise too_many_pooled(size, terms)
         stacks |= plan.request.pool
-        if stacks and size * terms**2 > 2_000 * plan.limits.max_groups:
-            if not (self.before or batched.is_ordinary(plan)):
-                return False
+        cells = size * terms**2 / plan.limits.max_groups
+        # Any other stack holds several times the memory, and its groups can do without it.
+        is_plain = batched.is_ordinary(plan) and not plan.spec.learners and plan.request.missing != "impute"
+        if cells > _MOST_CELLS / 20 and not (is_plain or self.before or plan.request.pool):
+            return False
+        if stacks and cells > _MOST_CELLS:
             detail = f"{size:,} groups with {terms:,} terms and levels each are too many (FITLINE_MAX_GROUPS)."
             raise Invalid("too_many_groups", f"{detail} Use fewer of either.")
         if stacks and not self.before:

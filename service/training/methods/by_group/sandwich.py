@@ -26,7 +26,7 @@ def with_hc3(stack: Stack, gathering: Gathering, allowed: Array) -> tuple[Stack,
 
     wanted = allowed & (stack.df > 0) & (stack.sums.count <= MOST_GATHERED_ROWS)
     wanted &= stack.rss > _EXACT * stack.sums.squares(centred=False)[-1]
-    roots, spreads = np.full((len(allowed), len(coefficients), len(coefficients)), np.nan), {}
+    roots, spreads = np.full((len(allowed), len(coefficients), len(coefficients)), np.nan), dict[int, Spread]()
     for groups, (found, uneven) in gathering.map(of_batch, wanted):
         roots[groups] = found
         spreads |= {groups.item(at): spread for at, spread in uneven.items()}

@@ -1,5 +1,6 @@
 """Every group's fit while it is being made: nothing at first or, in an update, what the version before held."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import starmap
 from typing import get_args
@@ -12,6 +13,7 @@ from service.evaluation.scores import Scores
 from service.features.encoder import Encoder
 from service.features.schema import Feature
 from service.features.spec import Factor, ModelSpec, term_key
+from service.features.transforms import Expression
 from service.model.estimators.grouped import Grouped, as_grouped
 from service.model.estimators.stack import Estimates, Stack, centred_count, level_starts
 from service.model.fitted import FittedModel
@@ -38,6 +40,7 @@ class GroupFits:
     stacked: Array
     ranges: Array
     fills: Array
+    knots: tuple[Array, ...]
     members: dict[int, bytes] = field(default_factory=dict)
     failures: dict[int, Notice] = field(default_factory=dict)
     results: list[tuple[Array, Results]] = field(default_factory=list)
@@ -51,8 +54,8 @@ class GroupFits:
     spreads: dict[int, Spread] = field(default_factory=dict)
 
     @staticmethod
-    def empty(encoder: Encoder, size: int, fills: bool) -> "GroupFits":
-        """The fits of groups without rows. `encoder` is the stack's."""
+    def empty(encoder: Encoder, size: int, fills: bool, splines: Sequence[Expression]) -> "GroupFits":
+        """The fits of groups without rows. `encoder` is the stack's, in which the `splines` have knots by group."""
         spec, features = encoder.spec, len(encoder.schema.features)
         terms = len(spec.terms) - 1
         stack = Stack(
@@ -68,7 +71,8 @@ class GroupFits:
             np.zeros(size),
         )
         ranges = np.full((2, features + 1, size), np.nan)
-        return GroupFits(stack, np.zeros(size, bool), ranges, np.zeros((features * fills, size)))
+        knots = tuple(np.repeat(np.array(call.constants)[:, None], size, axis=1) for call in splines)
+        return GroupFits(stack, np.zeros(size, bool), ranges, np.zeros((features * fills, size)), knots)
 
     def take_over(self, model: FittedModel, encoder: Encoder, places: Array) -> None:
         """Starts from the version before, whose groups now stand at `places`, and whose levels may be fewer."""
@@ -87,6 +91,8 @@ class GroupFits:
         for at, (fills, was) in enumerate(zip(grouped.fills, model.schema.features, strict=False)):
             now = encoder.schema.features[at]
             self.fills[at, places] = now.lookup(was.levels)[fills.astype(int)] if was.levels else fills
+        for knots, earlier in zip(self.knots, grouped.knots, strict=True):
+            knots[:, places] = earlier
         self.members = {int(places[group]): member for group, member in grouped.members.items()}
         self.conformals = {int(places[group]): conformal for group, conformal in grouped.conformals.items()}
         self.spreads = {int(places[group]): spread for group, spread in grouped.spreads.items()}

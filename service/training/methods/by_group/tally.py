@@ -8,6 +8,7 @@ import numpy as np
 
 from service.features.encoder import Encoder
 from service.features.faults import faulty_rows
+from service.features.group_splines import GroupSplines
 from service.model.estimators.stack import Stack, centred_count, level_starts
 from service.numerics.arrays import Array, weighted
 from service.numerics.grouped import GroupSums
@@ -64,6 +65,9 @@ class GroupRows:
     encoder: Encoder
     """Of the stack. Where no group can be in one, it has no terms."""
     linked: bool
+    fills: Array | None = None
+    """features × groups."""
+    splines: GroupSplines | None = None
 
     def tally(self, table: Table, passes: Passes) -> Tally:
         total = self._blank(len(self.finder.keys))
@@ -81,21 +85,29 @@ class GroupRows:
             np.maximum(total[2], part[2], out=total[2])
         return total
 
-    def _pick(self, partition: Partition) -> tuple[Picked, Array]:
+    def pick(self, partition: Partition) -> tuple[Picked, Array]:
         picked, groups = self.selection.read(partition), self.finder(partition)
         if len(picked.y) < len(groups):
             groups = groups[picked.positions - partition.first_row]
         if (keyless := groups < 0).any():
             skipped = picked.skipped + Skipped(missing=int(keyless.sum()))
             picked, groups = replace(picked.take(np.flatnonzero(~keyless)), skipped=skipped), groups[~keyless]
+        if self.fills is not None:
+            columns = [
+                np.where(np.isnan(column), fills.take(groups), column) if binding.gaps else column
+                for binding, column, fills in zip(self.selection.features, picked.columns, self.fills, strict=True)
+            ]
+            picked = replace(picked, columns=columns)
         return picked, groups
 
     def read(self, partition: Partition) -> _Rows:
-        picked, groups = self._pick(partition)
+        picked, groups = self.pick(partition)
         count, encoder = len(groups), self.encoder
         if not count:
             return _Rows(picked, groups, np.zeros((encoder.width - 1, 0)), picked.y, np.zeros(0, bool))
-        variables, offset, faults = encoder.variables(picked.columns, count)
+        variables, offset, faults = (
+            self.splines.variables(picked.columns, groups) if self.splines else encoder.variables(picked.columns, count)
+        )
         y, undefined = encoder.response(picked.y)
         plain = encoder.plain_shifts is not None and isinstance(variables, np.ndarray)
         terms = np.asarray(variables) if plain else encoder.design(variables, count).matrix()[1:]

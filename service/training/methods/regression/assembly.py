@@ -13,6 +13,7 @@ from service.evaluation.splits import Split
 from service.features.uncentre import Uncentring
 from service.model.estimators.linear import Linear
 from service.model.estimators.neighbours import NearestNeighbours
+from service.model.estimators.regression import fill_spreads
 from service.model.fitted import FittedModel
 from service.model.results import CoefficientTable, GroupWarning, MetricColumns, Results
 from service.numerics.arrays import Array
@@ -245,7 +246,5 @@ def _fill_spreads(solved: Solved, linear: Linear) -> Array | None:
     if problem.wide:
         variances = np.abs(linear.coefficients * problem.moments.deviations[:-1]) ** 2
         return np.asarray(np.sqrt(encoder.by_feature(variances[:, None])[0]))
-    effects = (encoder.by_feature(np.eye(problem.width)) > 0) * linear.coefficients[:, None]
-    covariance = problem.summary.centred()[:-1, :-1] / problem.summary.weight
-    spreads: Array = np.sqrt(np.abs((effects.conj() * (covariance @ effects)).sum(axis=0)))
-    return spreads
+    covariance = problem.summary.centred()[1:-1, 1:-1] / problem.summary.weight
+    return fill_spreads(encoder, linear.coefficients[1:, None], covariance[..., None])[:, 0]

@@ -30,7 +30,7 @@ from service.training.resolve import Plan, check_size
 _MOST_DECADES = 95
 _MOST_CLASSES = 100
 # Knots are exact quantiles up to this many rows, and those of an evenly spaced sample past it.
-_MOST_KNOT_ROWS = 2_000_000
+MOST_KNOT_ROWS = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -155,7 +155,7 @@ def _with_centres(plan: Plan, spec: ModelSpec, schema: InputSchema, stats: Colum
 def _sample(selection: Selection, schema: InputSchema, table: Table, passes: Passes, expression: Expression) -> Array:
     """An expression's values on the training rows."""
     alone = ModelSpec((Variable(expression.text, expression),), (), Variable.of(schema.target))
-    stride = -(-table.info.rows // _MOST_KNOT_ROWS)
+    stride = -(-table.info.rows // MOST_KNOT_ROWS)
     task = partial(_first_variable, replace(selection, encoder=Encoder(schema, alone)), stride)
     return np.concatenate(list(passes.map(task, table.partitions)))
 
