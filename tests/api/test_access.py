@@ -95,7 +95,7 @@ def test_a_read_key_is_shown_no_group_of_a_few_rows(guarded):
     mixed = admin.fit(table, None, **request)["name"]
     alone = admin.fit({name: values[:2] for name, values in table.items()}, None, **request | {"validation": None})
     of_one = ["export?format=json", "export?format=sql", "export?format=text", "anova?", "diagnostics?"]
-    of_one += ["plots/coefficients?", "plots/residuals?", "groups?", "coefficients?"]
+    of_one += ["effects?", "plots/coefficients?", "plots/residuals?", "groups?", "coefficients?"]
 
     def answers(api, name):
         found = [api.get(f"/models/{name}/{path}") for path in of_one]
