@@ -171,7 +171,7 @@ def test_a_time_series_is_fitted_from_the_form_and_opens_on_its_forecast(api, pa
         cells = [row.split("\t") for row in page.locator("#steps tbody tr:visible").all_inner_texts()]
         assert [row[0] for row in cells] == wanted["times"]
         assert [float(row[1]) for row in cells] == pytest.approx(wanted["predictions"], abs=0.01)
-        heights = page.locator(".chart circle").evaluate_all("(dots) => dots.map((dot) => dot.cy.baseVal.value)")
+        heights = page.locator("#close-up circle").evaluate_all("(dots) => dots.map((dot) => dot.cy.baseVal.value)")
         assert np.corrcoef(heights, wanted["predictions"])[0, 1] == pytest.approx(-1)
 
     page.fill("[data-feature=heat]", "25")
@@ -182,6 +182,19 @@ def test_a_time_series_is_fitted_from_the_form_and_opens_on_its_forecast(api, pa
     page.reload()
     expect(page.get_by_label("heat, step 4")).to_have_value("28")
     expect_forecast(25, 12, 14, 28)
+
+    def expect_download(click, *heats):
+        with page.expect_download() as download:
+            click()
+        rows = list(csv.DictReader(download.value.path().read_text().splitlines()))
+        wanted = ok(api.post("/forecast", json={"model": dataset["name"], "rows": [{"heat": it} for it in heats]}))
+        assert [float(row["prediction"]) for row in rows] == pytest.approx(wanted["predictions"])
+        assert [row["day"] for row in rows] == wanted["times"]
+
+    expect_download(page.get_by_role("button", name="Download the table").click, 25, 12, 14, 28)
+    drop(page, "week.csv", "heat\n11\n29\n17\n", "h1")
+    expect(page.locator("#plan .chart circle")).to_have_count(3)
+    expect_download(page.get_by_role("link", name="Download week-forecast.csv").click, 11, 29, 17)
 
 
 def test_groups_are_found_and_each_has_its_own_equation(api, page):

@@ -14,8 +14,8 @@ function showReconnecting(change) {
 }
 
 // Repeats `exchange` until Fitline itself answers. The Idempotency-Key makes that safe where the lost call had arrived.
-async function persist(exchange, { key, signal, patient } = {}) {
-  const headers = { ...credentials(key), "Idempotency-Key": newId() };
+async function persist(exchange, { key, signal, patient, accept = "*/*" } = {}) {
+  const headers = { ...credentials(key), Accept: accept, "Idempotency-Key": newId() };
   for (let failures = 0; ; failures++) {
     signal?.throwIfAborted();
     const answer = await exchange(headers);
@@ -67,7 +67,7 @@ export const download = async (path, options) => (await accepted(await ask(path,
 export const call = async (path, options) => JSON.parse((await (await download(path, options)).text()) || "null");
 
 // XMLHttpRequest, as fetch cannot tell how much has been sent.
-export async function send(path, input, signal, onProgress) {
+export async function send(path, input, { signal, accept }, onProgress) {
   const [file] = input.files;
   let tries = 0;
   const exchange = async (headers) => {
@@ -89,5 +89,5 @@ export async function send(path, input, signal, onProgress) {
     if (++tries === 3) throw new Error(`The server answers, but sending ${file.name} was cut off three times. It may be too large.`);
     return null;
   };
-  return accepted(await persist(exchange, { signal }));
+  return accepted(await persist(exchange, { signal, accept }));
 }

@@ -5,7 +5,7 @@ import { restoreDraft, saveDraft } from "./drafts.js";
 import { compare, describeEffects } from "./effects.js";
 import { fileChosen, refit, score, sendActuals, upload } from "./files.js";
 import { adjustFit, fit, offerSum, resumeFit, sumBy, tick } from "./fit.js";
-import { adjustForecast, forecast, startForecast } from "./forecast.js";
+import { adjustForecast, forecast, forecastFile, startForecast } from "./forecast.js";
 import { cancelJob, watchJobs } from "./jobs.js";
 import { drawPlots, find, makeLive, predict } from "./model.js";
 import { $, $$, abandon, attempt, filter, here, say, show, sizes } from "./page.js";
@@ -15,6 +15,7 @@ const actions = {
   find,
   fit,
   forecast,
+  forecastFile,
   makeLive,
   predict,
   refit,
@@ -33,7 +34,7 @@ const actions = {
   },
 };
 // These take the place of a call that is under way; any other waits for it.
-const REPEATABLE = [compare, find, forecast, predict, score, sendActuals, upload];
+const REPEATABLE = [compare, find, forecast, forecastFile, predict, score, sendActuals, upload];
 
 // A dataset's description has the ranges of its numbers; those of dates take a pass over the rows.
 async function fillRanges(table) {

@@ -10,7 +10,7 @@ const count = (number) => number.toLocaleString("en-US");
 // The fields that have been set since their form last sent a file.
 const typed = new WeakSet();
 
-export function sendFile(form, path, signal, work) {
+export function sendFile(form, path, signal, work, accept) {
   const given = $$("[name]", form).filter((field) => (field.type === "checkbox" ? field.checked : field.value));
   const query = new URLSearchParams(given.map((field) => [field.name, field.value]));
   for (const field of form.elements) typed.delete(field);
@@ -20,7 +20,7 @@ export function sendFile(form, path, signal, work) {
   $(".progress button", form).onclick = () => abandon(form);
   const onProgress = (share) => report(form, `${share < 1 ? "Uploading" : work} ${name}…`, share % 1);
   onProgress(0);
-  return send(`${path}?${query}`, input, signal, onProgress);
+  return send(`${path}?${query}`, input, { signal, accept }, onProgress);
 }
 
 export const parsed = async (answer) => JSON.parse(await answer.body.text());
@@ -48,13 +48,19 @@ export async function upload(form, signal) {
   $("#replace").checked = true;
 }
 
+export const saveLink = (content, name) => Object.assign(element("a", `Download ${name}`), { href: URL.createObjectURL(content), download: name });
+export const stemOf = (form) => $(".file-sent", form).value.split("/")[0].replace(/(.)\.[^.]*$/, "$1");
+
+export function emptiedOutput(form) {
+  URL.revokeObjectURL($("output a", form)?.href);
+  $("output", form).replaceChildren();
+  return $("output", form);
+}
+
 export async function score(form, signal) {
-  const output = $("output", form);
-  URL.revokeObjectURL($("a", output)?.href);
-  output.replaceChildren();
+  const output = emptiedOutput(form);
   const answer = await sendFile(form, "/predict/batch", signal, "Scoring");
-  const name = `${$(".file-sent", form).value.split("/")[0].replace(/(.)\.[^.]*$/, "$1")}-scored.csv`;
-  const link = Object.assign(element("a", `Download ${name}`), { href: URL.createObjectURL(answer.body), download: name });
+  const link = saveLink(answer.body, `${stemOf(form)}-scored.csv`);
   const [rows, failed, outside] = ["Rows", "Failed-Rows", "Extrapolated-Rows"].map((count) => Number(answer.header(`Fitline-${count}`)));
   output.append(element("strong", link), element("span", `${count(rows - failed)} of ${count(rows)} rows scored`, "quiet"));
   if (failed) output.append(element("span", `Rows without a prediction: ${failed}. The file's error column says why.`, "notice"));

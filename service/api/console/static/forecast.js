@@ -1,8 +1,9 @@
 // The forecast form: a row for each step, in which inputs are typed, and a chart that follows them.
 
-import { call, pause } from "./api.js";
+import { call, download, pause } from "./api.js";
 import { forecastChart } from "./chart.js";
 import { restoreDraft, saveDraft } from "./drafts.js";
+import { emptiedOutput, parsed, saveLink, sendFile, stemOf } from "./files.js";
 import { $, $$, element, markClipped } from "./page.js";
 import { figure, notices } from "./wording.js";
 
@@ -44,28 +45,53 @@ function forecastRequest(form) {
   const names = varying(form).map((field) => field.dataset.feature);
   const own = (row) => Object.fromEntries(fieldsOf(row).map((field, at) => [names[at], field.value]).filter(([, value]) => value));
   const rows = rowsOf(form).filter((row) => !row.hidden).map((row) => ({ ...everyStep, ...own(row) }));
-  return { model: form.dataset.model, interval: form.dataset.interval, rows };
+  return { model: form.dataset.model, interval: form.dataset.interval, total: true, rows };
+}
+
+function closeUp(series, withPast, width) {
+  const { target, past } = $("#forecast").dataset;
+  const chart = forecastChart(series, withPast ? JSON.parse(past).slice(-Math.max(series.times.length, 7)) : [], width, `The forecast of ${target}`);
+  const [sum, lower, upper] = ["prediction", "lower", "upper"].map((end) => figure(series.total[end], series.total.upper - series.total.lower));
+  return [chart, element("p", ["These steps add up to ", element("b", sum), `, or ${lower} to ${upper} with 95% probability.`], "total")];
 }
 
 function showForecast(form, answer) {
-  const { times, predictions, lower, upper, warnings } = answer;
+  const { times, predictions, lower, upper, totals, warnings } = answer;
   for (const [step, row] of rowsOf(form).slice(0, times.length).entries()) {
     const figures = [predictions, lower, upper].filter(Boolean).map((values) => figure(values[step], lower && upper[step] - lower[step]));
     for (const [at, cell] of [row.cells[0], ...$$(".number", row)].entries()) cell.textContent = [times[step], ...figures][at];
   }
   // The past is that of the group which the page opened with.
   const sameGroup = held(form).every((field) => !("key" in field.dataset) || field.value === field.dataset.key);
-  const past = sameGroup ? JSON.parse(form.dataset.past).slice(-Math.max(times.length, 7)) : [];
-  $("#close-up").replaceChildren(forecastChart(answer, past, $("#close-up").clientWidth, `The forecast of ${form.dataset.target}`));
+  $("#close-up").replaceChildren(...closeUp({ ...answer, total: totals[0] }, sameGroup, form.clientWidth));
   $("output", form).replaceChildren(...notices(warnings));
   markClipped($("#steps").parentElement);
 }
 
-export async function forecast(form, signal) {
+export async function forecast(form, signal, button) {
   arrangeSteps(form);
   await pause(0.15);
-  showForecast(form, await call("/forecast", { method: "POST", body: forecastRequest(form), signal }));
+  const request = { method: "POST", body: forecastRequest(form), signal };
+  showForecast(form, await call("/forecast", request));
   form.classList.remove("outdated");
+  if (button?.value !== "download") return;
+  const table = await download("/forecast", { ...request, body: { ...request.body, total: false }, accept: "text/csv" });
+  saveLink(table, `${form.dataset.model}-forecast.csv`).click();
+}
+
+// A file has a row for each step, of one group or of many. The chart is of the page's own group, or else of the first.
+export async function forecastFile(form, signal) {
+  const output = emptiedOutput(form);
+  const { groups, totals, warnings, ...steps } = await parsed(await sendFile(form, "/forecast", signal, "Forecasting from"));
+  const table = await sendFile(form, "/forecast", signal, "Forecasting from", "text/csv");
+  const keys = $$("#forecast [data-key]");
+  const own = totals.find(({ group }) => keys.every(({ dataset }) => String(group[dataset.feature]) === dataset.key));
+  const total = own ?? totals[0];
+  const ofGroup = (values) => values.filter((_, at) => !groups || JSON.stringify(groups[at]) === JSON.stringify(total.group));
+  const series = Object.fromEntries(["times", "predictions", "lower", "upper"].map((name) => [name, ofGroup(steps[name])]));
+  const shown = groups ? `The chart is of ${Object.values(total.group).join(", ")}; the file has ${totals.length} series.` : "";
+  output.append(element("strong", saveLink(table.body, `${stemOf(form)}-forecast.csv`)), element("span", shown, "quiet"), ...notices(warnings));
+  output.append(...closeUp({ ...series, total }, own, form.clientWidth));
 }
 
 export function adjustForecast(form) {
