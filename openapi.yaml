@@ -4099,14 +4099,12 @@ components:
           - type: string
           - type: integer
             format: int64
-          title: Origin
           description: The last time whose target the forecast knew.
         time:
           anyOf:
           - type: string
           - type: integer
             format: int64
-          title: Time
         step:
           type: integer
           title: Step
@@ -4219,7 +4217,6 @@ components:
             format: double
           - type: string
           - type: 'null'
-          title: Estimate
           description: Null for a term that depends on earlier ones.
         std_error:
           anyOf:
@@ -4464,21 +4461,18 @@ components:
             format: double
           - type: string
           - type: 'null'
-          title: Minimum
         maximum:
           anyOf:
           - type: number
             format: double
           - type: string
           - type: 'null'
-          title: Maximum
         mean:
           anyOf:
           - type: number
             format: double
           - type: string
           - type: 'null'
-          title: Mean
         std:
           anyOf:
           - type: number
@@ -4528,7 +4522,6 @@ components:
             format: double
           - type: string
           - type: 'null'
-          title: Estimate
           description: Null for a term that depends on earlier ones.
         std_error:
           anyOf:
@@ -5447,7 +5440,6 @@ components:
             maxItems: 6
             minItems: 1
           - type: 'null'
-          title: Time
           description: 'The column that orders the rows: dates or whole numbers. Or several that make a date, such
             as `["date", "hour"]`. It makes the model a time series, which uses only the `features` that are named.'
         step:
@@ -5551,7 +5543,6 @@ components:
           - type: string
             const: if_better
           - type: 'null'
-          title: Promote
           description: Whether the new version becomes `live`. By default it does, unless it is plainly no replacement.
       additionalProperties: false
       type: object
@@ -6154,7 +6145,6 @@ components:
             format: double
           - type: string
           - type: 'null'
-          title: Intercept
         coefficients:
           anyOf:
           - $ref: '#/components/schemas/Slopes'
@@ -6560,7 +6550,6 @@ components:
             format: double
           - type: string
           - type: 'null'
-          title: Estimate
           description: Null for a term that depends on earlier ones.
         std_error:
           anyOf:
@@ -7080,7 +7069,6 @@ components:
           - type: number
             format: double
           - type: string
-          title: Estimate
           description: A date is text.
         lower:
           anyOf:
@@ -7088,7 +7076,6 @@ components:
             format: double
           - type: string
           - type: 'null'
-          title: Lower
           description: Null if the model has no intervals, or they set no bound on this side.
         upper:
           anyOf:
@@ -7096,7 +7083,6 @@ components:
             format: double
           - type: string
           - type: 'null'
-          title: Upper
         interval:
           anyOf:
           - $ref: '#/components/schemas/Interval'
@@ -7968,7 +7954,6 @@ components:
           - type: string
             const: if_better
           - type: 'null'
-          title: Promote
           description: As in a fit. By default the request's own, but a live version's `false` is dropped.
       additionalProperties: false
       type: object
@@ -8051,6 +8036,12 @@ components:
       allOf:
       - type: object
         additionalProperties: true
+    Scenario:
+      type: object
+      additionalProperties: true
+      allOf:
+      - type: object
+        additionalProperties: true
     ScenarioRequest:
       properties:
         dataset:
@@ -8084,18 +8075,14 @@ components:
           description: 'The coverage of `lower` and `upper`. Default: `0.95`.'
           format: double
         set:
-          additionalProperties:
-            anyOf:
-            - type: number
-              format: double
-            - type: string
-            - type: boolean
-            - type: 'null'
-          type: object
-          title: Set
           description: 'Values that every row is given, such as `{"treated": 1}`. Default: `{}`.'
+          $ref: '#/components/schemas/Scenario'
         versus:
-          title: Versus
+          anyOf:
+          - $ref: '#/components/schemas/Scenario'
+          - type: string
+            const: actual
+          - type: 'null'
           description: 'What to subtract: the prediction with other values, as in `set`, or `"actual"`.'
         sum:
           type: boolean
@@ -8573,7 +8560,6 @@ components:
           anyOf:
           - type: array
             items: {}
-          title: Data
           description: Row by row, flat or nested.
       type: object
       required:
@@ -8676,7 +8662,6 @@ components:
             format: int64
           - type: number
             format: double
-          title: Df
           description: How many of its coefficients are tested; of a smooth, how many they are worth.
         statistic:
           anyOf:
@@ -8719,19 +8704,16 @@ components:
           - type: string
           - type: integer
             format: int64
-          title: First
         last:
           anyOf:
           - type: string
           - type: integer
             format: int64
-          title: Last
         next:
           anyOf:
           - type: string
           - type: integer
             format: int64
-          title: Next
       type: object
       required:
       - column

@@ -12,6 +12,7 @@ Schema = dict[str, Any]
 NULL = {"type": "null"}
 _PREFIX = "#/components/schemas/"
 # Left inline, these would get names such as PredictRequestRowsItemType0. By the field or parameter that has them.
+# Java sends a union's object rightly only if its name sorts before the union's: Scenario, ScenarioRequestVersus.
 _NAMES = {
     "coefficients": "Slopes",
     "datatype": "Datatype",
@@ -23,9 +24,12 @@ _NAMES = {
     "solver": "Solver",
     "standard_errors": "StandardErrors",
     "status": "JobStatus",
+    "set": "Scenario",
     "task": "Task",
+    "versus": "Scenario",
 }
 _WIDTHS = {"number": "double", "integer": "int64"}
+_ANY_OBJECT = {"type": "object", "additionalProperties": True}
 _JSON = "application/json"
 _BYTES = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
@@ -77,12 +81,13 @@ def _simplify_union(union: Schema, schemas: dict[str, Schema]) -> None:
     kinds = [choice.get("type") for choice in choices]
     if len(choices) < 2:
         return
+    union.pop("title", None)  # It would name the class, and `Time` is taken in Go.
     if set(kinds) == {"array"}:
         union["anyOf"] = [{"type": "array", "items": {}}, *(choice for choice in union["anyOf"] if choice == NULL)]
     for choice in choices:
         name = choice.get("$ref", "").removeprefix(_PREFIX)
         if "additionalProperties" in (named := schemas.get(name, {})) and not named.keys() & {"properties", "allOf"}:
-            schemas[name] = named | {"allOf": [dict(named)]}  # The same type, but now a class and not a map.
+            schemas[name] = _ANY_OBJECT | {"allOf": [dict(_ANY_OBJECT)]}  # As a class, and not a map.
 
 
 def _defaults_in_words(schema: Schema) -> None:

@@ -33,11 +33,14 @@ def test_the_description_avoids_what_openapi_generator_gets_wrong_in_go_and_java
     for part in objects(spec):
         if part.get("type") in ("number", "integer"):
             assert part.get("format") in ("double", "int64"), f"it would be cut to 32 bits: {part}"
+        if "allOf" in part:
+            assert part.get("additionalProperties", True) is True, f"Java imports a class that it lacks: {part}"
         choices = [choice for choice in part.get("anyOf", part.get("oneOf", ())) if choice != {"type": "null"}]
         if len(choices) > 1:
             resolved = [schemas.get(choice.get("$ref", "").rpartition("/")[2], choice) for choice in choices]
             lists = [choice for choice in resolved if choice.get("type") == "array"]
             maps = [it for it in resolved if it.get("type") == "object" and not it.keys() & {"properties", "allOf"}]
+            assert "title" not in part, f"its class could take a name that Go has, such as Time: {part}"
             assert len(lists) <= 1, f"Java cannot tell the lists apart: {part}"
             assert all(choice["items"] for choice in lists), f"Java cannot write the list: {part}"
             assert not maps, f"Java does not compile a union with a map: {part}"

@@ -175,7 +175,7 @@ def test_a_time_series_is_fitted_from_the_form_and_opens_on_its_forecast(api, pa
         assert np.corrcoef(heights, wanted["predictions"])[0, 1] == pytest.approx(-1)
 
     page.fill("[data-feature=heat]", "25")
-    page.get_by_label("Steps ahead").fill("3")
+    page.fill("#horizon", "3")
     page.get_by_label("heat, step 2").fill("12")
     expect_forecast(25, 12, 25)
     page.get_by_label("heat, step 3").evaluate(PASTE, "14\r\n28\r\n")
@@ -189,7 +189,7 @@ def test_a_time_series_is_fitted_from_the_form_and_opens_on_its_forecast(api, pa
         rows = list(csv.DictReader(download.value.path().read_text().splitlines()))
         wanted = ok(api.post("/forecast", json={"model": dataset["name"], "rows": [{"heat": it} for it in heats]}))
         assert [float(row["prediction"]) for row in rows] == pytest.approx(wanted["predictions"])
-        assert [row["day"] for row in rows] == wanted["times"]
+        assert [row["time"] for row in rows] == wanted["times"]
 
     expect_download(page.get_by_role("button", name="Download the table").click, 25, 12, 14, 28)
     drop(page, "week.csv", "heat\n11\n29\n17\n", "h1")

@@ -1,8 +1,8 @@
 """What is asked about a model's effects, and the answer. It imports nothing heavy."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, field_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 from service.errors import Notice
 from service.model.prediction import LEVEL, Interval
@@ -31,8 +31,7 @@ class ScenarioRequest(OverRows):
     model_config = ConfigDict(extra="forbid", json_schema_extra={"examples": [{}]})
 
     set: Values = Field(default={}, description='Values that every row is given, such as `{"treated": 1}`.')
-    # Its schema is left open, since generators for Java fail on a union with a map.
-    versus: Annotated[Values | Literal["actual"] | None, WithJsonSchema({})] = Field(
+    versus: Values | Literal["actual"] | None = Field(
         default=None, description='What to subtract: the prediction with other values, as in `set`, or `"actual"`.'
     )
     sum: bool = Field(default=False, description="The total over the rows, in place of their mean.")

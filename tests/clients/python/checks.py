@@ -41,6 +41,10 @@ def fit(name, data, target, **fields):
     return job
 
 
+def values(**given):
+    return models.Scenario.from_dict(given)
+
+
 def rows(*values):
     return [models.Row.from_dict(row) for row in values]
 
@@ -90,7 +94,9 @@ fit(
     time="date",
     features=[],
 )
-for name in ("stores", "busy", "daily", "alone"):
+fit("pooled", sales, "sold", features=["temperature"], group_by=["store"], pool=True)
+fit("curves", dataset, "price", solver=models.Solver.ADDITIVE)
+for name in ("stores", "busy", "daily", "alone", "pooled", "curves"):
     assert call("get_model", name).name == name
 
 # Versions
@@ -116,6 +122,13 @@ assert {item.group["store"] for item in call("list_coefficients", "stores", grou
 assert call("list_groups", "stores").total == 2
 assert call("get_diagnostics", "stock").rows == dataset.rows
 assert call("get_anova", "stock").items[0].p_value < 1e-40
+(slope,) = call("get_effects", "stock").items
+warmer = models.ScenarioRequest(set_=values(temperature=31), versus=values(temperature=30))
+assert abs(call("compare_scenarios", "stock", body=warmer).items[0].estimate - slope.estimate) < 1e-9
+assert call("compare_scenarios", "stores", body=models.ScenarioRequest(versus="actual", by=["store"])).items[0].group
+assert call("solve_for", "line", body=models.SolveRequest(for_="x", target=7)).estimate == 3
+assert call("list_backtest", "daily").items[0].group["store"] == "north"
+assert call("list_backtest", "alone").items[0].step == 1
 assert b"CASE" in call("export_model", "line", format_=models.ExportModelFormat.SQL).payload.read()
 assert json.load(call("export_model", "stock", format_=models.ExportModelFormat.JSON).payload)["name"] == "stock"
 picture = call("plot_model", "stock", models.PlotModelPlot.FIT, format_=models.PlotModelFormat.PNG)
@@ -131,6 +144,8 @@ assert call("predict", body=models.PredictRequest(model="busy", rows=hot)).proba
 assert len(call("predict", body=models.PredictRequest(model="daily", rows=hot)).times) == 1
 assert call("predict_batch", model="line", body=table("x", "3")).payload.read().splitlines()[1].startswith(b"3,7")
 assert len(call("forecast_by_query", model="alone", horizon=3).predictions) == 3
+assert call("forecast_by_query", model="alone", horizon=3, total=True, explain=True).totals[0].lower > 0
+assert len(call("forecast", model="daily", body=table("temperature,store", "31,north", "28,north")).times) == 2
 bounded = call("forecast", body=models.ForecastRequest(model="daily", rows=hot, interval=models.Interval.PREDICTION))
 assert bounded.groups[0]["store"] == "north"
 assert bounded.lower[0] < bounded.predictions[0] < bounded.upper[0]

@@ -45,12 +45,13 @@ function forecastRequest(form) {
   const names = varying(form).map((field) => field.dataset.feature);
   const own = (row) => Object.fromEntries(fieldsOf(row).map((field, at) => [names[at], field.value]).filter(([, value]) => value));
   const rows = rowsOf(form).filter((row) => !row.hidden).map((row) => ({ ...everyStep, ...own(row) }));
-  return { model: form.dataset.model, interval: form.dataset.interval, total: true, rows };
+  return { model: form.dataset.model, interval: form.dataset.interval, rows };
 }
 
 function closeUp(series, withPast, width) {
   const { target, past } = $("#forecast").dataset;
   const chart = forecastChart(series, withPast ? JSON.parse(past).slice(-Math.max(series.times.length, 7)) : [], width, `The forecast of ${target}`);
+  if (!series.total) return [chart];
   const [sum, lower, upper] = ["prediction", "lower", "upper"].map((end) => figure(series.total[end], series.total.upper - series.total.lower));
   return [chart, element("p", ["These steps add up to ", element("b", sum), `, or ${lower} to ${upper} with 95% probability.`], "total")];
 }
@@ -63,7 +64,7 @@ function showForecast(form, answer) {
   }
   // The past is that of the group which the page opened with.
   const sameGroup = held(form).every((field) => !("key" in field.dataset) || field.value === field.dataset.key);
-  $("#close-up").replaceChildren(...closeUp({ ...answer, total: totals[0] }, sameGroup, form.clientWidth));
+  $("#close-up").replaceChildren(...closeUp({ ...answer, total: totals?.[0] }, sameGroup, form.clientWidth));
   $("output", form).replaceChildren(...notices(warnings));
   markClipped($("#steps").parentElement);
 }
@@ -72,10 +73,12 @@ export async function forecast(form, signal, button) {
   arrangeSteps(form);
   await pause(0.15);
   const request = { method: "POST", body: forecastRequest(form), signal };
-  showForecast(form, await call("/forecast", request));
+  // Steps can have an answer where their total has none.
+  const withTotal = call("/forecast", { ...request, body: { ...request.body, total: true } });
+  showForecast(form, await withTotal.catch(() => call("/forecast", request)));
   form.classList.remove("outdated");
   if (button?.value !== "download") return;
-  const table = await download("/forecast", { ...request, body: { ...request.body, total: false }, accept: "text/csv" });
+  const table = await download("/forecast", { ...request, accept: "text/csv" });
   saveLink(table, `${form.dataset.model}-forecast.csv`).click();
 }
 
