@@ -53,7 +53,7 @@ function closeUp(series, withPast, width) {
   const chart = forecastChart(series, withPast ? JSON.parse(past).slice(-Math.max(series.times.length, 7)) : [], width, `The forecast of ${target}`);
   if (!series.total) return [chart];
   const [sum, lower, upper] = ["prediction", "lower", "upper"].map((end) => figure(series.total[end], series.total.upper - series.total.lower));
-  return [chart, element("p", ["These steps add up to ", element("b", sum), `, or ${lower} to ${upper} with 95% probability.`], "total")];
+  return [chart, element("p", ["The expected total of these steps is ", element("b", sum), `, or ${lower} to ${upper} with 95% probability.`], "total")];
 }
 
 function showForecast(form, answer) {

@@ -46,6 +46,7 @@ const PHRASES = [
   [/`features` can name (it|them)\./g, "To use $1 anyway, tick $1 under `features`."],
   [/`features` is empty\..*/, "Tick at least one of the `features`."],
   [/unless `features` names them\./, "unless you untick them under `categorical`."],
+  [/leave it out with `exclude`/, "untick it under `features`"],
   [/name it in `exclude`/g, "tick the `features` yourself"],
   [/set `promote` to true or false/, "choose “always” or “not yet” under `promote`"],
   [/Move the alias, or fit with "promote": true\./, "You can make it live under “Compare versions”."],
