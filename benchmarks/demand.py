@@ -57,10 +57,11 @@ def juice(bench, api):
     table, keys, inputs = pl.read_csv(REFERENCE / "demand" / "juice.csv"), ["store", "brand"], ["price", "deal", "feat"]
     known = table.filter(pl.col("week") < 153)
     job = data.fit_job(api, data.upload(api, known), "units", time="week", features=inputs, group_by=keys)
-    # Each series goes on from its own last week. A week without a row takes the inputs of the next, and is not scored.
-    weeks = known.group_by(keys).agg(week=pl.int_range(pl.col("week").max() + 1, 161)).explode("week")
+    # Each series goes on from its own last week. A week without a row keeps the inputs before it, and is not scored.
+    weeks = known.group_by(keys).agg(week=pl.int_range(pl.col("week").max(), 161)).explode("week")
     ahead = weeks.join(table, on=[*keys, "week"], how="left").sort(*keys, "week")
-    ahead = ahead.with_columns(pl.col(inputs).backward_fill().forward_fill())
+    ahead = ahead.with_columns(pl.col(inputs).forward_fill()).join(known, on=[*keys, "week"], how="anti")
+    ahead = ahead.sort(*keys, "week")
     answer = ok(api.post("/forecast", params={"model": job["model"]}, content=ahead.drop("units").write_csv()))
     scored = ahead.with_columns(predicted=np.array(answer["predictions"])).drop_nulls("units")
     _check(bench, "juice: WAPE", (scored["units"] - scored["predicted"]).abs().sum() / scored["units"].sum(), 0.39)
@@ -82,14 +83,15 @@ def car_parts(bench, api):
 
 
 def long_seasons(bench, api):
-    """Each is forecast a cycle ahead, from six origins."""
+    """Each is forecast a cycle ahead, from 48 origins."""
     for name, time, target, cycle in (("taxi", "time", "#Passengers", 336), ("yosemite", "ds", "y", 288)):
         table = pl.read_csv(REFERENCE / "demand" / f"{name}.csv")
-        origins = np.linspace(len(table) // 2, len(table) - cycle, 6).astype(int).tolist()
+        origins = np.linspace(len(table) // 4, len(table) - cycle, 48).astype(int).tolist()
         actual, predicted, *_ = _from_origins(api, table, time, target, [], origins, cycle)
         naive = [table[target][origin - cycle : origin].cast(float).to_numpy() for origin in origins]
-        ratio = np.nanmean(np.abs(actual - predicted)) / np.nanmean(np.abs(actual - naive))
-        _check(bench, f"{name}: MAE over that of repeating the last cycle", ratio, 1)
+        for error, power in (("MAE", 1), ("RMSE", 2)):
+            ours, theirs = (np.nanmean(np.abs(actual - each) ** power) ** (1 / power) for each in (predicted, naive))
+            _check(bench, f"{name}: {error} over that of repeating the last cycle", ours / theirs, 1)
 
 
 def run(bench):

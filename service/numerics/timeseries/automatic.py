@@ -27,11 +27,13 @@ Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
 
 LONGEST_WINDOW = 100_000
 # Enough series at once that a step of the smoother is worth a call.
-_BATCH_STEPS, _BATCH_SERIES = 180_000, 512
+_BATCH_STEPS, _BATCH_SERIES = 180_000, 1024
 _USUAL_HORIZONS = {1: 6, 4: 8, 5: 20, 6: 24, 7: 28, 26: 13, 52: 13}
 # The smoother's shares that are tried. One within this of none or all is taken to be that, for a shorter equation.
 _SHARES, _SLIGHT_SHARE = np.array([0, 0.5, 1]), 0.08
 _SMOOTHER_PARAMETERS = 3
+# With this share of zeros and no season, lags and trends fit only noise, and a smoothed mean stands alone.
+_INTERMITTENT = 1 / 3
 # A plain regression is easier to read, and is kept unless its squared error is larger by more than this.
 _PLAIN_MARGIN = 1.1
 # An error counts less by e for each half of the series that follows it, or sooner for each 40 steps or two cycles.
@@ -162,7 +164,7 @@ def _choose(
         return z - effects.total(inputs, earlier_inputs(inputs), ticks, plan.frequencies)
 
     base = without(effects)
-    rare = are_rare(z)
+    rare = are_rare(z, _INTERMITTENT)
     smoothers = fit_smoothers(base, ticks, max(plan.cycles, default=1), horizons, rare)
     rare &= ~smoothers.has_profile
     trials = Trials.of(windows, base, smoothers, horizon, horizons)

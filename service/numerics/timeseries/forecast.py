@@ -49,13 +49,15 @@ class Forecast:
 
         mean, deviations = moments(self.spread)
         response, drift = (np.nan_to_num(part) for part in (self.response, self.drift))
-        units = deviations / np.sqrt((response**2).cumsum(axis=1) + drift**2)
+        noise = (response**2).cumsum(axis=1)
+        units = deviations / np.sqrt(noise + drift**2)
         shocks = convolved(units[:, ::-1], response)
         variance = (shocks**2).sum(axis=1) + (units * drift).sum(axis=1) ** 2
         together = self.spread * (np.sqrt(variance) / np.maximum(deviations.sum(axis=1), 1e-300))[:, None]
         radius, lost = together * self._quantile(level), mean - moments(together)[0]
         lower, upper = (summed_up(inverse(self.centre + side * radius), counted) + lost for side in (-1, 1))
-        return np.stack([mean, lower, upper])
+        # Doubt about the equation widens the interval, but is no reason to expect more.
+        return np.stack([moments(self.spread * np.sqrt(noise / (noise + drift**2)))[0], lower, upper])
 
     def _quantile(self, level: float) -> Array:
         distinct, places = np.unique(self.df, return_inverse=True)

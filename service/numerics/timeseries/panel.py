@@ -110,9 +110,9 @@ def recency(values: Array, share: float, shortest: float = 1) -> Array:
     return np.asarray(np.exp(np.arange(-values.shape[1], 0) / spans))
 
 
-def are_rare(values: Array) -> Array:
-    """Which series are mostly zeros, as the sales of a slow seller are."""
-    result: Array = 2 * (values == 0).sum(axis=1) > np.isfinite(values).sum(axis=1)
+def are_rare(values: Array, share: float = 0.5) -> Array:
+    """Which series have more than that share of zeros, as the sales of a slow seller do."""
+    result: Array = (values == 0).sum(axis=1) > share * np.isfinite(values).sum(axis=1)
     return result
 
 

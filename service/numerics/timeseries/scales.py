@@ -11,7 +11,7 @@ _EVIDENCE = np.array([0.0, 2.0, 6.0])
 # Growth over the horizon, as a logarithm, below which compounding it can do little harm.
 _SLIGHT_GROWTH = 0.12
 # Faster growth is compounded only if its mean is this many standard deviations above none.
-_STEADY = 4.0
+_STEADY = 6.0
 # Counts and exponential amounts come out above this; rainfall and bulk orders below.
 _CLEARLY_NEARER = 0.85
 

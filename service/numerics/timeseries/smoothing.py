@@ -17,14 +17,14 @@ _LONG_SEASON, _LONG_LEVEL_RATES, _LONG_PROFILE_RATES = 20, (0.001, 0.005, 0.02, 
 # The trend's rate as a share of the level's, its damping, and the share of the series' mean slope that it starts at.
 _TRENDS = ((0.0, 0.95, 0.0), (0.03, 0.98, 1.0), (0.2, 0.9, 1.0), (1.0, 1.0, 1.0))
 # The log odds against a trend that follows every change, which only a very smooth series should have.
-_AGAINST_QUICK_TRENDS = 8.0
+_AGAINST_QUICK_TRENDS = 16.0
 # A trend with less than this share of the weight is left out, for a shorter equation.
 _SLIGHT_TREND = 0.03
 # Rare sales say little about their own rate. Theirs are scaled so that the middle one is about a mean of the last
 # half of the rows, or at most the usual rate of Croston's method, and they keep near that.
 _MIDDLE_RATE, _RARE_RATE, _RARE_RATE_ROWS, _RARE_FIRMNESS = 0.15, 0.1, 4, 2.0
-# The cycles that rare sales need to show a season.
-_RARE_CYCLES = 5
+# In under so many cycles, a few sales easily pass for a season. It must then be so many times as clear.
+_RARE_CYCLES, _RARE_DOUBT = 5, 4
 # What a row's errors weigh, one step ahead and over the horizon, where a likelihood's would weigh a half. Past a
 # horizon of so many steps the first step matters less and less. These were chosen on public series.
 _NEAR_WEIGHT, _FAR_WEIGHT, _SHORT_HORIZON = 0.25, 0.3, 20
@@ -145,9 +145,9 @@ def fit_smoothers(values: Array, ticks: Array, period: int, horizons: Array, rar
     z, _, unit = standardised(values)
     count, length = z.shape
     slope = mean_present(z - lagged(z, period)) / period
-    profile = _mean_profile(z - slope[:, None] * np.arange(length), ticks, period)
     known = np.isfinite(z).sum(axis=1)
-    profile[rare & (known < _RARE_CYCLES * period)] = 0
+    doubt = np.where(rare & (known < _RARE_CYCLES * period), _RARE_DOUBT, 1)
+    profile = _mean_profile(z - slope[:, None] * np.arange(length), ticks, period, doubt)
     is_long = period >= _LONG_SEASON
     levels, profiles = (_LONG_LEVEL_RATES, _LONG_PROFILE_RATES) if is_long else (_LEVEL_RATES, _PROFILE_RATES)
     grid = np.array([(a, *trend, g) for a, trend, g in product(levels, _TRENDS, profiles if period > 1 else [0])])
@@ -195,7 +195,7 @@ def _errors(tried: Smoothers, z: Array, ticks: Array, horizons: Array) -> tuple[
     return near, far, near_weights.sum(axis=0)
 
 
-def _mean_profile(z: Array, ticks: Array, period: int) -> Array:
+def _mean_profile(z: Array, ticks: Array, period: int, doubt: Array) -> Array:
     """Each place's mean departure from a moving average, with each harmonic shrunk by its share of noise."""
     count, length = z.shape
     if period == 1:
@@ -218,4 +218,4 @@ def _mean_profile(z: Array, ticks: Array, period: int) -> Array:
     harmonics *= np.maximum(1 - noise[:, None] / power, 0)
     # Noise alone leaves a few harmonics standing, so together they must be well above it.
     ratio = power[:, 1:].mean(axis=1) / (noise + 1e-24)
-    return np.asarray(np.fft.irfft(harmonics, period) * (ratio > 1 + 2 * np.sqrt(2 / (period - 1)))[:, None])
+    return np.asarray(np.fft.irfft(harmonics, period) * (ratio > 1 + 2 * doubt * np.sqrt(2 / (period - 1)))[:, None])

@@ -12,7 +12,7 @@ from service.numerics.timeseries.smoothing import Smoothed, Smoothers, memory
 # The origins lie in a series' last eight horizons, or 60 steps, but never in its first two fifths.
 _HORIZONS, _FEWEST_STEPS, _MOST_SHARE = 8, 60, 0.6
 # A short horizon gets more origins, for about this many forecasts.
-_FORECASTS, _FEWEST_ORIGINS, _MOST_ORIGINS = 150, 12, 60
+_FORECASTS, _FEWEST_ORIGINS, _MOST_ORIGINS = 60, 10, 60
 
 
 @dataclass(frozen=True)

@@ -51,11 +51,14 @@ def unusual_values(windows: Windows, cycles: tuple[int, ...]) -> tuple[Array, Ar
         # An effect may well be several times what a straight line makes of it.
         odd[odd] = np.sign(excess[odd]) * _moves(changes, windows.inputs, series[odd], steps[odd]) < miss[odd] / 5
 
+    # A row with one neighbour is far from it if that neighbour is the odd one.
+    is_inner, places = np.isfinite(own).all(axis=(0, 2)), series * (values.shape[1] + 1) + steps
+    odd &= is_inner | ~np.isin(places, places[odd & is_inner, None] + [-1, 1])
     others = np.fmin(np.abs(changes), np.abs(surprises))
     others[series[odd], steps[odd]] = others[series[odd], (steps[odd] + 1) % values.shape[1]] = 0
     given = values[series, steps]
     beyond = np.maximum(_FAR * np.fmax.reduce(others, axis=1)[series], _LARGE_SHARE * np.abs(given - excess))
-    odd &= np.isfinite(own).all(axis=(0, 2)) | (miss > beyond)
+    odd &= is_inner | (miss > beyond)
     for kind, share in ((given != 0, _MOST_SHARE), (given == 0, _MOST_ZEROS_SHARE)):
         most = np.maximum(share * np.isfinite(values).sum(axis=1), _MOST_IN_ANY)
         odd &= ~kind | (np.bincount(series[odd & kind], minlength=len(values)) <= most)[series]

@@ -98,3 +98,58 @@ def test_a_series_among_others_is_fitted_as_if_alone():
     together = np.array(forecast(series, MONTHS, 6))
     for place, values in enumerate(series):
         np.testing.assert_allclose(np.array(forecast([values], MONTHS, 6))[:, 0], together[:, place], rtol=1e-8)
+
+
+def seasonal_sales(count, seed=5):
+    steps = np.arange(60)
+    return 100 + 20 * np.sin(steps * np.pi / 6) + steps + np.random.default_rng(seed).normal(0, 2, (count, 60))
+
+
+@pytest.mark.parametrize(("step", "factor"), [(50, 3), (30, 0), (58, 0), (59, 0.2)])
+def test_one_odd_row_does_not_steer_the_forecast(step, factor):
+    clean = seasonal_sales(20)
+    odd = clean.copy()
+    odd[:, step] *= factor
+    replaced = fitted(list(odd), MONTHS)[1].replaced
+    assert (replaced.count == 1).all()
+    assert (replaced.ticks == step).all()
+    assert np.abs(forecast(list(odd), MONTHS, 12)[0] - forecast(list(clean), MONTHS, 12)[0]).mean() < 2  # The noise.
+
+
+def test_a_lasting_shift_and_a_yearly_peak_are_not_odd():
+    shifted, peaked = seasonal_sales(40).reshape(2, 20, 60)
+    shifted[:, -4:] += 80
+    peaked[:, 11::12] += 200
+    assert not fitted([*shifted, *peaked, *seasonal_sales(200)], MONTHS)[1].replaced.count.any()
+    assert forecast(list(shifted), MONTHS, 1)[0].mean() == pytest.approx(240, rel=0.05)
+
+
+def test_rare_sales_get_their_mean_and_short_opening_hours_keep_their_season():
+    rng = np.random.default_rng(6)
+    # The mean of the last 50 days would miss by 0.05.
+    assert np.abs(forecast(list(rng.poisson(0.2, (40, 200))), DAYS, 28)[0] - 0.2).mean() < 0.05
+    hours = np.tile(4 * (np.abs(np.arange(24) - 14) < 5), 11)
+    centre = forecast(list(rng.poisson(hours[:240], (5, 240))), Cycles(24, 24, week=168), 24)[0]
+    assert np.abs(centre - hours[240:]).mean() < 0.5
+
+
+def test_a_curved_input_is_found():
+    rng = np.random.default_rng(7)
+    temperature = rng.uniform(-5, 35, 300)
+    _, equations = fitted([0.3 * (temperature - 18) ** 2 + rng.normal(0, 3, 300) - 50], DAYS, temperature[:, None])
+    assert equations.effects.curved[0, 0, 0] == pytest.approx(0.3, rel=0.02)
+
+
+@pytest.mark.parametrize("logs", [False, True])
+def test_a_total_covers_though_errors_follow_each_other(logs):
+    rng = np.random.default_rng(8)
+    whole = lfilter([1], [1, -0.7], rng.normal(0, 0.3, (400, 132))) + 5
+    whole = np.exp(whole) if logs else whole
+    (panel, equations), every = fitted(list(whole[:, :120]), Cycles()), np.arange(400)
+    ticks = np.tile(np.arange(120, 132), (400, 1))
+    past = equations.past(panel, every, panel.starts, panel.stops, ticks[:, 0], carry=True)
+    ahead = equations.ahead(past, np.zeros((400, 12, 0)), ticks)
+    mean, lower, upper = ahead.total(0.95, lambda z: equations.in_own_units(z, every[:, None]), np.ones((400, 12)))
+    actual = whole[:, 120:].sum(axis=1)
+    assert 0.92 < ((lower <= actual) & (actual <= upper)).mean() < 0.99
+    assert mean.sum() == pytest.approx(actual.sum(), rel=0.05)

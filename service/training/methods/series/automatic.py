@@ -24,12 +24,12 @@ from service.rows.passes import Passes, in_threads
 from service.rows.series.limit import check_cells
 from service.rows.series.ordering import Ordered
 from service.training.methods.regression.preparation import with_feature_levels
-from service.training.methods.series.equations import ORIGINS, SeriesFit, folds_for, horizons_for, too_few_rows
+from service.training.methods.series.equations import SeriesFit, folds_for, horizons_for, too_few_rows
 from service.training.methods.series.request import MOST_AUTOMATIC_TERMS
 from service.training.methods.series.terms import coefficient_table
 from service.training.resolve import Plan
 
-# Fitting again within the last fifth of so many rows changes little, so one fold does.
+# Choosing is most of the work, so the backtest does it twice. From so many rows, once does as well.
 _LONG_SERIES = 300
 _NAMED_ROWS = 10
 _SHORT = (
@@ -65,7 +65,7 @@ def fit_automatic(plan: Plan, schema: InputSchema, ordered: Ordered, passes: Pas
     usable[ranges(steps.starts[short], steps.stops[short])[0]] = False
 
     passes.stage("fitting and backtesting")
-    folds = folds_for(request, usable, steps, fewest, np.where(counts < _LONG_SERIES, ORIGINS, 1))
+    folds = folds_for(request, usable, steps, fewest, np.where(counts < _LONG_SERIES, 2, 1))
     count, series = len(steps.starts), np.append(np.arange(len(steps.starts)), folds.series)
     starts, stops = steps.starts[series], np.append(steps.stops, folds.origins)
     parts = [(short, simple_equations(panel, starts[short], stops[short]))] if len(short) else []

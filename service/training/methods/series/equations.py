@@ -18,7 +18,7 @@ from service.numerics.timeseries.backtest import Folds
 from service.training.request import FitRequest
 
 # By default a backtest has a fifth of the rows, and if it can a dozen or two horizons, in three folds.
-_SHARE, _WANTED_ROWS, ORIGINS = 0.2, 12, 3
+_SHARE, _WANTED_ROWS, _ORIGINS = 0.2, 12, 3
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ def horizons_for(request: FitRequest, timeline: Timeline) -> Array:
 
 
 def folds_for(
-    request: FitRequest, usable: Array, steps: Steps, fewest: Array | int, origins: Array | int = ORIGINS
+    request: FitRequest, usable: Array, steps: Steps, fewest: Array | int, origins: Array | int = _ORIGINS
 ) -> Folds:
     share, count = (request.validation.holdout, request.validation.folds) if request.validation else (None, None)
     wanted = 0 if share else max(_WANTED_ROWS, 2 * (request.horizon or 0))
