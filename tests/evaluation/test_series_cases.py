@@ -83,3 +83,9 @@ def test_a_formula_follows_a_spread_that_grows_with_the_level():
     covered = ((lower <= y[:, 300:]) & (y[:, 300:] <= upper)).ravel()
     assert 0.93 <= covered.mean() <= 0.97
     assert covered[centre.ravel().argsort()].reshape(5, -1).mean(axis=1).min() >= 0.9
+
+
+def test_a_formula_with_a_group_that_failed_is_stored_whole():
+    y = np.random.default_rng(2).normal(size=(2, 40))
+    y[1, 2:] = np.nan
+    assert list(grouped(y, "y ~ lag(y)").groups.failures) == [1]

@@ -49,7 +49,8 @@ class Errors(Stacked):
             slope = np.nan_to_num(rise / (size - rise * middle).clip(size / 2), posinf=0, neginf=0)
             shape = np.maximum(1 + slope[series] * x, _LEAST_SHARE)
         sigma = np.sqrt(total((residuals / shape) ** 2) / df)
-        return Errors(sigma, centre, slope, df, sigma * np.sqrt(parameters / rows))
+        # A series without rows has no equation, and its figures are never used.
+        return Errors(*np.nan_to_num([sigma, centre, slope, df, sigma * np.sqrt(parameters / rows)]))
 
     def lasting(self, response: Array) -> Array:
         """Paths × steps of an equation's response to a shock, as it would be if the shock lasted as it may well do.
