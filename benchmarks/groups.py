@@ -24,18 +24,19 @@ _PEERS = {
     "statsmodels in a pandas groupby": ("pandas_loop", 20),
     "statsmodels on slices of an array": ("array_loop", 20),
 }
+_FAMILIES = {"poisson": "count", "gamma": "amount", "tweedie": "count", "negative_binomial": "count"}
 
 
 def run(bench):
-    for part in (fit, growth, predict):
+    for part in (fit, solvers, pooled, growth, predict):
         part(bench)
 
 
-def stores(rows):
+def stores(rows, rows_a_group=ROWS_A_GROUP, features=FEATURES):
     """Each store has its own slopes, and the rows come in no order."""
-    rng, count = np.random.default_rng(3), rows // ROWS_A_GROUP
-    store, x = rng.permutation(rows) % count, rng.normal(size=(FEATURES, rows))
-    y = (rng.normal(size=(FEATURES, count))[:, store] * x).sum(axis=0) + rng.normal(size=rows)
+    rng, count = np.random.default_rng(3), rows // rows_a_group
+    store, x = rng.permutation(rows) % count, rng.normal(size=(features, rows))
+    y = (rng.normal(size=(features, count))[:, store] * x).sum(axis=0) + rng.normal(size=rows)
     names = pl.Series([f"store {number:06}" for number in range(count)]).gather(store)
     return pl.DataFrame({"store": names, **{f"x{at}": column for at, column in enumerate(x)}, "y": y})
 
@@ -45,13 +46,59 @@ def fit(bench):
     frame.write_parquet(path := bench.folder / "table.parquet")
     with bench.server() as server:
         seconds, job = data.first_fits(server.api, frame, 7, group_by=["store"])
-        answer = server.api.get(f"/models/{job['model']}/coefficients", headers={"Accept": "application/x-parquet"})
-    ours = pl.read_parquet(io.BytesIO(answer.content)).filter(term="x0")
+        ours = first_slopes(server.api, job)
     for peer, (function, goal) in _PEERS.items():
         theirs, expected = bench.peer(f"groups:{function}", path)
         for field, values in expected.items():
             np.testing.assert_allclose(ours[field], values, rtol=1e-8, atol=1e-10)
         bench.compare(f"{len(ours):,} groups, {len(frame):,} × {FEATURES}", seconds, peer, theirs, goal)
+
+
+def first_slopes(api, job):
+    answer = api.get(f"/models/{job['model']}/coefficients", headers={"Accept": "application/x-parquet"})
+    return pl.read_parquet(io.BytesIO(answer.content)).filter(term="x0")
+
+
+def solvers(bench):
+    """The other stacked fits, on half the rows."""
+    frame, rng = stores(bench.rows(ROWS // 2)), np.random.default_rng(4)
+    y, features = frame["y"].to_numpy(), [f"x{at}" for at in range(FEATURES)]
+    frame = frame.with_columns(
+        sold=rng.logistic(size=len(y)) < 0.4 * y,
+        count=rng.poisson(np.exp(1 + 0.2 * y)),
+        amount=rng.gamma(3, np.exp(0.2 * y)),
+        gappy=pl.Series(np.where(rng.random(len(y)) < 0.1, np.nan, frame["x0"])).fill_nan(None),
+    )
+    frame.write_parquet(path := bench.folder / "table.parquet")
+    with bench.server() as server:
+
+        def fitted(**fields):
+            return data.first_fits(server.api, frame, 5, **{"group_by": ["store"], "features": features} | fields)
+
+        ridge = fitted(solver="ridge", options={"alpha": 1}, standardize=False)
+        logistic = fitted(target="sold", solver="logistic")
+        for name, (seconds, job), arguments, error in ("ridge", ridge, [1], 1e-9), ("logistic", logistic, [], 1e-3):
+            theirs, expected = bench.peer(f"groups:polars_ds_{name}", path, *arguments)
+            np.testing.assert_allclose(first_slopes(server.api, job)["estimate"], expected, atol=error)
+            bench.compare(f"{name}, {len(expected):,} groups", seconds, "polars_ds, coefficients alone", theirs, 1)
+        for solver, target in _FAMILIES.items():
+            bench.compare(solver, fitted(solver=solver, target=target)[0], "logistic", logistic[0])
+        plain, spline = fitted()[0], " + ".join(["y ~ ns(x0, df=4)", *features[1:]])
+        for name, fields in {
+            "hc3": {"options": {"standard_errors": "hc3"}},
+            "ns(x0, df=4)": {"formula": spline, "target": None, "features": None},
+            "impute": {"features": ["gappy", *features[1:]], "missing": "impute"},
+        }.items():
+            bench.compare(name, fitted(**fields)[0], "the plain fit", plain, 0.2)
+
+
+def pooled(bench):
+    count = bench.rows(ROWS) // ROWS_A_GROUP
+    with bench.server() as server:
+        for rows, features in (ROWS_A_GROUP, FEATURES), (10, FEATURES), (6, 1):
+            frame = stores(count * rows, rows, features)
+            ours, apart = (data.first_fits(server.api, frame, 5, group_by=["store"], pool=p)[0] for p in (True, False))
+            bench.compare(f"pool, {count:,} groups of {rows} × {features}", ours, "unpooled", apart, 0.5)
 
 
 def growth(bench):

@@ -1,5 +1,7 @@
 """Each gives its median seconds on data in memory, and its figures for x0 in each store, in the stores' order."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -20,6 +22,25 @@ def polars_ds(path):
     seconds, found = timed(lambda: frame.group_by("store").agg(report), 5)
     found = found.explode("report").unnest("report").filter(features="x0").sort("store")
     return seconds, {"estimate": found["beta"].to_numpy(), "std_error": found["std_err"].to_numpy()}
+
+
+def polars_ds_ridge(path, alpha):
+    import polars_ds as pds
+
+    return _coefficients(path, partial(pds.lin_reg, target="y", add_bias=True, l2_reg=alpha))
+
+
+def polars_ds_logistic(path):
+    import polars_ds as pds
+
+    return _coefficients(path, partial(pds.logistic_reg, target="sold"))
+
+
+def _coefficients(path, regression):
+    """For a polars_ds function that gives nothing else."""
+    frame, features = _table(path)
+    seconds, found = timed(lambda: frame.group_by("store").agg(regression(*features).alias("beta")), 5)
+    return seconds, np.array(found.sort("store")["beta"].to_list()).reshape(len(found), -1)[:, 0]
 
 
 def pandas_loop(path):

@@ -72,6 +72,10 @@ class Family(ABC):
     def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
         """Half the deviance (up to a term in `y` alone), minus its slope in η (the score), and its curvature."""
 
+    def for_step(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        """The score and the curvature alone, by a quicker way if that is exact enough to steer by."""
+        return self.derivatives(y, eta)[1:]
+
     def information(self, eta: Array) -> Array:
         """The expected curvature, (dμ/dη)² / V(μ), on which standard errors rest."""
         mean = np.exp(eta)
@@ -164,6 +168,10 @@ class Binomial(Family):
         likelier = 1 / (1 + odds)
         rarer = odds * likelier
         return np.log1p(odds) - np.minimum(margins, 0), sides * np.where(margins > 0, rarer, likelier), likelier * rarer
+
+    def for_step(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        mean = 1 / (1 + np.exp(-eta))
+        return y - mean, self.variance(mean)
 
     def information(self, eta: Array) -> Array:
         odds = np.exp(-np.abs(eta))

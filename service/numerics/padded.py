@@ -89,11 +89,11 @@ def maximise(family: Family, rows: PaddedRows, start: Array | None = None) -> Ar
     if (at := start) is None:
         # As in R, the first step is from the targets themselves, drawn halfway to their mean.
         eta = family.link.function((rows.y + (rows.total(rows.y) / rows.weights.sum(axis=1))[:, None]) / 2)
-        _, scores, curvatures = family.derivatives(rows.y, eta)
+        scores, curvatures = family.for_step(rows.y, eta)
         at = rows.step(curvatures, scores + curvatures * (eta - rows.offset), np.zeros(rows.used.shape))
     fitted, going, eta = np.full(at.shape, np.nan), np.arange(len(at)), rows.times(at) + rows.offset
     for _ in range(_MOST_STEPS):
-        _, scores, curvatures = family.derivatives(rows.y, eta)
+        scores, curvatures = family.for_step(rows.y, eta)
         step = rows.step(curvatures, scores, at)
         moves = rows.times(step)
         moved = np.abs(moves).max(axis=1)

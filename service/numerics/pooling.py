@@ -15,7 +15,7 @@ from service.numerics.grouped import GroupSums, upper_roots
 # Newton's method is slow far from the answer, where EM is quick.
 _EM_STEPS, _MOST_STEPS, _MOST_HALVINGS = 2, 200, 20
 # A step that promises the deviance less than this moves no variance by 1e-5 of its standard error.
-_SETTLED = 1e-10
+_SETTLED, _LAST_PROMISE = 1e-10, 1e-3
 # A curvature below this is of a variance that the rows say nothing about.
 _FLAT = 1e-6
 # The residual sum of squares of an exact fit, as a share of the target's. At zero the likelihood has no maximum.
@@ -227,6 +227,9 @@ def _maximised(fit: _Reml) -> _Reml:
         if (better := next((each for each in tries if each.deviance < fit.deviance + slack), None)) is None:
             break
         fit = better
+        # A step leaves about the square of its promise, or that over the square of the number of groups.
+        if promised < min(_SETTLED * fit.target.shape[1] ** 2 / 10, _LAST_PROMISE):
+            break
     return fit
 
 
