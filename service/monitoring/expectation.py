@@ -37,7 +37,10 @@ def start_monitor(model: FittedModel, first_rows: TableInfo | None = None) -> Dr
     elif train:
         expected, baseline = (_of_classifier if model.classes else _of_regression)(model, train)
         if model.schema.keys and not model.classes:
-            baseline, by_group = _of_groups(residual_freedom(model))
+            # Pooled groups share one spread, which all the rows have a say in.
+            baseline, by_group = _of_groups(
+                np.array([train.rows]) if model.groups.takes_new else residual_freedom(model)
+            )
     if test := model.report.metrics.test:
         expected = Expected(test.rmse, test.log_loss, test.accuracy)
     if model.schema.weights and first_rows and first_rows.find(model.schema.weights.name) is None:

@@ -198,6 +198,14 @@ class Stack:
         roots[0] -= np.einsum("ig,ikg->kg", self.origins[:-1], roots[1:])
         return np.where(self.df > 0, np.sqrt(np.einsum("ikg,ikg->ig", roots, roots)), np.nan)
 
+    @cached_property
+    def usual_variances(self) -> Array:
+        """Of each fit with `estimates`, at a row that lies as far from its group's means as all groups' rows do."""
+        assert self.estimates
+        roots, within = self.estimates.roots, self.sums.matrices().sum(axis=-1)[:-1, :-1] / self.sums.weight.sum()
+        at_means = roots[0] + np.einsum("ig,ikg->kg", self.sums.means[:-1] - self.origins[:-1], roots[1:])
+        return np.asarray((at_means**2).sum(axis=0) + (roots[1:] * np.tensordot(within, roots[1:], 1)).sum(axis=(0, 1)))
+
     def predict(self, terms: Array, groups: Array) -> Array:
         scores: Array = combination(self.slopes, self._moved(terms, groups), groups) + self.origins[-1].take(groups)
         return scores

@@ -177,6 +177,23 @@ def test_a_group_alone_answers_as_it_does_among_the_others(formula):
     assert new.upper == pytest.approx(predict(model, rows | {"store": ["new"] * 9}, interval="confidence").upper)
 
 
+@pytest.mark.parametrize("noise", [1, 2])
+def test_groups_of_a_few_rows_are_watched_by_their_shared_spread(noise):
+    rng = np.random.default_rng(0)
+    lines = rng.normal(size=(2, 60))
+
+    def rows(at, spread):
+        x = rng.normal(size=len(at))
+        return table({"store": at, "x": x, "y": lines[0, at] + lines[1, at] * x + spread * rng.normal(size=len(at))})
+
+    monitor = start_monitor(model := fit(rows(np.append(np.arange(300) % 5, np.arange(50)), 1), **POOLED))
+    for _ in range(5):
+        monitor = monitor.after(
+            score_new_rows(model, monitor, rows(np.arange(120) % 60, noise), LocalPasses(), Limits())
+        )
+    assert monitor.stale == (noise == 2)
+
+
 def test_an_update_equals_a_fit_on_all_the_rows():
     data, asked = shops(), {"formula": "y ~ x + kind", "weights": "w", **POOLED}
     # The later rows bring new groups, and the level that becomes the baseline.
