@@ -58,24 +58,27 @@ def default_features(
     taken: Container[str] = (),
     wanted: Container[str] = (),
     drops_rows: bool = True,
-    keeps_gaps: bool = False,
+    additive: bool = False,
     most_terms: int | None = None,
 ) -> DefaultFeatures:
-    """Of the columns not `taken`. Those `wanted` stay. Without the `rows`, it applies only the rules that need none."""
+    """Of the columns not `taken`. Those `wanted` stay. Without the `rows`, it applies only the rules that need none.
+
+    An `additive` model learns from gaps, and its curves follow jumps.
+    """
     others = [column for column in info.columns if column.name != target.name and column.name not in taken]
     kept = info.usable([column.name for column in others if column.name in wanted])
     chosen = DefaultFeatures([column for column in others if column.name not in wanted] if kept else others)
-    _by_description(chosen, info, bool(kept), keeps_gaps)
+    _by_description(chosen, info, bool(kept), additive)
     if rows:
         sample = LeadingRows(
             rows[0], [c.name for c in chosen.columns if c.type in ("number", "datetime")] + [target.name]
         )
-        chosen.codes = find_codes(chosen.columns, target, sample, *rows)
+        chosen.codes = find_codes(chosen.columns, target, sample, *rows, by_jumps=not additive)
         labels = _row_labels([column for column in chosen.columns if column.name not in chosen.codes], info, sample)
         chosen.leave_out(labels, "identifier_column", "an id or a row number is no measurement.")
         _leave_out_leaks(chosen, target, sample, *rows)
         _leave_out_functions(chosen, target, sample)
-        if drops_rows and not keeps_gaps:
+        if drops_rows and not additive:
             _leave_out_gaps(chosen, [target, *kept], *rows)
     if most_terms:
         _leave_out_largest(chosen, most_terms - sum(len(column.levels or "1") for column in kept))
@@ -91,7 +94,7 @@ def default_features(
     return chosen
 
 
-def _by_description(chosen: DefaultFeatures, info: TableInfo, has_others: bool, keeps_gaps: bool) -> None:
+def _by_description(chosen: DefaultFeatures, info: TableInfo, has_others: bool, additive: bool) -> None:
     def names_rows(column: Column) -> bool:
         levels = len(column.levels or ())
         return column.identifier or (levels > 5 and 2 * levels > info.rows - column.missing)
@@ -114,12 +117,12 @@ def _by_description(chosen: DefaultFeatures, info: TableInfo, has_others: bool, 
             "nearly every row has its own value, which names it instead of describing it.",
         ),
         (
-            lambda c: 2 * c.missing > info.rows and not (c.problem or keeps_gaps),
+            lambda c: 2 * c.missing > info.rows and not (c.problem or additive),
             "sparse_column",
             "most rows have no value.",
         ),
         (
-            lambda c: len(c.levels or ()) == 1 and not (keeps_gaps and c.missing),
+            lambda c: len(c.levels or ()) == 1 and not (additive and c.missing),
             "constant_term",
             "a constant explains nothing.",
         ),

@@ -54,12 +54,13 @@ def words_of(name: str) -> list[str]:
 
 
 def find_codes(
-    columns: list[Column], target: Column, sample: LeadingRows, table: Table, passes: Passes
+    columns: list[Column], target: Column, sample: LeadingRows, table: Table, passes: Passes, by_jumps: bool
 ) -> dict[str, int]:
-    """The columns that are codes, with how many levels each has."""
+    """The columns that are codes, with how many levels each has. They are known by name, and perhaps `by_jumps`."""
     numbers = [column for column in columns if column.type == "number"]
     whole = list(compress(numbers, np.asarray(~(sample.matrix(numbers, 20) % 1 > 0).any(axis=1)))) if numbers else []
-    y = sample[target.name] if target.type in ("number", "boolean") and len(whole) <= _MOST_TRIED else None
+    by_jumps &= target.type in ("number", "boolean") and len(whole) <= _MOST_TRIED
+    y = sample[target.name] if by_jumps else None
     names = [c.name for c in whole if _is_named_as_code(c.name) or (y is not None and _jumps(sample[c.name], y))]
     if not names:
         return {}
@@ -73,7 +74,10 @@ def find_codes(
 
 def _is_named_as_code(name: str) -> bool:
     *before, last = words_of(name)
-    return "per" not in before and (last in _LABELLED or (last in _NUMBER_WORDS and not _LABELLED.isdisjoint(before)))
+    # A name like item_07 is one of a series of columns, each a measure of that item.
+    if "per" in before or name[-1:].isdigit():
+        return False
+    return last in _LABELLED or (last in _NUMBER_WORDS and not _LABELLED.isdisjoint(before))
 
 
 def _jumps(values: Array, y: Array) -> bool:

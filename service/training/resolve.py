@@ -160,7 +160,6 @@ def _other_columns(
         raise Invalid("invalid_formula", "A time series' inputs must be known ahead, so name each in place of `.`.")
     taken = {_named(info, name).name for name in request.exclude} | {column.name for column in with_roles}
     drops_rows = request.missing == "drop"
-    keeps_gaps = drops_rows and SOLVERS[request.solver].searches
     chosen = default_features(
         info,
         target,
@@ -168,7 +167,7 @@ def _other_columns(
         taken=taken,
         wanted=categorical,
         drops_rows=drops_rows,
-        keeps_gaps=keeps_gaps,
+        additive=SOLVERS[request.solver].searches,
         most_terms=most_terms,
     )
     notices += chosen.notices

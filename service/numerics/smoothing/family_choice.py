@@ -40,7 +40,7 @@ def best_family(fit: Callable[[Family, SmoothFit | None], SmoothFit], rows: Bloc
 
     def trial(family: Family, start: SmoothFit | None = None) -> _Trial:
         found = fit(family, start)
-        return _Trial(found, family.link.inverse(found.left_out(rows)[0]).clip(y.min(), y.max()))
+        return _Trial(found, family.link.inverse(found.left_out(rows)).clip(y.min(), y.max()))
 
     if lowest < 0 or y.min() == y.max():
         return fit(Gaussian(), None)

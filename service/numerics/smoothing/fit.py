@@ -11,6 +11,7 @@ from service.numerics.arrays import Array, weighted
 from service.numerics.design import Block
 from service.numerics.families import Family, NegativeBinomial
 from service.numerics.methods.cached_blocks import Passable
+from service.numerics.methods.definite import definite_solver
 from service.numerics.smoothing.columns import Columns
 from service.numerics.smoothing.reml import Posterior, Working, smoothed
 
@@ -68,14 +69,21 @@ class SmoothFit:
         """Of the terms."""
         return self.columns.terms(self.posterior.coefficients)
 
-    def left_out(self, block: Block) -> tuple[Array, Array]:
-        """Each row's linear predictor had it been left out of the fit, by one Newton step; and its leverage."""
+    def left_out(self, block: Block) -> Array:
+        """Each row's linear predictor had it been left out of the fit, by one Newton step."""
         found, eta = self.posterior, block.linear_predictor(self.coefficients)
         whitened = (found.inverse * found.scales) @ self.columns.written(block.design)[found.active]
         variances = np.einsum("ij,ij->j", whitened, whitened)
         scores, weights = working_rows(self.family, block, eta)
         leverages = np.minimum(variances * weights, 0.999)
-        return eta - variances * scores / (1 - leverages), leverages
+        return np.asarray(eta - variances * scores / (1 - leverages))
+
+    def largest_error(self, block: Block) -> float:
+        """The greatest standard error that the columns without a penalty give a row's linear predictor."""
+        free = self.posterior.active[~self.posterior.held]
+        values = self.columns.written(block.design)[free]
+        variances = np.einsum("ij,ij->j", values, definite_solver(self.gram[np.ix_(free, free)])(values))
+        return math.sqrt(variances.max() * self.posterior.dispersion)
 
 
 def working_rows(family: Family, block: Block, eta: Array) -> tuple[Array, Array]:

@@ -25,10 +25,12 @@ from service.numerics.smoothing.fit import (
 )
 from service.numerics.smoothing.pairs import Screen, earning, least_evidence
 from service.numerics.smoothing.priors import Axis, Margin, Prior, main_prior, margin, pair_prior, spread_knots
+from service.numerics.smoothing.steps import step_knots
 
 # These were chosen on the tables of benchmarks/additive.py, where the error changes little around them.
 _KNOTS_AT_2000_ROWS, _MOST_KNOTS, _PAIR_KNOTS = 32, 40, 12
 _TAIL_ROWS, _TAIL_SHARE = 15, 0.02
+_CAUTION_A_FEATURE, _MOST_CAUTION = 2.0, 2.0
 _ROUNDS, _PAIRS_A_ROUND = 3, 12
 _MOST_PAIR_CELLS = 280
 # The screen cannot see how much of a pair the other effects already hold, so it errs low.
@@ -41,6 +43,8 @@ _CURVE_CELLS = 1_500
 _MOST_SCREENED = 100
 # Enough to tell families apart.
 _TRIAL_ROWS = 5_000
+# With fewer rows a feature than this, leave-one-out errors are too small, and folds take their place.
+_ROWS_A_FEATURE, _FOLDS = 3, 5
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,8 @@ class Structure:
     sample: Block
     """Under those effects' terms, which follow the constant in order."""
     target_ends: tuple[float, float]
+    held_out: Array | None
+    """With few rows for its features: each row's linear predictor by a fit that never saw it."""
 
 
 @dataclass(frozen=True)
@@ -122,7 +128,7 @@ class Search:
         numbers = sum(not each.levels for each in self.inputs)
         knots = min(int(_KNOTS_AT_2000_ROWS * (len(self.rows.y) / 2_000) ** 0.25), _MOST_KNOTS)
         knots = max(min(knots, _CURVE_CELLS // max(numbers, 1)), 2)
-        effects = [self._main(at, knots, True) for at in range(len(self.inputs))]
+        effects = [self._main(at, each.axis(knots, True)) for at, each in enumerate(self.inputs)]
         sample = self._block(effects)
         if family:
             fit = self._fit(effects, sample, family)
@@ -130,9 +136,43 @@ class Search:
         else:
             trial = sample.take(np.arange(0, len(sample.y), -(-len(sample.y) // _TRIAL_ROWS)))
             fit = best_family(lambda each, start: self._fit(effects, sample, each, start), trial, self.target_ends[0])
+        effects, fit = self._with_steps(effects, fit, most_terms)
         if most_pairs:
             effects, fit = self._with_pairs(effects, fit, most_pairs, most_terms)
-        return Structure([effect.sides for effect in effects], fit, self._block(effects), self.target_ends)
+        sample = self._block(effects)
+        is_short = _FOLDS**2 <= len(sample.y) < _ROWS_A_FEATURE * len(self.inputs)
+        held_out = self._held_out(effects, sample, fit.family) if is_short else None
+        return Structure([effect.sides for effect in effects], fit, sample, self.target_ends, held_out)
+
+    def _held_out(self, effects: list[_Effect], sample: Block, family: Family) -> Array:
+        """Each fold's linear predictors with the variances chosen anew, as choosing them fits some of the noise."""
+        eta, folds = np.empty(len(sample.y)), np.arange(len(sample.y)) % _FOLDS
+        for fold in range(_FOLDS):
+            fit = self._fit(effects, sample.take(np.flatnonzero(folds != fold)), family)
+            eta[folds == fold] = sample.linear_predictor(fit.coefficients)[folds == fold]
+        return eta
+
+    def _with_steps(self, effects: list[_Effect], fit: SmoothFit, most_terms: int) -> tuple[list[_Effect], SmoothFit]:
+        """The curves with two more knots at each jump that the residuals show, and their fit."""
+        scores, weights = self._residuals(effects, fit)
+        finer = list(effects)
+        for at, each in enumerate(self.inputs):
+            axis = effects[at].sides[0].axis
+            if axis.knots is not None and len(
+                more := step_knots(axis.knots.clip(*each.inner), each.values, scores, weights)
+            ):
+                knots = np.union1d(axis.knots, more)
+                finer[at] = self._main(at, Axis(knots, len(knots), axis.gap))
+        sample = self._block(finer)
+        if not fit.columns.width < sample.design.width <= most_terms:
+            return effects, fit
+        return finer, self._fit(finer, sample, fit.family)
+
+    def _residuals(self, effects: list[_Effect], fit: SmoothFit) -> tuple[Array, Array]:
+        """Each row's score over the root of the dispersion, and its working weight."""
+        sample = self._block(effects)
+        scores, weights = working_rows(fit.family, sample, sample.linear_predictor(fit.coefficients))
+        return scores / np.sqrt(fit.posterior.dispersion), weights
 
     def _with_pairs(
         self, mains: list[_Effect], fit: SmoothFit, most: int, most_terms: int
@@ -140,16 +180,14 @@ class Search:
         """Each round fits the pairs that the residuals point to, and keeps those that earn their place."""
         freedom = np.array([fit.posterior.freedom[span].sum() for span in fit.columns.spans])
         screened = [at for at in np.argsort(-freedom, kind="stable").tolist() if mains[at].places[0].size > 1]
-        coarse = [self._main(at, _PAIR_KNOTS, False) for at in sorted(screened[:_MOST_SCREENED])]
+        coarse = [self._main(at, self.inputs[at].axis(_PAIR_KNOTS, False)) for at in sorted(screened[:_MOST_SCREENED])]
         if len(coarse) < 2:
             return mains, fit
         screen = Screen.of([each.places[0] for each in coarse], list(map(self._margin, coarse)))
         sizes = np.array([each.prior.cells for each in coarse])
         untried, effects = np.triu(np.outer(sizes, sizes) <= _MOST_PAIR_CELLS, 1), mains
         for _ in range(_ROUNDS):
-            sample = self._block(effects)
-            scores, weights = working_rows(fit.family, sample, sample.linear_predictor(fit.coefficients))
-            evidence = screen.evidence(scores / np.sqrt(fit.posterior.dispersion), weights)[untried]
+            evidence = screen.evidence(*self._residuals(effects, fit))[untried]
             if not len(evidence):
                 break
             least = least_evidence(evidence, len(effects) - len(mains))
@@ -169,8 +207,7 @@ class Search:
             fit = wider if len(kept) == len(tried) else self._refit(effects, wider, kept)
         return effects, fit
 
-    def _main(self, at: int, knots: int, to_the_ends: bool) -> _Effect:
-        axis = self.inputs[at].axis(knots, to_the_ends)
+    def _main(self, at: int, axis: Axis) -> _Effect:
         places = axis.places(axis.positions(self.inputs[at].values))
         return _Effect((Side(at, axis),), (places,), main_prior(axis, self._shares(places), self.inputs[at].inner))
 
@@ -218,7 +255,12 @@ class Search:
         )
 
     def _fitter(self, family: Family, sample: Block) -> Fitter:
-        return Fitter(CachedBlocks([sample]), len(sample.y), ROUGH, self.binned, may_be_overdispersed(family, sample))
+        # With more variances to choose than rows, some choice of them would fit the noise exactly.
+        caution = ROUGH.caution + min(_CAUTION_A_FEATURE * len(self.inputs) / len(sample.y), _MOST_CAUTION)
+        precision = replace(ROUGH, caution=caution)
+        return Fitter(
+            CachedBlocks([sample]), len(sample.y), precision, self.binned, may_be_overdispersed(family, sample)
+        )
 
 
 def _columns(effects: list[_Effect], sample: Block) -> Columns:

@@ -37,6 +37,8 @@ SAMPLE_ROWS = 30_000
 _LEFT_OUT_ROWS = 5_000
 # The ceilings that are tried: the targets with so many above them. One must save this share of the squared error.
 _CEILING_RANKS, _CEILING_GAIN = (0, 1, 2, 4, 7, 11, 16), 0.02
+# A standard error past this, on a link's scale, is that of an estimate on its way to infinity.
+_UNBOUNDED = 100.0
 
 FamilyName = Literal["gaussian", "poisson", "negative_binomial", "gamma", "tweedie", "binomial"]
 
@@ -70,6 +72,8 @@ def _solve(problem: Problem, options: Options) -> Solution:
         variances = np.maximum(found.variances, 20 / fit.gram[0, 0] * len(sample.y) / problem.rows)
         fit = fitter.fit(fit.family, fit.columns, found.coefficients, variances)
     smooths = _smooths(problem, fit, sample)
+    if problem.structure.held_out is not None:
+        smooths = replace(smooths, rows=sample, left_out=problem.structure.held_out)
     solution = _solution(problem, fit, smooths, centred=True)
     parameter = {"tweedie": "power", "negative_binomial": "theta"}.get(fit.family.name)
     chosen = {"family": fit.family.name.removesuffix("_shares"), "link": fit.family.link.name}
@@ -91,9 +95,11 @@ def solve_with_smooths(problem: Problem, options: Covariance, family: Family | N
         data.reduce(partial(glm.check_range, family, problem.target), max)
     estimates_theta = isinstance(family, NegativeBinomial) and getattr(options, "theta", None) is None
     fit, quasi = fit_formula(problem, data, sample, family or Gaussian(), estimates_theta, options.kind)
+    if family and fit.largest_error(sample) > _UNBOUNDED:
+        detail = "No finite estimate exists: a term singles out rows of one class, or rows whose target is always zero."
+        raise Invalid("separation", f"{detail} Leave it out, or use the solver additive, which shrinks every effect.")
     if not fit.converged:
-        detail = "The fit did not converge: some estimates may be infinite, as where a feature separates the classes."
-        raise Invalid("not_converged", f"{detail} Leave that feature out, or use the solver additive.")
+        raise Invalid("not_converged", "The fit did not converge. Use fewer terms, or the solver additive.")
     solution = _solution(problem, fit, _smooths(problem, fit, sample), centred=False)
     chosen: dict[str, Any] = {"standard_errors": "quasi" if quasi else "classical"}
     chosen |= {"theta": fit.family.parameter} if estimates_theta else {}
@@ -112,7 +118,7 @@ def _smooths(problem: Problem, fit: SmoothFit, sample: Block) -> Smooths:
     freedom = float(fit.posterior.freedom.sum())
     rows = sample.take(np.arange(0, len(sample.y), -(-len(sample.y) // _LEFT_OUT_ROWS)))
     df = max(problem.rows - freedom, 1e-3) if fit.scaled else None
-    return Smooths(smooth_tests(fit, df), freedom, rows, fit.left_out(rows)[0])
+    return Smooths(smooth_tests(fit, df), freedom, rows, fit.left_out(rows))
 
 
 def _solution(problem: Problem, fit: SmoothFit, smooths: Smooths, centred: bool) -> Solution:

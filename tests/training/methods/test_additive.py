@@ -140,6 +140,33 @@ def test_a_large_table_is_searched_on_a_sample_and_fitted_on_every_row(monkeypat
     assert found.values[5] - mean[5] > 1
 
 
+def test_a_jump_is_placed_between_its_two_rows():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=2_000)
+    model = fit({"x": x, "y": 5 * (x > 0.3) + rng.normal(0, 0.1, 2_000)}, solver="additive")
+    assert_allclose(predict(model, {"x": [0.297, 0.303]}).values, [0, 5], atol=0.15)
+
+
+def test_as_many_features_as_rows_do_not_fit_the_noise():
+    rng, errors, inside = np.random.default_rng(0), [], []
+    for _ in range(4):
+        x = rng.integers(4, size=(40, 540))
+        data = {f"x{at}": column for at, column in enumerate(x)} | {"y": x[0] - 2 + rng.normal(0, 0.3, 540)}
+        model = fit({name: values[:40] for name, values in data.items()}, solver="additive")
+        found = predict(model, data, interval="prediction")
+        errors.append((found.values - data["y"])[40:])
+        inside.append(((found.lower < data["y"]) & (data["y"] < found.upper))[40:])
+    assert np.std(errors) < 0.4
+    assert np.mean(inside) > 0.93
+
+
+def test_a_number_that_jumps_keeps_its_curve_and_a_named_code_gets_levels():
+    rng = np.random.default_rng(0)
+    size, store, item = rng.integers(8, size=(3, 400))
+    data = {"size": size, "store": store, "item_07": item, "y": size % 2 + rng.normal(0, 0.1, 400)}
+    assert kinds(fit(data, solver="additive", options={"pairs": 0})).keys() == {"s(size)", "store", "s(item_07)"}
+
+
 def test_a_weight_counts_as_precision():
     rng = np.random.default_rng(0)
     x, w = rng.uniform(-1, 1, 600), np.tile([1e4, 1], 300)

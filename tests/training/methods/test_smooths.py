@@ -148,11 +148,12 @@ def test_overdispersed_counts_widen_the_errors():
         ({"formula": "y ~ s(a) + I(2 * a)"}, "collinear_term", "linear function"),
         ({"formula": "y ~ s(a)", "group_by": ["g"]}, "invalid_option", "group_by"),
         ({"formula": "y ~ s(a)", "options": {"standard_errors": "hc3"}}, "invalid_option", "standard_errors"),
+        ({"formula": "I(a > 0.5) ~ s(b) + copy"}, "separation", "No finite"),
         ({"formula": "g ~ s(a)"}, "invalid_formula", "two classes"),
         ({"formula": "z ~ s(a)", "solver": "poisson"}, "target_out_of_range", "Data row"),
     ],
 )
 def test_what_a_smooth_cannot_do_is_refused(request_, code, words):
     with pytest.raises(Invalid, match=words) as raised:
-        fit(four_curves(60), **request_)
+        fit((data := four_curves(60)) | {"copy": data["a"]}, **request_)
     assert raised.value.code == code

@@ -33,8 +33,8 @@ from service.training.smooth_terms import DATE_PARTS
 
 # Without pairs, a sample of a large table need only place the knots and tell the families apart.
 _SMALL_SAMPLE_ROWS = 5_000
-# With fewer degrees of freedom than the first an effect has faded out; below the second, it may be straight.
-_FADED, _STRAIGHT = 0.1, 1.2
+# With fewer degrees of freedom than this, an effect has faded out.
+_FADED = 0.1
 
 
 def searched(
@@ -125,7 +125,7 @@ def described(encoder: Encoder, coefficients: Array, smooths: Smooths) -> tuple[
     for smooth, test, effect in zip(spec.smooths, smooths.tests, values, strict=True):
         axis, is_pair = spec.variables[smooth.variables[0]].axis, len(smooth.variables) > 1
         assert axis
-        straight = test.edf < _STRAIGHT + axis.gap and _is_straight(axis.knots, coefficients[smooth.terms])
+        straight = not is_pair and _is_straight(axis.knots, coefficients[smooth.terms])
         kind = "pair" if is_pair else "levels" if axis.knots is None else "straight" if straight else "curve"
         entries.append(
             SmoothEffect(
@@ -156,6 +156,9 @@ def with_intervals(fit: Fit, linear: Linear, smooths: Smooths, chosen: bool) -> 
     predicted = linear.in_target_units(encoder, eta + encoder.spec.response.centre.real)
     errors = (rows.y - predicted) / np.sqrt(family.variance(predicted).clip(1e-300)) if family else rows.y - eta
     sizes = np.abs(errors) * (1 if rows.weights is None else np.sqrt(rows.weights))
+    if chosen and fit.train:
+        # A row that is left out still had its say in which effects were kept, and how strong each may be.
+        sizes /= max(1 - sum(test.edf > _FADED for test in smooths.tests) / fit.train.rows, 0.5)
     conformal = Conformal.of(predicted, sizes)
     if (chosen or family) and conformal.radius(LEVEL) is not None:
         return replace(fit, estimator=replace(linear, sigma=None), conformal=conformal)
