@@ -170,7 +170,7 @@ def test_a_forecast_is_implausible_by_its_own_series():
     model = fit(data, formula="y ~ lag(y)", time="t", group_by=["g"])
     found = forecast_ahead(model, np.zeros((55, 0)), np.zeros(55, int), None, 0.95).prediction
     assert 1e8 < found.values[-1] < 1e9
-    assert [notice.code for notice in found.warnings] == ["implausible_forecast"]
+    assert [notice.code for notice in found.warnings] == ["implausible_forecast", "beyond_horizon"]
 
 
 def test_a_series_is_not_scored_on_a_level_that_its_group_lacks(stores):
