@@ -74,6 +74,10 @@ class Estimator(ABC):
         """A group's equation as text, where it was chosen from the data and so no formula states it."""
         return None
 
+    def shared_noise(self) -> tuple[float, Array] | None:
+        """Where all groups have one: the variance of a row of weight 1, and what each group's fit adds to it."""
+        return None
+
     def prepare(self) -> None:
         """Builds what the first prediction would otherwise wait for."""
         return

@@ -77,6 +77,11 @@ class Grouped(RowEstimator):
         terms = np.flatnonzero(own_terms(model.spec, self.effects, self.stack.seen[:, [group]]))
         return borrowed_errors(self.stack, self.common, group, terms, own.encoder)
 
+    def shared_noise(self) -> tuple[float, Array] | None:
+        if self.common is None:
+            return None
+        return self.common.sigmas.item() ** 2, np.where(self.stacked, self.stack.usual_variances, np.nan)
+
     def extent(self, model: FittedModel) -> Extent:
         """Pooled groups have all learned from all the rows."""
         whole = np.broadcast_to(Extent.of(model.schema, None).ranges, self.ranges.shape)
