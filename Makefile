@@ -18,7 +18,7 @@ lint: .venv/dev.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/dev.installed .venv/peers/installed .venv/forecasters/installed .venv/boosters/installed
+bench: .venv/dev.installed .venv/peers/installed .venv/forecasters/installed .venv/boosters/installed .venv/effects/installed
 	$(BIN)/python -m benchmarks $(ARGS)
 
 openapi: .venv/serve.installed
@@ -30,6 +30,7 @@ lock: $(BIN)/uv
 	$(LOCK) --universal pyproject.toml --all-extras -c requirements/dev.txt -o requirements/cluster.txt
 	$(LOCK) requirements/peers.in -o requirements/peers.txt
 	$(LOCK) requirements/forecasters.in -o requirements/forecasters.txt
+	$(LOCK) requirements/effects.in -o requirements/effects.txt
 	$(LOCK) requirements/inference.in -o requirements/inference.txt
 	$(LOCK) requirements/boosters.in -o requirements/boosters.txt
 

@@ -11,7 +11,7 @@ from tests.support.client import ok
 from tests.support.coverage import SOLUTIONS, TOTALS, solution_is_covered, total_is_covered
 
 ROWS, FEATURES, TRIALS = 1_000_000, 20, 2_000
-# On all the rows, marginaleffects would need some 30 GB. Its time grows at least as fast as they do.
+# marginaleffects holds about 35 kB for each row, so it is given only these, against all of them for Fitline.
 PEER_ROWS = 50_000
 
 
@@ -36,9 +36,11 @@ def speed(bench):
         work = f"effects, {kind}, {rows:,} × {FEATURES}"
         bench.compare(work, seconds, "the fit", fitting, 0.5)
         few.write_parquet(path := bench.folder / "table.parquet")
-        theirs, expected = bench.peer("effects:slopes", path, kind)
+        theirs, expected = bench.peer("effects:slopes", path, kind, environment="effects")
         ours = [(item["estimate"], item["std_error"]) for item in items]
-        np.testing.assert_allclose(ours, [expected[item["feature"]] for item in items], rtol=1e-3)
+        # Its errors are forward differences of differences, which leaves them two or three digits.
+        gaps = np.abs(np.divide(ours, [expected[item["feature"]] for item in items]) - 1).max(axis=0)
+        assert (gaps < [1e-6, 1e-2]).all(), gaps
         bench.compare(work, seconds, f"marginaleffects on {few.height:,} rows", theirs, 10)
 
 
