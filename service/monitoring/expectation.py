@@ -39,7 +39,7 @@ def start_monitor(model: FittedModel, first_rows: TableInfo | None = None) -> Dr
         if model.schema.keys and not model.classes:
             # Pooled groups share one spread, which all the rows have a say in.
             baseline, by_group = _of_groups(
-                np.array([train.rows]) if model.groups.takes_new else residual_freedom(model)
+                np.array([train.rows]) if model.estimator.shared_noise() else residual_freedom(model)
             )
     if test := model.report.metrics.test:
         expected = Expected(test.rmse, test.log_loss, test.accuracy)

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from service.evaluation.scores import Scores
-from service.model.estimators.grouped import as_grouped
 from service.model.estimators.series.estimator import Series
 from service.model.fitted import FittedModel
 from service.model.groups import Groups
@@ -78,9 +77,9 @@ def _spreads(model: FittedModel, mean_weight: float) -> tuple[Array, Array, Arra
         spreads, scales = model.estimator.recurrence.spreads()
         return np.where(spreads > 0, spreads, np.nan), spreads > 0, scales
     train, freedom = model.results.metrics["train"], residual_freedom(model)
-    if model.groups.takes_new:
-        noise, doubt = train["sigma"] ** 2 / mean_weight, as_grouped(model.estimator).stack.usual_variances
-        return np.sqrt(noise + doubt), doubt * _SETTLED_FREEDOM < noise, np.zeros(len(noise), int)
+    if shared := model.estimator.shared_noise():
+        noise, doubt = shared[0] / mean_weight, shared[1]
+        return np.sqrt(noise + doubt), doubt * _SETTLED_FREEDOM < noise, np.zeros(len(doubt), int)
     is_pearson = "dispersion" in train
     with np.errstate(all="ignore"):
         spreads = np.sqrt(
