@@ -21,6 +21,7 @@ OTHERS = [
     "forecasts",
     "transactions",
     "drift",
+    "promotion",
     "faults",
     "growth",
     "scale",

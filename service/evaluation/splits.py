@@ -11,7 +11,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from service.errors import Invalid, quoted
 from service.numerics.arrays import Array
-from service.numerics.hashing import uniform_hash
+from service.numerics.hashing import row_digests, uniform_hash
 from service.rows.grouping import GroupFinder
 from service.rows.passes import Passes
 from service.rows.selection import Filter, Selection, cut
@@ -63,7 +63,7 @@ class Split:
     def keys(self, partition: Partition, rows: Array | slice = _EVERY_ROW) -> Array:
         if self.order_by is None:
             if self.columns:
-                return uniform_hash(_digests(cut(partition.read(self.columns), rows)), self.seed)
+                return uniform_hash(row_digests(cut(partition.read(self.columns), rows)), self.seed)
             return uniform_hash(np.arange(partition.first_row, partition.first_row + partition.rows)[rows], self.seed)
         (keys,) = partition.read([self.order_by])
         if (gaps := np.isnan(keys)).any():
@@ -249,21 +249,9 @@ def _has_copies(names: tuple[str, ...], table: Table, passes: Passes) -> bool:
     return len(names) > 1 and rows >= _FEWEST_DISTINCT_ROWS and distinct(names[:-1])[0] >= 0.8 * rows
 
 
-def _digests(columns: Columns) -> Array:
-    digests = np.zeros(len(columns[0]), np.uint64)
-    for column in columns:
-        # Adding zero makes -0.0 and 0.0 one value.
-        digests ^= (column.real + np.pi * column.imag + 0.0 if column.dtype.kind == "c" else column + 0.0).view(
-            np.uint64
-        )
-        digests ^= digests >> np.uint64(32)
-        digests *= np.uint64(0x9E3779B97F4A7C15)
-    return digests
-
-
 def _sampled_digests(names: tuple[str, ...], stride: int, partition: Partition) -> Array:
     """Digests that are sampled by their own value, so that copies are in or out together."""
-    digests = _digests(partition.read(names))
+    digests = row_digests(partition.read(names))
     return digests if stride == 1 else digests[(digests >> np.uint64(33)) % np.uint64(stride) == 0]
 
 

@@ -47,6 +47,17 @@ class UpdateState:
 
 
 @dataclass(frozen=True)
+class LastDate:
+    """How far the dates of a fit's table ran, in days since 1970. The next fit's should run no less far."""
+
+    column: str
+    first: float
+    last: float
+    is_ordered: bool
+    """Whether the rows were in order of them, which shows them to be the times of the rows."""
+
+
+@dataclass(frozen=True)
 class FittedModel:
     """A version of a model: how it reads rows, what it predicts with, and what it says about itself."""
 
@@ -66,6 +77,7 @@ class FittedModel:
     row_rule: RowRule = NO_RULE
     split_columns: tuple[str, ...] = ()
     """The columns by whose values a validation divided the rows; with none, it went by position."""
+    last_date: LastDate | None = None
     updates: int = 0
     """How many tables of new rows it has taken in since that request."""
     update_state: UpdateState | None = None

@@ -52,7 +52,10 @@ def start_monitor(model: FittedModel, first_rows: TableInfo | None = None) -> Dr
         baseline = Baseline.of_errors(max(baseline.mean, 1e-9 * (size if plain else 1)), baseline.rows)
     event = f"were {model.classes[-1]!r}" if model.classes else "lay below their prediction"
     tests = LossTest(baseline), CalibrationTest(baseline.rows if baseline else _FEWEST_ROWS)
-    return DriftMonitor(expected, *tests, event, model.mean_weight or 1.0, _spread(model), by_group)
+    dropped = model.report.rows_dropped / (model.report.rows_dropped + train.rows) if train else 0.0
+    return DriftMonitor(
+        expected, *tests, event, model.mean_weight or 1.0, _spread(model), by_group, usual_unscored=dropped
+    )
 
 
 def _spread(model: FittedModel) -> float | None:

@@ -8,22 +8,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.evaluation.evaluate import predict_table
-from service.evaluation.predictions import Predicted
+from service.evaluation.predictions import Predicted, Predictions
 from service.evaluation.scores import Scores
 from service.features.encoder import Encoder
 from service.limits import Limits
 from service.model.fitted import FittedModel
 from service.monitoring.expectation import class_losses
-from service.monitoring.groups import interleaved, score_groups, sums_of
-from service.monitoring.monitor import DriftMonitor, Scored
-from service.monitoring.series import predict_series
+from service.monitoring.groups import GroupVerdicts, interleaved, score_groups, sums_of
+from service.monitoring.monitor import DriftMonitor, Evidence, Scored, Unscored
+from service.monitoring.sources import RowSource
 from service.numerics.arrays import Array, squared
 from service.numerics.grouped import GroupTotals
 from service.rows.passes import Passes
 from service.tabular.table import Table
 
-Check = Callable[[FittedModel, Predicted], None]
+Check = Callable[[Predicted], None]
 """It may refuse the rows."""
 
 # A larger table is judged as a whole, by a sample: its last few rows are seldom the latest.
@@ -31,58 +30,98 @@ _MOST_TESTED_ROWS = 2_000
 _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 
 
-class _Tested(NamedTuple):
+class Tested(NamedTuple):
     """The rows for the sequential tests."""
 
     positions: Array
     groups: Array
     actual: Array
     losses: Array
+    """Of a regression, with the sign of the error."""
     events: Array
     chances: Array
     """NaN unless the model gives each row the chance of something."""
+
+    def take(self, rows: Array) -> "Tested":
+        return Tested(*(each[rows] for each in self))
+
+    def in_order(self, source: RowSource, is_sample: bool) -> "Tested":
+        """Oldest first, as far as that can be told."""
+        if is_sample or (not source.in_time and _is_sorted(self.actual, bool(source.model.classes))):
+            return self.take(_scattered(self.positions).argsort())
+        return self if source.in_time else self.take(interleaved(self.groups))
+
+
+class Tally(NamedTuple):
+    """What a pass over some predictions found."""
+
+    scores: Scores
+    tested: Tested
+    by_group: GroupVerdicts
 
 
 def score_new_rows(
     model: FittedModel, monitor: DriftMonitor, table: Table, passes: Passes, limits: Limits, check: Check | None = None
 ) -> Scored | None:
-    """The table's scores, or None if it has no row to score. It was read through the model's schema."""
-    share, lags, in_time = _MOST_TESTED_ROWS / max(table.info.rows, 1), None, model.schema.time is not None
-    if in_time:
-        predictions, lags = predict_series(model, monitor.lags, table, limits)
-        share = _MOST_TESTED_ROWS / max(predictions.steps or table.info.rows, 1)
-    else:
-        predictions = predict_table(model, table, passes, limits, lenient=True)
-    scores, samples = None, []
-    for part, sample in predictions.map(partial(_tally, model, monitor.mean_weight, monitor.spread, share, check)):
+    """The table's scores, or None if it has no row to score. It was read through the model's schema.
+
+    Its record covers every row. The verdict takes only those that the version has not had.
+    """
+    source = RowSource.of(model, passes, limits)
+    every, new, hashes, is_new, rows, lags = source.sent(monitor, table)
+    if (whole := tally(source, monitor, every, _MOST_TESTED_ROWS / max(rows, 1), check)) is None:
+        return None
+    sums, share = sums_of(whole.scores.pooled(), 0), _MOST_TESTED_ROWS / max(int(is_new.sum()), 1)
+    counted = whole if is_new.all() else tally(source, monitor, new, share) if is_new.any() else None
+    if counted is None:
+        return Scored(sums, rows - sums.rows, None, lags)
+    tested = counted.tested
+    target, known = table.info.find(model.target.name), ~np.isnan(tested.chances)
+    # A row without a target could be scored by no model.
+    unscored = rows - sums.rows - (target.missing if target and rows == table.info.rows else 0)
+    causes = +whole.scores.unscored
+    causes["missing_value"] = unscored - causes.total()
+    evidence = Evidence(
+        sums_of(counted.scores.pooled(), 0),
+        tested.losses[~np.isnan(tested.losses)],
+        tested.events[known],
+        tested.chances[known],
+        counted.by_group.worst,
+        counted.by_group.first_seen,
+        monitor.seen.only(hashes, is_new),
+        Unscored(sums.rows + max(unscored, 0), dict(+causes)),
+    )
+    return Scored(sums, rows - sums.rows, evidence, lags)
+
+
+def tally(
+    source: RowSource, monitor: DriftMonitor, predictions: Predictions, share: float, check: Check | None = None
+) -> Tally | None:
+    """None if no row has a prediction. That `share` of them are to be tested."""
+    model, scores, samples = source.model, None, []
+    task = partial(_tally, model, source.in_time, monitor.mean_weight, monitor.spread, share, check)
+    for part, sample in predictions.map(task):
         scores = part if scores is None else scores + part
         samples += [sample] if part.rows else []
     if scores is None or not scores.rows:
         return None
-    tested = _Tested(*map(np.concatenate, zip(*samples, strict=True)))
-    if share < 1 or (not in_time and _is_sorted(tested.actual, bool(model.classes))):
-        order = _scattered(tested.positions).argsort()
-    else:
-        order = np.arange(len(tested.groups)) if in_time else interleaved(tested.groups)
-    by_group = score_groups(model, monitor, scores)
-    losses, events, chances = (
-        (tested.losses / by_group.spreads[tested.groups])[order],
-        tested.events[order],
-        tested.chances[order],
-    )
-    sums, known = sums_of(scores.pooled(), 0), ~np.isnan(chances)
-    tests = losses[~np.isnan(losses)], events[known], chances[known]
-    return Scored(
-        sums, (predictions.steps or table.info.rows) - sums.rows, *tests, by_group.worst, by_group.first_seen, lags
-    )
+    tested, by_group = Tested(*map(np.concatenate, zip(*samples, strict=True))), score_groups(model, monitor, scores)
+    tested = tested._replace(losses=tested.losses / by_group.spreads[tested.groups])
+    return Tally(scores, tested.in_order(source, is_sample=share < 1), by_group)
 
 
 def _tally(
-    model: FittedModel, mean_weight: float, spread: float | None, share: float, check: Check | None, rows: Predicted
-) -> tuple[Scores, _Tested]:
+    model: FittedModel,
+    in_time: bool,
+    mean_weight: float,
+    spread: float | None,
+    share: float,
+    check: Check | None,
+    rows: Predicted,
+) -> tuple[Scores, Tested]:
     """The scores, with the sums of the `loss` and of any `expected_squares`; and a share of the rows to test."""
     if check:
-        check(model, rows)
+        check(rows)
     size, weights = len(model.groups), np.ones(len(rows)) if rows.weights is None else rows.weights / mean_weight
     if model.groups.takes_new:  # The new groups' rows count as one more group.
         size, rows = size + 1, replace(rows, groups=rows.groups % (size + 1))
@@ -93,7 +132,7 @@ def _tally(
         GroupTotals(rows.groups, size, len(rows)),
         np.full(len(rows), np.nan),
     )
-    events, chances, sums = nothing, nothing, {}
+    events, chances, signs, sums = nothing, nothing, np.ones(len(rows)), {}
     if rows.is_classes:
         probabilities = rows.probabilities
         losses = class_losses(probabilities[rows.actual, np.arange(len(rows))], weights)
@@ -103,6 +142,7 @@ def _tally(
         losses = np.nan_to_num(
             np.abs(nothing if rows.residuals is None else rows.residuals) * np.sqrt(weights), nan=1e300, posinf=1e300
         )
+        signs[rows.actual.real < rows.predicted.real] = -1
         if spread is not None and not model.spec.is_plain_target and len(rows):
             sums["expected_squares"] = total(
                 _expected_squares(model.encoder, rows.predicted, spread / np.sqrt(weights)), weights
@@ -111,10 +151,10 @@ def _tally(
             events = np.where(np.isclose(rows.actual, rows.predicted, 1e-9, 0), quantile, rows.actual < rows.predicted)
             chances = np.full(len(rows), quantile)
     # A weighted model's chances are those of weighted rows.
-    places = rows.positions if rows.times is None else np.arange(len(rows))
-    tested = places, rows.groups, rows.actual.real, losses, events, nothing if model.schema.weights else chances
+    places = np.arange(len(rows)) if in_time else rows.positions
+    tested = places, rows.groups, rows.actual.real, losses * signs, events, nothing if model.schema.weights else chances
     sample = np.flatnonzero(_scattered(places) < share)
-    return replace(scores, sums=scores.sums | sums | {"loss": total(losses)}), _Tested(
+    return replace(scores, sums=scores.sums | sums | {"loss": total(losses)}), Tested(
         *(each[sample] for each in tested)
     )
 

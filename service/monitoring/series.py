@@ -5,22 +5,25 @@ from dataclasses import replace
 import numpy as np
 
 from service.evaluation.backtest import forecast_rows, one_step_rows
-from service.evaluation.predictions import Predicted, Predictions
+from service.evaluation.predictions import Predicted
 from service.evaluation.scores import Scores
 from service.limits import Limits
 from service.model.estimators.series.estimator import Series, series_of
 from service.model.estimators.series.rows import SeriesRows
 from service.model.fitted import FittedModel
 from service.model.prediction import LEVEL
-from service.monitoring.monitor import Lags
+from service.monitoring.lags import Lags
+from service.numerics.arrays import Array
 from service.numerics.inference import critical_value
 from service.rows.series.joining import joined, read_rows
 from service.rows.series.ordering import Ordered
 from service.tabular.table import Table
 
 
-def predict_series(model: FittedModel, lags: Lags | None, table: Table, limits: Limits) -> tuple[Predictions, Lags]:
-    """The table's rows in order of time, and those of them that the next table's will need as lags."""
+def predict_series(
+    model: FittedModel, lags: Lags | None, table: Table, limits: Limits
+) -> tuple[Predicted, Array, int | None, Lags]:
+    """The table's rows in order, their times, how many steps its transactions made, and the next table's lags."""
     estimator, recent = series_of(model), None
     if lags and lags.updates == model.updates:
         cells = lags.cells.reshape(len(model.schema.columns) + 1, -1)
@@ -32,16 +35,24 @@ def predict_series(model: FittedModel, lags: Lags | None, table: Table, limits: 
     last = sent & (np.arange(len(sent)) >= timeline.stops[timeline.series] - reach)
     cells = np.vstack([timeline.columns[:, last], timeline.series[last]])
     lags = Lags(model.updates, cells.ravel(), len(cells), reach)
-    return replace(Predictions.held(model, _as_watched(estimator, found)), steps=ordered.new_steps), lags
+    return *_as_watched(estimator, found), ordered.new_steps, lags
 
 
-def _as_watched(estimator: Series, found: Predicted) -> Predicted:
+def predict_own_rows(model: FittedModel, rows: Array, limits: Limits) -> Predicted:
+    """Those rows of its own timeline, as new ones would be scored."""
+    estimator = series_of(model)
+    timeline = estimator.timeline
+    found = forecast_rows(model, Ordered(timeline, timeline.series), rows, limits)
+    return _as_watched(estimator, found)[0]
+
+
+def _as_watched(estimator: Series, found: Predicted) -> tuple[Predicted, Array]:
     """The rows in order of time, with residuals as their intervals measure them, and the backtest's naive forecast."""
     assert found.times is not None
     assert found.bounds is not None
     assert found.naive is not None
-    errors, (lower, upper) = found.actual - found.predicted, found.bounds
-    margins = np.where(errors > 0, upper - found.predicted, found.predicted - lower) / critical_value(LEVEL, None)
+    # The lower bound may have been clipped at zero, so the upper one measures both sides.
+    errors, margins = found.actual - found.predicted, (found.bounds[1] - found.predicted) / critical_value(LEVEL, None)
     with np.errstate(all="ignore"):
         residuals = np.where(errors == 0, 0, errors / margins) * estimator.recurrence.spreads()[0][found.groups]
     # The backtest chose the naive forecast. Choosing again on a row or two would flatter it.
@@ -51,4 +62,5 @@ def _as_watched(estimator: Series, found: Predicted) -> Predicted:
     ]
     seasonal = Scores.of(backtest, len(timeline.stops)).is_seasonal[found.groups] if len(backtest) else False
     naive = np.tile(np.where(seasonal, found.naive[1], found.naive[0]), (2, 1))
-    return replace(found, residuals=residuals, naive=naive).take(found.times.argsort(stable=True))
+    order = found.times.argsort(stable=True)
+    return replace(found, residuals=residuals, naive=naive).take(order), found.times[order]

@@ -3,13 +3,16 @@
 Each row's loss is capped and scaled into [0, 1], so that no tail of the errors can raise an alarm alone. After every
 row, the latest rows, in windows of several lengths, are set against a baseline by a quasi-binomial likelihood ratio.
 The baseline is a sample too: the fit's own rows, joined by the stream's first. So a small fit needs more evidence.
+Where errors follow each other, `inflation` rows count as one.
 """
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from service.numerics.arrays import Array
+from service.numerics.error_pattern import ErrorPattern
 
 WARM_UP_ROWS = 50
 """Where the fit gives no usual loss, this many rows set it."""
@@ -27,6 +30,12 @@ _CAP = 3.5
 # new one with every row. A small fit's estimate has longer tails than its rows alone suggest.
 _BASELINE_THRESHOLD, _SMALL_FIT_THRESHOLD, _WINDOW_THRESHOLD = 2.2, 90, 15
 _CALM_THRESHOLD = 1.0
+# In standard errors, set by simulation. A long window gets fewer fresh chances to mislead than a short one.
+_BIAS_THRESHOLD, _BIAS_RELIEF, _SMALL_FIT_BIAS = 5.05, 0.4, 25
+_SHORT_SIDE_RELIEF = 0.45
+# On the short side of a skewed mean, no more skew than this is relied on.
+_LEAST_SKEW = -0.1
+_SHORTEST_BIAS_WINDOW, _SUREST_MEAN_ROWS = 16, 1_000
 
 
 def _no_rows() -> Array:
@@ -78,12 +87,13 @@ class LossTest:
     def alarmed(self) -> bool:
         return self.last_sign is not None
 
-    def after(self, losses: Array) -> "LossTest":
+    def after(self, losses: Array, inflation: float = 1.0) -> "LossTest":
+        """The `inflation` is that of the errors. Their sizes follow each other less than they do."""
         if self.baseline is None:
             losses = np.append(self.first, losses)
             if len(losses) < WARM_UP_ROWS:
                 return replace(self, first=losses)
-            return LossTest(Baseline.of_sample(losses[:WARM_UP_ROWS])).after(losses[WARM_UP_ROWS:])
+            return LossTest(Baseline.of_sample(losses[:WARM_UP_ROWS])).after(losses[WARM_UP_ROWS:], inflation)
         if not len(losses):
             return self
         scaled = (np.minimum(losses, self.baseline.cap) / self.baseline.cap).astype(np.float32)
@@ -91,31 +101,76 @@ class LossTest:
         means, counts = _window_means(stream, len(scaled))
         learning = len(self.first) == self.seen
         first = np.append(self.first, scaled)[:_LEARNED_ROWS] if learning else self.first
-        ratios, excess = self._evidence(first, means, counts, times)
+        evidence = partial(self._evidence, (inflation + 1 / inflation) / 2)
+        ratios, excess = evidence(first, means, counts, times)
         if learning and (excess > 0).any():
             # From the first alarm on, the rows that raised it must not pass for usual.
             at = int((excess > 0).any(axis=0).argmax())
             first = first[: max(times[at] - 2 * counts[excess[:, at].argmax(), at], 0)]
             later = np.s_[:, at + 1 :]
-            ratios[later], excess[later] = self._evidence(first, means[later], counts[later], times[at + 1 :])
+            ratios[later], excess[later] = evidence(first, means[later], counts[later], times[at + 1 :])
         last_sign = _last_sign(self.last_sign, ratios, excess, times)
         return LossTest(self.baseline, int(times[-1]), first, stream[-_LONGEST:], last_sign)
 
-    def _evidence(self, first: Array, means: Array, counts: Array, times: Array) -> tuple[Array, Array]:
+    def _evidence(
+        self, inflation: float, first: Array, means: Array, counts: Array, times: Array
+    ) -> tuple[Array, Array]:
         """windows × times: the log likelihood ratio of a rise, and how far it is past its threshold."""
         assert self.baseline
-        prior, mean = min(self.baseline.rows, _SUREST_ROWS), min(self.baseline.mean / self.baseline.cap, 1)
+        prior, mean = min(self.baseline.rows, _SUREST_ROWS * inflation), min(self.baseline.mean / self.baseline.cap, 1)
         square = mean * mean + max(self.baseline.dispersion, _least_dispersion(mean)) * mean * (1 - mean)
         learned = np.minimum(times - counts, len(first))
         sums, squares = (np.append(0, np.cumsum(part, dtype=float))[learned] for part in (first, first * first))
         rows = prior + learned
         usual = ((prior * mean + sums) / rows).clip(1e-9, 1 - 1e-9)
         dispersion = ((prior * square + squares) / rows - usual**2) / (usual * (1 - usual))
-        rows = np.minimum(rows, _SUREST_ROWS)
-        pooled = (rows * usual + counts * means) / (rows + counts)
-        ratios = counts * _divergence(means, pooled) + rows * _divergence(usual, pooled)
+        rows, worth = np.minimum(_worth(rows, inflation), _SUREST_ROWS), _worth(counts, inflation)
+        pooled = (rows * usual + worth * means) / (rows + worth)
+        ratios = worth * _divergence(means, pooled) + rows * _divergence(usual, pooled)
         ratios *= (means > usual) / np.maximum(dispersion, _least_dispersion(usual))
-        return ratios, _excess(ratios, rows, counts)
+        return ratios, _excess(ratios, rows, counts, worth)
+
+
+@dataclass(frozen=True)
+class BiasTest:
+    """Whether the errors have come to lean one way. Counts that fall to zero do so without growing."""
+
+    usual: ErrorPattern
+    seen: int = 0
+    latest: Array = field(default_factory=_no_rows)
+    """The errors, clipped, in standard deviations from their usual mean."""
+    last_sign: int | None = None
+    is_above: bool = False
+    """Whether the last sign was of targets above their predictions."""
+
+    @property
+    def alarmed(self) -> bool:
+        return self.last_sign is not None
+
+    def after(self, errors: Array, inflation: float) -> "BiasTest":
+        if not len(errors):
+            return self
+        usual, times = self.usual, self.seen + np.arange(1, len(errors) + 1)
+        scores = ((errors.clip(-usual.clip, usual.clip) - usual.mean) / usual.spread).astype(np.float32)
+        stream = np.append(self.latest, scores)
+        means, counts = _window_means(stream, len(errors))
+        rows, worth = min(float(_worth(usual.rows, inflation)), _SUREST_MEAN_ROWS), _worth(counts, inflation)
+        variance = 1 / worth + 1 / rows
+        # Wilson and Hilferty's cube root makes a skewed mean normal.
+        z, skew = means / np.sqrt(variance), usual.skew * (1 / worth**2 - 1 / rows**2) / variance**1.5
+        skew = np.maximum(skew * np.sign(z), _LEAST_SKEW) + 1e-9
+        z = np.maximum(6 / skew * (np.cbrt(1 + skew * np.abs(z) / 2) - 1) + skew / 6, 0)
+        # The spread of skewed errors, such as those of rare counts, rests on the few that are large.
+        doubt = _SMALL_FIT_BIAS * (1 + usual.skew**2) / rows
+        thresholds = _BIAS_THRESHOLD - _BIAS_RELIEF * np.log(counts / _SHORTEST_BIAS_WINDOW) + doubt
+        # A lean to the long side makes errors grow, which the loss test sees too. The short side has this test alone.
+        thresholds += _SHORT_SIDE_RELIEF * np.sign(means * usual.skew) * np.clip(2 * abs(usual.skew) - 0.6, 0, 1)
+        excess = np.where(counts < _SHORTEST_BIAS_WINDOW, -np.inf, z - thresholds)
+        signs, is_above = np.flatnonzero((excess > 0).any(axis=0)), self.is_above
+        if len(signs):
+            is_above = bool(means[excess[:, signs[-1]].argmax(), signs[-1]] > 0)
+        last_sign = _last_sign(self.last_sign, z * z / 2, excess, times)
+        return BiasTest(usual, int(times[-1]), stream[-_LONGEST:], last_sign, is_above)
 
 
 @dataclass(frozen=True)
@@ -133,7 +188,7 @@ class CalibrationTest:
     def alarmed(self) -> bool:
         return self.last_sign is not None
 
-    def after(self, events: Array, chances: Array) -> "CalibrationTest":
+    def after(self, events: Array, chances: Array, inflation: float = 1.0) -> "CalibrationTest":
         new = len(events)
         if not new:
             return self
@@ -142,13 +197,13 @@ class CalibrationTest:
         (happened, counts), (expected, _), (variance, _) = (
             _window_means(stream, new) for stream in (events, chances, chances * (1 - chances))
         )
-        rows = min(self.rows, _SUREST_ROWS)
-        pooled = (rows * expected + counts * happened) / (rows + counts)
-        ratios = counts * _divergence(happened, pooled) + rows * _divergence(expected, pooled)
+        rows, worth = min(float(_worth(self.rows, inflation)), _SUREST_ROWS), _worth(counts, inflation)
+        pooled = (rows * expected + worth * happened) / (rows + worth)
+        ratios = worth * _divergence(happened, pooled) + rows * _divergence(expected, pooled)
         # Chances near 0 and 1 leave less to luck than their mean does, but are not taken at their word.
         ratios /= (variance / np.maximum(expected * (1 - expected), 1e-9)).clip(0.6, 1)
         times = self.seen + np.arange(1, new + 1)
-        last_sign = _last_sign(self.last_sign, ratios, _excess(ratios, rows, counts), times)
+        last_sign = _last_sign(self.last_sign, ratios, _excess(ratios, rows, counts, worth), times)
         return CalibrationTest(self.rows, int(times[-1]), events[-_LONGEST:], chances[-_LONGEST:], last_sign)
 
 
@@ -157,6 +212,11 @@ def _window_means(stream: Array, new: int) -> tuple[Array, Array]:
     sums, ends = np.append(0, np.cumsum(stream, dtype=float)), np.arange(len(stream) - new, len(stream)) + 1
     counts = np.minimum(_WINDOWS, ends)
     return (sums[ends] - sums[ends - counts]) / counts, counts
+
+
+def _worth(rows: Array | float, inflation: float) -> Array:
+    """How many independent rows so many in a run are worth."""
+    return np.asarray(1 + (rows - 1) / inflation)
 
 
 def _least_dispersion(mean: Array | float) -> Array | float:
@@ -171,10 +231,9 @@ def _divergence(share: Array, chance: Array) -> Array:
     return result
 
 
-def _excess(ratios: Array, rows: Array | float, counts: Array) -> Array:
-    thresholds = (counts * (_BASELINE_THRESHOLD + _SMALL_FIT_THRESHOLD / rows) + rows * _WINDOW_THRESHOLD) / (
-        rows + counts
-    )
+def _excess(ratios: Array, rows: Array | float, counts: Array, worth: Array) -> Array:
+    of_baseline = _BASELINE_THRESHOLD + _SMALL_FIT_THRESHOLD / np.maximum(rows, 10)
+    thresholds = (worth * of_baseline + rows * _WINDOW_THRESHOLD) / (rows + worth)
     return np.where(counts < _WINDOWS.min(), -np.inf, ratios - thresholds)
 
 

@@ -1,5 +1,7 @@
 """Random numbers that belong to rows, so that any machine draws the same for a row."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from service.numerics.arrays import Array
@@ -17,3 +19,16 @@ def uniform_hash(keys: Array, seed: int = _SAMPLING_SEED) -> Array:
         bits *= np.uint64(multiplier)
     result: Array = (bits >> np.uint64(11)).view(np.int64) * 2.0**-53
     return result
+
+
+def row_digests(columns: Sequence[Array] | Array) -> Array:
+    """64 bits for each row, which rows with the same values share."""
+    digests = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        # Adding zero makes -0.0 and 0.0 one value.
+        digests ^= (column.real + np.pi * column.imag + 0.0 if column.dtype.kind == "c" else column + 0.0).view(
+            np.uint64
+        )
+        digests ^= digests >> np.uint64(32)
+        digests *= np.uint64(0x9E3779B97F4A7C15)
+    return digests

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from service.features.schema import Feature
 from service.model.fitted import FittedModel
-from service.monitoring.monitor import Verdict
+from service.monitoring.verdict import Verdict
 from service.numerics.arrays import Array
 from service.plots.canvas import BLUE, GREY, ORANGE, PALETTE, label, legend, new_figure, show_as
 from service.store.records import PerformanceRecord

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import OrderedDict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from service.errors import NotFound
+from service.model.estimators.series.estimator import series_of
 from service.model.predictor import Predictor
 from service.store.aliases import ModelState
 from service.store.references import split_reference
@@ -100,13 +101,21 @@ class ModelCache:
     async def _read(self, name: str, version: int) -> _Entry:
         deletions = self._states.get(name, _UNCHANGED).deletions
         try:
-            predictor = await asyncio.to_thread(lambda: Predictor(self._store.models.load(name, version)).prepared())
+            predictor = await asyncio.to_thread(self._prepared, name, version)
         finally:
             del self._loading[name, version]
         entry = _Entry(Loaded(name, version, predictor), predictor.nbytes + _ENTRY_OVERHEAD_BYTES)
         if deletions == self._states.get(name, _UNCHANGED).deletions:
             self._keep(entry)
         return entry
+
+    def _prepared(self, name: str, version: int) -> Predictor:
+        model = self._store.models.load(name, version)
+        monitor = self._store.performance.monitor(name, version) if model.estimator.keeps_rows else None
+        if monitor and monitor.lags and monitor.lags.updates == model.updates:
+            scored = monitor.lags.latest(len(model.schema.columns), len(model.groups))
+            model = replace(model, estimator=replace(series_of(model), scored_until=scored))
+        return Predictor(model).prepared()
 
     def _keep(self, entry: _Entry) -> None:
         while self._by_use and self.nbytes + entry.nbytes > self._max_bytes:

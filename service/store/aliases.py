@@ -105,6 +105,7 @@ def move_alias(connection: Connection, name: str, alias: str, version: int | Non
     mark_changed(connection, name)
 
 
-def mark_changed(connection: Connection, name: str, *, deleted: bool = False) -> None:
-    connection.execute(_MARK, {"model": name, "deleted": int(deleted)})
+def mark_changed(connection: Connection, name: str, *, reload: bool = False) -> None:
+    """Tells every process. After a deletion, or anything else that asks for a `reload`, they forget its versions."""
+    connection.execute(_MARK, {"model": name, "deleted": int(reload)})
     announce(connection, MODELS)

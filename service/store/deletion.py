@@ -125,7 +125,7 @@ def _delete_some(
         if time.monotonic() >= deadline:
             break
     if count:
-        mark_changed(connection, name, deleted=True)
+        mark_changed(connection, name, reload=True)
     return count, count == len(found) < _MOST_AT_ONCE
 
 

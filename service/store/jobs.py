@@ -43,9 +43,13 @@ class Jobs:
         self._database = database
         self._max_queued = max_queued
 
-    def submit_fit(self, name: str, dataset: str, request: str, request_id: str, ticket: Ticket | None) -> Job:
+    def submit_fit(
+        self, name: str, dataset: str, request: str, request_id: str, ticket: Ticket | None, base: int | None = None
+    ) -> Job:
+        """`base` is the version whose updates a refit is to keep."""
         with self._database.write() as connection:
             fields = {"kind": "fit", "model": name, "dataset": dataset, "request": request}
+            fields |= {"base": str(base)} if base else {}
             job = self._insert(connection, new_id(), request_id, ticket, fields)
             if not connection.scalar(_DATASET, {"id": dataset}):
                 raise unknown_dataset(dataset)

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, and_, func, select
 from service.errors import quoted
 from service.logs import log_warning
 from service.monitoring.monitor import DriftMonitor, Scored
-from service.store.aliases import resolve
+from service.store.aliases import mark_changed, resolve
 from service.store.backend import DatabaseDamaged
 from service.store.checksums import Damage, ModelDamaged, sealed, unsealed
 from service.store.database import Database, now
@@ -57,6 +57,8 @@ class Performance:
                 line += [version] if parent in line else []
             monitors = [_advance(connection, new, version) for version in line]
             record = _insert(connection, new, "actuals", monitors[0])
+            if monitors[0].lags:  # A time series' forecasts are to say that it is behind.
+                mark_changed(connection, new.name, reload=True)
             redeem(connection, ticket, str(record.id))
         return record
 

@@ -19,6 +19,7 @@ from service.tabular.reading.conform import conform
 from service.tabular.table import Table
 from service.training.methods.base import Fit, Method
 from service.training.methods.choice import method_kind
+from service.training.promotion import last_date
 from service.training.report import assemble
 from service.training.request import FitRequest, request_of
 from service.training.resolve import column_warnings, resolve
@@ -34,8 +35,12 @@ def fit(
     limits: Limits,
     live_model: FittedModel | None = None,
     known_where: bool = False,
+    refitted: FittedModel | None = None,
 ) -> FittedModel:
-    """With a `live_model`, the report compares the two on held-out rows. A `known_where` is as in `RowRule.of`."""
+    """With a `live_model`, the report compares the two on held-out rows. A `known_where` is as in `RowRule.of`.
+
+    `refitted` is the version whose request this repeats, and whose updates it keeps if it can.
+    """
     rule = rule_for(request.where, request.formula, table, known_where)
     with np.errstate(all="ignore"):
         with chosen_rows(rule, table, passes) as chosen:
@@ -47,11 +52,16 @@ def fit(
                 made, rows = method.fit(), ALL_ROWS
             made, plan = method.completed(made, rows).under(rule, chosen), method.plan
         of_rule = [notice for notice in column_warnings(table.info, rule.columns) if notice not in plan.notices]
+        asked, updates = request.model_dump() | {"formula": plan.formula}, 0
+        if refitted and refitted.updates and (longer := method.with_later_rows(made, asked, refitted)):
+            made, updates = longer, refitted.updates
         return assemble(
             replace(made, notices=[*plan.notices, *of_rule, *made.notices]),
-            request.model_dump() | {"formula": plan.formula},
+            asked,
             request.formula,
             split_columns=rows.split.columns if rows.split else (),
+            last_date=last_date(chosen),
+            updates=updates,
         )
 
 

@@ -1,9 +1,31 @@
-"""Whether a new version goes live."""
+"""Whether a new version goes live. The checks are for broken data, and must let a real change in the world through."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from service.errors import Invalid, Notice, quoted
+from service.features.schema import Feature
+from service.model.estimators.series.timeline import Timeline
+from service.model.fitted import FittedModel, LastDate
 from service.model.report import Report
+from service.numerics.arrays import Array
 from service.tabular.schema import fold_name
-from service.training.request import FitRequest
+from service.tabular.table import Table
+from service.training.request import FitRequest, request_of
+from service.training.wild_endings import wild_endings
+
+_NOT_OF_THE_MODEL = {"name", "dataset", "promote", "validation"}
+_CHOOSE_ROWS = {"where", "window", "step", "aggregate", "time"}
+# A window that has moved on may well be shorter than the first table was.
+_LEAST_SHARE_OF_ROWS, _LEAST_SHARE_OF_LATER_ROWS = 0.25, 0.1
+_MOST_WILD_SERIES = 0.1
+# In standard errors of Fisher's z.
+_EVIDENCE = 2.5
+_DATES_LOOKED_AT, _SHARE_IN_ORDER = 1_000, 0.9
 
 
 def check_same_target(request: FitRequest, target: str, live_target: str | None) -> None:
@@ -16,20 +38,167 @@ def check_same_target(request: FitRequest, target: str, live_target: str | None)
         )
 
 
-def held_back(request: FitRequest, report: Report) -> Notice | None:
-    """The warning that says why a version does not replace the live one, where the caller left that open."""
-    if isinstance(request.promote, bool):
-        return None
+def last_date(table: Table) -> LastDate | None:
+    """Where a table ends in time: by the first column of dates that its rows are in order of, or else the first."""
+    found = []
+    for column in table.info.columns:
+        if column.type == "datetime" and column.range and not column.problem:
+            steps = np.diff(table.partitions[0].read([column.name])[0][:_DATES_LOOKED_AT])
+            ordered = max(np.count_nonzero(steps >= 0), np.count_nonzero(steps <= 0)) >= _SHARE_IN_ORDER * len(steps)
+            found.append(LastDate(column.name, column.range.minimum, column.range.maximum, bool(ordered)))
+    return max(found, key=lambda date: date.is_ordered, default=None)
+
+
+@dataclass(frozen=True)
+class Succession:
+    """A new version, and the live one that it would replace."""
+
+    new: FittedModel
+    live: FittedModel | None
+    """None if it cannot be read."""
+    table: Table | None = None
+    """The rows of a fit, as it read them. An update has none."""
+
+    def held_back(self, way_out: str) -> Notice | None:
+        """The warning that says why the new version must not go live."""
+        reason = next(self._reasons(), None)
+        message = f"This version did not replace the live one: {reason}. Move the alias, or {way_out}."
+        return Notice("not_promoted", message) if reason else None
+
+    def _reasons(self) -> Iterator[str]:
+        new, live = self.new, self.live
+        if live and fold_name(live.target.name) != fold_name(new.target.name):
+            live = None
+        if live:
+            yield from self._wild_ending(live)
+        # An update only adds rows, and on its way to a new slope it may well explain nothing for a while.
+        if self.table is None:
+            return
+        changed = self._changed_fields(live, self.table) if live and live.request else None
+        if live and not _CHOOSE_ROWS & (changed or set()):
+            yield from _less_data(new, live)
+        if live and changed == set():
+            yield from _explains_less(new, live)
+        yield from _of_the_fit(new, is_repeat=changed == set())
+
+    def _changed_fields(self, live: FittedModel, table: Table) -> set[str]:
+        """In what the request differs: as it was written or, if that differs less, with its defaults spelled out."""
+        models = self.new, live
+        written = (FitRequest.model_validate(m.request).model_dump() | {"formula": m.report.formula} for m in models)
+        spelled = (request_of(model, table.info).model_dump() for model in models)
+        return min(_differences(*written), _differences(*spelled), key=len)
+
+    def _wild_ending(self, live: FittedModel) -> Iterator[str]:
+        if (wild := wild_endings(self.new, self.table)) is None:
+            return
+        # An ending that is live already was accepted.
+        if not live.estimator.kept_timeline and live.last_date and wild.start <= live.last_date.last:
+            accepted = (live.target.minimum or 0) <= wild.last_value <= (live.target.maximum or 0)
+        else:
+            accepted = wild.share - (before.share if (before := wild_endings(live, None)) else 0) < _MOST_WILD_SERIES
+        if not accepted:
+            yield wild.description
+
+
+def _differences(first: dict[str, Any], second: dict[str, Any]) -> set[str]:
+    return {name for name, value in first.items() if value != second[name]} - _NOT_OF_THE_MODEL
+
+
+def _of_the_fit(model: FittedModel, is_repeat: bool) -> Iterator[str]:
+    """What the report alone shows. Later rows, or a weak signal, often give a sound refit a held-out R² below zero."""
+    report, request = model.report, FitRequest.model_validate(model.request)
     train, test, comparison = report.metrics.train, report.metrics.test, report.comparison
     if comparison and not comparison.better:
-        reason = f"its held-out {comparison.metric} is {comparison.candidate:.6g}, against {comparison.live:.6g}"
-    elif request.promote is None and train and train.df_residual == 0:
-        reason = "it has no more rows than terms"
-    elif request.promote is None and test and test.r2 is not None and test.r2 < 0:
-        reason = f"its held-out R² is {test.r2:.3g}, which is worse than predicting the mean"
-    elif request.promote is None and test is None and any(notice.code == "not_estimable" for notice in report.warnings):
-        reason = "its training rows determine none of the held-out ones"
-    else:
+        yield f"its held-out {comparison.metric} is {comparison.candidate:.6g}, against {comparison.live:.6g}"
+    if train and train.df_residual == 0:
+        yield "it has no more rows than terms"
+    if test and test.r2 is not None and test.r2 < 0 and not is_repeat and (request.validation or not comparison):
+        yield f"its held-out R² is {test.r2:.3g}, which is worse than predicting the mean"
+    if test is None and any(notice.code == "not_estimable" for notice in report.warnings):
+        yield "its training rows determine none of the held-out ones"
+
+
+def _less_data(new: FittedModel, live: FittedModel) -> Iterator[str]:
+    ours, theirs, ends_later = _end_of(new), _end_of(live), False
+    if ours and theirs and fold_name(ours[0].name) == fold_name(theirs[0].name) and ours[0].type == theirs[0].type:
+        (time, last, _), (_, live_last, slack) = ours, theirs
+        ends_later = last > live_last + slack
+        if last < live_last - slack:
+            ends = (str(time.show(end)).removesuffix(".0") for end in (last, live_last))
+            yield "it ends earlier: its {} runs to {}, against {}".format(quoted(time.name), *ends)
+    if (train := new.report.metrics.train) and (before := live.report.metrics.train):
+        rows, live_rows = _rows(new.report, train.rows), _rows(live.report, before.rows)
+        if rows < live_rows * (_LEAST_SHARE_OF_LATER_ROWS if ends_later else _LEAST_SHARE_OF_ROWS):
+            dropped = f" ({count:,} more lack a value)" if (count := new.report.rows_dropped) else ""
+            yield f"it rests on {rows:,} rows{dropped}, against {live_rows:,}"
+
+
+def _rows(report: Report, trained: int) -> int:
+    return trained + (report.metrics.test.rows if report.metrics.test and report.fitted_on == "training_rows" else 0)
+
+
+def _end_of(model: FittedModel) -> tuple[Feature, float, float] | None:
+    """A model's time, its last value, and by how much that may differ in a sound table."""
+    if timeline := model.estimator.kept_timeline:
+        return model.schema.columns[-2], timeline.latest.max(), 0
+    if (date := model.last_date) is None:
         return None
-    message = f'This version did not replace the live one: {reason}. Move the alias, or fit with "promote": true.'
-    return Notice("not_promoted", message)
+    # Dates in no order may be birthdays, whose latest is a matter of chance.
+    return Feature(date.column, "datetime"), date.last, 0 if date.is_ordered else (date.last - date.first) / 10
+
+
+class _Explained(NamedTuple):
+    """The share of the target's variation that a fit explains, on average within its groups."""
+
+    share: float
+    freedom: float
+    noise: float | None
+    """The mean squared error, where the share is an R²."""
+
+
+def _explains_less(new: FittedModel, live: FittedModel) -> Iterator[str]:
+    """A shifted level or more noise lowers R² too, but leaves the variance that the features explain as it was."""
+    if (ours := _explained(new)) is None or (theirs := _explained(live)) is None or not theirs.share:
+        return
+    fall = math.atanh(math.sqrt(theirs.share)) - math.atanh(math.sqrt(ours.share))
+    kept = signal = ours.share / theirs.share
+    if ours.noise and theirs.noise:
+        signal *= ours.noise / theirs.noise * (1 - theirs.share) / (1 - ours.share)
+    much_noisier = 1 - ours.share > 5 * (1 - theirs.share)
+    far_less = kept < 0.05 or (kept < 0.25 and signal < 0.15) or (kept < 0.5 and signal < 0.5 and much_noisier)
+    if far_less and fall > _EVIDENCE * math.sqrt(1 / ours.freedom + 1 / theirs.freedom):
+        yield f"it explains {ours.share:.0%} of the target's variation, against {theirs.share:.0%}"
+
+
+def _explained(model: FittedModel) -> _Explained | None:
+    if (train := model.results.metrics.get("train")) is None or (whole := model.report.metrics.train) is None:
+        return None
+    rows, noise = np.nan_to_num(train["rows"]), None
+    with np.errstate(all="ignore"):
+        if "null_deviance" in train:
+            left = train["deviance"] / train["null_deviance"]
+        elif matrix := whole.confusion_matrix:  # What Cohen's kappa leaves, or else a share of the entropy.
+            counts = np.array(matrix.counts) / np.sum(matrix.counts)
+            shares = counts.sum(axis=1)
+            entropy = -np.nansum(shares * np.log(shares))
+            kappa = (1 - counts.trace()) / (1 - shares @ counts.sum(axis=0))
+            left = np.full(len(rows), kappa if whole.log_loss is None else whole.log_loss / entropy)
+        elif "r2" not in train and (timeline := model.estimator.kept_timeline):
+            left, noise = train.get("mse", np.nan) / _variances(timeline), whole.mse
+        else:  # The mean of k neighbours adds a kth to the noise.
+            noise, own = whole.mse, 1 + 1 / model.report.options.get("k", math.inf)
+            left = (1 - train.get("r2", rows * np.nan)) / own
+        freedom = np.fmin(train.get("df_residual", rows), rows - 1)
+        left = np.where(np.isfinite(left), left * (rows - 1) / freedom, 1)
+    if not (fitted := freedom > 0).any():
+        return None
+    share = 1 - float(np.average(left[fitted], weights=freedom[fitted]))
+    return _Explained(min(max(share, 0), 1 - 1e-12), float(freedom[fitted].sum()), noise)
+
+
+def _variances(timeline: Timeline) -> Array:
+    known = ~np.isnan(timeline.target)
+    series, values, count = timeline.series[known], timeline.target[known], len(timeline.stops)
+    rows = np.bincount(series, minlength=count)
+    centred = values - (np.bincount(series, values, count) / rows)[series]
+    return np.asarray(np.bincount(series, centred**2, count) / rows)

@@ -36,5 +36,7 @@ def update(
     with np.errstate(all="ignore"):
         made = check_updatable(model).update(model, Observations(table, passes, limits, forgetting, force))
         made = made.under(model.row_rule, table, model.report.rows_excluded)
-        updated = assemble(made, model.request, model.report.formula, updates=model.updates + 1)
+        updated = assemble(
+            made, model.request, model.report.formula, updates=model.updates + 1, last_date=model.last_date
+        )
         return replace(updated, smearing=updated_smearing(model, updated, table, passes, forgetting))

@@ -10,32 +10,57 @@ import numpy as np
 from service.errors import Invalid, Notice, quoted
 from service.evaluation.predictions import Predicted
 from service.model.fitted import FittedModel
+from service.model.prediction import LEVEL
 from service.numerics.arrays import Array
+from service.numerics.inference import critical_value
 from service.numerics.solvers.base import Solver
 from service.training.methods.base import Fit
 
 _MOST_FINGERPRINTS = 1_000
 # A few rows may well be observed twice.
 _FEWEST_REPEATED_ROWS = 10
-_MOST_RANGES_MISSED = 10
+_MOST_RANGES_MISSED, _MOST_ERRORS_MISSED = 10, 25
+_FEWEST_TRAINING_ROWS, _FEWEST_CHANGED_ROWS = 20, 5
 FORCE = "If they are right, send them again with `force=true`."
 
 
-def check_plausible(model: FittedModel, rows: Predicted) -> None:
-    """Refuses a row that misses by ten times the target's whole range, unless it lies far out along the fit."""
+def check_plausible(model: FittedModel, tail: float, rows: Predicted) -> None:
+    """Refuses a row that misses by far more than is expected of it, or by ten times the target's whole range.
+
+    `tail` is as in the `ErrorPattern` of the fit.
+    """
     if rows.is_classes or model.target.minimum is None or not len(rows):
         return
     low, high = model.extent.ranges[:, -1].take(rows.groups, axis=1)
     span = np.where(high > low, high - low, np.where(high, np.abs(high), np.inf))
-    allowed = np.maximum(_MOST_RANGES_MISSED * span, np.abs(rows.predicted - (low + high) / 2) / 2)
-    if (absurd := np.abs(rows.actual - rows.predicted) > allowed).any():
+    errors, expected = np.abs(rows.actual - rows.predicted), _expected_errors(model, rows)
+    # A table that misses throughout, by no more than a new slope or level would, shows a change and not a slip.
+    shared = np.minimum(6 * np.median(errors), 3 * span) if len(rows) >= _FEWEST_CHANGED_ROWS else 0
+    usual = np.maximum(expected * max(_MOST_ERRORS_MISSED, 5 * tail), np.maximum(shared, span / 4))
+    # A row far out along the fit misses by more. An exact fit says nothing of its error.
+    allowed = np.fmin(np.where(expected > 1e-6 * span, usual, np.nan), _MOST_RANGES_MISSED * span)
+    far = np.abs(rows.predicted - (low + high) / 2) / 2
+    if (absurd := errors > np.maximum(allowed, np.where(far > span, far, 0))).any():
         row = int(absurd.argmax())
+        times = errors[row] / expected[row]
+        miss = f" That misses by {times:,.0f} times the expected error." if _MOST_ERRORS_MISSED < times < 1e6 else ""
         raise Invalid(
             "implausible_rows",
             f"{rows.place(row)}: {quoted(model.target.name)} is {rows.actual[row]:.6g} where the model predicts "
             f"{rows.predicted[row]:.6g}, and it has only ever run from {low[row]:.6g} to "
-            f"{high[row]:.6g}. Check the row's values and units. {FORCE}",
+            f"{high[row]:.6g}.{miss} Check the row's values and units. {FORCE}",
         )
+
+
+def _expected_errors(model: FittedModel, rows: Predicted) -> Array:
+    """Each row's standard error of prediction; NaN where its fit has too few rows to say."""
+    train = model.results.metrics.get("train", {})
+    counts, rmse = (train.get(name, np.full(len(model.groups), np.nan))[rows.groups] for name in ("rows", "rmse"))
+    if rows.bounds is not None:
+        rmse = (rows.bounds[1] - rows.predicted) / critical_value(LEVEL, None)
+    elif not model.spec.is_plain_target or rows.weights is not None:
+        rmse = np.full(len(rows), np.nan)
+    return np.where((counts >= _FEWEST_TRAINING_ROWS) & (rows.groups >= 0), rmse, np.nan)
 
 
 def check_forgetting(solver: Solver[Any], forgetting: float) -> None:

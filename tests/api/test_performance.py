@@ -259,3 +259,27 @@ def test_the_manuals_nightly_job_refits_a_stale_model(sqlite_site, api, postgres
     assert run.returncode == 0, run.stderr
     assert api.predict(name, [{"temperature": 0}])["predictions"] == pytest.approx([20], abs=0.2)
     assert [item["stale"] for item in performance(api, name)["items"]] == [True]
+
+
+def test_the_manuals_nightly_job_moves_a_series_on(sqlite_site, api, postgres):
+    first, (script,) = (
+        MANUAL.split("```sh\n")[1].splitlines()[:2],
+        re.findall(r"```sh\n(fitline .*?)```", MANUAL, re.DOTALL),
+    )
+    old, url = line(0, 100), make_url(postgres.new_database()).set(drivername="postgresql")
+    rows = {
+        "day": pd.date_range(end="2024-05-30", periods=100).strftime("%F"),
+        "temperature": old["x"],
+        "price": old["y"],
+    }
+    name = api.fit(rows, "price", time="day", features=["temperature"])["name"]
+    setup = f"""
+        curl() {{ command curl --noproxy '*' "$@"; }}
+        psql() {{ {postgres_binaries() / "psql"} '{url.render_as_string(False)}' "$@"; }}
+        psql -c "CREATE TABLE sales AS SELECT date '2024-05-31' AS day, 5 AS temperature, 13 AS price"
+    """
+    script = "\n".join([*first, script]).replace("current_date", "date '2024-06-01'").replace("stock", name)
+    script = script.replace("localhost:8000", sqlite_site.processes[0].url)
+    run = subprocess.run(["bash", "-c", setup + script], env=os.environ | {"KEY": ""}, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    assert api.predict(name, [{"temperature": 0}])["times"] == ["2024-06-01"]

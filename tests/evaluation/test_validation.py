@@ -10,8 +10,7 @@ from service.errors import Invalid
 from service.evaluation.evaluate import evaluate
 from service.limits import Limits
 from service.rows.passes import LocalPasses
-from service.training.promotion import held_back
-from service.training.request import FitRequest
+from service.training.promotion import Succession
 from tests.training.tables import codes, estimates, fit, predict, table
 
 
@@ -93,7 +92,7 @@ def test_a_fit_that_determines_no_held_out_row_has_no_test_score():
     model = fit(noisy(10), formula="y ~ poly(x, 4) + poly(z, 4)", validation={"folds": 3})
     assert (model.report.metrics.test, model.report.metrics.train.df_residual) == (None, 1)
     assert "not_estimable" in codes(model)
-    assert held_back(FitRequest.model_validate(model.request), model.report)
+    assert "determine none" in Succession(model, None, table(noisy(10))).held_back("").message
 
 
 @pytest.mark.parametrize("validation", [{"folds": 5}, {"holdout": 0.5, "order_by": "same"}])

@@ -31,7 +31,7 @@ def test_every_shape_of_model(fitted, model):
 
 @pytest.mark.parametrize("solver", SOLVERS)
 def test_every_solver(fitted, solver):
-    target = "won" if solver == "logistic" else "y"
+    target = {"logistic": "won", "binomial": "share"}.get(solver, "y")
     model = fitted.fit(target, features=["x", "year"], solver=solver, validation={"holdout": 0.3})
     _, prediction_interval, confidence_interval, _ = check_round_trip(fitted, model, fitted.rows(model))
     assert prediction_interval or confidence_interval

@@ -87,3 +87,17 @@ def test_knn_expects_the_error_of_new_rows_and_not_of_its_own(k, variance):
     rng = np.random.default_rng(4)
     model = fit({"x": rng.random(2_000), "y": rng.normal(size=2_000)}, solver="knn", options={"k": k})
     assert start_monitor(model).expected.rmse == pytest.approx(np.sqrt(variance), rel=0.1)
+
+
+@pytest.mark.parametrize(
+    "stream",
+    [Stream(correlation=0.7), Stream(correlation=0.9), Stream("poisson, mean 0.1"), Stream("gamma")],
+    ids=["ρ 0.7", "ρ 0.9", "rare counts", "amounts"],
+)
+def test_errors_that_follow_each_other_or_are_skewed_seldom_raise_an_alarm(stream):
+    assert sum(map(replace(stream, steady=1_000, per_call=100).flagged, range(20))) <= 1
+
+
+def test_a_halved_mean_of_counts_is_flagged_within_100_rows():
+    stream = Stream("poisson, mean 1", training=1_000, changed=100, factor=0.5, per_call=100)
+    assert sum(map(stream.flagged, range(30))) >= 27

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import signal, stats
 
 from service.limits import Limits
-from service.monitoring.expectation import start_monitor
 from service.monitoring.monitor import DriftMonitor
 from service.monitoring.scoring import score_new_rows
+from service.monitoring.training_rows import first_monitor
 from service.rows.passes import LocalPasses
 from service.training.update import update
 from tests.training.tables import fit, table
@@ -31,9 +31,20 @@ def _weighted(rng, x, noise):
     return {"y": 2 * x[0] + noise / np.sqrt(weights), "w": weights}
 
 
-def _counts(rng, x, noise):
-    mean = np.exp(2 + 0.5 * x[0])
-    return {"y": stats.poisson.ppf(stats.norm.cdf(noise).clip(1e-15, 1 - 1e-15), mean)}
+def _drawn(distribution, in_time=False):
+    """A target with that distribution, given a multiple of its mean. The third of `x` is the stream's `factor`."""
+
+    def make(rng, x, noise):
+        y = distribution(x[2] * (1 if in_time else np.exp(0.5 * x[0]))).ppf(
+            stats.norm.cdf(noise).clip(1e-15, 1 - 1e-15)
+        )
+        return {"y": y, "t": np.arange(len(y))}
+
+    return make
+
+
+def _poisson(mean, in_time=False):
+    return _drawn(lambda scale: stats.poisson(mean * scale), in_time)
 
 
 def _groups(rng, x, noise):
@@ -53,7 +64,13 @@ KINDS = {
     "line": (_line, {}),
     "weighted": (_weighted, {"weights": "w"}),
     "log target": (lambda rng, x, noise: {"y": np.exp(3 + x[0] + 0.3 * noise)}, {"formula": "log(y) ~ a + b"}),
-    "poisson": (_counts, {"solver": "poisson"}),
+    "poisson": (_poisson(np.exp(2)), {"solver": "poisson"}),
+    "poisson, mean 1": (_poisson(1), {"solver": "poisson"}),
+    "poisson, mean 0.1": (_poisson(0.1), {"solver": "poisson"}),
+    "overdispersed": (_drawn(lambda scale: stats.nbinom(2, 2 / (2 + 5 * scale))), {"solver": "negative_binomial"}),
+    "gamma": (_drawn(lambda scale: stats.gamma(2, scale=50 * scale)), {"solver": "gamma"}),
+    "series of counts": (_poisson(5, in_time=True), {"time": "t", "features": None}),
+    "series of rare sales": (_poisson(0.2, in_time=True), {"time": "t", "features": None}),
     "quantile 0.9": (_line, {"solver": "quantile", "options": {"quantile": 0.9}}),
     "knn": (lambda rng, x, noise: {"y": np.sin(x[0]) + noise}, {"solver": "knn"}),
     "knn, k = 1": (lambda rng, x, noise: {"y": np.sin(x[0]) + noise}, {"solver": "knn", "options": {"k": 1}}),
@@ -78,6 +95,10 @@ class Stream:
     spread: float = 1
     per_call: int = 20
     learns: bool = False
+    correlation: float = 0
+    """Of each row's noise with that of the row before."""
+    factor: float = 1
+    """What the mean of counts or amounts is multiplied by in the `changed` rows."""
 
     def flagged(self, seed):
         """Whether the verdict was ever stale after a call."""
@@ -88,14 +109,20 @@ class Stream:
         rng, rows = np.random.default_rng(seed), self.training + self.steady + self.changed
         make, request = KINDS[self.kind]
         x, noise = rng.normal(size=(2, rows)), NOISES[self.noise](rng, rows)
+        if self.correlation:
+            noise[0] /= (own := np.sqrt(1 - self.correlation**2))
+            noise = signal.lfilter([own], [1, -self.correlation], noise)
         noise[rows - self.changed :] = self.shift + self.spread * noise[rows - self.changed :]
+        x = [*x, np.where(np.arange(rows) < rows - self.changed, 1, self.factor)]
         columns = {"a": x[0], "b": x[1]} | make(rng, x, noise)
 
         def some(start, count):
             return table({name: values[start : start + count] for name, values in columns.items()})
 
-        model = fit(some(0, self.training), **({} if "formula" in request else {"features": ["a", "b"]}) | request)
-        watch, passes, limits = start_monitor(model), LocalPasses(), Limits()
+        training = some(0, self.training)
+        model = fit(training, **({} if "formula" in request else {"features": ["a", "b"]}) | request)
+        passes, limits = LocalPasses(), Limits()
+        watch = first_monitor(model, training.info, training, passes, limits)
         for start in range(self.training, rows, self.per_call):
             new = some(start, self.per_call)
             watch = DriftMonitor.decoded(watch.after(score_new_rows(model, watch, new, passes, limits)).encoded())

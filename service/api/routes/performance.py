@@ -12,7 +12,7 @@ from service.api.http.state import ServiceDep
 from service.api.http.uploads import TABLE_BODY, scratch_folder, spool
 from service.jobs.tasks import performance as tasks
 from service.monitoring.figures import FEWEST_ROWS
-from service.monitoring.monitor import Verdict
+from service.monitoring.verdict import Verdict, verdict
 from service.store.idempotency import Repeated, check_unused
 from service.store.records import PerformanceRecord
 from service.tabular.options import ReadOptions
@@ -53,9 +53,12 @@ async def add_actuals(
         try:
             newest, version = await asyncio.to_thread(begin)
             new = await service.pool.run(tasks.score_actuals, name, version, upload.path, query.plain())
-            return await asyncio.to_thread(store.performance.add, new, newest, ticket)
+            record = await asyncio.to_thread(store.performance.add, new, newest, ticket)
         except Repeated as repeated:
             return await asyncio.to_thread(store.performance.get, name, int(repeated.result))
+    if new.scored and new.scored.lags:
+        await service.cache.refresh()
+    return record
 
 
 @router.get("/models/{model}/performance")
@@ -67,8 +70,8 @@ async def get_performance(
     name, version = await asyncio.to_thread(store.models.resolve, model)
     records, next_cursor = await asyncio.to_thread(store.performance.page, name, cursor, limit)
     monitor = await asyncio.to_thread(store.performance.monitor_to_show, name, version)
-    monitor = monitor or await service.pool.run(tasks.first_monitor, name, version)
+    monitor = monitor or await service.pool.run(tasks.blank_monitor, name, version)
     items = [record.of_at_least(fewest_rows) for record in records]
     return Performance(
-        model=name, version=version, items=items, next_cursor=next_cursor, **dict(monitor.verdict(fewest_rows))
+        model=name, version=version, items=items, next_cursor=next_cursor, **dict(verdict(monitor, fewest_rows))
     )

@@ -124,12 +124,14 @@ async def refit_model(
         return FitRequest.model_validate(changed.model_dump(exclude_defaults=True))
 
     ticket = ticket_for(request, key, asked.model_dump_json().encode()) if key else None
-    return await answer_with_job(
-        service, response, await asyncio.to_thread(_submit_fit, service, request, ticket, again), wait
-    )
+    base = version if fitted.updates and fitted.estimator.keeps_rows else None
+    job = await asyncio.to_thread(_submit_fit, service, request, ticket, again, base)
+    return await answer_with_job(service, response, job, wait)
 
 
-def _submit_fit(service: Service, request: Request, ticket: Ticket | None, make: Callable[[], FitRequest]) -> Job:
+def _submit_fit(
+    service: Service, request: Request, ticket: Ticket | None, make: Callable[[], FitRequest], base: int | None = None
+) -> Job:
     store = service.store
     try:
         check_unused(store.database, ticket)
@@ -138,7 +140,7 @@ def _submit_fit(service: Service, request: Request, ticket: Ticket | None, make:
         plan = check_fit(fit, dataset, service.settings, store.models.has_where(fit.name, LIVE, fit.where))
         check_same_target(fit, plan.schema.target.name, store.models.target_of(fit.name, LIVE))
         asked = fit.model_dump_json(exclude_unset=True)
-        return store.jobs.submit_fit(fit.name, dataset.id, asked, request.scope["request_id"], ticket)
+        return store.jobs.submit_fit(fit.name, dataset.id, asked, request.scope["request_id"], ticket, base)
     except Repeated as repeated:
         return store.jobs.get(repeated.result)
 

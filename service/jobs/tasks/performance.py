@@ -1,26 +1,50 @@
 """Scoring new rows, as it runs in a work process."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from service.errors import FitlineError
 from service.jobs.context import TaskContext
 from service.monitoring.monitor import DriftMonitor
+from service.monitoring.verdict import verdict
 from service.plots.catalog import ImageFormat
 from service.store.performance import NewRecord
 from service.tabular.options import ReadOptions
+from service.tabular.schema import TableInfo
+
+if TYPE_CHECKING:
+    from service.model.fitted import FittedModel
 
 _MOST_DRAWN_RECORDS = 10_000
 
 
-def first_monitor(context: TaskContext, name: str, version: int) -> DriftMonitor:
+def blank_monitor(context: TaskContext, name: str, version: int) -> DriftMonitor:
     from service.monitoring.expectation import start_monitor
 
     return start_monitor(context.model(name, version))
 
 
+def monitor_for(context: TaskContext, name: str, version: int, model: "FittedModel", rows: TableInfo) -> DriftMonitor:
+    """The monitor that is to take these rows: the stored one, or else the version's first."""
+    from service.monitoring.training_rows import first_monitor
+    from service.rows.chosen import model_rows
+
+    if stored := context.store.performance.monitor(name, version):
+        return stored
+    passes, limits = context.passes(), context.settings
+    # New rows must be scored though the training table is gone, damaged, or no longer to be read.
+    with (
+        suppress(FitlineError),
+        model_rows(model, context.training_table(name, version), passes, limits, own=True) as training,
+    ):
+        return first_monitor(model, rows, training, passes, limits)
+    return first_monitor(model, rows, None, passes, limits)
+
+
 def score_actuals(context: TaskContext, name: str, version: int, source: Path, options: ReadOptions) -> NewRecord:
     from service.evaluation.evaluate import nothing_to_score
-    from service.monitoring.expectation import start_monitor
     from service.monitoring.scoring import score_new_rows
     from service.rows.chosen import model_rows
     from service.tabular.reading.reader import read_table
@@ -29,7 +53,7 @@ def score_actuals(context: TaskContext, name: str, version: int, source: Path, o
     model, destination = context.model(name, version), source.with_name("table")
     info = read_table(source, destination, options, context.settings, expected=model.expected())
     with model_rows(model, open_table(destination, info), context.passes(), context.settings) as table:
-        monitor = context.store.performance.monitor(name, version) or start_monitor(model, table.info)
+        monitor = monitor_for(context, name, version, model, table.info)
         scored = score_new_rows(model, monitor, table, context.passes(), context.settings)
     if scored is None:
         raise nothing_to_score()
@@ -46,4 +70,4 @@ def draw_performance(
     model = context.model(name, version)
     records = context.store.performance.of_version(name, version, _MOST_DRAWN_RECORDS)
     monitor = context.store.performance.monitor_to_show(name, version) or start_monitor(model)
-    return render(partial(performance, model, records, monitor.verdict(fewest_rows), fewest_rows), image_format)
+    return render(partial(performance, model, records, verdict(monitor, fewest_rows), fewest_rows), image_format)

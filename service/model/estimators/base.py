@@ -13,6 +13,7 @@ from service.numerics.arrays import Array
 from service.numerics.families import Family
 
 if TYPE_CHECKING:
+    from service.model.estimators.series.timeline import Timeline
     from service.model.fitted import FittedModel
 
 
@@ -34,6 +35,11 @@ class Estimator(ABC):
     gives_log_odds: ClassVar[bool] = True
     """A classifier's scores are log odds; otherwise they are shares of a vote."""
     family: Family | None = None
+
+    @property
+    def kept_timeline(self) -> "Timeline | None":
+        """Its rows in order of time, if it keeps them."""
+        return None
 
     @abstractmethod
     def answer(self, model: "FittedModel", question: Question) -> Prediction:

@@ -54,6 +54,7 @@ def _checks(model: FittedModel, max_terms: int) -> Checks:
         yield from _member_checks(model, group, max_terms)
     width, kind = encoder.width, np.dtype(schema.dtype).kind
     yield "residuals", model.conformal is None or is_sound_conformal(model.conformal)
+    yield "last_date", model.last_date is None or abs(model.last_date.first) + abs(model.last_date.last) < 1e7
     yield "row_rule", model.row_rule.is_sound(model.target.name)
     yield "weights", model.mean_weight is None or model.mean_weight > 0
     yield from model.smearing.checks(len(model.groups)) if model.smearing else ()

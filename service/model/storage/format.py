@@ -12,7 +12,7 @@ from service.copying import copied
 from service.errors import Notice
 from service.features.row_rule import NO_RULE, RowRule
 from service.model.estimators.linear import Linear
-from service.model.fitted import FittedModel, UpdateState
+from service.model.fitted import FittedModel, LastDate, UpdateState
 from service.model.groups import ONE_GROUP, GroupKeys, Groups
 from service.model.report import Report
 from service.model.results import CoefficientTable, GroupWarning, Results
@@ -50,6 +50,7 @@ class StoredModel(Struct, omit_defaults=True):
     request: dict[str, Any] | None = None
     row_rule: RowRule = NO_RULE
     split_columns: tuple[str, ...] = ()
+    last_date: LastDate | None = None
     updates: int = 0
     update_state: UpdateState | None = None
     factors: StoredFactors | None = None

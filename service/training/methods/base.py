@@ -159,6 +159,10 @@ class Method(ABC):
         """The fit that is to be stored, with what only that one needs. It was made on these `rows`."""
         return fit
 
+    def with_later_rows(self, fit: Fit, request: dict[str, Any], earlier: FittedModel) -> Fit | None:
+        """The fit again, with the rows that an `earlier` version keeps from after this table's; None without any."""
+        return None
+
     @cached_property
     def grouping(self) -> Grouping:
         return find_groups(self.plan.request.group_by, self.table, self.passes, self.plan.limits)

@@ -49,6 +49,12 @@ class Series(Estimator):
     trials: Backtest
     kept: tuple[Array, Array] | None = None
     """Of a version from before 0.3.0, which has no folds: `tested` and `backtest` themselves."""
+    scored_until: Array | None = None
+    """Each series' last time at /actuals. It is not stored with the version, which learned nothing of those rows."""
+
+    @property
+    def kept_timeline(self) -> Timeline:
+        return self.timeline
 
     @property
     def tested(self) -> Array:
@@ -114,7 +120,7 @@ class Series(Estimator):
                 model, series, inputs[..., None], question.level if question.interval else None, quick
             )
         else:
-            result = Prediction(quick, warnings=_implausible(model, quick, series))
+            result = Prediction(quick, warnings=_implausible(model, quick, series) + self._behind(model, series))
         times, shown = self._next_times
         if question.times is not None:
             result.faults[:0] = self.wrong_times(question.times, times[series], series)
@@ -155,6 +161,7 @@ class Series(Estimator):
         faults += RowFault.where(unanswered(outlook), "out_of_range", lambda _: reason)
         values = outlook.figures[0] if known is None else known
         warnings += _implausible(model, values if wanted is None else np.where(wanted, values, np.nan), owners)
+        warnings += self._behind(model, series)
         lower, upper = outlook.figures[1:] if level else (None, None)
         result = Prediction(values, lower=lower, upper=upper, faults=faults, warnings=warnings)
         result.totals = outlook.totals.T if total else None
@@ -287,6 +294,19 @@ class Series(Estimator):
     def _one_step(self) -> tuple[Array, Array]:
         found = self.trials.one_step(self.timeline)
         return self.kept or (found.rows, found.figures[0])
+
+    def _behind(self, model: FittedModel, series: Array) -> list[Notice]:
+        if self.scored_until is None or not (late := self.scored_until[series] > self.timeline.latest[series]).any():
+            return []
+        first = int(series[late.argmax()])
+        last, scored = self.timeline.calendars[first].written(
+            np.array([self.timeline.latest[first], self.scored_until[first]])
+        )
+        message = (
+            f"The series{model.groups.where(first)} is behind: it ends at {last}, and /actuals has had its rows up to "
+            f"{scored}. Forecasts move on only with /observations, so send those rows there."
+        )
+        return [Notice("series_behind", message)]
 
     def _by_planes(self, values: Array, series: Array) -> Array | None:
         """The next step's forecasts, if the planes can give them all."""

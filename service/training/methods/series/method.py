@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -18,11 +18,13 @@ from service.evaluation.validate import HeldOut
 from service.features.encoder import Encoder
 from service.features.schema import Feature, InputSchema
 from service.features.spec import ModelSpec, Variable
+from service.limits import Limits
 from service.model.estimators.series.estimator import Series, series_of, with_ranges
 from service.model.fitted import FittedModel
 from service.model.groups import Groups
 from service.numerics.timeseries.calendar import named_step
 from service.rows.grouping import find_groups
+from service.rows.passes import Passes
 from service.rows.series.advice import for_repeats
 from service.rows.series.limit import about_cells
 from service.rows.series.notices import about_clock, about_gaps, about_odd_rows
@@ -33,7 +35,7 @@ from service.tabular.table import Table
 from service.training.methods.base import Fit, Method, Observations, Trial
 from service.training.methods.series.automatic import fit_automatic
 from service.training.methods.series.lagged import fit_formula
-from service.training.methods.series.new_rows import Extended, extended_table
+from service.training.methods.series.new_rows import Extended, caught_up, extended_table
 from service.training.methods.series.request import derived_for
 from service.training.report import assemble
 from service.training.request import request_of
@@ -67,14 +69,25 @@ class TimeSeries(Method):
     @staticmethod
     def update(model: FittedModel, new: Observations) -> Fit:
         """The model's own rows and the new ones are fitted as its request asks."""
-        whole = extended_table(model, new)
+        return TimeSeries._fit_extended(model, extended_table(model, new), new.passes, new.limits)
+
+    def with_later_rows(self, fit: Fit, request: dict[str, Any], earlier: FittedModel) -> Fit | None:
+        model = assemble(fit, request, self.plan.request.formula)
+        if (whole := caught_up(model, earlier)) is None:
+            return None
+        longer = self._fit_extended(model, whole, self.passes, self.plan.limits)
+        compared = longer.held_out and fit.held_out and replace(fit.held_out, scores=longer.held_out.scores)
+        return replace(longer, held_out=compared, row_rule=fit.row_rule, rows_excluded=fit.rows_excluded)
+
+    @staticmethod
+    def _fit_extended(model: FittedModel, whole: Extended, passes: Passes, limits: Limits) -> Fit:
         request, timeline = request_of(model, whole.table.info), series_of(model).timeline
         # The table has the time in one column, and counts that are summed already.
         target = None if request.formula else model.target.name
         request = request.model_copy(update={"time": timeline.names[-2], "target": target, "aggregate": None})
         table = replace(whole.table, info=model.row_rule.described(whole.table.info))
-        plan = resolve(request, table, new.passes, new.limits)
-        return _following(model, TimeSeries(plan, table, new.passes, whole).fit())
+        plan = resolve(request, table, passes, limits)
+        return _following(model, TimeSeries(plan, table, passes, whole).fit())
 
     @cached_property
     def _backtested(self) -> tuple[Fit, Predicted]:

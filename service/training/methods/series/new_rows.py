@@ -66,6 +66,36 @@ def extended_table(model: FittedModel, new: Observations) -> Extended:
     return Extended(table_of(columns), later.table.info.rows, aggregation, notices)
 
 
+def caught_up(model: FittedModel, earlier: FittedModel) -> Extended | None:
+    """A model's rows, and those that an `earlier` version has from after each series' last; None if there are none."""
+    ours, theirs = series_of(model).timeline, series_of(earlier).timeline
+    if ours.names != theirs.names or ours.calendars.usual.step != theirs.calendars.usual.step:
+        return None
+    own, other = (_kept(timeline, timeline.aside[np.zeros(0, np.intp)]) for timeline in (ours, theirs))
+    pairs = zip(model.schema.columns, own.columns, earlier.schema.columns, other.columns, strict=True)
+    cells = [Cells.of(feature, values).followed_by(Cells.of(same, later)) for feature, values, same, later in pairs]
+    keys = [np.zeros(len(own) + len(other)), *(key.values for key in cells[len(model.schema.inputs) : -2])]
+    series = np.unique(np.array(keys), axis=1, return_inverse=True)[1]
+    both, count = replace(own + other, series=series), int(series.max()) + 1
+    is_own = np.arange(len(both)) < len(own)
+    # The table's last step may be incomplete, and a series that it lacks goes on only if it has run past the table.
+    end, known = (both.latest(count, side & both.has_target) for side in (is_own, ~is_own))
+    whole = both.latest(count, is_own & both.has_target & (both.times <= ours.latest.max()))
+    behind = (known > np.where(np.isinf(end), end.max(), end))[series]
+    replaced = behind & (both.times > whole[series]) & (both.times <= known[series])
+    if not (added := np.count_nonzero(replaced & ~is_own)):
+        return None
+    kept = replaced != is_own
+    columns = {name: each._replace(values=each.values[kept]) for name, each in zip(ours.names, cells, strict=True)}
+    if (aggregation := ours.aggregation) and theirs.aggregation:
+        last, old = aggregation.bins.containing(ours.times).max(), theirs.aggregation.activity
+        parts = [aggregation.activity[aggregation.activity.ticks <= last], old[old.ticks > last]]
+        aggregation = replace(aggregation, activity=Activity.merged(parts)) if parts[1].ticks.size else aggregation
+        columns[ROWS] = Cells("number", both.counts[kept])
+    notice = Notice("observations_kept", f"{added:,} rows that are later than the dataset's came from /observations.")
+    return Extended(table_of(columns), 0, aggregation, (notice,))
+
+
 def _kept(timeline: Timeline, later: SeriesRows) -> SeriesRows:
     """The model's rows, less those that it made itself, and those planned for a step that now has a row."""
     rows, aside = timeline.rows, timeline.aside

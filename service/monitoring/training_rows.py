@@ -1,0 +1,65 @@
+"""Starts a monitor from the rows that its version was fitted on: which they are, and what their errors are like."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from service.limits import Limits
+from service.model.fitted import FittedModel
+from service.monitoring.expectation import start_monitor
+from service.monitoring.monitor import DriftMonitor
+from service.monitoring.scoring import Tested, tally
+from service.monitoring.sources import RowSource
+from service.numerics.drift import Baseline, BiasTest
+from service.numerics.error_pattern import FEWEST_ERRORS, ErrorPattern, variance_inflation
+from service.rows.passes import Passes
+from service.tabular.schema import TableInfo
+from service.tabular.table import Table
+
+# The loss test's thresholds allow for this much more scatter than errors have.
+_CAUTION = 1.25
+
+
+def first_monitor(
+    model: FittedModel, first_rows: TableInfo, training: Table | None, passes: Passes, limits: Limits
+) -> DriftMonitor:
+    """The monitor of a version that gets its first new rows. A time series needs no `training` table."""
+    monitor, source = start_monitor(model, first_rows), RowSource.of(model, passes, limits)
+    if (own := source.own(training)) is None:
+        return monitor
+    monitor = replace(monitor, seen=own.seen)
+    if (found := tally(source, monitor, own.predictions, 1)) is None:
+        return monitor
+    tested = found.tested
+    if own.times:
+        tested = tested.take(np.lexsort((tested.positions, own.times(tested.positions))))
+    assumed_normal = source.in_time or bool(model.estimator.family and not monitor.by_group_spread)
+    return _informed(model, monitor, tested, assumed_normal)
+
+
+def _informed(model: FittedModel, monitor: DriftMonitor, tested: Tested, assumed_normal: bool) -> DriftMonitor:
+    errors = tested.events - tested.chances if model.classes else tested.losses
+    errors, baseline = errors[np.abs(errors) < 1e150], monitor.loss_test.baseline
+    if len(errors) < FEWEST_ERRORS or not errors.any():
+        return monitor
+    monitor = replace(monitor, inflation=variance_inflation(errors))
+    if model.classes or baseline is None or model.report.metrics.train is None:
+        return monitor
+    sizes = np.abs(errors)
+    if assumed_normal:  # Which the errors of counts are not.
+        rows, terms = (
+            model.report.metrics.train.rows,
+            int(np.count_nonzero(np.nan_to_num(model.results.coefficients.figures[0]))),
+        )
+        grown = math.sqrt((rows + terms) / max(rows - terms, rows / 2))
+        baseline = Baseline.of_sample(sizes * grown)
+        # The size of skewed errors rests on the few that are large.
+        caution = _CAUTION + ErrorPattern.of(errors, 1).skew ** 2 / 3
+        baseline = replace(baseline, rows=baseline.rows / grown**2, dispersion=caution * baseline.dispersion)
+    optimism = max(baseline.mean / np.minimum(sizes, baseline.cap).mean(), 1)
+    return replace(
+        monitor,
+        loss_test=replace(monitor.loss_test, baseline=baseline),
+        bias_test=BiasTest(ErrorPattern.of(errors, float(optimism))),
+    )
