@@ -24,8 +24,12 @@ def holdout_split(model: FittedModel, table: Table, passes: Passes, limits: Limi
 
 def fitted_round(model: FittedModel, table: Table, passes: Passes, limits: Limits) -> Round:
     """The round whose training rows gave the coefficients. Several groups each held out rows of their own."""
-    if len(model.groups) == 1 or model.report.fitted_on != "training_rows":
-        return holdout_split(model, table, passes, limits) or ALL_ROWS
+    if model.report.fitted_on != "training_rows":
+        return ALL_ROWS
     request = request_of(model, table.info)
     method = method_kind(request)(resolve(request, table, passes, limits), table, passes)
-    return method.divide([request.validation or Validation(holdout=0.2)], method)[0]
+    own = method.divide([request.validation or Validation(holdout=0.2)], method)[0]
+    if own.split and own.split.columns == model.split_columns:
+        return own
+    # A live rival had its say in the split.
+    return holdout_split(model, table, passes, limits) or own

@@ -47,9 +47,9 @@ def test_every_route_needs_a_key_of_its_scope(guarded):
         expected = {"none": 401, "wrong": 401}
         if not PREDICTING.fullmatch(path):
             expected["predict"] = 403
-            if (method not in ("GET", "HEAD") and not path.endswith("/evaluate")) or path.endswith(
-                ("/rows", "/backtest")
-            ):
+            if (
+                method not in ("GET", "HEAD") and not path.endswith(("/evaluate", "/effects", "/solve"))
+            ) or path.endswith(("/rows", "/backtest")):
                 expected["read"] = 403
         assert {name: status for name, status in statuses.items() if status in (401, 403)} == expected, path
 

@@ -171,7 +171,7 @@ ODD_MODELS = {
     "two classes": (
         {"x": X, "y": (Y + 9 * NOISE[0] > 20) * 1},
         {"solver": "logistic"},
-        "fit effect coefficients convergence",
+        "fit effect calibration coefficients convergence",
     ),
     "neighbours": (LINE, {"solver": "knn"}, "fit residuals qq"),
 }
