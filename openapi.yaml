@@ -2,7 +2,7 @@ openapi: 3.1.0
 info:
   title: Fitline
   summary: Upload a table, fit it in the background, predict.
-  version: 0.1.0
+  version: 0.3.0
 paths:
   /datasets:
     post:

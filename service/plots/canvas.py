@@ -13,6 +13,7 @@ from matplotlib import dates, font_manager, rcsetup, style, ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from service.errors import Invalid
 from service.features.schema import Feature
@@ -32,6 +33,14 @@ _NOTE_COLUMNS, _TICK_COLUMNS = 72, 48
 # DejaVu comes with matplotlib. The others, where installed, add Chinese, Japanese and Korean to a PNG.
 _FONTS = ("DejaVu Sans", "Noto Sans CJK JP", "WenQuanYi Micro Hei", "Hiragino Sans", "Microsoft YaHei")
 _FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # Matplotlib's calendar has the years 1 to 9999.
+
+
+class SeriesLine(Line2D):
+    """A line through a series' rows in time, which knows the steps in its cycle."""
+
+    def __init__(self, times: Array, values: Array, season: int, colour: str, name: str) -> None:
+        super().__init__(times, values, color=colour, lw=1, label=name, gid=ROW_MARK + name)
+        self.season = season
 
 
 def render(draw: Callable[[], Figure], image_format: ImageFormat) -> bytes:

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from service.errors import Invalid, listed
 from service.model.estimators.series.estimator import Series, series_of
 from service.numerics.arrays import Array
-from service.plots.canvas import BLUE, INK, ORANGE, ROW_MARK, label, legend, new_figure, show_as
+from service.plots.canvas import BLUE, INK, ORANGE, SeriesLine, label, legend, new_figure, show_as
 from service.plots.context import PlotContext
 from service.serving.forecast import forecast_ahead
 
@@ -40,9 +40,9 @@ def forecast(context: PlotContext) -> Figure:
     )
     axes = figure.add_subplot(xlabel=label(time.name), ylabel=context.target)
     history = _broken_at_gaps(steps.positions[shown], timeline.times[shown], timeline.target[shown])
-    axes.plot(*history, color=INK, lw=1, label="history", gid=ROW_MARK + "history")
+    axes.add_line(SeriesLine(*history, timeline.longest_season, INK, "history"))
     if len(tested):
-        axes.plot(tested, backtest, color=ORANGE, lw=1, label="backtest", gid=ROW_MARK + "backtest")
+        axes.add_line(SeriesLine(tested, backtest, timeline.longest_season, ORANGE, "backtest"))
     result = ahead.prediction
     assert result.lower is not None
     assert result.upper is not None

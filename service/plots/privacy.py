@@ -7,38 +7,32 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from service.numerics.arrays import Array
-from service.plots.canvas import ROW_MARK, add_note
+from service.plots.canvas import ROW_MARK, SeriesLine, add_note
 
 FEWEST_ROWS = 5
 # Means over a longer cycle than this would leave too few points.
 _LONGEST_SEASON = 12
 
 
-def without_single_rows(figure: Figure, season: int = 1) -> Figure:
-    """Replaces the figure's dots by the means of groups of neighbours (microaggregation).
-
-    A line's neighbours are those in time. They make whole seasons, as parts of one would show a false cycle.
-    """
-    run = -(-FEWEST_ROWS // season) * season if season <= _LONGEST_SEASON else FEWEST_ROWS
+def without_single_rows(figure: Figure) -> Figure:
+    """Replaces the figure's dots by the means of groups of neighbours (microaggregation), for a series in time."""
     drawn = [line for line in figure.findobj(Line2D) if (line.get_gid() or "").startswith(ROW_MARK)]
     for line in drawn:
         points = np.asarray(line.get_xydata())
         points = points[np.isfinite(points).all(axis=1)]
         spreads = np.ptp(points, axis=0) if len(points) else np.ones(2)
-        is_dots = line.get_linestyle() == "None"
-        groups = _groups(points, np.where(spreads > 0, spreads, 1)) if is_dots else _runs(points, run)
+        spreads[spreads == 0] = 1
+        groups = _runs(points, line.season) if isinstance(line, SeriesLine) else _groups(points, spreads)
         means = [group.mean(axis=0) for group in groups]
         line.set_data(*np.reshape(sorted(means, key=lambda mean: mean[0]), (-1, 2)).T)
     if drawn:
-        pooled = (
-            f"dot is the mean of {FEWEST_ROWS} or more rows" if is_dots else f"past point is the mean of {run} steps"
-        )
-        add_note(figure, f"Each {pooled}. Single rows need the scope rows.")
+        add_note(figure, f"Each dot is the mean of {FEWEST_ROWS} or more rows. Single rows need the scope rows.")
     return figure
 
 
-def _runs(points: Array, length: int) -> Array:
-    """Runs of consecutive points that end with the last. The few before the first whole run are left out."""
+def _runs(points: Array, season: int) -> Array:
+    """Runs of consecutive points that end with the last. They are whole seasons, as parts would show a false cycle."""
+    length = -(-FEWEST_ROWS // season) * season if season <= _LONGEST_SEASON else FEWEST_ROWS
     return points[len(points) % length :].reshape(-1, length, 2)
 
 

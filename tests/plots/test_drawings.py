@@ -213,7 +213,7 @@ def test_without_single_rows_a_history_is_pooled_in_time_by_whole_seasons():
     steps = np.arange(73)
     sales = 100 + steps / 10 + 40 * (steps % 7 == 5)
     subject = subject_of({"day": np.datetime64("2024-01-01") + steps, "y": sales}, time="day")
-    history = without_single_rows(DRAWINGS["forecast"](subject), 7).axes[0].lines[0]
+    history = without_single_rows(DRAWINGS["forecast"](subject)).axes[0].lines[0]
     assert_allclose(history.get_ydata(), sales[3:].reshape(-1, 7).mean(axis=1))
 
 

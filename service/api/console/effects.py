@@ -18,7 +18,7 @@ def ranked_features(model: FittedModel) -> list[str]:
     report, features = model.report, model.schema.features
     if report.importance:
         return [entry.feature for entry in report.importance]
-    if report.time or model.schema.is_complex or not (report.coefficients and report.metrics.train):
+    if model.schema.is_complex or not (model.spec.effects and report.coefficients and report.metrics.train):
         return []
     shown = [at for at, feature in enumerate(features) if feature.name not in report.absorbed][:_MOST_RANKED]
     if not shown:

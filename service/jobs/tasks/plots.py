@@ -47,8 +47,7 @@ def draw_model(
         return render(partial(across_groups, model.groups, model.results.coefficients, chosen, term), image_format)
     group = first if plot in ("forecast", "coefficients") and not keys else choose_group(model, keys)
     draw = partial(of_one_group, plot, plotted, group)
-    season = model.report.time.season if model.report.time else 1
-    return render(draw if keys.sees_rows else lambda: without_single_rows(draw(), season), image_format)
+    return render(draw if keys.sees_rows else lambda: without_single_rows(draw()), image_format)
 
 
 def draw_correlations(context: TaskContext, dataset: Dataset, image_format: ImageFormat) -> bytes:

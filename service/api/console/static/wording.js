@@ -49,7 +49,7 @@ const PHRASES = [
   [/leave it out with `exclude`/, "untick it under `features`"],
   [/name it in `exclude`/g, "tick the `features` yourself"],
   [/set `promote` to true or false/, "choose “always” or “not yet” under `promote`"],
-  [/Move the alias, or fit with "promote": true\./, "You can make it live under “Compare versions”."],
+  [/Move the alias, or (fit with "promote": true|send the rows again with `force=true`)\./, "You can make it live under “Compare versions”."],
   [/Name a version, as in NAME@1, .*/, ""],
   [/"missing": "impute"/g, "“fill them in” under `missing`"],
   [/, such as \{[^}]*\},?/g, ""],
