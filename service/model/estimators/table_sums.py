@@ -2,7 +2,9 @@
 
 import math
 from bisect import bisect_right
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,37 +21,69 @@ if TYPE_CHECKING:
 
 # Up to this many rows, Python's own arithmetic beats the calls of NumPy.
 _FEW_ROWS = 8
+# So many values at a time stay in the processor's cache; so many even steps seldom hold two knots.
+_CHUNK_VALUES, _STEPS = 1 << 15, 512
 
 
 class _Line:
-    """Straight pieces through some heights at an axis' cells, level beyond its ends."""
+    """Straight pieces through some heights at an axis' cells, level beyond its ends. Levels stand at whole numbers."""
 
-    __slots__ = ("axis", "gap", "heights", "knots", "place", "slopes", "table")
+    __slots__ = ("gap", "heights", "knots", "place", "slopes")
 
     def __init__(self, place: int, axis: Axis, heights: Array, nowhere: float) -> None:
         """`place` is the input's, and `nowhere` the height of a value that has no cell."""
-        self.place, self.axis, self.table = place, axis, np.append(heights[: axis.count], nowhere)
-        self.gap: float = heights.item(-1) if axis.gap else nowhere
-        self.heights: list[float] = self.table.tolist()
-        self.knots: list[float] = [] if axis.knots is None else axis.knots.tolist()
-        self.slopes: list[float] = [*(np.diff(self.table[: len(self.knots)]) / np.diff(self.knots)).tolist(), 0.0]
-
-    def at(self, inputs: Array | list[Array]) -> Array:
-        x, knots = inputs[self.place], self.axis.knots
-        gaps = np.isnan(x) if math.isnan(x.sum()) else None
-        x = x if gaps is None else np.where(gaps, 0, x)
-        heights: Array = self.table.take(x.astype(np.intp)) if knots is None else np.interp(x, knots, self.table[:-1])
-        return heights if gaps is None else np.where(gaps, self.gap, heights)
+        self.place, self.gap = place, heights.item(-1) if axis.gap else nowhere
+        knots, heights = axis.knots, heights[: axis.count]
+        if knots is None:
+            knots, heights = np.arange(UNKNOWN, axis.count), np.append(nowhere, heights)
+        self.knots: list[float] = knots.tolist()
+        self.heights: list[float] = heights.tolist()
+        self.slopes: list[float] = [*(np.diff(heights) / np.diff(knots)).tolist(), 0.0]
 
     def at_one(self, row: list[float]) -> float:
-        """The same bits as `at`."""
         x, knots = row[self.place], self.knots
         if x != x:
             return self.gap
-        if not knots:
-            return self.heights[int(x)]
         cell = bisect_right(knots, x) - 1
         return self.heights[0] if cell < 0 else self.slopes[cell] * (x - knots[cell]) + self.heights[cell]
+
+
+class _Lines:
+    """Many lines, read at once and to the same bits. A table of even steps finds each value's knot without a search."""
+
+    def __init__(self, lines: list[_Line]) -> None:
+        def joined(values: Iterable[list[float]]) -> Array:
+            return np.array([*chain.from_iterable(values)])
+
+        self.places = np.array([line.place for line in lines], np.intp)
+        self._knots, self._heights = joined(line.knots for line in lines), joined(line.heights for line in lines)
+        self._slopes = joined(line.slopes for line in lines)
+        self._next = joined([*line.knots[1:], math.inf] for line in lines)
+        ends = np.reshape([(line.knots[0], line.knots[-1], line.gap) for line in lines], (-1, 3))
+        self._low, self._high, self._gaps = ends.T[..., None]
+        self._scales = _STEPS / np.where(self._high > self._low, self._high - self._low, 1)
+        self._starts = np.arange(len(lines))[:, None] * (_STEPS + 1)
+        below, first = [], 0
+        for line, low, scale in zip(lines, self._low, self._scales, strict=True):
+            steps = ((np.array(line.knots) - low) * scale).astype(np.intp)
+            below.append((first + steps.searchsorted(np.arange(_STEPS + 1)).clip(1) - 1).tolist())
+            first += len(line.knots)
+        self._below = joined(below).astype(np.intp)
+
+    def at(self, x: Array) -> Array:
+        """The heights at lines × rows of values, which it overwrites."""
+        gaps = np.isnan(x)
+        np.fmin(np.fmax(x, self._low, out=x), self._high, out=x)
+        cells = self._below.take(((x - self._low) * self._scales).astype(np.intp) + self._starts, mode="clip")
+        flat, values = cells.reshape(-1), x.reshape(-1)
+        past = np.flatnonzero(values >= self._next.take(flat, mode="clip"))
+        while len(past):
+            flat[past] += 1
+            past = past[values[past] >= self._next[flat[past]]]
+        x -= self._knots.take(cells, mode="clip")
+        x *= self._slopes.take(cells, mode="clip")
+        x += self._heights.take(cells, mode="clip")
+        return np.where(gaps, self._gaps, x) if gaps.any() else x
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,14 +93,13 @@ class _Pair:
     down: _Line
     across: _Line
     cells: Array
-    """With two more rows and columns, of zeros: a position of -1 reads the last, and the last cell has a next."""
+    """With zeros all round, so that a position of -1 has a cell, and the last cell has a next."""
     rows: list[list[float]]
 
-    def at(self, inputs: Array | list[Array]) -> Array:
-        down, across = self.down.at(inputs), self.across.at(inputs)
-        i, j, flat, width = down.astype(np.intp), across.astype(np.intp), self.cells.ravel(), self.cells.shape[1]
-        corner, onward = i % len(self.cells) * width + j % width, across - j
-        upper, right, lower, last = (flat.take(corner + step, mode="clip") for step in (0, 1, width, width + 1))
+    def at(self, down: Array, across: Array) -> Array:
+        i, j, flat, width = np.floor(down), np.floor(across), self.cells.ravel(), self.cells.shape[1]
+        corner, onward = (i * width + j + (width + 1)).astype(np.intp), across - j
+        upper, right, lower, last = (flat[step:].take(corner, mode="clip") for step in (0, 1, width, width + 1))
         upper += (right - upper) * onward
         lower += (last - lower) * onward
         heights: Array = upper + (lower - upper) * (down - i)
@@ -75,9 +108,9 @@ class _Pair:
     def at_one(self, row: list[float]) -> float:
         down, across = self.down.at_one(row), self.across.at_one(row)
         i, j = int(down), int(across)
-        above, below, onward = self.rows[i], self.rows[i + 1], across - j
-        upper = above[j] + (above[j + 1] - above[j]) * onward
-        return upper + (below[j] + (below[j + 1] - below[j]) * onward - upper) * (down - i)
+        above, below, onward = self.rows[i + 1], self.rows[i + 2], across - j
+        upper = above[j + 1] + (above[j + 2] - above[j + 1]) * onward
+        return upper + (below[j + 1] + (below[j + 2] - below[j + 1]) * onward - upper) * (down - i)
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +122,8 @@ class TableSums:
     program: Program | None
     """Makes the smooths' inputs, unless they are all features as those come."""
     tables: list[_Line | _Pair]
+    lines: _Lines
+    """Those of the tables in order, two for a pair."""
     constant: float
     others: TermSums | None
     """The terms that are no smooths, with the constant and any offset."""
@@ -113,7 +148,7 @@ class TableSums:
         for smooth in spec.smooths:
             cells = coefficients[smooth.terms].reshape(smooth.shape)
             if cells.ndim == 2:
-                cells = np.pad(cells, (0, 2))
+                cells = np.pad(cells, 1)
                 tables.append(_Pair(line(smooth.variables[0]), line(smooth.variables[1]), cells, cells.tolist()))
             elif cells.any():
                 tables.append(line(smooth.variables[0], cells))
@@ -127,6 +162,7 @@ class TableSums:
             linear,
             None if is_direct else Program.of(inner, schema),
             tables,
+            _Lines([one for t in tables for one in ((t.down, t.across) if isinstance(t, _Pair) else (t,))]),
             0.0 if others else float(coefficients[0] + spec.response.centre.real),
             others,
             [at for at, feature in enumerate(schema.features) if feature.is_open and feature.levels],
@@ -134,7 +170,7 @@ class TableSums:
 
     @property
     def nbytes(self) -> int:
-        return 8 * self.linear.coefficients.nbytes
+        return 20 * self.linear.coefficients.nbytes + 8 * _STEPS * len(self.lines.places)
 
     def __call__(self, values: Array, groups: Array | list[int]) -> Array | None:
         if self.encoder.schema.target.levels:
@@ -159,9 +195,13 @@ class TableSums:
         if len(values) <= _FEW_ROWS:
             sums = np.array(list(map(self._sum, np.transpose(inputs).tolist() if self.program else values.tolist())))
         else:
-            sums = np.full(len(values), self.constant)
-            for table in self.tables:
-                sums += table.at(inputs)
+            sums, inputs = np.full(len(values), self.constant), np.asarray(inputs)
+            size = max(_CHUNK_VALUES // max(len(self.lines.places), 1), 1_000)
+            for start in range(0, len(sums), size):
+                rows = slice(start, start + size)
+                heights = iter(self.lines.at(np.ascontiguousarray(inputs[self.lines.places, rows])))
+                for table in self.tables:
+                    sums[rows] += table.at(next(heights), next(heights)) if isinstance(table, _Pair) else next(heights)
             sums = self.linear.within_limits(sums)
         if self.others is None:
             return sums
