@@ -16,7 +16,7 @@ from service.model.prediction import LEVEL, Interval, Prediction
 from service.model.predictor import Predictor
 from service.model.report import Scalar
 from service.numerics.arrays import Array
-from service.numerics.families import LOGIT
+from service.numerics.links import LOGIT
 from service.serving.decoding import from_objects, named_inputs
 from service.tabular.schema import match_names
 

@@ -1,40 +1,18 @@
-"""Links and families: how a generalised linear model's mean follows its terms, and how the target varies about it."""
+"""Families: how the target of a generalised linear model varies about its mean."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy
 
 from service.numerics.arrays import Array, weighted
-
-
-@dataclass(frozen=True)
-class Link:
-    """g, in g(μ) = η: the mean μ against the linear predictor η."""
-
-    name: Literal["log", "logit", "identity"]
-    function: Callable[[Array], Array]
-    inverse: Callable[[Array], Array]
-
-
-def _logit(mean: Array) -> Array:
-    result: Array = np.log(mean) - np.log1p(-mean)
-    return result
-
-
-def _logistic(eta: Array) -> Array:
-    result: Array = np.exp(-np.logaddexp(0, -eta))
-    return result
-
-
-LOG = Link("log", np.log, np.exp)
-LOGIT = Link("logit", _logit, _logistic)
-IDENTITY = Link("identity", np.asarray, np.asarray)
+from service.numerics.count_quantiles import count_quantile, least_count
+from service.numerics.links import IDENTITY, LOG, LOGIT, Link
 
 
 @dataclass(frozen=True)
@@ -237,7 +215,7 @@ class BinomialShares(Binomial):
         def enough(count: Array, rows: Array) -> Array:
             return np.asarray(scipy.special.betainc(trials[rows] - count, count + 1, 1 - mean[rows]) >= share)
 
-        return np.asarray(_least_count(enough, np.full(len(mean), -1.0), np.ceil(trials)) / trials).clip(0, 1)
+        return np.asarray(least_count(enough, np.full(len(mean), -1.0), np.ceil(trials)) / trials).clip(0, 1)
 
 
 @dataclass(frozen=True)
@@ -266,7 +244,7 @@ class Poisson(Family):
         return tabulated(lambda y: _times_log(y, y) - y - scipy.special.gammaln(y + 1), y)
 
     def quantile(self, share: float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
-        return _count_quantile(share, mean, 0.0, uncertainty)
+        return count_quantile(share, mean, 0.0, uncertainty)
 
 
 @dataclass(frozen=True)
@@ -326,7 +304,7 @@ class NegativeBinomial(Family):
         return np.minimum(theta * np.exp(step), limit), settled
 
     def quantile(self, share: float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
-        return _count_quantile(share, mean, 1 / self.parameter, uncertainty)
+        return count_quantile(share, mean, 1 / self.parameter, uncertainty)
 
 
 @dataclass(frozen=True)
@@ -394,28 +372,6 @@ class Tweedie(Family):
 
     def log_likelihood(self, deviance: float, saturated: float, weight: float) -> None:
         return None
-
-
-def _count_quantile(share: float, mean: Array, spread: float, uncertainty: Array) -> Array:
-    """Of a Poisson count whose rate is gamma, with the squared variation `spread` and that of the estimate."""
-    size = 1 / (spread + uncertainty * (1 + spread)).clip(1e-18)
-    deviation = np.sqrt(mean + mean * mean / size)
-
-    def enough(count: Array, rows: Array) -> Array:
-        return np.asarray(scipy.special.betaincc(count + 1, size[rows], (mean / (size + mean))[rows]) >= share)
-
-    # The ends that Cantelli's inequality allows.
-    below = np.floor(mean - deviation * math.sqrt(1 / share - 1)).clip(0) - 1
-    return _least_count(enough, below, np.ceil(mean + deviation * math.sqrt(share / (1 - share))))
-
-
-def _least_count(enough: Callable[[Array, Array], Array], below: Array, count: Array) -> Array:
-    """Each row's least count that is `enough`, by bisection from one that is not and one that is."""
-    while len(rows := np.flatnonzero(count - below > np.maximum(1e-9 * count, 1))):
-        middle = np.floor((below[rows] + count[rows]) / 2)
-        reached = enough(middle, rows)
-        count[rows[reached]], below[rows[~reached]] = middle[reached], middle[~reached]
-    return count
 
 
 def _rise(order: int, theta: float, y: Array) -> Array:

@@ -12,8 +12,8 @@ from service.features.schema import BOOLEAN_LEVELS, Feature
 from service.model.estimators.linear import Linear
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
-from service.numerics.families import LOGIT
 from service.numerics.inference import critical_value
+from service.numerics.links import LOGIT
 from service.plots.canvas import BLUE, label, new_figure, show_as
 from service.plots.context import PlotContext
 from service.plots.numerals import numeral

@@ -119,6 +119,8 @@ def test_shares_with_their_counts_are_binomial(api):
     assert list(by_term(model, "std_error").values()) == pytest.approx(oracle.bse.tolist())
     train = model["metrics"]["train"]
     assert (train["deviance"], train["aic"]) == pytest.approx((oracle.deviance, oracle.aic))
+    # Without their counts, shares have no likelihood.
+    assert api.fit(table, "y", solver="binomial", features=["x"])["metrics"]["train"]["aic"] is None
 
 
 def test_a_level_that_one_fold_cannot_fit_goes_unscored(api):

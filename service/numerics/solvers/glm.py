@@ -166,7 +166,7 @@ def _deviance(problem: Problem, family: Family, sums: "_Sums", df: float | None)
     """`df` is None for a fit that has no residual degrees of freedom to go by."""
     dispersion = 1.0 if problem.classes else sums.pearson / df if df else None
     log_likelihood = None
-    if df is not None and (sums.fractional == 0 or not family.counts):
+    if df is not None and sums.fractional == 0:
         log_likelihood = family.log_likelihood(sums.expansion.loss * 2, sums.saturated, problem.moments.weight)
     return Deviance(
         2 * sums.expansion.loss, sums.null_deviance, dispersion, log_likelihood, family.estimates_dispersion

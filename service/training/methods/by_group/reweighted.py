@@ -124,9 +124,7 @@ class Reweighted:
         else:
             saturated = rows.total(family.saturated(y))
         sums = zip(deviance.tolist(), saturated.tolist(), weights.sum(axis=1).tolist(), strict=True)
-        likelihood = np.where(
-            fractional & family.counts, np.nan, np.array([family.log_likelihood(*each) for each in sums], float)
-        )
+        likelihood = np.where(fractional, np.nan, np.array([family.log_likelihood(*each) for each in sums], float))
         rank = rows.used.sum(axis=1)
         parameters = rank + (family.estimates_dispersion or self._estimates_theta)
         distributed = family.has_distribution and not (family.counts and self.plan.schema.weights)

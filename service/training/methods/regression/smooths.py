@@ -15,9 +15,9 @@ from service.model.prediction import LEVEL
 from service.model.report import Importance, SmoothEffect
 from service.numerics.arrays import Array
 from service.numerics.design import Block, Design
-from service.numerics.families import LOGIT
 from service.numerics.hashing import uniform_hash
 from service.numerics.inference import Conformal
+from service.numerics.links import LOGIT
 from service.numerics.methods.cached_blocks import CachedBlocks
 from service.numerics.smoothing.priors import Axis
 from service.numerics.smoothing.search import Input, Search, Structure
