@@ -70,19 +70,21 @@ def _ending_lengths(values: Array) -> Array:
     # Each column is one place to cut the series in two.
     rows, lengths = (~np.isnan(before)).cumsum(axis=1), steps[:0:-1]
     low, high = np.fmin.accumulate(before, axis=1), np.fmax.accumulate(before, axis=1)
-    end_low, end_high = (extreme.accumulate(after, axis=1)[:, ::-1] for extreme in (np.fmin, np.fmax))
+    end_high = np.fmax.accumulate(after, axis=1)[:, ::-1]
     changes = np.diff(values, axis=1, prepend=np.nan)
     runs = steps + 1 - np.maximum.accumulate(np.where(changes == 0, 0, steps), axis=1)
     longest_run = np.maximum.accumulate(runs[:, :-1], axis=1)
     with np.errstate(all="ignore"):
         # One low row must also be a long way down. A few days of closure earlier do not excuse a long ending.
         usual_change = np.nancumsum(np.abs(changes[:, :-1]), axis=1) / rows
-        sudden = (low > 0) & (end_high < low / 4) & (low - end_high > 4 * usual_change)
+        sudden = (low > 0) & (end_high < low / 4) & (before - end_high > 4 * usual_change)
         least_open = np.fmin.accumulate(np.where(before == 0, np.nan, before), axis=1)
         lasting = (lengths >= 3 * longest_run) & ((before == 0).cumsum(axis=1) < 0.03 * rows) & (least_open > 0)
         collapsed = sudden | (lasting & (end_high < least_open / 4))
         reach = np.minimum(3 * np.maximum(high - low, np.maximum(high, -low)), 10 * (high - low))
-        beyond = (reach > 0) & ((end_low > high + reach) | (end_high < low - reach))
+        # By its first row and its mean, as the zeros among rare sales are the same in any unit.
+        first, mean = values[:, 1:], (np.nancumsum(after, axis=1) / (~np.isnan(after)).cumsum(axis=1))[:, ::-1]
+        beyond = (reach > 0) & ((np.minimum(first, mean) > high + reach) | (np.maximum(first, mean) < low - reach))
     longest_alike = np.maximum.accumulate(runs[:, :-1] * (before == values[:, -1:]), axis=1)
     stuck = (lengths == runs[:, -1:]) & (lengths >= np.maximum(3 * longest_alike, 2 * longest_run).clip(_SHORTEST_RUN))
     possible = (rows >= _FEWEST_BEFORE) & (lengths <= rows)
