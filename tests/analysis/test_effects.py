@@ -202,6 +202,13 @@ def test_the_rows_are_the_fits_own_or_those_of_a_dataset_that_needs_no_target():
     assert (found.items[0].rows, found.rows_dropped, found.warnings[0].code) == (397, 3, "rows_dropped")
 
 
+def test_a_row_without_its_cluster_is_counted_as_dropped():
+    data = DATA.assign(x=DATA.x.mask(DATA.index < 3), site=DATA.site.mask(DATA.index.isin(range(2, 9))))
+    model = fitted(data, formula="y ~ x", options={"cluster": ["site"]})
+    found = asked(model, ScenarioRequest(), data)
+    assert (found.items[0].rows, found.rows_dropped, model.report.rows_dropped) == (391, 9, 9)
+
+
 def test_a_models_where_holds_unless_the_rows_asked_for_all_fail_it():
     model = fitted(formula="y ~ x", where="site < 10")
     counts = [compared(model, dataset="d", where=where)[0].rows for where in (None, "site >= 5", "site >= 12")]

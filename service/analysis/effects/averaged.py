@@ -1,6 +1,6 @@
 """The rows that effects are averaged over, and the cells that they fall into."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
@@ -48,18 +48,17 @@ class Averaged:
     ) -> "Averaged":
         """`table` is under the model's rule. Without `with_target`, its rows need only the features."""
         filters: tuple[Filter, ...] = ()
+        clusters: Sequence[str] = ()
         if request.dataset is None:
             fitted, clusters = fitted_round(model, table, passes, limits), model.report.options.get("cluster") or ()
-            table, filters = (
-                fitted.marked(table),
-                (*fitted.training, *(partial(_has, table.info.column(name).name) for name in clusters)),
-            )
+            table, filters = fitted.marked(table), tuple(fitted.training)
         schema = model.schema
         if request.weighted and not (schema.weights and table.info.find(schema.weights.name)):
             raise Invalid("invalid_request", "`weighted` needs a model with `weights`, and rows that have that column.")
         if not with_target and schema.features:  # A selection reads some target, so a feature stands in.
             model = replace(model, encoder=replace(model.encoder, schema=replace(schema, target=schema.features[0])))
-        selection = select_for(model, table)
+        # A row without its cluster lacks a value, so it is wanted and then dropped, as in the fit.
+        selection = select_for(model, table).where(*(partial(_has, table.info.column(name).name) for name in clusters))
         if not with_target and schema.features:
             selection = replace(selection, target=selection.features[0])
         by = [key_column(table.info, name, "by") for name in dict.fromkeys(request.by)]
