@@ -9,7 +9,7 @@ NODE_MODULES := $(if $(shell command -v npm),$(TYPESCRIPT)/node_modules/.package
 serve: .venv/serve.installed
 	$(BIN)/fitline serve $(ARGS)
 
-test: .venv/dev.installed .venv/inference/installed $(NODE_MODULES)
+test: .venv/dev.installed .venv/inference/installed .venv/recipes/installed $(NODE_MODULES)
 	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/dev.installed
@@ -32,6 +32,7 @@ lock: $(BIN)/uv
 	$(LOCK) requirements/forecasters.in -o requirements/forecasters.txt
 	$(LOCK) requirements/effects.in -o requirements/effects.txt
 	$(LOCK) requirements/inference.in -o requirements/inference.txt
+	$(LOCK) requirements/recipes.in -o requirements/recipes.txt
 	$(LOCK) requirements/boosters.in -o requirements/boosters.txt
 
 $(BIN)/uv:
@@ -42,7 +43,7 @@ $(BIN)/uv:
 	$(BIN)/uv pip install -q --python $(BIN)/python --compile-bytecode -r $< -e .
 	touch $@
 
-# Benchmark peers and stock inference clients pin versions that the service does not, so each has its own environment.
+# Peers, stock inference clients and the recipes' data bring what the service must not, so each has its own environment.
 .venv/%/installed: requirements/%.txt | $(BIN)/uv
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/$*
 	$(BIN)/uv pip install -q --python .venv/$*/bin/python -r $<

@@ -6,9 +6,7 @@ import os
 import re
 import shutil
 import subprocess
-import sys
 from decimal import Decimal
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -17,6 +15,7 @@ from tests.support.conditions import require
 from tests.test_tutorial import ROOT, STEP, shortened
 
 RECIPES = sorted((ROOT / "docs" / "recipes").glob("*.md"))
+PYTHON = ROOT / ".venv" / "recipes" / "bin" / "python"
 DECIMAL = re.compile(r"\d+\.\d+")
 # Each answer ends its own line, so that a block's last one can be told from those before it.
 CURL = 'curl() { command curl --fail-with-body --noproxy "*" -w "\\n" "$@"; }\n'
@@ -80,7 +79,8 @@ def as_shown(block):
 @pytest.mark.parametrize("page", RECIPES, ids=lambda page: page.stem)
 def test_a_recipe_gives_the_figures_that_it_quotes(page, sqlite_site, tmp_path):
     require(shutil.which("curl"), "curl")
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    require(PYTHON.exists(), "the recipes' data, which `make test` installs")
+    environment = os.environ | {"PATH": f"{PYTHON.parent}{os.pathsep}{os.environ['PATH']}"}
     text, answers, shown_figures = page.read_text(), [], set()
     for commands, shown in STEP.findall(text):
         script = CURL + commands.replace(":8000", f":{sqlite_site.processes[0].port}")

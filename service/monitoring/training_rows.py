@@ -19,6 +19,7 @@ from service.tabular.table import Table
 
 # The loss test's thresholds allow for this much more scatter than errors have.
 _CAUTION = 1.25
+_MOST_OPTIMISM = 3
 
 
 def first_monitor(
@@ -57,9 +58,14 @@ def _informed(model: FittedModel, monitor: DriftMonitor, tested: Tested, assumed
         # The size of skewed errors rests on the few that are large.
         caution = _CAUTION + ErrorPattern.of(errors, 1).skew ** 2 / 3
         baseline = replace(baseline, rows=baseline.rows / grown**2, dispersion=caution * baseline.dispersion)
+    # Errors that follow each other show less of their spread in a fit, and leave its level in more doubt.
+    share = min((monitor.inflation - 1) / len(errors), 0.5)
+    wider = math.sqrt((1 + 2 * share) / (1 - share))
+    baseline = replace(baseline, mean=baseline.mean * wider, cap=baseline.cap * wider)
     optimism = max(baseline.mean / np.minimum(sizes, baseline.cap).mean(), 1)
     return replace(
         monitor,
         loss_test=replace(monitor.loss_test, baseline=baseline),
-        bias_test=BiasTest(ErrorPattern.of(errors, float(optimism))),
+        # A fit that all but repeats its rows, as knn can, says nothing of the errors' shape.
+        bias_test=BiasTest(ErrorPattern.of(errors, float(optimism))) if optimism < _MOST_OPTIMISM else None,
     )

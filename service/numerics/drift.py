@@ -101,7 +101,7 @@ class LossTest:
         means, counts = _window_means(stream, len(scaled))
         learning = len(self.first) == self.seen
         first = np.append(self.first, scaled)[:_LEARNED_ROWS] if learning else self.first
-        evidence = partial(self._evidence, (inflation + 1 / inflation) / 2)
+        evidence = partial(self._evidence, max((inflation + 1 / inflation) / 2, 0.7 * inflation))
         ratios, excess = evidence(first, means, counts, times)
         if learning and (excess > 0).any():
             # From the first alarm on, the rows that raised it must not pass for usual.

@@ -20,6 +20,7 @@ _MOST_ROWS_LOST = 0.25
 _MOST_PARTS_SEARCHED = 100
 # Twenty values fall in order by chance too seldom to matter, and a thousand rows in order settle it.
 _FEWEST_ORDERED, _ORDERED_ROWS = 20, 1_000
+_NEAR_TIE = 0.002  # Of the target's range.
 
 # As the first or last word of a name. Numbers under these are labels, even where they repeat.
 _ID_WORDS = frozenset(["id", "ids", "pid", "uid", "uuid", "guid", "rowid", "objectid", "fid", "pk", "unnamed"])
@@ -219,11 +220,30 @@ def _leave_out_functions(chosen: DefaultFeatures, target: Column, sample: Leadin
         return
     steps = np.nan_to_num(np.diff(sample.matrix(numbers, len(y))[:, order], axis=1))
     follows = ((steps >= 0).all(axis=1) | (steps <= 0).all(axis=1)) & ~steps[:, ~rises].any(axis=1)
-    functions = list(compress(numbers, follows & (np.count_nonzero(steps, axis=1) >= _FEWEST_ORDERED // 4)))
+    follows &= np.count_nonzero(steps, axis=1) >= _FEWEST_ORDERED // 4
+    functions = [numbers[at] for at in np.flatnonzero(follows) if _is_exact(y[order], steps[at])]
     if len(functions) < len(chosen.columns):
         chosen.leave_out(
             functions, "target_leak", f"it rises or falls with the target {quoted(target.name)} in every row."
         )
+
+
+def _is_exact(y: Array, steps: Array) -> bool:
+    """Whether a column that takes these `steps` along the sorted target shows more than little noise.
+
+    A feature with less noise than spacing is in order too. A function is one of the usual ones, or tells apart targets
+    that nearly tie, or changes exactly where a target that often ties does.
+    """
+    with np.errstate(all="ignore"):
+        alike = np.corrcoef([np.append(0, steps.cumsum()), np.log(y), np.log1p(y), np.sqrt(y), y * y, 1 / y])[0, 1:]
+    if (np.abs(alike) > 1 - 1e-10).any():
+        return True
+    gaps, changes = np.diff(y), steps != 0
+    rises, at_changes = gaps[gaps > 0], gaps[changes]
+    if len(at_changes) == len(rises) and len(gaps) - len(rises) >= _FEWEST_ORDERED // 2:
+        return True
+    closest, usual = np.quantile(at_changes, [0.05, 0.5])
+    return bool(closest < min(_NEAR_TIE * gaps.sum(), usual / 2) and usual < 5 * np.median(rises))
 
 
 def _leave_out_largest(chosen: DefaultFeatures, most_terms: int) -> None:

@@ -46,7 +46,8 @@ class LeadingRows:
 
     def matrix(self, columns: list[Column], rows: int) -> Array:
         """columns × so many rows."""
-        return np.asarray(cut(self._columns, slice(rows)))[[self._places[column.name] for column in columns]]
+        # A complex target makes the whole array complex.
+        return np.asarray(cut(self._columns, slice(rows))).real[[self._places[column.name] for column in columns]]
 
 
 def words_of(name: str) -> list[str]:

@@ -191,8 +191,9 @@ def scored(case, response):
 READING = {
     "coefficients": (
         lambda c: c.get("coefficients"),
-        lambda _, r: any(
-            ("x" if len(r.json()["items"]) > 1 else "(intercept)") in i["term"] for i in r.json()["items"]
+        lambda c, r: any(
+            ("(intercept)" if c.api.get(f"/models/{c.name}").json().get("smooths") else "x") in i["term"]
+            for i in r.json()["items"]
         ),
     ),
     "anova": (lambda c: c.get("anova"), lambda _, r: r.json()["items"][0]["p_value"] < 0.05),

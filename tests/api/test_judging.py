@@ -92,7 +92,7 @@ def test_a_target_of_zero_and_one_is_a_chance(api):
     assert list(by_term(model, "std_error").values()) == pytest.approx(oracle.bse.tolist())
     assert model["metrics"]["train"]["aic"] == pytest.approx(oracle.aic)
     answer = api.predict(model, [{"x": -3}, {"x": 1}], interval="prediction")
-    assert answer["predictions"] == pytest.approx(oracle.predict({"x": [-3, 1]}).tolist())
+    assert answer["predictions"] == pytest.approx(oracle.predict(pd.DataFrame({"x": [-3, 1]})).tolist())
     assert (answer["lower"], answer["upper"]) == ([0, 0], [0, 1])
     bounded = api.fit(frame.to_csv(index=False), "y", options={"bounds": {"x": [0, None]}})
     assert bounded["metrics"]["train"]["deviance"] is None
@@ -161,3 +161,14 @@ def test_a_date_of_which_only_the_weekday_counts_has_no_range(api):
 def test_a_spline_has_the_basis_of_r(api, case):
     model = api.fit(case("pedometer"), None, formula="y ~ ns(x1, df=3)")
     assert list(by_term(model).values()) == pytest.approx([82.71975, 3316.66659, 6416.69107, 5854.62189])
+
+
+@pytest.mark.parametrize(
+    "values", [np.arange(100), np.arange(200) % 10, np.array([1, 2, 5, 10, 20, 50, 100, 1000] * 25)]
+)
+def test_a_feature_with_little_noise_is_no_function_of_the_target(api, values):
+    rng = np.random.default_rng(4)
+    dose = rng.permutation(values)
+    y = 10 * np.sqrt(dose) + rng.normal(0, 0.05, len(dose))
+    rows = {"dose": dose, "other": rng.normal(size=len(y)), "y": y}
+    assert api.fit(rows | {"log_y": np.log(y + 1)}, "y")["features"] == ["dose", "other"]

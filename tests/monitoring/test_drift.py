@@ -91,8 +91,14 @@ def test_knn_expects_the_error_of_new_rows_and_not_of_its_own(k, variance):
 
 @pytest.mark.parametrize(
     "stream",
-    [Stream(correlation=0.7), Stream(correlation=0.9), Stream("poisson, mean 0.1"), Stream("gamma")],
-    ids=["ρ 0.7", "ρ 0.9", "rare counts", "amounts"],
+    [
+        Stream(correlation=0.7),
+        Stream(correlation=0.9),
+        Stream("poisson, mean 0.1"),
+        Stream("gamma"),
+        Stream("knn, k = 1"),
+    ],
+    ids=["ρ 0.7", "ρ 0.9", "rare counts", "amounts", "one neighbour"],
 )
 def test_errors_that_follow_each_other_or_are_skewed_seldom_raise_an_alarm(stream):
     assert sum(map(replace(stream, steady=1_000, per_call=100).flagged, range(20))) <= 1

@@ -36,6 +36,7 @@ FIELDS = {
     "logistic": {"target": "label", "features": ["a", "b", "group"]},
     **dict.fromkeys(["poisson", "gamma", "tweedie"], POSITIVE),
     "negative_binomial": POSITIVE | {"options": {"theta": 2}},
+    "binomial": {"target": None, "features": None, "formula": "I(1 * (y > 10)) ~ a + b"},
     "total_least_squares": NUMBERS,
     "lms": NUMBERS,
     "knn": NUMBERS,

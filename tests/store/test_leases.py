@@ -1,5 +1,6 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from unittest.mock import patch
 
 import pytest
@@ -102,7 +103,7 @@ def test_a_job_has_a_stage_while_it_runs_and_an_outcome_once_it_has_ended(store,
 
     for alias in ("live", None):
         job, lease, new = submit(), store.leases.claim(), new_version(alias=alias)
-        new.report.warnings = [Notice("odd", "Column 'a\0b' is odd.")]
+        new = replace(new, report=new.report.model_copy(update={"warnings": [Notice("odd", "Column 'a\0b' is odd.")]}))
         store.leases.heartbeat(lease, 0.9, "storing")
         store.leases.succeed(lease, new, {})
         assert seen(job) == (None, alias == "live", new.report.warnings)

@@ -53,4 +53,4 @@ def test_data_too_wide_for_a_summary_is_fitted_by_passes():
     assert "wide_data" in codes(model)
     assert set(estimates(model, "std_error").values()) == {None}
     with pytest.raises(Invalid, match=r"FITLINE_MAX_SUMMARY_TERMS.*gradient_descent"):
-        fit(data, limits=narrow)
+        fit(data, limits=narrow, features=["x0", "g"])
