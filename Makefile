@@ -10,7 +10,7 @@ serve: .venv/serve.installed
 	$(BIN)/fitline serve $(ARGS)
 
 test: .venv/dev.installed .venv/inference/installed .venv/recipes/installed $(NODE_MODULES)
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .

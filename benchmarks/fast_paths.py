@@ -43,9 +43,10 @@ def shortcuts(bench):
 
 def connection(bench):
     training = data.linear(10_000, 10)
-    with _servers(bench, "connection", training) as servers:
-        body = {"model": "m", "rows": training.drop("y").head(1).to_dicts()}
-        _compare(bench, "connection: /predict, 1 × 10", servers, "/predict", body)
+    for switch in ("connection", "gathering"):
+        with _servers(bench, switch, training) as servers:
+            body = {"model": "m", "rows": training.drop("y").head(1).to_dicts()}
+            _compare(bench, f"{switch}: /predict, 1 × 10", servers, "/predict", body)
 
 
 def design_free(bench):

@@ -23,6 +23,11 @@ def connection():
     return [patch("service.api.server.Connection", _PlainConnection)]
 
 
+def gathering():
+    """Each write goes to its socket at once."""
+    return [patch("service.api.http.connection.GatheringTransport", lambda transport, loop: transport)]
+
+
 def design_free():
     """Every prediction goes through its design matrix."""
     return [patch("service.model.fitted.FittedModel.shortcut", None)]

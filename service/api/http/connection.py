@@ -15,6 +15,7 @@ from starlette.types import Message
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from service.api.http.departure import client_left
+from service.api.http.gathering import GatheringTransport
 from service.api.http.problems import Refusal
 from service.settings import Settings
 
@@ -56,6 +57,7 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
+        self.transport = cast("asyncio.Transport", GatheringTransport(transport, self.loop))
         self._check_later()
         self.tasks.add(task := self.loop.create_task(self._serve()))
         task.add_done_callback(self.tasks.discard)
@@ -265,8 +267,9 @@ async def _send(cycle: RequestResponseCycle, message: Message) -> None:
         fields = b"\r\n".join(map(b": ".join, cycle.default_headers + message["headers"]))
         last = b"" if cycle.keep_alive else b"connection: close\r\n"
         head = b"HTTP/1.1 200 OK\r\n%b\r\ncontent-length: %d\r\n%b\r\n" % (fields, len(body), last)
-        # One call, so that a small answer leaves in one packet.
-        cycle.transport.writelines([head] if cycle.scope["method"] == "HEAD" else [head, body])
+        cycle.transport.write(head)
+        if cycle.scope["method"] != "HEAD":
+            cycle.transport.write(body)
         cycle.response_started = cycle.response_complete = True
         if not cycle.keep_alive:
             cycle.transport.close()
