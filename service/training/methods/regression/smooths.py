@@ -160,7 +160,7 @@ def with_intervals(fit: Fit, linear: Linear, smooths: Smooths, chosen: bool) -> 
         # A row that is left out still had its say in which effects were kept, and how strong each may be.
         # A pair costs the log of the number of pairs that it was picked from.
         pairs = np.array([len(smooth.shape) > 1 for smooth in encoder.spec.smooths])
-        costs = np.where(pairs, np.log(max(np.count_nonzero(~pairs) ** 2 / 2, np.e)), 1)
+        costs = np.where(pairs, np.log(max(np.count_nonzero(~pairs) ** 2 / 2, 1)), 1).clip(1)
         sizes /= max(1 - costs @ [test.edf > _FADED for test in smooths.tests] / fit.train.rows, 0.5)
     conformal = Conformal.of(predicted, sizes)
     if (chosen or family) and conformal.radius(LEVEL) is not None:
