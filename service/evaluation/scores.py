@@ -13,9 +13,9 @@ from service.features.encoder import Encoder
 from service.model.report import ConfusionMatrix, Metrics
 from service.model.results import MetricColumns, metrics_at
 from service.numerics.arrays import Array, squared, weighted
+from service.numerics.classification import auc
 from service.numerics.grouped import GroupTotals
 from service.numerics.losses import LOG_LOSS, Loss
-from service.numerics.metrics import auc
 from service.tabular.table import Table
 
 # AUC and conformal intervals rank single rows. Past this many they take an evenly spaced sample.

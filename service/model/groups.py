@@ -13,7 +13,7 @@ from service.features.schema import Feature, InputSchema
 from service.model.checks import Checks, is_array
 from service.model.report import KeyValue
 from service.numerics.arrays import Array
-from service.numerics.grouped import RisingIndex, distinct
+from service.numerics.distinct import RisingIndex, distinct
 from service.tabular.table import Columns
 
 

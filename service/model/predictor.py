@@ -9,7 +9,7 @@ import numpy as np
 from service.errors import Invalid, Notice, listed, quoted
 from service.features.faults import RowFault
 from service.features.schema import UNKNOWN, InputSchema
-from service.model.estimators.planes import FEW_VALUES
+from service.model.estimators.shortcuts.planes import FEW_VALUES
 from service.model.extent import in_all
 from service.model.fitted import FittedModel
 from service.model.prediction import LEVEL, Interval, Prediction, Question

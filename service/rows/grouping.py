@@ -12,7 +12,7 @@ from service.limits import Limits
 from service.model.fitted import FittedModel
 from service.model.groups import ONE_GROUP, GroupKeys, Groups
 from service.numerics.arrays import Array
-from service.numerics.grouped import distinct
+from service.numerics.distinct import distinct
 from service.rows.codes import key_column, with_all_levels
 from service.rows.passes import Passes, merged
 from service.tabular.schema import Column, TableInfo

@@ -9,7 +9,7 @@ from service.errors import Notice, listed, quoted
 from service.features.encoder import Encoder
 from service.model.results import GroupWarning, MetricColumns
 from service.numerics.arrays import Array
-from service.numerics.grouped import distinct
+from service.numerics.distinct import distinct
 from service.rows.selection import Selection, Skipped
 
 _TOTAL_GAP = 0.05

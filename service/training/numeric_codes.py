@@ -7,7 +7,7 @@ from itertools import compress
 import numpy as np
 
 from service.numerics.arrays import Array
-from service.numerics.grouped import distinct
+from service.numerics.distinct import distinct
 from service.rows.passes import Passes
 from service.rows.selection import cut
 from service.tabular.schema import Column

@@ -15,7 +15,7 @@ from service.model.fitted import FittedModel
 from service.model.groups import Groups
 from service.model.report import GroupFailure, GroupsSummary, LossHistory, ModelMetrics, Report, TermSummary
 from service.model.results import GroupWarning, measured
-from service.numerics.grouped import distinct
+from service.numerics.distinct import distinct
 from service.training.methods.base import Fit
 
 _LISTED_FAILURES = 20

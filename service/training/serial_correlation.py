@@ -11,7 +11,7 @@ from service.evaluation.predictions import Predicted, predictions_of
 from service.model.fitted import FittedModel
 from service.model.results import GroupWarning, MetricColumns
 from service.numerics.arrays import Array
-from service.numerics.grouped import distinct
+from service.numerics.distinct import distinct
 from service.rows.passes import Passes
 from service.rows.selection import Filter, select_for
 from service.rows.series.tables import read_columns

@@ -12,7 +12,7 @@ from service.features.schema import UNKNOWN, positions_among
 from service.model.checks import Checks, is_array
 from service.model.estimators.base import Shortcut
 from service.model.estimators.linear import Linear
-from service.model.estimators.shortcut import TermSums
+from service.model.estimators.shortcuts.term_sums import TermSums
 from service.model.fitted import FittedModel
 from service.model.prediction import Interval
 from service.numerics.arrays import Array

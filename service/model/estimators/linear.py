@@ -10,16 +10,16 @@ from service.features.encoder import Encoded
 from service.features.faults import RowFault
 from service.model.checks import Checks, is_array
 from service.model.estimators.base import Shortcut
-from service.model.estimators.regression import (
+from service.model.estimators.row_estimator import (
     QUANTILE_WORK,
     RowEstimator,
     conformal_radius,
     doubt_of_fills,
     family_bounds,
 )
-from service.model.estimators.shortcut import TermSums
+from service.model.estimators.shortcuts.table_sums import TableSums
+from service.model.estimators.shortcuts.term_sums import TermSums
 from service.model.estimators.support import Support
-from service.model.estimators.table_sums import TableSums
 from service.model.fitted import FittedModel
 from service.model.prediction import Interval, Prediction, Question
 from service.numerics.arrays import Array

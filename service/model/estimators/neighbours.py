@@ -5,7 +5,7 @@ from typing import ClassVar
 
 from service.features.encoder import Encoded
 from service.model.checks import Checks, is_array
-from service.model.estimators.regression import RowEstimator
+from service.model.estimators.row_estimator import RowEstimator
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
 from service.numerics.neighbours import Neighbours

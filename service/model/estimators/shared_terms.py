@@ -8,7 +8,7 @@ from service.errors import quoted
 from service.features.encoder import Encoded
 from service.features.faults import RowFault
 from service.model.checks import Checks
-from service.model.estimators.regression import RowEstimator
+from service.model.estimators.row_estimator import RowEstimator
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
 

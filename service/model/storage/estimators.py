@@ -10,12 +10,12 @@ from service.copying import copied
 from service.features.spec import Component
 from service.model.estimators.absorbed import AbsorbedColumn, AbsorbedLinear
 from service.model.estimators.base import Estimator
-from service.model.estimators.grouped import Grouped
+from service.model.estimators.by_group.estimator import Grouped
+from service.model.estimators.by_group.stack import Estimates, Stack
 from service.model.estimators.linear import Linear, Noise
 from service.model.estimators.neighbours import NearestNeighbours
 from service.model.estimators.series.estimator import Series
 from service.model.estimators.shared_terms import SharedTerms
-from service.model.estimators.stack import Estimates, Stack
 from service.model.estimators.support import Support
 from service.model.prediction import Interval
 from service.model.storage.arrays import Index

@@ -7,12 +7,12 @@ import numpy as np
 
 from service.errors import Invalid
 from service.numerics.arrays import Array, weighted
+from service.numerics.classification import log_probabilities
 from service.numerics.design import Block
 from service.numerics.families import Binomial, BinomialShares
 from service.numerics.irls import Expansion
 from service.numerics.likelihood import Likelihood, Maximiser
 from service.numerics.losses import LOG_LOSS
-from service.numerics.metrics import log_probabilities
 from service.numerics.problem import Problem
 from service.numerics.solvers import glm
 from service.numerics.solvers.base import Deviance, History, Solution, Solver

@@ -14,7 +14,7 @@ from service.features.schema import Feature, InputSchema
 from service.limits import Limits
 from service.model.estimators.series.rows import Aggregate, Aggregation
 from service.numerics.arrays import Array
-from service.numerics.grouped import distinct
+from service.numerics.distinct import distinct
 from service.numerics.timeseries.aggregation import Activity, Totals
 from service.numerics.timeseries.calendar import DAY, MONDAY, UNITS, WEEK, Calendar
 from service.numerics.timeseries.odd_times import far_times

@@ -349,7 +349,7 @@ def test_a_wide_stack_keeps_no_inverse_and_gives_the_same_intervals_to_the_bit(m
     rows = {name: values[:9] for name, values in data.items()}
     kept = fit(data, group_by=["store"])
     expected, nbytes = predict(kept, rows, interval="prediction").upper, Predictor(kept).nbytes
-    monkeypatch.setattr("service.model.estimators.stack._KEPT_INVERSE_BYTES", 0)
+    monkeypatch.setattr("service.model.estimators.by_group.stack._KEPT_INVERSE_BYTES", 0)
     model = Predictor(codec.decode(codec.encode(kept))).prepared().model
     for some in (slice(4, 5), slice(1, 4), slice(None, None, -1)):
         found = predict(model, {name: values[some] for name, values in rows.items()}, interval="prediction")

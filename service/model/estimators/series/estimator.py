@@ -13,16 +13,16 @@ from service.features.faults import IN_GROUP, RowFault, faulty_rows, unseen_leve
 from service.features.schema import UNKNOWN, Feature, InputSchema, positions_among
 from service.model.checks import Checks, is_array
 from service.model.estimators.base import Estimator
-from service.model.estimators.planes import Planes
 from service.model.estimators.series.backtest import Backtest
 from service.model.estimators.series.recurrence import Origins, Outlook, Recurrence
 from service.model.estimators.series.timeline import Steps, Timeline
+from service.model.estimators.shortcuts.planes import Planes
 from service.model.extent import Extent
 from service.model.fitted import FittedModel
 from service.model.prediction import Interval, Prediction, Question
 from service.model.report import Coefficient
 from service.numerics.arrays import Array
-from service.numerics.grouped import distinct
+from service.numerics.distinct import distinct
 
 # A few rows from outside could otherwise stand for gaps of any size.
 _MOST_CELLS = 200_000_000

@@ -9,7 +9,7 @@ import numpy as np
 
 from service.errors import Invalid, Notice
 from service.evaluation.splits import Round
-from service.model.estimators.regression import RowEstimator
+from service.model.estimators.row_estimator import RowEstimator
 from service.model.fitted import FittedModel
 from service.model.prediction import Interval
 from service.model.results import CoefficientTable, Results

@@ -11,7 +11,7 @@ from service.errors import Invalid, Notice, quoted
 from service.evaluation.predictions import Predictions
 from service.evaluation.splits import ALL_ROWS, Round
 from service.evaluation.validate import HeldOut
-from service.model.estimators.grouped import as_grouped
+from service.model.estimators.by_group.estimator import as_grouped
 from service.model.estimators.linear import Linear
 from service.model.fitted import FittedModel
 from service.model.storage.codec import decode, encode
@@ -23,7 +23,7 @@ from service.rows.grouping import GroupFinder, Grouping, KeyReader, find_groups
 from service.rows.selection import Selection
 from service.tabular.table import Partition
 from service.training.methods.base import Fit, Observations
-from service.training.methods.by_group.learning import Learning
+from service.training.methods.by_group.fitting import Learning
 from service.training.methods.regression.method import Regression
 from service.training.methods.regression.preparation import prepare
 from service.training.methods.regression.update import with_new_levels

@@ -8,7 +8,7 @@ import numpy as np
 from service.copying import copied
 from service.errors import Invalid, quoted
 from service.features.encoder import Encoder
-from service.model.estimators.stack import Estimates, Stack, own_terms
+from service.model.estimators.by_group.stack import Estimates, Stack, own_terms
 from service.model.report import CommonCoefficient
 from service.model.results import CoefficientTable, Results, nullable
 from service.numerics.arrays import Array
@@ -16,7 +16,7 @@ from service.numerics.grouped import GroupSums, upper_roots
 from service.numerics.pooling import Pooling, pool
 from service.training.inference import coefficient_figures
 from service.training.methods.base import Fit
-from service.training.methods.by_group import batched
+from service.training.methods.by_group import least_squares
 from service.training.resolve import Plan
 
 # Each pair of them has a covariance to estimate, and a step costs the cube of the pairs' number.
@@ -66,12 +66,14 @@ class Pooled:
         return replace(stack, estimates=stack.estimates and replace(stack.estimates, shared=shared))
 
     def results(self, stack: Stack, rows: Array, absolute: Array) -> Results:
-        """`stack` has its residual sums of squares by now. The rest is as in `batched.stack_results`."""
+        """`stack` has its residual sums of squares by now. The rest is as in `least_squares.stack_results`."""
         spec = self.encoder.spec
-        columns = batched.stack_scores(stack, spec, self.ranges, rows, absolute).columns(spec.intercept)
+        columns = least_squares.stack_scores(stack, spec, self.ranges, rows, absolute).columns(spec.intercept)
         own = np.repeat(self._own[:, None], len(rows), axis=1)
-        table, unestimated = batched.stack_coefficients(stack, spec, own, stack.errors(), np.zeros(len(rows), bool))
-        warnings = list(batched.about_stack(stack, self.encoder, unestimated, self.ranges))
+        table, unestimated = least_squares.stack_coefficients(
+            stack, spec, own, stack.errors(), np.zeros(len(rows), bool)
+        )
+        warnings = list(least_squares.about_stack(stack, self.encoder, unestimated, self.ranges))
         return Results(table, {"train": columns | {"sigma": stack.sigmas}}, warnings)
 
     def described(self, fit: Fit) -> Fit:
@@ -158,7 +160,7 @@ class Pooled:
     @cached_property
     def _kept(self) -> Array:
         ends = np.array([np.fmin.reduce(self.ranges[0], axis=1), np.fmax.reduce(self.ranges[1], axis=1)])
-        constant = batched.constant_terms(self.encoder, ends[..., None])[:, 0]
+        constant = least_squares.constant_terms(self.encoder, ends[..., None])[:, 0]
         kept: Array = self._own & ~(constant & self.before.intercept)
         return kept
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from service.model.estimators.stack import Estimates, Stack
+from service.model.estimators.by_group.stack import Estimates, Stack
 from service.numerics.arrays import Array
 from service.numerics.padded import PaddedRows
 from service.numerics.spread import Spread
-from service.training.methods.by_group.gathering import MOST_GATHERED_ROWS, Gathering
+from service.training.methods.by_group.batches import MOST_GATHERED_ROWS, Gathering
 
 # Residuals whose squares are below this share of the target's may be rounding, which a fit alone refines away.
 _EXACT = 1e-12

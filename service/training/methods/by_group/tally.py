@@ -9,7 +9,7 @@ import numpy as np
 from service.features.encoder import Encoder
 from service.features.faults import faulty_rows
 from service.features.group_splines import GroupSplines
-from service.model.estimators.stack import Stack, centred_count, level_starts
+from service.model.estimators.by_group.stack import Stack, centred_count, level_starts
 from service.numerics.arrays import Array, weighted
 from service.numerics.grouped import GroupSums
 from service.rows.grouping import GroupFinder

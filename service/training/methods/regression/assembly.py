@@ -13,7 +13,7 @@ from service.evaluation.splits import Split
 from service.features.uncentre import Uncentring
 from service.model.estimators.linear import Linear
 from service.model.estimators.neighbours import NearestNeighbours
-from service.model.estimators.regression import fill_spreads
+from service.model.estimators.row_estimator import fill_spreads
 from service.model.fitted import FittedModel
 from service.model.results import CoefficientTable, GroupWarning, MetricColumns, Results
 from service.numerics.arrays import Array

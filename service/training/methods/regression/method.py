@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from service.errors import Invalid
 from service.evaluation.splits import ALL_ROWS, Round
 from service.evaluation.validate import HeldOut
-from service.model.estimators.regression import RowEstimator
+from service.model.estimators.row_estimator import RowEstimator
 from service.model.fitted import FittedModel
 from service.rows.selection import Selection
 from service.training.fit_warnings import of_one_fit

@@ -12,7 +12,7 @@ from service.evaluation.splits import Split
 from service.model.estimators.absorbed import AbsorbedLinear
 from service.model.estimators.linear import Linear
 from service.model.estimators.neighbours import NearestNeighbours
-from service.model.estimators.regression import RowEstimator
+from service.model.estimators.row_estimator import RowEstimator
 from service.numerics.neighbours import Neighbours
 from service.numerics.problem import Problem
 from service.numerics.solvers.additive import solve_with_smooths

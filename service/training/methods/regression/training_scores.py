@@ -9,11 +9,11 @@ from service.evaluation.predictions import Predicted
 from service.evaluation.scores import Scores, ranked_rows
 from service.model.estimators.linear import Linear, Noise
 from service.model.estimators.neighbours import NearestNeighbours
-from service.model.estimators.regression import RowEstimator
+from service.model.estimators.row_estimator import RowEstimator
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
+from service.numerics.classification import log_probabilities
 from service.numerics.covariance import Covariance
-from service.numerics.metrics import log_probabilities
 from service.numerics.spread import Spread
 from service.rows.selection import Picked
 from service.training.methods.regression.blocks import EncodedRows, TableBlock

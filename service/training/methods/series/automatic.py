@@ -11,10 +11,10 @@ from service.evaluation.scores import Scores
 from service.features.encoder import Encoder
 from service.features.functions.holidays import holidays_of
 from service.features.schema import InputSchema
+from service.model.estimators.by_group.stack import level_starts, own_terms
 from service.model.estimators.series.automatic import AutomaticEquation, Inputs
 from service.model.estimators.series.backtest import Backtest, Folds
 from service.model.estimators.series.timeline import Timeline
-from service.model.estimators.stack import level_starts, own_terms
 from service.model.results import GroupWarning, Results
 from service.numerics.arrays import Array
 from service.numerics.timeseries.automatic import LONGEST_WINDOW, fewest_rows, fit_equations, simple_equations

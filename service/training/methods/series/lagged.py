@@ -27,7 +27,7 @@ from service.rows.series.limit import check_cells
 from service.rows.series.ordering import Ordered
 from service.rows.series.tables import Cells, table_of
 from service.training.methods.base import Fit
-from service.training.methods.by_group.learning import Learning
+from service.training.methods.by_group.fitting import Learning
 from service.training.methods.regression.method import Regression
 from service.training.methods.series.equations import SeriesFit, folds_for, horizons_for, too_few_rows
 from service.training.report import assemble

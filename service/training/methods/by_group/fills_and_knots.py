@@ -10,7 +10,7 @@ from service.numerics.arrays import Array
 from service.numerics.grouped import GroupTotals
 from service.rows.passes import Passes
 from service.tabular.table import Partition, Table
-from service.training.methods.by_group.state import GroupFits
+from service.training.methods.by_group.group_fits import GroupFits
 from service.training.methods.by_group.tally import GroupRows
 from service.training.methods.regression.preparation import MOST_KNOT_ROWS
 

@@ -13,13 +13,13 @@ from service.features.faults import IN_GROUP, RowFault, unseen_levels
 from service.features.group_splines import GroupSplines
 from service.features.spec import Effect, Variable
 from service.model.checks import Checks, is_array, is_sound_conformal
-from service.model.estimators.alone import from_stack
 from service.model.estimators.base import Estimator, Shortcut
-from service.model.estimators.borrowing import borrowed_errors
-from service.model.estimators.one_by_one import ask_alone, blank_answer, rows_by_group
-from service.model.estimators.planes import GroupPlanes, Planes
-from service.model.estimators.regression import QUANTILE_WORK, RowEstimator, family_bounds, fill_spreads
-from service.model.estimators.stack import Stack, level_starts, own_terms
+from service.model.estimators.by_group.members import ask_alone, blank_answer, rows_by_group
+from service.model.estimators.by_group.shared_errors import borrowed_errors
+from service.model.estimators.by_group.stack import Stack, level_starts, own_terms
+from service.model.estimators.by_group.unstacking import from_stack
+from service.model.estimators.row_estimator import QUANTILE_WORK, RowEstimator, family_bounds, fill_spreads
+from service.model.estimators.shortcuts.planes import GroupPlanes, Planes
 from service.model.extent import Extent
 from service.model.fitted import FittedModel
 from service.model.prediction import Interval, Prediction, Question

@@ -10,8 +10,9 @@ from service.features.spec import Effect, ModelSpec
 from service.model.checks import Checks, is_array
 from service.model.prediction import Interval
 from service.numerics.arrays import Array
+from service.numerics.distinct import distinct
 from service.numerics.families import Family
-from service.numerics.grouped import GroupFactors, GroupSums, combination, deviations, distinct
+from service.numerics.grouped import GroupFactors, GroupSums, combination, deviations
 from service.numerics.inference import critical_values
 
 _KEPT_INVERSE_BYTES = 32 << 20

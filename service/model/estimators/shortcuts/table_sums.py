@@ -12,7 +12,7 @@ import numpy as np
 from service.features.encoder import Encoder
 from service.features.schema import UNKNOWN
 from service.features.transforms import Program
-from service.model.estimators.shortcut import TermSums
+from service.model.estimators.shortcuts.term_sums import TermSums
 from service.numerics.arrays import Array
 from service.numerics.smoothing.priors import Axis
 

@@ -8,17 +8,17 @@ import numpy as np
 
 from service.evaluation.predictions import Predicted
 from service.evaluation.scores import Scores
-from service.model.estimators.stack import Estimates, Stack, own_terms
+from service.model.estimators.by_group.stack import Estimates, Stack, own_terms
 from service.model.results import METRICS, GroupWarning, Results
 from service.numerics.arrays import Array
+from service.numerics.classification import log_probabilities
 from service.numerics.families import BinomialShares, Family, NegativeBinomial
-from service.numerics.metrics import log_probabilities
 from service.numerics.padded import PaddedRows, maximise, maximise_with_theta
 from service.numerics.solvers import glm
 from service.training.fit_warnings import about_metrics, about_total
 from service.training.inference import information_criteria
-from service.training.methods.by_group import batched
-from service.training.methods.by_group.gathering import MOST_GATHERED_ROWS, Gathering
+from service.training.methods.by_group import least_squares
+from service.training.methods.by_group.batches import MOST_GATHERED_ROWS, Gathering
 from service.training.resolve import Plan
 
 Figures = dict[str, Array]
@@ -54,10 +54,10 @@ class Reweighted:
         estimates = Estimates(found["fitted"][0], found["roots"], found["df"], found["sigmas"], found.get("theta"))
         stack = replace(stack, slopes=found["fitted"][1:], estimates=estimates)
         own, errors = own_terms(encoder.spec, self.plan.spec.effects, stack.seen), stack.errors()
-        table, unestimated = batched.stack_coefficients(stack, encoder.spec, own, errors, np.zeros(size, bool))
+        table, unestimated = least_squares.stack_coefficients(stack, encoder.spec, own, errors, np.zeros(size, bool))
         columns = {name: values.astype(float) for name, values in found.items() if name in METRICS}
         warnings = [
-            *batched.about_stack(stack, encoder, unestimated, ranges),
+            *least_squares.about_stack(stack, encoder, unestimated, ranges),
             *about_metrics(encoder.schema.target.name, columns),
             *about_total(found.get("excess", np.zeros(0))),
             *self._about_dispersion(found),

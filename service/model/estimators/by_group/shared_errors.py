@@ -4,7 +4,7 @@ import numpy as np
 
 from service.features.encoder import Encoder
 from service.features.uncentre import Uncentring
-from service.model.estimators.stack import Stack
+from service.model.estimators.by_group.stack import Stack
 from service.numerics.arrays import Array
 
 

@@ -10,9 +10,9 @@ from service.features.encoder import Encoder
 from service.features.schema import Feature, InputSchema
 from service.features.spec import ModelSpec
 from service.features.uncentre import Uncentring
+from service.model.estimators.by_group.stack import Stack, level_starts, own_terms
 from service.model.estimators.linear import Linear, Noise
-from service.model.estimators.regression import fill_spreads
-from service.model.estimators.stack import Stack, level_starts, own_terms
+from service.model.estimators.row_estimator import fill_spreads
 from service.model.estimators.support import Support
 from service.model.fitted import FittedModel, UpdateState
 from service.model.report import Report
@@ -21,7 +21,7 @@ from service.numerics.grouped import upper_roots
 from service.numerics.summary import Summary
 
 if TYPE_CHECKING:
-    from service.model.estimators.grouped import Grouped
+    from service.model.estimators.by_group.estimator import Grouped
 
 
 def from_stack(model: FittedModel, grouped: "Grouped", group: int) -> FittedModel:

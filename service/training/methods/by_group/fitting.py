@@ -11,13 +11,13 @@ from service.evaluation.splits import ALL_ROWS, Round
 from service.features.encoder import Encoder
 from service.features.spec import ModelSpec
 from service.limits import check_servable
-from service.model.estimators.grouped import as_grouped
-from service.model.estimators.stack import Stack, own_terms, with_every_level
+from service.model.estimators.by_group.estimator import as_grouped
+from service.model.estimators.by_group.stack import Stack, own_terms, with_every_level
 from service.model.fitted import FittedModel, UpdateState
 from service.model.groups import Groups
 from service.numerics.arrays import Array
+from service.numerics.distinct import distinct
 from service.numerics.families import Family
-from service.numerics.grouped import distinct
 from service.numerics.losses import LOG_LOSS, RMSE, deviance
 from service.rows.grouping import Grouping
 from service.rows.passes import Passes
@@ -25,14 +25,14 @@ from service.rows.selection import Selection, no_rows
 from service.tabular.table import Partition, Table
 from service.training.fit_warnings import about_skipped
 from service.training.methods.base import Fit
-from service.training.methods.by_group import batched
-from service.training.methods.by_group.gathering import Gathering
+from service.training.methods.by_group import least_squares
+from service.training.methods.by_group.batches import Gathering
+from service.training.methods.by_group.families import Reweighted
+from service.training.methods.by_group.fills_and_knots import with_own_constants
+from service.training.methods.by_group.group_fits import GroupFits
 from service.training.methods.by_group.members import AloneFits, Members
-from service.training.methods.by_group.own_constants import with_own_constants
 from service.training.methods.by_group.pooled import Pooled, too_many_pooled
-from service.training.methods.by_group.reweighted import Reweighted
 from service.training.methods.by_group.sandwich import with_hc3
-from service.training.methods.by_group.state import GroupFits
 from service.training.methods.by_group.tally import GroupRows, Tally
 from service.training.methods.regression.column_stats import number_levels, shortened
 from service.training.methods.regression.preparation import with_feature_levels
@@ -117,18 +117,18 @@ class Learning:
 
     def _stacks(self, plan: Plan) -> bool:
         size, terms = len(self.grouping.groups), with_every_level(plan.spec).count_terms()
-        stacks = batched.can_stack(plan) and terms <= batched.MOST_STACKED_TERMS
+        stacks = least_squares.can_stack(plan) and terms <= least_squares.MOST_STACKED_TERMS
         if self.before:
             stacks = (
-                batched.can_stack(plan)
+                least_squares.can_stack(plan)
                 and len(as_grouped(self.before.estimator).stack.slopes) == self.before.encoder.width - 1
             )
-        if plan.request.pool and terms > batched.MOST_STACKED_TERMS:
+        if plan.request.pool and terms > least_squares.MOST_STACKED_TERMS:
             raise too_many_pooled(size, terms)
         stacks |= plan.request.pool
         cells = size * terms**2 / plan.limits.max_groups
         # Any other stack holds several times the memory, and its groups can do without it.
-        is_plain = batched.is_ordinary(plan) and not plan.spec.learners and plan.request.missing != "impute"
+        is_plain = least_squares.is_ordinary(plan) and not plan.spec.learners and plan.request.missing != "impute"
         if cells > _MOST_CELLS / 20 and not (is_plain or self.before or plan.request.pool):
             return False
         if stacks and cells > _MOST_CELLS:
@@ -179,12 +179,12 @@ class Learning:
         if is_hc3 and self.before:  # An update has no such errors, which each group then says for itself.
             fits.stacked &= ~touched
             return
-        solved = batched.solve_stack(fits.stack, encoder, self.plan, fits.ranges)
+        solved = least_squares.solve_stack(fits.stack, encoder, self.plan, fits.ranges)
         stack, usual = solved.stack, solved.usual & allowed
         fits.stacked = np.where(touched, usual, fits.stacked)
         squares, absolute, reach = rows.residuals(stack, self.table, self.passes)
         if self.before:
-            squares += self.forgetting * batched.residual_squares(past, stack)
+            squares += self.forgetting * least_squares.residual_squares(past, stack)
         stack = fits.stack = replace(
             stack,
             rss=np.where(usual, squares, past.rss * fits.stacked),
@@ -194,12 +194,12 @@ class Learning:
             stack, usual, fits.spreads = with_hc3(stack, Gathering(solved, rows, self.table, self.passes), usual)
             fits.stack, fits.stacked = stack, usual
         own, absolute = own_terms(encoder.spec, effects, stack.seen), np.where(old, np.nan, absolute)
-        results = batched.stack_results(stack, encoder, own, solved.factors, fits.ranges, counts, absolute)
+        results = least_squares.stack_results(stack, encoder, own, solved.factors, fits.ranges, counts, absolute)
         fits.results.append((np.where(usual, np.arange(len(usual)), -1), results))
 
     def _reweight(self, fits: GroupFits, family: Family, rows: GroupRows, allowed: Array) -> None:
         """Fits by their likelihood those of the `allowed` groups for which that settles soon."""
-        solved = batched.solve_stack(fits.stack, rows.encoder, self.plan, fits.ranges)
+        solved = least_squares.solve_stack(fits.stack, rows.encoder, self.plan, fits.ranges)
         fitter = Reweighted(self.plan, family, Gathering(solved, rows, self.table, self.passes))
         stack, fits.stacked, results = fitter.run(allowed & solved.usual, fits.ranges)
         if results is None:
@@ -216,7 +216,7 @@ class Learning:
         """Fits every group anew, as each moves with the common fit."""
         squares, absolute, _ = rows.residuals(pooled.stack, self.table, self.passes)
         if self.before:
-            squares += np.where(touched, self.forgetting, 1) * batched.residual_squares(past, pooled.stack)
+            squares += np.where(touched, self.forgetting, 1) * least_squares.residual_squares(past, pooled.stack)
         fits.stack, fits.stacked, fits.common = replace(pooled.stack, rss=squares), pooled.fitted, pooled.common
         results = pooled.results(fits.stack, counts, np.where(old, np.nan, absolute))
         fits.results = [(np.where(fits.stacked, np.arange(len(old)), -1), results)]

@@ -10,7 +10,7 @@ import numpy as np
 from service.evaluation.scores import Scores
 from service.features.encoder import Encoder
 from service.features.spec import ModelSpec
-from service.model.estimators.stack import Estimates, Stack, level_starts, own_terms
+from service.model.estimators.by_group.stack import Estimates, Stack, level_starts, own_terms
 from service.model.results import CoefficientTable, GroupWarning, Results
 from service.numerics.arrays import Array
 from service.numerics.grouped import GroupFactors, thin_directions

@@ -9,7 +9,7 @@ import numpy as np
 from service.features.encoder import Encoder
 from service.features.schema import UNKNOWN, positions_among
 from service.features.terms import NONE
-from service.model.estimators.planes import FEW_VALUES, Planes
+from service.model.estimators.shortcuts.planes import FEW_VALUES, Planes
 from service.numerics.arrays import Array
 
 if TYPE_CHECKING:

@@ -14,9 +14,9 @@ from service.model.estimators.base import Estimator
 from service.model.fitted import FittedModel
 from service.model.prediction import Interval, Prediction, Question
 from service.numerics.arrays import Array
+from service.numerics.classification import log_probabilities
 from service.numerics.families import Family
 from service.numerics.inference import critical_value
-from service.numerics.metrics import log_probabilities
 
 QUANTILE_WORK = 20_000
 """What a family's two quantiles cost, in multiplications."""

@@ -14,8 +14,8 @@ from service.features.encoder import Encoder
 from service.features.schema import Feature
 from service.features.spec import Factor, ModelSpec, term_key
 from service.features.transforms import Expression
-from service.model.estimators.grouped import Grouped, as_grouped
-from service.model.estimators.stack import Estimates, Stack, centred_count, level_starts
+from service.model.estimators.by_group.estimator import Grouped, as_grouped
+from service.model.estimators.by_group.stack import Estimates, Stack, centred_count, level_starts
 from service.model.fitted import FittedModel
 from service.model.groups import Groups
 from service.model.prediction import Interval
@@ -28,7 +28,7 @@ from service.numerics.inference import Conformal
 from service.numerics.losses import Loss
 from service.numerics.spread import Spread
 from service.training.methods.base import Fit
-from service.training.methods.by_group.batched import is_ordinary
+from service.training.methods.by_group.least_squares import is_ordinary
 from service.training.resolve import Plan
 
 

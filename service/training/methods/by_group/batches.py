@@ -11,7 +11,7 @@ from service.numerics.arrays import Array
 from service.numerics.padded import PaddedRows
 from service.rows.passes import Passes, in_threads
 from service.tabular.table import Partition, Table
-from service.training.methods.by_group.batched import Solved
+from service.training.methods.by_group.least_squares import Solved
 from service.training.methods.by_group.members import in_passes
 from service.training.methods.by_group.tally import GroupRows
 

@@ -1,0 +1,1 @@
+"""The quick ways to bare predictions, with no design matrix. Each is a `base.Shortcut`."""
