@@ -10,6 +10,7 @@ OTHERS = [
     "accuracy",
     "responsiveness",
     "routes",
+    "kinds",
     "fast_paths",
     "features",
     "solvers",

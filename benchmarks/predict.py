@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 
 import httpx
 import numpy as np
+import polars as pl
 
 from benchmarks import data
 from benchmarks.harness import KEY, PEERS, ROOT, on_cores
@@ -26,8 +27,9 @@ def run(bench):
             model = server.api.fit(data.upload(server.api, training), "y")
             baseline = stack.enter_context(_baseline(names, data.estimates(model)))
             mlserver = stack.enter_context(_mlserver(bench, training))
-        for count, goals in ((1, (3.2, 6, 2.5)), (1_000, (7.5, 2, 3))):
-            rows = training.drop("y").sample(count, seed=1)
+        # The baseline reads short numbers much faster than long ones, so the ratio depends on their length.
+        for count, decimals, goals in ((1, 6, (3.2, 6, 2.5)), (1_000, 6, (7.5, 2, 3)), (1_000, 15, (7.5, 2, 3))):
+            rows = training.drop("y").sample(count, seed=1).select(pl.all().round(decimals))
             arrays, objects = {"rows": rows.rows()}, {"rows": rows.to_dicts()}
             tensor = {"name": "x", "shape": rows.shape, "datatype": "FP64", "data": rows.to_numpy().ravel().tolist()}
             rates = _rates(
@@ -39,10 +41,11 @@ def run(bench):
                 baseline_objects=(f"{baseline}/objects", objects),
                 mlserver=(f"{mlserver}/v2/models/linear/infer", {"inputs": [tensor]}),
             )
-            work = f"/predict, {count:,} × 10"
+            size = f"{count:,} × 10, {decimals} decimals"
+            work = f"/predict, {size}"
             bench.compare(f"{work}, arrays", rates["arrays"], "baseline", rates["baseline_arrays"], goals[0], "/s")
             bench.compare(f"{work}, arrays", rates["arrays"], "MLServer", rates["mlserver"], goals[1], "/s")
-            bench.compare(f"/v2 infer, {count:,} × 10", rates["tensor"], "MLServer", rates["mlserver"], unit="/s")
+            bench.compare(f"/v2 infer, {size}", rates["tensor"], "MLServer", rates["mlserver"], unit="/s")
             bench.compare(f"{work}, objects", rates["objects"], "baseline", rates["baseline_objects"], goals[2], "/s")
 
 
