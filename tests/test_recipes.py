@@ -1,24 +1,19 @@
 """Runs each recipe's commands, and holds the figures that it quotes to the server's answers."""
 
-import json
 import math
 import os
 import re
 import shutil
-import subprocess
-from decimal import Decimal
 
 import pandas as pd
 import pytest
 
 from tests.support.conditions import require
-from tests.test_tutorial import ROOT, STEP, shortened
+from tests.support.manual import ROOT, STEP, follow
 
 RECIPES = sorted((ROOT / "docs" / "recipes").glob("*.md"))
 PYTHON = ROOT / ".venv" / "recipes" / "bin" / "python"
 DECIMAL = re.compile(r"\d+\.\d+")
-# Each answer ends its own line, so that a block's last one can be told from those before it.
-CURL = 'curl() { command curl --fail-with-body --noproxy "*" -w "\\n" "$@"; }\n'
 
 
 def demand(answers, folder):
@@ -71,27 +66,15 @@ def churn(answers, folder):
 DERIVED = {phrases.__name__: phrases for phrases in (demand, elasticity, insurance, experiment, churn)}
 
 
-def as_shown(block):
-    """A page's answer, in which any figure may be rounded, even to a whole number."""
-    return json.loads(block, parse_float=Decimal, parse_int=Decimal)
-
-
 @pytest.mark.parametrize("page", RECIPES, ids=lambda page: page.stem)
 def test_a_recipe_gives_the_figures_that_it_quotes(page, sqlite_site, tmp_path):
     require(shutil.which("curl"), "curl")
     require(PYTHON.exists(), "the recipes' data, which `make test` installs")
     environment = os.environ | {"PATH": f"{PYTHON.parent}{os.pathsep}{os.environ['PATH']}"}
-    text, answers, shown_figures = page.read_text(), [], set()
-    for commands, shown in STEP.findall(text):
-        script = CURL + commands.replace(":8000", f":{sqlite_site.processes[0].port}")
-        run = subprocess.run(
-            ["sh", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120
-        )
-        assert run.returncode == 0, commands + run.stdout + run.stderr
-        if shown:
-            answers.append(json.loads(run.stdout.splitlines()[-1]))
-            assert shortened(answers[-1], as_shown(shown)) == as_shown(shown), commands
-            shown_figures.update(DECIMAL.findall(shown))
+    text = page.read_text()
+    steps = STEP.findall(text)
+    answers = follow(steps, sqlite_site.processes[0].port, tmp_path, environment)
+    shown_figures = {figure for _, shown in steps for figure in DECIMAL.findall(shown)}
 
     prose = " ".join(STEP.sub("", text).split())
     for phrase in DERIVED[page.stem](answers, tmp_path):

@@ -263,7 +263,7 @@ def test_the_manuals_nightly_job_refits_a_stale_model(sqlite_site, api, postgres
 
 def test_the_manuals_nightly_job_moves_a_series_on(sqlite_site, api, postgres):
     first, (script,) = (
-        MANUAL.split("```sh\n")[1].splitlines()[:2],
+        MANUAL[MANUAL.index("set -euo") :].splitlines()[:2],
         re.findall(r"```sh\n(fitline .*?)```", MANUAL, re.DOTALL),
     )
     old, url = line(0, 100), make_url(postgres.new_database()).set(drivername="postgresql")
