@@ -11,6 +11,8 @@ FEWEST_ERRORS = 20
 # In mean absolute errors: four standard deviations of a normal error.
 _CLIP = 5.0
 _MOST_CORRELATION = 0.97
+# Set by simulation. A short run of errors that follow each other closely can look far more independent than it is.
+_SHORT_RUN_ROWS = 150
 _BLOCKS, _FEWEST_BLOCKS, _BLOCK_EVIDENCE = (4, 16, 64), 20, 2.5
 
 
@@ -49,22 +51,23 @@ def variance_inflation(errors: Array) -> float:
     centred -= centred.mean()
     if not centred.any():
         return 1.0
-    found = _long_run(centred, 0)
+    found = _long_run(centred, is_of_blocks=False)
     for size in _BLOCKS:
         if (count := len(centred) // size) >= _FEWEST_BLOCKS:
             means = centred[: count * size].reshape(count, size).mean(axis=1)
             ratio = size * means.var() / centred.var()
             if ratio > 1 + _BLOCK_EVIDENCE * math.sqrt(2 / count):
-                found = max(found, ratio * _long_run(means - means.mean(), _BLOCK_EVIDENCE))
+                found = max(found, ratio * _long_run(means - means.mean(), is_of_blocks=True))
     return float(found)
 
 
-def _long_run(centred: Array, evidence: float) -> float:
-    """(1 + ρ) / (1 − ρ), with ρ corrected for its bias and raised by a standard error; 1 without the `evidence`."""
+def _long_run(centred: Array, is_of_blocks: bool) -> float:
+    """(1 + ρ) / (1 − ρ), with ρ corrected for its bias. That of rows is raised for its doubt; blocks need evidence."""
     count = len(centred)
     correlation = float(centred[1:] @ centred[:-1] / (centred @ centred))
-    if correlation < evidence / math.sqrt(count):
+    if correlation < is_of_blocks * _BLOCK_EVIDENCE / math.sqrt(count):
         return 1.0
-    correlation += (1 + 3 * correlation) / count + min(correlation, math.sqrt((1 - correlation**2) / count))
+    doubt = math.sqrt((1 - correlation**2) / count) * (1 + _SHORT_RUN_ROWS * correlation**2 / count)
+    correlation += (1 + 3 * correlation) / count + (0 if is_of_blocks else min(correlation, doubt))
     correlation = min(correlation, _MOST_CORRELATION)
     return (1 + correlation) / (1 - correlation)

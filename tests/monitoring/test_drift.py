@@ -5,9 +5,11 @@ from itertools import accumulate
 
 import numpy as np
 import pytest
+from scipy import signal
 
 from service.monitoring.expectation import start_monitor
 from service.numerics.drift import Baseline, CalibrationTest, LossTest
+from service.numerics.error_pattern import variance_inflation
 from tests.support.streams import NOISES, Stream
 from tests.training.tables import fit
 
@@ -102,6 +104,12 @@ def test_knn_expects_the_error_of_new_rows_and_not_of_its_own(k, variance):
 )
 def test_errors_that_follow_each_other_or_are_skewed_seldom_raise_an_alarm(stream):
     assert sum(map(replace(stream, steady=1_000, per_call=100).flagged, range(20))) <= 1
+
+
+def test_a_short_fit_does_not_underrate_how_closely_its_errors_follow_each_other():
+    noise = signal.lfilter([1], [1, -0.9], np.random.default_rng(5).normal(size=(1_000, 200)))[:, 100:]
+    inflations = np.array([variance_inflation(errors) for errors in noise])
+    assert np.mean(inflations < (1 + 0.9) / (1 - 0.9) / 2) <= 0.03
 
 
 def test_a_halved_mean_of_counts_is_flagged_within_100_rows():
