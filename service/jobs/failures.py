@@ -16,13 +16,17 @@ _NO_MEMORY = re.compile(
 
 def as_known_error(error: BaseException, **log_fields: object) -> FitlineError:
     if _ran_out_of_memory(error):
-        return Invalid("out_of_memory", "This needs more memory than the server has. Use fewer terms or rows.")
+        return out_of_memory()
     if isinstance(error, FitlineError):
         return error
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
         return Unavailable("disk_full", "The server's disk is full. Nothing was stored; free some space.")
     log_error("unexpected error", error, **log_fields)
     return FitlineError("internal_error", "Fitline met a fault of its own. The server's log says where.")
+
+
+def out_of_memory() -> Invalid:
+    return Invalid("out_of_memory", "This needs more memory than the server has. Use fewer terms or rows.")
 
 
 def _ran_out_of_memory(error: BaseException | None) -> bool:

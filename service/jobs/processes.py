@@ -1,6 +1,8 @@
 """Warm, low-priority work processes, seen from the parent. child.py is their inside."""
 
 import math
+import re
+import resource
 import signal
 import socket
 import subprocess
@@ -11,9 +13,11 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from service.jobs.context import TaskContext
+from service.jobs.failures import out_of_memory
 from service.jobs.served_models import Ask
 from service.settings import Settings
 
@@ -22,6 +26,10 @@ _PATIENCE_SECONDS = 0.25
 """A new process takes about a second to start, and most tasks end much sooner."""
 SHORT_SECONDS = 2
 """Work that runs longer in a spare process must give it up to the next in line, and start again in its own turn."""
+_LEAST_ROOM_BYTES = 16 << 20
+"""Of address space: about what two more threads need."""
+_CRAMPED_SECONDS = 5
+"""How long a task may go on without that room. Libraries that are refused memory or a thread may wait for ever."""
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -54,6 +62,7 @@ class WorkProcess:
         self.busy = False
         self._outcome: tuple[str, Any] | None = None
         self._spent = False
+        self._give_up_at = math.inf
 
     @property
     def alive(self) -> bool:
@@ -68,11 +77,11 @@ class WorkProcess:
         self.progress, self._began, self.busy, self._outcome = (None, 0.0), math.inf, True, None
         self._send((task, arguments, keywords))
 
-    def wait(self, seconds: float | None) -> bool:
-        """Whether the task has ended."""
-        deadline = None if seconds is None else time.monotonic() + seconds
+    def wait(self, seconds: float) -> bool:
+        """Whether the task has ended. One that hangs for lack of memory is given up with `out_of_memory`."""
+        deadline = time.monotonic() + seconds
         try:
-            while self.busy and self._link.poll(deadline and max(deadline - time.monotonic(), 0)):
+            while self.busy and self._link.poll(max(deadline - time.monotonic(), 0)):
                 kind, value = self._link.recv()
                 if kind == "progress":
                     self.progress = value
@@ -85,16 +94,19 @@ class WorkProcess:
                     self.busy, self._outcome = False, (kind, value)
         except (EOFError, OSError):
             raise ProcessDied(self._cause_of_death()) from None
+        if not self._spent and self._has_lacked_room():
+            self._spent, self._give_up_at = True, time.monotonic() + _CRAMPED_SECONDS
+        if self.busy and time.monotonic() > self._give_up_at:
+            raise out_of_memory()
         return not self.busy
 
     def result(self) -> Any:
-        """What the task returned; or raises what it raised."""
-        self.wait(None)
+        """What the task that has ended returned; or raises what it raised."""
         assert self._outcome
         (kind, value), self._outcome = self._outcome, None
         if kind == "error":
             # A library that could not start its threads stays broken, so a new process takes this one's place.
-            self._spent = value.code == "out_of_memory"
+            self._spent |= value.code == "out_of_memory"
             raise value
         return value
 
@@ -109,6 +121,14 @@ class WorkProcess:
     def _send(self, message: object) -> None:
         with suppress(OSError):  # Its death shows on the next read.
             self._link.send(message)
+
+    def _has_lacked_room(self) -> bool:
+        """Whether it has ever all but reached a limit on its address space. Only Linux tells, or holds it to one."""
+        with suppress(OSError, AttributeError):
+            if (limit := resource.prlimit(self._process.pid, resource.RLIMIT_AS)[0]) != resource.RLIM_INFINITY:
+                peak = re.search(r"VmPeak:\s*(\d+) kB", Path(f"/proc/{self._process.pid}/status").read_text())
+                return peak is not None and limit - 1024 * int(peak[1]) < _LEAST_ROOM_BYTES
+        return False
 
     def _cause_of_death(self) -> str:
         code = self._process.wait()

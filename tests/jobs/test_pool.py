@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from service.errors import Unavailable
+from service.errors import Invalid, Unavailable
 from service.jobs import pool as pool_module
+from service.jobs.processes import WorkProcess
 from service.settings import Settings
 from tests.support.client import ok, problem
 from tests.support.conditions import is_alive, wait_for
-from tests.support.tasks import wait_for_file
+from tests.support.tasks import hang_without_room, wait_for_file
 
 TABLE = "x,y\n" + "1,2\n3,5\n" * 150_000
 
@@ -32,6 +33,17 @@ def test_the_pool_survives_a_full_disk_and_a_dead_process(site):
     wait_for(lambda: not is_alive(process), "the process to die")
     wait_for(lambda: server.api.try_upload("x,y\n1,2\n").is_success, "a new process")
     assert server.stop() == 0
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux, to limit another process's memory")
+def test_work_that_hangs_with_no_address_space_left_is_out_of_memory(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
+    monkeypatch.setattr("service.jobs.processes._CRAMPED_SECONDS", 0.1)
+    with closing(WorkProcess(Settings(data_dir=tmp_path, niceness=0), (), None)) as process:
+        process.start(hang_without_room)
+        with pytest.raises(Invalid, match="more memory"):
+            wait_for(lambda: process.wait(0.05), seconds=20)
+        assert not process.alive
 
 
 def test_short_work_passes_long_work_and_a_full_queue_refuses(tmp_path, monkeypatch):
