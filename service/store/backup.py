@@ -24,6 +24,8 @@ from service.store.verification import damaged_versions, is_intact, needed_files
 _DATABASE = "fitline.db"
 _PG_DUMP = "fitline.dump"
 """What `pg_dump --format custom` wrote, in a backup made by hand."""
+_DATABASE_ONLY = "database-only"
+"""An empty file, which tells a backup that was made without the datasets' files from one that has lost them."""
 _OWN_SCHEMA = text(
     "SELECT nspname FROM pg_namespace n JOIN pg_class c ON n.oid = relnamespace WHERE c.oid = 'model_parts'::regclass"
 )
@@ -38,7 +40,7 @@ class Losses:
     missing: list[str] = field(default_factory=list)
     damaged: list[str] = field(default_factory=list)
     database_only: bool = False
-    """Whether the backup has no files at all, so that none of the missing ones was expected in it."""
+    """Whether the backup says that it was made without files, so that none of the missing ones was expected in it."""
 
 
 def back_up(store: Store, settings: Settings, folder: Path, with_files: bool = True) -> Losses:
@@ -65,6 +67,8 @@ def back_up(store: Store, settings: Settings, folder: Path, with_files: bool = T
                     losses.damaged += [] if is_intact(file) else [label]
                 except FileNotFoundError:
                     losses.missing.append(label)
+        if not with_files:
+            (folder / _DATABASE_ONLY).touch()
         for path in (folder / "datasets", draft):
             sync_to_disk(path)
         draft.rename(folder / _DATABASE)
@@ -101,10 +105,12 @@ def restore(store: Store, settings: Settings, folder: Path) -> Losses:
     store.migrate()
     with store.database.write() as connection:
         connection.execute(loose_files.delete())  # The processes that they belonged to are not here.
-    losses = Losses(damaged=damaged_versions(store.database), database_only=not files)
+    losses = Losses(damaged=damaged_versions(store.database), database_only=_DATABASE_ONLY in names)
     for file_id, label in needed_files(store.database).items():
-        if file_id not in intact:
-            (losses.damaged if file_id in files else losses.missing).append(label)
+        if file_id in files and file_id not in intact:
+            losses.damaged.append(label)
+        elif file_id not in files and not store.files.has(file_id):  # A bucket may have kept its own.
+            losses.missing.append(label)
     return losses
 
 

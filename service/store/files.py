@@ -66,6 +66,13 @@ class TableFiles:
             shutil.copyfile(self._location(file_id), destination)
         sync_to_disk(destination)
 
+    def has(self, file_id: str) -> bool:
+        if not self._bucket:
+            return Path(self._location(file_id)).exists()
+        from service.tabular.external.objects import has_object
+
+        return has_object(self._location(file_id))
+
     def remove(self, file_id: str) -> None:
         """Of a registered dataset, this is only its manifest."""
         if self._bucket:

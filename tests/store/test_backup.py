@@ -95,6 +95,16 @@ def test_the_command_names_a_lost_file_and_keeps_the_rest(site):
     assert {path.name for path in site.folder.glob("backup/**/*.*")} == {"fitline.db", f"{kept.id}.arrow"}
 
 
+@pytest.mark.parametrize("with_files", [True, False])
+def test_a_backup_that_has_lost_every_file_does_not_pass_for_one_of_the_database_alone(site, with_files):
+    lost, folder = add_dataset(site, "lost"), site.folder / "backup"
+    site.store.files.remove(lost.id)
+    missing = [f"dataset lost ({lost.id})"]
+    assert back_up(site.store, settings_of(site), folder, with_files) == Losses(missing * with_files)
+    with closing(Site(site.folder / "new")) as new:
+        assert restore(new.store, settings_of(new), folder) == Losses(missing, database_only=not with_files)
+
+
 def test_both_commands_name_what_is_damaged_and_keep_the_rest(site):
     sound, empty, short, flipped = (add_dataset(site, name) for name in ("sound", "empty", "short", "flipped"))
     whole = table_file(site).read_bytes()

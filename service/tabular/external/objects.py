@@ -34,6 +34,12 @@ def get_object(location: str, destination: Path) -> None:
         shutil.copyfileobj(stored, file, _BYTES_IN_FLIGHT)
 
 
+def has_object(location: str) -> bool:
+    with suppress(FileNotFoundError), store_errors(), open_file(location):
+        return True
+    return False
+
+
 def remove_object(location: str) -> None:
     filesystem, path = filesystem_of(location)
     with suppress(FileNotFoundError), store_errors():
