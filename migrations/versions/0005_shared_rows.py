@@ -21,7 +21,7 @@ _OF_VERSION = "WHERE model = :model AND version = :version"
 _COEFFICIENTS = "term, label, estimate, std_error, statistic, p_value, lower, upper"
 _METRICS = (
     "split, rows, rss, rmse, mae, r2, adjusted_r2, sigma, df_residual, f_p_value, aic, bic, deviance, null_deviance,"
-    " dispersion, accuracy, log_loss, auc, coverage, naive_rmse"
+    ' dispersion, accuracy, log_loss, auc, coverage, naive_rmse, "precision", recall, brier'
 )
 _VIEWS = {
     "model_groups": "group_key, error_code, error_detail",
@@ -43,6 +43,9 @@ def upgrade() -> None:
         f"INSERT INTO stored_groups SELECT model, version, group_number, {_OPEN}, version, 0, NULL,"
         f" {_VIEWS['model_groups']} FROM model_groups"
     )
+    op.add_column("performance", sa.Column("rows_excluded", sa.BigInteger(), nullable=False, server_default="0"))
+    for name in ("precision", "recall", "brier"):
+        op.add_column("group_metrics", sa.Column(name, sa.Double()))
     with _keeping_readers():
         for view, columns in _VIEWS.items():
             _rename(view, "released_groups" if view == "model_groups" else f"stored_{view}")

@@ -104,6 +104,7 @@ class Scored:
 
     sums: Sums
     rows_dropped: int
+    rows_excluded: int
     evidence: Evidence | None
     """None if the version has had every row before."""
     lags: Lags | None

@@ -74,7 +74,7 @@ def score_new_rows(
     sums, share = sums_of(whole.scores.pooled(), 0), _MOST_TESTED_ROWS / max(int(is_new.sum()), 1)
     counted = whole if is_new.all() else tally(source, monitor, new, share) if is_new.any() else None
     if counted is None:
-        return Scored(sums, rows - sums.rows, None, lags)
+        return Scored(sums, rows - sums.rows, table.rows_excluded, None, lags)
     tested = counted.tested
     target, known = table.info.find(model.target.name), ~np.isnan(tested.chances)
     # A row without a target could be scored by no model.
@@ -91,7 +91,7 @@ def score_new_rows(
         monitor.seen.only(hashes, is_new),
         Unscored(sums.rows + max(unscored, 0), dict(+causes)),
     )
-    return Scored(sums, rows - sums.rows, evidence, lags)
+    return Scored(sums, rows - sums.rows, table.rows_excluded, evidence, lags)
 
 
 def tally(

@@ -130,7 +130,7 @@ def forget_records(connection: Connection, days: float) -> None:
 def _insert(connection: Connection, new: NewRecord, source: Source, monitor: DriftMonitor) -> PerformanceRecord:
     assert new.scored
     row = dict(new.scored.sums.figures(), at=now(), model=new.name, version=new.version, source=source)
-    row |= {"rows_dropped": new.scored.rows_dropped, "stale": monitor.stale}
+    row |= {"rows_dropped": new.scored.rows_dropped, "rows_excluded": new.scored.rows_excluded, "stale": monitor.stale}
     seq = connection.execute(performance.insert().returning(performance.c.seq), row).scalar_one()
     return PerformanceRecord(**row, id=seq)
 

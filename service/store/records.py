@@ -84,6 +84,7 @@ class PerformanceRecord(Figures):
     version: int = Field(description="The version that predicted them.")
     source: Source
     rows_dropped: int = Field(description="Rows not scored: a value is missing, or the version has no answer for them.")
+    rows_excluded: int = Field(description="Rows that the model's `where` left out. They are not among those dropped.")
     stale: bool = Field(description="The version's verdict after these rows.")
 
 

@@ -214,6 +214,7 @@ stored_group_metrics = _of_groups(
         for name in (
             *("rss", "rmse", "mae", "r2", "adjusted_r2", "sigma", "df_residual", "f_p_value", "aic", "bic"),
             *("deviance", "null_deviance", "dispersion", "accuracy", "log_loss", "auc", "coverage", "naive_rmse"),
+            *("precision", "recall", "brier"),
         )
     ),
 )
@@ -234,6 +235,7 @@ performance = Table(
         for name in ("rmse", "mae", "bias", "coverage", "naive_rmse", "log_loss", "accuracy", "out_of_range")
     ),
     Column("stale", Boolean, nullable=False),
+    Column("rows_excluded", BigInteger, nullable=False, server_default="0"),
     Index("performance_by_model", "model", "seq"),
     Index("performance_by_age", "at"),
 )

@@ -134,3 +134,15 @@ def test_retention_takes_old_updates_that_nothing_names_and_is_off_by_default(si
         store._settings.update_retention_days = days
         store.tidy(Scratch(site.data_dir))
         assert [row[0] for row in site.sql("SELECT version FROM versions ORDER BY version")] == left
+
+
+def test_a_groups_precision_recall_and_brier_score_are_in_its_view(each_site):
+    x, shops = np.arange(80) % 40, np.repeat(["a", "b"], 40)
+    sold = np.random.default_rng(0).uniform(0, 40, 80) < x
+    api = each_site.processes[0].api
+    name = api.fit({"shop": shops, "x": x, "y": np.where(sold, "yes", "no")}, "y", group_by=["shop"])["name"]
+    answer = api.predict(name, [{"shop": "a", "x": value} for value in range(40)])
+    chances, sold = np.array([each["yes"] for each in answer["probabilities"]]), sold[:40]
+    query = 'SELECT "precision", recall, brier FROM group_metrics WHERE model = :name AND group_number = 0'
+    expected = sold[chances > 0.5].mean(), (chances[sold] > 0.5).mean(), np.mean((chances - sold) ** 2)
+    assert each_site.sql(query, name=name) == [pytest.approx(expected)]

@@ -68,10 +68,11 @@ export async function score(form, signal) {
 }
 
 export async function sendActuals(form, signal) {
-  const { rows, rows_dropped } = await parsed(await sendFile(form, `/models/${form.dataset.model}/actuals`, signal, "Scoring"));
+  const { rows, rows_dropped, rows_excluded } = await parsed(await sendFile(form, `/models/${form.dataset.model}/actuals`, signal, "Scoring"));
   const [name] = $(".file-sent", form).value.split("/");
   await show(here());
-  $("#receipt").textContent = `${name}: ${count(rows)} of ${count(rows + rows_dropped)} rows were scored and recorded.`;
+  const excluded = rows_excluded ? ` The model's condition on rows left out ${count(rows_excluded)} more.` : "";
+  $("#receipt").textContent = `${name}: ${count(rows)} of ${count(rows + rows_dropped)} rows were scored and recorded.${excluded}`;
   $("#performance").scrollIntoView();
 }
 
