@@ -2322,7 +2322,10 @@ paths:
         With `model` in the query, the body is a table of the rows, and the other options and those of reading a
         table go
 
-        in the query too. With `Accept: text/csv`, Parquet or Arrow, the answer is a table.'
+        in the query too, as does `x.store=north` for a column that it lacks. With `Accept: text/csv`, Parquet or
+        Arrow,
+
+        the answer is a table.'
       operationId: forecast
       requestBody:
         required: true
@@ -7600,6 +7603,11 @@ components:
           title: Rows Dropped
           description: 'Rows not scored: a value is missing, or the version has no answer for them.'
           format: int64
+        rows_excluded:
+          type: integer
+          title: Rows Excluded
+          description: Rows that the model's `where` left out. They are not among those dropped.
+          format: int64
         stale:
           type: boolean
           title: Stale
@@ -7621,6 +7629,7 @@ components:
       - version
       - source
       - rows_dropped
+      - rows_excluded
       - stale
       title: PerformanceRecord
       description: How a version did on one table of new rows.

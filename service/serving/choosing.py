@@ -1,6 +1,7 @@
 """Which of a model's groups a query such as `?store=a` names, among those that its caller may see."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from service.model.fitted import FittedModel
 from service.model.groups import Groups
 from service.monitoring.figures import FEWEST_ROWS
 from service.numerics.arrays import Array
+from service.serving.decoding import from_objects
 from service.tabular.schema import match_names
 
 
@@ -29,7 +31,21 @@ def groups_of(model: FittedModel) -> Groups:
 def withheld_groups(model: FittedModel, query: GroupQuery) -> Array:
     """Whether each group's fit is of so few rows that it would show them to a caller who may not see rows."""
     train = None if query.sees_rows or model.by_group is None else model.by_group.metrics.get("train")
-    return (train["rows"] > 0) & (train["rows"] < FEWEST_ROWS) if train else np.zeros(len(model.groups), bool)
+    if not train:
+        return np.zeros(len(model.groups), bool)
+    if timeline := model.estimator.kept_timeline:  # A series' first rows are in no metric.
+        rows = np.bincount(timeline.series, ~np.isnan(timeline.target), len(model.groups))
+    else:
+        rows = train["rows"]
+    return np.asarray((rows > 0) & (rows < FEWEST_ROWS))
+
+
+def unlisted_series(model: FittedModel, query: GroupQuery) -> Array:
+    """The withheld series whose forecast repeats their last value. Only a call that names one gets its forecast."""
+    repeating = [warning.groups for warning in model.results.warnings if warning.code == "short_series"]
+    if not repeating:
+        return np.zeros(0, np.intp)
+    return np.intersect1d(np.flatnonzero(withheld_groups(model, query)), np.concatenate(repeating))
 
 
 def as_seen(model: FittedModel, query: GroupQuery) -> FittedModel:
@@ -47,6 +63,14 @@ def needs_rows_scope() -> Invalid:
     return Invalid(
         "forbidden", f"A fit of fewer than {FEWEST_ROWS} rows shows those rows, so it needs the scope `rows`."
     )
+
+
+def check_shown(model: FittedModel, row: dict[str, Any], sees_rows: bool) -> None:
+    """Refuses a row of a group that is withheld from this caller."""
+    if (withheld := withheld_groups(model, GroupQuery(sees_rows))).any():
+        keys = from_objects(replace(model.schema, features=model.schema.keys), [row])
+        if (group := model.groups.keys.find(keys.T, 1).item()) >= 0 and withheld[group]:
+            raise needs_rows_scope()
 
 
 def choose_groups(model: FittedModel, query: GroupQuery) -> Array:

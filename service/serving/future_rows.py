@@ -1,16 +1,18 @@
 """From what a request for a forecast gives, to a row of values for each step of each group."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from service.errors import Invalid, listed
+from service.errors import Invalid, Notice, listed
 from service.features.faults import refuse_first
 from service.features.schema import Feature
 from service.model.estimators.series.estimator import series_of
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
 from service.rows.series.derived import time_from_parts
+from service.serving.choosing import GroupQuery, needs_rows_scope, unlisted_series
 from service.serving.decoding import match_features
 from service.serving.forecast import check_forecast_size
 from service.serving.given_rows import GivenRows, JsonRows
@@ -60,6 +62,27 @@ def future_rows(model: FittedModel, rows: GivenRows, horizon: int | None, holds:
     raise Invalid("invalid_request", f"`horizon` is {horizon:,}, but there are rows for {given:,} steps. Leave it out.")
 
 
+def as_listed(
+    model: FittedModel, rows: GivenRows, future: FutureRows, sees_rows: bool
+) -> tuple[FutureRows, list[Notice]]:
+    """The rows without those of the series that this caller is not told of, and the warning that counts those."""
+    withheld = np.isin(future.series, unlisted_series(model, GroupQuery(sees_rows)))
+    if not withheld.any() or None not in _key_names(model, rows):
+        return future, []
+    if withheld.all():
+        raise needs_rows_scope()
+    count = len(np.unique(future.series[withheld]))
+    message = f"{count:,} series of very few rows are left out. Name their keys, or use a key with the scope `rows`."
+    kept = replace(future, rows=future.rows[~withheld], series=future.series[~withheld])
+    return kept, [Notice("groups_withheld", message)]
+
+
+def _key_names(model: FittedModel, rows: GivenRows) -> Sequence[str | None]:
+    """What the rows call each key, if they have it."""
+    inputs = {feature.name for feature in model.schema.inputs}
+    return match_features(replace(model.schema, features=model.schema.keys), sorted(rows.names - inputs))
+
+
 def _planned(model: FittedModel, rows: GivenRows, horizon: int | None) -> FutureRows | None:
     """The rows that followed the last target in the model's table, for a request that gives at most keys."""
     planned, inputs = series_of(model).timeline.planned, model.schema.inputs
@@ -83,8 +106,7 @@ def _planned(model: FittedModel, rows: GivenRows, horizon: int | None) -> Future
 def _pairs(model: FittedModel, rows: GivenRows) -> tuple[Array, Array]:
     """Each row with its group or, if it does not give every key, with each fitted group that has those given."""
     groups, keys, every = model.groups, model.schema.keys, np.arange(len(rows))
-    inputs = [feature.name for feature in model.schema.inputs]
-    found = match_features(replace(model.schema, features=keys), sorted(rows.names - set(inputs)))
+    found = _key_names(model, rows)
     named = [place for place, name in enumerate(found) if name is not None]
     given = rows.read(tuple(keys[place] for place in named))
     if len(named) == len(keys):

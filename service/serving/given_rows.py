@@ -94,6 +94,18 @@ class TableRows:
             scan = Scan(source, options, limits, expected=[f.expected for f in schema.features], verbatim=True)
             return scan.run(scan.plans, consume)
 
+    def holding(self, schema: InputSchema, held: dict[str, str]) -> "TableRows":
+        """The table with these values in every row, for those of the features that it lacks."""
+        names = match_features(schema, list(held))
+        if spare := held.keys() - names:
+            raise Invalid("invalid_request", f"The query gives {listed(spare)}. The model has {listed(schema.names)}.")
+        lacking = tuple(f for f, name in zip(schema.features, names, strict=True) if name and f.name not in self.values)
+        if not lacking:
+            return self
+        [row] = JsonRows(schema, [held]).read(lacking)
+        values = {feature.name: np.full(self.count, value) for feature, value in zip(lacking, row, strict=True)}
+        return replace(self, names=self.names | set(values), values=self.values | values)
+
     def __len__(self) -> int:
         return self.count
 

@@ -123,6 +123,28 @@ def test_a_read_key_is_shown_no_group_of_a_few_rows(guarded):
         assert all("bob@" in answer.text for answer in answers(api, mixed)[-5:])
 
 
+def test_a_group_of_a_few_rows_is_answered_only_to_one_who_names_it(guarded):
+    admin, bob = guarded.processes[0].api, {"email": "bob@example.com"}
+    table = {"email": [bob["email"], *["all"] * 30], "t": [30, *range(1, 31)], "x": [n % 7 for n in range(31)]}
+    dataset = admin.upload(table | {"salary": [83_456, *(n % 5 for n in range(30))]})
+    series, line = (
+        admin.fit(dataset, "salary", group_by=["email"], **fit)["name"] for fit in ({"time": "t"}, {"features": ["x"]})
+    )
+    forecast = {"model": series, "horizon": 1}
+    assert bob in ok(admin.get("/forecast", params=forecast))["groups"]
+    with closing(client_with_new_key(guarded, "predict")) as api:
+        listed = ok(api.get("/forecast", params=forecast))
+        assert (listed["groups"], listed["warnings"][-1]["code"]) == ([{"email": "all"}], "groups_withheld")
+        assert "bob@" not in api.get("/forecast", params=forecast, headers={"Accept": "text/csv"}).text
+        for answer in (ok(api.get("/forecast", params=forecast | bob)), api.predict(line, [bob | {"x": 0}])):
+            assert answer["predictions"] == [pytest.approx(83_456)]
+    with closing(client_with_new_key(guarded, "read")) as api:
+        assert [ok(api.get(f"/models/{series}/{path}"))["withheld"] for path in ("groups", "coefficients")] == [1, 1]
+        solving = {"for": "x", "target": 2, "row": bob}
+        problem(api.post(f"/models/{line}/solve", json=solving), 403, "forbidden")
+        ok(api.post(f"/models/{line}/solve", json=solving | {"row": {"email": "all"}}))
+
+
 def test_health_and_the_description_are_open_and_need_no_network(guarded):
     with Api(guarded.processes[0].url) as anyone:
         for path in ("/health/live", "/health/ready", "/openapi.json"):
@@ -212,4 +234,6 @@ def test_a_read_key_is_not_shown_the_scores_of_the_few_rows_that_where_leaves(gu
         body = {"dataset": admin.upload({"x": range(count), "y": range(count)})["id"]}
         assert ok(admin.post(path, json=body))["rows"] == count - 6
         assert reader.post(path, json=body).status_code == status
+    record = ok(admin.post(f"/models/{model['name']}/actuals", content="x,y\n1,1\n2,1\n7,1\n8,\n"), 201)
+    assert (record["rows"], record["rows_dropped"], record["rows_excluded"]) == (1, 1, 2)
     reader.close()

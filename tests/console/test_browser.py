@@ -197,6 +197,20 @@ def test_a_time_series_is_fitted_from_the_form_and_opens_on_its_forecast(api, pa
     expect_download(page.get_by_role("link", name="Download week-forecast.csv").click, 11, 29, 17)
 
 
+def test_a_file_without_keys_is_forecast_for_the_group_of_the_page(api, page):
+    heat, shops = np.random.default_rng(0).uniform(10, 30, 80).round(1), np.repeat(["a", "São Paulo"], 40)
+    table = {"shop": shops, "t": np.arange(80) % 40, "heat": heat, "y": heat * np.where(shops == "a", 2, 5)}
+    name = api.fit(table, "y", time="t", group_by=["shop"], features=["heat"])["name"]
+    skip_plots(page)
+    page.goto(f"{api.base_url}/console/models/{name}?shop=São Paulo")
+    drop(page, "week.csv", "heat\n11\n29\n", "h1")
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download week-forecast.csv").click()
+    lines = download.value.path().read_text().splitlines()
+    rows = [(row["shop"], float(row["prediction"])) for row in csv.DictReader(lines)]
+    assert rows == [("São Paulo", pytest.approx(55, abs=0.1)), ("São Paulo", pytest.approx(145, abs=0.1))]
+
+
 def test_groups_are_found_and_each_has_its_own_equation(api, page):
     slopes = {f"shop {number}": number for number in range(1, 30)} | {f"{HOSTILE}&x=1": 40}
     rows = [(shop, x, 5 + slope * x) for shop, slope in slopes.items() for x in (1, 2, 4)[: 2 + (slope != 40)]]

@@ -89,7 +89,7 @@ class Gateway:
         current_lane.set(target.lane)
         caller, reply = ANONYMOUS, None
         try:
-            caller = service.gate.identify(headers)
+            caller = scope["caller"] = service.gate.identify(headers)
             service.gate.admit(caller, target.access)
             if target.handler:
                 answer = await target.handler(service, scope, receive)
@@ -104,7 +104,7 @@ class Gateway:
             else:
                 if service.lanes.queued(target.lane) >= service.settings.max_queued_requests:
                     raise queue_full(service.settings)
-                scope.update(service=service, caller=caller, request_id=request_id.decode())
+                scope.update(service=service, request_id=request_id.decode())
                 scope.update(root_path=self._prefix, path=self._prefix + path)
                 reply = _Reply(send, request_id, self._prefix)
                 await self._app(scope, receive, reply.send)

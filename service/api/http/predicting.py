@@ -49,7 +49,7 @@ def predicting(
 async def in_work_process(service: Service, respond: Responder, scope: Scope, body: bytes) -> Answer:
     if service.prediction_bytes + len(body) > _WAITING_BODIES * service.settings.max_request_bytes:
         raise Unavailable("queue_full", "Too many large predictions are waiting. Try again shortly.")
-    request = {key: scope.get(key) for key in ("method", "query_string", "path_params", "headers")}
+    request = {key: scope.get(key) for key in ("method", "query_string", "path_params", "headers", "caller")}
     service.prediction_bytes += len(body)
     try:
         answer, counts = await service.prediction_pool().run(_respond, respond, request, body)

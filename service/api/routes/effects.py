@@ -7,7 +7,7 @@ from fastapi import Query
 
 from service.analysis.effects.report import Effects, FeaturesQuery, ScenarioRequest
 from service.analysis.solve import Solution, SolveRequest
-from service.api.http.parameters import ModelReference
+from service.api.http.parameters import ModelReference, SeesRows
 from service.api.http.routing import new_router, requires
 from service.api.http.state import Service, ServiceDep
 from service.api.routes.group_query import KEYS_IN_QUERY, keys_beside
@@ -50,10 +50,12 @@ async def compare_scenarios(
 
 @router.post("/models/{model}/solve")
 @requires("read")
-async def solve_for(service: ServiceDep, model: ModelReference, body: SolveRequest) -> ModelSolution:
+async def solve_for(
+    service: ServiceDep, model: ModelReference, body: SolveRequest, sees_rows: SeesRows
+) -> ModelSolution:
     """The value of one feature that gives a wanted prediction, with bounds from inverting the interval."""
     name, version = await asyncio.to_thread(service.store.models.resolve, model)
-    found = await service.pool.run(analysis.solve_for, name, version, body)
+    found = await service.pool.run(analysis.solve_for, name, version, body, sees_rows)
     return ModelSolution(**dict(found), model=name, version=version)
 
 

@@ -30,7 +30,7 @@ from service.serving.cache import Loaded
 from service.serving.forecast import Forecasts as Forecasted
 from service.serving.forecast import check_forecast_size, forecast_ahead, forecast_cost
 from service.serving.forecast_output import as_json, write_forecasts
-from service.serving.future_rows import future_rows, stated_times
+from service.serving.future_rows import as_listed, future_rows, stated_times
 from service.serving.given_rows import GivenRows, JsonRows, TableRows
 from service.tabular.options import ReadOptions
 from service.tabular.schema import match_names
@@ -103,7 +103,7 @@ async def _respond(file: Path | None, serving: Serving, scope: Scope, body: byte
     if (output := accepted_format(accept, or_json=True)) and file is None:
         raise TooSlowForLoop
     loaded, options, rows = await _read(file, serving, scope, body)
-    found = await _forecast(serving, loaded, options, rows, holds=scope["method"] != "POST", in_memory=not output)
+    found = await _forecast(serving, loaded, options, rows, scope, in_memory=not output)
     if file is None:
         return as_json(loaded, found)
     if output:
@@ -145,7 +145,8 @@ async def forecast(request: ForecastRequest) -> Forecasts:
     """The steps after a time series' last. `horizon` alone does where no input must be known ahead.
 
     With `model` in the query, the body is a table of the rows, and the other options and those of reading a table go
-    in the query too. With `Accept: text/csv`, Parquet or Arrow, the answer is a table.
+    in the query too, as does `x.store=north` for a column that it lacks. With `Accept: text/csv`, Parquet or Arrow,
+    the answer is a table.
     """
     raise NotImplementedError("the gateway answers this route")
 
@@ -165,7 +166,13 @@ def _takes_table(scope: Scope) -> bool:
 def _table_options(scope: Scope) -> _TableOptions:
     query = QueryParams(scope["query_string"])
     lists = {name: query.getlist(name) for name in ("missing_values", "types") if name in query}
-    return validated(_TableOptions, dict(query) | lists, "query")
+    options = {name: value for name, value in query.items() if not name.startswith("x.")}
+    return validated(_TableOptions, options | lists, "query")
+
+
+def _held_in_query(scope: Scope) -> dict[str, str]:
+    """The values, written as `x.store=north`, for every row of a table that has no such column."""
+    return {name[2:]: value for name, value in QueryParams(scope["query_string"]).items() if name.startswith("x.")}
 
 
 async def _read(
@@ -178,7 +185,8 @@ async def _read(
     if file and _takes_table(scope):
         loaded = await serving.models.load((asked := _table_options(scope)).model)
         schema, parts = loaded.predictor.schema.with_time, series_of(loaded.predictor.model).timeline.time_parts
-        return loaded, asked, TableRows.of(file.with_name("upload"), asked.plain(), serving.limits, schema, parts)
+        table = TableRows.of(file.with_name("upload"), asked.plain(), serving.limits, schema, parts)
+        return loaded, asked, table.holding(loaded.predictor.schema, _held_in_query(scope))
     serving.admit_decoding(len(body))
     request = validated(ForecastRequest, parse_json(body, serving.limits), "body")
     loaded = await serving.models.load(request.model)
@@ -196,13 +204,14 @@ def _as_objects(rows: list[Any], columns: list[str] | None) -> list[dict[str, An
 
 
 async def _forecast(
-    serving: Serving, loaded: Loaded, options: ForecastOptions, rows: GivenRows, holds: bool, in_memory: bool
+    serving: Serving, loaded: Loaded, options: ForecastOptions, rows: GivenRows, scope: Scope, in_memory: bool
 ) -> Forecasted:
-    """With `holds`, one row stands for every step. An answer that is made `in_memory` has a limit on its bytes."""
+    """In a query, one row stands for every step. An answer that is made `in_memory` has a limit on its bytes."""
     predictor, limits = loaded.predictor, serving.limits
     model, estimator = predictor.model, series_of(predictor.model)
     _check_horizon(options.horizon or 1, limits)
-    future = future_rows(model, rows, options.horizon, holds)
+    future = future_rows(model, rows, options.horizon, holds=scope["method"] != "POST")
+    future, withheld = as_listed(model, rows, future, scope["caller"].sees_rows)
     lengths = np.bincount(future.series) * future.repeats
     horizon, bounded = int(lengths.max()), bool(options.interval or options.total)
     _check_horizon(horizon, limits)
@@ -230,6 +239,7 @@ async def _forecast(
             estimator.wrong_times(stated[given], found.times[firsts], found.series[firsts]),
             lambda at: f"Row {given[at] + 1}",
         )
+    found.prediction.warnings += withheld
     serving.counts[loaded.name] += future.count
     return found
 

@@ -8,7 +8,7 @@ from service.analysis.solve import Solution, SolveRequest, solve
 from service.errors import Invalid
 from service.jobs.context import TaskContext
 from service.model.fitted import FittedModel
-from service.serving.choosing import GroupQuery, choose_group
+from service.serving.choosing import GroupQuery, check_shown, choose_group
 from service.store.records import Dataset
 
 _NOT_INDEPENDENT = "These tests assume independent rows. Judge a time series by its backtest, `metrics.test`."
@@ -54,9 +54,11 @@ def estimate_effects(
     return effects(model, table, request, keys, context.passes(), context.settings)
 
 
-def solve_for(context: TaskContext, name: str, version: int, request: SolveRequest) -> Solution:
+def solve_for(context: TaskContext, name: str, version: int, request: SolveRequest, sees_rows: bool) -> Solution:
     detail = "A forecast depends on the steps before it, so it cannot be solved for one input."
-    return solve(_unless_series(context.model(name, version), detail), request)
+    model = _unless_series(context.model(name, version), detail)
+    check_shown(model, request.row, sees_rows)
+    return solve(model, request)
 
 
 def _unless_series(model: FittedModel, detail: str = _NOT_INDEPENDENT) -> FittedModel:
