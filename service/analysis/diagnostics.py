@@ -21,6 +21,7 @@ from service.numerics.covariance import Covariance
 from service.numerics.design import Block
 from service.numerics.methods.conditioned_design import Viewed
 from service.numerics.problem import Problem
+from service.numerics.quadratic_form import QuadraticForm
 from service.numerics.solvers.registry import SOLVERS
 from service.rows.passes import Passes
 from service.rows.selection import Skipped, select_for
@@ -305,8 +306,9 @@ def _influence(fit: _Fit) -> report.Influence:
 
 def _by_cooks_distance(fit: _Fit, linear: Linear, df: float) -> report.Influence:
     basis, family = fit.working.basis, linear.family
-    influence = partial(checks.most_influential, linear.coefficients, basis.spread(basis.inverse), family)
-    found, rank = fit.problem.data.reduce(influence, dense=True), len(basis.kept)
+    hat = QuadraticForm(basis.spread(basis.inverse))
+    influence = partial(checks.most_influential, linear.coefficients, hat, family)
+    found, rank = fit.problem.data.reduce(influence), len(basis.kept)
     variance = 1.0 if fit.model.classes else fit.shape.powers[2] * fit.residuals.unit**2 / np.float64(df)
     rows = []
     for score, position, residual, leverage in found.rows:

@@ -88,7 +88,7 @@ def linearity(problem: Problem, coefficients: Array, spec: ModelSpec, df: float)
     if not places or df < 2:
         return report.Linearity(advice="There is no straight numeric term to test, or there are too few rows.")
     scales = np.sqrt(problem.moments.squares[places] / problem.moments.weight)
-    sums = problem.data.reduce(partial(_squares, coefficients, places, scales), dense=True)
+    sums = problem.data.reduce(partial(_squares, coefficients, places, scales))
     overlap, lengths, with_residuals, rss = sums[:, :-3], sums[:, -3], sums[:, -2], sums[0, -1]
     left = lengths - squared(overlap[:, basis.kept] @ basis.inverse).sum(axis=1)
     shares = np.where(left > 1e-8 * lengths, with_residuals**2 / (left * rss), 0).clip(0, 1 - 1e-16)
@@ -110,7 +110,7 @@ def linearity(problem: Problem, coefficients: Array, spec: ModelSpec, df: float)
 
 def _squares(coefficients: Array, places: list[int], scales: Array, block: Block) -> Array:
     """For each term's square, its products with the terms, itself and the residuals; and the residuals' own."""
-    squares = (block.design.matrix()[places] / scales[:, None]) ** 2
+    squares = (block.design.written(np.array(places)) / scales[:, None]) ** 2
     heavy, residuals = weighted(squares, block.weights), block.y - block.design.times(coefficients)
     rss = np.full(len(places), weighted(residuals, block.weights) @ residuals)
     return np.column_stack([block.design.adjoint_times(heavy), np.vecdot(heavy, squares), heavy @ residuals, rss])

@@ -46,7 +46,7 @@ class Design:
 
     def written(self, terms: Array) -> Array:
         """These terms written out, none of which is in a grid."""
-        if self.indicators:
+        if self.indicators and not np.isin(terms, self.dense_terms).all():
             return replace(self, grids=()).matrix().take(terms, axis=0)
         return self.dense.take(self.dense_terms.searchsorted(terms), axis=0)
 
@@ -66,10 +66,11 @@ class Design:
             result = np.vecdot(conjugate(on_dense)[..., None, :], np.ascontiguousarray(self.dense.T))
         else:
             result = on_dense @ self.dense
-        if self.indicators:
-            padded = np.concatenate([coefficients, np.zeros_like(coefficients[..., :1])], axis=-1)
-            for terms in self.indicators:
-                result += padded.take(terms, axis=-1)
+        for terms in self.indicators:
+            if self.rows < self.width:  # Padding the coefficients would cost more than the rows do.
+                result += coefficients[..., terms % self.width] * (terms < self.width)
+            else:
+                result += np.concatenate([coefficients, np.zeros_like(coefficients[..., :1])], -1).take(terms, -1)
         for grid in self.grids:
             result += grid.times(coefficients[..., grid.terms])
         return result

@@ -8,6 +8,7 @@ import scipy
 from service.numerics.arrays import Array, weighted
 from service.numerics.design import Block, Design
 from service.numerics.families import Family
+from service.numerics.quadratic_form import QuadraticForm
 
 MOST_INFLUENTIAL = 10
 
@@ -98,14 +99,13 @@ def working(family: Family, coefficients: Array, block: Block) -> Block:
     return replace(block, y=y, weights=weighted(information, block.weights), offset=None)
 
 
-def most_influential(coefficients: Array, root: Array, family: Family | None, block: Block) -> Extremes:
+def most_influential(coefficients: Array, hat: QuadraticForm, family: Family | None, block: Block) -> Extremes:
     """Scored by Cook's distance times the rank and the errors' variance; infinite where leverage is 1."""
     linear = block if family is None else working(family, coefficients, block)
     weights = 1.0 if linear.weights is None else linear.weights
     squares = weights * (linear.y - block.design.times(coefficients)) ** 2
     residuals = _residuals(coefficients, family, block)
-    whitened = block.design.times(root.T)
-    leverages = (weights * np.einsum("ij,ij->j", whitened, whitened)).clip(0, 1)
+    leverages = (weights * hat(block.design)).clip(0, 1)
     room = 1 - leverages
     scores = np.where(room > 1e-10, squares * leverages / room.clip(1e-10) ** 2, np.inf)
     return Extremes.of(scores, block, residuals, leverages)

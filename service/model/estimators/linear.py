@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -25,6 +26,7 @@ from service.model.prediction import Interval, Prediction, Question
 from service.numerics.arrays import Array
 from service.numerics.families import Family
 from service.numerics.inference import critical_value
+from service.numerics.quadratic_form import QuadraticForm
 from service.numerics.spread import Spread
 
 
@@ -85,10 +87,13 @@ class Linear(RowEstimator):
             own = critical_value(level, noise.df) * np.sqrt(variance)
             doubt = own * math.sqrt(noise.leverage) if self.root is None else self.radius(rows, "confidence", level)
             return np.asarray(np.hypot(own, doubt))
-        assert self.root is not None
-        parts = rows.design.times(self.root.T)
-        radius: Array = critical_value(level, self.df) * np.sqrt(np.einsum("ij,ij->j", parts, parts) + variance)
+        radius: Array = critical_value(level, self.df) * np.sqrt(self._variances(rows.design) + variance)
         return radius
+
+    @cached_property
+    def _variances(self) -> QuadraticForm:
+        assert self.root is not None
+        return QuadraticForm(self.root)
 
     def explain(self, rows: Encoded, classes: Array | None) -> tuple[Array, Array]:
         coefficients = self.coefficients[classes] if self.coefficients.ndim == 2 else self.coefficients
