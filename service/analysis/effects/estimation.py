@@ -32,6 +32,8 @@ from service.tabular.table import Partition, Table
 # A cell takes about a millisecond, and its gradients are held until the pass ends.
 _MOST_CELLS, _MOST_ITEMS, _MOST_GRADIENT_ENTRIES = 5_000, 50_000, 1 << 24
 _MOST_WARNINGS = 20
+# From so many, most of the work is Python's, and threads only get in each other's way.
+_MANY_GROUPS = 50
 _FIGURES = ("estimate", "std_error", "lower", "upper", "p_value")
 
 
@@ -106,7 +108,8 @@ class _Estimation:
         self._most_cells = min(_MOST_CELLS, _MOST_ITEMS // size, _MOST_GRADIENT_ENTRIES // (size * model.encoder.width))
 
     def answer(self, passes: Passes) -> Effects:
-        found = merged(passes.map(self._of_partition, self._rows.table.partitions), self._merge)
+        threaded = len(self._model.groups) < _MANY_GROUPS
+        found = merged(passes.map(self._of_partition, self._rows.table.partitions, threaded), self._merge)
         if found is None or not found.tallies:
             detail = (
                 "No row is left to average over: each fails `where`, lacks a value, or is of a group without a fit."
