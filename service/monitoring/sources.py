@@ -82,7 +82,7 @@ class RowSource:
         times = None
         if model.last_date:
             (dates,) = read_columns(training, [model.last_date.column])
-            times = np.append(np.zeros(training.partitions[0].first_row), dates).__getitem__
+            times = partial(_at, dates, training.partitions[0].first_row)
         chosen = selection.where(partial(_among, positions[_runs(times(positions) if times else positions)]))
         predictions = predictions_of(model, chosen, training, self.passes, bounded=False)
         return OwnRows(predictions, SeenRows().only(hashes, np.ones(len(hashes), bool)), times)
@@ -108,6 +108,10 @@ class SeriesSource(RowSource):
 def _without(positions: Array, predict: Callable[[Partition], Predicted], partition: Partition) -> Predicted:
     rows = predict(partition)
     return rows.take(np.flatnonzero(~np.isin(rows.positions, positions))) if len(rows) else rows
+
+
+def _at(values: Array, first_row: int, positions: Array) -> Array:
+    return np.asarray(values[positions - first_row])
 
 
 def _among(positions: Array, partition: Partition) -> Array:

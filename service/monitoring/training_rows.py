@@ -32,11 +32,12 @@ def first_monitor(
     monitor = replace(monitor, seen=own.seen)
     if (found := tally(source, monitor, own.predictions, 1)) is None:
         return monitor
-    tested = found.tested
-    if own.times:
-        tested = tested.take(np.lexsort((tested.positions, own.times(tested.positions))))
+    orders = [tested := found.tested]
+    if own.times:  # They may be the rows' times, or birthdays.
+        orders.append(tested.take(np.lexsort((tested.positions, own.times(tested.positions)))))
     assumed_normal = source.in_time or bool(model.estimator.family and not monitor.by_group_spread)
-    return _informed(model, monitor, tested, assumed_normal)
+    informed = (_informed(model, monitor, rows, assumed_normal) for rows in orders)
+    return max(informed, key=lambda each: each.inflation)
 
 
 def _informed(model: FittedModel, monitor: DriftMonitor, tested: Tested, assumed_normal: bool) -> DriftMonitor:

@@ -21,7 +21,7 @@ _CAUSES = {
     "missing_value": "lack a value that the model needs, or are of a series that it lacks",
     "not_estimable": "are not estimable",
 }
-_PASSING = f"The alarm ends once {CALM_ROWS} rows in a row look as expected."
+_PASSING = f"The alarm ends after {CALM_ROWS} to {3 * CALM_ROWS} rows that look as expected."
 
 
 class WorstGroup(BaseModel):
@@ -103,6 +103,7 @@ def _signs(monitor: DriftMonitor, recent: Figures, growth: float | None) -> Iter
             yield f"{happened} of the latest rows {monitor.event}, where the model expected {chance}."
     if recent.bias and recent.rmse:
         leans = (lean := monitor.bias_test) and lean.alarmed and lean.is_above == (recent.bias > 0)
+        leans = leans and abs(recent.bias) > 2 * recent.rmse / recent.rows**0.5
         if leans or ((grown or test.alarmed) and abs(recent.bias) > recent.rmse / 3):
             yield f"Predictions are too {'low' if recent.bias > 0 else 'high'}, by {abs(recent.bias):.3g} on average."
 

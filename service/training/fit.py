@@ -19,10 +19,10 @@ from service.tabular.reading.conform import conform
 from service.tabular.table import Table
 from service.training.methods.base import Fit, Method
 from service.training.methods.choice import method_kind
-from service.training.promotion import last_date
 from service.training.report import assemble
 from service.training.request import FitRequest, request_of
 from service.training.resolve import column_warnings, resolve
+from service.training.table_dates import last_date
 
 # What a round's training rows may lack though the whole table has it.
 _OF_A_FEW_ROWS = ("separation", "not_converged", "wrong_class_count", "constant_target", "too_few_clusters")
@@ -60,7 +60,7 @@ def fit(
             asked,
             request.formula,
             split_columns=rows.split.columns if rows.split else (),
-            last_date=last_date(chosen),
+            last_date=last_date(chosen, passes),
             updates=updates,
         )
 

@@ -10,7 +10,7 @@ import numpy as np
 from service.errors import Invalid, Notice, quoted
 from service.features.schema import Feature
 from service.model.estimators.series.timeline import Timeline
-from service.model.fitted import FittedModel, LastDate
+from service.model.fitted import FittedModel
 from service.model.report import Report
 from service.numerics.arrays import Array
 from service.tabular.schema import fold_name
@@ -25,7 +25,7 @@ _LEAST_SHARE_OF_ROWS, _LEAST_SHARE_OF_LATER_ROWS = 0.25, 0.1
 _MOST_WILD_SERIES = 0.1
 # In standard errors of Fisher's z.
 _EVIDENCE = 2.5
-_DATES_LOOKED_AT, _SHARE_IN_ORDER = 1_000, 0.9
+_OTHER_UNIT = 20
 
 
 def check_same_target(request: FitRequest, target: str, live_target: str | None) -> None:
@@ -36,17 +36,6 @@ def check_same_target(request: FitRequest, target: str, live_target: str | None)
             f"The live version of {quoted(request.name)} predicts {quoted(live_target)}, and this fit would predict "
             f"{quoted(target)}. Use another `name`, or set `promote` to true or false.",
         )
-
-
-def last_date(table: Table) -> LastDate | None:
-    """Where a table ends in time: by the first column of dates that its rows are in order of, or else the first."""
-    found = []
-    for column in table.info.columns:
-        if column.type == "datetime" and column.range and not column.problem:
-            steps = np.diff(table.partitions[0].read([column.name])[0][:_DATES_LOOKED_AT])
-            ordered = max(np.count_nonzero(steps >= 0), np.count_nonzero(steps <= 0)) >= _SHARE_IN_ORDER * len(steps)
-            found.append(LastDate(column.name, column.range.minimum, column.range.maximum, bool(ordered)))
-    return max(found, key=lambda date: date.is_ordered, default=None)
 
 
 @dataclass(frozen=True)
@@ -78,6 +67,7 @@ class Succession:
         if live and not _CHOOSE_ROWS & (changed or set()):
             yield from _less_data(new, live)
         if live and changed == set():
+            yield from _other_target(new.target, live.target)
             yield from _explains_less(new, live)
         yield from _of_the_fit(new, is_repeat=changed == set())
 
@@ -145,6 +135,17 @@ def _end_of(model: FittedModel) -> tuple[Feature, float, float] | None:
         return None
     # Dates in no order may be birthdays, whose latest is a matter of chance.
     return Feature(date.column, "datetime"), date.last, 0 if date.is_ordered else (date.last - date.first) / 10
+
+
+def _other_target(new: Feature, live: Feature) -> Iterator[str]:
+    """A target that is stuck, or in another unit. A shifted level keeps its spread, and a few outliers its range."""
+    if new.minimum is None or new.maximum is None or live.minimum is None or live.maximum is None:
+        return
+    ours, theirs = new.maximum - new.minimum, live.maximum - live.minimum
+    apart = new.minimum > live.maximum or new.maximum < live.minimum
+    if theirs and (not ours or (apart and not 1 / _OTHER_UNIT < ours / theirs < _OTHER_UNIT)):
+        ranges = (f"{target.minimum:.6g} to {target.maximum:.6g}" for target in (new, live))
+        yield "its {} runs from {}, against {}".format(quoted(new.name), *ranges)
 
 
 class _Explained(NamedTuple):

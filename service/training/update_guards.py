@@ -21,6 +21,7 @@ _MOST_FINGERPRINTS = 1_000
 _FEWEST_REPEATED_ROWS = 10
 _MOST_RANGES_MISSED, _MOST_ERRORS_MISSED = 10, 25
 _FEWEST_TRAINING_ROWS, _FEWEST_CHANGED_ROWS = 20, 5
+_STUCK_ERRORS = 4
 FORCE = "If they are right, send them again with `force=true`."
 
 
@@ -34,6 +35,9 @@ def check_plausible(model: FittedModel, tail: float, rows: Predicted) -> None:
     low, high = model.extent.ranges[:, -1].take(rows.groups, axis=1)
     span = np.where(high > low, high - low, np.where(high, np.abs(high), np.inf))
     errors, expected = np.abs(rows.actual - rows.predicted), _expected_errors(model, rows)
+    if rows.times is None:  # A time series' ending is checked against its history.
+        is_novel = (rows.actual.real < low) | (rows.actual.real > high)
+        _check_not_stuck(model, rows, is_novel & (errors > _STUCK_ERRORS * expected))
     # A table that misses throughout, by no more than a new slope or level would, shows a change and not a slip.
     shared = np.minimum(6 * np.median(errors), 3 * span) if len(rows) >= _FEWEST_CHANGED_ROWS else 0
     usual = np.maximum(expected * max(_MOST_ERRORS_MISSED, 5 * tail), np.maximum(shared, span / 4))
@@ -49,6 +53,17 @@ def check_plausible(model: FittedModel, tail: float, rows: Predicted) -> None:
             f"{rows.place(row)}: {quoted(model.target.name)} is {rows.actual[row]:.6g} where the model predicts "
             f"{rows.predicted[row]:.6g}, and it has only ever run from {low[row]:.6g} to "
             f"{high[row]:.6g}.{miss} Check the row's values and units. {FORCE}",
+        )
+
+
+def _check_not_stuck(model: FittedModel, rows: Predicted, is_unlikely: Array) -> None:
+    """Refuses rows that end in one target which the model has neither seen nor expects, as a broken export's do."""
+    last = slice(-_FEWEST_CHANGED_ROWS, None)
+    if len(rows) >= _FEWEST_CHANGED_ROWS and (is_unlikely & (rows.actual == rows.actual[-1]))[last].all():
+        raise Invalid(
+            "implausible_rows",
+            f"{rows.place(len(rows) - 1)}: {quoted(model.target.name)} is {rows.actual[-1]:.6g} here and in the "
+            f"{_FEWEST_CHANGED_ROWS - 1} rows before, which is outside its range and far from each prediction. {FORCE}",
         )
 
 

@@ -1,6 +1,6 @@
 """Finds a series that ends in rows which are wildly unlike those before them, as a broken export does."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -39,7 +39,7 @@ def wild_endings(model: FittedModel, table: Table | None) -> WildEndings | None:
         times, values, starts, stops = timeline.times, timeline.target, timeline.starts, timeline.stops
     elif table and (date := model.last_date) and date.is_ordered and model.target.type == "number":
         time = Feature(date.column, "datetime")
-        times, values = read_columns(table, [date.column, table.info.column(model.target.name).name])
+        times, values = read_columns(_ends_of(table), [date.column, table.info.column(model.target.name).name])
         known = np.flatnonzero(~np.isnan(times + values))
         known = known[times[known].argsort(stable=True)]
         times, values, starts, stops = times[known], values[known], np.array([0]), np.array([len(known)])
@@ -58,6 +58,12 @@ def wild_endings(model: FittedModel, table: Table | None) -> WildEndings | None:
     rows = f"last {count:,} rows{where}, from {_written(time, start)} to {_written(time, end)},"
     others = f", and {len(wild) / len(series):.0%} of the series end so" if len(series) > 1 else ""
     return WildEndings(len(wild) / len(series), start, values[stops[first] - 1], f"the {rows} {_HOW[how]}{others}")
+
+
+def _ends_of(table: Table) -> Table:
+    """Of a large table, the first and the last rows. Either may be the latest."""
+    late = table.info.rows - _MOST_CELLS
+    return replace(table, partitions=[p for p in table.partitions if not _MOST_CELLS <= p.first_row <= late - p.rows])
 
 
 def _written(time: Feature, value: float) -> str:

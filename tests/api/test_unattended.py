@@ -61,6 +61,22 @@ def test_a_series_that_ends_in_zeros_is_held_back_and_the_rows_are_named(api, de
     assert send(api, name, {"day": days, "y": [0] * 10}, "observations", force=True)["promoted"]
 
 
+def test_the_dates_of_an_uploaded_table_guard_a_model_that_is_no_series(api):
+    rows = pd.DataFrame(line(0, 300, shift=100) | {"day": pd.date_range("2024-01-01", periods=100).repeat(3)})
+    name = api.fit(csv(rows), "y", features=["x"])["name"]
+    broken = {
+        "the last 9 rows, from 2024-04-07": rows.assign(y=rows["y"].where(rows.index < 291, 0)),
+        "its 'day' runs to 2024-03-20, against 2024-04-09": rows[:240],
+        "its 'y' runs from 10": rows.assign(y=100 * rows["y"]),
+    }
+    for reason, table in broken.items():
+        assert reason in warnings(refit(api, name, table))["not_promoted"]
+    zeros = line(1, 20, shift=100)
+    zeros["y"][10:] = 0
+    assert "is 0 here and in the 4 rows before" in problem(try_send(api, name, zeros, "observations"), 422)
+    assert refit(api, name, rows.assign(y=rows["y"] + 500))["promoted"]
+
+
 def transactions(days):
     rng = np.random.default_rng(0)
     moments = np.datetime64("2024-01-01T00:00") + np.sort(rng.integers(days * 1440, size=days * 40))

@@ -10,7 +10,7 @@ from service.model.storage import codec
 from service.model.storage.consistency import check_consistent
 from service.rows.passes import LocalPasses
 from service.serving.decoding import from_columns
-from service.tabular.schema import Column, Range, TableInfo
+from service.tabular.schema import Column, TableInfo
 from service.tabular.table import Table
 from service.training import fit as fitting
 from service.training.request import FitRequest
@@ -37,8 +37,7 @@ def table(columns, partition_rows=65_536):
             column = Column(name=name, type="category", missing=int((array < 0).sum()), levels=levels)
         elif np.asarray(values).dtype.kind == "M":
             array = (values - np.datetime64(0, "D")) / np.timedelta64(1, "D")
-            span = Range(np.nanmin(array), np.nanmax(array), np.nanmean(array))
-            column = Column(name=name, type="datetime", missing=int(np.isnan(array).sum()), range=span)
+            column = Column(name=name, type="datetime", missing=int(np.isnan(array).sum()))
         else:
             array = np.array(values, complex if np.iscomplexobj(values) else float)
             kind = "complex" if np.iscomplexobj(array) else "number"
