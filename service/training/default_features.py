@@ -24,8 +24,9 @@ _NEAR_TIE = 0.002  # Of the target's range.
 
 # As the first or last word of a name. Numbers under these are labels, even where they repeat.
 _ID_WORDS = frozenset(["id", "ids", "pid", "uid", "uuid", "guid", "rowid", "objectid", "fid", "pk", "unnamed"])
+_ROW_WORDS = frozenset(["row", "rownames", "rowname", "rownum", "idx"])
 _COUNTER_WORDS = frozenset(
-    {"row", "rows", "rownames", "rowname", "rownum", "record", "rec", "index", "idx", "no", "nr", "num", "number", "#"}
+    {*_ROW_WORDS, "rows", "record", "rec", "index", "no", "nr", "num", "number", "#"}
     | {"obs", "observation", "order", "instant", "serial", "seq", "sequence", "key", "case", "entry", "line", "code"}
 )
 _DATA_NAME = re.compile(r"[a-z]\d*|.*(year|time|day|week|month|hour|quarter|period|trend|step|age|dose|epoch).*", re.I)
@@ -156,6 +157,9 @@ def _row_labels(columns: list[Column], info: TableInfo, sample: LeadingRows) -> 
             return False
         if is_id:
             return np.nanmax(values, initial=0) > 1 and "per" not in words
+        # Row numbers still tell rows apart, and may hold an old order by the target, once a table has been shuffled.
+        if words[0] in _ROW_WORDS and words[-1] in _COUNTER_WORDS and len(np.unique(values)) == len(values) >= 10:
+            return True
         steps = np.diff(values)
         counts = bool((steps == np.diff(sample.positions)).all())
         if is_counter:
@@ -218,14 +222,21 @@ def _leave_out_functions(chosen: DefaultFeatures, target: Column, sample: Leadin
     # A target that only grows from row to row is in step with any other measure of time.
     if np.count_nonzero(rises) < _FEWEST_ORDERED or (in_file >= 0).all() or (in_file <= 0).all():
         return
-    steps = np.nan_to_num(np.diff(sample.matrix(numbers, len(y))[:, order], axis=1))
-    follows = ((steps >= 0).all(axis=1) | (steps <= 0).all(axis=1)) & ~steps[:, ~rises].any(axis=1)
+    matrix = sample.matrix(numbers, len(y))
+    # A few rows rule out nearly every column of a wide table.
+    likely = np.flatnonzero(_never_turns(np.nan_to_num(np.diff(matrix[:, order[:_FEWEST_ORDERED]], axis=1))))
+    numbers, steps = [numbers[at] for at in likely], np.nan_to_num(np.diff(matrix[likely][:, order], axis=1))
+    follows = _never_turns(steps) & ~steps[:, ~rises].any(axis=1)
     follows &= np.count_nonzero(steps, axis=1) >= _FEWEST_ORDERED // 4
     functions = [numbers[at] for at in np.flatnonzero(follows) if _is_exact(y[order], steps[at])]
     if len(functions) < len(chosen.columns):
         chosen.leave_out(
             functions, "target_leak", f"it rises or falls with the target {quoted(target.name)} in every row."
         )
+
+
+def _never_turns(steps: Array) -> Array:
+    return np.asarray((steps >= 0).all(axis=1) | (steps <= 0).all(axis=1))
 
 
 def _is_exact(y: Array, steps: Array) -> bool:
@@ -248,11 +259,10 @@ def _is_exact(y: Array, steps: Array) -> bool:
 
 def _leave_out_largest(chosen: DefaultFeatures, most_terms: int) -> None:
     """The categories with the most levels go, until the solver can take the terms of the rest."""
-    sizes = {
-        column.name: max(chosen.codes.get(column.name, len(column.levels or ())) - 1, 1) for column in chosen.columns
-    }
-    excess, largest = sum(sizes.values()) - most_terms, list[Column]()
-    for column in sorted(chosen.columns, key=lambda column: -sizes[column.name]) if excess > 0 else ():
+    categories = [column for column in chosen.columns if column.levels or column.name in chosen.codes]
+    sizes = {c.name: max(chosen.codes.get(c.name, len(c.levels or ())) - 1, 1) for c in categories}
+    excess, largest = len(chosen.columns) - len(sizes) + sum(sizes.values()) - most_terms, list[Column]()
+    for column in sorted(categories, key=lambda column: -sizes[column.name]):
         if excess > 0 and sizes[column.name] > 1:
             excess, largest = excess - sizes[column.name], [*largest, column]
     reason = f"its levels would take the model past {most_terms:,} terms. `absorb` or, with a solver such as ridge,"

@@ -108,6 +108,14 @@ def test_rows_are_chosen_by_local_time_and_by_text_of_many_levels(api):
     assert "'c9000'" in problem(api.try_fit(dataset, None, formula="y ~ 1", where="who != 'C9000'"), 422)
 
 
+@pytest.mark.parametrize("name", ["rownames", "row_number", "idx"])
+def test_row_numbers_that_were_shuffled_are_no_feature(api, name):
+    frame = policies(4)[["age", "cost"]].sort_values("cost").assign(**{name: range(1, 121)}).sample(90, random_state=0)
+    model = api.fit(csv(frame), "cost")
+    assert model["features"] == ["age"]
+    assert "identifier_column" in {notice["code"] for notice in model["warnings"]}
+
+
 def test_a_row_number_is_still_no_feature_and_a_doubtful_column_is_pointed_out(api):
     frame = policies(4)[["region", "age", "cost"]].assign(no=range(1, 121))
     frame.loc[7, "region"] = "North"

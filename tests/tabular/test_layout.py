@@ -115,6 +115,11 @@ def test_ragged_row(read, row):
     assert read(text, skip_rows="3").values["y"] == [10, 29, 47]
 
 
+def test_a_carriage_return_in_an_unquoted_cell_is_named(read):
+    assert "carriage return" in read.refusal("a,text,b\n3,four,5\n1,one\rtwo,2\n3,four,5\n", "ragged_row")
+    assert "carriage return" not in read.refusal("a,text,b\r3,four,5\r1,one\r3,four,5\r3,four,5\r", "ragged_row")
+
+
 def test_a_file_cut_short_is_ragged(read):
     assert "Row 5" in read.refusal(CLEAN[:-12], "ragged_row")
 

@@ -36,6 +36,7 @@ _SAMPLE_BYTES = 1 << 20
 # Past this, what Polars spends on each column outweighs what it saves on each cell.
 _MOST_PLAIN_COLUMNS = 1024
 _MOST_PADDING = 1 << 22
+_STRAY_RETURN = ". A lone carriage return ends it. If that is part of a cell, save the file with all text in quotes"
 _SEP_LINE = re.compile(r'"?sep=([ -!#-~\t])"?[,;\t ]*[\r\n]*', re.IGNORECASE)
 
 
@@ -221,7 +222,8 @@ class DelimitedSource(Source):
         for index, cells in odd.items():
             filled = [position for position, cell in enumerate(cells) if cell.strip(PADDING)]
             if filled and (len(cells) not in self._widths or filled[-1] >= len(self.names)):
-                ragged[block.first_row + index] = self._ragged(len(cells), self._delimiter.join(cells))
+                fault = self._ragged(len(cells), self._delimiter.join(cells))
+                ragged[block.first_row + index] = fault + _STRAY_RETURN * block.ends_in_stray_return(index)
         # The rows set aside go back to their places, padded or cut.
         is_odd = np.zeros(block.rows, bool)
         is_odd[list(odd)] = True

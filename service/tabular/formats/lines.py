@@ -36,8 +36,16 @@ class Block:
         breaks, outside, _, _ = _line_ends(self.data + b" ", self.delimiter)
         return np.diff(breaks[outside], prepend=0)
 
+    @cached_property
+    def _ends(self) -> NDArray[np.intp]:
+        return np.cumsum(self.lengths)
+
+    def ends_in_stray_return(self, index: int) -> bool:
+        """Whether a row ends in a bare CR, among lines that end in LF."""
+        return not self.regular and self.data[self._ends[index] - 1] == _CR and self.data.find(b"\n", 0, -1) >= 0
+
     def empty_lines(self) -> list[int]:
-        starts = np.cumsum(self.lengths) - self.lengths
+        starts = self._ends - self.lengths
         unprinted = np.flatnonzero(np.frombuffer(self.data, np.uint8)[starts] <= ord(" "))
         short = unprinted[self.lengths[unprinted] < 100].tolist()
         lines = (self.data[starts[index] : starts[index] + self.lengths[index]] for index in short)
