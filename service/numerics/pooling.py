@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import scipy
 
 from service.numerics.arrays import Array
 from service.numerics.grouped import GroupSums, upper_roots
@@ -18,6 +19,8 @@ _EM_STEPS, _MOST_STEPS, _MOST_HALVINGS = 2, 200, 20
 _SETTLED, _LAST_PROMISE = 1e-10, 1e-3
 # A curvature below this is of a variance that the rows say nothing about.
 _FLAT = 1e-6
+# So many errors above zero, a variance's mean is its estimate to eight digits.
+_CLEAR = 6.0
 # The residual sum of squares of an exact fit, as a share of the target's. At zero the likelihood has no maximum.
 _ROUNDING = 1e-14
 
@@ -35,7 +38,7 @@ class Pooling:
     coefficients: Array
     """coefficients × groups: the best linear unbiased predictions."""
     errors: Array
-    """coefficients × coefficients × groups: the covariance of those predictions' errors."""
+    """coefficients × coefficients × groups: the covariance of those predictions' errors, given what is known of Λ."""
     parameters: Array
     """How many each group's rows pay for, in effect: the sum of their leverages."""
 
@@ -58,7 +61,7 @@ def pool(sums: GroupSums, origin: Array, terms: Array, varying: int) -> Pooling:
 
     width, variance, into = len(centred), fit.squares / fit.df, np.zeros((len(centred), len(terms)))
     into[terms] = units
-    errors, parameters = fit.errors()
+    errors, parameters = fit.widened().errors()
     return Pooling(
         into @ fit.common,
         variance * into @ fit.common_root @ fit.common_root.T @ into.T,
@@ -175,6 +178,31 @@ class _Reml:
         curvature = curvature * np.outer(spreads[j], spreads[j]) + 2 * slope[np.ix_(i, i)] * (j[:, None] == j)
         return 2 * spreads[j] * slope[i, j], curvature
 
+    @cached_property
+    def _doubt(self) -> Array:
+        """The covariance of the estimate of ΛΛᵀ, between all pairs of its entries."""
+        varying = len(self.root)
+        own, (i, j) = self.information[:varying, :varying], np.tril_indices(varying)
+        places = np.zeros((varying, varying), np.intp)
+        places[i, j] = places[j, i] = np.arange(len(i))
+        doubt = 2 * np.linalg.pinv(_over_pairs(own, own), 1e-10, hermitian=True) * np.outer(1 + (i == j), 1 + (i == j))
+        return np.asarray(doubt[places[:, None, :, None], places[None, :, None, :]].reshape(varying**2, -1))
+
+    def widened(self) -> "_Reml":
+        """The fit with each of Λ's variances at its mean given the rows, under a flat prior on those above zero.
+
+        An estimate within a few errors of zero is more often too small than too large, and at zero it would leave
+        each group nothing of its own to be unsure of. Farther out, the mean is the estimate.
+        """
+        axes, spreads, _ = np.linalg.svd(self.root)
+        along = (axes[:, None] * axes).reshape(-1, len(spreads))
+        errors = np.sqrt(np.einsum("ik,ij,jk->k", along, self._doubt, along).clip(1e-300))
+        z = np.minimum(spreads**2 / errors, _CLEAR)
+        if (z == _CLEAR).all():
+            return self
+        rises = errors * np.exp(-z * z / 2) / (np.sqrt(2 * np.pi) * scipy.special.ndtr(z))
+        return self.at(axes * np.sqrt(spreads**2 + rises))
+
     def errors(self) -> tuple[Array, Array]:
         """The covariance of each group's errors per σ², and the sum of its rows' leverages.
 
@@ -193,12 +221,8 @@ class _Reml:
         errors = np.einsum("kig,kjg->ijg", left, left) + np.einsum("ikg,jkg->ijg", through, through)
         leverages = np.einsum("ijg,ijg->g", errors, np.einsum("kig,kjg->ijg", self.columns, self.columns))
 
-        own, (i, j) = self.information[:varying, :varying], np.tril_indices(varying)
-        places = np.zeros((varying, varying), np.intp)
-        places[i, j] = places[j, i] = np.arange(len(i))
-        doubt = 2 * np.linalg.pinv(_over_pairs(own, own), 1e-10, hermitian=True) * np.outer(1 + (i == j), 1 + (i == j))
-        doubt = doubt[places[:, None, :, None], places[None, :, None, :]].reshape(varying**2, -1)
-        moved = (doubt @ own.reshape(-1, size)).reshape(own.shape)
+        own = self.information[:varying, :varying]
+        moved = (self._doubt @ own.reshape(-1, size)).reshape(own.shape)
         borrowed = borrowed[:, :varying]
         errors += 2 * np.einsum("ikg,jkg->ijg", np.einsum("ikg,klg->ilg", borrowed, moved), borrowed)
         return errors, leverages

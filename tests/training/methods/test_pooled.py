@@ -139,6 +139,16 @@ def test_intervals_hold_for_known_and_new_groups_and_their_slopes():
     assert np.mean(hits, axis=0) == pytest.approx([0.95] * 3, abs=0.02)
 
 
+def test_a_slopes_interval_holds_where_the_spread_is_barely_measurable():
+    rng, at, hits = np.random.default_rng(0), np.arange(600) % 100, []
+    for _ in range(150):
+        x, heights, slopes = rng.normal(size=600), rng.normal(size=100), rng.normal(0, 0.2, 100)
+        y = heights[at] + slopes[at] * x + rng.normal(size=600)
+        found = pool(GroupSums.of(at, 100, [x, y], None), np.zeros(2), np.arange(2), 2)
+        hits.append(np.abs(found.coefficients[1] - slopes) < 1.96 * np.sqrt(found.errors[1, 1]))
+    assert 0.94 < np.mean(hits) < 0.97
+
+
 @pytest.mark.parametrize("keys", [str, lambda name: int(name[1:])], ids=["text", "numbers"])
 def test_a_new_group_gets_the_common_fit_and_a_wider_interval(keys):
     data = shops()
