@@ -1,6 +1,5 @@
 """Quantiles of counts, for their prediction intervals."""
 
-import math
 from collections.abc import Callable
 
 import numpy as np
@@ -9,23 +8,24 @@ import scipy
 from service.numerics.arrays import Array
 
 
-def count_quantile(share: float, mean: Array, spread: float, uncertainty: Array) -> Array:
+def count_quantile(share: Array | float, mean: Array, spread: float, uncertainty: Array) -> Array:
     """Of a Poisson count whose rate is gamma, with the squared variation `spread` and that of the estimate."""
     size = 1 / (spread + uncertainty * (1 + spread)).clip(1e-18)
     deviation = np.sqrt(mean + mean * mean / size)
 
-    def enough(count: Array, rows: Array) -> Array:
-        return np.asarray(scipy.special.betaincc(count + 1, size[rows], (mean / (size + mean))[rows]) >= share)
+    def cdf(count: Array, rows: Array) -> Array:
+        return np.asarray(scipy.special.betaincc(count + 1, size[rows], (mean / (size + mean))[rows]))
 
     # The ends that Cantelli's inequality allows.
-    below = np.floor(mean - deviation * math.sqrt(1 / share - 1)).clip(0) - 1
-    return least_count(enough, below, np.ceil(mean + deviation * math.sqrt(share / (1 - share))))
+    below = np.floor(mean - deviation * np.sqrt(1 / share - 1)).clip(0) - 1
+    return least_count(cdf, share, below, np.ceil(mean + deviation * np.sqrt(share / (1 - share))))
 
 
-def least_count(enough: Callable[[Array, Array], Array], below: Array, count: Array) -> Array:
-    """Each row's least count that is `enough`, by bisection from one that is not and one that is."""
+def least_count(cdf: Callable[[Array, Array], Array], share: Array | float, below: Array, count: Array) -> Array:
+    """Each row's least count whose `cdf` reaches its share, by bisection from one that does not and one that does."""
+    shares = np.broadcast_to(share, count.shape)
     while len(rows := np.flatnonzero(count - below > np.maximum(1e-9 * count, 1))):
         middle = np.floor((below[rows] + count[rows]) / 2)
-        reached = enough(middle, rows)
+        reached = cdf(middle, rows) >= shares[rows]
         count[rows[reached]], below[rows[~reached]] = middle[reached], middle[~reached]
     return count

@@ -44,7 +44,7 @@ class Absorbed:
 
 
 @dataclass(frozen=True)
-class Scores:
+class RowScores:
     """A fit, as a sandwich sees it."""
 
     data: Passable
@@ -98,7 +98,7 @@ class Covariance:
     def is_sandwich(self) -> bool:
         return self.kind in ("hc3", "cluster", "hac")
 
-    def sandwich(self, scores: Scores) -> "Estimated":
+    def sandwich(self, scores: RowScores) -> "Estimated":
         chosen: dict[str, Any] = {"standard_errors": self.kind}
         if self.kind == "hc3":
             meat, df, notices = _hc3(scores)
@@ -128,7 +128,7 @@ class Estimated:
 
 @dataclass(frozen=True)
 class _Whitened:
-    """The part of `Scores` that travels to where a pass runs."""
+    """The part of `RowScores` that travels to where a pass runs."""
 
     root: Array
     of_rows: Callable[[Block], tuple[Array, Array | float]]
@@ -140,7 +140,7 @@ class _Whitened:
         return whitened
 
 
-def _hc3(scores: Scores) -> tuple[Array | None, None, list[Notice]]:
+def _hc3(scores: RowScores) -> tuple[Array | None, None, list[Notice]]:
     """Each score over one less its row's leverage, which is close to the jackknife."""
     if scores.absorbed and not scores.absorbed.leverage:
         raise Invalid("invalid_option", "hc3 takes one absorbed column at most. Use cluster, or classical.")
@@ -164,7 +164,7 @@ def _hc3_meat(
     return meat
 
 
-def _clustered(scores: Scores) -> tuple[Array | None, float, list[Notice]]:
+def _clustered(scores: RowScores) -> tuple[Array | None, float, list[Notice]]:
     """Liang and Zeger's, with Stata's corrections. Two ways it is the sum of both, less that of their crossing."""
     if not scores.cluster_levels:
         raise Invalid("invalid_option", 'Clustered errors need their column, such as "cluster": ["state"].')
@@ -190,7 +190,7 @@ def _clustered(scores: Scores) -> tuple[Array | None, float, list[Notice]]:
     return meat * (rows[0] - 1) / df, fewest - 1, [Notice("few_clusters", message)] * (fewest < _FEW_CLUSTERS)
 
 
-def _cluster_meat(scores: Scores, way: tuple[int, ...]) -> tuple[Array, int, int]:
+def _cluster_meat(scores: RowScores, way: tuple[int, ...]) -> tuple[Array, int, int]:
     """With the clusters and the rows that count."""
     shape, rank = [scores.cluster_levels[each] for each in way], scores.root.shape[1]
     parts = -(-min(math.prod(shape), scores.rows) * (rank + 1) // _MOST_CELLS)
@@ -225,7 +225,7 @@ def _cluster_sums(
     return LevelSums.of(keys, levels, [counted, *whitened(block)])
 
 
-def _resting_on_one_cluster(scores: Scores) -> tuple[int, ...]:
+def _resting_on_one_cluster(scores: RowScores) -> tuple[int, ...]:
     """The terms that take most of their information from one cluster, as a treatment that only one state got."""
     influence, resting = scores.terms(scores.root) @ scores.root.T, set[int]()
     for way, levels in enumerate(scores.cluster_levels):
@@ -244,7 +244,7 @@ def _information(
     return LevelSums.of(block.clusters[way], levels, squared(block.design.times(influence)) * of_rows(block)[1])
 
 
-def _newey_west(scores: Scores, lags: int | None) -> tuple[Array, float | None, int]:
+def _newey_west(scores: RowScores, lags: int | None) -> tuple[Array, float | None, int]:
     """Bartlett weights, with no prewhitening.
 
     The default is the long window that Lazarus, Lewis, Stock and Watson advise. Its noise is allowed for by a t

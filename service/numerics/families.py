@@ -14,6 +14,9 @@ from service.numerics.arrays import Array, weighted
 from service.numerics.count_quantiles import count_quantile, least_count
 from service.numerics.links import IDENTITY, LOG, LOGIT, Link
 
+# The least by which a negative binomial's variance exceeds Poisson's, as a share of that.
+_LEAST_EXCESS = 1e-4
+
 
 @dataclass(frozen=True)
 class Family(ABC):
@@ -32,6 +35,8 @@ class Family(ABC):
     canonical: ClassVar[bool] = False
     """Under its link the curvature is the expected one."""
     estimates_dispersion: ClassVar[bool] = False
+    tests_dispersion: ClassVar[bool] = False
+    """Its dispersion should be 1, and a fit checks that it is."""
     has_distribution: ClassVar[bool] = False
     """Whether `quantile` is defined."""
     range: ClassVar[str] = "of 0 or more"
@@ -75,7 +80,7 @@ class Family(ABC):
         result: Array = -(y == 0).view(np.int8)
         return result
 
-    def saturated(self, y: Array) -> Array:
+    def saturated(self, y: Array, weights: Array | None) -> Array:
         """What `log_likelihood` needs beside the deviance: by default, the log likelihood of a mean of `y`."""
         return np.zeros(y.shape)
 
@@ -83,15 +88,15 @@ class Family(ABC):
         """Which rows its likelihood holds for."""
         return np.asarray(y == np.rint(y)) if self.counts else np.ones(y.shape, bool)
 
-    def log_likelihood(self, deviance: float, saturated: float, weight: float) -> float | None:
-        """From weighted sums over the rows. None where it has no closed form."""
+    def log_likelihood(self, deviance: Array, saturated: Array, weight: Array) -> Array:
+        """The log likelihood, from weighted sums over the rows. NaN where it has no closed form."""
         return saturated - deviance / 2
 
     def with_parameter(self, parameter: Any) -> Self:
         """The family with another parameter, or with an array of one for each row or group."""
         return replace(self, parameter=parameter)
 
-    def quantile(self, share: float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
+    def quantile(self, share: Array | float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
         """Of a new target, whose mean's logarithm has the variance `uncertainty`. `dispersion` is over the weight."""
         raise NotImplementedError
 
@@ -125,7 +130,7 @@ class Gaussian(Family):
 
 @dataclass(frozen=True)
 class Binomial(Family):
-    """Of a target that is 0 or 1."""
+    """V(μ) = μ(1 − μ), for a target that is 0 or 1."""
 
     name: str = "binomial"
     link: Link = LOGIT
@@ -141,11 +146,10 @@ class Binomial(Family):
 
     def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
         # From the rarer outcome's odds, so that a chance near 1 keeps its digits.
-        sides = 2.0 * y - 1
-        margins, odds = sides * eta, np.exp(-np.abs(eta))
+        odds = np.exp(-np.abs(eta))
         likelier = 1 / (1 + odds)
-        rarer = odds * likelier
-        return np.log1p(odds) - np.minimum(margins, 0), sides * np.where(margins > 0, rarer, likelier), likelier * rarer
+        rarer, against = odds * likelier, np.where(eta > 0, 1 - y, y)
+        return np.log1p(odds) + against * np.abs(eta), np.where(eta > 0, 1, -1) * (rarer - against), likelier * rarer
 
     def for_step(self, y: Array, eta: Array) -> tuple[Array, Array]:
         mean = 1 / (1 + np.exp(-eta))
@@ -172,19 +176,13 @@ class BinomialShares(Binomial):
     """The binomial family for a number from 0 to 1: the share of successes in as many trials as the row's weight."""
 
     name: str = "binomial_shares"
-    has_distribution = True
+    tests_dispersion = has_distribution = True
     range = "from 0 to 1"
     limits = (0, 1)
 
     def deviance(self, y: Array, mean: Array) -> Array:
         result: Array = 2 * (_times_log(y, y / mean) + _times_log(1 - y, (1 - y) / (1 - mean).clip(1e-16)))
         return result
-
-    def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
-        odds = np.exp(-np.abs(eta))
-        likelier = 1 / (1 + odds)
-        rarer, against = odds * likelier, np.where(eta > 0, 1 - y, y)
-        return np.log1p(odds) + against * np.abs(eta), np.where(eta > 0, 1, -1) * (rarer - against), likelier * rarer
 
     def deviance_at(self, y: Array, eta: Array) -> Array:
         result: Array = 2 * (self.derivatives(y, eta)[0] + _times_log(y, y) + _times_log(1 - y, 1 - y))
@@ -202,20 +200,24 @@ class BinomialShares(Binomial):
         successes = weighted(y, weights)
         return np.asarray((np.abs(successes - np.rint(successes)) < 1e-3) | (y == 1))
 
-    def saturated_by_trials(self, y: Array, trials: Array) -> Array:
-        """The log likelihood of a mean of `y`, which does not simply grow with the weight."""
-        ways = -scipy.special.betaln(y * trials + 1, (1 - y) * trials + 1) - np.log1p(trials)
-        result: Array = ways + trials * (_times_log(y, y) + _times_log(1 - y, 1 - y))
+    def saturated(self, y: Array, weights: Array | None) -> Array:
+        """The log likelihood of a mean of `y` for each trial, which depends on their number. It is 0 at either end."""
+        result = np.zeros(y.shape)
+        if weights is not None:
+            between = (y > 0) & (y < 1) & (weights > 0)
+            y, trials = y[between], weights[between]
+            ways = -scipy.special.betaln(y * trials + 1, (1 - y) * trials + 1) - np.log1p(trials)
+            result[between] = ways / trials + y * np.log(y) + (1 - y) * np.log1p(-y)
         return result
 
-    def quantile(self, share: float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
+    def quantile(self, share: Array | float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
         """The error of the estimate counts as fewer trials."""
         trials = 1 / (dispersion + uncertainty * self.variance(mean))
 
-        def enough(count: Array, rows: Array) -> Array:
-            return np.asarray(scipy.special.betainc(trials[rows] - count, count + 1, 1 - mean[rows]) >= share)
+        def cdf(count: Array, rows: Array) -> Array:
+            return np.asarray(scipy.special.betainc(trials[rows] - count, count + 1, 1 - mean[rows]))
 
-        return np.asarray(least_count(enough, np.full(len(mean), -1.0), np.ceil(trials)) / trials).clip(0, 1)
+        return np.asarray(least_count(cdf, share, np.full(len(mean), -1.0), np.ceil(trials)) / trials).clip(0, 1)
 
 
 @dataclass(frozen=True)
@@ -223,7 +225,7 @@ class Poisson(Family):
     """V(μ) = μ."""
 
     name: str = "poisson"
-    canonical = counts = has_distribution = True
+    canonical = counts = tests_dispersion = has_distribution = True
 
     def variance(self, mean: Array) -> Array:
         return mean
@@ -240,10 +242,10 @@ class Poisson(Family):
         result: Array = np.exp(eta)
         return result
 
-    def saturated(self, y: Array) -> Array:
+    def saturated(self, y: Array, weights: Array | None) -> Array:
         return tabulated(lambda y: _times_log(y, y) - y - scipy.special.gammaln(y + 1), y)
 
-    def quantile(self, share: float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
+    def quantile(self, share: Array | float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
         return count_quantile(share, mean, 0.0, uncertainty)
 
 
@@ -269,11 +271,16 @@ class NegativeBinomial(Family):
 
     def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array, Array]:
         theta, mean = self.parameter, np.exp(eta)
-        share = theta / (theta + mean)
-        loss = theta * np.log1p(mean / theta) + y * np.log1p(theta / mean.clip(1e-200))
-        return loss, (y - mean) * share, mean * share**2 * (1 + y / theta)
+        return theta * np.log1p(mean / theta) + y * np.log1p(theta / mean.clip(1e-200)), *self._slopes(y, mean)
 
-    def saturated(self, y: Array) -> Array:
+    def for_step(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        return self._slopes(y, np.exp(eta))
+
+    def _slopes(self, y: Array, mean: Array) -> tuple[Array, Array]:
+        share = self.parameter / (self.parameter + mean)
+        return (y - mean) * share, mean * share**2 * (1 + y / self.parameter)
+
+    def saturated(self, y: Array, weights: Array | None) -> Array:
         def at(y: Array) -> Array:
             theta = self.parameter
             ways = -scipy.special.betaln(theta, y + 1) - np.log(theta + y)
@@ -285,25 +292,35 @@ class NegativeBinomial(Family):
     def theta_derivatives(self, y: Array, mean: Array) -> tuple[Array, Array]:
         """The log likelihood's slope in log θ, and minus its curvature."""
         theta = self.parameter
-        digammas, trigammas = (tabulated(partial(_rise, order, theta), y) for order in (0, 1))
-        slope = theta * (digammas - np.log1p(mean / theta) + (mean - y) / (mean + theta))
-        second = trigammas + mean / (theta * (mean + theta)) - (mean - y) / (mean + theta) ** 2
-        return slope, -slope - theta**2 * second
+        rises = tabulated(partial(_polygamma_rises, theta), y)
+        inverse = 1 / (mean + theta)
+        excess = (mean - y) * inverse
+        slope = theta * (rises[0] - np.log1p(mean / theta) + excess)
+        return slope, -slope - theta**2 * (rises[1] + (mean / theta - excess) * inverse)
 
     @staticmethod
     def largest_theta(mean: Array) -> Array:
         """Past this, the variance is Poisson's to four digits in an ordinary row."""
-        return np.asarray(1e4 * np.clip(mean, 1, 1e4))
+        return np.asarray(np.clip(mean, 1, 1e4) / _LEAST_EXCESS)
 
     @staticmethod
     def next_theta(theta: Array, slope: Array, curvature: Array, weight: Array, limit: Array) -> tuple[Array, Array]:
-        """Theta after Newton's step by the sums of `theta_derivatives`, and whether it has settled without one."""
-        step = np.where(curvature > 0, slope / curvature, np.copysign(2, slope)).clip(-2, 2)
-        # The slope is a difference of digammas, times theta, and is no more exact than that.
-        settled = (np.abs(step) < 1e-9) | (np.abs(slope) < 1e-15 * theta * weight) | ((theta == limit) & (step > 0))
-        return np.minimum(theta * np.exp(step), limit), settled
+        """Theta after Newton's step by the sums of `theta_derivatives`, and whether it has settled without one.
 
-    def quantile(self, share: float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
+        The step is in log(1 + μ / θ), the log of the variance over Poisson's. In log θ the limit is many steps away.
+        """
+        mean = limit * _LEAST_EXCESS
+        share = mean / (mean + theta)
+        bend = curvature - slope * (1 - share)
+        step = np.where(bend > 0, -slope * share / bend, -np.sign(slope))
+        # Where the variance is too large the likelihood is flatter than a quadratic, whose step would overshoot.
+        step = np.where(step < 0, -np.log1p(np.abs(step)), step).clip(-2, 2)
+        excess = np.expm1(np.log1p(mean / theta) + step)
+        moved = np.where(excess > _LEAST_EXCESS, mean / excess.clip(_LEAST_EXCESS), limit)
+        # The slope is a difference of digammas, times theta, and is no more exact than that.
+        return moved, (np.abs(moved - theta) < 1e-9 * theta) | (np.abs(slope) < 1e-15 * theta * weight)
+
+    def quantile(self, share: Array | float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
         return count_quantile(share, mean, 1 / self.parameter, uncertainty)
 
 
@@ -332,18 +349,16 @@ class Gamma(Family):
     def outside(self, y: Array) -> Array:
         return y <= 0
 
-    def saturated(self, y: Array) -> Array:
+    def saturated(self, y: Array, weights: Array | None) -> Array:
         result: Array = -np.log(y)
         return result
 
-    def log_likelihood(self, deviance: float, saturated: float, weight: float) -> float | None:
-        """At R's estimate of the shape, weight / deviance."""
-        if not deviance > 0:
-            return None
-        shape = weight / deviance
-        return saturated + weight * (shape * math.log(shape) - shape - math.lgamma(shape) - 0.5)
+    def log_likelihood(self, deviance: Array, saturated: Array, weight: Array) -> Array:
+        """The log likelihood at R's estimate of the shape, weight / deviance."""
+        shape = weight / np.where(deviance > 0, deviance, np.nan)
+        return np.asarray(saturated + weight * (shape * np.log(shape) - shape - scipy.special.gammaln(shape) - 0.5))
 
-    def quantile(self, share: float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
+    def quantile(self, share: Array | float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
         """The target over its estimated mean is a ratio of two gamma variables, and so has an F distribution."""
         result: Array = mean * scipy.special.fdtri(2 / dispersion.clip(1e-9), 2 / uncertainty.clip(1e-9), share)
         return result
@@ -370,22 +385,31 @@ class Tweedie(Family):
         falling, rising = y * np.exp(a * eta), np.exp(b * eta)
         return rising / b - falling / a, falling - rising, b * rising - a * falling
 
-    def log_likelihood(self, deviance: float, saturated: float, weight: float) -> None:
-        return None
+    def log_likelihood(self, deviance: Array, saturated: Array, weight: Array) -> Array:
+        return np.full_like(deviance, np.nan)
 
 
-def _rise(order: int, theta: float, y: Array) -> Array:
-    result: Array = scipy.special.polygamma(order, theta + y) - scipy.special.polygamma(order, theta)
-    return result
+def _polygamma_rises(theta: float, y: Array) -> Array:
+    """How far digamma and trigamma rise from θ to θ + y."""
+    digamma = scipy.special.digamma
+    return np.array([digamma(theta + y) - digamma(theta), _trigamma(theta + y) - _trigamma(theta)])
+
+
+def _trigamma(x: Any) -> Any:
+    """Trigamma to four digits or more, by its series at x + 2. That steers as well as SciPy's, which is slow."""
+    z = 1 / (x + 2)
+    return 1 / x**2 + 1 / (x + 1) ** 2 + z * (1 + z * (1 / 2 + z * (1 / 6 - z * z / 30)))
 
 
 def tabulated(function: Callable[[Array], Array], y: Array) -> Array:
     """A costly function of counts, computed once for each count; or for each in each group, which is a row of `y`."""
-    whole = y.astype(np.intp) if y.max() < y.shape[-1] else None
+    whole = y.astype(np.intp) if (size := int(y.max()) + 1) <= y.shape[-1] else None
     if whole is None or (whole != y).any():
         return function(y)
-    table = function(np.arange(whole.max() + 1.0))
-    return table.take(whole) if table.ndim == 1 else np.take_along_axis(table, whole, -1)
+    table = function(np.broadcast_to(np.arange(float(size)), (*y.shape[:-1], size)))
+    if y.ndim == 2:
+        table, whole = table.reshape(*table.shape[:-2], -1), whole + size * np.arange(len(y))[:, None]
+    return table.take(whole, axis=-1)
 
 
 def _times_log(y: Array, ratio: Array) -> Array:

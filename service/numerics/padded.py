@@ -3,7 +3,9 @@
 The groups are the first axis here, so that each one's cross-products are one matrix product.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +21,8 @@ _SETTLED = 2e-5
 _LONGEST_MOVE = 3.0
 # The share of a column's curvature that the earlier ones must leave, for a covariance to keep nine digits.
 _LEAST_OWN_SHARE = 1e-6
-_MOST_THETA_STEPS = 40
+# Theta and the coefficients take turns, so each step leaves a share of the error rather than its square.
+_MOST_THETA_STEPS, _THETA_SETTLED = 40, 1e-7
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class PaddedRows:
     """groups × columns."""
     penalties: Array
     """groups × columns: twice the loss is increased by these times the squared coefficients."""
+    means: Array
+    """Each group's mean target."""
 
     def take(self, groups: Array) -> "PaddedRows":
         return PaddedRows(*(array[groups] for array in vars(self).values()))
@@ -81,48 +86,75 @@ class PaddedRows:
         return work[:, :width], work[:, width:]
 
 
-def maximise(family: Family, rows: PaddedRows, start: Array | None = None) -> Array:
-    """Each group's coefficients by Newton's method: groups × columns, and NaN for one that does not settle.
+class Weighing(NamedTuple):
+    """How one step weighs the rows."""
 
-    The family's parameter may be groups × 1.
+    scores: Array
+    curvatures: Array
+    parameters: Array
+    """Each group's own beside its coefficients, such as a theta or a scale, as estimated before this step."""
+    tolerances: Array | float
+    """A group has settled if the step moves none of its linear predictors by more."""
+
+
+Weigh = Callable[[PaddedRows, Array, Array], Weighing]
+"""Of the rows, their linear predictors, and the parameters so far."""
+
+
+def reweight(
+    weigh: Weigh, rows: PaddedRows, at: Array, parameters: Array, most: int, longest: float = np.inf
+) -> tuple[Array, Array]:
+    """Iteratively reweighted least squares from the coefficients `at`, by steps that move no row beyond `longest`.
+
+    It gives groups × columns of coefficients, NaN for a group that does not settle in `most` steps, and the parameters.
     """
-    if (at := start) is None:
-        # As in R, the first step is from the targets themselves, drawn halfway to their mean.
-        eta = family.link.function((rows.y + (rows.total(rows.y) / rows.weights.sum(axis=1))[:, None]) / 2)
-        scores, curvatures = family.for_step(rows.y, eta)
-        at = rows.step(curvatures, scores + curvatures * (eta - rows.offset), np.zeros(rows.used.shape))
-    fitted, going, eta = np.full(at.shape, np.nan), np.arange(len(at)), rows.times(at) + rows.offset
-    for _ in range(_MOST_STEPS):
-        scores, curvatures = family.for_step(rows.y, eta)
+    fitted, found, going = np.full(at.shape, np.nan), parameters.copy(), np.arange(len(at))
+    eta = rows.times(at) + rows.offset
+    for _ in range(most):
+        scores, curvatures, found[going], tolerances = weigh(rows, eta, found[going])
         step = rows.step(curvatures, scores, at)
         moves = rows.times(step)
         moved = np.abs(moves).max(axis=1)
-        if (moved > _LONGEST_MOVE).any():
-            shares = (_LONGEST_MOVE / moved.clip(_LONGEST_MOVE))[:, None]
+        if (moved > longest).any():
+            shares = (longest / moved.clip(longest))[:, None]
             step, moves = step * shares, moves * shares
-        at, eta, further = at + step, np.add(eta, moves, out=moves), moved > _SETTLED
-        fitted[going[~further]] = at[~further]
+        at, eta, further = at + step, np.add(eta, moves, out=moves), moved > tolerances
+        fitted[going] = np.where(further[:, None], np.nan, at)
         if not further.any():
             break
         if further.mean() < 0.7:  # Leaving groups out costs about a third of a step.
             going, at, eta, rows = going[further], at[further], eta[further], rows.take(further)
-            if isinstance(family.parameter, np.ndarray):
-                family = family.with_parameter(family.parameter[further])
-    return fitted
+    return fitted, found
 
 
-def maximise_with_theta(rows: PaddedRows, limits: Array) -> tuple[Array, Array]:
-    """The same for the negative binomial, taking turns with each group's theta, which it gives too."""
-    fitted, thetas = np.full(rows.used.shape, np.nan), np.ones(len(limits))
-    going, at = np.arange(len(limits)), None
-    for _ in range(_MOST_THETA_STEPS):
-        family = NegativeBinomial().with_parameter(thetas[going, None])
-        at = maximise(family, rows, at)
-        slope, curvature = map(rows.total, family.theta_derivatives(rows.y, np.exp(rows.times(at) + rows.offset)))
-        moved, settled = family.next_theta(thetas[going], slope, curvature, rows.weights.sum(axis=1), limits[going])
-        fitted[going[settled]], further = at[settled], ~settled & np.isfinite(slope)
-        if not further.any():
-            break
-        going, at, rows = going[further], at[further], rows.take(further)
-        thetas[going] = moved[further]
-    return fitted, thetas
+def maximise(family: Family, rows: PaddedRows) -> Array:
+    """Each group's coefficients by Newton's method. The family's parameter may be groups × 1."""
+
+    def weigh(rows: PaddedRows, eta: Array, parameters: Array) -> Weighing:
+        return Weighing(*family.with_parameter(parameters[:, None]).for_step(rows.y, eta), parameters, _SETTLED)
+
+    parameters = np.broadcast_to(np.array(family.parameter, float), (len(rows.y), 1))[:, 0]
+    return reweight(weigh, rows, _start(family, rows), parameters, _MOST_STEPS, _LONGEST_MOVE)[0]
+
+
+def maximise_with_theta(rows: PaddedRows) -> tuple[Array, Array]:
+    """The same for the negative binomial, and each group's theta."""
+    start = _start(NegativeBinomial(), rows)
+    return reweight(_with_next_theta, rows, start, np.ones(len(start)), _MOST_THETA_STEPS, _LONGEST_MOVE)
+
+
+def _with_next_theta(rows: PaddedRows, eta: Array, thetas: Array) -> Weighing:
+    family = NegativeBinomial().with_parameter(thetas[:, None])
+    slope, curvature = map(rows.total, family.theta_derivatives(rows.y, np.exp(eta)))
+    limits = family.largest_theta(rows.means)
+    moved, settled = family.next_theta(thetas, slope, curvature, rows.weights.sum(axis=1), limits)
+    moved = np.where(settled, thetas, moved)
+    tolerances = np.where(np.abs(moved / thetas - 1) < _THETA_SETTLED, _SETTLED, -1)
+    return Weighing(*family.with_parameter(moved[:, None]).for_step(rows.y, eta), moved, tolerances)
+
+
+def _start(family: Family, rows: PaddedRows) -> Array:
+    """As in R, the first step is from the targets themselves, drawn halfway to their mean."""
+    eta = family.link.function((rows.y + rows.means[:, None]) / 2)
+    scores, curvatures = family.for_step(rows.y, eta)
+    return rows.step(curvatures, scores + curvatures * (eta - rows.offset), np.zeros(rows.used.shape))

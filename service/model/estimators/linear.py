@@ -142,10 +142,9 @@ class Linear(RowEstimator):
             )
             lower, upper = low - radius * np.sqrt(family.variance(low)), high + radius * np.sqrt(family.variance(high))
             return lower.clip(*family.limits), upper.clip(*family.limits)
-        critical = critical_value(level, self.df)
         dispersion = np.full(len(mean), (self.sigma or 0) ** 2) / (1 if rows.weights is None else rows.weights)
-        variance = (np.hypot(self.radius(rows, "confidence", level), doubt) / critical) ** 2
-        return family_bounds(family, critical, mean, dispersion, variance)
+        radius = np.hypot(self.radius(rows, "confidence", level), doubt)
+        return family_bounds(family, critical_value(level, self.df), mean, dispersion, radius)
 
     def work(self, width: int, interval: bool) -> int:
         return width * width + QUANTILE_WORK * bool(self.family) if interval else self.coefficients.size

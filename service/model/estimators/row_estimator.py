@@ -156,12 +156,10 @@ class RowEstimator(Estimator):
             result.residuals[faulty_rows(undefined, len(actual))] = np.inf
 
 
-def family_bounds(
-    family: Family, critical: Any, mean: Array, dispersion: Array, variance: Array
-) -> tuple[Array, Array]:
-    """A family's prediction interval. `variance` is the linear predictor's, and `critical` that of its own interval."""
+def family_bounds(family: Family, critical: Any, mean: Array, dispersion: Array, radius: Array) -> tuple[Array, Array]:
+    """A family's prediction interval. The linear predictor's own has this `radius`, of `critical` standard errors."""
     # An estimated dispersion widens the tails as it does Student's.
-    tail = np.maximum(scipy.special.ndtr(-critical), 1e-15)
+    tail, variance = np.maximum(scipy.special.ndtr(-critical), 1e-15), (radius / critical) ** 2
     return family.quantile(tail, mean, dispersion, variance), family.quantile(1 - tail, mean, dispersion, variance)
 
 

@@ -1,23 +1,24 @@
-"""Generalised linear models: counts and amounts under a log link, and the fit of two-class logistic regression."""
+"""Generalised linear models: counts and amounts under a log link, and shares or two classes under the logit."""
 
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import scipy
 
 from service.errors import Invalid, Notice, quoted
 from service.numerics import losses
-from service.numerics.arrays import Array, weighted
-from service.numerics.covariance import Covariance, Estimated, Scores
+from service.numerics.arrays import Array, finite, weighted
+from service.numerics.covariance import Covariance, Estimated, RowScores
 from service.numerics.design import Block
-from service.numerics.families import BinomialShares, Family, Gamma, NegativeBinomial, Poisson, Tweedie, tabulated
+from service.numerics.families import BinomialShares, Family, Gamma, NegativeBinomial, Poisson, Tweedie
+from service.numerics.family_sums import FamilySums, about_overdispersion
 from service.numerics.irls import Expansion
 from service.numerics.likelihood import Likelihood, Maximiser
-from service.numerics.methods.cached_blocks import Passable
+from service.numerics.methods.cached_blocks import Passable, add_each
 from service.numerics.methods.conditioned_design import restricted, seen_as
 from service.numerics.methods.definite import definite_solver
 from service.numerics.problem import Problem
@@ -26,6 +27,11 @@ from service.numerics.solvers.base import Deviance, History, Solution, Solver, U
 _ALL_ZERO = (
     "No finite estimate exists: the features single out rows whose target is always zero (as when a category's level "
     'has only zeros). Leave those rows or that feature out, or add a penalty, such as "options": {"alpha": 1}.'
+)
+SEPARATED = (
+    "No finite estimate exists: the features separate the classes, wholly or for some rows (as when a "
+    'category\'s level has only one class). Add a penalty, such as "options": {"alpha": 1}, '
+    "or leave out the feature that gives the class away."
 )
 
 NOT_OVERDISPERSED = Notice(
@@ -59,21 +65,24 @@ class TweedieOptions(Options):
     power: float = option(1.5, "The variance grows as the mean to this power: 1 is poisson, 2 is gamma.", ge=1, le=2)
 
 
-def fit(problem: Problem, options: Options, family: Family, unbounded: str = _ALL_ZERO) -> Solution:
+def fit(problem: Problem, options: Options, family: Family) -> Solution:
     maximiser = Maximiser.of(problem, options.alpha, options.max_iterations)
-    likelihood = _likelihood(problem, family, unbounded)
+    likelihood = _likelihood(problem, family)
     fitted, steps = maximiser.maximise(likelihood, rough=not options.alpha)
     return _solution(maximiser, options, family, likelihood, fitted, steps)
 
 
-def _likelihood(problem: Problem, family: Family, unbounded: str) -> Likelihood:
+def _likelihood(problem: Problem, family: Family) -> Likelihood:
     mean = float(problem.moments.means[-1])
     if not family.limits[0] < mean < family.limits[1]:
         problem.data.reduce(partial(check_range, family, problem.target), max)
         raise Invalid(
             "constant_target", f"The target {quoted(problem.target)} is {'1' if mean else 'zero'} in every row."
         )
-    expand = partial(_expand, family, problem.target)
+    expand, unbounded = (
+        partial(_expand, family, problem.target),
+        SEPARATED if family.link.name == "logit" else _ALL_ZERO,
+    )
     return Likelihood(expand, partial(_start, family, problem.target, mean), unbounded)
 
 
@@ -122,13 +131,13 @@ def _solution(
 ) -> Solution:
     problem, penalised = maximiser.problem, maximiser.penalty is not None
     null = _null_intercept(maximiser, likelihood, family)
-    sums = maximiser.data.reduce(partial(_Sums.of, family, fitted, null, not penalised))
+    sums, last = maximiser.data.reduce(partial(_at_estimates, family, fitted, null, not penalised), add_each)
     df = None if penalised else problem.rows - maximiser.width
-    deviance = _deviance(problem, family, sums, df)
+    deviance = _deviance(problem, sums, df)
     solution = Solution(
         maximiser.terms(fitted),
         iterations=len(steps),
-        history=History(np.arange(len(steps)), (steps - steps[-1] + sums.expansion.loss) / problem.moments.weight),
+        history=History(np.arange(len(steps)), (steps - steps[-1] + deviance.fitted / 2) / problem.moments.weight),
         family=family,
         deviance=deviance,
         loss=losses.LOG_LOSS if problem.classes else losses.deviance(family),
@@ -136,81 +145,73 @@ def _solution(
     if df is None:
         return solution
     try:
-        triangle = scipy.linalg.cholesky(sums.expansion.curvature)
+        triangle = scipy.linalg.cholesky(last.curvature)
     except (np.linalg.LinAlgError, ValueError):
         raise Invalid("separation", likelihood.unbounded) from None
     root = scipy.linalg.solve_triangular(triangle, np.eye(len(triangle)))
     # This pass has the makings of one more step.
-    fitted = fitted + root @ (sums.expansion.neg_gradient @ root)
-    has_shares = isinstance(family, BinomialShares) and sums.between > 0
-    overdispersed = (family.name == "poisson" or has_shares) and sums.overdispersed(df)
-    # Shares without their counts say nothing of how many trials they rest on.
-    options = (
-        replace(options, standard_errors="quasi") if has_shares and sums.fractional and not options.kind else options
-    )
-    estimated = _covariance(maximiser, options, family, fitted, root, sums.pearson / df if df else None, overdispersed)
+    fitted = fitted + root @ (last.neg_gradient @ root)
+    estimated = _covariance(maximiser, options, sums, fitted, root, df)
     errors = estimated.uncertainty
-    exact = family.has_distribution and not overdispersed and sums.fractional == 0
     return replace(
         solution,
         estimator=maximiser.terms(fitted),
         basis=problem.basis,
         uncertainty=errors and replace(errors, root=maximiser.terms(errors.root)),
-        deviance=replace(deviance, distributed=exact and deviance.dispersion is not None),
+        deviance=replace(deviance, distributed=deviance.distributed and not sums.is_overdispersed(df)),
         chosen=estimated.chosen,
         notices=estimated.notices,
     )
 
 
-def _deviance(problem: Problem, family: Family, sums: "_Sums", df: float | None) -> Deviance:
+def _at_estimates(family: Family, fitted: Array, null: float, curved: bool, block: Block) -> tuple[Any, ...]:
+    """The block's `FamilySums`, and its `Expansion` with the expected curvature."""
+    under_null = np.full(1, null) if block.offset is None else block.offset + null
+    sums, scores, information = FamilySums.of(
+        family, block.y, block.weights, block.linear_predictor(fitted), under_null
+    )
+    return sums, Expansion.of(block, 0.0, scores, information, curved)
+
+
+def _deviance(problem: Problem, sums: FamilySums, df: float | None) -> Deviance:
     """`df` is None for a fit that has no residual degrees of freedom to go by."""
-    dispersion = 1.0 if problem.classes else sums.pearson / df if df else None
-    log_likelihood = None
-    if df is not None and sums.fractional == 0:
-        log_likelihood = family.log_likelihood(sums.expansion.loss * 2, sums.saturated, problem.moments.weight)
     return Deviance(
-        2 * sums.expansion.loss, sums.null_deviance, dispersion, log_likelihood, family.estimates_dispersion
+        float(sums.deviance),
+        float(sums.null_deviance),
+        1.0 if problem.classes else float(sums.pearson / df) if df else None,
+        None if df is None else finite(float(sums.log_likelihood)),
+        sums.family.estimates_dispersion,
+        bool(df and sums.has_distribution),
     )
 
 
 def deviance_of(problem: Problem, family: Family, sample: Block, coefficients: Array, df: float) -> Deviance:
     """The deviance of coefficients that were found in another way. `sample` has some of the rows."""
     unfitted = Maximiser(problem, problem.data, sample, problem.width, np.asarray, None, 100)
-    null = _null_intercept(unfitted, _likelihood(problem, family, _ALL_ZERO), family)
-    sums = problem.data.reduce(partial(_Sums.of, family, coefficients, null, False))
-    distributed = family.has_distribution and sums.fractional == 0
-    return replace(_deviance(problem, family, sums, df), distributed=distributed)
+    null = _null_intercept(unfitted, _likelihood(problem, family), family)
+    sums, _ = problem.data.reduce(partial(_at_estimates, family, coefficients, null, False), add_each)
+    return _deviance(problem, sums, df)
 
 
 def _covariance(
-    maximiser: Maximiser,
-    options: Options,
-    family: Family,
-    fitted: Array,
-    root: Array,
-    dispersion: float | None,
-    overdispersed: bool,
+    maximiser: Maximiser, options: Options, sums: FamilySums, fitted: Array, root: Array, df: int
 ) -> Estimated:
-    problem = maximiser.problem
-    kind = options.kind or ("quasi" if overdispersed else "classical")
-    scaled = kind == "quasi" or family.estimates_dispersion
-    if dispersion is None and (scaled or options.is_sandwich):
-        return Estimated(None, {"standard_errors": kind}, [])
+    problem, family = maximiser.problem, sums.family
+    kind = "quasi" if sums.is_quasi(options.kind, df) else options.kind or "classical"
+    scaled, chosen = kind == "quasi" or family.estimates_dispersion, {"standard_errors": kind}
+    if not df and (scaled or options.is_sandwich):
+        return Estimated(None, chosen, [])
     if options.is_sandwich:
-        of_rows = partial(_scores, family, fitted)
-        scores = Scores(
-            maximiser.data,
-            problem.rows,
-            root,
-            of_rows,
-            "t" if scaled else "normal",
-            problem.cluster_levels,
-            terms=maximiser.terms,
+        of_rows, levels = partial(_scores, family, fitted), problem.cluster_levels
+        distribution: Literal["t", "normal"] = "t" if scaled else "normal"
+        return options.sandwich(
+            RowScores(maximiser.data, problem.rows, root, of_rows, distribution, levels, terms=maximiser.terms)
         )
-        return options.sandwich(scores)
-    errors = Uncertainty(root * math.sqrt(dispersion or 0), "t") if scaled else Uncertainty(root, "normal")
-    notices = [about_overdispersion(family, dispersion or 0, scaled)] * overdispersed
-    return Estimated(errors, {"standard_errors": kind}, notices)
+    dispersion = float(sums.pearson / max(df, 1))
+    errors = Uncertainty(root * math.sqrt(dispersion), "t") if scaled else Uncertainty(root, "normal")
+    return Estimated(
+        errors, chosen, [about_overdispersion(family, dispersion, scaled)] * bool(sums.is_overdispersed(df))
+    )
 
 
 def _scores(family: Family, fitted: Array, block: Block) -> tuple[Array, Array]:
@@ -232,79 +233,6 @@ def _null_intercept(maximiser: Maximiser, likelihood: Likelihood, family: Family
     return float(alone.maximise(likelihood)[0][0])
 
 
-@dataclass(frozen=True)
-class _Sums:
-    """Over the rows, at the estimates."""
-
-    expansion: Expansion
-    """Of half the deviance itself, with the expected curvature."""
-    others: Array
-
-    @staticmethod
-    def of(family: Family, fitted: Array, null: float, curved: bool, block: Block) -> "_Sums":
-        y, eta = block.y, block.linear_predictor(fitted)
-        _, scores, curvature = family.derivatives(y, eta)
-        information = curvature if family.canonical else family.information(eta)
-        half = _total(family.deviance_at(y, eta), block) / 2
-        under_null = partial(family.deviance_at, eta=np.full(1, null) if block.offset is None else block.offset + null)
-        others = [
-            _total(tabulated(under_null, y) if family.counts and block.offset is None else under_null(y), block),
-            _total(scores**2 / np.maximum(information, 1e-300), block),
-            family.saturated_by_trials(y, block.weights).sum()
-            if isinstance(family, BinomialShares) and block.weights is not None
-            else _total(family.saturated(y), block),
-            np.count_nonzero(~family.whole_counts(y, block.weights)),
-            (1 / weighted(information, block.weights)).sum(),
-            np.count_nonzero(family.free_direction(y) == 0),
-        ]
-        return _Sums(Expansion.of(block, half, scores, information, curved), np.array(others))
-
-    def __add__(self, other: "_Sums") -> "_Sums":
-        return _Sums(self.expansion + other.expansion, self.others + other.others)
-
-    @property
-    def null_deviance(self) -> float:
-        return float(self.others[0])
-
-    @property
-    def pearson(self) -> float:
-        return float(self.others[1])
-
-    @property
-    def saturated(self) -> float:
-        return float(self.others[2])
-
-    @property
-    def fractional(self) -> int:
-        return int(self.others[3])
-
-    @property
-    def between(self) -> int:
-        """The rows whose target is at neither end of its range."""
-        return int(self.others[5])
-
-    def overdispersed(self, df: int) -> bool:
-        return df >= 1 and bool(is_overdispersed(self.pearson, df, self.others[4]))
-
-
-def is_overdispersed(pearson: Array | float, df: Array | float, rarity: Array | float) -> Array:
-    """Whether Pearson's statistic is too large to be chance, and by enough to matter.
-
-    Of Poisson counts its variance is 2 df + Σ 1 / μ, their `rarity`, so it is held against a χ² scaled to have that.
-    """
-    scale = 1 + np.minimum(rarity / (2 * df), 10)
-    return np.asarray((pearson >= 1.1 * df) & (scipy.special.chdtrc(df / scale, pearson / scale) < 0.01))
-
-
-def about_overdispersion(family: Family, dispersion: float, scaled: bool) -> Notice:
-    effect = "so the standard errors are scaled to match" if scaled else "so these standard errors are too small"
-    model, advice = (
-        ("Poisson", " The solver negative_binomial models the extra spread.") if family.counts else ("binomial", "")
-    )
-    message = f"The counts vary {dispersion:.3g} times as much as a {model} model allows, {effect}.{advice}"
-    return Notice("overdispersed", message)
-
-
 def _negative_binomial(problem: Problem, options: NegativeBinomialOptions) -> Solution:
     """Theta and the coefficients are nearly orthogonal, so it pays to take turns, as MASS's glm.nb does."""
     if options.theta is not None:
@@ -314,7 +242,7 @@ def _negative_binomial(problem: Problem, options: NegativeBinomialOptions) -> So
     theta, fitted, iterations = 1.0, None, 0
     for _ in range(100):
         family = NegativeBinomial(parameter=theta)
-        likelihood = _likelihood(problem, family, _ALL_ZERO)
+        likelihood = _likelihood(problem, family)
         fitted, steps = maximiser.maximise(likelihood, fitted)
         iterations += len(steps)
         slope, curvature = maximiser.data.reduce(partial(_theta_derivatives, family, fitted))
@@ -341,7 +269,7 @@ def _theta_derivatives(family: NegativeBinomial, fitted: Array, block: Block) ->
 
 
 def _tweedie(options: TweedieOptions) -> Family:
-    return {1: Poisson(), 2: Gamma()}.get(options.power, Tweedie(parameter=options.power))  # type: ignore[call-overload,no-any-return]
+    return Poisson() if options.power == 1 else Gamma() if options.power == 2 else Tweedie(parameter=options.power)
 
 
 def _solver(name: str, when: str, options: type[Options], family: Callable[[Any], Family]) -> Solver[Any]:
@@ -372,3 +300,9 @@ GAMMA = _solver(
     "gamma", "Positive amounts whose spread grows with their size. It predicts their mean.", Options, lambda _: Gamma()
 )
 TWEEDIE = _solver("tweedie", "Amounts that are often exactly zero, such as claims or rain.", TweedieOptions, _tweedie)
+BINOMIAL = _solver(
+    "binomial",
+    "The probability of a target of 0 and 1, as a number; or shares, with their counts as `weights`.",
+    Options,
+    lambda _: BinomialShares(),
+)

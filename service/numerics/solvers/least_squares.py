@@ -12,7 +12,7 @@ from service.errors import Invalid, Notice, listed, quoted
 from service.numerics.absorb import Within
 from service.numerics.arrays import EPSILON, Array, conjugate, weighted
 from service.numerics.basis import Basis, by_cholesky
-from service.numerics.covariance import Absorbed, Covariance, Estimated, Scores
+from service.numerics.covariance import Absorbed, Covariance, Estimated, RowScores
 from service.numerics.design import Block
 from service.numerics.methods.bounds import bounded
 from service.numerics.methods.refinement import refine
@@ -165,7 +165,7 @@ def covariance(
         return Estimated(None, chosen, [Notice("no_standard_errors", message)])
     of_rows = partial(_scores, coefficients)
     return options.sandwich(
-        Scores(problem.data, problem.rows, root, of_rows, distribution, problem.cluster_levels, absorbed)
+        RowScores(problem.data, problem.rows, root, of_rows, distribution, problem.cluster_levels, absorbed)
     )
 
 

@@ -9,7 +9,7 @@ from service.errors import Invalid
 from service.numerics.arrays import Array, weighted
 from service.numerics.classification import log_probabilities
 from service.numerics.design import Block
-from service.numerics.families import Binomial, BinomialShares
+from service.numerics.families import Binomial
 from service.numerics.irls import Expansion
 from service.numerics.likelihood import Likelihood, Maximiser
 from service.numerics.losses import LOG_LOSS
@@ -18,11 +18,6 @@ from service.numerics.solvers import glm
 from service.numerics.solvers.base import Deviance, History, Solution, Solver
 
 _MOST_COEFFICIENTS = 5_000
-_SEPARATED = (
-    "No finite estimate exists: the features separate the classes, wholly or for some rows (as when a "
-    'category\'s level has only one class). Add a penalty, such as "options": {"alpha": 1}, '
-    "or leave out the feature that gives the class away."
-)
 
 
 def _solve(problem: Problem, options: glm.Options) -> Solution:
@@ -34,11 +29,11 @@ def _solve(problem: Problem, options: glm.Options) -> Solution:
             "coefficients. Use fewer terms, group the classes, or use knn.",
         )
     if others == 1:
-        return glm.fit(problem, options, Binomial(), _SEPARATED)
+        return glm.fit(problem, options, Binomial())
     if options.kind:
         raise Invalid("invalid_option", f"A model of {problem.classes} classes has no standard errors; one of two has.")
     maximiser = Maximiser.of(problem, options.alpha, options.max_iterations)
-    likelihood = Likelihood(_expand, lambda _data, width, _penalty: np.zeros((others, width)), _SEPARATED)
+    likelihood = Likelihood(_expand, lambda _data, width, _penalty: np.zeros((others, width)), glm.SEPARATED)
     fitted, losses = maximiser.maximise(likelihood)
     coefficients = np.vstack([np.zeros(problem.width), maximiser.terms(fitted.T).T])
     shares = problem.data.reduce(partial(_class_weights, problem.classes))
@@ -111,13 +106,4 @@ LOGISTIC = Solver(
     family=lambda _: Binomial(),
     takes_smooths=True,
     classifies=lambda _options, _target_is_label: True,
-)
-BINOMIAL = Solver(
-    "binomial",
-    "The probability of a target of 0 and 1, as a number; or shares, with their counts as `weights`.",
-    glm.Options,
-    lambda problem, options: glm.fit(problem, options, BinomialShares(), _SEPARATED),
-    any_basis=lambda options: not options.alpha,
-    family=lambda _: BinomialShares(),
-    takes_smooths=True,
 )

@@ -37,7 +37,7 @@ _ALL: list[Solver[Any]] = [
     glm.GAMMA,
     glm.TWEEDIE,
     logistic.LOGISTIC,
-    logistic.BINOMIAL,
+    glm.BINOMIAL,
     additive.ADDITIVE,
     knn.KNN,
 ]

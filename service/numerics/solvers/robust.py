@@ -19,7 +19,8 @@ from service.numerics.problem import Problem
 from service.numerics.solvers.base import Solution, Solver, Uncertainty, option
 
 # The median of |z| for a standard normal z, rounded as MASS rounds it.
-_MEDIAN_SIZE = 0.6745
+MEDIAN_SIZE = 0.6745
+TOLERANCE = 1e-8
 # Most fits converge within this many steps. After them, every fifth step is extrapolated.
 _PLAIN_STEPS = 30
 
@@ -36,12 +37,28 @@ class Options:
 
 
 @dataclass(frozen=True)
-class _Psi:
+class Psi:
     """ψ, the slope of an M-estimate's loss, as ψ(u) / u and ψ′(u). Both take u = |residual| / (tuning × scale)."""
 
     tuning: float
     weight: Callable[[Array], Array]
     psi_prime: Callable[[Array], Array]
+
+    def error_parts(self, sizes: Array, reach: Array | float) -> Array:
+        """What each row adds to the three sums of `error_scale`, from the size of its residual."""
+        slopes = self.psi_prime(sizes / reach)
+        return np.array([(sizes * self.weight(sizes / reach)) ** 2, slopes, slopes**2])
+
+
+def error_scale(sums: Array, rows: Array | int, rank: Array | int) -> Array:
+    """What takes the place of sigma in the standard errors; NaN where there are none.
+
+    It is Huber's asymptotic formula with his correction for small samples, and has no exact distribution.
+    """
+    influence, slopes, squared_slopes = sums
+    mean = np.where((rows > rank) & (slopes > 0), slopes, np.nan) / rows
+    correction = 1 + rank * (squared_slopes - rows * mean**2) / (rows - 1) / (rows * mean**2)
+    return np.asarray(np.sqrt(influence / np.maximum(rows - rank, 1)) * correction / mean)
 
 
 def _huber_weight(sizes: Array) -> Array:
@@ -68,7 +85,7 @@ def _bisquare_psi_prime(sizes: Array) -> Array:
 class _Objective:
     """Reweights the rows by their residuals, in units of a scale that each pass estimates anew."""
 
-    psi: _Psi
+    psi: Psi
     tuning: float
     data: Passable
     rows: int
@@ -77,8 +94,8 @@ class _Objective:
 
     def __call__(self, at: Array, _step: Array, _curved: bool) -> Expansion:
         middle = median(self.data, partial(_sizes, at), self.rows, self.guess)
-        margin = min(max(2 * abs(1 - self.scale * _MEDIAN_SIZE / middle), 1e-4), 0.05) if middle else 0
-        self.scale, self.guess = middle / _MEDIAN_SIZE, (middle * (1 - margin), middle * (1 + margin))
+        margin = min(max(2 * abs(1 - self.scale * MEDIAN_SIZE / middle), 1e-4), 0.05) if middle else 0
+        self.scale, self.guess = middle / MEDIAN_SIZE, (middle * (1 - margin), middle * (1 + margin))
         return self.data.reduce(partial(_reweighted, self.psi, at, self.reach))
 
     @property
@@ -86,7 +103,7 @@ class _Objective:
         return self.tuning * self.scale or math.inf
 
 
-def _solve(psi: _Psi, problem: Problem, options: Options) -> Solution:
+def _solve(psi: Psi, problem: Problem, options: Options) -> Solution:
     columns, rows, most = ConditionedDesign.of(problem), problem.rows, options.max_iterations or 2_000
     objective = _Objective(psi, options.tuning or psi.tuning, columns.data, rows)
     # Where most targets are 0 the fit shrinks with its scale, so only the other targets show what is small.
@@ -103,7 +120,7 @@ def _solve(psi: _Psi, problem: Problem, options: Options) -> Solution:
         if point.number > _PLAIN_STEPS and point.number % 5 == 0:
             point.step = step * _stride(step, before, gram, 2 * point.number)
         before, at = step, point.at + point.step
-        if math.sqrt(max(point.decrement, 0) / rows) > max((options.tolerance or 1e-8) * scale, rounding / 4):
+        if math.sqrt(max(point.decrement, 0) / rows) > max((options.tolerance or TOLERANCE) * scale, rounding / 4):
             continue
         if scale <= 1e3 * rounding:
             return _exact(problem, columns.terms(at), point.number)
@@ -166,16 +183,9 @@ def _exact(problem: Problem, coefficients: Array, iterations: int) -> Solution:
     return Solution(coefficients, basis=problem.basis, sigma=0.0, iterations=iterations, notices=notices, loss=MAE)
 
 
-def _uncertainty(psi: _Psi, conditioned: ConditionedDesign, at: Array, reach: float, rows: int) -> Uncertainty | None:
-    """Huber's asymptotic formula with his correction for small samples. It has no exact distribution."""
-    influence, slopes, squared_slopes = conditioned.data.reduce(partial(_spread, psi, at, reach))
-    rank, mean = len(at), slopes / rows
-    if rows <= rank or mean <= 0:
-        return None
-    correction = 1 + rank * (squared_slopes - rows * mean**2) / (rows - 1) / (rows * mean**2)
-    return Uncertainty(
-        conditioned.terms(conditioned.root) * (math.sqrt(influence / (rows - rank)) * correction / mean), None
-    )
+def _uncertainty(psi: Psi, conditioned: ConditionedDesign, at: Array, reach: float, rows: int) -> Uncertainty | None:
+    scale = error_scale(conditioned.data.reduce(partial(_error_sums, psi, at, reach)), rows, len(at))
+    return None if np.isnan(scale) else Uncertainty(conditioned.terms(conditioned.root) * scale, None)
 
 
 def _standardised(residuals: Array, block: Block) -> Array:
@@ -193,34 +203,36 @@ def _least_target(block: Block) -> float:
     return float(sizes.min(where=sizes > 0, initial=np.inf))
 
 
-def _reweighted(psi: _Psi, coefficients: Array, reach: float, block: Block) -> Expansion:
+def _reweighted(psi: Psi, coefficients: Array, reach: float, block: Block) -> Expansion:
     """The loss is left at 0: it cannot be compared from one scale to the next, and each step lowers it anyway."""
     residuals = block.y - block.design.times(coefficients)
     weights = psi.weight(_standardised(residuals, block) / reach)
     return Expansion.of(block, 0.0, weights * residuals, weights)
 
 
-def _with_weights(psi: _Psi, coefficients: Array, reach: float, block: Block) -> Block:
+def _with_weights(psi: Psi, coefficients: Array, reach: float, block: Block) -> Block:
     return replace(block, weights=weighted(psi.weight(_sizes(coefficients, block) / reach), block.weights))
 
 
-def _spread(psi: _Psi, coefficients: Array, reach: float, block: Block) -> Array:
-    sizes = _sizes(coefficients, block)
-    influence, slopes = sizes * psi.weight(sizes / reach), psi.psi_prime(sizes / reach)
-    return np.array([influence @ influence, slopes.sum(), slopes @ slopes])
+def _error_sums(psi: Psi, coefficients: Array, reach: float, block: Block) -> Array:
+    return np.asarray(psi.error_parts(_sizes(coefficients, block), reach).sum(axis=1))
 
 
+PSI = {
+    "huber": Psi(1.345, _huber_weight, _huber_psi_prime),
+    "bisquare": Psi(4.685, _bisquare_weight, _bisquare_psi_prime),
+}
 HUBER = Solver(
     "huber",
     "Limits the pull of rows whose target is far off: for heavy-tailed errors and a few outliers.",
     Options,
-    partial(_solve, _Psi(1.345, _huber_weight, _huber_psi_prime)),
+    partial(_solve, PSI["huber"]),
     robust=True,
 )
 BISQUARE = Solver(
     "bisquare",
     "Gives no weight at all to rows whose target is far off: for gross errors.",
     Options,
-    partial(_solve, _Psi(4.685, _bisquare_weight, _bisquare_psi_prime)),
+    partial(_solve, PSI["bisquare"]),
     robust=True,
 )

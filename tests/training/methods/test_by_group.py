@@ -137,6 +137,9 @@ def assert_as_alone(model, store, alone, data):
         {"formula": "amount ~ poly(x, 2)", "solver": "tweedie", "weights": "w"},
         {"formula": "share ~ x", "solver": "binomial", "weights": "trials"},
         {"formula": "share ~ x", "solver": "binomial"},
+        {"formula": "count ~ x", "solver": "poisson", "options": {"standard_errors": "quasi"}},
+        {"formula": "y ~ x * z + kind + offset(w)", "solver": "huber", "options": {"tolerance": 1e-11}, "weights": "w"},
+        {"formula": "log(y) ~ 0 + x + kind", "solver": "bisquare", "options": {"tolerance": 1e-11, "tuning": 4}},
     ],
     ids=str,
 )
@@ -181,6 +184,7 @@ def test_only_dependent_terms_keep_a_group_out_of_the_stack():
     [
         ({"solver": "ridge", "options": {"alpha": 1}}, {"collinear"}),
         ({"target": "count", "solver": "negative_binomial"}, {"collinear"}),
+        ({"solver": "huber"}, {"collinear", "exact"}),
     ],
     ids=str,
 )
@@ -200,7 +204,7 @@ def test_stacked_hc3_intervals_follow_each_groups_own_spread():
 
 
 def test_a_level_that_a_group_lacks_is_refused_in_that_group_only():
-    for solver in ("auto", "huber"):
+    for solver in ("auto", "quantile"):
         model = fit(stores(names=STORES[:4]), group_by=["store"], features=["x", "kind"], solver=solver)
         (fault,) = predict(model, {"store": ["plain", "no_baseline"], "x": [2, 2], "kind": ["a", "a"]}).faults
         assert (fault.code, fault.rows.tolist()) == ("unknown_category", [1])
@@ -245,15 +249,20 @@ def test_a_classifier_for_each_group_has_only_its_own_classes():
 
 @pytest.mark.parametrize(
     ("solver", "validation"),
-    [("auto", {"folds": 3}), ("auto", {"folds": 2, "order_by": "day"}), ("huber", {"holdout": 0.25, "seed": 3})],
+    [
+        ({"solver": "auto"}, {"folds": 3}),
+        ({"solver": "auto"}, {"folds": 2, "order_by": "day"}),
+        ({"solver": "huber", "options": {"tolerance": 1e-11}}, {"holdout": 0.25, "seed": 3}),
+        ({"solver": "huber", "options": {"max_iterations": 500}}, {"holdout": 0.25, "seed": 3}),
+    ],
     ids=str,
 )
 def test_validation_holds_out_within_each_group(validation, solver):
     data, asked = stores(names=STORES[:3]), {"features": ["x"], "weights": "w", "validation": validation}
-    model = fit(table(data, 50), group_by=["store"], solver=solver, **asked)
+    model = fit(table(data, 50), group_by=["store"], **solver, **asked)
     tests = []
     for group in range(3):
-        alone = fit(rows := rows_of(data, model.groups.show(group)["store"]), solver=solver, **asked)
+        alone = fit(rows := rows_of(data, model.groups.show(group)["store"]), **solver, **asked)
         own = model.alone(group).report
         assert_same_report(own, alone.report)
         tests.append(alone.report.metrics.test)

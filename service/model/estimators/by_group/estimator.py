@@ -251,17 +251,11 @@ class Grouped(RowEstimator):
         lacking = self._lacking["prediction"][groups]
         if lacking.all():
             return np.zeros(len(eta)), np.zeros(len(eta))
-        critical = (
-            critical_values(level, self.stack.df[groups])
-            if family.estimates_dispersion
-            else critical_value(level, None)
-        )
         dispersion = self.stack.sigmas[groups] ** 2 / (1 if rows.weights is None else rows.weights)
-        variance = (np.hypot(self.radius(rows, "confidence", level), self._doubt(model, question)) / critical) ** 2
+        radius = np.hypot(self.radius(rows, "confidence", level), self._doubt(model, question))
         # A row without a mean costs no search for its quantiles.
-        return family_bounds(
-            family, critical, np.where(lacking, np.nan, family.link.inverse(eta)), dispersion, variance
-        )
+        mean = np.where(lacking, np.nan, family.link.inverse(eta))
+        return family_bounds(family, critical_values(level, self.stack.df[groups]), mean, dispersion, radius)
 
     def _of_stack(self, model: FittedModel, question: Question) -> Prediction:
         result = super().answer(model, question)

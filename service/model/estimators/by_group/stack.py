@@ -129,6 +129,11 @@ class Stack:
     def is_penalised(self) -> bool:
         return self.estimates is not None and not self.estimates.roots.size
 
+    @property
+    def is_robust(self) -> bool:
+        """Whether its fits have standard errors, but no distribution to test them by."""
+        return self.estimates is not None and not (self.is_penalised or self.estimates.df.any())
+
     @cached_property
     def spare_rows(self) -> Array:
         """How many more each group has than coefficients."""
@@ -197,7 +202,7 @@ class Stack:
         assert self.estimates
         roots = self.estimates.roots.copy()
         roots[0] -= np.einsum("ig,ikg->kg", self.origins[:-1], roots[1:])
-        return np.where(self.df > 0, np.sqrt(np.einsum("ikg,ikg->ig", roots, roots)), np.nan)
+        return np.where(self.is_penalised, np.nan, np.sqrt(np.einsum("ikg,ikg->ig", roots, roots)))
 
     @cached_property
     def usual_variances(self) -> Array:

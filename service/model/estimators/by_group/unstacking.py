@@ -55,7 +55,7 @@ def from_stack(model: FittedModel, grouped: "Grouped", group: int) -> FittedMode
     linear = Linear(coefficients, means, root, df if df < np.inf else None, sigma, family)
     if not family and model.report.options.get("standard_errors") == "hc3":
         linear = replace(linear, noise=Noise(df, 1 - df / stack.sums.count.item(group), grouped.spreads.get(group)))
-    spreads = None
+    spreads, updates = None, not (family or grouped.common or stack.is_robust)
     if encoder.schema.imputes:
         sums = stack.sums.take(np.array([group]))
         covariance = mixing[1:, 1:].T @ sums.matrices()[..., 0][np.ix_(terms, terms)] @ mixing[1:, 1:] / sums.weight
@@ -67,7 +67,7 @@ def from_stack(model: FittedModel, grouped: "Grouped", group: int) -> FittedMode
         grouped.conformals.get(group),
         mean_weight=grouped.mean_weights.item(group) if model.schema.weights else None,
         fill_spreads=spreads,
-        update_state=None if family or grouped.common else _own_state(stack, group, terms, mixing, encoder.spec),
+        update_state=_own_state(stack, group, terms, mixing, encoder.spec) if updates else None,
     )
 
 

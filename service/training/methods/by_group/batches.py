@@ -1,12 +1,12 @@
-"""Gathers stacked groups' rows, in batches of groups of about one size."""
+"""Fits stacked groups on their own rows, which it gathers in batches of groups of about one size."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 
+from service.model.estimators.by_group.stack import Estimates, Stack
 from service.numerics.arrays import Array
 from service.numerics.padded import PaddedRows
 from service.rows.passes import Passes, in_threads
@@ -15,16 +15,22 @@ from service.training.methods.by_group.least_squares import Solved
 from service.training.methods.by_group.members import in_passes
 from service.training.methods.by_group.tally import GroupRows
 
-T = TypeVar("T")
+Figures = dict[str, Array]
+"""By name, with the groups along the last axis."""
+FitBatch = Callable[[Array, PaddedRows], tuple[Array, Figures]]
+"""Of some groups and their rows: which of them have a fit, and their figures.
 
-MOST_GATHERED_ROWS = 20_000
-"""A larger group is as quick alone."""
+Among those are `fitted`, the height and the slopes, and the `roots`, `df`, `sigmas` and any `theta` of `Estimates`.
+"""
+
+# A larger group is as quick alone.
+_MOST_GATHERED_ROWS = 20_000
 # A batch stays in the cache, and at most a fifth of it is padding.
 _BATCH_CELLS, _MOST_PADDING = 1 << 18, 1.25
 
 
 @dataclass(frozen=True)
-class Gathering:
+class Batches:
     """A reader of a stack's rows by group, with the terms measured from each group's origin."""
 
     solved: Solved
@@ -32,8 +38,21 @@ class Gathering:
     table: Table
     passes: Passes
 
-    def map(self, function: Callable[[Array, PaddedRows], T], wanted: Array) -> Iterator[tuple[Array, T]]:
-        """Each batch of the `wanted` groups, and what the function makes of those groups and their rows."""
+    def fit(self, function: FitBatch, wanted: Array) -> tuple[Stack, Array, Figures]:
+        """The stack with the estimates that the function finds, the `wanted` groups that have some, and all figures."""
+        stack, settled, found = self.solved.stack, np.zeros(len(wanted), bool), Figures()
+        for groups, (fitted, figures) in self._map(function, wanted & (stack.sums.count <= _MOST_GATHERED_ROWS)):
+            settled[groups] = fitted = fitted & np.isfinite(figures["roots"]).all(axis=(0, 1))
+            for name, values in figures.items():
+                if name not in found:
+                    found[name] = np.zeros((*values.shape[:-1], len(wanted)), values.dtype)
+                found[name][..., groups[fitted]] = values[..., fitted]
+        if not settled.any():
+            return stack, settled, {}
+        estimates = Estimates(found["fitted"][0], found["roots"], found["df"], found["sigmas"], found.get("theta"))
+        return replace(stack, slopes=found["fitted"][1:], estimates=estimates), settled, found
+
+    def _map(self, function: FitBatch, wanted: Array) -> Iterator[tuple[Array, tuple[Array, Figures]]]:
         counts, width = self.solved.stack.sums.count.astype(np.intp), self.rows.encoder.width
         every = np.flatnonzero(wanted)
         every, done = every[counts[every].argsort(stable=True)], 0
@@ -50,14 +69,8 @@ class Gathering:
             self.passes.stage("fitting the groups", done / len(every))
 
     def _of_batch(
-        self,
-        function: Callable[[Array, PaddedRows], T],
-        values: Array,
-        order: Array,
-        every: Array,
-        starts: Array,
-        batch: slice,
-    ) -> tuple[Array, T]:
+        self, function: FitBatch, values: Array, order: Array, every: Array, starts: Array, batch: slice
+    ) -> tuple[Array, tuple[Array, Figures]]:
         (stack, _, factors, penalties), groups = self.solved, every[batch]
         sizes = stack.sums.count[groups, None]
         real = (places := np.arange(int(sizes.max()))) < sizes
@@ -70,7 +83,8 @@ class Gathering:
         held_back = np.zeros(used.shape)
         held_back[:, 1:] = 0 if penalties is None else penalties[:, groups].T
         offset = found[:, -1] if self.rows.encoder.spec.offset else found[:, -1, :1]
-        rows = PaddedRows(columns, found[:, -3].copy(), found[:, -2] * real, offset.copy(), used, held_back)
+        y, weights = found[:, -3].copy(), found[:, -2] * real
+        rows = PaddedRows(columns, y, weights, offset.copy(), used, held_back, stack.sums.means[-1, groups])
         with np.errstate(all="ignore"):
             return groups, function(groups, rows)
 

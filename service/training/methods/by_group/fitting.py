@@ -18,7 +18,8 @@ from service.model.groups import Groups
 from service.numerics.arrays import Array
 from service.numerics.distinct import distinct
 from service.numerics.families import Family
-from service.numerics.losses import LOG_LOSS, RMSE, deviance
+from service.numerics.losses import LOG_LOSS, MAE, RMSE, deviance
+from service.numerics.solvers.robust import PSI
 from service.rows.grouping import Grouping
 from service.rows.passes import Passes
 from service.rows.selection import Selection, no_rows
@@ -26,12 +27,13 @@ from service.tabular.table import Partition, Table
 from service.training.fit_warnings import about_skipped
 from service.training.methods.base import Fit
 from service.training.methods.by_group import least_squares
-from service.training.methods.by_group.batches import Gathering
-from service.training.methods.by_group.families import Reweighted
+from service.training.methods.by_group.batches import Batches
+from service.training.methods.by_group.families import FamilyFits
 from service.training.methods.by_group.fills_and_knots import with_own_constants
 from service.training.methods.by_group.group_fits import GroupFits
 from service.training.methods.by_group.members import AloneFits, Members
 from service.training.methods.by_group.pooled import Pooled, too_many_pooled
+from service.training.methods.by_group.robust import robust_fits
 from service.training.methods.by_group.sandwich import with_hc3
 from service.training.methods.by_group.tally import GroupRows, Tally
 from service.training.methods.regression.column_stats import number_levels, shortened
@@ -66,6 +68,8 @@ class Learning:
         rows = GroupRows(selection, self.grouping.finder, encoder, family is not None)
         splines = [] if plan.request.pool else encoder.spec.learners
         fits = GroupFits.empty(encoder, len(groups), plan.request.missing == "impute", splines)
+        if least_squares.is_ordinary(plan):
+            fits.chosen = {"standard_errors": "classical"}
         if self.before:
             fits.take_over(self.before, encoder, self.grouping.places)
         old, lacking = fits.stacked.copy(), np.zeros(len(groups), bool)
@@ -91,7 +95,7 @@ class Learning:
         if pooled:
             self._pool(fits, pooled, past, rows, touched, counts, old)
         elif stacks and family:
-            self._reweight(fits, family, rows, allowed)
+            self._fit_family(fits, family, rows, allowed)
         elif stacks:
             self._solve_stack(fits, past, rows, allowed, touched, counts, old)
         fitter = AloneFits(self.plan, self.grouping.finder, self.rows, self.forgetting, partial(self._earlier, old))
@@ -173,14 +177,18 @@ class Learning:
     def _solve_stack(
         self, fits: GroupFits, past: Stack, rows: GroupRows, allowed: Array, touched: Array, counts: Array, old: Array
     ) -> None:
-        """Fits from their sums those of the `allowed` groups for which that keeps its digits."""
-        encoder, effects = rows.encoder, self.plan.spec.effects
-        is_hc3 = getattr(self.plan.options, "is_sandwich", False)
+        """Fits those of the `allowed` groups whose sums keep their digits: by least squares, or from there robustly."""
+        encoder, effects, options = rows.encoder, self.plan.spec.effects, self.plan.options
+        is_hc3 = getattr(options, "is_sandwich", False)
         if is_hc3 and self.before:  # An update has no such errors, which each group then says for itself.
             fits.stacked &= ~touched
             return
         solved = least_squares.solve_stack(fits.stack, encoder, self.plan, fits.ranges)
         stack, usual = solved.stack, solved.usual & allowed
+        if psi := PSI.get(self.plan.solver.name):
+            psi, batches = replace(psi, tuning=options.tuning or psi.tuning), self._batches(solved, rows)
+            stack, usual = robust_fits(batches, psi, options.tolerance, usual)
+            fits.chosen, fits.loss = {"tuning": psi.tuning}, MAE
         fits.stacked = np.where(touched, usual, fits.stacked)
         squares, absolute, reach = rows.residuals(stack, self.table, self.passes)
         if self.before:
@@ -191,16 +199,16 @@ class Learning:
             reach=np.where(usual, np.maximum(reach, past.reach), past.reach),
         )
         if is_hc3:
-            stack, usual, fits.spreads = with_hc3(stack, Gathering(solved, rows, self.table, self.passes), usual)
+            stack, usual, fits.spreads = with_hc3(self._batches(solved._replace(stack=stack), rows), usual)
             fits.stack, fits.stacked = stack, usual
         own, absolute = own_terms(encoder.spec, effects, stack.seen), np.where(old, np.nan, absolute)
         results = least_squares.stack_results(stack, encoder, own, solved.factors, fits.ranges, counts, absolute)
         fits.results.append((np.where(usual, np.arange(len(usual)), -1), results))
 
-    def _reweight(self, fits: GroupFits, family: Family, rows: GroupRows, allowed: Array) -> None:
+    def _fit_family(self, fits: GroupFits, family: Family, rows: GroupRows, allowed: Array) -> None:
         """Fits by their likelihood those of the `allowed` groups for which that settles soon."""
         solved = least_squares.solve_stack(fits.stack, rows.encoder, self.plan, fits.ranges)
-        fitter = Reweighted(self.plan, family, Gathering(solved, rows, self.table, self.passes))
+        fitter = FamilyFits(self.plan, family, self._batches(solved, rows))
         stack, fits.stacked, results = fitter.run(allowed & solved.usual, fits.ranges)
         if results is None:
             return
@@ -220,6 +228,9 @@ class Learning:
         fits.stack, fits.stacked, fits.common = replace(pooled.stack, rss=squares), pooled.fitted, pooled.common
         results = pooled.results(fits.stack, counts, np.where(old, np.nan, absolute))
         fits.results = [(np.where(fits.stacked, np.arange(len(old)), -1), results)]
+
+    def _batches(self, solved: least_squares.Solved, rows: GroupRows) -> Batches:
+        return Batches(solved, rows, self.table, self.passes)
 
     def _earlier(self, old: Array, group: int) -> FittedModel | None:
         return self.before.alone(int(self.grouping.places.searchsorted(group))) if self.before and old[group] else None

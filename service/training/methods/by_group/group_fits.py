@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import starmap
-from typing import get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -28,7 +28,6 @@ from service.numerics.inference import Conformal
 from service.numerics.losses import Loss
 from service.numerics.spread import Spread
 from service.training.methods.base import Fit
-from service.training.methods.by_group.least_squares import is_ordinary
 from service.training.resolve import Plan
 
 
@@ -50,6 +49,8 @@ class GroupFits:
     family: Family | None = None
     loss: Loss | None = None
     """These two are of the first stacked group."""
+    chosen: dict[str, Any] = field(default_factory=dict)
+    """The options that were left to the solver, as the stack took them."""
     conformals: dict[int, Conformal] = field(default_factory=dict)
     spreads: dict[int, Spread] = field(default_factory=dict)
 
@@ -121,8 +122,7 @@ class GroupFits:
             results,
             _pooled(results.metrics["train"], sums, spec.intercept) if results.metrics else None,
             plan.solver.name,
-            asdict(plan.options)
-            | ({"standard_errors": "classical"} if self.stacked.any() and is_ordinary(plan) else {}),
+            asdict(plan.options) | (self.chosen if self.stacked.any() else {}),
             replace(groups, failures=self.failures),
             mean_weight=float(sums.weight.sum() / sums.count.sum()) if schema.weights else None,
         )

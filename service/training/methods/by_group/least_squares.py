@@ -14,7 +14,7 @@ from service.model.estimators.by_group.stack import Estimates, Stack, level_star
 from service.model.results import CoefficientTable, GroupWarning, Results
 from service.numerics.arrays import Array
 from service.numerics.grouped import GroupFactors, thin_directions
-from service.numerics.solvers import glm, least_squares
+from service.numerics.solvers import glm, least_squares, robust
 from service.numerics.solvers.ridge import RIDGE
 from service.training.fit_warnings import about_constants, about_leaks, about_metrics
 from service.training.inference import coefficient_figures, exact_fits, least_squares_metrics
@@ -37,8 +37,10 @@ def can_stack(plan: Plan) -> bool:
     if type(options) is least_squares.Options:
         stacks = is_ordinary(plan) or (options.kind == "hc3" and not options.bounds)
     if isinstance(options, glm.Options):
-        usual = options.kind in (None, "classical", "hc3") and options.max_iterations is None
+        usual = options.kind in (None, "classical", "quasi", "hc3") and options.max_iterations is None
         stacks = usual and len(plan.schema.target.levels) in (0, 2)
+    if isinstance(options, robust.Options):
+        stacks = options.max_iterations is None
     return stacks and request.max_correlation is None
 
 
@@ -108,7 +110,9 @@ def stack_results(
     sums, spec, intercept = stack.sums, encoder.spec, stack.intercept
     scores = stack_scores(stack, spec, ranges, rows, absolute)
     columns, exact, errors = scores.columns(intercept), np.zeros(len(rows), bool), None
-    if not stack.is_penalised:
+    if stack.is_robust:
+        columns["sigma"], errors = stack.sigmas, stack.errors()
+    elif not stack.is_penalised:
         exact = exact_fits(columns, stack.df, ranges[:, -1], spec)
         columns |= least_squares_metrics(
             scores, sums.count, sums.count - stack.df, intercept, exact, classical=not stack.estimates
