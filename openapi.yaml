@@ -5229,6 +5229,15 @@ components:
           description: A dataset's id or name.
           examples:
           - prices
+        threshold:
+          anyOf:
+          - type: number
+            exclusiveMaximum: 1.0
+            exclusiveMinimum: 0.0
+            format: double
+          - type: 'null'
+          title: Threshold
+          description: 'Of two classes, the probability above which the second is answered. Default: 0.5.'
       additionalProperties: false
       type: object
       required:

@@ -71,7 +71,7 @@ def stacked_groups(bench):
     )
     work = partial(fit, request, rows, LocalPasses(), Limits())
     seconds, stacked = timed(work, 3)
-    with patch("service.training.methods.by_group.least_squares.can_stack", lambda plan: False):
+    with patch("service.training.methods.by_group.stacking._has_stacked_form", lambda plan: False):
         without, alone = timed(work, 3)
     np.testing.assert_allclose(stacked.results.coefficients.figures, alone.results.coefficients.figures, 1e-6, 1e-9)
     bench.compare(

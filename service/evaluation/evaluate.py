@@ -11,6 +11,7 @@ from service.evaluation.backtest import forecast_rows
 from service.evaluation.predictions import Predicted, Predictions, predictions_of
 from service.evaluation.scores import Scores, r2_is_centred, ranked_rows
 from service.limits import Limits
+from service.model.decisions import Decision
 from service.model.fitted import FittedModel
 from service.model.report import TableMetrics
 from service.rows.passes import Passes
@@ -34,9 +35,13 @@ def predict_table(
     return predictions_of(model, selection.lenient() if lenient else selection, table, passes, strict=True)
 
 
-def evaluate(model: FittedModel, table: Table, passes: Passes, limits: Limits) -> TableMetrics:
+def evaluate(
+    model: FittedModel, table: Table, passes: Passes, limits: Limits, threshold: float | None = None
+) -> TableMetrics:
+    """The model's metrics. A `threshold` is as in a `Decision`."""
+    Decision(threshold=threshold).check(model)
     predictions = predict_table(model, table, passes, limits)
-    parts = predictions.map(partial(_scores, ranked_rows(table) if model.classes else None))
+    parts = predictions.map(partial(_scores, ranked_rows(table) if model.classes else None, threshold))
     with np.errstate(all="ignore"):
         metrics = reduce(operator.add, parts).metrics(model.classes, r2_is_centred(model.encoder))
     if metrics is None:
@@ -56,5 +61,5 @@ def nothing_to_score() -> Invalid:
     )
 
 
-def _scores(keep: slice | None, rows: Predicted) -> Scores:
-    return Scores.of(rows, keep=keep)
+def _scores(keep: slice | None, threshold: float | None, rows: Predicted) -> Scores:
+    return Scores.of(replace(rows, threshold=threshold), keep=keep)

@@ -49,6 +49,8 @@ class Predicted:
     """Of a time series: the value a step before, and that a season before."""
     steps: Array | None = None
     """Each row's time as it is written, where it is a step of transactions and no row of the table."""
+    threshold: float | None = None
+    """Of two classes, the probability above which the second is answered, where that is not a half."""
     unscored: Counter[str] = field(default_factory=Counter)
     """How many other rows the model could not predict, by the code of their fault."""
 
@@ -66,6 +68,15 @@ class Predicted:
     @property
     def probabilities(self) -> Array:
         return self.predicted if self.is_vote else np.exp(self.predicted)
+
+    @property
+    def chosen(self) -> Array:
+        """The class that is answered for each row."""
+        figures = self.predicted
+        if len(figures) != 2:
+            return np.asarray(figures.argmax(axis=0))
+        second = figures[1] > figures[0] if self.threshold is None else self.probabilities[1] > self.threshold
+        return np.asarray(second, np.intp)
 
     def losses(self, loss: Loss) -> Array:
         return loss.per_row(self.actual, self.probabilities if loss.name == "brier" else self.predicted)

@@ -190,7 +190,7 @@ def r2_is_centred(encoder: Encoder) -> bool | None:
 
 def _of_classes(rows: Predicted, total: GroupTotals, sums: dict[str, Array], keep: slice | None) -> Scores:
     actual, figures, weights, count = rows.actual, rows.predicted, rows.weights, len(rows.predicted)
-    chosen = (figures[1] > figures[0]).astype(np.intp) if count == 2 else figures.argmax(axis=0)
+    chosen = rows.chosen
     sums["correct"], ranked = total(chosen == actual, weights), []
     if count == 2:
         misses = (figures[1] if rows.is_vote else np.exp(figures[1])) - actual

@@ -11,12 +11,14 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from service.errors import Invalid, quoted
 from service.numerics.arrays import Array
+from service.numerics.distinct import distinct
 from service.numerics.hashing import row_digests, uniform_hash
+from service.rows.chosen import WithColumn
 from service.rows.grouping import GroupFinder
 from service.rows.passes import Passes
 from service.rows.selection import Filter, Selection, cut
 from service.tabular.schema import TableInfo
-from service.tabular.table import Columns, Partition, Table
+from service.tabular.table import Partition, Table
 
 # Parts have exact sizes up to this many rows. Past it their edges come from an evenly spaced sample.
 _MOST_KEYS = 2_000_000
@@ -138,7 +140,8 @@ class Round:
         if self.parts is None:
             return table
         shares = ((p, self.parts[p.first_row : p.first_row + p.rows]) for p in table.partitions)
-        return replace(table, partitions=[_Marked(p, p.first_row, p.rows, parts) for p, parts in shares])
+        parts = [WithColumn(p, p.first_row, p.rows, _PART, partial(_given, own)) for p, own in shares]
+        return replace(table, partitions=parts)
 
     @property
     def columns(self) -> list[str]:
@@ -212,19 +215,8 @@ def rounds(
     return list(map(round_for, range(in_order, count)))
 
 
-@dataclass(frozen=True)
-class _Marked:
-    """A partition with one more column, which has each row's part."""
-
-    partition: Partition
-    first_row: int
-    rows: int
-    parts: Array
-
-    def read(self, names: Sequence[str]) -> Columns:
-        if _PART not in names:
-            return self.partition.read(names)
-        return [self.parts if name == _PART else self.partition.read([name])[0] for name in names]
+def _given(parts: Array, _partition: Partition) -> Array:
+    return parts
 
 
 def _marked_parts(partition: Partition) -> Array:
@@ -235,18 +227,17 @@ def _has_copies(names: tuple[str, ...], table: Table, passes: Passes) -> bool:
     """Whether rows repeat as copies. Where features repeat with other targets too, rows are alike by chance."""
     stride = -(-table.info.rows // _MOST_KEYS)
 
-    def distinct(columns: tuple[str, ...]) -> tuple[int, int]:
-        digests = np.sort(
-            np.concatenate(list(passes.map(partial(_sampled_digests, columns, stride), table.partitions)))
-        )
-        return int(np.count_nonzero(np.diff(digests))) + 1, len(digests)
+    def counts(columns: tuple[str, ...]) -> tuple[int, int]:
+        """How many of the sampled rows differ in these columns, and how many there are."""
+        digests = np.concatenate(list(passes.map(partial(_sampled_digests, columns, stride), table.partitions)))
+        return len(distinct(digests)), len(digests)
 
     # A few columns settle it for most tables, at a fraction of the cost.
     for columns in dict.fromkeys([names[-3:], names]):
-        rows, total = distinct(columns)
+        rows, total = counts(columns)
         if rows >= total:
             return False
-    return len(names) > 1 and rows >= _FEWEST_DISTINCT_ROWS and distinct(names[:-1])[0] >= 0.8 * rows
+    return len(names) > 1 and rows >= _FEWEST_DISTINCT_ROWS and counts(names[:-1])[0] >= 0.8 * rows
 
 
 def _sampled_digests(names: tuple[str, ...], stride: int, partition: Partition) -> Array:

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 import scipy
 
-from service.errors import Notice
 from service.numerics.arrays import Array, weighted
 from service.numerics.families import Family, tabulated
 
@@ -88,10 +87,9 @@ class FamilySums:
         return np.asarray(((self.is_overdispersed(df) | uncounted) & (kind is None)) | (kind == "quasi"))
 
 
-def about_overdispersion(family: Family, dispersion: float, scaled: bool) -> Notice:
+def overdispersion_message(family: Family, scaled: bool, dispersion: float) -> str:
     effect = "so the standard errors are scaled to match" if scaled else "so these standard errors are too small"
     model, advice = (
         ("Poisson", " The solver negative_binomial models the extra spread.") if family.counts else ("binomial", "")
     )
-    message = f"The counts vary {dispersion:.3g} times as much as a {model} model allows, {effect}.{advice}"
-    return Notice("overdispersed", message)
+    return f"The counts vary {dispersion:.3g} times as much as a {model} model allows, {effect}.{advice}"

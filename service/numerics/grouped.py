@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import scipy
@@ -16,12 +17,11 @@ _MOST_OFFSET = 1e7
 _EXTREME_SQUARES = 1e150
 
 
-@dataclass(frozen=True)
-class GroupSums:
+class GroupSums(NamedTuple):
     """Each group's weighted moments of `[Z y]` without the constant, about its own means. They merge."""
 
-    count: Array
-    """Rows; fractional once the past has been discounted."""
+    rows: Array
+    """Fractional once the past has been discounted."""
     weight: Array
     means: Array
     """columns × groups."""
@@ -50,11 +50,6 @@ class GroupSums:
                 products[places[i, j]] = by_group @ centred[j]
         return GroupSums(count, weight, means, products)
 
-    def __add__(self, other: "GroupSums") -> "GroupSums":
-        total = GroupSums(*(array.copy() for array in self.arrays))
-        total.add(slice(None), other)
-        return total
-
     def add(self, groups: Array | slice, other: "GroupSums") -> None:
         """In place; `other` is of just these groups. It goes pair by pair, so that the work stays in the cache."""
         weight, gap = self.weight[groups], other.means - self.means[:, groups]
@@ -67,7 +62,7 @@ class GroupSums:
             scratch += theirs
             ours[groups] = scratch
         self.means[:, groups] += np.multiply(gap, share, out=gap)
-        self.count[groups] += other.count
+        self.rows[groups] += other.rows
         self.weight[groups] = total
 
     def merged(self) -> "GroupSums":
@@ -77,41 +72,34 @@ class GroupSums:
         means = anchors + (self.means - anchors) @ self.weight[:, None] / weight
         between = ((self.means - means) * self.weight) @ (self.means - means).T
         products = self.products.sum(axis=1) + between[np.triu_indices(len(means))]
-        return GroupSums(self.count.sum(keepdims=True), weight, means, products[:, None])
+        return GroupSums(self.rows.sum(keepdims=True), weight, means, products[:, None])
 
     def take(self, groups: Array) -> "GroupSums":
-        return GroupSums(*(array.take(groups, axis=-1) for array in self.arrays))
+        return GroupSums(*(array.take(groups, axis=-1) for array in self))
 
     def put(self, groups: Array, other: "GroupSums") -> None:
-        for array, values in zip(self.arrays, other.arrays, strict=True):
+        for array, values in zip(self, other, strict=True):
             array[..., groups] = values
 
     def with_squares_added(self, added: Array) -> "GroupSums":
         """With terms × groups added to the terms' sums of squares, as by a ridge penalty."""
         products = self.products.copy()
         products[_pair_places(len(self.means)).diagonal()[:-1]] += added
-        return GroupSums(self.count, self.weight, self.means, products)
+        return self._replace(products=products)
 
     def discounted(self, share: Array) -> "GroupSums":
-        return GroupSums(self.count * share, self.weight * share, self.means, self.products * share)
+        return GroupSums(self.rows * share, self.weight * share, self.means.copy(), self.products * share)
 
     def among(self, places: Array, columns: int) -> "GroupSums":
         """With its columns at these places among more, which were zero in every row."""
-        wider = GroupSums.empty(columns, len(self.count))
-        first, second = np.triu_indices(len(places))
-        wider.means[places], wider.products[_pair_places(columns)[places[first], places[second]]] = (
-            self.means,
-            self.products,
-        )
-        return GroupSums(self.count, self.weight, wider.means, wider.products)
-
-    @property
-    def arrays(self) -> tuple[Array, ...]:
-        return self.count, self.weight, self.means, self.products
+        wider, (first, second) = GroupSums.empty(columns, len(self.rows)), np.triu_indices(len(places))
+        wider.means[places] = self.means
+        wider.products[_pair_places(columns)[places[first], places[second]]] = self.products
+        return wider._replace(rows=self.rows, weight=self.weight)
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in self.arrays)
+        return sum(array.nbytes for array in self)
 
     def squares(self, centred: bool = True) -> Array:
         """columns × groups."""

@@ -49,10 +49,10 @@ def pool(sums: GroupSums, origin: Array, terms: Array, varying: int) -> Pooling:
     The columns of `sums` are measured from the `origin`. The terms must be independent, and each group have rows.
     """
     centred = upper_roots(sums.matrices())
-    rows = np.zeros((len(centred), len(centred) + 1, len(sums.count)))
+    rows = np.zeros((len(centred), len(centred) + 1, len(sums.rows)))
     rows[0] = np.sqrt(sums.weight) * np.vstack([np.ones_like(sums.weight), sums.means - origin[:, None]])
     rows[1:, 1:] = centred[:-1]
-    columns, target, count = rows[:, terms], rows[:, -1], float(sums.count.sum())
+    columns, target, count = rows[:, terms], rows[:, -1], float(sums.rows.sum())
     # In these units the columns are orthonormal over all rows. They are triangular, so the first stay the first.
     units = np.linalg.inv(np.linalg.cholesky(_summed_products(columns) / count)).T
     rss = float((centred[-1, -1] ** 2).sum())

@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from service.errors import Invalid, quoted
 from service.numerics.arrays import Array
+from service.numerics.distinct import distinct
 from service.numerics.solvers.base import Solver
 from service.numerics.solvers.registry import SOLVERS
-from service.rows.passes import Passes, merged
+from service.rows.passes import Passes
 from service.tabular.schema import Column, TableInfo
 from service.tabular.table import Partition, Table
 
@@ -120,8 +121,7 @@ def _coding(column: Column, table: Table, passes: Passes) -> Coding:
         key = Coding(column.name, column.level_count or len(table.levels(column.name)), column.missing > 0)
     else:
         parts = passes.map(partial(_distinct, column.name), table.partitions)
-        numbers = merged(parts, lambda first, second: _sorted_once(np.concatenate([first, second]), "stable"))
-        assert numbers is not None
+        numbers = reduce(lambda ours, theirs: distinct(np.concatenate([ours, theirs]))[: MOST_LEVELS + 1], parts)
         span = numbers[-1] - numbers[0] + 1
         if span <= min(2 * len(numbers), MOST_LEVELS) and (numbers == np.rint(numbers)).all():
             return Coding(column.name, int(span), column.missing > 0, first=float(numbers[0]))
@@ -133,14 +133,7 @@ def _coding(column: Column, table: Table, passes: Passes) -> Coding:
 
 
 def _distinct(name: str, partition: Partition) -> Array:
-    (values,) = partition.read([name])
-    return _sorted_once(values[~np.isnan(values)], "quicksort")
-
-
-def _sorted_once(values: Array, kind: Any) -> Array:
-    values.sort(kind=kind)
-    distinct: Array = values[np.append(True, values[1:] != values[:-1])[: len(values)]][: MOST_LEVELS + 1]
-    return distinct
+    return distinct(partition.read([name])[0])
 
 
 def time_steps(options: Any, table: Table, passes: Passes) -> list[Column]:

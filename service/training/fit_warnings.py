@@ -1,6 +1,7 @@
 """What a user should know about a fit, or about each of many. The groups are the last axis of every array."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import compress
 
 import numpy as np
@@ -9,7 +10,6 @@ from service.errors import Notice, listed, quoted
 from service.features.encoder import Encoder
 from service.model.results import GroupWarning, MetricColumns
 from service.numerics.arrays import Array
-from service.numerics.distinct import distinct
 from service.rows.selection import Selection, Skipped
 
 _TOTAL_GAP = 0.05
@@ -29,10 +29,10 @@ def about_constants(encoder: Encoder, features: Array, terms: Array) -> Iterator
     """The warnings about the `features` that never vary, and the `terms` that have no estimate for that reason."""
     for at in np.flatnonzero(features.any(axis=1) & encoder.spec.intercept):
         message = f"{quoted(encoder.schema.names[at])} is constant, so it explains nothing."
-        yield from _where(features[at], "constant_term", message)
+        yield from in_groups(features[at], "constant_term", message)
     for at in np.flatnonzero(terms.any(axis=1)):
         message = f"{quoted(encoder.spec.names[at])} has no estimate: it is constant in the training rows."
-        yield from _where(terms[at], "constant_term", message)
+        yield from in_groups(terms[at], "constant_term", message)
 
 
 def about_metrics(target: str, columns: MetricColumns) -> Iterator[GroupWarning]:
@@ -41,22 +41,23 @@ def about_metrics(target: str, columns: MetricColumns) -> Iterator[GroupWarning]
             "There are no more rows than terms, so the fit passes through every row and says nothing of its own "
             "accuracy. Add rows, or use ridge."
         )
-        yield from _where(columns["df_residual"] == 0, "no_residual_freedom", message)
+        yield from in_groups(columns["df_residual"] == 0, "no_residual_freedom", message)
     if "r2" in columns:
         constant = np.isnan(columns["r2"]) & np.isfinite(columns["rss"])
-        yield from _where(constant, "constant_target", f"The target {quoted(target)} is constant: R² is undefined.")
+        yield from in_groups(constant, "constant_target", f"The target {quoted(target)} is constant: R² is undefined.")
 
 
 def about_total(excess: Array) -> Iterator[GroupWarning]:
     """The warning about a family whose fitted total is far from the actual one, as by `Scores.excess`."""
-    shown = np.where(np.abs(excess) > _TOTAL_GAP, excess.round(2), np.nan)
-    for share in distinct(shown):
-        message = (
+
+    def message(share: float) -> str:
+        return (
             f"The fitted values add up to {abs(share):.0%} {'more' if share > 0 else 'less'} than the target does, so "
             "sums of predictions will be off too. A term may be missing. `poisson` always meets the total, and an "
             "exposure may do better as the `weights` of a rate, such as I(cost / years), than as an offset."
         )
-        yield from _where(shown == share, "total_mismatch", message)
+
+    return by_figure(np.abs(excess) > _TOTAL_GAP, "total_mismatch", message, excess)
 
 
 def about_leaks(
@@ -86,7 +87,15 @@ def of_one_fit(notices: Iterable[Notice]) -> list[GroupWarning]:
     return [GroupWarning(notice.code, notice.message, np.zeros(1, np.intp)) for notice in notices]
 
 
-def _where(having: Array, code: str, message: str) -> list[GroupWarning]:
+def by_figure(having: Array, code: str, message: Callable[[float], str], figures: Array) -> Iterator[GroupWarning]:
+    """The warnings of the groups `having` one, whose message states each one's figure."""
+    alike = defaultdict[str, list[int]](list)
+    for group in np.flatnonzero(having).tolist():
+        alike[message(figures.item(group))].append(group)
+    return (GroupWarning(code, text, np.array(groups)) for text, groups in alike.items())
+
+
+def in_groups(having: Array, code: str, message: str) -> list[GroupWarning]:
     return [GroupWarning(code, message, np.flatnonzero(having))] if having.any() else []
 
 

@@ -49,7 +49,7 @@ def information_criteria(deviance: Array | float, parameters: Array | float, row
     return {"aic": deviance + 2 * parameters * np.ones_like(rows), "bic": deviance + np.log(rows) * parameters}
 
 
-def coefficient_figures(estimates: Array, errors: Array | None, df: Array | None, exact: Array) -> Array:
+def coefficient_figures(estimates: Array, errors: Array | None, df: Array | None, exact: Array | None = None) -> Array:
     """`FIGURES` × terms × groups. `df` is infinite for normal tests, and None where no distribution holds."""
     figures = np.full((len(FIGURES), *estimates.shape), np.nan, estimates.dtype)
     figures[0] = estimates
@@ -58,7 +58,7 @@ def coefficient_figures(estimates: Array, errors: Array | None, df: Array | None
     figures[1] = errors = np.where(np.isnan(estimates), np.nan, errors)
     if estimates.dtype.kind != "c":
         # In an exact fit these would be ratios of rounding errors.
-        figures[2] = statistics = estimates / np.where((errors > 0) & ~exact, errors, np.nan)
+        figures[2] = statistics = estimates / np.where((errors > 0) & (exact is None or ~exact), errors, np.nan)
         if df is not None:
             margins, tests = critical_values(0.95, df) * errors, partial(p_values, df=df)
             # Student's distribution is slow, and many groups' are worth the threads.

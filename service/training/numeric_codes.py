@@ -1,18 +1,16 @@
 """Finds the columns of whole numbers that are codes, such as a store's number: their order and size mean nothing."""
 
 import re
-from functools import partial
 from itertools import compress
 
 import numpy as np
 
 from service.numerics.arrays import Array
-from service.numerics.distinct import distinct
 from service.rows.passes import Passes
 from service.rows.selection import cut
 from service.tabular.schema import Column
 from service.tabular.table import Table
-from service.training.methods.regression.column_stats import distinct_numbers
+from service.training.methods.regression.column_stats import numbers_in
 
 _SAMPLE_ROWS = 5_000
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|#")
@@ -63,12 +61,7 @@ def find_codes(
     by_jumps &= target.type in ("number", "boolean") and len(whole) <= _MOST_TRIED
     y = sample[target.name] if by_jumps else None
     names = [c.name for c in whole if _is_named_as_code(c.name) or (y is not None and _jumps(sample[c.name], y))]
-    if not names:
-        return {}
-    parts = passes.map(partial(distinct_numbers, names, _MOST_LEVELS), table.partitions)
-    levels = {
-        name: distinct(np.concatenate(found)) for name, found in zip(names, zip(*parts, strict=True), strict=True)
-    }
+    levels = dict(zip(names, numbers_in(names, _MOST_LEVELS, table, passes), strict=True))
     most = min(_MOST_LEVELS, table.info.rows // _ROWS_A_LEVEL)
     return {name: len(found) for name, found in levels.items() if 2 < len(found) <= most and not (found % 1).any()}
 

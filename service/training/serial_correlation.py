@@ -11,11 +11,11 @@ from service.evaluation.predictions import Predicted, predictions_of
 from service.model.fitted import FittedModel
 from service.model.results import GroupWarning, MetricColumns
 from service.numerics.arrays import Array
-from service.numerics.distinct import distinct
 from service.rows.passes import Passes
 from service.rows.selection import Filter, select_for
 from service.rows.series.tables import read_columns
 from service.tabular.table import Partition, Table
+from service.training.fit_warnings import by_figure
 
 # The first rows are evidence enough: about so many cells of each group, and so many rows in all.
 _CELLS_A_GROUP, _FEWEST_ROWS, _MOST_ROWS = 1 << 18, 2_000, 1 << 20
@@ -55,13 +55,15 @@ def about_order(
         products = np.bincount(groups[1:], ordered[1:] * ordered[:-1] * follows, size)
         correlations = products / np.bincount(groups, ordered**2, size)
         found = checked & (correlations > np.maximum(_MOST_CORRELATION, 4 / np.sqrt(rows)))
-        shown, checked = np.where(found, correlations.round(2), np.nan), checked & ~found
-        for correlation in distinct(shown):
-            message = (
-                f"Each row's error follows the one before (correlation {correlation:.2f}), so the standard errors "
-                f"are too small and intervals will not hold later.{advice(name)}"
-            )
-            yield GroupWarning("autocorrelated_errors", message, np.flatnonzero(shown == correlation))
+        yield from by_figure(found, "autocorrelated_errors", partial(_message, advice, name), correlations)
+        checked = checked & ~found
+
+
+def _message(advice: Callable[[str], str], date: str, correlation: float) -> str:
+    return (
+        f"Each row's error follows the one before (correlation {correlation:.2f}), so the standard errors are too "
+        f"small and intervals will not hold later.{advice(date)}"
+    )
 
 
 def _by_date(days: Array, groups: Array, follows: Array, size: int) -> Array | slice:

@@ -27,6 +27,7 @@ KINDS = {
     "ridge": {"formula": "y ~ x + z", "solver": "ridge"},
     "ridge with its alpha": {"formula": "y ~ x + z + kind", "solver": "ridge", "options": {"alpha": 3}},
     "quantile": {"formula": "y ~ x", "solver": "quantile", "options": {"quantile": 0.9}},
+    "huber": {"formula": "y ~ x + kind", "solver": "huber", "options": {"tolerance": 1e-11}},
     "poisson": {"formula": "count ~ x + kind", "solver": "poisson"},
     "negative binomial": {"formula": "count ~ x", "solver": "negative_binomial"},
     "gamma": {"formula": "y ~ x", "solver": "gamma"},
@@ -37,6 +38,7 @@ KINDS = {
     "series with inputs": {"target": "drifting", "features": ["x", "kind"], **SERIES},
     "series formula": {"formula": "drifting ~ lag(drifting) + ns(x, df=3) + kind", **SERIES},
     "series far from zero": {"formula": "drifting ~ lag(drifting) + poly(far, 2)", **SERIES},
+    "series huber": {"formula": "y ~ lag(y) + x", "solver": "huber", "options": {"tolerance": 1e-11}, **SERIES},
     "series quantile": {"formula": "y ~ lag(y) + x", "solver": "quantile", "options": {"quantile": 0.9}, **SERIES},
 }
 

@@ -17,6 +17,7 @@ from service.api.routes.jobs import SUBMITTED, answer_with_job
 from service.errors import Invalid, NotFound, quoted
 from service.jobs.requests import UpdateRequest
 from service.jobs.tasks import training as tasks
+from service.model.decisions import ThresholdField
 from service.model.report import TableMetrics
 from service.monitoring.figures import FEWEST_ROWS
 from service.store.idempotency import Repeated, Ticket, check_unused
@@ -68,6 +69,7 @@ class EvaluationRequest(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
     dataset: str = Field(description="A dataset's id or name.", examples=["prices"])
+    threshold: ThresholdField = None
 
 
 class Evaluation(TableMetrics):
@@ -214,7 +216,7 @@ async def evaluate_model(
     """Score a version on any dataset that has its features and target."""
     name, version = await asyncio.to_thread(service.store.models.resolve, model)
     dataset = await asyncio.to_thread(service.store.datasets.get, body.dataset)
-    metrics = await service.pool.run(tasks.score, name, version, dataset)
+    metrics = await service.pool.run(tasks.score, name, version, dataset, body.threshold)
     if metrics.rows_excluded and metrics.rows < FEWEST_ROWS and not sees_rows:
         detail = f"`where` leaves fewer than {FEWEST_ROWS} rows to score. Figures of so few need the scope `rows`."
         raise Invalid("forbidden", detail)

@@ -30,13 +30,13 @@ def expected_columns(context: TaskContext, name: str, version: int) -> list[Expe
     return model.expected()
 
 
-def score(context: TaskContext, name: str, version: int, dataset: Dataset) -> TableMetrics:
+def score(context: TaskContext, name: str, version: int, dataset: Dataset, threshold: float | None) -> TableMetrics:
     from service.evaluation.evaluate import evaluate
     from service.rows.chosen import model_rows
 
     model = context.model(name, version)
     with model_rows(model, context.table(dataset), context.passes(), context.settings) as table:
-        return evaluate(model, table, context.passes(), context.settings)
+        return evaluate(model, table, context.passes(), context.settings, threshold)
 
 
 def run_job(context: TaskContext, lease: Lease) -> None:

@@ -1,17 +1,15 @@
 """Each kind of estimator as it is stored."""
 
-from collections.abc import Sequence
-from itertools import starmap, zip_longest
+from itertools import zip_longest
 
 from msgspec import Struct
-from msgspec.structs import replace
 
 from service.copying import copied
-from service.features.spec import Component
+from service.features.spec import Effect
 from service.model.estimators.absorbed import AbsorbedColumn, AbsorbedLinear
 from service.model.estimators.base import Estimator
 from service.model.estimators.by_group.estimator import Grouped
-from service.model.estimators.by_group.stack import Estimates, Stack
+from service.model.estimators.by_group.stack import Stack
 from service.model.estimators.linear import Linear, Noise
 from service.model.estimators.neighbours import NearestNeighbours
 from service.model.estimators.series.estimator import Series
@@ -23,7 +21,6 @@ from service.model.storage.series import StoredSeries, pack_series, unpack_serie
 from service.numerics.arrays import Array
 from service.numerics.effects import Effects
 from service.numerics.families import family_named
-from service.numerics.grouped import GroupSums
 from service.numerics.inference import Conformal
 from service.numerics.neighbours import Neighbours
 from service.numerics.spread import Spread
@@ -63,23 +60,9 @@ class StoredNeighbours(Struct, tag="neighbours"):
     classes: int
 
 
-class StoredStack(Struct, omit_defaults=True):
-    intercept: bool
-    sums: tuple[Array, Array, Array, Array]
-    log_weights: Array
-    seen: Array
-    centres: Array
-    kept: Array
-    slopes: Array
-    rss: Array
-    directions: Array
-    reach: Array
-    estimates: Estimates | None = None
-
-
 class StoredGrouped(Struct, tag="grouped"):
-    effects: Sequence[Sequence[tuple[tuple[Index, ...], Index, bool]]]
-    stack: StoredStack
+    effects: tuple[Effect, ...]
+    stack: Stack
     stacked: Array
     members: list[tuple[Index, bytes]]
     """Format 3 has `member_groups` and `member_models` in its place. Renumbering then leaves the models as they are."""
@@ -89,7 +72,7 @@ class StoredGrouped(Struct, tag="grouped"):
     intervals: tuple[Interval, ...]
     member_groups: list[Index] = []
     member_models: list[bytes] = []
-    common: StoredStack | None = None
+    common: Stack | None = None
     family: tuple[str, float | None] | None = None
     conformals: list[tuple[Index, Conformal]] = []
     knots: tuple[Array, ...] = ()
@@ -108,20 +91,16 @@ def pack_estimator(estimator: Estimator) -> StoredEstimator:
         case Series():
             return pack_series(estimator)
         case Grouped(members=members):
-            stack, common = (
-                s and copied(s, StoredStack, sums=s.sums.arrays) for s in (estimator.stack, estimator.common)
-            )
-            stored = copied(
+            return copied(
                 estimator,
                 StoredGrouped,
-                stack=stack,
-                common=common,
                 family=_pack_family(estimator),
                 members=[],
+                member_groups=list(members),
+                member_models=list(members.values()),
                 conformals=list(estimator.conformals.items()),
                 spreads=list(estimator.spreads.items()),
             )
-            return replace(stored, member_groups=list(members), member_models=list(members.values()))
         case AbsorbedLinear(effects=effects):
             parts = zip_longest(estimator.columns, effects.values, effects.marks, estimator.anchors)
             columns = [StoredAbsorbedColumn(c.place, values, c.numbers, *others) for c, values, *others in parts]
@@ -140,17 +119,11 @@ def unpack_estimator(stored: StoredEstimator) -> Estimator:
         case StoredSeries():
             return unpack_series(stored)
         case StoredGrouped():
-            effects = tuple(tuple(starmap(Component, effect)) for effect in stored.effects)
-            stack, common = (s and copied(s, Stack, sums=GroupSums(*s.sums)) for s in (stored.stack, stored.common))
-            members = dict(stored.members or zip(stored.member_groups, stored.member_models, strict=True))
             return copied(
                 stored,
                 Grouped,
-                effects=effects,
-                stack=stack,
-                common=common,
                 family=stored.family and family_named(*stored.family),
-                members=members,
+                members=dict(stored.members or zip(stored.member_groups, stored.member_models, strict=True)),
                 conformals=dict(stored.conformals),
                 spreads=dict(stored.spreads),
             )

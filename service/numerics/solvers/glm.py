@@ -15,7 +15,7 @@ from service.numerics.arrays import Array, finite, weighted
 from service.numerics.covariance import Covariance, Estimated, RowScores
 from service.numerics.design import Block
 from service.numerics.families import BinomialShares, Family, Gamma, NegativeBinomial, Poisson, Tweedie
-from service.numerics.family_sums import FamilySums, about_overdispersion
+from service.numerics.family_sums import FamilySums, overdispersion_message
 from service.numerics.irls import Expansion
 from service.numerics.likelihood import Likelihood, Maximiser
 from service.numerics.methods.cached_blocks import Passable, add_each
@@ -209,9 +209,8 @@ def _covariance(
         )
     dispersion = float(sums.pearson / max(df, 1))
     errors = Uncertainty(root * math.sqrt(dispersion), "t") if scaled else Uncertainty(root, "normal")
-    return Estimated(
-        errors, chosen, [about_overdispersion(family, dispersion, scaled)] * bool(sums.is_overdispersed(df))
-    )
+    notice = Notice("overdispersed", overdispersion_message(family, scaled, dispersion))
+    return Estimated(errors, chosen, [notice] * bool(sums.is_overdispersed(df)))
 
 
 def _scores(family: Family, fitted: Array, block: Block) -> tuple[Array, Array]:

@@ -137,7 +137,7 @@ class Stack:
     @cached_property
     def spare_rows(self) -> Array:
         """How many more each group has than coefficients."""
-        return np.asarray(self.sums.count - self.kept.sum(axis=0) - self.intercept)
+        return np.asarray(self.sums.rows - self.kept.sum(axis=0) - self.intercept)
 
     @property
     def df(self) -> Array:
@@ -169,7 +169,7 @@ class Stack:
         """Each group's `Support.usual`, in standard deviations."""
         usual, thin = np.full(len(self.rss), np.inf), self.directions.any(axis=(0, 1)) & (self.spare_rows > 0)
         df = self.spare_rows[thin]
-        usual[thin] = np.maximum(1.25 * self.reach[thin], critical_values(1 - 1e-6, df) * self.sums.count[thin] / df)
+        usual[thin] = np.maximum(1.25 * self.reach[thin], critical_values(1 - 1e-6, df) * self.sums.rows[thin] / df)
         return usual
 
     def offers(self, kind: Interval, family: Family | None) -> Array:
@@ -239,8 +239,8 @@ class Stack:
         yield "stack", self.slopes.ndim == 2 and len(self.slopes) < len(spec.terms)
         terms, empty = len(self.slopes), GroupSums.empty(len(self.slopes) + 1, 0)
         yield "stack", terms in (0, len(spec.terms) - 1) and self.intercept == spec.intercept
-        shapes = [(*array.shape[:-1], size) for array in empty.arrays]
-        yield "sums", all(is_array(array, shape, "f") for array, shape in zip(self.sums.arrays, shapes, strict=True))
+        shapes = [(*array.shape[:-1], size) for array in empty]
+        yield "sums", all(is_array(array, shape, "f") for array, shape in zip(self.sums, shapes, strict=True))
         yield "stack", all(is_array(array, (size,), "f") and array.min() >= 0 for array in (self.rss, self.reach))
         yield "stack", self.log_weights.shape == (size,) and self.log_weights.dtype == float
         yield "stack", is_array(self.slopes, (terms, size), "f") and self.kept.shape == (terms, size)

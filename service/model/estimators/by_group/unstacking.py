@@ -54,7 +54,7 @@ def from_stack(model: FittedModel, grouped: "Grouped", group: int) -> FittedMode
     sigma = stack.sigmas.item(group) if df > 0 and (stack.sigmas[group] > 0 or not family) else None
     linear = Linear(coefficients, means, root, df if df < np.inf else None, sigma, family)
     if not family and model.report.options.get("standard_errors") == "hc3":
-        linear = replace(linear, noise=Noise(df, 1 - df / stack.sums.count.item(group), grouped.spreads.get(group)))
+        linear = replace(linear, noise=Noise(df, 1 - df / stack.sums.rows.item(group), grouped.spreads.get(group)))
     spreads, updates = None, not (family or grouped.common or stack.is_robust)
     if encoder.schema.imputes:
         sums = stack.sums.take(np.array([group]))
@@ -97,7 +97,7 @@ def _own_state(stack: Stack, group: int, terms: Array, mixing: Array, spec: Mode
     if stack.intercept and not stack.is_penalised:
         factor[-1, -1] = np.sqrt(stack.rss[group])
     log_weights = stack.log_weights.item(group)
-    summary = Summary(sums.count.item(), factor.T @ factor, factor)
+    summary = Summary(sums.rows.item(), factor.T @ factor, factor)
     return UpdateState(summary, log_weights if np.isfinite(log_weights) else None)
 
 

@@ -41,7 +41,7 @@ class Batches:
     def fit(self, function: FitBatch, wanted: Array) -> tuple[Stack, Array, Figures]:
         """The stack with the estimates that the function finds, the `wanted` groups that have some, and all figures."""
         stack, settled, found = self.solved.stack, np.zeros(len(wanted), bool), Figures()
-        for groups, (fitted, figures) in self._map(function, wanted & (stack.sums.count <= _MOST_GATHERED_ROWS)):
+        for groups, (fitted, figures) in self._map(function, wanted & (stack.sums.rows <= _MOST_GATHERED_ROWS)):
             settled[groups] = fitted = fitted & np.isfinite(figures["roots"]).all(axis=(0, 1))
             for name, values in figures.items():
                 if name not in found:
@@ -53,7 +53,7 @@ class Batches:
         return replace(stack, slopes=found["fitted"][1:], estimates=estimates), settled, found
 
     def _map(self, function: FitBatch, wanted: Array) -> Iterator[tuple[Array, tuple[Array, Figures]]]:
-        counts, width = self.solved.stack.sums.count.astype(np.intp), self.rows.encoder.width
+        counts, width = self.solved.stack.sums.rows.astype(np.intp), self.rows.encoder.width
         every = np.flatnonzero(wanted)
         every, done = every[counts[every].argsort(stable=True)], 0
         for groups in in_passes(every, counts[every] * (width + 3)):
@@ -72,7 +72,7 @@ class Batches:
         self, function: FitBatch, values: Array, order: Array, every: Array, starts: Array, batch: slice
     ) -> tuple[Array, tuple[Array, Figures]]:
         (stack, _, factors, penalties), groups = self.solved, every[batch]
-        sizes = stack.sums.count[groups, None]
+        sizes = stack.sums.rows[groups, None]
         real = (places := np.arange(int(sizes.max()))) < sizes
         found = values.take(order.take(starts[batch, None] + places * real), axis=0).transpose(0, 2, 1)
         used = np.column_stack([np.full(len(groups), stack.intercept), factors.kept[:, groups].T])

@@ -1,8 +1,8 @@
 """Families and two classes for all the usual groups at once, with the figures that each would get alone."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,13 +13,13 @@ from service.model.results import METRICS, GroupWarning, Results
 from service.numerics.arrays import Array
 from service.numerics.classification import log_probabilities
 from service.numerics.families import Family, NegativeBinomial
-from service.numerics.family_sums import FamilySums, about_overdispersion
+from service.numerics.family_sums import FamilySums, overdispersion_message
 from service.numerics.padded import PaddedRows, maximise, maximise_with_theta
 from service.numerics.solvers import glm
-from service.training.fit_warnings import about_metrics, about_total
+from service.training.fit_warnings import about_metrics, about_total, by_figure, in_groups
 from service.training.inference import information_criteria
-from service.training.methods.by_group import least_squares
 from service.training.methods.by_group.batches import Batches, Figures
+from service.training.methods.by_group.results import stack_results
 from service.training.resolve import Plan
 
 # Below this, a dispersion is rounding.
@@ -36,23 +36,17 @@ class FamilyFits:
 
     def run(self, allowed: Array, ranges: Array) -> tuple[Stack, Array, Results | None]:
         """The stack with its estimates, those of the `allowed` groups that it holds, and their results."""
-        stack, encoder, size = self.batches.solved.stack, self.batches.rows.encoder, len(allowed)
+        stack, encoder = self.batches.solved.stack, self.batches.rows.encoder
         (low, high), means = self.family.limits, stack.sums.means[-1]
         wanted = allowed & (low < means) & (means < high)
         wanted &= ~self.family.outside(ranges[:, -1]).any(axis=0) & ((stack.spare_rows > 0) | stack.is_penalised)
         stack, usual, found = self.batches.fit(self._fit, wanted)
         if not found:
             return stack, usual, None
-        own, errors = own_terms(encoder.spec, self.plan.spec.effects, stack.seen), stack.errors()
-        table, unestimated = least_squares.stack_coefficients(stack, encoder.spec, own, errors, np.zeros(size, bool))
+        own = own_terms(encoder.spec, self.plan.spec.effects, stack.seen)
         columns = {name: values.astype(float) for name, values in found.items() if name in METRICS}
-        warnings = [
-            *least_squares.about_stack(stack, encoder, unestimated, ranges),
-            *about_metrics(encoder.schema.target.name, columns),
-            *about_total(found.get("excess", np.zeros(0))),
-            *self._about_dispersion(found),
-        ]
-        return stack, usual, Results(table, {"train": columns}, warnings)
+        warnings = [*about_metrics(encoder.schema.target.name, columns), *self._warnings(found)]
+        return stack, usual, stack_results(stack, encoder, own, ranges, stack.errors(), columns, warnings)
 
     def _fit(self, groups: Array, rows: PaddedRows) -> tuple[Array, Figures]:
         """Which of a batch's groups settled, and their figures."""
@@ -112,15 +106,12 @@ class FamilyFits:
             "overdispersed": over & (not options.is_sandwich),
         }
 
-    def _about_dispersion(self, found: Figures) -> Iterator[GroupWarning]:
-        alike, scaled = defaultdict[str, list[int]](list), self.plan.options.kind != "classical"
-        for group in np.flatnonzero(found.get("overdispersed", False)).tolist():
-            notice = about_overdispersion(self.family, found["dispersion"].item(group), scaled)
-            alike[notice.message].append(group)
-        for message, groups in alike.items():
-            yield GroupWarning("overdispersed", message, np.array(groups))
-        if len(limited := np.flatnonzero(found.get("at_limit", False))):
-            yield GroupWarning(glm.NOT_OVERDISPERSED.code, glm.NOT_OVERDISPERSED.message, limited)
+    def _warnings(self, found: Figures) -> Iterator[GroupWarning]:
+        none, limited = np.zeros(0), glm.NOT_OVERDISPERSED
+        message = partial(overdispersion_message, self.family, self.plan.options.kind != "classical")
+        yield from about_total(found.get("excess", none))
+        yield from by_figure(found.get("overdispersed", none), "overdispersed", message, found.get("dispersion", none))
+        yield from in_groups(found.get("at_limit", none), limited.code, limited.message)
 
     @property
     def _estimates_theta(self) -> bool:

@@ -10,8 +10,6 @@ from service.errors import Invalid, Notice
 from service.evaluation.splits import ALL_ROWS, Round
 from service.features.encoder import Encoder
 from service.features.spec import ModelSpec
-from service.limits import check_servable
-from service.model.estimators.by_group.estimator import as_grouped
 from service.model.estimators.by_group.stack import Stack, own_terms, with_every_level
 from service.model.fitted import FittedModel, UpdateState
 from service.model.groups import Groups
@@ -26,23 +24,21 @@ from service.rows.selection import Selection, no_rows
 from service.tabular.table import Partition, Table
 from service.training.fit_warnings import about_skipped
 from service.training.methods.base import Fit
-from service.training.methods.by_group import least_squares
 from service.training.methods.by_group.batches import Batches
 from service.training.methods.by_group.families import FamilyFits
 from service.training.methods.by_group.fills_and_knots import with_own_constants
 from service.training.methods.by_group.group_fits import GroupFits
+from service.training.methods.by_group.least_squares import Solved, least_squares_results, residual_squares, solve_stack
 from service.training.methods.by_group.members import AloneFits, Members
-from service.training.methods.by_group.pooled import Pooled, too_many_pooled
+from service.training.methods.by_group.pooled import Pooled
 from service.training.methods.by_group.robust import robust_fits
 from service.training.methods.by_group.sandwich import with_hc3
+from service.training.methods.by_group.stacking import is_ordinary, uses_stack
 from service.training.methods.by_group.tally import GroupRows, Tally
 from service.training.methods.regression.column_stats import number_levels, shortened
 from service.training.methods.regression.preparation import with_feature_levels
 from service.training.resolve import Plan
 from service.training.update_guards import name_hashes
-
-# Of groups × terms² in a stack, for each group that the limits allow.
-_MOST_CELLS = 2_000
 
 
 @dataclass(frozen=True)
@@ -61,14 +57,14 @@ class Learning:
     def run(self, check: Callable[[Array], None] | None = None) -> Fit:
         """`check` sees the table's fingerprint before any fit."""
         plan, selection, groups = self._with_levels(), self.selection.where(*self.rows.training), self.grouping.groups
-        stacks = self._stacks(plan)
+        stacks = uses_stack(plan, len(groups), self.before)
         spec = with_every_level(plan.spec) if stacks else replace(plan.spec, variables=(), effects=())
         encoder = Encoder(plan.schema, replace(spec, centred_products=False))
         family = plan.solver.family(plan.options)
         rows = GroupRows(selection, self.grouping.finder, encoder, family is not None)
         splines = [] if plan.request.pool else encoder.spec.learners
         fits = GroupFits.empty(encoder, len(groups), plan.request.missing == "impute", splines)
-        if least_squares.is_ordinary(plan):
+        if is_ordinary(plan):
             fits.chosen = {"standard_errors": "classical"}
         if self.before:
             fits.take_over(self.before, encoder, self.grouping.places)
@@ -81,7 +77,7 @@ class Learning:
         if check:
             check(found)
 
-        touched, counts, places = tally.sums.count > 0, tally.sums.count.copy(), self.grouping.places
+        touched, counts, places = tally.sums.rows > 0, tally.sums.rows.copy(), self.grouping.places
         if self.before:
             earlier = replace(self.before.results, metrics={"train": self.before.results.metrics["train"]})
             fits.results.append((np.where(touched[places], -1, places), earlier))
@@ -99,7 +95,7 @@ class Learning:
         elif stacks:
             self._solve_stack(fits, past, rows, allowed, touched, counts, old)
         fitter = AloneFits(self.plan, self.grouping.finder, self.rows, self.forgetting, partial(self._earlier, old))
-        members = fitter.run(np.flatnonzero(touched & ~fits.stacked), tally.sums.count, self.table, self.passes)
+        members = fitter.run(np.flatnonzero(touched & ~fits.stacked), tally.sums.rows, self.table, self.passes)
         self._take_members(fits, members, old)
         fit = fits.finished(plan, encoder.spec if stacks else plan.spec, groups)
         return replace(
@@ -112,35 +108,12 @@ class Learning:
 
     def _tally(self, rows: GroupRows) -> Tally:
         tally = rows.tally(self.table, self.passes)
-        if not tally.sums.count.any():
+        if not tally.sums.rows.any():
             raise no_rows()
         if self.plan.request.pool and tally.faulty.any():
             # All groups make one fit, which is refused at the first such row.
             list(self.passes.map(replace(rows.selection, encoder=rows.encoder).read, self.table.partitions))
         return tally
-
-    def _stacks(self, plan: Plan) -> bool:
-        size, terms = len(self.grouping.groups), with_every_level(plan.spec).count_terms()
-        stacks = least_squares.can_stack(plan) and terms <= least_squares.MOST_STACKED_TERMS
-        if self.before:
-            stacks = (
-                least_squares.can_stack(plan)
-                and len(as_grouped(self.before.estimator).stack.slopes) == self.before.encoder.width - 1
-            )
-        if plan.request.pool and terms > least_squares.MOST_STACKED_TERMS:
-            raise too_many_pooled(size, terms)
-        stacks |= plan.request.pool
-        cells = size * terms**2 / plan.limits.max_groups
-        # Any other stack holds several times the memory, and its groups can do without it.
-        is_plain = least_squares.is_ordinary(plan) and not plan.spec.learners and plan.request.missing != "impute"
-        if cells > _MOST_CELLS / 20 and not (is_plain or self.before or plan.request.pool):
-            return False
-        if stacks and cells > _MOST_CELLS:
-            detail = f"{size:,} groups with {terms:,} terms and levels each are too many (FITLINE_MAX_GROUPS)."
-            raise Invalid("too_many_groups", f"{detail} Use fewer of either.")
-        if stacks and not self.before:
-            check_servable(4 * size * terms**2, plan.limits)  # Its cross-products alone.
-        return stacks
 
     def _with_levels(self) -> Plan:
         """The plan with every level that any group has."""
@@ -160,13 +133,17 @@ class Learning:
     def _add_sums(self, fits: GroupFits, tally: Tally, old: Array) -> Stack:
         """Adds the new rows' sums to the old, and gives the stack as it was. `old` marks the groups with a fit."""
         past, features = fits.stack, fits.ranges.shape[1]
-        share = np.where(tally.sums.count > 0, self.forgetting, 1.0)
+        share = np.where(tally.sums.rows > 0, self.forgetting, 1.0)
         for ends, theirs, farther in zip(fits.ranges, tally.ranges[:, :features], (np.fmin, np.fmax), strict=True):
             farther(ends, theirs, out=ends)
-        centres = shortened(tally.totals / tally.sums.count, np.diff(tally.ranges[:, features:], axis=0)[0])
+        centres = shortened(tally.totals / tally.sums.rows, np.diff(tally.ranges[:, features:], axis=0)[0])
+        sums = tally.sums
+        if self.before:
+            sums = past.sums.discounted(share)
+            sums.add(slice(None), tally.sums)
         fits.stack = replace(
             past,
-            sums=past.sums.discounted(share) + tally.sums if self.before else tally.sums,
+            sums=sums,
             log_weights=np.where(old & (share != 1), np.nan, past.log_weights + tally.log_weights),
             seen=past.seen | tally.seen,
             # An offset with gaps has none. Its group is fitted alone, once they are filled.
@@ -183,7 +160,7 @@ class Learning:
         if is_hc3 and self.before:  # An update has no such errors, which each group then says for itself.
             fits.stacked &= ~touched
             return
-        solved = least_squares.solve_stack(fits.stack, encoder, self.plan, fits.ranges)
+        solved = solve_stack(fits.stack, encoder, self.plan, fits.ranges)
         stack, usual = solved.stack, solved.usual & allowed
         if psi := PSI.get(self.plan.solver.name):
             psi, batches = replace(psi, tuning=options.tuning or psi.tuning), self._batches(solved, rows)
@@ -192,7 +169,7 @@ class Learning:
         fits.stacked = np.where(touched, usual, fits.stacked)
         squares, absolute, reach = rows.residuals(stack, self.table, self.passes)
         if self.before:
-            squares += self.forgetting * least_squares.residual_squares(past, stack)
+            squares += self.forgetting * residual_squares(past, stack)
         stack = fits.stack = replace(
             stack,
             rss=np.where(usual, squares, past.rss * fits.stacked),
@@ -202,12 +179,12 @@ class Learning:
             stack, usual, fits.spreads = with_hc3(self._batches(solved._replace(stack=stack), rows), usual)
             fits.stack, fits.stacked = stack, usual
         own, absolute = own_terms(encoder.spec, effects, stack.seen), np.where(old, np.nan, absolute)
-        results = least_squares.stack_results(stack, encoder, own, solved.factors, fits.ranges, counts, absolute)
+        results = least_squares_results(stack, encoder, own, solved.factors, fits.ranges, counts, absolute)
         fits.results.append((np.where(usual, np.arange(len(usual)), -1), results))
 
     def _fit_family(self, fits: GroupFits, family: Family, rows: GroupRows, allowed: Array) -> None:
         """Fits by their likelihood those of the `allowed` groups for which that settles soon."""
-        solved = least_squares.solve_stack(fits.stack, rows.encoder, self.plan, fits.ranges)
+        solved = solve_stack(fits.stack, rows.encoder, self.plan, fits.ranges)
         fitter = FamilyFits(self.plan, family, self._batches(solved, rows))
         stack, fits.stacked, results = fitter.run(allowed & solved.usual, fits.ranges)
         if results is None:
@@ -224,12 +201,12 @@ class Learning:
         """Fits every group anew, as each moves with the common fit."""
         squares, absolute, _ = rows.residuals(pooled.stack, self.table, self.passes)
         if self.before:
-            squares += np.where(touched, self.forgetting, 1) * least_squares.residual_squares(past, pooled.stack)
+            squares += np.where(touched, self.forgetting, 1) * residual_squares(past, pooled.stack)
         fits.stack, fits.stacked, fits.common = replace(pooled.stack, rss=squares), pooled.fitted, pooled.common
         results = pooled.results(fits.stack, counts, np.where(old, np.nan, absolute))
         fits.results = [(np.where(fits.stacked, np.arange(len(old)), -1), results)]
 
-    def _batches(self, solved: least_squares.Solved, rows: GroupRows) -> Batches:
+    def _batches(self, solved: Solved, rows: GroupRows) -> Batches:
         return Batches(solved, rows, self.table, self.passes)
 
     def _earlier(self, old: Array, group: int) -> FittedModel | None:
@@ -248,7 +225,7 @@ class Learning:
             fits.ranges[..., groups], fits.fills[:, groups] = figures[:2], np.nan_to_num(figures[2, : len(fits.fills)])
         # A group without a fit starts afresh with the next rows that it gets.
         failed, stack = list(fits.failures), fits.stack
-        for array in (*stack.sums.arrays, stack.log_weights, stack.seen, stack.centres, stack.reach):
+        for array in (*stack.sums, stack.log_weights, stack.seen, stack.centres, stack.reach):
             array[..., failed] = 0
         fits.ranges[..., failed] = np.nan
 
@@ -260,7 +237,7 @@ def _fingerprint(tally: Tally, encoder: Encoder, groups: Groups) -> Array:
         mix += np.sin(at + (name_hashes(feature.levels)[values.astype(int)] * 1e3 if feature.levels else values))
     totals = np.nan_to_num(sums.means) * sums.weight
     mixed = np.append(name_hashes(encoder.spec.names[1:]), 1) @ totals + sums.weight
-    return np.nan_to_num([sums.count.sum(), sums.squares(centred=False)[-1].sum(), totals[-1].sum(), mixed @ mix])
+    return np.nan_to_num([sums.rows.sum(), sums.squares(centred=False)[-1].sum(), totals[-1].sum(), mixed @ mix])
 
 
 def _derived_levels(selection: Selection, encoder: Encoder, partition: Partition) -> Array:

@@ -114,7 +114,7 @@ class GroupFits:
         *features, target = starmap(self._learned, enumerate(plan.schema.columns))
         schema = replace(plan.schema, features=(*features, *groups.features), target=target)
         offered = {kind for kind in get_args(Interval) if self.stack.offers(kind, self.family)[self.stacked].any()}
-        mean_weights = np.where(sums.count > 0, sums.weight / sums.count, 1.0)
+        mean_weights = np.where(sums.rows > 0, sums.weight / sums.rows, 1.0)
         intervals = tuple(sorted(self.intervals | offered))
         return Fit(
             Encoder(schema, spec),
@@ -124,7 +124,7 @@ class GroupFits:
             plan.solver.name,
             asdict(plan.options) | (self.chosen if self.stacked.any() else {}),
             replace(groups, failures=self.failures),
-            mean_weight=float(sums.weight.sum() / sums.count.sum()) if schema.weights else None,
+            mean_weight=float(sums.weight.sum() / sums.rows.sum()) if schema.weights else None,
         )
 
     def _learned(self, at: int, feature: Feature) -> Feature:

@@ -1,47 +1,21 @@
 """Least squares and ridge for all the usual groups at once, with the figures that each would get alone."""
 
-from collections.abc import Iterator
 from dataclasses import replace
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
-from service.evaluation.scores import Scores
 from service.features.encoder import Encoder
-from service.features.spec import ModelSpec
-from service.model.estimators.by_group.stack import Estimates, Stack, level_starts, own_terms
-from service.model.results import CoefficientTable, GroupWarning, Results
+from service.model.estimators.by_group.stack import Estimates, Stack, own_terms
+from service.model.results import Results
 from service.numerics.arrays import Array
 from service.numerics.grouped import GroupFactors, thin_directions
-from service.numerics.solvers import glm, least_squares, robust
-from service.numerics.solvers.ridge import RIDGE
-from service.training.fit_warnings import about_constants, about_leaks, about_metrics
-from service.training.inference import coefficient_figures, exact_fits, least_squares_metrics
+from service.numerics.solvers import glm
+from service.training.fit_warnings import about_leaks, about_metrics
+from service.training.inference import exact_fits, least_squares_metrics
+from service.training.methods.by_group.results import stack_results, stack_scores
 from service.training.methods.regression.support import ALMOST_NONE, MOST_DIRECTIONS, THIN
 from service.training.resolve import Plan
-
-# Past this, the products of all pairs of terms cost about as much as fitting each group alone.
-MOST_STACKED_TERMS = 100
-
-
-def is_ordinary(plan: Plan) -> bool:
-    """Whether it is least squares with the classical standard errors."""
-    return type(plan.options) is least_squares.Options and not (plan.options.is_sandwich or plan.options.bounds)
-
-
-def can_stack(plan: Plan) -> bool:
-    """Whether the solver has a stacked form, and every group has the same terms."""
-    request, options = plan.request, plan.options
-    stacks = plan.solver is RIDGE and bool(options.alpha)
-    if type(options) is least_squares.Options:
-        stacks = is_ordinary(plan) or (options.kind == "hc3" and not options.bounds)
-    if isinstance(options, glm.Options):
-        usual = options.kind in (None, "classical", "quasi", "hc3") and options.max_iterations is None
-        stacks = usual and len(plan.schema.target.levels) in (0, 2)
-    if isinstance(options, robust.Options):
-        stacks = options.max_iterations is None
-    return stacks and request.max_correlation is None
 
 
 class Solved(NamedTuple):
@@ -69,7 +43,7 @@ def solve_stack(stack: Stack, encoder: Encoder, plan: Plan, ranges: Array) -> So
         kept, determined = own, ~(factors.kept & (squares < 1e-14 * sums.squares(centred=False)[:-1])).any(axis=0)
     else:
         factors = GroupFactors(sums, kept, spec.intercept)
-        determined = sums.count >= kept.sum(axis=0) + spec.intercept
+        determined = sums.rows >= kept.sum(axis=0) + spec.intercept
     rank = kept.sum(axis=0) + spec.intercept
     usual = factors.well_conditioned() & determined & (factors.kept.any(axis=0) | spec.intercept) & (sums.weight > 0)
     compared = np.zeros_like(kept)
@@ -79,7 +53,7 @@ def solve_stack(stack: Stack, encoder: Encoder, plan: Plan, ranges: Array) -> So
             taken = sources.setdefault(tuple(spec.sources[term[0].variable]), np.zeros(len(rank), bool))
             compared[at] = kept[at] & ~constant[at] & ~taken
             taken |= compared[at]
-    compared &= usual & (sums.count >= 2 * rank + 4) & (sums.squares()[:-1] > 0)
+    compared &= usual & (sums.rows >= 2 * rank + 4) & (sums.squares()[:-1] > 0)
     compared &= not (alpha and isinstance(plan.options, glm.Options))  # Alone, such a fit has no cross-products.
     directions, least = thin_directions(sums, compared, THIN, MOST_DIRECTIONS)
     usual &= least >= ALMOST_NONE
@@ -103,7 +77,7 @@ def constant_terms(encoder: Encoder, ranges: Array) -> Array:
     return constant
 
 
-def stack_results(
+def least_squares_results(
     stack: Stack, encoder: Encoder, own: Array, factors: GroupFactors, ranges: Array, rows: Array, absolute: Array
 ) -> Results:
     """What each group would report alone. `own` is from `own_terms`, and `absolute` sums the residuals' sizes."""
@@ -115,39 +89,14 @@ def stack_results(
     elif not stack.is_penalised:
         exact = exact_fits(columns, stack.df, ranges[:, -1], spec)
         columns |= least_squares_metrics(
-            scores, sums.count, sums.count - stack.df, intercept, exact, classical=not stack.estimates
+            scores, sums.rows, sums.rows - stack.df, intercept, exact, classical=not stack.estimates
         )
         errors = stack.errors() if stack.estimates else np.sqrt(factors.variances()) * stack.sigmas
-    table, unestimated = stack_coefficients(stack, spec, own, errors, exact)
-    warnings = [*about_stack(stack, encoder, unestimated, ranges), *about_metrics(encoder.schema.target.name, columns)]
+    warnings = list(about_metrics(encoder.schema.target.name, columns))
     if exact.any():
         deviations = np.sqrt(sums.squares() / sums.weight)
         warnings += about_leaks(encoder, exact, stack.slopes, stack.coefficients()[0], deviations)
-    return Results(table, {"train": columns}, warnings)
-
-
-def stack_scores(stack: Stack, spec: ModelSpec, ranges: Array, rows: Array, absolute: Array) -> Scores:
-    sums, constant = stack.sums, (ranges[0, -1] == ranges[1, -1]) & (spec.offset is None)
-    figures = {"rows": rows, "weight": sums.weight, "log_weights": stack.log_weights, "squares": stack.rss}
-    return Scores(figures | {"absolute": absolute}, sums.means[-1], np.where(constant, 0, sums.squares()[-1]))
-
-
-def stack_coefficients(
-    stack: Stack, spec: ModelSpec, own: Array, errors: Array | None, exact: Array
-) -> tuple[CoefficientTable, Array]:
-    """The table of each group's `own` terms, and which of those, with the constant first, have no estimate."""
-    estimates, shown = stack.coefficients(), np.vstack([np.full(len(exact), stack.intercept), own])
-    found = coefficient_figures(estimates, errors, stack.df, exact)
-    return CoefficientTable.listing(tuple(zip(spec.names, repeat(None))), found, shown), shown & np.isnan(estimates)
-
-
-def about_stack(stack: Stack, encoder: Encoder, unestimated: Array, ranges: Array) -> Iterator[GroupWarning]:
-    """The warnings about constant features. Without a penalty, a constant number shows as a term with no estimate."""
-    spec, fixed = encoder.spec, (ranges[0, :-1] == ranges[1, :-1]) & stack.is_penalised
-    for variable, seen in zip(spec.variables, np.split(stack.seen, level_starts(spec)[1:]), strict=False):
-        if variable.levels and encoder.is_feature(variable):
-            fixed[encoder.schema.places[variable.expression.text]] = seen.sum(axis=0) == 1
-    return about_constants(encoder, fixed, unestimated)
+    return stack_results(stack, encoder, own, ranges, errors, columns, warnings, exact)
 
 
 def residual_squares(past: Stack, stack: Stack) -> Array:

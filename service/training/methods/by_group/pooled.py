@@ -17,6 +17,7 @@ from service.numerics.pooling import Pooling, pool
 from service.training.inference import coefficient_figures
 from service.training.methods.base import Fit
 from service.training.methods.by_group import least_squares
+from service.training.methods.by_group.results import stack_results, stack_scores
 from service.training.resolve import Plan
 
 # Each pair of them has a covariance to estimate, and a step costs the cube of the pairs' number.
@@ -47,7 +48,7 @@ class Pooled:
         coefficients, roots = np.zeros((len(found.common), size)), np.zeros((*found.spread.shape, size))
         origins = before.origins[:-1, self.fitted] - self._origin[:-1, None]
         coefficients[:, self.fitted], roots[..., self.fitted] = _about(origins, found.coefficients, found.errors)
-        df = self._all.count.item() - found.parameters.sum()
+        df = self._all.rows.item() - found.parameters.sum()
         estimates = Estimates(
             coefficients[0] + self._origin[-1], roots, max(df, 1) * self.fitted, found.sigma * self.fitted
         )
@@ -66,15 +67,11 @@ class Pooled:
         return replace(stack, estimates=stack.estimates and replace(stack.estimates, shared=shared))
 
     def results(self, stack: Stack, rows: Array, absolute: Array) -> Results:
-        """`stack` has its residual sums of squares by now. The rest is as in `least_squares.stack_results`."""
+        """`stack` has its residual sums of squares by now. The rest is as in `stack_scores`."""
         spec = self.encoder.spec
-        columns = least_squares.stack_scores(stack, spec, self.ranges, rows, absolute).columns(spec.intercept)
+        columns = stack_scores(stack, spec, self.ranges, rows, absolute).columns(spec.intercept)
         own = np.repeat(self._own[:, None], len(rows), axis=1)
-        table, unestimated = least_squares.stack_coefficients(
-            stack, spec, own, stack.errors(), np.zeros(len(rows), bool)
-        )
-        warnings = list(least_squares.about_stack(stack, self.encoder, unestimated, self.ranges))
-        return Results(table, {"train": columns | {"sigma": stack.sigmas}}, warnings)
+        return stack_results(stack, self.encoder, own, self.ranges, stack.errors(), columns | {"sigma": stack.sigmas})
 
     def described(self, fit: Fit) -> Fit:
         """The fit with the common coefficients, and how the groups' spread about them."""
@@ -84,7 +81,7 @@ class Pooled:
             stack.coefficients(),
             _about(-self._origin[:-1, None], found.common[:, None], found.spread[..., None]),
         )
-        figures = coefficient_figures(estimates, stack.errors(), stack.df, np.zeros(1, bool))
+        figures = coefficient_figures(estimates, stack.errors(), stack.df)
         table = CoefficientTable.listing(tuple((name, None) for name in spec.names), figures, shown[:, None])
         covariance = root[shown, :, 0] @ root[shown, :, 0].T
         spreads = np.sqrt(covariance.diagonal())
@@ -114,17 +111,17 @@ class Pooled:
         return pool(self._sums, self._origin, np.append(varying, alike), len(varying))
 
     def _check(self) -> None:
-        size, terms, intercept = len(self._sums.count), int(self._kept.sum()), self.before.intercept
+        size, terms, intercept = len(self._sums.rows), int(self._kept.sum()), self.before.intercept
         if terms > _MOST_POOLED_TERMS or size * len(self._kept) ** 2 > _CELLS_A_GROUP * self.plan.limits.max_groups:
             raise too_many_pooled(size, terms)
         if not np.isfinite(squares := self._all.squares(centred=False)).all() or squares.max() > 1e200:
             raise Invalid("out_of_range", "The fit overflowed. Change the units of the features or the weights.")
         if not terms + intercept:
             raise Invalid("no_features", "Every feature is zero in every row, and there is no intercept to fit.")
-        if self._df_between < 1 or self._all.count.item() <= max(size, terms + intercept):
+        if self._df_between < 1 or self._all.rows.item() <= max(size, terms + intercept):
             raise Invalid(
                 "too_few_rows",
-                f"`pool` cannot tell how groups differ from {self._all.count.item():,.0f} rows in {size:,} of them. It "
+                f"`pool` cannot tell how groups differ from {self._all.rows.item():,.0f} rows in {size:,} of them. It "
                 f"needs at least {size - self._df_between + 1} groups, and more rows than groups and than terms.",
             )
         kept = np.flatnonzero(self._kept)
@@ -174,7 +171,7 @@ class Pooled:
     @property
     def _df_between(self) -> int:
         """The degrees of freedom of the spread between groups."""
-        return len(self._sums.count) - 1 - int((self._kept & self._of_groups).sum())
+        return len(self._sums.rows) - 1 - int((self._kept & self._of_groups).sum())
 
 
 def too_many_pooled(size: int, terms: int) -> Invalid:

@@ -35,9 +35,7 @@ def robust_fits(batches: Batches, psi: Psi, tolerance: float | None, allowed: Ar
         coefficients, scales = reweight(weigh, rows, start[:, groups].T, zeros, _MOST_STEPS)
         fitted, root_weights = rows.times(coefficients), np.sqrt(rows.weights)
         parts = psi.error_parts(np.abs(rows.y - fitted) * root_weights, psi.tuning * scales[:, None])
-        errors = error_scale(
-            parts.sum(axis=-1, where=root_weights > 0), stack.sums.count[groups], rows.used.sum(axis=1)
-        )
+        errors = error_scale(parts.sum(axis=-1, where=root_weights > 0), stack.sums.rows[groups], rows.used.sum(axis=1))
         roots = rows.roots(np.ones(1)).transpose(1, 2, 0) * errors
         figures = {"fitted": coefficients.T, "roots": roots, "df": zeros, "sigmas": scales}
         return scales > _LEAST_SCALE * np.abs(fitted * root_weights).max(axis=1), figures

@@ -78,7 +78,7 @@ class GroupRows:
     def residuals(self, stack: Stack, table: Table, passes: Passes) -> Array:
         """Each group's weighted sums of squared and of absolute residuals, and its rows' reach."""
         # Only what a prediction reads has to travel.
-        light = replace(stack, sums=replace(stack.sums, products=stack.sums.products[:0]), seen=stack.seen[:0])
+        light = replace(stack, sums=stack.sums._replace(products=stack.sums.products[:0]), seen=stack.seen[:0])
         total = np.zeros((3, len(stack.rss)))
         for part in passes.map(_Residuals(self, light), table.partitions):
             total[:2] += part[:2]
@@ -155,7 +155,7 @@ class GroupRows:
         if picked.weights is not None:
             tally.log_weights = np.bincount(groups, np.log(picked.weights), size)
         centred: list[Any] = [*picked.variables, picked.offset][: len(tally.totals)]
-        blank = np.where(tally.sums.count > 0, np.inf, np.nan)
+        blank = np.where(tally.sums.rows > 0, np.inf, np.nan)
         for at, column in self._ranged(picked, centred):
             tally.ranges[0, at], tally.ranges[1, at] = blank, -blank
             np.minimum.at(tally.ranges[0, at], groups, column)

@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import partial, reduce
 from itertools import compress
 
 import numpy as np
@@ -12,6 +12,7 @@ from service.errors import Invalid, quoted
 from service.features.binding import too_many_levels
 from service.features.schema import Feature, number_text
 from service.numerics.arrays import Array
+from service.numerics.distinct import distinct
 from service.rows.passes import Passes, merged
 from service.rows.selection import Picked, Selection, Skipped, no_rows
 from service.tabular.schema import TableInfo
@@ -107,11 +108,8 @@ def variable_stats(selection: Selection, table: Table, passes: Passes) -> Column
 def with_numeric_levels(features: Sequence[Feature], table: Table, passes: Passes, limit: int) -> list[Feature]:
     """Gives each category that is made from numbers its levels, in numeric order."""
     names = [feature.name for feature in features if feature.type == "category" and not feature.levels]
-    if not names:
-        return list(features)
-    parts = passes.map(partial(distinct_numbers, names, limit), table.partitions)
-    found = merged(parts, lambda a, b: [np.union1d(*pair)[: limit + 1] for pair in zip(a, b, strict=True)])
-    levels = {name: number_levels(name, values, limit) for name, values in zip(names, found or [], strict=True)}
+    found = numbers_in(names, limit, table, passes)
+    levels = {name: number_levels(name, values, limit) for name, values in zip(names, found, strict=True)}
     return [
         feature._replace(levels=levels[feature.name]) if feature.name in levels else feature for feature in features
     ]
@@ -123,8 +121,17 @@ def number_levels(name: str, values: Array, limit: int) -> tuple[str, ...]:
     return tuple(map(number_text, values.tolist()))
 
 
+def numbers_in(names: Sequence[str], limit: int, table: Table, passes: Passes) -> list[Array]:
+    """Each of these columns' distinct numbers in rising order, up to one more than the `limit`."""
+
+    def union(ours: list[Array], theirs: list[Array]) -> list[Array]:
+        return [distinct(np.concatenate(pair))[: limit + 1] for pair in zip(ours, theirs, strict=True)]
+
+    return reduce(union, passes.map(partial(distinct_numbers, names, limit), table.partitions)) if names else []
+
+
 def distinct_numbers(names: Sequence[str], limit: int, partition: Partition) -> list[Array]:
-    return [np.unique(column[~np.isnan(column)])[: limit + 1] for column in partition.read(names)]
+    return [distinct(column)[: limit + 1] for column in partition.read(names)]
 
 
 def shortened(values: Array, spreads: Array) -> Array:
@@ -183,7 +190,7 @@ def _stats(
     first, size = 0, len(columns) + len(last)
     counts, sums = np.zeros(size, np.int64), np.zeros(size, np.complex128)
     minima, maxima = np.full(size, np.inf), np.full(size, -np.inf)
-    levels, distinct = {}, {}
+    levels, values = {}, {}
     if isinstance(columns, np.ndarray) and len(picked.y):
         first = len(columns)
         counts[:first], sums[:first] = len(picked.y), columns @ np.ones(len(picked.y))
@@ -200,6 +207,6 @@ def _stats(
             sums[index] = column.sum()
             minima[index], maxima[index] = column.real.min(initial=np.inf), column.real.max(initial=-np.inf)
         if index in unlevelled:
-            distinct[index] = np.unique(column)[:_MOST_DISTINCT]
+            values[index] = distinct(column)[:_MOST_DISTINCT]
     heaviest = 1.0 if picked.weights is None else float(picked.weights.max(initial=0))
-    return ColumnStats(len(picked.y), picked.skipped, counts, sums, minima, maxima, levels, distinct, heaviest)
+    return ColumnStats(len(picked.y), picked.skipped, counts, sums, minima, maxima, levels, values, heaviest)

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -25,9 +24,9 @@ from service.training.methods.regression.assembly import fit_of
 from service.training.methods.regression.blocks import EncodedRows
 from service.training.methods.regression.column_stats import (
     ColumnStats,
-    distinct_numbers,
     feature_stats,
     number_levels,
+    numbers_in,
     variable_stats,
 )
 from service.training.methods.regression.preparation import Prepared, check_magnitudes, with_feature_levels
@@ -100,9 +99,8 @@ def _levels_in(feature: Feature, table: Table, passes: Passes, limits: Limits) -
         return ()
     if column.type != "number":
         return BOOLEAN_LEVELS if column.type == "boolean" else levels_of(column)
-    parts = passes.map(partial(distinct_numbers, [column.name], limits.max_levels), table.partitions)
-    values = np.unique(np.concatenate([part for (part,) in parts]))[: limits.max_levels]
-    return tuple(map(number_text, values.tolist()))
+    (values,) = numbers_in([column.name], limits.max_levels, table, passes)
+    return tuple(map(number_text, values[: limits.max_levels].tolist()))
 
 
 def _with_levels(feature: Feature, levels: tuple[str, ...]) -> Feature:
