@@ -8,6 +8,7 @@ import numpy as np
 
 from service.errors import Notice, listed, quoted
 from service.features.encoder import Encoder
+from service.model.report import Importance
 from service.model.results import GroupWarning, MetricColumns
 from service.numerics.arrays import Array
 from service.rows.selection import Selection, Skipped
@@ -75,12 +76,22 @@ def about_leaks(
     suspect = used.any(axis=1) & (is_sum | ~used.all(axis=1))
     patterns, places = np.unique(used[suspect], axis=0, return_inverse=True)
     for place, pattern in enumerate(patterns):
-        message = (
-            f"The target {quoted(encoder.schema.target.name)} is exactly a function of "
-            f"{listed(compress(encoder.schema.names, pattern))}. If that is only known once the target is, leave it "
-            "out with `exclude`."
-        )
-        yield GroupWarning("target_leak", message, groups[suspect][places == place])
+        yield _leak(encoder, compress(encoder.schema.names, pattern), groups[suspect][places == place])
+
+
+def about_smooth_leaks(encoder: Encoder, columns: MetricColumns, ranked: Sequence[Importance]) -> list[GroupWarning]:
+    """The same for a fit of smooths, whose shrinkage leaves a trace of error even where it is exact."""
+    used = [entry.feature for entry in ranked if entry.importance > 1e-5 * ranked[0].importance]
+    is_exact = "r2" in columns and columns["r2"].item() > 1 - 1e-10
+    return [_leak(encoder, used, np.zeros(1, np.intp))] if is_exact and 0 < len(used) < len(ranked) else []
+
+
+def _leak(encoder: Encoder, features: Iterable[str], groups: Array) -> GroupWarning:
+    message = (
+        f"The target {quoted(encoder.schema.target.name)} is exactly a function of {listed(features)}. If that is "
+        "only known once the target is, leave it out with `exclude`."
+    )
+    return GroupWarning("target_leak", message, groups)
 
 
 def of_one_fit(notices: Iterable[Notice]) -> list[GroupWarning]:

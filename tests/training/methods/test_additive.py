@@ -147,6 +147,14 @@ def test_a_jump_is_placed_between_its_two_rows():
     assert_allclose(predict(model, {"x": [0.297, 0.303]}).values, [0, 5], atol=0.15)
 
 
+def test_a_target_that_two_features_give_exactly_is_named_as_a_leak():
+    remain, leave, other = np.random.default_rng(3).uniform(0, 1, (3, 200))
+    data = {"remain": remain, "leave": leave, "other": other, "y": remain - leave}
+    (leak,) = (notice for notice in fit(table(data), solver="additive").report.warnings if notice.code == "target_leak")
+    assert "'remain'" in leak.message and "'leave'" in leak.message and "'other'" not in leak.message  # noqa: PT018
+    assert "target_leak" not in codes(fit(table(data | {"y": remain - leave + other**9 / 1e3}), solver="additive"))
+
+
 def test_as_many_features_as_rows_do_not_fit_the_noise():
     rng, errors, inside = np.random.default_rng(0), [], []
     for _ in range(4):

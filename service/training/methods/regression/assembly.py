@@ -24,6 +24,7 @@ from service.training.fit_warnings import (
     about_leaks,
     about_metrics,
     about_skipped,
+    about_smooth_leaks,
     about_total,
     of_one_fit,
 )
@@ -93,6 +94,7 @@ def fit_of(solved: Solved, scores: Scores, count: float, parent: FittedModel | N
         if solution.smooths:
             assert isinstance(fit.estimator, Linear)
             fit = with_intervals(fit, fit.estimator, solution.smooths, solved.solver.searches)
+            warnings += about_smooth_leaks(encoder, columns, fit.importance)
         elif exact.any():
             deviations = solved.problem.moments.deviations[1:, None]
             warnings += about_leaks(encoder, exact, linear.coefficients[1:, None], intercept, deviations)
