@@ -266,6 +266,51 @@ paths:
       x-scope: read
       security:
       - key: []
+  /datasets/register:
+    post:
+      tags:
+      - datasets
+      summary: Register dataset
+      description: Make a dataset of Parquet files under a prefix that the operator allows, without copying them.
+      operationId: register_dataset
+      parameters:
+      - name: Idempotency-Key
+        in: header
+        required: false
+        schema:
+          type: string
+          maxLength: 255
+          description: For a day, a repeat of the request with this key gets what the first one made.
+          title: Idempotency-Key
+        description: For a day, a repeat of the request with this key gets what the first one made.
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              $ref: '#/components/schemas/RegistrationRequest'
+      responses:
+        '201':
+          description: Successful Response
+          content:
+            application/json:
+              schema:
+                $ref: '#/components/schemas/Dataset'
+        4XX:
+          description: The request is the cause.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+        5XX:
+          description: The server is the cause; a 503 is worth retrying.
+          content:
+            application/problem+json:
+              schema:
+                $ref: '#/components/schemas/Problem'
+      x-scope: admin
+      security:
+      - key: []
   /datasets/{dataset}:
     get:
       tags:
@@ -328,51 +373,6 @@ paths:
       responses:
         '204':
           description: Successful Response
-        4XX:
-          description: The request is the cause.
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-        5XX:
-          description: The server is the cause; a 503 is worth retrying.
-          content:
-            application/problem+json:
-              schema:
-                $ref: '#/components/schemas/Problem'
-      x-scope: admin
-      security:
-      - key: []
-  /datasets/register:
-    post:
-      tags:
-      - datasets
-      summary: Register dataset
-      description: Make a dataset of Parquet files under a prefix that the operator allows, without copying them.
-      operationId: register_dataset
-      parameters:
-      - name: Idempotency-Key
-        in: header
-        required: false
-        schema:
-          type: string
-          maxLength: 255
-          description: For a day, a repeat of the request with this key gets what the first one made.
-          title: Idempotency-Key
-        description: For a day, a repeat of the request with this key gets what the first one made.
-      requestBody:
-        required: true
-        content:
-          application/json:
-            schema:
-              $ref: '#/components/schemas/RegistrationRequest'
-      responses:
-        '201':
-          description: Successful Response
-          content:
-            application/json:
-              schema:
-                $ref: '#/components/schemas/Dataset'
         4XX:
           description: The request is the cause.
           content:

@@ -30,13 +30,11 @@ from service.api.routes import (
     plots,
     predict,
     preview,
-    registration,
     training,
 )
 
 _RESOURCES = (
     datasets,
-    registration,
     preview,
     training,
     models,

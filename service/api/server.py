@@ -41,6 +41,8 @@ _EXPOSED_HEADERS = (
     "Fitline-Rows",
     "Fitline-Failed-Rows",
     "Fitline-Extrapolated-Rows",
+    "Fitline-Withheld",
+    "Fitline-Warnings",
 )
 
 

@@ -1,7 +1,7 @@
 """What a function has to hand in a work process. Heavy modules are imported here only on use."""
 
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from typing import TYPE_CHECKING
 
 from service.errors import NotFound, quoted
@@ -53,6 +53,12 @@ class TaskContext:
 
     def table(self, dataset: Dataset) -> Table:
         return self.store.files.open(dataset.id, dataset)
+
+    def rows(self, model: "FittedModel", table: Table, own: bool = False) -> AbstractContextManager[Table]:
+        """`model_rows`, for the work behind a request."""
+        from service.rows.chosen import model_rows
+
+        return model_rows(model, table, self.passes(), self.settings, own)
 
     def training_table(self, name: str, version: int) -> Table:
         """The table that a version was fitted on."""

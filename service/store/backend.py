@@ -1,8 +1,9 @@
 """What differs between SQLite and Postgres, and how either one's failures are reported."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Engine, Table
 
@@ -32,8 +33,8 @@ class DatabaseDamaged(Conflict):
     """The database has found that its own files are damaged."""
 
 
-class Backend(Protocol):
-    """One kind of database."""
+class Backend(ABC):
+    """One kind of database. The defaults suit one that needs no help."""
 
     name: str
     """The file, or the database's name on its server."""
@@ -42,38 +43,45 @@ class Backend(Protocol):
     clock: ColumnElement[float]
     """The database's own time, in seconds."""
 
-    def check_version(self) -> None:
-        """Refuses a release of the database that is too old to serve from."""
-
-    def reading(self, connection: Connection) -> AbstractContextManager[None]:
-        """Readies a connection for statements that belong to no write."""
-
+    @abstractmethod
     def begin(self, connection: Connection) -> bool:
         """Begin a transaction with the write lock. False if another process has it still, after a short wait."""
 
-    def waiting(self, connection: Connection, seconds: float) -> AbstractContextManager[None]:
-        """Let each statement take this long."""
-
+    @abstractmethod
     def insert_columns(
         self, connection: Connection, table: Table, columns: Mapping[str, Sequence[Any]], constants: dict[str, Any]
     ) -> None:
         """Insert many rows, given by column and by what all of them have. The values go to the driver as they are."""
 
-    def by_code_point(self, text: ColumnElement[str]) -> ColumnElement[str]:
-        """A column that sorts as Python's strings do, whatever the database's collation."""
+    @abstractmethod
+    def is_disk_full(self, error: BaseException) -> bool: ...
 
-    def has_room(self, connection: Connection, size: int) -> bool:
-        """False if this many more bytes are known not to fit."""
+    @abstractmethod
+    def is_damage(self, error: BaseException) -> bool: ...
+
+    @abstractmethod
+    def cause_of(self, error: BaseException) -> str:
+        """The driver's own words, without any stored value that they quote."""
 
     def is_silence(self, error: BaseException) -> bool:
         """Whether the driver's error came from waiting in vain for an answer."""
+        return False
 
-    def is_disk_full(self, error: BaseException) -> bool: ...
+    def reading(self, connection: Connection) -> AbstractContextManager[None]:
+        """Readies a connection for statements that belong to no write."""
+        return nullcontext()
 
-    def is_damage(self, error: BaseException) -> bool: ...
+    def waiting(self, connection: Connection, seconds: float) -> AbstractContextManager[None]:
+        """Let each statement take this long."""
+        return nullcontext()
 
-    def cause_of(self, error: BaseException) -> str:
-        """The driver's own words, without any stored value that they quote."""
+    def by_code_point(self, text: ColumnElement[str]) -> ColumnElement[str]:
+        """A column that sorts as Python's strings do, whatever the database's collation."""
+        return text
+
+    def has_room(self, connection: Connection, size: int) -> bool:
+        """False if this many more bytes are known not to fit."""
+        return True
 
 
 def not_answering() -> DatabaseDown:

@@ -8,13 +8,14 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from sqlalchemy import Connection, LargeBinary, MetaData, Table, func, inspect, select, text, tuple_
+from sqlalchemy import Connection, LargeBinary, MetaData, Table, func, inspect, select, text
 
 from service.errors import Conflict, Invalid
 from service.settings import Settings
 from service.store.database import Database
 from service.store.files import sync_to_disk
 from service.store.migrate import VERSION_TABLE, current_schema, migrate, revision_of
+from service.store.paging import read_batches
 from service.store.scratch import Scratch, remove_folder
 from service.store.sqlite import Sqlite
 from service.store.store import Store
@@ -89,7 +90,7 @@ def restore(store: Store, settings: Settings, folder: Path) -> Losses:
         raise Invalid("no_backup", f"{folder} is not a whole backup: it has no {_DATABASE} and no {_PG_DUMP}.")
     listed = (folder / "datasets").iterdir() if "datasets" in names else ()
     files, intact = {file.stem: file for file in listed if file.suffix == ".arrow"}, set()
-    store.database.backend.check_version()
+    store.database.check_version()
     _require_empty(store.database)
     with closing(Scratch(settings.data_dir)) as scratch:
         # Files come first, so that a restore that was cut short leaves an empty database and can be run again.
@@ -216,10 +217,8 @@ def _copy_rows(source: Connection, target: Connection) -> None:
         columns = [table.c[column.name] for column in found.c]
         key = [table.c[column.name] for column in found.primary_key]
         has_blobs = any(isinstance(column.type, LargeBinary) for column in columns)
-        query = batch = select(*columns).order_by(*key).limit(_BLOBS_AT_ONCE if has_blobs else _ROWS_AT_ONCE)
-        while rows := [row._asdict() for row in source.execute(batch)]:
-            target.execute(table.insert(), rows)
-            batch = query.where(tuple_(*key) > tuple(rows[-1][column.name] for column in key))
+        for rows in read_batches(source, select(*columns), key, _BLOBS_AT_ONCE if has_blobs else _ROWS_AT_ONCE):
+            target.execute(table.insert(), [row._asdict() for row in rows])
 
 
 @contextmanager

@@ -15,12 +15,12 @@ from service.store.backend import (
     LOCK_SECONDS,
     PATIENCE_SECONDS,
     Backend,
+    DatabaseDown,
     damaged,
     disk_full,
     invalid_url,
     not_answering,
 )
-from service.store.backend import DatabaseDown as DatabaseDown
 from service.store.sqlite import Sqlite
 
 _GLANCE_SECONDS = 0.25
@@ -91,6 +91,10 @@ class Database:
                 self.backend.use_reserve(connection)
         with self.write(patience=LOCK_SECONDS) as connection:
             yield connection
+
+    def check_version(self) -> None:
+        if isinstance(self.backend, Sqlite):
+            self.backend.check_version()
 
     def keep_reserve(self) -> None:
         if isinstance(self.backend, Sqlite):

@@ -32,10 +32,9 @@ class Repeated(Exception):
         self.result = result
 
 
-def check_unused(database: Database, ticket: Ticket | None) -> None:
-    if ticket:
-        with database.read() as connection:
-            _check(connection, ticket)
+def check_unused(database: Database, ticket: Ticket) -> None:
+    with database.read() as connection:
+        _check(connection, ticket)
 
 
 def redeem(connection: Connection, ticket: Ticket | None, result: str) -> None:

@@ -1,9 +1,10 @@
 """Lists are read a page at a time, from where the last page stopped."""
 
 import base64
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, Connection, Integer, Row, Select, literal
+from sqlalchemy import BigInteger, Column, ColumnElement, Connection, Integer, Row, Select, literal, tuple_
 
 from service.errors import Invalid
 
@@ -25,6 +26,16 @@ def read_page(
     if len(rows) <= limit:
         return rows, None
     return rows[:limit], base64.urlsafe_b64encode(str(rows[limit - 1].page_key).encode()).decode().rstrip("=")
+
+
+def read_batches(
+    connection: Connection, query: Select[*tuple[Any, ...]], key: Sequence[Column[Any]], size: int
+) -> Iterator[Sequence[Row[*tuple[Any, ...]]]]:
+    """All of a query's rows, which include their `key`, so many at a time."""
+    query = batch = query.order_by(*key).limit(size)
+    while rows := connection.execute(batch).all():
+        yield rows
+        batch = query.where(tuple_(*key) > tuple(rows[-1]._mapping[column] for column in key))
 
 
 def _decode(cursor: str, numbered: bool) -> int | str:

@@ -109,6 +109,10 @@ class Performance:
                 "model_damaged", f"{detail} The next /actuals or /observations start it afresh."
             ) from error
 
+    def stale_versions(self, name: str) -> set[int]:
+        with self._database.read() as connection:
+            return set(connection.scalars(select(verdicts.c.version).filter_by(model=name, stale=True)))
+
     def stale(self) -> dict[str, bool]:
         """Of every model's live version."""
         with self._database.read() as connection:

@@ -15,8 +15,8 @@ from psycopg.abc import PQGen
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import ColumnElement, Connection, Double, Table, create_engine, event, exc, func, literal_column
 
-from service.store.backend import ENGINE_OPTIONS, LOCK_SECONDS, PATIENCE_SECONDS, invalid_url
-from service.store.signals import Listener, Signals
+from service.store.backend import ENGINE_OPTIONS, LOCK_SECONDS, PATIENCE_SECONDS, Backend, invalid_url
+from service.store.signals import Listener
 
 T = TypeVar("T")
 
@@ -41,7 +41,7 @@ _BEGIN = (
 )
 
 
-class Postgres:
+class Postgres(Backend):
     """The `Backend` for a Postgres database."""
 
     def __init__(self, url: str) -> None:
@@ -52,11 +52,8 @@ class Postgres:
         self.engine = create_engine("postgresql+psycopg://", **ENGINE_OPTIONS)
         event.listen(self.engine, "do_connect", self._connect)
         event.listen(self.engine, "checkout", _refuse_if_closed)
-        self.signals: Signals = _Notifications(self.parameters)
-        self.clock: ColumnElement[float] = literal_column("extract(epoch from clock_timestamp())::float8", Double)
-
-    def check_version(self) -> None:
-        pass
+        self.signals = _Notifications(self.parameters)
+        self.clock = literal_column("extract(epoch from clock_timestamp())::float8", Double)
 
     @contextmanager
     def reading(self, connection: Connection) -> Iterator[None]:
@@ -101,9 +98,6 @@ class Postgres:
 
     def by_code_point(self, text: ColumnElement[str]) -> ColumnElement[str]:
         return text.collate("C")
-
-    def has_room(self, connection: Connection, size: int) -> bool:
-        return True
 
     def is_silence(self, error: BaseException) -> bool:
         return isinstance(error, psycopg.errors.ConnectionTimeout)

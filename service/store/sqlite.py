@@ -4,15 +4,15 @@ import fcntl
 import shutil
 import sqlite3
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
-from sqlalchemy import URL, ColumnElement, Connection, Double, Table, create_engine, event, exc, literal_column
+from sqlalchemy import URL, Connection, Double, Table, create_engine, event, exc, literal_column
 
 from service.errors import Invalid
-from service.store.backend import ENGINE_OPTIONS, PATIENCE_SECONDS
-from service.store.signals import PipeSignals, Signals
+from service.store.backend import ENGINE_OPTIONS, PATIENCE_SECONDS, Backend
+from service.store.signals import PipeSignals
 
 _OLDEST = (3, 35)  # For RETURNING.
 _PAGES_AT_ONCE = 256
@@ -25,20 +25,21 @@ _LOG_BYTES = 8 << 20
 _PAGE_BYTES = 16 << 10
 
 
-class Sqlite:
+class Sqlite(Backend):
     """The `Backend` for a SQLite file."""
 
     def __init__(self, url: URL, run: Path) -> None:
         self.name = str(url.database)
         self.engine = create_engine(url, connect_args={"timeout": PATIENCE_SECONDS}, **ENGINE_OPTIONS)
         event.listen(self.engine, "connect", _configure)
-        self.signals: Signals = PipeSignals(run / "signals")
-        self.clock: ColumnElement[float] = literal_column("((julianday('now') - 2440587.5) * 86400)", Double)
+        self.signals = PipeSignals(run / "signals")
+        self.clock = literal_column("((julianday('now') - 2440587.5) * 86400)", Double)
         self._run = run
         self._log = Path(f"{Path(self.name).resolve()}-wal")
         self._reserve = Path(self.name).with_name("reserve.fitline")
 
     def check_version(self) -> None:
+        """Refuses a release that is too old to serve from."""
         if sqlite3.sqlite_version_info < _OLDEST:
             raise Invalid(
                 "sqlite_too_old",
@@ -46,9 +47,6 @@ class Sqlite:
                 " later. Use a Python that brings its own, as those of uv and conda do, or set FITLINE_DATABASE_URL"
                 " to Postgres.",
             )
-
-    def reading(self, connection: Connection) -> AbstractContextManager[None]:
-        return nullcontext()
 
     def begin(self, connection: Connection) -> bool:
         try:
@@ -58,9 +56,6 @@ class Sqlite:
                 raise
             return False
         return True
-
-    def waiting(self, connection: Connection, seconds: float) -> AbstractContextManager[None]:
-        return nullcontext()
 
     def insert_columns(
         self, connection: Connection, table: Table, columns: Mapping[str, Sequence[Any]], constants: dict[str, Any]
@@ -86,16 +81,10 @@ class Sqlite:
             if self._log.stat().st_size > _LOG_BYTES:
                 connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").all()
 
-    def by_code_point(self, text: ColumnElement[str]) -> ColumnElement[str]:
-        return text
-
     def has_room(self, connection: Connection, size: int) -> bool:
         # It is written twice. A commit that fits the log but not the file would leave no way to write again.
         free = self._free_bytes()
         return free >= 2 * size or free >= 2 * size - min(size, _unused_bytes(connection))
-
-    def is_silence(self, error: BaseException) -> bool:
-        return False
 
     def is_disk_full(self, error: BaseException) -> bool:
         return _error_name(error) in ("SQLITE_FULL", "SQLITE_IOERR_SHMSIZE")

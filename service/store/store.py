@@ -36,7 +36,7 @@ class Store:
         self.keys = Keys(self.database)
 
     def migrate(self) -> None:
-        self.database.backend.check_version()
+        self.database.check_version()
         migrate(self.database)
 
     def tidy(self, scratch: Scratch) -> None:

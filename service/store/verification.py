@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-from sqlalchemy import Connection, inspect, select, tuple_
+from sqlalchemy import Connection, inspect, select
 
 from service.errors import Conflict
 from service.store.checksums import Damage, ModelDamaged, checksum
 from service.store.database import Database
 from service.store.models import Models
+from service.store.paging import read_batches
 from service.store.parts import PartKey, unpack_extents, verify_extents
 from service.store.performance import Performance
 from service.store.records import PENDING
@@ -65,9 +66,5 @@ def damaged_versions(database: Database) -> list[str]:
 def _checksums_of_parts(connection: Connection, name: str) -> dict[PartKey, bytes]:
     """A part is read once, however many versions share it."""
     key = model_parts.c.version, model_parts.c.part
-    found: dict[PartKey, bytes] = {}
-    query = batch = select(*key, model_parts.c.data).filter_by(model=name).order_by(*key).limit(_PARTS_AT_ONCE)
-    while rows := connection.execute(batch).all():
-        found |= {(version, part): checksum(data) for version, part, data in rows if isinstance(data, bytes)}
-        batch = query.where(tuple_(*key) > rows[-1][:2])
-    return found
+    batches = read_batches(connection, select(*key, model_parts.c.data).filter_by(model=name), key, _PARTS_AT_ONCE)
+    return {(version, part): checksum(data) for rows in batches for version, part, data in rows if type(data) is bytes}

@@ -29,6 +29,17 @@ def test_a_damaged_model_is_refused_and_can_be_rolled_back_refitted_and_deleted(
     ok(api.delete(f"/models/{name}@2"), 204)
 
 
+def test_the_console_can_roll_back_from_a_damaged_report_and_verdict(sqlite_site, api):
+    name = api.fit(LINE, "y")["name"]
+    ok(api.post(f"/models/{name}/actuals", content="x,y\n1,2\n2,5\n"), 201)
+    api.fit(LINE, "y", name=name)
+    flip(sqlite_site, "verdicts.state", name, 1)
+    sqlite_site.sql("UPDATE versions SET origin = 'import' WHERE model = :name AND version = 2", name=name)
+    page = api.get(f"/console/models/{name}/versions").text
+    assert "version 2 is damaged" in page
+    assert "Make live: version 1" in page
+
+
 def test_an_update_after_a_rollback_shares_nothing_that_is_damaged(each_new_site, store):
     store.models.add(new_version(encoded=b"first"), None)
     store.models.add(new_version(encoded=b"second", parent=1), None)

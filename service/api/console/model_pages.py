@@ -22,6 +22,7 @@ from service.model.fitted import FittedModel
 from service.monitoring.figures import FEWEST_ROWS
 from service.plots.catalog import OF_ROWS, plots_of
 from service.serving.choosing import GroupQuery, as_seen, choose_group
+from service.store.checksums import ModelDamaged
 from service.store.records import Dataset, ModelVersion
 from service.store.references import LIVE
 
@@ -78,11 +79,6 @@ def _of_one_group(version: ModelVersion, alone: FittedModel, limits: Limits) -> 
             update={"horizon": OverHorizon.of(series.timeline, series.trials, limits).metrics()}
         )
     return version.model_copy(update=dict(alone.report) | {"groups": version.groups, "metrics": metrics})
-
-
-def is_stale(service: Service, version: ModelVersion) -> bool:
-    monitor = service.store.performance.monitor_to_show(version.name, version.version)
-    return bool(monitor and monitor.stale)
 
 
 async def read_version(service: Service, reference: str) -> ModelVersion:
@@ -156,17 +152,21 @@ async def versions_page(
         listed = models.list_versions(service, name, cursor, _VERSIONS_SIDE_BY_SIDE)
         numbers = {item.version for item in listed.items}
         live = service.store.models.find_version(name, LIVE)
-        versions = []
+        versions, damaged = [], []
         for number in sorted(filter(None, numbers | {live, beside}), reverse=True):
-            with suppress(NotFound):
-                versions.append(models.get_model(service, f"{name}@{number}"))
+            try:
+                with suppress(NotFound):
+                    versions.append(service.store.models.get(f"{name}@{number}"))
+            except ModelDamaged:
+                damaged.append(number)
         return "versions.html", {
             "name": name,
             "live": live,
             "again": {"cursor": cursor, "beside": beside or live},
             "versions": versions,
+            "damaged": damaged,
             "datasets": {v.version: v.dataset and service.store.datasets.find(v.dataset) for v in versions},
-            "stale": {version.version for version in versions if is_stale(service, version)},
+            "stale": service.store.performance.stale_versions(name),
             "settings": {version.version: wording.settings(version) for version in versions},
             "estimates": wording.estimates_by_term(versions),
             "next_cursor": listed.next_cursor,

@@ -7,7 +7,7 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 
 from service.api.console import forms
-from service.api.console.model_pages import is_stale, read_version
+from service.api.console.model_pages import read_version
 from service.api.console.rendering import Page, page, static_file
 from service.api.http.parameters import Cursor
 from service.api.http.routing import new_router, requires
@@ -82,7 +82,8 @@ async def dataset_page(
     sees_rows = request.scope["caller"].sees_rows
     table = await asyncio.to_thread(datasets.get_dataset, service, dataset, sees_rows)
     earlier = await read_version(service, like) if like else None
-    outgrown = earlier and earlier.dataset == table.id and await asyncio.to_thread(is_stale, service, earlier)
+    stale = await asyncio.to_thread(service.store.performance.stale_versions, earlier.name) if earlier else ()
+    outgrown = earlier and earlier.dataset == table.id and earlier.version in stale
     recent = await asyncio.to_thread(jobs.list_jobs, service)
     first_rows = None
     if sees_rows:

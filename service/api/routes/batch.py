@@ -13,7 +13,7 @@ from service.api.http.routing import new_router, requires
 from service.api.http.state import ServiceDep
 from service.api.http.uploads import TABLE_BODY, scratch_folder, spool
 from service.api.routes.table_formats import MEDIA_TYPES, TABLE_CONTENT, accepted_format
-from service.jobs.tasks.batch import score_batch
+from service.jobs.tasks.training import score_batch
 from service.model.decisions import Decision, EstimateField, ThresholdField
 from service.model.prediction import Interval
 from service.serving.batch.request import BatchRequest, OutputFormat

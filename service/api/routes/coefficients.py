@@ -9,7 +9,7 @@ from pydantic import Field
 from service.api.http.parameters import Cursor, Limit, ModelReference, Page
 from service.api.http.routing import new_router
 from service.api.http.state import ServiceDep
-from service.api.http.uploads import scratch_folder
+from service.api.http.uploads import ScratchResponse
 from service.api.routes.group_query import KEYS_IN_QUERY, WITHHELD_HELP, keys_beside, page_start
 from service.api.routes.table_formats import MEDIA_TYPES, TABLE_CONTENT, accepted_format
 from service.jobs.tasks.coefficients import ListedCoefficient, read_coefficients, write_coefficients
@@ -41,13 +41,12 @@ async def list_coefficients(
     """In the model's order, group by group. With `Accept: text/csv`, Parquet or Arrow, all of them as one table."""
     name, version = await asyncio.to_thread(service.store.models.resolve, model)
     if output := accepted_format(request.headers.get("accept", ""), or_json=True):
-        async with scratch_folder(service) as folder:
-            withheld = await service.pool.run(
-                write_coefficients, f"{name}@{version}", keys, term, folder / "table", output
-            )
-            content = await asyncio.to_thread((folder / "table").read_bytes)
-        headers = {"Fitline-Model": f"{name}@{version}", "Fitline-Withheld": str(withheld)}
-        return Response(content, media_type=MEDIA_TYPES[output], headers=headers)
+        reference = f"{name}@{version}"
+        async with ScratchResponse.written(service) as response:
+            withheld = await service.pool.run(write_coefficients, reference, keys, term, response.file, output)
+            response.headers.update({"Fitline-Model": reference, "Fitline-Withheld": str(withheld)})
+            response.headers["Content-Type"] = MEDIA_TYPES[output] + "; charset=utf-8" * (output == "csv")
+        return response
     version, start = page_start(cursor, version)
     items, withheld = await service.pool.run(
         read_coefficients, f"{name}@{version}", keys, term, slice(start, start + limit + 1)

@@ -1,25 +1,31 @@
-"""Datasets: upload, list, read and delete."""
+"""Datasets: upload, register, list, read and delete."""
 
 import asyncio
 import re
-from pathlib import PurePosixPath
-from typing import Annotated
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
-from pydantic import ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field
 
-from service.api.http.parameters import Cursor, DatasetReference, IdempotencyKey, Limit, Page, SeesRows, ticket_for
+from service.api.http.parameters import Cursor, DatasetReference, Limit, Page, SeesRows
+from service.api.http.repeats import IdempotencyKey, once
 from service.api.http.routing import new_router
-from service.api.http.state import ServiceDep
+from service.api.http.state import Service, ServiceDep
 from service.api.http.uploads import TABLE_BODY, Upload, read_as_table, scratch_folder, spool
 from service.errors import Invalid
-from service.store.idempotency import Repeated, check_unused
+from service.jobs.tasks.datasets import read_in_place
+from service.store.idempotency import Ticket
 from service.store.records import Dataset, DatasetSummary
 from service.tabular.options import ReadOptions
+from service.tabular.schema import TableInfo
 
 router = new_router("datasets")
 
 _NAME = re.compile(r"(?!\.\.?\Z)[^/\x00-\x1f\x7f]{1,200}")
+_AS_IN_UPLOADS = ReadOptions.model_fields
 
 
 class UploadQuery(ReadOptions):
@@ -30,6 +36,25 @@ class UploadQuery(ReadOptions):
         description="Up to 200 characters, with no slash. Default: the file's name, or else the id.",
         examples=["prices"],
     )
+
+
+class RegistrationRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    path: str = Field(
+        min_length=1,
+        max_length=1_000,
+        description="A Parquet file or a folder of them: an absolute path on the server, or an `s3://` URL.",
+        examples=["s3://warehouse/prices/"],
+    )
+    name: str | None = Field(
+        default=None, description="Up to 200 characters, with no slash. Default: the id.", examples=["prices"]
+    )
+    types: Annotated[list[str] | None, _AS_IN_UPLOADS["types"]] = None
+    missing_values: Annotated[list[str] | None, _AS_IN_UPLOADS["missing_values"]] = None
+    decimal: Annotated[Literal[".", ","] | None, _AS_IN_UPLOADS["decimal"]] = None
+    date_format: Annotated[str | None, _AS_IN_UPLOADS["date_format"]] = None
+    timezone: Annotated[str | None, _AS_IN_UPLOADS["timezone"]] = None
 
 
 class DatasetPage(Page[DatasetSummary]):
@@ -45,22 +70,27 @@ async def upload_dataset(
     key: IdempotencyKey = None,
 ) -> Dataset:
     """Store a table. The answer says how it was read, with each column's type."""
-    check_name(query.name)
-    store = service.store
+    _check_name(query.name)
     async with scratch_folder(service) as folder:
         upload = await spool(request, service, folder)
-        ticket = ticket_for(request, key, await asyncio.to_thread(upload.digest)) if key else None
+        read = partial(read_as_table, service, upload, query)
+        add = partial(_add, service, read, query.name or _name_of(upload))
+        dataset = await once(request, key, upload.digest, add, service.store.datasets.get)
+    response.headers["Location"] = f"/datasets/{dataset.id}"
+    return dataset
 
-        def keep() -> Dataset:
-            with store.loose_files.adding(path, service.scratch.owner) as file_id:
-                return store.datasets.add(file_id, query.name or _name_of(upload) or file_id, info, ticket)
 
-        try:
-            await asyncio.to_thread(check_unused, store.database, ticket)
-            path, info = await read_as_table(service, upload, query)
-            dataset = await asyncio.to_thread(keep)
-        except Repeated as repeated:
-            dataset = await asyncio.to_thread(store.datasets.get, repeated.result)
+@router.post("/datasets/register", status_code=201)
+async def register_dataset(
+    service: ServiceDep, request: Request, response: Response, body: RegistrationRequest, key: IdempotencyKey = None
+) -> Dataset:
+    """Make a dataset of Parquet files under a prefix that the operator allows, without copying them."""
+    _check_name(body.name)
+    options = ReadOptions(**body.model_dump(exclude={"path", "name"}))
+    async with scratch_folder(service) as folder:
+        read = partial(service.pool.run, read_in_place, body.path, folder / "manifest", options)
+        add = partial(_add, service, read, body.name)
+        dataset = await once(request, key, body.model_dump_json().encode, add, service.store.datasets.get)
     response.headers["Location"] = f"/datasets/{dataset.id}"
     return dataset
 
@@ -93,7 +123,19 @@ def delete_dataset(service: ServiceDep, dataset: DatasetReference) -> None:
     service.store.datasets.delete(dataset)
 
 
-def check_name(name: str | None) -> None:
+async def _add(
+    service: Service, read: Callable[[], Awaitable[tuple[Path, TableInfo]]], name: str | None, ticket: Ticket | None
+) -> Dataset:
+    path, info = await read()
+
+    def keep() -> Dataset:
+        with service.store.loose_files.adding(path, service.scratch.owner) as file_id:
+            return service.store.datasets.add(file_id, name or file_id, info, ticket)
+
+    return await asyncio.to_thread(keep)
+
+
+def _check_name(name: str | None) -> None:
     if name is not None and not _NAME.fullmatch(name):
         raise Invalid("invalid_name", "`name` has 1 to 200 characters, with no slash or control character.")
 

@@ -1,4 +1,4 @@
-"""Keeping score: how a model does on new rows, whether it has gone stale, and fitting it again."""
+"""Keeping score: how a model does on new rows, and whether it has gone stale."""
 
 import asyncio
 from typing import Annotated
@@ -6,14 +6,15 @@ from typing import Annotated
 from fastapi import Query, Request
 from pydantic import ConfigDict, Field
 
-from service.api.http.parameters import Cursor, IdempotencyKey, Limit, ModelReference, Page, SeesRows, ticket_for
+from service.api.http.parameters import Cursor, Limit, ModelReference, Page, SeesRows
+from service.api.http.repeats import IdempotencyKey, once
 from service.api.http.routing import new_router
 from service.api.http.state import ServiceDep
 from service.api.http.uploads import TABLE_BODY, scratch_folder, spool
 from service.jobs.tasks import performance as tasks
 from service.monitoring.figures import FEWEST_ROWS
 from service.monitoring.verdict import Verdict, verdict
-from service.store.idempotency import Repeated, check_unused
+from service.store.idempotency import Ticket
 from service.store.records import PerformanceRecord
 from service.tabular.options import ReadOptions
 
@@ -42,23 +43,19 @@ async def add_actuals(
     """Score a version on rows that have its inputs and the target, and record the result. It learns nothing."""
     store = service.store
     name, _ = await asyncio.to_thread(store.models.resolve, model)
+
+    async def record(ticket: Ticket | None) -> PerformanceRecord:
+        newest = await asyncio.to_thread(store.performance.newest_version, name)
+        _, version = await asyncio.to_thread(store.models.resolve, model)
+        new = await service.pool.run(tasks.score_actuals, name, version, upload.path, query.plain())
+        added = await asyncio.to_thread(store.performance.add, new, newest, ticket)
+        if new.scored and new.scored.lags:
+            await service.cache.refresh()
+        return added
+
     async with scratch_folder(service) as folder:
         upload = await spool(request, service, folder)
-        ticket = ticket_for(request, key, await asyncio.to_thread(upload.digest)) if key else None
-
-        def begin() -> tuple[int, int]:
-            check_unused(store.database, ticket)
-            return store.performance.newest_version(name), store.models.resolve(model)[1]
-
-        try:
-            newest, version = await asyncio.to_thread(begin)
-            new = await service.pool.run(tasks.score_actuals, name, version, upload.path, query.plain())
-            record = await asyncio.to_thread(store.performance.add, new, newest, ticket)
-        except Repeated as repeated:
-            return await asyncio.to_thread(store.performance.get, name, int(repeated.result))
-    if new.scored and new.scored.lags:
-        await service.cache.refresh()
-    return record
+        return await once(request, key, upload.digest, record, lambda found: store.performance.get(name, int(found)))
 
 
 @router.get("/models/{model}/performance")

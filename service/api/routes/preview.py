@@ -10,7 +10,7 @@ from service.analysis.preview import ChosenFeatures, FirstRows
 from service.api.http.parameters import DatasetReference
 from service.api.http.routing import new_router, requires
 from service.api.http.state import ServiceDep
-from service.jobs.tasks import preview
+from service.jobs.tasks.datasets import choose_features, read_first_rows
 
 router = new_router("datasets")
 
@@ -31,7 +31,7 @@ async def get_first_rows(
 ) -> FirstRows:
     """The first rows, as they were read."""
     found = await asyncio.to_thread(service.store.datasets.get, dataset)
-    return await service.pool.run(preview.read_first_rows, found, limit)
+    return await service.pool.run(read_first_rows, found, limit)
 
 
 @router.get("/datasets/{dataset}/features")
@@ -41,4 +41,4 @@ async def get_default_features(
     """The features that a fit with these fields and no `features` would use."""
     found = await asyncio.to_thread(service.store.datasets.get, dataset)
     choice = query.target, query.exclude, query.categorical, query.missing == "drop"
-    return await service.pool.run(preview.choose_features, found, *choice)
+    return await service.pool.run(choose_features, found, *choice)

@@ -1,14 +1,16 @@
 """The ways to make a version: fit, refit, update and import; and scoring one on other data."""
 
 import asyncio
-from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Annotated, Literal
 
 from fastapi import Query, Request, Response
 from pydantic import BaseModel, ConfigDict, Field, StrictBool
 
 from service.api.http.bodies import read_body
-from service.api.http.parameters import MAX_WAIT, WAIT_HELP, IdempotencyKey, ModelReference, SeesRows, Wait, ticket_for
+from service.api.http.parameters import MAX_WAIT, WAIT_HELP, ModelReference, SeesRows, Wait
+from service.api.http.repeats import IdempotencyKey, once
 from service.api.http.routing import new_router, requires
 from service.api.http.state import Service, ServiceDep
 from service.api.http.uploads import TABLE_BODY, read_as_table, scratch_folder, spool
@@ -20,11 +22,12 @@ from service.jobs.tasks import training as tasks
 from service.model.decisions import ThresholdField
 from service.model.report import TableMetrics
 from service.monitoring.figures import FEWEST_ROWS
-from service.store.idempotency import Repeated, Ticket, check_unused
+from service.store.idempotency import Ticket
 from service.store.records import Job, ModelVersion
 from service.store.references import LIVE
 from service.store.store import Store
 from service.tabular.options import ReadOptions
+from service.tabular.schema import TableInfo
 from service.training.catalog import SolverInfo, describe_solvers
 from service.training.promotion import check_same_target
 from service.training.request import FitRequest, request_of
@@ -90,8 +93,8 @@ async def fit_model(
     key: IdempotencyKey = None,
 ) -> Job:
     """Queue a fit of the next version of `name`. If it fails within `wait`, its problem is the answer."""
-    ticket = ticket_for(request, key, fit.model_dump_json(exclude_unset=True).encode()) if key else None
-    job = await asyncio.to_thread(_submit_fit, service, request, ticket, lambda: fit)
+    submit = partial(_submit_fit, service, request, fit, None)
+    job = await once(request, key, fit.model_dump_json(exclude_unset=True).encode, submit, service.store.jobs.get)
     return await answer_with_job(service, response, job, wait)
 
 
@@ -125,26 +128,26 @@ async def refit_model(
         changed = fit.model_copy(update={"name": name, "dataset": dataset, "promote": wanted})
         return FitRequest.model_validate(changed.model_dump(exclude_defaults=True))
 
-    ticket = ticket_for(request, key, asked.model_dump_json().encode()) if key else None
     base = version if fitted.updates and fitted.estimator.keeps_rows else None
-    job = await asyncio.to_thread(_submit_fit, service, request, ticket, again, base)
+
+    async def submit(ticket: Ticket | None) -> Job:
+        return await _submit_fit(service, request, await asyncio.to_thread(again), base, ticket)
+
+    job = await once(request, key, asked.model_dump_json().encode, submit, store.jobs.get)
     return await answer_with_job(service, response, job, wait)
 
 
-def _submit_fit(
-    service: Service, request: Request, ticket: Ticket | None, make: Callable[[], FitRequest], base: int | None = None
+async def _submit_fit(
+    service: Service, request: Request, fit: FitRequest, base: int | None, ticket: Ticket | None
 ) -> Job:
-    store = service.store
-    try:
-        check_unused(store.database, ticket)
-        fit = make()
+    def submit(store: Store) -> Job:
         dataset = store.datasets.get(fit.dataset)
         plan = check_fit(fit, dataset, service.settings, store.models.has_where(fit.name, LIVE, fit.where))
         check_same_target(fit, plan.schema.target.name, store.models.target_of(fit.name, LIVE))
         asked = fit.model_dump_json(exclude_unset=True)
         return store.jobs.submit_fit(fit.name, dataset.id, asked, request.scope["request_id"], ticket, base)
-    except Repeated as repeated:
-        return store.jobs.get(repeated.result)
+
+    return await asyncio.to_thread(submit, service.store)
 
 
 def _name_of_dataset(store: Store, reference: str) -> str:
@@ -165,12 +168,12 @@ async def import_model(
     """Make the next version of `name` from coefficients or from a `json` export."""
     models = service.store.models
     body = await read_body(request.scope, request.receive, service.settings)
-    ticket = await asyncio.to_thread(ticket_for, request, key, body) if key else None
-    new = await service.pool.run(read_import, body)
-    try:
-        reference = f"{new.name}@{await asyncio.to_thread(models.add, new, ticket)}"
-    except Repeated as repeated:
-        reference = repeated.result
+
+    async def add(ticket: Ticket | None) -> str:
+        new = await service.pool.run(read_import, body)
+        return f"{new.name}@{await asyncio.to_thread(models.add, new, ticket)}"
+
+    reference = await once(request, key, lambda: body, add, str)
     await service.cache.refresh()
     response.headers["Location"] = f"/models/{reference}"
     return await asyncio.to_thread(models.get, reference)
@@ -188,23 +191,20 @@ async def add_observations(
     """Queue an update from new rows alone. The alias that `model` names moves to the new version."""
     store = service.store
     expected = await service.pool.run(tasks.expected_columns, *await asyncio.to_thread(store.models.resolve, model))
+
+    def queue(path: Path, info: TableInfo, ticket: Ticket | None) -> Job:
+        asked = UpdateRequest(forgetting=query.forgetting, table=info, promote=query.promote, force=query.force)
+        with store.loose_files.adding(path, service.scratch.owner) as file_id:
+            return store.jobs.submit_update(
+                model, file_id, asked.model_dump_json(), request.scope["request_id"], ticket
+            )
+
+    async def submit(ticket: Ticket | None) -> Job:
+        return await asyncio.to_thread(queue, *await read_as_table(service, upload, query, expected), ticket)
+
     async with scratch_folder(service) as folder:
         upload = await spool(request, service, folder)
-        ticket = ticket_for(request, key, await asyncio.to_thread(upload.digest)) if key else None
-
-        def submit() -> Job:
-            asked = UpdateRequest(
-                forgetting=query.forgetting, table=info, promote=query.promote, force=query.force
-            ).model_dump_json()
-            with store.loose_files.adding(path, service.scratch.owner) as file_id:
-                return store.jobs.submit_update(model, file_id, asked, request.scope["request_id"], ticket)
-
-        try:
-            await asyncio.to_thread(check_unused, store.database, ticket)
-            path, info = await read_as_table(service, upload, query, expected)
-            job = await asyncio.to_thread(submit)
-        except Repeated as repeated:
-            job = await asyncio.to_thread(store.jobs.get, repeated.result)
+        job = await once(request, key, upload.digest, submit, store.jobs.get)
     return await answer_with_job(service, response, job, query.wait)
 
 

@@ -22,13 +22,12 @@ def profile_dataset(context: TaskContext, dataset: Dataset) -> Profile:
 
 def diagnose_model(context: TaskContext, name: str, version: int, keys: GroupQuery) -> Diagnostics:
     from service.analysis.diagnostics import diagnose
-    from service.rows.chosen import model_rows
     from service.rows.one_group import group_table
     from service.rows.subsets import naming_source_rows
 
     model, table = _unless_series(context.model(name, version)), context.training_table(name, version)
     group = choose_group(model, keys)
-    with model_rows(model, table, context.passes(), context.settings, own=True) as chosen:
+    with context.rows(model, table, own=True) as chosen:
         rows = group_table(chosen, model.groups, group)
     with naming_source_rows(rows):
         return diagnose(model.alone(group), rows, context.passes(), context.settings)

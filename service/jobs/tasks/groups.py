@@ -12,13 +12,7 @@ from service.jobs.context import TaskContext
 from service.model.report import KeyValue, ModelMetrics
 from service.model.results import Results
 from service.numerics.arrays import Array
-from service.serving.choosing import (
-    GroupQuery,
-    as_seen,
-    choose_groups,
-    groups_of,
-    withheld_groups,
-)
+from service.serving.choosing import GroupQuery, as_seen, choose_groups, groups_of, withheld_groups
 
 GroupStatus = Literal["fitted", "failed"]
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from service.errors import FitlineError
 from service.jobs.context import TaskContext
+from service.jobs.tasks.training import read_upload
 from service.monitoring.monitor import DriftMonitor
 from service.monitoring.verdict import verdict
 from service.plots.catalog import ImageFormat
@@ -29,16 +30,12 @@ def blank_monitor(context: TaskContext, name: str, version: int) -> DriftMonitor
 def monitor_for(context: TaskContext, name: str, version: int, model: "FittedModel", rows: TableInfo) -> DriftMonitor:
     """The monitor that is to take these rows: the stored one, or else the version's first."""
     from service.monitoring.training_rows import first_monitor
-    from service.rows.chosen import model_rows
 
     if stored := context.store.performance.monitor(name, version):
         return stored
     passes, limits = context.passes(), context.settings
     # New rows must be scored though the training table is gone, damaged, or no longer to be read.
-    with (
-        suppress(FitlineError),
-        model_rows(model, context.training_table(name, version), passes, limits, own=True) as training,
-    ):
+    with suppress(FitlineError), context.rows(model, context.training_table(name, version), own=True) as training:
         return first_monitor(model, rows, training, passes, limits)
     return first_monitor(model, rows, None, passes, limits)
 
@@ -46,13 +43,11 @@ def monitor_for(context: TaskContext, name: str, version: int, model: "FittedMod
 def score_actuals(context: TaskContext, name: str, version: int, source: Path, options: ReadOptions) -> NewRecord:
     from service.evaluation.evaluate import nothing_to_score
     from service.monitoring.scoring import score_new_rows
-    from service.rows.chosen import model_rows
-    from service.tabular.reading.reader import read_table
     from service.tabular.stored import open_table
 
     model, destination = context.model(name, version), source.with_name("table")
-    info = read_table(source, destination, options, context.settings, expected=model.expected())
-    with model_rows(model, open_table(destination, info), context.passes(), context.settings) as table:
+    info = read_upload(context, source, destination, options, model.expected())
+    with context.rows(model, open_table(destination, info)) as table:
         monitor = monitor_for(context, name, version, model, table.info)
         scored = score_new_rows(model, monitor, table, context.passes(), context.settings)
     if scored is None:
@@ -63,11 +58,10 @@ def score_actuals(context: TaskContext, name: str, version: int, source: Path, o
 def draw_performance(
     context: TaskContext, name: str, version: int, image_format: ImageFormat, fewest_rows: int
 ) -> bytes:
-    from service.monitoring.expectation import start_monitor
     from service.plots.canvas import render
     from service.plots.performance import performance
 
     model = context.model(name, version)
     records = context.store.performance.of_version(name, version, _MOST_DRAWN_RECORDS)
-    monitor = context.store.performance.monitor_to_show(name, version) or start_monitor(model)
+    monitor = context.store.performance.monitor_to_show(name, version) or blank_monitor(context, name, version)
     return render(partial(performance, model, records, verdict(monitor, fewest_rows), fewest_rows), image_format)

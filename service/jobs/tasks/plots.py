@@ -4,13 +4,7 @@ from functools import partial
 
 from service.jobs.context import TaskContext
 from service.plots.catalog import ImageFormat, ModelPlot
-from service.serving.choosing import (
-    GroupQuery,
-    choose_group,
-    choose_groups,
-    first_shown,
-    needs_rows_scope,
-)
+from service.serving.choosing import GroupQuery, choose_group, choose_groups, first_shown, needs_rows_scope
 from service.store.records import Dataset
 from service.tabular.table import Table
 
@@ -31,13 +25,12 @@ def draw_model(
     from service.plots.context import PlotContext
     from service.plots.groups import across_groups, of_one_group
     from service.plots.privacy import without_single_rows
-    from service.rows.chosen import model_rows
 
     model, passes, own = context.model(name, version), context.passes(), dataset is None
 
     def open_table() -> Table:
         table = context.table(dataset) if dataset else context.training_table(name, version)
-        with model_rows(model, table, passes, context.settings, own) as rows:
+        with context.rows(model, table, own) as rows:
             return rows
 
     plotted = PlotContext(model, open_table, own, passes, context.settings, feature)

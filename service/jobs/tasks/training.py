@@ -6,6 +6,7 @@ from pathlib import Path
 from service.jobs.context import TaskContext
 from service.memory import collecting_seldom
 from service.model.report import TableMetrics
+from service.serving.batch.request import BatchRequest, BatchSummary
 from service.store.leases import Lease
 from service.store.records import Dataset
 from service.tabular.options import ReadOptions
@@ -32,11 +33,16 @@ def expected_columns(context: TaskContext, name: str, version: int) -> list[Expe
 
 def score(context: TaskContext, name: str, version: int, dataset: Dataset, threshold: float | None) -> TableMetrics:
     from service.evaluation.evaluate import evaluate
-    from service.rows.chosen import model_rows
 
     model = context.model(name, version)
-    with model_rows(model, context.table(dataset), context.passes(), context.settings) as table:
+    with context.rows(model, context.table(dataset)) as table:
         return evaluate(model, table, context.passes(), context.settings, threshold)
+
+
+def score_batch(context: TaskContext, name: str, version: int, request: BatchRequest) -> BatchSummary:
+    from service.serving.batch.scoring import score_table
+
+    return score_table(context.served.get(f"{name}@{version}").predictor, request, context.settings)
 
 
 def run_job(context: TaskContext, lease: Lease) -> None:

@@ -1,9 +1,21 @@
-"""A dataset's first rows and default features."""
+"""Registering a dataset, and its first rows and default features."""
+
+from pathlib import Path
 
 from service.analysis.preview import ChosenFeatures, FirstRows, first_rows
 from service.jobs.context import TaskContext
 from service.store.records import Dataset
+from service.tabular.options import ReadOptions
+from service.tabular.schema import TableInfo
 from service.training.default_features import default_features
+
+
+def read_in_place(context: TaskContext, path: str, manifest: Path, options: ReadOptions) -> tuple[Path, TableInfo]:
+    from service.tabular.external.prefixes import AllowedPrefixes
+    from service.tabular.external.registration import register_table
+
+    allowed = AllowedPrefixes(context.settings.register_prefixes)
+    return manifest, register_table(path, manifest, options, allowed, context.settings)
 
 
 def read_first_rows(context: TaskContext, dataset: Dataset, count: int) -> FirstRows:
