@@ -41,7 +41,7 @@ class Decision(NamedTuple):
         if self.estimate == "median" or model.spec.is_plain_target:
             return
         groups = model.groups.keys.find(values.T[len(model.schema.inputs) : len(model.schema.features)], len(values))
-        scale, shift, _, doubt = (part[groups] for part in model.correction)
+        scale, shift, _, doubt, _ = (part[groups] for part in model.correction)
         result.values = scale * result.values + shift
         if result.baseline is not None and result.contributions is not None:
             result.baseline, result.contributions = (

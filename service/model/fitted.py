@@ -112,7 +112,8 @@ class FittedModel:
         """What turns each group's medians into means, under a transformed target."""
         function, train = self.spec.response.expression.function, self.results.metrics.get("train", {})
         if self.smearing:
-            return self.smearing.correction(function)
+            shared = self.estimator.shared_noise()
+            return self.smearing.correction(function, shared and shared[1])
         if "mse" not in train:
             detail = (
                 "Under a transformed target, a mean needs the errors of a fit, and this model was imported without."
@@ -121,7 +122,7 @@ class FittedModel:
         return normal_correction(function, train["mse"], train["rows"])
 
     def alone(self, group: int) -> "FittedModel":
-        """One fitted group as a model of its own, which every route for a single fit can then take."""
+        """One fitted group as a model of its own, which every route for a single fit can take. A new group is -1."""
         return self.estimator.alone(self, group) if self.by_group else self
 
     @property
@@ -160,7 +161,6 @@ class FittedModel:
             "where": report.where,
             "fitted_on": report.fitted_on,
         }
-        own = replace(own, smearing=self.smearing and Smearing(self.smearing.sums[:, [group]]))
         request = self.request and self.request | _OF_ONE_GROUP
         history = {"request": request, "split_columns": self.split_columns, "updates": self.updates}
         return replace(own, row_rule=self.row_rule, report=own.report.model_copy(update=said), **history)  # type: ignore[arg-type]

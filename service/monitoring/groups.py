@@ -78,7 +78,7 @@ def _spreads(model: FittedModel, mean_weight: float) -> tuple[Array, Array, Arra
         return np.where(spreads > 0, spreads, np.nan), spreads > 0, scales
     train, freedom = model.results.metrics["train"], residual_freedom(model)
     if shared := model.estimator.shared_noise():
-        noise, doubt = shared[0] / mean_weight, shared[1]
+        noise, doubt = shared[0] / mean_weight, shared[1][:-1]
         return np.sqrt(noise + doubt), doubt * _SETTLED_FREEDOM < noise, np.zeros(len(doubt), int)
     is_pearson = "dispersion" in train
     with np.errstate(all="ignore"):

@@ -303,6 +303,28 @@ def test_an_additive_models_effects_are_those_of_its_predictions(target):
     assert refusal(compared, model, data, set={"arm": "z"}).code == "unknown_category"
 
 
+def test_groups_that_are_new_to_a_pooled_model_each_stray_from_the_common_fit():
+    data = trial(2_000).assign(shop=[f"s{at % 50}" for at in range(2_000)])
+    data["y"] += np.random.default_rng(0).normal(size=50)[np.arange(2_000) % 50]
+    model = fitted(data, formula="y ~ 1", group_by=["shop"], pool=True)
+    (common,), later = model.report.groups.common, DATA.assign(shop=["n1", "n2", "n3", "n4"] * 100)
+    found = asked(model, ScenarioRequest(dataset="later"), later)
+    assert (found.items[0].rows, [notice.code for notice in found.warnings]) == (400, ["new_group"])
+    assert found.items[0].estimate == pytest.approx(common.estimate)
+    assert found.items[0].std_error == pytest.approx(np.hypot(common.std_error, common.spread / 2))
+
+
+def test_under_a_logarithm_a_new_pooled_groups_mean_counts_the_spread_between_groups():
+    rng, site = np.random.default_rng(0), np.arange(3_000) // 3
+    data = pd.DataFrame({"site": site, "cost": np.exp(rng.normal(rng.normal(0, 0.7, 1_000)[site], 0.5))})
+    model = fitted(data, formula="log(cost) ~ 1", group_by=["site"], pool=True)
+    known, new = (asked(model, ScenarioRequest(dataset="d"), data[:3].assign(site=at)).items[0] for at in (0, -1))
+    assert new.estimate == pytest.approx(np.exp((0.7**2 + 0.5**2) / 2), rel=0.06)
+    share = 3 * 0.7**2 / (3 * 0.7**2 + 0.5**2)
+    own = share * np.log(data.cost[:3]).mean() + ((1 - share) * 0.7**2 + 0.5**2) / 2
+    assert known.estimate == pytest.approx(np.exp(own), rel=0.03)
+
+
 def test_pooled_groups_share_the_error_of_their_common_fit():
     """Against the inverse of Henderson's equations, which is the covariance of all groups' errors together."""
     data = trial(2_000).assign(site=np.arange(2_000) % 200, year=lambda rows: 2000 + rows.x)

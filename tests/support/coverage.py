@@ -33,6 +33,11 @@ TOTALS = {
         lambda rng, rows: _normal(rng, rows) + 0.3 * np.sin(rows["cluster"]),
     ),
     "log target": (_LOG, lambda rng, rows: np.exp(rng.normal(rows["x"] / 2, 0.8))),
+    "log target, heavy tail": (_LOG, lambda rng, rows: np.exp(rng.normal(rows["x"] / 2, 1.5))),
+    "pooled log target": (
+        _LOG | {"group_by": ["cluster"], "pool": True},
+        lambda rng, rows: np.exp(rng.normal(rows["x"] / 2 + 0.3 * np.sin(rows["cluster"]), 0.8)),
+    ),
     "root target": ({"formula": "sqrt(y) ~ x"}, lambda rng, rows: rng.normal(6 + rows["x"]) ** 2),
     "poisson": (_LINE | {"solver": "poisson"}, lambda rng, rows: rng.poisson(np.exp(1 + rows["x"] / 2))),
     "gamma": (_LINE | {"solver": "gamma"}, lambda rng, rows: rng.gamma(2, np.exp(rows["x"] / 2))),

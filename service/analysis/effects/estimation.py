@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.analysis.effects.averaged import Averaged, Key, cells, each_cell, rule_over
+from service.analysis.effects.averaged import Averaged, Key, cells, each_cell, rule_over, values_at
 from service.analysis.effects.features import FeatureEffects
 from service.analysis.effects.means import Cell, Means, Sums
 from service.analysis.effects.privacy import check_coarse
@@ -51,7 +51,7 @@ class _Found:
     """What some partitions came to."""
 
     tallies: dict[Key, _Tally]
-    """By the values of `by`, and last the model's group."""
+    """By the values of `by`, then by the keys of a group that is new to the model, and last by the model's group."""
     dropped: int
 
 
@@ -102,7 +102,7 @@ class _Estimation:
         # By group, and last for a row of none.
         self._wanted = np.append(choose_groups(model, keys) | (withheld_groups(model, keys) & (not keys)), not keys)
         self._served = np.append(
-            ~model.groups.failed(np.arange(len(model.groups))) & ~withheld_groups(model, keys), False
+            ~model.groups.failed(np.arange(len(model.groups))) & ~withheld_groups(model, keys), model.groups.takes_new
         )
         size = max(len(quantities.labels), 1)
         self._most_cells = min(_MOST_CELLS, _MOST_ITEMS // size, _MOST_GRADIENT_ENTRIES // (size * model.encoder.width))
@@ -117,7 +117,7 @@ class _Estimation:
             raise Invalid("no_usable_rows", detail)
         by_key = defaultdict[Key, list[tuple[Means, _Tally]]](list)
         for key, tally in sorted(found.tallies.items()):
-            by_key[key[:-1]].append((self._means(int(key[-1])), tally))
+            by_key[key[: len(self._rows.by)]].append((self._means(int(key[-1])), tally))
         shown = [key for key, parts in by_key.items() if sum(tally.rows for _, tally in parts) >= self._fewest]
         if not shown:
             raise Invalid("forbidden", f"A figure of fewer than {FEWEST_ROWS} rows needs the scope `rows`.")
@@ -130,6 +130,9 @@ class _Estimation:
         if faults and isinstance(self._quantities, Scenarios) and all(item.estimate is None for item in items):
             raise Invalid(faults[0].code, faults[0].message)
         warnings = self._quantities.warnings + list(dict.fromkeys(faults))[:_MOST_WARNINGS]
+        if new := sum(tally.rows for key in shown for means, tally in by_key[key] if means.group < 0):
+            message = f"{new:,} of the rows are of groups that the model has not seen, and get the common fit."
+            warnings.append(Notice("new_group", message))
         if found.dropped:
             message = f"{found.dropped:,} of the rows do not count: a value is missing, or their group has no fit."
             warnings.append(Notice("rows_dropped", message))
@@ -139,10 +142,17 @@ class _Estimation:
         model, (picked, wanted) = self._model, self._read(partition)
         groups = model.groups.keys.find(picked.columns[len(model.schema.inputs) :], len(picked.y))
         asked = self._wanted[groups]
+        if model.groups.takes_new:
+            groups[model.groups.failed(groups)] = -1
         wanted -= len(asked) - np.count_nonzero(asked)
         if not (kept := asked & self._served[groups]).all():
             picked, groups = picked.take(np.flatnonzero(kept)), groups[kept]
-        columns = [*self._rows.keys(partition, picked), groups]
+        columns = self._rows.keys(partition, picked)
+        if model.groups.takes_new:
+            # Each new group strays from the common fit in its own way, though the model cannot tell them apart.
+            stored = partition.read([self._rows.table.info.column(key.name).name for key in model.groups.features])
+            columns += [np.where(groups < 0, keys, 0) for keys in values_at(stored, partition, picked)]
+        columns.append(groups)
         if len(groups) and len(columns) == 1 and not np.ptp(groups):
             return _Found({(groups.item(0),): self._tally(groups.item(0), picked)}, wanted - len(groups))
         order, ends = cells(columns, len(groups))
@@ -212,7 +222,7 @@ class _Estimation:
         variances = np.array(
             [m.variances(t.sums.gradients) + t.sums.noise * min(m.dependence, t.rows) for m, t in parts]
         )
-        total, df = variances.sum(axis=0), np.array([[means.linear.df or np.inf] for means, _ in parts])
+        total, df = variances.sum(axis=0), np.array([[means.df] for means, _ in parts])
         df = 1 / (np.nan_to_num(variances / total) ** 2 / df).sum(axis=0)
         if len(parts) > 1:
             shared = np.array([means.shared(tally.sums.gradients) for means, tally in parts])
@@ -222,4 +232,4 @@ class _Estimation:
     def _about(self, means: Means, quantity: int, fault: Notice) -> Notice:
         label = self._quantities.labels[quantity].get("feature")
         message = f"{f'The effect of {quoted(label)}' if label else 'The scenario'} has no estimate: {fault.message}"
-        return Notice(fault.code, self._model.groups.about(means.group, message))
+        return Notice(fault.code, message if means.group < 0 else self._model.groups.about(means.group, message))

@@ -65,7 +65,7 @@ class Sums:
 
 
 class Means:
-    """The fit of one of a model's groups, as the mean in the target's own units or as a probability."""
+    """The fit of one of a model's groups (-1 for a new one), as the mean in the target's units or a probability."""
 
     def __init__(self, whole: FittedModel, group: int) -> None:
         self._whole, self.group, self.model = whole, group, whole.alone(group)
@@ -77,8 +77,10 @@ class Means:
         self.linear = estimator
         link = estimator.family.link.name if estimator.family else model.spec.response.expression.function
         self._link = "logit" if model.classes else link
-        correction = [1.0, 0, 0, 0] if model.spec.is_plain_target else [part.item(0) for part in model.correction]
-        self._scale, self._shift, self._spread, self._doubt = correction
+        plain = model.spec.is_plain_target
+        correction = [1.0, 0, 0, 0, math.inf] if plain else [part.item(group) for part in whole.correction]
+        self._scale, self._shift, self._spread, self._doubt, df = correction
+        self.df = min(estimator.df or math.inf, df)
 
     def zeros(self, quantities: int) -> Sums:
         """The sums of no rows."""

@@ -81,7 +81,7 @@ class Estimator(ABC):
         return None
 
     def shared_noise(self) -> tuple[float, Array] | None:
-        """Where all groups have one: the variance of a row of weight 1, and what each group's fit adds to it."""
+        """Where all share it: the variance of a row of weight 1, and what each group's fit adds, last a new one's."""
         return None
 
     def prepare(self) -> None:

@@ -74,13 +74,15 @@ class Grouped(RowEstimator):
     def shared_errors(self, model: FittedModel, group: int, own: FittedModel) -> Array | None:
         if self.common is None:
             return None
-        terms = np.flatnonzero(own_terms(model.spec, self.effects, self.stack.seen[:, [group]]))
+        seen = self.common.seen if group < 0 else self.stack.seen[:, [group]]
+        terms = np.flatnonzero(own_terms(model.spec, self.effects, seen))
         return borrowed_errors(self.stack, self.common, group, terms, own.encoder)
 
     def shared_noise(self) -> tuple[float, Array] | None:
         if self.common is None:
             return None
-        return self.common.sigmas.item() ** 2, np.where(self.stacked, self.stack.usual_variances, np.nan)
+        own = np.where(self.stacked, self.stack.usual_variances, np.nan)
+        return self.common.sigmas.item() ** 2, np.append(own, self.common.usual_variances)
 
     def extent(self, model: FittedModel) -> Extent:
         """Pooled groups have all learned from all the rows."""
@@ -88,6 +90,8 @@ class Grouped(RowEstimator):
         return Extent(whole if self.common else self.ranges, self.fills, self.mean_weights)
 
     def alone(self, model: FittedModel, group: int) -> FittedModel:
+        if group < 0:
+            return from_stack(model, self._of_new_group(), 0)
         return model.standing_alone(group, self._own_model(model, group))
 
     def answer(self, model: FittedModel, question: Question) -> Prediction:
@@ -106,8 +110,7 @@ class Grouped(RowEstimator):
         if len(rows := np.flatnonzero(together)):
             parts.append((rows, self._of_stack(model, question.take(rows))))
         if self.common and len(rows := np.flatnonzero(groups < 0)):
-            common = replace(self, stack=self.common, stacked=np.ones(1, bool), common=None)
-            new = question.take(rows)._replace(groups=np.zeros_like(rows))
+            common, new = self._of_new_group(), question.take(rows)._replace(groups=np.zeros_like(rows))
             if question.explain and len(self.stack.centres):
                 parts.append((rows, ask_alone(model, from_stack(model, common, 0), new)))
             else:
@@ -264,6 +267,11 @@ class Grouped(RowEstimator):
             detail, lacking = f"its group has no such intervals: it has {reason}.", self._lacking[question.interval]
             result.faults[:0] = RowFault.where(lacking[question.groups], "no_interval", lambda _: detail)
         return result
+
+    def _of_new_group(self) -> "Grouped":
+        """The common fit, as the only group."""
+        assert self.common
+        return replace(self, stack=self.common, stacked=np.ones(1, bool), common=None)
 
     def _own_model(self, model: FittedModel, group: int) -> FittedModel:
         from service.model.storage.codec import decode  # The stored format knows this class in turn.

@@ -12,7 +12,7 @@ def borrowed_errors(stack: Stack, common: Stack, group: int, terms: Array, own: 
     """How the coefficients of the group's `own` encoder move with each independent error of the common fit.
 
     With D the covariance between groups and G the group's cross-products over σ², they move by (I + DG)⁻¹ times as
-    much as the common ones. `terms` are its own among the stack's.
+    much as the common ones. `terms` are its own among the stack's. A new group, -1, has no G.
     """
     if common.estimates is None or (shared := common.estimates.shared) is None:
         return None
@@ -20,6 +20,6 @@ def borrowed_errors(stack: Stack, common: Stack, group: int, terms: Array, own: 
     centre = np.append(1, sums.means[:-1, 0] - origin)
     products = sums.weight * np.outer(centre, centre) + np.pad(sums.matrices()[:-1, :-1, 0], (1, 0))
     between = whole @ whole.T - shared @ shared.T
-    moves = np.linalg.solve(np.eye(len(centre)) + between @ products / common.sigmas**2, shared)
+    moves = np.linalg.solve(np.eye(len(centre)) + between @ products * (group >= 0) / common.sigmas**2, shared)
     moves[0] -= origin @ moves[1:]
     return np.linalg.solve(Uncentring(own, {}).apply(np.eye(own.width)), moves[np.append(0, terms + 1)])
