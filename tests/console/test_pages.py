@@ -110,7 +110,7 @@ def test_every_figure_on_a_groups_page_is_that_groups(api):
     alone = api.fit({column: values[90:] for column, values in table.items()}, "sales", **fit)["name"]
 
     def figures(path):
-        page = read(api, f"/console/models/{path}").replace("Rows without store and till stand for every group. ", "")
+        page = read(api, f"/console/models/{path}").replace("Rows without store and till stand for this group. ", "")
         return re.search("(Not clearly|\\d+% less).*Backtest rows ?\\d+ RMSE ?[\\d.]+", page)[0]
 
     own = f"{name}?store=São Paulo&till=7"
