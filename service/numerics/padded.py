@@ -113,12 +113,13 @@ def reweight(
     for _ in range(most):
         scores, curvatures, found[going], tolerances = weigh(rows, eta, found[going])
         step = rows.step(curvatures, scores, at)
-        moves = rows.times(step)
-        moved = np.abs(moves).max(axis=1)
-        if (moved > longest).any():
-            shares = (longest / moved.clip(longest))[:, None]
-            step, moves = step * shares, moves * shares
-        at, eta, further = at + step, np.add(eta, moves, out=moves), moved > tolerances
+        # Afresh, since a sum of the moves would keep the rounding of a start that was far off.
+        ahead = rows.times(at + step) + rows.offset
+        moved = np.abs(ahead - eta).max(axis=1)
+        if (far := moved > longest).any():
+            step[far] *= (shares := longest / moved[far, None])
+            ahead[far] = eta[far] + (ahead[far] - eta[far]) * shares
+        at, eta, further = at + step, ahead, moved > tolerances
         fitted[going] = np.where(further[:, None], np.nan, at)
         if not further.any():
             break

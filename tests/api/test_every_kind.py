@@ -3,6 +3,7 @@
 import csv
 import io
 import sqlite3
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 import statsmodels.formula.api as smf
+from scipy.special import expit
 
 from tests.support.client import Api, ok, problem, unique
 from tests.training.tables import fit, predict
@@ -23,20 +25,43 @@ def panel():
     days, stores = pd.date_range("2024-01-01", periods=50).strftime("%Y-%m-%d"), np.repeat(list("abc"), 50)
     x = rng.uniform(1, 9, 150)
     y = 1 + rng.poisson(np.exp(2 + 0.2 * x + 0.3 * (stores == "b")))
-    return pd.DataFrame({"store": stores, "day": np.tile(days, 3), "x": x, "y": y})
+    sold = np.where(x - 5 + rng.logistic(size=150) > 0, "yes", "no")
+    rows = pd.DataFrame({"store": stores, "day": np.tile(days, 3), "x": x, "y": y, "n": rng.integers(100, 150, 150)})
+    return rows.assign(share=rng.binomial(rows.n, expit(0.3 * x - 2)) / rows.n, sold=sold)
 
 
 PANEL = panel()
-IS_OLD = PANEL.day < "2024-02-15"
+FIRST_NEW_DAY = "2024-02-15"
 ROW = {"store": "b", "x": 4.5}
 FRAME = pd.DataFrame([ROW])
+ROW_AS_CSV = "store,x\nb,4.5\n"
 
 
-def one_step(rows):
-    """Of store b, from a regression on yesterday's value."""
+def ols(formula, condition="x > 0"):
+    return lambda rows: smf.ols(formula, rows.query(condition)).fit().predict(FRAME)
+
+
+def glm(formula, family, weights=None):
+    return lambda rows: (
+        smf.glm(formula, rows, family=family, var_weights=rows.get(weights)).fit(tol=1e-12).predict(FRAME)
+    )
+
+
+def huber(rows):
     own = rows[rows.store == "b"]
+    scale = lambda _, residuals: np.median(np.abs(residuals)) / 0.6745  # noqa: E731
+    return smf.rlm("y ~ x", own).fit(scale_est=scale, conv="coefs", tol=1e-12, maxiter=200).predict(FRAME)
+
+
+def one_step(own):
+    """From a regression on yesterday's value."""
     fitted = smf.ols("y ~ before + x", own.assign(before=own.y.shift())).fit()
     return fitted.predict(FRAME.assign(before=own.y.iloc[-1]))
+
+
+def in_process(request):
+    """For a fit that statsmodels lacks. Its own tests hold it to lme4 or mgcv."""
+    return lambda rows: predict(fit(rows.to_dict("list"), **request), FRAME.to_dict("list")).values
 
 
 def by_its_tables(rows):
@@ -47,74 +72,169 @@ def by_its_tables(rows):
     return [np.exp(cells["(intercept)"] + cells["store=b"] + np.interp(ROW["x"], list(curve), list(curve.values())))]
 
 
+NO_TIME = dict.fromkeys(["forecast", "forecast table", "backtest"], "not_a_time_series")
+NO_TIME |= {"forecast plot": "plot_not_applicable"}
+NO_GROUPS = {"groups": "not_grouped"}
+NO_CLASSES = dict.fromkeys(["threshold", "batch threshold", "evaluate threshold"], "no_threshold")
+NO_UPDATES = {"observations": "refit_needed"}
+NO_EQUATION = {"sql": "not_exportable", "onnx": "not_exportable"}
+NO_INTERVALS = {"prediction interval": "no_interval", "confidence interval": "no_interval"}
+NO_TESTS = {"anova": None, "joint test": None}
+GROUPED = NO_TIME | NO_CLASSES
+PLAIN = GROUPED | NO_GROUPS
+IN_TIME = NO_CLASSES | NO_EQUATION | NO_TESTS | {"confidence interval": "no_interval", "mean": "no_mean"}
+IN_TIME |= dict.fromkeys(["explain", "explained batch"], "no_explanation") | {"diagnostics": None}
+IN_TIME |= dict.fromkeys(["solve", "effects", "scenarios"], "not_for_time_series")
+IN_TIME |= dict.fromkeys(["fit plot", "effect plot", "residuals plot"], "plot_not_applicable")
+
+
+@dataclass
+class Kind:
+    request: dict
+    expected: Callable
+    """The answer for `ROW`, from the rows that were learned from. A classifier's is the probability of yes."""
+    refused: dict
+    """The error code, by route."""
+    actual: str = "y"
+    """The target, as pandas evaluates it."""
+    given: str = "x > 0"
+    """Which of the panel's rows it is given."""
+
+
+BY_STORE = {"formula": "y ~ x", "group_by": ["store"]}
 LAGGED = {"formula": "y ~ lag(y, 1) + x", "time": "day"}
-# Its own tests hold that fit to lme4.
-POOLED = {"formula": "y ~ x", "group_by": ["store"], "pool": True}
+SMOOTH = {"formula": "y ~ s(x) + store"}
+POOLED = BY_STORE | {"pool": True}
 KINDS = {
-    "formula": (
-        {"formula": "log(y) ~ log(x) + store"},
-        lambda rows: np.exp(smf.ols("np.log(y) ~ np.log(x) + store", rows).fit().predict(FRAME)),
+    "formula": Kind(
+        {"formula": "log(y) ~ log(x) + store"}, lambda rows: np.exp(ols("np.log(y) ~ np.log(x) + store")(rows)), PLAIN
     ),
-    "family": (
+    "where": Kind({"formula": "y ~ x + store", "where": "store != 'c'"}, ols("y ~ x + store", "store != 'c'"), PLAIN),
+    "computed target": Kind({"formula": "I(y / n) ~ x + store"}, ols("I(y / n) ~ x + store"), PLAIN, "y / n"),
+    "family": Kind(
         {"formula": "y ~ x + store", "solver": "poisson"},
-        lambda rows: smf.glm("y ~ x + store", rows, family=sm.families.Poisson()).fit(tol=1e-12).predict(FRAME),
+        glm("y ~ x + store", sm.families.Poisson()),
+        PLAIN | NO_UPDATES,
     ),
-    "additive": ({"formula": "y ~ store + x", "solver": "additive", "options": {"pairs": 0}}, by_its_tables),
-    "absorbed": (
+    "binomial": Kind(
+        {"formula": "share ~ x + store", "solver": "binomial", "weights": "n"},
+        glm("share ~ x + store", sm.families.Binomial(), "n"),
+        PLAIN | NO_UPDATES,
+        "share",
+    ),
+    "two classes": Kind(
+        {"formula": "sold ~ x + store"},
+        glm("I(1 * (sold == 'yes')) ~ x + store", sm.families.Binomial()),
+        NO_TIME
+        | NO_GROUPS
+        | NO_UPDATES
+        | {"prediction interval": "no_interval", "residuals plot": "plot_not_applicable"},
+        "sold == 'yes'",
+    ),
+    "smooth": Kind(SMOOTH, in_process(SMOOTH), PLAIN | NO_UPDATES),
+    "additive": Kind(
+        {"formula": "y ~ store + x", "solver": "additive", "options": {"pairs": 0}},
+        by_its_tables,
+        PLAIN | NO_UPDATES | {"coefficients plot": "plot_not_applicable"},
+    ),
+    "absorbed": Kind(
         {"formula": "y ~ x", "absorb": ["store"]},
-        lambda rows: smf.ols("y ~ x + store", rows).fit().predict(FRAME),
+        ols("y ~ x + store"),
+        PLAIN | NO_EQUATION | NO_INTERVALS | NO_UPDATES | {"effect plot": "plot_not_applicable"},
     ),
-    "grouped": (
-        {"formula": "y ~ x", "group_by": ["store"]},
-        lambda rows: smf.ols("y ~ x", rows[rows.store == "b"]).fit().predict(FRAME),
+    "grouped": Kind(BY_STORE, ols("y ~ x", "store == 'b'"), GROUPED),
+    "grouped huber": Kind(
+        BY_STORE | {"solver": "huber", "options": {"tolerance": 1e-11}},
+        huber,
+        GROUPED | NO_INTERVALS | NO_TESTS | NO_UPDATES,
     ),
-    "pooled": (POOLED, lambda rows: predict(fit(rows.to_dict("list"), **POOLED), FRAME.to_dict("list")).values),
-    "series": (LAGGED, one_step),
-    "grouped series": (LAGGED | {"group_by": ["store"]}, one_step),
+    "pooled": Kind(POOLED, in_process(POOLED), GROUPED),
+    "series": Kind(LAGGED, one_step, IN_TIME | NO_GROUPS, given="store == 'b'"),
+    "aggregated series": Kind(
+        LAGGED | {"aggregate": "sum"},
+        lambda rows: one_step(rows.groupby("day").agg({"y": "sum", "x": "mean"})),
+        IN_TIME | NO_GROUPS,
+    ),
+    "grouped series": Kind(LAGGED | {"group_by": ["store"]}, lambda rows: one_step(rows[rows.store == "b"]), IN_TIME),
 }
 
 
 @dataclass
 class Case:
+    """A kind's first version on the server, with the rows before and after it."""
+
     api: Api
+    kind: Kind
     name: str
-    rows: pd.DataFrame
-    group: dict
-    """Picks store b, where the model has groups."""
+    old: pd.DataFrame
+    new: pd.DataFrame
 
     @property
     def model(self):
         return f"{self.name}@1"
 
+    @property
+    def group(self):
+        """Picks store b, where the model has groups."""
+        return {"store": "b"} if "group_by" in self.kind.request else {}
+
     def get(self, path, **query):
         return self.api.get(f"/models/{self.model}/{path}", params=query | self.group)
 
-    def later_rows(self):
-        return self.rows[~IS_OLD[self.rows.index]].to_csv(index=False)
+    def post(self, path, **arguments):
+        return self.api.post(f"/models/{self.model}/{path}", **arguments)
 
-    def predicted_by(self, reference):
-        return self.api.predict(reference, [ROW])["predictions"][0]
+    def batch(self, **query):
+        return self.api.post("/predict/batch", params={"model": self.model} | query, content=ROW_AS_CSV)
+
+    def evaluate(self, **fields):
+        return self.post("evaluate", json={"dataset": f"{self.name}-new"} | fields)
+
+    def counted(self, rows):
+        return rows.query(self.kind.request.get("where", "x > 0"))
+
+    def own_rows(self):
+        """Those behind the fit that `get` asks about."""
+        return self.counted(self.old[self.old.store == "b"] if self.group else self.old)
+
+    def predicted(self, rows, **fields):
+        return np.array(figures(self.api.try_predict(self.model, rows[list(ROW)].to_dict("records"), **fields)))
 
 
 @pytest.fixture(scope="module", params=KINDS)
-def kind(request):
-    return request.param
+def case(request, api):
+    kind, name = KINDS[request.param], unique()
+    old, new = (PANEL.query(f"{kind.given} & day {side} '{FIRST_NEW_DAY}'") for side in ("<", ">="))
+    api.upload(new.to_csv(index=False), name=f"{name}-new")
+    api.fit(api.upload(old.to_csv(index=False), name=name), None, name=name, **kind.request)
+    return Case(api, kind, name, old, new)
 
 
-@pytest.fixture(scope="module")
-def case(api, kind):
-    rows, request = PANEL[PANEL.store == "b"] if kind == "series" else PANEL, KINDS[kind][0]
-    name = unique()
-    api.fit(api.upload(rows[IS_OLD[rows.index]].to_csv(index=False), name=name), None, name=name, **request)
-    return Case(api, name, rows, {"store": "b"} if "group_by" in request else {})
+def figures(response):
+    answer = ok(response)
+    return [row["yes"] for row in answer["probabilities"]] if "probabilities" in answer else answer["predictions"]
 
 
 def first(response):
-    return response.json()["predictions"][0]
+    return figures(response)[0]
+
+
+def first_line(response):
+    return next(csv.DictReader(io.StringIO(response.text)))
 
 
 def from_csv(response):
-    return float(next(csv.DictReader(io.StringIO(response.text)))["prediction"])
+    line = first_line(response)
+    return float(line.get("probability_yes") or line["prediction"])
+
+
+def from_tensors(response):
+    return response.json()["outputs"][-1]["data"][-1]
+
+
+def as_sql(case):
+    of_class = {} if "threshold" in case.kind.refused else {"probability_of": "yes"}
+    return case.get("export", format="sql", dialect="sqlite", **of_class)
 
 
 def from_sqlite(response):
@@ -127,18 +247,25 @@ def from_onnx(response):
         onnxruntime.InferenceSession(response.content),
         {"x": np.array([4.5]), "store": np.array(["b"], object)},
     )
-    return session.run(None, {tensor.name: feed[tensor.name] for tensor in session.get_inputs()})[0][0]
+    return session.run(None, {tensor.name: feed[tensor.name] for tensor in session.get_inputs()})[-1].flat[-1]
 
 
 def inside_bounds(response):
     answer = response.json()
-    assert answer["lower"][0] < answer["predictions"][0] < answer["upper"][0]
+    assert answer["lower"][0] < first(response) < answer["upper"][0]
     return first(response)
 
 
 def explained(response):
     answer = response.json()
-    return answer["baseline"][0] + sum(answer["contributions"][0].values())
+    total = answer["baseline"][0] + sum(answer["contributions"][0].values())
+    return expit(total) if "probabilities" in answer else total
+
+
+def explained_line(response):
+    line = first_line(response)
+    total = sum(float(value) for name, value in line.items() if name.startswith(("baseline", "contribution_")))
+    return expit(total) if "probability_yes" in line else total
 
 
 def imported(case):
@@ -152,6 +279,7 @@ def made(case, response):
     return case.api.try_predict(f"{case.name}@{response.json()['version']}", [ROW]) if response.is_success else response
 
 
+AS_CSV = {"Content-Type": "text/csv", "Accept": "text/csv"}
 TENSORS = [
     {"name": "x", "shape": [1], "datatype": "FP64", "data": [4.5]},
     {"name": "store", "shape": [1], "datatype": "BYTES", "data": ["b"]},
@@ -163,65 +291,88 @@ PREDICTING = {
     "prediction interval": (lambda c: c.api.try_predict(c.model, [ROW], interval="prediction"), inside_bounds),
     "confidence interval": (lambda c: c.api.try_predict(c.model, [ROW], interval="confidence"), inside_bounds),
     "explain": (lambda c: c.api.try_predict(c.model, [ROW], explain=True), explained),
-    "/v2": (
-        lambda c: c.api.post(f"/v2/models/{c.model}/infer", json={"inputs": TENSORS}),
-        lambda response: response.json()["outputs"][0]["data"][0],
-    ),
-    "batch": (lambda c: c.api.post("/predict/batch", params={"model": c.model}, content="store,x\nb,4.5\n"), from_csv),
-    "explained batch": (
-        lambda c: c.api.post("/predict/batch", params={"model": c.model, "explain": True}, content="store,x\nb,4.5\n"),
-        lambda r: pd.read_csv(io.StringIO(r.text)).filter(regex="^(baseline|contribution_)").to_numpy().sum(),
-    ),
+    "/v2": (lambda c: c.api.post(f"/v2/models/{c.model}/infer", json={"inputs": TENSORS}), from_tensors),
+    "batch": (Case.batch, from_csv),
+    "explained batch": (lambda c: c.batch(explain=True), explained_line),
     "forecast": (lambda c: c.api.post("/forecast", json={"model": c.model, "rows": [ROW]}), first),
-    "json": (imported, first),
-    "sql": (lambda c: c.get("export", format="sql", dialect="sqlite"), from_sqlite),
-    "onnx": (lambda c: c.get("export", format="onnx"), from_onnx),
-    "refit": (lambda c: made(c, c.api.post(f"/models/{c.model}/refit?wait=60", json={"promote": False})), first),
-    "observations": (
-        lambda c: made(c, c.api.post(f"/models/{c.model}/observations?wait=60", content=c.later_rows())),
-        first,
+    "forecast table": (
+        lambda c: c.api.post("/forecast", params={"model": c.model}, content=ROW_AS_CSV, headers=AS_CSV),
+        from_csv,
     ),
+    "json": (imported, first),
+    "sql": (as_sql, from_sqlite),
+    "onnx": (lambda c: c.get("export", format="onnx"), from_onnx),
+    "refit": (lambda c: made(c, c.post("refit?wait=60", json={"promote": False})), first),
+    "observations": (lambda c: made(c, c.post("observations?wait=60", content=c.new.to_csv(index=False))), first),
 }
 
 
-def scored(case, response):
-    return response.json()["rows"] == case.later_rows().count("\n") - 1 and 0 < response.json()["rmse"] < 30
+def item(response):
+    return response.json()["items"][0]
+
+
+def is_scored(case, response):
+    """Whether the new rows' count and error are those of /predict. A series' predictions depend on their order."""
+    found, rows, request = response.json(), case.counted(case.new), case.kind.request
+    if "time" in request:
+        steps = rows.day.nunique() if "aggregate" in request else len(rows)
+        return found["rows"] == steps and 0 < found["rmse"] < 30 * len(rows) / steps
+    errors = rows.eval(case.kind.actual) - case.predicted(rows)
+    name, losses = ("log_loss", -np.log1p(-errors.abs())) if found["log_loss"] else ("mae", errors.abs())
+    expected = np.average(losses, weights=rows.get(request.get("weights")))
+    return (found["rows"], found[name]) == (len(rows), pytest.approx(expected))
+
+
+def is_scored_at_threshold(case, response):
+    said, actual = case.predicted(case.new) > 0.1, case.new.sold == "yes"
+    expected = [np.mean(said == actual), actual[said].mean(), said[actual].mean()]
+    assert (said != (case.predicted(case.new) > 0.5)).any()
+    return [response.json()[name] for name in ("accuracy", "precision", "recall")] == pytest.approx(expected)
+
+
+def is_mean_slope(case, response):
+    rows = case.own_rows()
+    above, below = (case.predicted(rows.assign(x=rows.x + step), estimate="mean") for step in (1e-5, -1e-5))
+    return item(response)["estimate"] == pytest.approx(np.mean(above - below) / 2e-5, rel=1e-4)
+
+
+def solved(case):
+    target = 25 if "time" in case.kind.request else case.predicted(FRAME).item()
+    return case.post("solve", json={"for": "x", "target": target, "row": {"store": "b"}})
+
+
+def has_terms(case, response):
+    """A smooth is listed in place of its coefficients."""
+    term = "(intercept)" if case.api.get(f"/models/{case.model}").json()["smooths"] else "x"
+    return any(term in entry["term"] for entry in response.json()["items"])
 
 
 READING = {
-    "coefficients": (
-        lambda c: c.get("coefficients"),
-        lambda c, r: any(
-            ("(intercept)" if c.api.get(f"/models/{c.name}").json().get("smooths") else "x") in i["term"]
-            for i in r.json()["items"]
-        ),
-    ),
-    "anova": (lambda c: c.get("anova"), lambda _, r: r.json()["items"][0]["p_value"] < 0.05),
-    "effects": (lambda c: c.get("effects", feature="x"), lambda _, r: 1 < r.json()["items"][0]["lower"] < 6),
+    "coefficients": (lambda c: c.get("coefficients"), has_terms),
+    "anova": (lambda c: c.get("anova"), lambda _, r: item(r)["p_value"] < 0.05),
+    "joint test": (lambda c: c.get("anova", terms="x"), lambda _, r: item(r)["p_value"] < 0.05),
+    "effects": (lambda c: c.get("effects", feature="x"), is_mean_slope),
     "scenarios": (
-        lambda c: c.api.post(
-            f"/models/{c.model}/effects", params=c.group, json={"set": {"x": 4.5} if c.group else ROW}
-        ),
-        lambda c, r: r.json()["items"][0]["estimate"] == pytest.approx(c.predicted_by(c.model), rel=0.05),
+        lambda c: c.post("effects", params=c.group, json={"set": {"x": 4.5} if c.group else ROW}),
+        lambda c, r: item(r)["estimate"] == pytest.approx(c.predicted(FRAME, estimate="mean").item()),
     ),
-    "solve": (
-        lambda c: c.api.post(f"/models/{c.model}/solve", json={"for": "x", "target": 25, "row": {"store": "b"}}),
-        lambda c, r: c.api.predict(c.model, [ROW | {"x": r.json()["estimate"]}])["predictions"] == [pytest.approx(25)],
-    ),
-    "joint test": (lambda c: c.get("anova", terms="x"), lambda _, r: r.json()["items"][0]["p_value"] < 0.05),
+    "solve": (solved, lambda _, r: r.json()["estimate"] == pytest.approx(ROW["x"])),
     "mean": (
         lambda c: c.api.try_predict(c.model, [ROW], estimate="mean"),
-        lambda c, r: 1 <= first(r) / c.predicted_by(c.model) < 1.05,
+        lambda c, r: 1 <= first(r) / c.predicted(FRAME).item() < 1.05,
     ),
-    "backtest": (lambda c: c.get("backtest"), lambda _, r: r.json()["items"][0]["step"] == 1),
-    "diagnostics": (lambda c: c.get("diagnostics"), lambda c, r: r.json()["rows"] == (45 if c.group else 135)),
-    "text": (lambda c: c.get("export", format="text"), lambda _, r: "rmse" in r.text),
+    "threshold": (
+        lambda c: c.api.try_predict(c.model, [ROW], threshold=0.1),
+        lambda _, r: 0.1 < first(r) < 0.5 and r.json()["predictions"] == ["yes"],
+    ),
+    "batch threshold": (lambda c: c.batch(threshold=0.1), lambda _, r: first_line(r)["prediction"] == "yes"),
+    "backtest": (lambda c: c.get("backtest"), lambda _, r: item(r)["step"] == 1),
+    "diagnostics": (lambda c: c.get("diagnostics"), lambda c, r: r.json()["rows"] == len(c.own_rows())),
+    "text": (lambda c: c.get("export", format="text"), lambda _, r: "rmse" in r.text or "accuracy" in r.text),
     "groups": (lambda c: c.get("groups"), lambda _, r: [i["group"] for i in r.json()["items"]] == [{"store": "b"}]),
-    "evaluate": (
-        lambda c: c.api.post(f"/models/{c.model}/evaluate", json={"dataset": c.api.upload(c.later_rows())["id"]}),
-        scored,
-    ),
-    "actuals": (lambda c: c.api.post(f"/models/{c.model}/actuals", content=c.later_rows()), scored),
+    "evaluate": (Case.evaluate, is_scored),
+    "evaluate threshold": (lambda c: c.evaluate(threshold=0.1), is_scored_at_threshold),
+    "actuals": (lambda c: c.post("actuals", content=c.new.to_csv(index=False)), is_scored),
     "performance": (lambda c: c.api.get(f"/models/{c.name}/performance"), lambda _, r: r.json()["stale"] is False),
     "console": (lambda c: c.api.get(f"/console/models/{c.model}"), lambda c, r: c.name in r.text),
     **{
@@ -230,61 +381,25 @@ READING = {
     },
 }
 
-NO_TIME = {"forecast": "not_a_time_series", "backtest": "not_a_time_series", "forecast plot": "plot_not_applicable"}
-NO_GROUPS = {"groups": "not_grouped"}
-NO_EQUATION = {"sql": "not_exportable", "onnx": "not_exportable"}
-IN_TIME = NO_EQUATION | {
-    "confidence interval": "no_interval",
-    "explain": "no_explanation",
-    "explained batch": "no_explanation",
-}
-IN_TIME |= {
-    "anova": None,
-    "joint test": None,
-    "solve": "not_for_time_series",
-    "mean": "no_mean",
-    "effects": "not_for_time_series",
-    "scenarios": "not_for_time_series",
-    "diagnostics": None,
-    "fit plot": "plot_not_applicable",
-    "effect plot": "plot_not_applicable",
-    "residuals plot": "plot_not_applicable",
-}
-NO_INTERVALS = {"prediction interval": "no_interval", "confidence interval": "no_interval"}
-REFUSED = {
-    "formula": NO_TIME | NO_GROUPS,
-    "family": NO_TIME | NO_GROUPS | {"observations": "refit_needed"},
-    "additive": NO_TIME | NO_GROUPS | {"observations": "refit_needed", "coefficients plot": "plot_not_applicable"},
-    "absorbed": NO_TIME
-    | NO_GROUPS
-    | NO_EQUATION
-    | NO_INTERVALS
-    | {"observations": "refit_needed", "effect plot": "plot_not_applicable"},
-    "grouped": NO_TIME,
-    "pooled": NO_TIME,
-    "series": IN_TIME | NO_GROUPS,
-    "grouped series": IN_TIME,
-}
 
-
-def answered(kind, route, response):
-    if route in REFUSED[kind]:
-        assert len(problem(response, 422, REFUSED[kind][route])) > 30
+def answered(case, route, response):
+    if route in case.kind.refused:
+        assert len(problem(response, 422, case.kind.refused[route])) > 30
         return False
     assert response.is_success, response.text
     return True
 
 
 @pytest.mark.parametrize("route", PREDICTING)
-def test_a_route_that_predicts(case, kind, route):
+def test_a_route_that_predicts(case, route):
     send, read = PREDICTING[route]
-    if answered(kind, route, response := send(case)):
-        (expected,) = KINDS[kind][1](PANEL if route == "observations" else PANEL[IS_OLD])
+    if answered(case, route, response := send(case)):
+        (expected,) = case.kind.expected(pd.concat([case.old, case.new]) if route == "observations" else case.old)
         assert read(response) == pytest.approx(expected, rel=1e-8)
 
 
 @pytest.mark.parametrize("route", READING)
-def test_a_route_that_reads(case, kind, route):
+def test_a_route_that_reads(case, route):
     send, is_right = READING[route]
-    if answered(kind, route, response := send(case)):
+    if answered(case, route, response := send(case)):
         assert is_right(case, response), response.text[:2_000]

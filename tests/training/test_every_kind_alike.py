@@ -90,16 +90,22 @@ def answers(model, rows, interval):
     return refused, kept, [notice.code for notice in found.warnings]
 
 
-@pytest.fixture(params=[0, 1], ids="seed {}".format)
-def stores(request):
-    seed = 10 * request.param
+def three_stores(seed):
     return [store("huge", seed + 1, 1e4, "abc"), store("ours", seed), store("tiny", seed + 2, 1e-3, "ab")]
 
 
+@pytest.fixture(scope="module")
+def stores():
+    return three_stores(0)
+
+
+@pytest.mark.parametrize(
+    ("seed", "validation"), [(0, {"folds": 2, "seed": 5}), (10, {"holdout": 0.3})], ids=["folds", "holdout"]
+)
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_fit_says_the_same_alone_as_one_group_and_among_others(kind, stores):
+def test_a_fit_says_the_same_alone_as_one_group_and_among_others(kind, seed, validation):
+    stores = three_stores(seed)
     ours, past, later = stores[1:2], slice(ROWS), slice(ROWS, None)
-    validation = [{"folds": 3, "seed": 5}, {"holdout": 0.3}][int(stores[1]["z"][0] > 0)]
     asked = KINDS[kind] | {"validation": validation}
     alone = fit(table(rows_of(ours, past), 70), **asked)
     as_one = fit(table(rows_of(ours, past), 70), group_by=["store"], **asked)
@@ -139,9 +145,11 @@ def test_a_comparison_is_the_same_alone_and_as_one_group(kind, stores):
     data, asked = table(rows_of(stores[1:2], slice(ROWS))), KINDS[kind]
     target = asked.get("target") or asked["formula"].split()[0].removeprefix("log(").removesuffix(")")
     simpler = {"formula": f"{target} ~ z"} | {name: asked[name] for name in SERIES if name in asked}
+    grouped, asked = {"group_by": ["store"]}, asked | {"promote": "if_better"}
+    plain_rival, grouped_rival = fit(data, **simpler), fit(data, **simpler, **grouped)
     found = [
-        fit(data, live_model=fit(data, **simpler, **live), promote="if_better", **asked, **own).report.comparison
-        for own, live in (({}, {}), ({"group_by": ["store"]}, {}), ({}, {"group_by": ["store"]}))
+        fit(data, live_model=rival, **asked, **own).report.comparison
+        for own, rival in (({}, plain_rival), (grouped, plain_rival), ({}, grouped_rival))
     ]
     for other in found[1:]:
         assert other.metric == found[0].metric

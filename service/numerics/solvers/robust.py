@@ -22,7 +22,7 @@ from service.numerics.solvers.base import Solution, Solver, Uncertainty, option
 MEDIAN_SIZE = 0.6745
 TOLERANCE = 1e-8
 # Most fits converge within this many steps. After them, every fifth step is extrapolated.
-_PLAIN_STEPS = 30
+PLAIN_STEPS = 30
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def _solve(psi: Psi, problem: Problem, options: Options) -> Solution:
             return _exact(problem, columns.terms(point.at), point.number)
         if not gram.any():
             raise Invalid("invalid_option", f"With tuning {objective.tuning:g} no row has any weight. Raise it.")
-        if point.number > _PLAIN_STEPS and point.number % 5 == 0:
+        if point.number > PLAIN_STEPS and point.number % 5 == 0:
             point.step = step * _stride(step, before, gram, 2 * point.number)
         before, at = step, point.at + point.step
         if math.sqrt(max(point.decrement, 0) / rows) > max((options.tolerance or TOLERANCE) * scale, rounding / 4):

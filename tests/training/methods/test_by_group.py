@@ -193,6 +193,17 @@ def test_other_solvers_leave_only_odd_groups_out_of_the_stack(asked, apart):
     assert {model.groups.show(group)["store"] for group in model.estimator.members} - {"one_row", "two_rows"} == apart
 
 
+@pytest.mark.parametrize("solver", ["huber", "bisquare"])
+def test_stacked_robust_fits_withstand_a_wild_target_and_mostly_zeros(solver):
+    data, asked = stores(names=["plain", "wild", "zeros"]), {"formula": "y ~ x", "solver": solver}
+    data["y"][np.argmax(data["store"] == "wild")] = 1e12
+    data["y"][np.flatnonzero(data["store"] == "zeros")[8:]] = 0
+    model = fit(data, group_by=["store"], options={"tolerance": 1e-11}, **asked)
+    assert [model.groups.show(group)["store"] for group in model.estimator.members] == ["zeros"]
+    assert_same_report(model.alone(1).report, fit(rows_of(data, "wild"), options={"tolerance": 1e-11}, **asked).report)
+    assert "exact_fit" in codes(model.alone(2))
+
+
 def test_stacked_hc3_intervals_follow_each_groups_own_spread():
     rng, asked = np.random.default_rng(0), {"formula": "y ~ x", "options": {"standard_errors": "hc3"}}
     store, x = rng.choice(["even", "rising", "falling"], 900), rng.uniform(1, 9, 900)
