@@ -57,8 +57,8 @@ def test_every_route_needs_a_key_of_its_scope(guarded):
 def test_a_read_key_is_shown_no_single_row(guarded):
     admin, x = guarded.processes[0].api, list(range(40))
     table = {"person": [f"person-{n}@example.com" for n in x], "x": x, "y": [n + (n * 7) % 5 for n in x]}
-    dataset = admin.upload(table)["id"]
-    line, knn = (admin.fit(table, "y", features=["x"], **fit)["name"] for fit in ({}, {"solver": "knn"}))
+    dataset = (uploaded := admin.upload(table))["id"]
+    line, knn = (admin.fit(uploaded, "y", features=["x"], **fit)["name"] for fit in ({}, {"solver": "knn"}))
 
     def seen_with(scope):
         with closing(client_with_new_key(guarded, scope)) as api:

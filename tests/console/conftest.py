@@ -11,13 +11,28 @@ from tests.support.site import Site
 
 expect.set_options(timeout=60_000)
 
+# Chromium draws parts of each window as web pages of its own, which takes more work than most tests do.
+_OWN_PAGES = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI,WebUIReloadButton,PreloadTopChromeWebUI"
+# The list takes the place of Playwright's, so it repeats those of that one which matter here.
+_UNWANTED = (
+    "SpareRendererForSitePerProcess,PaintHolding,AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,"
+    "HttpsUpgrades,MediaRouter,OptimizationHints,NetworkTimeServiceQuerying,PreconnectToSearch"
+)
+_ARGUMENTS = [
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    "--disable-quic",
+    f"--disable-features={_OWN_PAGES},{_UNWANTED}",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+]
+
 
 # Not for the session: while Playwright runs, this thread cannot start an event loop.
 @pytest.fixture(scope="module")
 def browser():
     chromium = require(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu", "--disable-quic"])
+        yield playwright.chromium.launch(executable_path=chromium, args=_ARGUMENTS)
 
 
 @pytest.fixture

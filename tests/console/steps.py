@@ -13,7 +13,7 @@ ADMIN = "a-long-secret-for-this-test"
 
 def until(tab, condition):
     def holds():
-        time.sleep(0.1)
+        time.sleep(0.05)
         # A page that is being replaced cannot answer.
         with suppress(Error, RuntimeError):
             return tab.evaluate(condition)

@@ -67,22 +67,20 @@ def test_a_full_queue_is_a_429_and_holds_what_its_jobs_need(queue, api):
     ok(api.delete(f"/models/{name}"), 204)
 
 
-def test_cancelling_kills_the_fit_and_the_worker_goes_on(queue, api):
-    job, process = held_job(api, queue.worker())
+def test_cancelling_kills_the_fit_and_the_worker_goes_on_but_a_stored_version_is_left_to_finish(queue, api):
+    job, cancelled = held_job(api, worker := queue.worker())
     ok(api.post(f"/jobs/{job['id']}/cancel"))
-    wait_for(lambda: not is_alive(process), "the fit to stop")
+    wait_for(lambda: not is_alive(cancelled), "the fit to stop")
     problem(api.get(f"/models/{job['model']}"), 404)
-    assert api.fit(LINE, "y")["version"] == 1
 
-
-def test_a_process_that_has_stored_its_version_is_left_to_finish(queue, api):
-    job, process = held_job(api, queue.worker())
+    job, process = held_job(api, worker)
     # As the process leaves it while SQLite copies the log of a large commit.
     queue.sql("UPDATE jobs SET status = 'succeeded' WHERE id = :id", id=job["id"])
     time.sleep(1)  # Three heartbeats.
     assert is_alive(process)
     process.resume()
-    assert queue.processes[-1].wait_for_event("job stopped")["outcome"] == "finished"
+    assert wait_for(lambda: worker.events("job stopped")[1:])[0]["outcome"] == "finished"
+    assert api.fit(LINE, "y")["version"] == 1
 
 
 def test_a_small_job_passes_long_ones(queue, api):

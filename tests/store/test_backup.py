@@ -86,15 +86,6 @@ def test_a_backup_leaves_an_older_database_as_it_is(each_new_site):
         assert [key.id for key in new.store.keys.all()] == [key_id]
 
 
-def test_the_command_names_a_lost_file_and_keeps_the_rest(site):
-    kept, lost = add_dataset(site, "kept"), add_dataset(site, "lost")
-    site.store.files.remove(lost.id)
-    result = site.run("backup", "backup")
-    assert result.returncode == 1
-    assert f"dataset lost ({lost.id})" in result.stderr
-    assert {path.name for path in site.folder.glob("backup/**/*.*")} == {"fitline.db", f"{kept.id}.arrow"}
-
-
 @pytest.mark.parametrize("with_files", [True, False])
 def test_a_backup_that_has_lost_every_file_does_not_pass_for_one_of_the_database_alone(site, with_files):
     lost, folder = add_dataset(site, "lost"), site.folder / "backup"
@@ -105,9 +96,10 @@ def test_a_backup_that_has_lost_every_file_does_not_pass_for_one_of_the_database
         assert restore(new.store, settings_of(new), folder) == Losses(missing, database_only=not with_files)
 
 
-def test_both_commands_name_what_is_damaged_and_keep_the_rest(site):
+def test_both_commands_name_what_is_damaged_or_lost_and_keep_the_rest(site):
     sound, empty, short, flipped = (add_dataset(site, name) for name in ("sound", "empty", "short", "flipped"))
-    whole = table_file(site).read_bytes()
+    lost, whole = add_dataset(site, "lost"), table_file(site).read_bytes()
+    site.store.files.remove(lost.id)
     one = b"\0\0\0\0\0\0\xf0\x3f"
     for dataset, content in ((empty, b""), (short, whole[:-20]), (flipped, whole.replace(one, b"\1" + one[1:]))):
         (site.data_dir / "datasets" / f"{dataset.id}.arrow").write_bytes(content)
@@ -117,7 +109,9 @@ def test_both_commands_name_what_is_damaged_and_keep_the_rest(site):
     with closing(Site(site.folder / "new")) as new:
         for result in (site.run("backup", "backup"), new.run("restore", site.folder / "backup")):
             assert result.returncode == 1
-            named = result.stderr.partition("Damaged: ")[2].rstrip(".\n").split(", ")
+            damaged, missing = result.stderr.splitlines()[-2:]
+            assert missing == f"Without a file: dataset lost ({lost.id})."
+            named = damaged.removeprefix("Damaged: ").removesuffix(".").split(", ")
             assert set(named) == {"model bad@1", *(f"dataset {d.name} ({d.id})" for d in (empty, short, flipped))}
         assert (new.files(), new.store.models.encoded("good", 1)) == ({sound.id}, b"model")
 
@@ -152,18 +146,28 @@ def test_a_restore_that_cannot_list_the_datasets_stops_and_can_be_run_again(site
         assert new.files() == {dataset.id}
 
 
-@pytest.mark.parametrize("schema", ["own", "other"])
-def test_a_dump_of_a_schema_is_restored_to_any_schema_through_a_pooler(tmp_path, postgres, schema):
-    source, target, folder = postgres.new_database(), postgres.new_database(), tmp_path / "backup"
-    for url, name in ((source, "own"), (target, schema)):
-        with psycopg.connect(url) as connection:
-            connection.execute(f"CREATE SCHEMA {name}; CREATE TABLE public.jobs (title text)")
-    with closing(Site(tmp_path / "old", f"{source}?options=-csearch_path%3Down")) as old:
+def shared_database(postgres, schema):
+    """One with that schema, and with another application's table of a name that Fitline has too."""
+    with psycopg.connect(url := postgres.new_database()) as connection:
+        connection.execute(f"CREATE SCHEMA {schema}; CREATE TABLE public.jobs (title text)")
+    return url
+
+
+@pytest.fixture(scope="module")
+def dump(tmp_path_factory, postgres):
+    """A backup made by hand of the schema `own`, and what it holds."""
+    source, place = shared_database(postgres, "own"), tmp_path_factory.mktemp("dump")
+    with closing(Site(place / "old", f"{source}?options=-csearch_path%3Down")) as old:
         fill(old)
-        shutil.copytree(old.data_dir / "datasets", folder / "datasets")
+        shutil.copytree(old.data_dir / "datasets", (folder := place / "backup") / "datasets")
         subprocess.run([postgres.binaries / "pg_dump", "-Fc", "-f", folder / "fitline.dump", source], check=True)
-        assert back_up(old.store, settings_of(old), tmp_path / "own") == Losses()
-        expected = contents(old)
+        assert back_up(old.store, settings_of(old), place / "own") == Losses()
+        return folder, contents(old)
+
+
+@pytest.mark.parametrize("schema", ["own", "other"])
+def test_a_dump_of_a_schema_is_restored_to_any_schema_through_a_pooler(tmp_path, postgres, dump, schema):
+    target, (folder, expected) = shared_database(postgres, schema), dump
     with (
         postgres.pooled(target) as url,
         closing(Site(tmp_path / "new", f"{url}?options=-csearch_path%3D{schema}")) as new,
