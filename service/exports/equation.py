@@ -82,6 +82,9 @@ def equation_of(model: FittedModel, format_name: str) -> Equation:
     if linear.keeps_rows:
         detail = f"The {format_name} export holds no rows, which a time series or knn predicts from. Use format=json."
         raise Invalid("not_exportable", detail)
+    if model.report.absorbed:
+        detail = f"The {format_name} export holds no effects of `absorb`. Make those columns terms, or use format=json."
+        raise Invalid("not_exportable", detail)
     if type(linear) is not Linear or model.schema.is_complex or not model.schema.features:
         cause = "has no complex numbers" if model.schema.is_complex else "holds one equation in the features"
         advice = "Use format=json, or /predict/batch."

@@ -26,7 +26,7 @@ def check_smooths(request: FitRequest, spec: ModelSpec, solver: Solver[Any], opt
             "invalid_formula", f"{solver.name} takes no s(). Use ns(x, df=4), or one of the solvers {takers}."
         )
     given = {name: getattr(request, name) for name in ("time", "group_by", "absorb", "max_correlation")}
-    given |= {f"options.{name}": getattr(options, name, None) for name in ("alpha", "bounds")}
+    given |= {f"options.{name}": getattr(options, name, None) for name in ("alpha", "bounds", "cluster")}
     given["options.standard_errors"] = getattr(options, "is_sandwich", False)
     if solver.searches:
         given |= {"degree": request.degree > 1, "interactions": request.interactions, "intercept": not spec.intercept}

@@ -133,21 +133,30 @@ def main_prior(axis: Axis, shares: Array, inner: tuple[float, float] = (-np.inf,
     return Prior(basis, scipy.linalg.block_diag(np.zeros((0, 0)), *(shapes for _, shapes in parts)))
 
 
-def margin(axis: Axis, shares: Array) -> Margin:
+def margin(axis: Axis, shares: Array, alone: Array) -> Margin:
+    """`alone` is the variable's own effect in each cell. One often scales another's, as in Tukey's test of additivity,
+    so that shape is expected as much as the smoothest wave."""
     covariance, shares = np.eye(axis.size), _positive(shares)
     if axis.knots is not None:
         waves, variances = _waves(axis.count)
         covariance[: axis.count, : axis.count] = (waves * variances) @ waves.T
     centring = np.sqrt(shares)[:, None] * (np.eye(axis.size) - shares)
-    variances, vectors = np.linalg.eigh(centring @ covariance @ centring.T)
+    covariance, shape = centring @ covariance @ centring.T, centring @ alone
+    if (size := np.linalg.norm(shape)) > 1e-9 * np.abs(alone).max():
+        covariance += np.linalg.eigvalsh(covariance)[-1] * np.outer(shape / size, shape / size)
+    variances, vectors = np.linalg.eigh(covariance)
     return Margin(vectors[:, :0:-1] / np.sqrt(shares)[:, None], variances[:0:-1].clip(0) / variances[-1])
 
 
 def pair_prior(first: Margin, second: Margin) -> Prior:
-    """The products of two margins' directions, which hold nothing that either variable does alone."""
+    """The products of two margins' directions, which hold nothing that either variable does alone.
+
+    It has a smooth part and a rough one, each with its own variance.
+    """
     variances = np.outer(first.variances, second.variances).ravel()
     kept = np.argsort(-variances, kind="stable")[:_PAIR_RANK]
-    return Prior(np.kron(first.directions, second.directions)[:, kept], variances[None, kept])
+    shapes = np.array([np.sqrt(variances[kept]), variances[kept]])
+    return Prior(np.kron(first.directions, second.directions)[:, kept], shapes)
 
 
 def _waves(count: int) -> tuple[Array, Array]:

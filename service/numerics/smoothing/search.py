@@ -183,7 +183,8 @@ class Search:
         coarse = [self._main(at, self.inputs[at].axis(_PAIR_KNOTS, False)) for at in sorted(screened[:_MOST_SCREENED])]
         if len(coarse) < 2:
             return mains, fit
-        screen = Screen.of([each.places[0] for each in coarse], list(map(self._margin, coarse)))
+        alone = [grid.times(fit.coefficients[grid.terms]) for grid in self._block(mains).design.grids]
+        screen = Screen.of([each.places[0] for each in coarse], [self._margin(each, alone) for each in coarse])
         sizes = np.array([each.prior.cells for each in coarse])
         untried, effects = np.triu(np.outer(sizes, sizes) <= _MOST_PAIR_CELLS, 1), mains
         for _ in range(_ROUNDS):
@@ -194,7 +195,7 @@ class Search:
             best = [at for at in np.argsort(-evidence)[:_PAIRS_A_ROUND] if evidence[at] > _WORTH_TRYING * least]
             tried, room = list(effects), most_terms - fit.columns.width
             for first, second in np.argwhere(untried)[best].tolist():
-                pair, untried[first, second] = self._pair(mains, coarse[first], coarse[second]), False
+                pair, untried[first, second] = self._pair(mains, alone, coarse[first], coarse[second]), False
                 if pair.prior.cells <= room:
                     tried, room = [*tried, pair], room - pair.prior.cells
             if len(tried) == len(effects):
@@ -211,21 +212,25 @@ class Search:
         places = axis.places(axis.positions(self.inputs[at].values))
         return _Effect((Side(at, axis),), (places,), main_prior(axis, self._shares(places), self.inputs[at].inner))
 
-    def _pair(self, mains: list[_Effect], *sides: _Effect) -> _Effect:
+    def _pair(self, mains: list[_Effect], alone: list[Array], *sides: _Effect) -> _Effect:
         short, long = sorted(sides, key=lambda side: side.prior.cells)
         detailed = mains[long.sides[0].input]
         if detailed.prior.cells * short.prior.cells <= _DETAILED_PAIR_CELLS:
             sides = tuple(detailed if side is long else side for side in sides)
         first, second = sides
-        prior = pair_prior(self._margin(first), self._margin(second))
+        prior = pair_prior(self._margin(first, alone), self._margin(second, alone))
         return _Effect(first.sides + second.sides, first.places + second.places, prior)
 
-    def _margin(self, main: _Effect) -> Margin:
-        return margin(main.sides[0].axis, self._shares(main.places[0]))
+    def _margin(self, main: _Effect, alone: list[Array]) -> Margin:
+        """`alone` has each input's own effect on the rows."""
+        (side,), (places,) = main.sides, main.places
+        shares = self._shares(places)
+        return margin(side.axis, shares, self._shares(places, alone[side.input]) / shares.clip(1e-300))
 
-    def _shares(self, places: Places) -> Array:
+    def _shares(self, places: Places, values: Array | float = 1.0) -> Array:
+        """Each cell's share of the rows' weight, or of the mean of these values."""
         weights = np.ones(len(self.rows.y)) if self.rows.weights is None else self.rows.weights
-        return Grid(0, (places,)).sums(weights / weights.sum())
+        return Grid(0, (places,)).sums(values * weights / weights.sum())
 
     def _block(self, effects: list[_Effect]) -> Block:
         *firsts, width = np.cumsum([1, *(effect.prior.cells for effect in effects)]).tolist()
