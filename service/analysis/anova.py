@@ -57,7 +57,9 @@ def anova(model: FittedModel, together: str | None = None) -> Anova:
         if name in smooths:
             return TermTest.model_validate(smooths[name], from_attributes=True)
         for smooth in smooths.keys() & {names[at] for at in effects}:
-            raise Invalid("no_tests", f"{quoted(smooth)} is a smooth, which is tested only on its own.")
+            raise Invalid(
+                "no_tests", f"{quoted(smooth)} is a smooth, which is tested only on its own. This asks for {name}."
+            )
         containing = {
             other
             for own in map(variables.__getitem__, effects)

@@ -75,6 +75,11 @@ class Conformal:
         ranks = np.unique(np.linspace(1, len(sizes), _KEPT_RESIDUALS).round().astype(np.int64))
         return Conformal(len(sizes), ranks, np.sort(sizes)[ranks - 1], spread)
 
+    def variance(self, predicted: Array) -> Array:
+        """The mean square of a new residual, at each of these predictions."""
+        usual = np.mean(np.interp(np.arange(1, self.count + 1), self.ranks, self.sizes) ** 2)
+        return np.asarray(usual * (self.spread(predicted) ** 2 if self.spread else np.ones(len(predicted))))
+
     def radius(self, level: float) -> float | None:
         """The bound on a new residual's size; None where too few rows were held out to promise that level."""
         rank = math.ceil((self.count + 1) * level - 1e-9)

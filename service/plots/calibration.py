@@ -1,4 +1,4 @@
-"""Whether a classifier's probabilities come true as often as they say."""
+"""Whether a model's probabilities come true as often as they say."""
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -28,7 +28,7 @@ def calibration(context: PlotContext) -> Figure:
         "Probabilities that can be trusted lie on the line. Bars are 95% intervals.",
         f"Of {count:,} {rows}.",
     )
-    second = label(model.classes[1], 24)
+    second = label(model.classes[1], 24) if model.classes else "1"
     axes = figure.add_subplot(xlabel=f"predicted probability of {second}", ylabel=f"share that is {second}")
     _, weight, squares, predicted, actual = _binned(slices, max(count // _BINS, min(count, _ROWS_IN_BIN), FEWEST_ROWS))
     share, size = actual / weight, weight**2 / squares
@@ -44,7 +44,7 @@ def calibration(context: PlotContext) -> Figure:
 
 def _sliced(rows: Predicted) -> Array:
     """For each slice: its rows, their weight and squared weight, and their predicted and actual second classes."""
-    chance = rows.probabilities[1] if len(rows) else np.zeros(0)
+    chance = rows.probabilities[1] if rows.predicted.ndim == 2 and len(rows) else rows.predicted.ravel()
     weights = np.ones(len(rows)) if rows.weights is None else rows.weights
     places = _SLICES.searchsorted(np.log(chance) - np.log1p(-chance))
     sums = np.ones(len(rows)), weights, weights**2, weights * chance, weights * rows.actual

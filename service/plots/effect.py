@@ -65,11 +65,12 @@ def _choices(model: FittedModel) -> dict[str, list[_Varied]]:
         if expression.function != "column" and (knots := axes[at].knots) is not None:
             number = Feature(expression.text, "number", minimum=knots[0], maximum=knots[-1])
             alone.setdefault(number.name, _Varied(number.name, number, [v for v in inner if inner[v] == expression]))
-    pairs = [[alone[inner[at].text] for at in smooth.variables] for smooth in spec.smooths if len(smooth.shape) == 2]
-    both_ways = [*pairs, *(pair[::-1] for pair in pairs)]
-    terms = [spec.effect_name(spec.effects[smooth.effect]) for smooth in spec.smooths if len(smooth.shape) == 2]
-    found = {name: [each] for name, each in alone.items()} | {f"{a.name}:{b.name}": [a, b] for a, b in both_ways}
-    return found | dict(zip(terms, pairs, strict=True))
+    found = {name: [each] for name, each in alone.items()}
+    for smooth in spec.smooths:
+        sides = [alone[inner[at].text] for at in smooth.variables]
+        found |= {":".join(side.name for side in order): order for order in (sides, sides[::-1])}
+        found[spec.effect_name(spec.effects[smooth.effect])] = sides
+    return found
 
 
 def effect_at(model: FittedModel, varied: list[_Varied], points: list[Array]) -> Array:

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from service.monitoring.figures import FEWEST_ROWS
 from service.numerics.arrays import Array
 from service.plots.canvas import ROW_MARK, SeriesLine, add_note
 
-FEWEST_ROWS = 5
 # Means over a longer cycle than this would leave too few points.
 _LONGEST_SEASON = 12
 

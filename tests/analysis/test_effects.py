@@ -295,12 +295,24 @@ def test_an_additive_models_effects_are_those_of_its_predictions(target):
     found, (change,) = slopes(model, data), compared(model, data, set={"arm": "b"}, versus={"arm": "a"})
     assert figures(found["arm", "b"]) == pytest.approx(figures(change), rel=1e-6)
     for name in ("x", "dose"):
-        moved = [data.assign(**{name: data[name] + step}) for step in (1e-5, -1e-5)]
+        inner = data.drop([data[name].idxmin(), data[name].idxmax()])
+        moved = [inner.assign(**{name: inner[name] + step}) for step in (1e-5, -1e-5)]
         above, below = (compared(model, rows, dataset="d")[0].estimate for rows in moved)
-        assert found[name, None].estimate == pytest.approx((above - below) / 2e-5, rel=1e-4)
+        assert slopes(model, inner, dataset="d")[name, None].estimate == pytest.approx((above - below) / 2e-5, rel=1e-4)
     assert found["x", None].lower > 0
     assert found["dose", None].rows == 400
     assert refusal(compared, model, data, set={"arm": "z"}).code == "unknown_category"
+
+
+def test_a_curves_slope_is_whole_at_its_ends_and_rows_beyond_them_are_warned_of():
+    data = DATA.assign(y=DATA.y + 5 * DATA.won)
+    model = fitted(data, target="y", features=["won", "x"], solver="additive")
+    (change,) = compared(model, data, set={"won": 1}, versus={"won": 0})
+    assert figures(slopes(model, data)["won", None]) == pytest.approx(figures(change), rel=1e-6)
+    later = data.assign(x=data.x.mask(data.index < 3, 99))
+    (warning,) = asked(model, ScenarioRequest(dataset="d"), later).warnings
+    assert (warning.code, warning.message[:13]) == ("extrapolation", "3 of the rows")
+    assert not asked(model, ScenarioRequest(dataset="d", set={"x": 0}), later).warnings
 
 
 def test_groups_that_are_new_to_a_pooled_model_each_stray_from_the_common_fit():

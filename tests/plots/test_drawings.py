@@ -173,6 +173,11 @@ ODD_MODELS = {
         {"solver": "logistic"},
         "fit effect calibration coefficients convergence",
     ),
+    "0 and 1": (
+        {"x": X, "y": (Y + 9 * NOISE[0] > 20) * 1},
+        {},
+        "fit effect calibration residuals qq coefficients convergence",
+    ),
     "neighbours": (LINE, {"solver": "knn"}, "fit residuals qq"),
 }
 
@@ -235,11 +240,11 @@ def test_each_effect_of_an_additive_model_is_drawn_and_a_pair_is_a_map():
     y = a * b + (town == "q") + np.is_busday(day) + rng.normal(0, 0.05, 500)
     context = subject_of({"a": a, "b": b, "town": town.tolist(), "day": day, "y": y}, solver="additive")
     drawn = {
-        name: DRAWINGS["effect"](replace(context, feature=name)).axes[0] for name in ("b:a", "town", "weekday(day)")
+        name: DRAWINGS["effect"](replace(context, feature=name)).axes[0] for name in ("b:a", "town", "s(weekday(day))")
     }
     heights = drawn["b:a"].collections[0].get_array()
     np.testing.assert_allclose(heights[[5, 5, -6], [5, -6, 5]] - y.mean(), [0.55, -0.55, -0.55], atol=0.1)
     assert np.diff(drawn["town"].lines[0].get_xdata()) == pytest.approx(1, abs=0.03)
-    assert np.diff(drawn["weekday(day)"].lines[0].get_ydata()[[0, -1]]) == pytest.approx(-1, abs=0.05)
+    assert np.diff(drawn["s(weekday(day))"].lines[0].get_ydata()[[0, -1]]) == pytest.approx(-1, abs=0.05)
     with pytest.raises(Invalid, match="no effect of 'c'"):
         DRAWINGS["effect"](replace(context, feature="c"))

@@ -39,6 +39,10 @@ TOTALS = {
         lambda rng, rows: np.exp(rng.normal(rows["x"] / 2 + 0.3 * np.sin(rows["cluster"]), 0.8)),
     ),
     "root target": ({"formula": "sqrt(y) ~ x"}, lambda rng, rows: rng.normal(6 + rows["x"]) ** 2),
+    "additive": (
+        {"solver": "additive", "features": ["x", "w", "group"]},
+        lambda rng, rows: rng.normal(np.sin(rows["x"]), rows["w"] / 3),
+    ),
     "poisson": (_LINE | {"solver": "poisson"}, lambda rng, rows: rng.poisson(np.exp(1 + rows["x"] / 2))),
     "gamma": (_LINE | {"solver": "gamma"}, lambda rng, rows: rng.gamma(2, np.exp(rows["x"] / 2))),
     "logistic": (_LINE | {"solver": "logistic"}, lambda rng, rows: 1.0 * (rng.logistic(rows["x"]) > 0)),

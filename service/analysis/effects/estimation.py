@@ -1,5 +1,6 @@
 """Sums some quantities over rows, cell by cell in one pass, and gives each its error by the delta method."""
 
+import operator
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cache, partial
@@ -44,6 +45,11 @@ class _Tally(NamedTuple):
     weight: float
     """The rows, each as much as it counts."""
     sums: Sums
+    outside: int
+    """The rows with a value beyond the range that the fit saw."""
+
+    def plus(self, other: "_Tally") -> "_Tally":
+        return _Tally(*map(operator.add, self, other))
 
 
 @dataclass
@@ -129,13 +135,14 @@ class _Estimation:
             ]
         if faults and isinstance(self._quantities, Scenarios) and all(item.estimate is None for item in items):
             raise Invalid(faults[0].code, faults[0].message)
+        counted = [part for key in shown for part in by_key[key]]
+        remarks = {
+            "rows_dropped": (found.dropped, "do not count: a value is missing, or their group has no fit"),
+            "extrapolation": (sum(t.outside for _, t in counted), "have a value outside the training range"),
+            "new_group": (sum(t.rows for m, t in counted if m.group < 0), "are of new groups, and get the common fit"),
+        }
         warnings = self._quantities.warnings + list(dict.fromkeys(faults))[:_MOST_WARNINGS]
-        if new := sum(tally.rows for key in shown for means, tally in by_key[key] if means.group < 0):
-            message = f"{new:,} of the rows are of groups that the model has not seen, and get the common fit."
-            warnings.append(Notice("new_group", message))
-        if found.dropped:
-            message = f"{found.dropped:,} of the rows do not count: a value is missing, or their group has no fit."
-            warnings.append(Notice("rows_dropped", message))
+        warnings += [Notice(code, f"{rows:,} of the rows {what}.") for code, (rows, what) in remarks.items() if rows]
         return Effects(items=items, rows_dropped=found.dropped, withheld=len(by_key) - len(shown), warnings=warnings)
 
     def _of_partition(self, partition: Partition) -> _Found:
@@ -169,16 +176,21 @@ class _Estimation:
         sums = self._quantities(means, Cell(columns, counts, picked.y, picked.weights))
         for quantity in np.flatnonzero(~np.isfinite(sums.values).all(axis=1)).tolist():
             sums.faults.setdefault(quantity, Notice("out_of_range", "the answer overflows."))
-        return _Tally(count, counts.sum(), sums)
+        return _Tally(count, counts.sum(), sums, self._count_outside(group, picked))
+
+    def _count_outside(self, group: int, picked: Picked) -> int:
+        if self._request.dataset is None:
+            return 0
+        outside = np.zeros(len(picked.y), bool)
+        ranges = zip(self._model.schema.inputs, picked.columns, *self._model.extent.ranges[..., group], strict=False)
+        for feature, column, low, high in ranges:
+            if feature.name not in self._quantities.replaced:
+                outside |= (column < low) | (column > high)
+        return int(np.count_nonzero(outside))
 
     def _merge(self, ours: _Found, theirs: _Found) -> _Found:
         for key, tally in theirs.tallies.items():
-            known = ours.tallies.get(key)
-            ours.tallies[key] = (
-                _Tally(known.rows + tally.rows, known.weight + tally.weight, known.sums + tally.sums)
-                if known
-                else tally
-            )
+            ours.tallies[key] = ours.tallies[key].plus(tally) if key in ours.tallies else tally
         self._check_size(len(ours.tallies))
         return _Found(ours.tallies, ours.dropped + theirs.dropped)
 

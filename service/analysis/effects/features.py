@@ -42,6 +42,7 @@ class FeatureEffects:
     """A quantity for each numeric feature, and for each level of the others but their baseline."""
 
     reads_target, has_errors, is_lognormal = False, True, False
+    replaced = frozenset[str]()
 
     def __init__(self, model: FittedModel, names: list[str]) -> None:
         self._asked, self.labels, large = list[_Asked](), list[dict[str, str | None]](), []
@@ -143,10 +144,14 @@ class _Base:
             return
         steep = any(step.function in _STEEP for step in part.steps)
         step = _STEP * (np.minimum(np.where(x == 0, 1, np.abs(x)), scale) if steep else scale)
-        (above, upper, too_high), (below, lower, too_low) = (self._encoded(part, end) for end in (x + step, x - step))
+        ends = np.array([x + step, x - step])
+        if self._means.model.spec.smooths:
+            # A curve is level beyond the data, which must not halve the slope of the rows at its ends.
+            ends = np.where(x == x.clip(low, high), ends.clip(low, high), ends)
+        (above, upper, too_high), (below, lower, too_low) = (self._encoded(part, end) for end in ends)
         sums.note(at, too_high + too_low)
         # A gap that the model takes as it is has no slope.
-        counts, curve = np.nan_to_num(self._cell.counts / ((x + step) - (x - step))), self._curve
+        counts, curve = np.nan_to_num(self._cell.counts / (ends[0] - ends[1])), self._curve
         change, pull = upper - lower, curve.slope * counts
         if change.ndim == 2:
             sums.values[at] = np.dot(curve.mean * (change - (curve.mean * change).sum(axis=0)), counts)

@@ -152,11 +152,14 @@ class Means:
             return curve.slope  # p(1 - p)
         if not model.spec.is_plain_target:
             return np.asarray(self._spread * curve.slope**2)
-        variance = (self.linear.sigma or (train and model.spec.smooths and train.sigma) or math.nan) ** 2
-        if family:
-            variance = train.dispersion if train and train.dispersion is not None else variance
         weight = (model.mean_weight or 1) if weights is None else weights
         shape = family.variance(curve.mean) if family else np.ones(len(curve.slope))
+        if model.spec.smooths and self.linear.sigma is None and model.conformal:
+            # The errors of rows left out: so flexible a fit makes its own residuals too small.
+            return model.conformal.variance(curve.mean) * shape / weight
+        variance = (self.linear.sigma or math.nan) ** 2
+        if family:
+            variance = train.dispersion if train and train.dispersion is not None else variance
         spread = self.linear.noise and self.linear.noise.spread
         return variance * (spread(curve.mean) ** 2 if spread else shape) / weight
 

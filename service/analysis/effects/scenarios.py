@@ -27,6 +27,8 @@ class Scenarios:
         if isinstance(request.versus, dict):
             self._signed.append((-1, _values(model, request.versus, "versus")))
         changed = [name for _, values in self._signed for name in values]
+        # The features whose values in the rows play no part.
+        self.replaced = frozenset.intersection(*(frozenset(values) for _, values in self._signed))
         # Absorbed effects have no standard errors, so they must cancel.
         self.has_errors = not model.report.absorbed or (
             len(self._signed) == 2 and model.report.absorbed.keys().isdisjoint(changed)

@@ -27,7 +27,8 @@ class SmoothTest(NamedTuple):
     p_value: float
 
 
-def smooth_tests(fit: SmoothFit, df_residual: float | None) -> list[SmoothTest]:
+def smooth_tests(fit: SmoothFit, df_residual: float | None, centred: bool) -> list[SmoothTest]:
+    """With `centred`, each is tested about its mean: a category's levels also span the constant, the first column."""
     found, tests = fit.posterior, []
     whitened = found.inverse.T @ found.inverse
     # The diagonal of 2F - F², where F takes unpenalised estimates to the penalised ones.
@@ -41,7 +42,9 @@ def smooth_tests(fit: SmoothFit, df_residual: float | None) -> list[SmoothTest]:
             continue
         covariance = whitened[own, own] * np.outer(scales, scales) * found.dispersion
         rank = float(np.clip(freedom[own].sum(), 1, len(columns)))
-        gram = fit.gram[np.ix_(columns, columns)]
+        gram, sums = fit.gram[np.ix_(columns, columns)], fit.gram[0, columns]
+        if centred:
+            gram -= np.outer(sums, sums / fit.gram[0, 0])
         tests.append(SmoothTest(edf, *_test(found.coefficients[columns], covariance, gram, rank, df_residual)))
     return tests
 

@@ -71,7 +71,7 @@ def _solve(problem: Problem, options: Options) -> Solution:
         # What faded out of the sample may show in all the rows.
         variances = np.maximum(found.variances, 20 / fit.gram[0, 0] * len(sample.y) / problem.rows)
         fit = fitter.fit(fit.family, fit.columns, found.coefficients, variances)
-    smooths = _smooths(problem, fit, sample)
+    smooths = _smooths(problem, fit, sample, centred=True)
     if problem.structure.held_out is not None:
         smooths = replace(smooths, rows=sample, left_out=problem.structure.held_out)
     solution = _solution(problem, fit, smooths, centred=True)
@@ -100,7 +100,7 @@ def solve_with_smooths(problem: Problem, options: Covariance, family: Family | N
         raise Invalid("separation", f"{detail} Leave it out, or use the solver additive, which shrinks every effect.")
     if not fit.converged:
         raise Invalid("not_converged", "The fit did not converge. Use fewer terms, or the solver additive.")
-    solution = _solution(problem, fit, _smooths(problem, fit, sample), centred=False)
+    solution = _solution(problem, fit, _smooths(problem, fit, sample, centred=False), centred=False)
     chosen: dict[str, Any] = {"standard_errors": "quasi" if quasi else "classical"}
     chosen |= {"theta": fit.family.parameter} if estimates_theta else {}
     return replace(solution, chosen=chosen, notices=_about_counts(fit, quasi))
@@ -114,11 +114,11 @@ def _about_counts(fit: SmoothFit, quasi: bool) -> list[Notice]:
     return [Notice("overdispersed", message)] * (quasi and fit.family.name == "poisson")
 
 
-def _smooths(problem: Problem, fit: SmoothFit, sample: Block) -> Smooths:
+def _smooths(problem: Problem, fit: SmoothFit, sample: Block, centred: bool) -> Smooths:
     freedom = float(fit.posterior.freedom.sum())
     rows = sample.take(np.arange(0, len(sample.y), -(-len(sample.y) // _LEFT_OUT_ROWS)))
     df = max(problem.rows - freedom, 1e-3) if fit.scaled else None
-    return Smooths(smooth_tests(fit, df), freedom, rows, fit.left_out(rows))
+    return Smooths(smooth_tests(fit, df, centred), freedom, rows, fit.left_out(rows))
 
 
 def _solution(problem: Problem, fit: SmoothFit, smooths: Smooths, centred: bool) -> Solution:

@@ -140,6 +140,25 @@ def test_a_large_table_is_searched_on_a_sample_and_fitted_on_every_row(monkeypat
     assert found.values[5] - mean[5] > 1
 
 
+def test_a_category_of_two_levels_is_tested_as_least_squares_would():
+    rng = np.random.default_rng(0)
+    arm = rng.choice(["a", "b"], 200)
+    data = {"arm": arm.tolist(), "y": (arm == "b") + rng.normal(size=200)}
+    (smooth,) = fit(data, solver="additive").report.smooths
+    assert smooth.statistic == pytest.approx(fit(data).report.coefficients[1].statistic ** 2, rel=0.05)
+
+
+def test_a_pair_that_scales_a_sharp_effect_is_followed_closely():
+    def drawn(rows, rng):
+        a, b = rng.uniform(-1, 1, (2, rows))
+        return {"a": a, "b": b}, np.sin(7 * a) + np.sin(7 * b) + 0.5 * np.sin(7 * a) * np.sin(7 * b)
+
+    rng = np.random.default_rng(0)
+    (columns, mean), (new, wanted) = drawn(400, rng), drawn(2_000, rng)
+    model = fit(columns | {"y": rng.normal(mean, 0.5)}, solver="additive")
+    assert np.sqrt(np.mean((predict(model, new).values - wanted) ** 2)) < 0.17
+
+
 def test_a_jump_is_placed_between_its_two_rows():
     rng = np.random.default_rng(0)
     x = rng.uniform(size=2_000)

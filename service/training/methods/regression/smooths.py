@@ -33,8 +33,8 @@ from service.training.smooth_terms import DATE_PARTS
 
 # Without pairs, a sample of a large table need only place the knots and tell the families apart.
 _SMALL_SAMPLE_ROWS = 5_000
-# With fewer degrees of freedom than this, an effect has faded out.
-_FADED = 0.1
+# With fewer degrees of freedom than this, an effect has faded out. With more than the second, it bends.
+_FADED, _BENT = 0.1, 3.0
 
 
 def searched(
@@ -125,7 +125,7 @@ def described(encoder: Encoder, coefficients: Array, smooths: Smooths) -> tuple[
     for smooth, test, effect in zip(spec.smooths, smooths.tests, values, strict=True):
         axis, is_pair = spec.variables[smooth.variables[0]].axis, len(smooth.variables) > 1
         assert axis
-        straight = not is_pair and _is_straight(axis.knots, coefficients[smooth.terms])
+        straight = not is_pair and test.edf < _BENT + axis.gap and _is_straight(axis.knots, coefficients[smooth.terms])
         kind = "pair" if is_pair else "levels" if axis.knots is None else "straight" if straight else "curve"
         entries.append(
             SmoothEffect(
