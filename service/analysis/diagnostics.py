@@ -257,10 +257,12 @@ def _durbin_watson(fit: _Fit) -> report.DurbinWatson:
     if allowed:
         advice = "Neighbouring rows' errors are related, which the model's standard errors allow for."
         return report.DurbinWatson(statistic=statistic, concern=False, advice=advice)
+    takes_them = "standard_errors" in fit.model.report.options and not fit.model.spec.smooths
+    refit = "" if takes_them else "Least squares can allow for that, with ns(x, df=4) for any curve in place of s(x). "
     advice = (
         f"Neighbouring rows' errors {'are alike' if statistic < 2 else 'alternate'}, so standard errors mislead. "
-        'If the rows are in time order, set `time`, or "standard_errors": "hac" in `options`; if they come in groups, '
-        "`cluster` by those; if they are sorted by a feature, give it a curve."
+        f'{refit}If the rows are in time order, set `time`, or "standard_errors": "hac" in `options`; if they come in '
+        "groups, `cluster` by those; if they are sorted by a feature, give it a curve."
         if correlated
         else "Neighbouring rows' errors look unrelated. Nothing to change."
     )

@@ -11,6 +11,7 @@ import numpy as np
 
 from service.numerics.arrays import Array
 from service.numerics.timeseries.calendar import DAY, WEEK, Calendar
+from service.numerics.timeseries.odd_times import far_times, stragglers
 from service.numerics.timeseries.panel import ranges
 
 # An end is judged by at most so many steps beside it, and by no fewer than the second.
@@ -38,6 +39,11 @@ class Activity:
 
     def __getitem__(self, steps: Array | slice) -> "Activity":
         return Activity(*(values[steps] for values in vars(self).values()))
+
+    def without_slips(self, bins: Calendar) -> "Activity":
+        """Without the steps that are there only by a slip in a date."""
+        near = self[~stragglers(self.ticks, self.rows)]
+        return near[~far_times(bins.times(near.ticks), np.zeros(len(near.ticks), int), bins.unit != "number")]
 
     def partial_ends(self, bins: Calendar, first: int = 0, by_count: bool = True) -> tuple[bool, bool]:
         """Whether rows clearly start after the step at `first` does, and end before the last step does."""

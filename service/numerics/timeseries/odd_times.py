@@ -8,9 +8,12 @@ from service.numerics.arrays import Array
 from service.numerics.timeseries.calendar import DAY, day_in_month, milliseconds, months_of
 
 _MOST_MISTYPED = 3
-_FEWEST_OTHERS = 8
 # How many times longer than any other gap of its series the gap to a mistyped time is.
 _APART = 8
+# Fewer other times than this show little of their gaps, and are set against the gap as a whole.
+_FEW_OTHERS = 8
+# A date that is a year out lies at least so many days from a series that is shorter than that.
+_HALF_YEAR = 182
 
 
 def far_times(times: Array, series: Array, dated: bool) -> Array:
@@ -22,23 +25,32 @@ def far_times(times: Array, series: Array, dated: bool) -> Array:
     starts = np.flatnonzero(np.diff(series, prepend=-1))
     stops, gaps = np.append(starts[1:], len(times)), np.diff(times, prepend=times[:1])
     gaps[starts] = 0
-    outer = np.zeros(len(times), bool)
-    for inward in range(_MOST_MISTYPED):
-        outer[np.minimum(starts + 1 + inward, stops - 1)] = outer[np.maximum(stops - 1 - inward, starts)] = True
-    inner, ends = (np.maximum.reduceat(gaps * side, starts) for side in (~outer, outer))
-    suspects = (stops - starts > _FEWEST_OTHERS) & (ends > _APART * inner) & (ends > 28 * dated)
-    for start, stop, usual in zip(starts[suspects], stops[suspects], inner[suspects], strict=True):
-        own = times[start:stop]
-        breaks = np.flatnonzero(np.diff(own) > _APART * usual) + 1
-        first, last = (
-            breaks[breaks <= _MOST_MISTYPED].max(initial=0),
-            breaks[breaks > _MOST_MISTYPED].min(initial=len(own)),
-        )
+    longest, shortest = np.maximum.reduceat(gaps, starts), np.minimum.reduceat(np.where(gaps, gaps, np.inf), starts)
+    suspects = longest > np.maximum(_APART * shortest, 31 * dated)
+    for start, stop in zip(starts[suspects], stops[suspects], strict=True):
+        own, most = times[start:stop], min(_MOST_MISTYPED, (stop - start - 1) // 2)
+        steps = np.diff(own)
+        breaks = np.flatnonzero(steps > _APART * steps[most:-most].max(initial=steps.min())) + 1
+        first, last = breaks[breaks <= most].max(initial=0), breaks[breaks > most].min(initial=len(own))
         rest = own[first:last]
-        for row in (*range(first), *range(last, len(own))) if len(rest) >= _FEWEST_OTHERS else ():
-            beyond = max(rest[0] - own[row], own[row] - rest[-1]) > max(np.ptp(rest), 366 * dated)
+        reach = np.ptp(rest) * (_APART if len(rest) < _FEW_OTHERS else 1)
+        for row in (*range(first), *range(last, len(own))) if 2 * len(rest) > len(own) else ():
+            beyond = max(rest[0] - own[row], own[row] - rest[-1]) > max(reach, _HALF_YEAR * dated)
             far[start + row] = beyond or (dated and _fills_gap(own[row], rest))
     return far
+
+
+def stragglers(ticks: Array, rows: Array) -> Array:
+    """Which steps of transactions lie beyond a longer pause than the bulk has, with under half a step's rows in all.
+
+    So a mistyped month is found too, and any number of slips in a large table.
+    """
+    sizes = np.sort(rows)
+    few = sizes[sizes.cumsum().searchsorted(rows.sum() / 2)] / 2
+    bulk = np.flatnonzero((rows.cumsum() > few) & (rows[::-1].cumsum()[::-1] > few))
+    gaps = np.diff(ticks)
+    runs = np.append(0, gaps > gaps[bulk[0] : bulk[-1]].max(initial=1)).cumsum()
+    return np.asarray(runs != runs[bulk[0]])
 
 
 def _fills_gap(time: float, others: Array) -> bool:

@@ -6,12 +6,15 @@ import numpy as np
 
 from service.model.estimators.series.rows import Aggregation, SeriesRows
 from service.numerics.arrays import Array
-from service.numerics.timeseries.aggregation import Activity
 from service.numerics.timeseries.calendar import DAY, WEEK, Calendar
 from service.numerics.timeseries.calendars import Calendars
-from service.numerics.timeseries.odd_times import far_times
 from service.numerics.timeseries.opening import TRANSACTIONS, find_open_steps
 from service.numerics.timeseries.panel import ranges
+
+# Where fewer steps than this have any row, a run of empty ones is believed if chance gives it once in a thousand.
+_BUSY, _CHANCE = 0.9, 1e-3
+# A shop is shut for so many days at most over a holiday. A longer run without transactions may be a lost file.
+_LONGEST_HOLIDAY = 3
 
 
 def open_calendars(rows: SeriesRows, count: int, bins: Calendar) -> Calendars:
@@ -32,17 +35,26 @@ def open_calendars(rows: SeriesRows, count: int, bins: Calendar) -> Calendars:
     return Calendars.of([replace(bins, open_steps=week) for week in both], chosen)
 
 
-def far_steps(activity: Activity, bins: Calendar) -> Array:
-    """Which of the steps that have rows are there only by a slip in a date."""
-    return far_times(bins.times(activity.ticks), np.zeros(len(activity.ticks), int), bins.unit != "number")
-
-
 def complete_steps(aggregation: Aggregation, first: int = 0, by_count: bool = True) -> tuple[int, int]:
     """The first and the last tick that the transactions cover in whole, from the activity's step at `first` on."""
     ticks = aggregation.activity.ticks
     starts_late, ends_early = aggregation.activity.partial_ends(aggregation.bins, first, by_count)
     # A mean of a step's end is as good a start as none, but a sum is not.
     return int(ticks[first]) + (starts_late and aggregation.fills), int(ticks[-1]) - ends_early
+
+
+def pauses(calendar: Calendar, aggregation: Aggregation, before: Array, after: Array) -> tuple[Array, Array]:
+    """Of runs without any transaction, each between two ticks: which are out of the ordinary, and which of those are
+    too long for a holiday.
+    """
+    bins = aggregation.bins
+    had = np.unique(calendar.ticks(bins.times(aggregation.activity.without_slips(bins).ticks)))
+    counts = calendar.ticks(bins.times(after)) - calendar.ticks(bins.times(before + 1))
+    # The longest pause may be the one in question, and must not vouch for itself.
+    share = len(had) / (np.ptp(had) + 2 - np.diff(had).max(initial=1))
+    unusual = (counts > 0) & ((share >= _BUSY) | ((1 - share) ** counts.clip(0) < _CHANCE / max(len(counts), 1)))
+    days = np.minimum(counts * max(bins.step / DAY, 1), (after - before - 1) * bins.step / DAY)
+    return unusual, unusual & ((bins.unit != "millisecond") | (days > _LONGEST_HOLIDAY))
 
 
 def steps_between(calendars: Calendars, since: Array, until: float) -> tuple[Array, Array]:

@@ -13,15 +13,12 @@ from service.model.fitted import FittedModel
 from service.numerics.timeseries.aggregation import Activity
 from service.numerics.timeseries.calendar import DAY, Calendar
 from service.rows.series.derived import Derived
-from service.rows.series.filling import complete_steps, far_steps, steps_between, with_zeros
+from service.rows.series.filling import complete_steps, pauses, steps_between, with_zeros
 from service.rows.series.limit import check_cells
 from service.rows.series.ordering import Ordered, check_on_calendar, in_order
 from service.rows.series.reading import read_values
 from service.rows.series.transactions import summed
 from service.tabular.table import Table
-
-# Where fewer steps than this have any row, a run of empty ones is believed if chance gives it once in a thousand.
-_BUSY, _CHANCE = 0.9, 1e-3
 
 
 @dataclass(frozen=True)
@@ -68,21 +65,11 @@ def joined(model: FittedModel, new: NewRows, recent: SeriesRows | None = None) -
 
 def continues(timeline: Timeline, aggregation: Aggregation, new: Activity) -> bool:
     """Whether the transactions all follow those that the model has had. A day that was cut short may go on."""
-    bins, old = aggregation.bins, aggregation.activity
-    old = old[~far_steps(old, bins)]
+    bins, old = aggregation.bins, aggregation.activity.without_slips(aggregation.bins)
     cut_short = (
         bins.step <= DAY and bins.unit == "millisecond" and old.ticks[-1] > bins.containing(timeline.times).max()
     )
     return bool(new.earliest[0] > old.latest[-1] or (cut_short and new.earliest[0] == old.latest[-1]))
-
-
-def empty_steps(timeline: Timeline, aggregation: Aggregation, last: float, new: Activity) -> tuple[int, bool]:
-    """How many open steps lie between the `last` time and the transactions, and whether so many are often empty."""
-    calendar, bins, old = timeline.calendars.usual, aggregation.bins, aggregation.activity
-    had = np.unique(calendar.ticks(bins.times(old.ticks[~far_steps(old, bins)])))
-    after, first = calendar.ticks(bins.times(np.append(bins.containing(np.array([last])) + 1, new.ticks[0])))
-    count, share = max(int(first - after), 0), len(had) / (np.ptp(had) + 1)
-    return count, bool(not count or (share < _BUSY and (1 - share) ** count > _CHANCE))
 
 
 def _with_a_step(timeline: Timeline, rows: SeriesRows) -> SeriesRows:
@@ -105,7 +92,7 @@ def _with_steps(
 ) -> SeriesRows:
     """The `known` rows, and then the complete steps of new transactions, with their zeros."""
     bins, old, count = aggregation.bins, aggregation.activity, len(timeline.stops)
-    new = new[~far_steps(new, bins)]
+    new = new.without_slips(bins)
     goes_on = continues(timeline, aggregation, new)
     if goes_on:
         rows = _completed(rows, timeline.rows + timeline.aside, bins.times(new.ticks[:1])[0], aggregation, count)
@@ -121,8 +108,10 @@ def _with_steps(
     # Each series keeps a row, so that one which starts later is not lost.
     known = known[(known.times < since) | (known.times == known.earliest(count)[known.series])]
     before = known.times[known.times < since]
-    if first == new.ticks[0] and before.size and empty_steps(timeline, aggregation, before.max(), new)[1]:
-        since = bins.times(bins.containing(before.max(keepdims=True)) + 1)[0]
+    if first == new.ticks[0] and before.size:
+        end = bins.containing(before.max(keepdims=True))
+        if not pauses(timeline.calendars.usual, aggregation, end, new.ticks[:1])[0].any():
+            since = bins.times(end + 1)[0]
     rows = _followed_by(timeline, known, rows)
     return with_zeros(
         rows, timeline.calendars, *steps_between(timeline.calendars, np.maximum(rows.earliest(count), since), until)

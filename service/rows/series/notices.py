@@ -9,7 +9,8 @@ from service.errors import Notice
 from service.model.estimators.series.rows import SeriesRows
 from service.model.estimators.series.timeline import Timeline
 from service.numerics.arrays import Array
-from service.numerics.timeseries.calendar import DAY
+from service.numerics.timeseries.calendar import DAY, Calendar
+from service.rows.series.filling import pauses
 from service.rows.series.ordering import Ordered
 
 _MOST_NAMED = 5
@@ -32,6 +33,25 @@ def about_gaps(timeline: Timeline) -> Iterator[Notice]:
             f"{steps} {first_gap(timeline, timeline.absent)}. No lag reaches across a gap, so the rows that would need "
             f"one were left out.{zero}",
         )
+
+
+def about_pauses(timeline: Timeline) -> Iterator[Notice]:
+    """The warning that a long run of steps became zeros, as no series had a transaction in it."""
+    if (aggregation := timeline.aggregation) and aggregation.fills:
+        bins = aggregation.bins
+        ticks = aggregation.activity.without_slips(bins).ticks
+        before = np.flatnonzero((np.diff(ticks) > 1) & (bins.times(ticks[1:]) > timeline.times.min()))
+        long = before[pauses(timeline.calendars.usual, aggregation, ticks[before], ticks[before + 1])[1]]
+        if len(long):
+            yield as_zeros(no_transaction(bins, *ticks[long[-1] :][:2]))
+
+
+def no_transaction(bins: Calendar, before: int, after: int) -> str:
+    return "There is no transaction between {} and {}.".format(*bins.written(bins.times(np.array([before, after]))))
+
+
+def as_zeros(pause: str) -> Notice:
+    return Notice("missing_periods", f"{pause} Those steps count as zero.")
 
 
 def about_clock(timeline: Timeline) -> Iterator[Notice]:
@@ -62,7 +82,7 @@ def about_odd_rows(ordered: Ordered, given: int, where: Callable[[int], str]) ->
         return "; ".join(names) + (f"; and {len(rows) - len(some):,} more" if len(rows) > len(some) else "")
 
     if far := ordered.odd.get("far"):
-        advice = "If the year is mistyped, correct it and fit again."
+        advice = "If the date is mistyped, correct it and fit again."
         yield Notice("unusual_value", f"Left out for a time far from all the others: {named(far)}. {advice}")
     if closed := ordered.odd.get("closed"):
         cause = "Left out as rare rows at times when the series is otherwise closed"

@@ -16,10 +16,11 @@ from service.numerics.timeseries.calendar import DAY, Calendar
 from service.numerics.timeseries.calendars import Calendars
 from service.numerics.timeseries.odd_times import far_times, uneven_spacing
 from service.numerics.timeseries.spacing import find_calendars
-from service.rows.series.filling import complete_steps, far_steps, open_calendars, steps_between, with_zeros
+from service.rows.series.filling import complete_steps, open_calendars, steps_between, with_zeros
 from service.rows.series.limit import check_cells
 
 _REGULAR = "Set `aggregate` to sum or average the rows of each `step`, or set `time` to a column that numbers them."
+_IN_PARTS = 'For a year with a fraction, give its parts, as ["year", "month"], or number the rows in a column.'
 _UNEVEN = {
     "twice_monthly": "comes twice a month, and half months are no calendar's steps. Set `aggregate` with the `step` "
     "month, or number the rows in a column, and set `time` to that with a `season` of 24.",
@@ -86,7 +87,7 @@ def in_order(time: Feature, rows: SeriesRows) -> SeriesRows:
     if time.type == "number" and (odd := (rows.times % 1 != 0) | (np.abs(rows.times) > 2**53)).any():
         row = odd.argmax()
         detail = f"Data row {rows.places[row] + 1}: {name} is {rows.times[row]:.15g}"
-        raise Invalid("irregular_time", f"{detail}, and `time` takes dates or whole numbers.")
+        raise Invalid("irregular_time", f"{detail}, and `time` takes dates or whole numbers. {_IN_PARTS}")
     repeats = _repeats(rows := rows.in_order())
     if clock and repeats.any():
         local = clock.local(rows.times[repeats])
@@ -138,9 +139,9 @@ def arrange_steps(
 ) -> Ordered:
     """The timeline of steps that were made of transactions, with their zeros and without an incomplete end."""
     rows, bins = rows.in_order(), aggregation.bins
-    ticks, slips = bins.containing(rows.times), far_steps(aggregation.activity, bins)
-    first, last = complete_steps(replace(aggregation, activity=aggregation.activity[~slips]))
-    far = np.isin(ticks, aggregation.activity.ticks[slips])
+    ticks, sound = bins.containing(rows.times), aggregation.activity.without_slips(bins)
+    first, last = complete_steps(replace(aggregation, activity=sound))
+    far = ((ticks < sound.ticks[0]) | (ticks > sound.ticks[-1])) & rows.has_target
     odd = {
         "far": far,
         "first": (ticks < first) & ~far & rows.has_target,

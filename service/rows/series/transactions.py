@@ -21,7 +21,6 @@ from service.numerics.timeseries.odd_times import far_times
 from service.numerics.timeseries.spacing import find_calendars, with_local_clock
 from service.rows.grouping import Grouping, find_groups
 from service.rows.passes import LocalPasses
-from service.rows.series.filling import far_steps
 from service.rows.series.limit import check_cells
 from service.rows.series.tables import ROWS, Cells, table_of
 from service.tabular.table import Partition, Table
@@ -68,21 +67,26 @@ def summed(
         raise Invalid("no_usable_rows", "No row has both a time and a target.")
     if window:
         first = np.maximum(
-            first, np.minimum(last, activity.ticks[~far_steps(activity, bins)][-1]) - _MOST_STEPS_FOR_ONE * window
+            first, np.minimum(last, activity.without_slips(bins).ticks[-1]) - _MOST_STEPS_FOR_ONE * window
         )
-    check_cells(int(np.maximum(last - first + 1, 0).sum()), 1, limits)
+    # Where most steps have no row at all, as up to a mistyped year, only the others take room.
+    slots = np.union1d(activity.ticks, blank.ticks)
+    is_sparse = np.ptp(slots) > 2 * len(slots)
+    starts, stops = slots.searchsorted([first, last + 1]) if is_sparse else (first, last + 1)
+    check_cells(int(np.maximum(stops - starts, 0).sum()), 1, limits)
     voted = [at for at, feature in enumerate(schema.inputs) if feature.type in ("category", "boolean")]
     averaged = [at for at in range(len(schema.inputs)) if at not in voted]
-    totals = Totals(first, last, 1 + len(averaged), len(voted))
+    totals = Totals(starts, stops - 1, 1 + len(averaged), len(voted))
     blocks = passes.map(partial(reader.blocks, first if window else None), table.partitions)
     for series, ticks, (*inputs, _, target), rows in chain.from_iterable(blocks):
         numbers = [target, *(inputs[at] for at in averaged)]
         if rows is not None:
             numbers = [values if at == 0 and how != "mean" else values * rows for at, values in enumerate(numbers)]
-        totals.add(series, ticks, numbers, [inputs[at] for at in voted], rows)
+        totals.add(series, slots.searchsorted(ticks) if is_sparse else ticks, numbers, [inputs[at] for at in voted], rows)
 
     used = np.flatnonzero(totals.rows)
     (ticks, series), known = (part[used] for part in totals.steps()), totals.known(0)[used]
+    ticks = slots[ticks] if is_sparse else ticks
     values = {at: totals.means(1 + place)[used] for place, at in enumerate(averaged)}
     values |= {at: totals.commonest(place)[used] for place, at in enumerate(voted)}
     cells = {f.name: reader.cells(f, values[at]) for at, f in enumerate(schema.inputs)}

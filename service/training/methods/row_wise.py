@@ -57,6 +57,6 @@ class RowWise(Method):
         if dates and (classical := assumes_independence(fit.results.metrics["train"], self.plan.options)).any():
             model, table = assemble(replace(fit, held_out=None)), rows.marked(self.table)
             plan = self.plan
-            advice = cache(partial(to_forecast, plan.request, plan.schema, plan.solver, plan.options, self.table))
+            advice = cache(partial(to_forecast, plan.request, plan.schema, plan.spec, plan.solver, plan.options, self.table))
             return fit.warned(about_order(model, classical, dates, rows.training, table, self.passes, advice))
         return fit

@@ -89,15 +89,17 @@ def fit_automatic(plan: Plan, schema: InputSchema, ordered: Ordered, passes: Pas
     exact = ~e.ar.any(axis=1) & (train["mse"] < 1e-16 * scores.variation / scores.weight) & own.any(axis=0)
     leak = f"{listed(inputs.names)} give the target exactly. Leave out whatever is not known ahead of it."
     warnings = [GroupWarning("target_leak", leak, np.flatnonzero(exact)), GroupWarning("short_series", _SHORT, short)]
-    warnings = [warning for warning in warnings if len(warning.groups)] + _about_odd_rows(e.replaced, timeline)
+    warnings = [warning for warning in warnings if len(warning.groups)] + _about_odd_rows(e.replaced, timeline, terms)
     results = Results(coefficient_table(recurrence, timeline), {"train": train}, warnings)
     return SeriesFit(recurrence, backtest, results, scores.metrics((), None), {})
 
 
-def _about_odd_rows(replaced: Replaced, timeline: Timeline) -> list[GroupWarning]:
+def _about_odd_rows(replaced: Replaced, timeline: Timeline, terms: Inputs) -> list[GroupWarning]:
     """The warning for each series with rows that its equation set aside. It gives their times, and not their values."""
     odd, name = np.flatnonzero(replaced.count), quoted(timeline.names[-1])
-    outcome = "so the equation takes the expected value in its place. If that is a holiday, set `holidays`."
+    outcome, calendar = "so the equation takes the expected value in its place.", timeline.calendars.usual
+    if calendar.unit == "millisecond" and terms.holidays is None:
+        outcome += " If that is a holiday, set `holidays`."
     if len(odd) > MOST_QUOTED_SERIES:
         return [GroupWarning("unusual_value", f"At some step, {name} is far from the steps around it, {outcome}", odd)]
     warnings = []

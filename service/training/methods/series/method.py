@@ -27,7 +27,7 @@ from service.rows.grouping import find_groups
 from service.rows.passes import Passes
 from service.rows.series.advice import for_repeats
 from service.rows.series.limit import about_cells
-from service.rows.series.notices import about_clock, about_gaps, about_odd_rows
+from service.rows.series.notices import about_clock, about_gaps, about_odd_rows, about_pauses
 from service.rows.series.ordering import Layout, Ordered, RepeatedTime, arrange, arrange_steps
 from service.rows.series.reading import read_values, refuse_missing
 from service.rows.series.transactions import find_bins, summed
@@ -103,7 +103,7 @@ class TimeSeries(Method):
         notices = list(self.extended.notices if self.extended else ())
         if dropped:
             gappy = listed(f.name for f in schema.columns if (c := self.table.info.find(f.name)) and c.missing)
-            message = f"Left out for a missing value in {gappy}: {dropped:,} rows, and any that lag them."
+            message = f"Left out for a missing value in {gappy}: {dropped:,} of the rows, and any that lag those."
             notices.append(Notice("rows_dropped", message))
         given = self.extended.given if self.extended else self.table.info.rows
         notices += about_odd_rows(ordered, given, groups.where)
@@ -115,7 +115,7 @@ class TimeSeries(Method):
             encoder=Encoder(schema, ModelSpec((), (), Variable.of(schema.target))),
             estimator=Series(timeline, found.recurrence, found.backtest),
             groups=groups,
-            notices=[*notices, *about_gaps(timeline)],
+            notices=[*notices, *about_gaps(timeline), *about_pauses(timeline)],
             held_out=HeldOut((), slice(None), scores),
             rows_dropped=dropped + (0 if timeline.aggregation else sum(map(len, ordered.odd.values()))),
             time=timeline.axis(),

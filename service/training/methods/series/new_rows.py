@@ -12,19 +12,16 @@ from service.model.estimators.series.timeline import Timeline
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
 from service.numerics.timeseries.aggregation import Activity
-from service.numerics.timeseries.calendar import DAY
 from service.numerics.timeseries.spacing import with_local_clock
-from service.rows.series.filling import far_steps
-from service.rows.series.joining import continues, empty_steps, joined, read_rows
-from service.rows.series.notices import first_gap
+from service.rows.series.filling import pauses
+from service.rows.series.joining import continues, joined, read_rows
+from service.rows.series.notices import as_zeros, first_gap, no_transaction
 from service.rows.series.ordering import Ordered
 from service.rows.series.tables import ROWS, Cells, read_cells, read_columns, table_of
 from service.tabular.table import Table
 from service.training.methods.base import Observations
 from service.training.update_guards import FORCE
 
-# A shop is shut for so many days at most over a holiday. A longer run without transactions may be a lost file.
-_LONGEST_HOLIDAY = 3
 # So many of a series' times stand for all in the search for its zone.
 _SAMPLED_TIMES = 500
 
@@ -176,21 +173,17 @@ def _check_transactions(
     timeline: Timeline, aggregation: Aggregation, rows: SeriesRows, new: Activity, force: bool
 ) -> tuple[Notice, ...]:
     """Refuses those of a step that their series has had, and those after a long run of steps without any."""
-    bins, old, had = aggregation.bins, aggregation.activity, timeline.rows + timeline.aside
-    old = old[~far_steps(old, bins)]
-    end = bins.times(old.ticks[-1:])[0]
-    last = had.latest(len(timeline.stops), (had.counts > 0) & (had.times <= end))[rows.series]
+    bins, had = aggregation.bins, timeline.rows + timeline.aside
+    end = aggregation.activity.without_slips(bins).ticks[-1:]
+    last = had.latest(len(timeline.stops), (had.counts > 0) & (had.times <= bins.times(end)[0]))[rows.series]
     adds_to_last = force or continues(timeline, aggregation, new)
     _refuse_early(timeline, rows, (rows.times < last) | ((rows.times == last) & (not adds_to_last)), last)
-    for start, later in ((end, new), (bins.times(new.ticks[-2:])[0], new[-1:])):
-        count, is_usual = empty_steps(timeline, aggregation, start, later)
-        if not is_usual:
-            before, after = bins.written(np.append(start, bins.times(later.ticks[:1])))
-            gap = f"There is no transaction between {before} and {after}."
-            days = bins.times(later.ticks[:1])[0] - start - bins.step / DAY
-            if not force and (
-                bins.unit != "millisecond" or min(count * max(bins.step / DAY, 1), days) > _LONGEST_HOLIDAY
-            ):
-                raise Invalid("missing_periods", f"{gap} Check the dates, and send the rows between too. {FORCE}")
-            return (Notice("missing_periods", f"{gap} Those steps count as zero."),) * aggregation.fills
-    return ()
+    ticks = np.append(end, new.ticks[new.ticks > end])
+    before = np.flatnonzero(np.diff(ticks) > 1)
+    unusual, long = pauses(timeline.calendars.usual, aggregation, ticks[before], ticks[before + 1])
+    if long.any() and not force:
+        pause = no_transaction(bins, *ticks[before[long][0] :][:2])
+        raise Invalid("missing_periods", f"{pause} Check the dates, and send the rows between too. {FORCE}")
+    # The fit itself speaks of a long one.
+    short = before[unusual & ~long & aggregation.fills][:1]
+    return tuple(as_zeros(no_transaction(bins, *ticks[at:][:2])) for at in short)

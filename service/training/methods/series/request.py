@@ -83,7 +83,7 @@ def with_time(
 
 
 def to_forecast(
-    request: FitRequest, schema: InputSchema, solver: Solver[Any], options: Any, table: Table, time: str
+    request: FitRequest, schema: InputSchema, spec: ModelSpec, solver: Solver[Any], options: Any, table: Table, time: str
 ) -> str:
     """The advice that turns a request without `time` into one that is taken with it. Empty if no request would be."""
     needed = making_series(table, table.info.column(time), request.group_by, schema.target.name)
@@ -99,7 +99,8 @@ def to_forecast(
     unwanted += ["the formula's `.`"] * bool(request.formula and without_dots(request.formula, list) != request.formula)
     settings = "".join(f" and `{name}` to {value}" for name, value in needed.items())
     rest = f", and leave out {', '.join(unwanted)}" if unwanted else ""
-    return f" To forecast, set `time` to {quoted(time)}{settings}{rest}."
+    smooths = " Write ns(x, df=4) for each s(x)." if spec.has_smooths and not solver.searches else ""
+    return f" To forecast, set `time` to {quoted(time)}{settings}{rest}.{smooths}"
 
 
 def _refusal(detail: str) -> Invalid:
