@@ -1,8 +1,9 @@
 """Chooses each series' equation for a horizon, and how wide its intervals are.
 
 Odd rows are set aside, a scale is chosen and the effects of the inputs are taken out. What is left gets a weighted mean
-of an autoregression and a smoother, which are wrong in different ways. Simpler equations take its place where they do
-as well over the horizon: a plain regression on lags and inputs, or the seasonal naive forecast.
+of an autoregression, a smoother and, in a long season, its last cycle, which are wrong in different ways. Simpler
+equations take its place where they do as well over the horizon: a plain regression on lags and inputs, or the seasonal
+naive forecast.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -10,6 +11,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import scipy
 
 from service.numerics.arrays import Array
 from service.numerics.timeseries.autoregression import Autoregressions, Plan, fit_autoregressions, optimism, plans_for
@@ -18,9 +20,9 @@ from service.numerics.timeseries.effects import Effects, earlier_inputs, fit_eff
 from service.numerics.timeseries.equation import Equations, Replaced
 from service.numerics.timeseries.panel import Panel, Windows, are_rare, carried, lagged, mean_present
 from service.numerics.timeseries.scales import on_scale, scale_by_changes
-from service.numerics.timeseries.smoothing import Smoothers, fit_smoothers
+from service.numerics.timeseries.smoothing import LONG_SEASON, fit_smoothers
 from service.numerics.timeseries.stacked import Stacked
-from service.numerics.timeseries.trials import Trials
+from service.numerics.timeseries.trials import HORIZONS, Trials
 from service.numerics.timeseries.unusual import unusual_values
 
 Mapper = Callable[[Callable[[Any], Any], Iterable[Any]], Iterable[Any]]
@@ -40,6 +42,8 @@ _PLAIN_MARGIN = 1.1
 _SPREAD_STEPS, _SPREAD_CYCLES = 40, 2
 # The widening is what the trials show, shrunk as if so many more horizons had shown none.
 _WIDENING_DOUBT, _MOST_WIDENING = 1.5, 5
+# What each horizon of the trials tells of the spread at its end, in degrees of freedom.
+_DF_A_HORIZON = 2
 # A handful of rows can agree by chance, so a short series' error is at least this share of its size.
 _SHORT_SPREAD = 0.1
 
@@ -169,17 +173,19 @@ def _choose(
     rare &= ~smoothers.has_profile
     trials = Trials.of(windows, base, smoothers, horizon, horizons)
     fitted = fit_autoregressions(base, inputs[..., :0], ticks, plan)
-    lagging = _equations(fitted, effects, plan)
-    losses = trials.losses(*(trials.misses(_mixed(lagging, smoothers, np.full(count, s)), base) for s in _SHARES))
-    weights = (losses.min(axis=0) / losses) ** np.sqrt(trials.worth)
-    share = np.where(rare, 1, _SHARES @ weights / weights.sum(axis=0))
-    share = np.where(np.abs(share - share.round()) < _SLIGHT_SHARE, share.round(), share)
+    smoothing = replace(_of_lags(0 * fitted.ar, effects, plan, rows), share=np.ones(count))
+    lagging = replace(_equations(fitted, effects, plan), smoothers=smoothers)
+    share = np.where(rare, 1, _weight(trials, base, lagging, smoothing, _SHARES))
+    mixed = _mixed(lagging, smoothing, share)
+    if (cycle := plan.searches[-1].difference) >= LONG_SEASON:
+        repeating = _of_lags(_last_cycle(base, cycle, horizon, plan.lags), effects, plan, rows)
+        mixed = _mixed(mixed, repeating, _weight(trials, base, mixed, repeating, _SHARES[[0, -1]]) * ~rare)
     # A holiday that has yet to come has the common effect, which costs nothing more.
     unseen = (
         ~(inputs[..., width - holidays :] > 0).any(axis=1) & (effects.straight[:, 0, width - holidays :] != 0)
     ).sum(1)
     parameters = effects.parameters - unseen + (1 - share) * fitted.parameters + share * _SMOOTHER_PARAMETERS
-    best = _Candidate.tried(trials, _mixed(lagging, smoothers, share), base, parameters)
+    best = _Candidate.tried(trials, mixed, base, parameters)
 
     if width > holidays:
         kept = replace(none, logged=effects.logged, straight=effects.straight * (np.arange(width) >= width - holidays))
@@ -191,9 +197,8 @@ def _choose(
         own, other = trials.losses(best.misses, plain.misses) * [optimism(it.parameters, rows) for it in (best, plain)]
         best = plain.where((other <= _PLAIN_MARGIN * own) & ~rare, best)
     for cycle in plan.cycles:
-        zeros, ar = np.zeros(count), np.tile(plan.lags == cycle, (count, 1)) * 1.0
-        fitted = Autoregressions(zeros, none.annual, none.straight, ar, zeros, rows.astype(np.float64))
-        naive = _Candidate.tried(trials, _equations(fitted, none, plan), z, zeros)
+        repeating = _of_lags(np.tile(plan.lags == cycle, (count, 1)) * 1.0, none, plan, rows)
+        naive = _Candidate.tried(trials, repeating, z, np.zeros(count))
         own, other = trials.losses(best.misses, naive.misses)
         best = naive.where((other < own) & ~rare & np.isfinite(naive.residuals).any(axis=1), best)
     return best, trials
@@ -216,13 +221,41 @@ def _equations(fitted: Autoregressions, effects: Effects, plan: Plan) -> Equatio
     return replace(equations, effects=effects)
 
 
-def _mixed(lagging: Equations, smoothers: Smoothers, share: Array) -> Equations:
-    """The weighted mean of each autoregression and its smoother."""
-    rest = 1 - share
-    ar, seasonal = lagging.ar * rest[:, None], lagging.seasonal * rest[:, None]
-    return replace(
-        lagging, intercept=lagging.intercept * rest, ar=ar, seasonal=seasonal, share=share, smoothers=smoothers
+def _of_lags(ar: Array, effects: Effects, plan: Plan, rows: Array) -> Equations:
+    """Equations whose base has these lags and no other term."""
+    zeros = np.zeros(len(ar))
+    return _equations(
+        Autoregressions(zeros, 0 * effects.annual, 0 * effects.straight, ar, zeros, 1.0 * rows), effects, plan
     )
+
+
+def _last_cycle(base: Array, cycle: int, horizon: int, lags: Array) -> Array:
+    """The coefficients that repeat the last cycle, and let the latest departure from it fade.
+
+    The pace is measured well into the horizon: from one step to the next, noise would make it seem far quicker.
+    """
+    departures, apart = base - lagged(base, cycle), max(horizon // 8, 1)
+    earlier = lagged(departures, apart)
+    lasting = mean_present(departures * earlier) / (mean_present(earlier**2, np.isfinite(departures)) + 1e-300)
+    kept = lasting.clip(0, 1)[:, None] ** (1 / apart)
+    return np.asarray((lags == cycle) + kept * (lags == 1) - kept * (lags == cycle + 1))
+
+
+def _weight(trials: Trials, base: Array, first: Equations, second: Equations, tried: Array) -> Array:
+    """The second equations' share of a mean: those that are `tried`, weighted by their errors over the horizon."""
+    losses = trials.losses(*(trials.misses(_mixed(first, second, np.full(len(base), share)), base) for share in tried))
+    weights = (losses.min(axis=0) / losses) ** np.sqrt(trials.worth)
+    share = tried @ weights / weights.sum(axis=0)
+    return np.where(np.abs(share - share.round()) < _SLIGHT_SHARE, share.round(), share)
+
+
+def _mixed(first: Equations, second: Equations, weight: Array) -> Equations:
+    """The weighted mean of two equations of one base. It has the first's smoother."""
+    means = {
+        name: ((1 - weight) * getattr(first, name).T + weight * getattr(second, name).T).T
+        for name in ("intercept", "ar", "seasonal", "share")
+    }
+    return replace(first, **means)
 
 
 def _with_spread(chosen: _Candidate, trials: Trials, period: int) -> Equations:
@@ -238,5 +271,8 @@ def _with_spread(chosen: _Candidate, trials: Trials, period: int) -> Equations:
     implied = variance[:, None] * (equations.response(chosen.misses.shape[2]) ** 2).cumsum(axis=1)
     found = mean_present((chosen.misses**2 / np.where(implied > 0, implied, np.inf)[:, None]).reshape(len(df), -1))
     widening = np.sqrt(found).clip(1, _MOST_WIDENING) ** (trials.worth / (trials.worth + _WIDENING_DOUBT))
+    # A short series has seen few whole horizons, so its far spread is known much less well than its near one.
+    df, doubt = np.maximum(df, 1), np.maximum(1 / trials.worth - 1 / HORIZONS, 0) / _DF_A_HORIZON
+    near, far = scipy.special.stdtrit([df, np.maximum(1 / (1 / df + doubt), np.minimum(df, 2))], 0.975)
     sigma = np.sqrt(variance * optimism(chosen.parameters, equations.rows))
-    return replace(equations, sigma=sigma, df=np.maximum(df, 1), widening=widening)
+    return replace(equations, sigma=sigma, df=df, widening=widening * far / near)

@@ -14,7 +14,7 @@ import scipy
 from service.numerics.arrays import Array
 from service.numerics.timeseries.calendar import Cycles
 from service.numerics.timeseries.candidates import Candidates, Search, dependent_columns, fit_candidates
-from service.numerics.timeseries.panel import Panel, cached_batches, lag_sum, lagged, standardised, waves
+from service.numerics.timeseries.panel import Panel, lag_sum, lagged, standardised, waves
 from service.numerics.timeseries.stacked import Stacked
 from service.numerics.timeseries.stationarity import is_stationary
 
@@ -45,7 +45,8 @@ class Plan:
     @property
     def lags(self) -> Array:
         """All that its equations may use."""
-        return np.unique([1, *self.cycles, *(lag for search in self.searches for lag in _own_lags(search))])
+        searched = (lag for search in self.searches for lag in _own_lags(search))
+        return np.unique([1, *self.cycles, self.searches[-1].difference + 1, *searched])
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class Autoregressions(Stacked):
 
 def fit_autoregressions(values: Array, inputs: Array, ticks: Array, plan: Plan) -> Autoregressions:
     """`values` and `ticks` are series × steps, and `inputs` has a further axis."""
-    searches, parts = plan.searches, cached_batches(*values.shape)
+    searches = plan.searches
     if inputs.shape[2]:
         # A single choice takes the season whole or not at all, or a long one's two broad harmonics.
         sets = tuple(
@@ -71,9 +72,7 @@ def fit_autoregressions(values: Array, inputs: Array, ticks: Array, plan: Plan) 
             if len(chosen) in (0, len(plan.waves)) or len(chosen) == 4 < len(plan.waves) / 2
         )
         searches = tuple(replace(search, wave_sets=sets) for search in searches[:2])
-    return Autoregressions.joined(
-        [_fit(values[at], inputs[at], ticks[at], searches, plan.lags, plan.frequencies) for at in parts]
-    )
+    return _fit(values, inputs, ticks, searches, plan.lags, plan.frequencies)
 
 
 def frequencies_of(cycles: Cycles) -> Array:

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from itertools import product
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from service.numerics.arrays import Array
 from service.numerics.timeseries.panel import lagged, recency
 from service.numerics.timeseries.stationarity import is_stationary
 
+# As many steps as stay in the processor's cache with a dozen or two terms.
+_CACHED_STEPS = 8_000
 # Added to the Gram matrix's diagonal as a share of it, so that dependent terms share a coefficient.
 _RIDGE = 1e-12
 # Fits that leave less than this share of the sum of squares are all exact, and the smallest of them wins.
@@ -98,11 +101,17 @@ def fit_candidates(search: Search, z: Array, known: Array, inputs: int) -> Candi
     target = z - lagged(z, search.difference) if search.difference else z
     width = known.shape[1]
     now, before = np.arange(width - 2 * inputs, width).reshape(2, inputs)
-    own = np.stack([lagged(target, lag) for lag in (*lags, 0)], axis=1)
-    columns = np.concatenate([known, own[:, :-1], known[:, now] - known[:, before], own[:, -1:]], axis=1)
-    if not inputs:
-        columns *= np.sqrt(recency(z, _MEMORY_SHARE, _SHORTEST_MEMORY))[:, None]
-    gram, rows = gram_of(columns)
+    scales = None if inputs else np.sqrt(recency(z, _MEMORY_SHARE, _SHORTEST_MEMORY))
+    earlier = sliding_window_view(
+        np.pad(target, [(0, 0), (lags.max(initial=0), 0)], constant_values=np.nan), z.shape[1], 1
+    )
+
+    def columns(some: slice) -> Array:
+        changes = known[some, now] - known[some, before]
+        found = np.concatenate([known[some], earlier[some, -1 - lags], changes, target[some, None]], axis=1)
+        return found if scales is None else np.multiply(found, scales[some, None], out=found)
+
+    gram, rows = grams_of(columns, *z.shape)
     short, seasonal, changes = np.split(np.arange(width, gram.shape[1] - 1), [len(search.lags), len(lags)])
 
     constants = [[], [0]] if search.difference else [[0]]
@@ -150,12 +159,19 @@ def dependent_columns(columns: Array) -> Array:
 def gram_of(columns: Array) -> tuple[Array, Array]:
     """Each series' cross-products over its complete steps, and their number. It overwrites the other steps."""
     complete = np.isfinite(columns.sum(axis=1))
-    np.copyto(columns, 0, where=~complete[:, None])
+    columns.transpose(0, 2, 1)[~complete] = 0
     gram = columns @ columns.transpose(0, 2, 1)
     diagonal = np.einsum("sii->si", gram)
     # A column that holds only the rounding of a difference is as good as empty, and gets no coefficient.
     diagonal += _RIDGE * diagonal + 1e-20
     return gram, complete.sum(axis=1)
+
+
+def grams_of(columns: Callable[[slice], Array], series: int, steps: int) -> tuple[Array, Array]:
+    """`gram_of` the columns of so many series, which are made for a few at a time."""
+    size = max(_CACHED_STEPS // steps, 1)
+    grams, rows = zip(*(gram_of(columns(slice(start, start + size))) for start in range(0, series, size)), strict=True)
+    return np.concatenate(grams), np.concatenate(rows)
 
 
 def _nested_rss(gram: Array, order: Array, counts: Array) -> Array:

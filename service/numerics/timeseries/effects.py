@@ -6,10 +6,9 @@ import numpy as np
 
 from service.numerics.arrays import Array
 from service.numerics.timeseries.autoregression import Plan
-from service.numerics.timeseries.candidates import dependent_columns, gram_of
+from service.numerics.timeseries.candidates import dependent_columns, grams_of
 from service.numerics.timeseries.panel import (
     Windows,
-    cached_batches,
     carried,
     lagged,
     mean_present,
@@ -59,19 +58,19 @@ class Effects(Stacked):
     def read(self, inputs: Array) -> Array:
         return _read(inputs, self.logged)
 
-    def by_input(self, inputs: Array, earlier: Array) -> Array:
-        """Of inputs that were `read`. Where the `earlier` step's input is missing, the step's own stands in."""
-        effects = np.zeros(inputs.shape)
-        for step, values in enumerate((inputs, earlier)):
-            straight, curved = self.straight[:, step, None], self.curved[:, step, None]
-            if straight.any():
-                values = np.where(np.isnan(values), inputs, values) if step else values
-                bend = curved * (values - self.centres[:, None]) ** 2 if curved.any() else 0
-                effects += np.where(straight == 0, 0, straight * values + bend)
-        return effects
-
     def total(self, inputs: Array, earlier: Array, ticks: Array, frequencies: Array) -> Array:
-        return np.asarray(self.by_input(inputs, earlier).sum(axis=2) + wave_sum(ticks, frequencies, self.annual))
+        """Of inputs that were `read`. Where the `earlier` step's input is missing, the step's own stands in."""
+        total = wave_sum(ticks, frequencies, self.annual)
+        for step, at in zip(*np.nonzero(self.straight.any(axis=0)), strict=True):
+            straight, curved, values = self.straight[:, step, at, None], self.curved[:, step, at, None], inputs[..., at]
+            if step:
+                values = np.where(np.isnan(earlier[..., at]), values, earlier[..., at])
+            effect = straight * values
+            if curved.any():
+                effect += curved * (values - self.centres[:, at, None]) ** 2
+            effect[straight[:, 0] == 0] = 0
+            total += effect
+        return total
 
     @property
     def constant(self) -> Array:
@@ -220,11 +219,11 @@ def _whitened(blocks: list[Array], terms: int, sizes: Array, optional: Array) ->
     value. Then their rows, and which target and which persistence fit best without the `optional` terms.
     """
     series, width = np.arange(len(sizes)), terms + sizes.shape[1]
-    parts = (
-        gram_of(np.concatenate([block[some, :, at] for at in (np.s_[1:], np.s_[:-1]) for block in blocks], axis=1))
-        for some in cached_batches(len(series), 4 * blocks[0].shape[2])
-    )
-    both, rows = map(np.concatenate, zip(*parts, strict=True))
+
+    def columns(some: slice) -> Array:
+        return np.concatenate([block[some, :, at] for at in (np.s_[1:], np.s_[:-1]) for block in blocks], axis=1)
+
+    both, rows = grams_of(columns, len(series), 2 * blocks[0].shape[2])
     now, cross, before = both[:, :width, :width], both[:, :width, width:], both[:, width:, width:]
     share = _PERSISTENCES[:, None, None, None]
     grams = now - share * (cross + cross.transpose(0, 2, 1)) + share**2 * before

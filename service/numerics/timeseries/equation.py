@@ -191,7 +191,7 @@ class Equations(Stacked):
         """
         own, windows, runs, steps = self._runs(panel, owners, starts, origins, 0)
         base, inputs = own.base(windows), windows.inputs.transpose(0, 2, 1)
-        smoothed = own.smoothers.states(base, windows.ticks, runs, steps, first)
+        smoothed = own.smoothers.follow(base, windows.ticks, runs, steps, first)[1]
         base, inputs = (carried(part) if carry else part for part in (base, inputs))
         return Past(history(base, runs, steps, self.reach), inputs[runs, :, steps - 1], smoothed)
 
@@ -199,7 +199,7 @@ class Equations(Stacked):
         """The forecasts of those positions, which have their values, each from the true steps before it."""
         own, windows, runs, steps = self._runs(panel, owners, starts, positions, 1)
         base, inputs = own.base(windows), own.effects.read(windows.inputs)
-        expected = own.smoothers.expected(base, windows.ticks)
+        expected = own.smoothers.follow(base, windows.ticks, runs[:0], steps[:0], steps[:0])[0]
         effects = own.effects.total(inputs, earlier_inputs(inputs), windows.ticks, self.frequencies)
         centre = (own.fitted(windows, base, expected) + effects)[runs, steps, None]
         drift = np.sqrt(_DRIFT_WEIGHT / self.rows[owners, None])

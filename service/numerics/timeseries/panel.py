@@ -9,8 +9,6 @@ import numpy as np
 from service.numerics.arrays import Array
 from service.numerics.timeseries.stacked import Stacked
 
-# As many steps as stay in the processor's cache with a dozen or two terms.
-_CACHED_STEPS = 20_000
 GOLDEN = (5**0.5 - 1) / 2
 """Its multiples, less their whole parts, spread evenly and keep no cycle."""
 
@@ -75,11 +73,6 @@ class Windows(Stacked):
     lengths: Array
 
 
-def cached_batches(series: int, steps: int) -> list[slice]:
-    size = max(_CACHED_STEPS // steps, 1)
-    return [slice(start, start + size) for start in range(0, series, size)]
-
-
 def lagged(values: Array, lag: int) -> Array:
     """Moved later along the last axis, with NaN in front."""
     moved = np.full(values.shape, np.nan)
@@ -134,23 +127,27 @@ def waves(ticks: Array, frequencies: Array) -> Array:
     angles = 2 * np.pi * (distinct[:, None] * frequencies % 1)
     table = np.stack([np.cos(angles), np.sin(angles)], axis=-1).reshape(len(distinct), -1)
     table[np.abs(table) < 1e-12] = 0  # The sine of half a cycle a step is no regressor, only rounding.
-    result: Array = table[places]
-    return result
+    return table.take(places, 0)
 
 
 def wave_sum(ticks: Array, frequencies: Array, coefficients: Array) -> Array:
     """series × steps: the sum of the waves times each series' coefficients."""
     used = coefficients.any(axis=0).reshape(-1, 2).any(axis=1)
+    if not used.any():
+        return np.zeros(ticks.shape)
     first, span = ticks.min(), np.ptp(ticks) + 1
     if span <= 8 * ticks.shape[1]:  # The series share their steps, so one product serves them all.
         table = coefficients[:, used.repeat(2)] @ waves(first + np.arange(span), frequencies[used]).T
-        return np.take_along_axis(table, ticks - first, 1)
+        return np.asarray(table.take(ticks + (span * np.arange(len(table)) - first)[:, None]))
     return np.asarray(waves(ticks, frequencies[used]) @ coefficients[:, used.repeat(2), None])[..., 0]
 
 
 def carried(values: Array) -> Array:
     """With each missing value replaced by the one before it, along the last axis."""
-    latest = np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(values.shape[-1])), axis=-1)
+    missing = np.isnan(values)
+    if not (missing[..., 1:] > missing[..., :-1]).any():
+        return values
+    latest = np.maximum.accumulate(np.where(missing, 0, np.arange(values.shape[-1])), axis=-1)
     return np.take_along_axis(values, latest, -1)
 
 

@@ -13,7 +13,7 @@ from service.numerics.timeseries.stacked import Stacked
 # The rates that are tried. The profile's is a share of what the level leaves of an error. A long season also tries a
 # level that hardly moves within it, and so leaves the profile to follow the last cycle.
 _LEVEL_RATES, _PROFILE_RATES = (0.02, 0.06, 0.15, 0.3, 0.6, 1.0), (0.03, 0.45)
-_LONG_SEASON, _LONG_LEVEL_RATES, _LONG_PROFILE_RATES = 20, (0.001, 0.005, 0.02, 0.1, 0.3, 1.0), (0.05, 0.3, 0.8)
+LONG_SEASON, _LONG_LEVEL_RATES, _LONG_PROFILE_RATES = 20, (0.001, 0.005, 0.02, 0.1, 0.3, 1.0), (0.05, 0.3, 0.8)
 # The trend's rate as a share of the level's, its damping, and the share of the series' mean slope that it starts at.
 _TRENDS = ((0.0, 0.95, 0.0), (0.03, 0.98, 1.0), (0.2, 0.9, 1.0), (1.0, 1.0, 1.0))
 # The log odds against a trend that follows every change, which only a very smooth series should have.
@@ -72,8 +72,9 @@ class Smoothers(Stacked):
     def has_profile(self) -> Array:
         return np.asarray(self.first_profile.any(axis=1))
 
-    def run(self, values: Array, ticks: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
-        """Before each step of series × steps, and after the last: level, trend, profile and the last step's error.
+    def run(self, values: Array, ticks: Array) -> Iterator[tuple[Array, Array, Array, Array, Array]]:
+        """Before each step of series × steps, and after the last: level, trend and profile, and the forecast and the
+        error of the step before.
 
         The rates may have a further axis, of variants. The profile is flat, with a row for each series and place.
         """
@@ -89,11 +90,12 @@ class Smoothers(Stacked):
         places = np.ascontiguousarray((ticks % self.period[:, None] + width * np.arange(count)[:, None]).T)
         level, trend = np.zeros(self.level_rate.shape, values.dtype), self.first_trend
         profile = np.broadcast_to(self.first_profile.reshape(-1, *shape[2:]), (count * width, *variants)).copy()
-        error = level
+        forecast = error = level
         for step, value in enumerate(np.ascontiguousarray(values.T).reshape(shape)):
-            yield level, trend, profile, error
+            yield level, trend, profile, forecast, error
             seasonal, expected = profile.take(places[step], 0), level + trend
-            error = value - seasonal - expected
+            forecast = expected + seasonal
+            error = value - forecast
             rate = np.maximum(self.level_rate, floors[step]) if is_starting[step] else self.level_rate
             following = self.damping * trend
             if has_gap[step]:
@@ -107,31 +109,25 @@ class Smoothers(Stacked):
                 error = error * (seen[step] > 1)
             trend = following + self.trend_rate * error
             profile[places[step]] = seasonal + self.profile_rate * error
-        yield level, trend, profile, error
+        yield level, trend, profile, forecast, error
 
-    def expected(self, values: Array, ticks: Array) -> Array:
-        """What it expects of each step of series × steps, from the steps before; NaN until there has been one."""
-        places = ticks % self.period[:, None] + self.first_profile.shape[1] * np.arange(len(values))[:, None]
-        if not self.level_rate.any():
-            return np.full(values.shape, np.nan)
-        states = zip(places.T, self.run(values, ticks), strict=False)
-        found = np.array([level + trend + profile.take(at) for at, (level, trend, profile, _) in states]).T
-        return np.where(lagged(np.isfinite(values).cumsum(axis=1), 1) > 0, found, np.nan)
-
-    def states(self, values: Array, ticks: Array, series: Array, steps: Array, first: Array) -> Smoothed:
-        """Before those steps of those series, whose ticks are `first`."""
-        width = self.first_profile.shape[1]
+    def follow(self, values: Array, ticks: Array, series: Array, steps: Array, first: Array) -> tuple[Array, Smoothed]:
+        """What it expects of each step of series × steps, from the steps before, and NaN until there has been one. Then
+        its state before those `steps` of those `series`, whose ticks are `first`.
+        """
+        width, expected = self.first_profile.shape[1], np.full((values.shape[1] + 1, len(values)), np.nan)
         places = (first[:, None] + np.arange(width)) % self.period[series, None] + width * series[:, None]
         found = Smoothed(np.zeros(len(series)), np.zeros(len(series)), np.zeros(places.shape))
         order = np.argsort(steps, kind="stable")
-        ends = np.searchsorted(steps[order], np.arange(values.shape[1] + 2)).tolist()
+        ends = np.searchsorted(steps[order], np.arange(len(expected) + 1)).tolist()
         states = self.run(values, ticks) if self.level_rate.any() else ()
-        for begin, end, (level, trend, profile, _) in zip(ends, ends[1:], states, strict=False):
-            if end > begin:
-                at = order[begin:end]
+        for step, (level, trend, profile, last, _) in enumerate(states):
+            expected[step] = last
+            if ends[step + 1] > ends[step]:
+                at = order[ends[step] : ends[step + 1]]
                 found.level[at], found.trend[at] = level[series[at]], trend[series[at]]
                 found.profile[at] = profile[places[at]]
-        return found
+        return np.where(lagged(np.isfinite(values).cumsum(axis=1), 1) > 0, expected[1:].T, np.nan), found
 
 
 def memory(period: Array | int) -> Array:
@@ -148,7 +144,7 @@ def fit_smoothers(values: Array, ticks: Array, period: int, horizons: Array, rar
     known = np.isfinite(z).sum(axis=1)
     doubt = np.where(rare & (known < _RARE_CYCLES * period), _RARE_DOUBT, 1)
     profile = _mean_profile(z - slope[:, None] * np.arange(length), ticks, period, doubt)
-    is_long = period >= _LONG_SEASON
+    is_long = period >= LONG_SEASON
     levels, profiles = (_LONG_LEVEL_RATES, _LONG_PROFILE_RATES) if is_long else (_LEVEL_RATES, _PROFILE_RATES)
     grid = np.array([(a, *trend, g) for a, trend, g in product(levels, _TRENDS, profiles if period > 1 else [0])])
     periods, seasonal = np.full(count, period), np.asarray(profile.any(axis=1))
@@ -186,7 +182,7 @@ def _errors(tried: Smoothers, z: Array, ticks: Array, horizons: Array) -> tuple[
     targets, ahead, places = (part.T.copy() for part in (np.nan_to_num(targets), ahead, later % width + width * series))
     growth = (tried.damping[0] ** np.arange(horizons.max())[:, None]).cumsum(axis=0)
     near, far = np.full((2, *tried.level_rate.shape), 1e-20)
-    for step, (level, trend, profile, error) in enumerate(tried.run(z, ticks)):
+    for step, (level, trend, profile, _, error) in enumerate(tried.run(z, ticks)):
         if step:
             near += near_weights[step - 1] * np.square(error)
         if step < length:

@@ -10,7 +10,7 @@ from service.numerics.timeseries.panel import GOLDEN, Windows, carried, every_ti
 from service.numerics.timeseries.smoothing import Smoothed, Smoothers, memory
 
 # The origins lie in a series' last eight horizons, or 60 steps, but never in its first two fifths.
-_HORIZONS, _FEWEST_STEPS, _MOST_SHARE = 8, 60, 0.6
+HORIZONS, _FEWEST_STEPS, _MOST_SHARE = 8, 60, 0.6
 # A short horizon gets more origins, for about this many forecasts.
 _FORECASTS, _FEWEST_ORIGINS, _MOST_ORIGINS = 60, 10, 60
 
@@ -38,7 +38,7 @@ class Trials:
         """The `windows` are on the fitted scale. `horizons` are the `horizon`, or less for a short series."""
         (count, length), period = base.shape, int(smoothers.period.max())
         each = np.arange(np.clip(_FORECASTS // horizon, _FEWEST_ORIGINS, _MOST_ORIGINS))
-        span = np.minimum(_MOST_SHARE * np.isfinite(base).sum(axis=1), np.maximum(_HORIZONS * horizons, _FEWEST_STEPS))
+        span = np.minimum(_MOST_SHARE * np.isfinite(base).sum(axis=1), np.maximum(HORIZONS * horizons, _FEWEST_STEPS))
         # Uneven, so that they do not all fall at one place in the season.
         origins = (
             length - np.ceil(span[:, None] * (each + 1 - 0.9 * (each * GOLDEN % 1)) / len(each)).astype(int).ravel()
@@ -51,10 +51,10 @@ class Trials:
         inputs = carried(windows.inputs.transpose(0, 2, 1)).transpose(0, 2, 1)
         inputs = np.concatenate([inputs[series, origins - 1, None], inputs[places]], axis=1)
 
-        skipped = max(length - 2 * int(memory(period)) - _HORIZONS * horizon, 0)
+        skipped = max(length - 2 * int(memory(period)) - HORIZONS * horizon, 0)
         recent = base[:, skipped:], windows.ticks[:, skipped:]
-        smoothed = smoothers.states(*recent, series, origins - skipped, ticks[:, 0])
-        expected = np.pad(smoothers.expected(*recent), [(0, 0), (skipped, 0)], constant_values=np.nan)
+        expected, smoothed = smoothers.follow(*recent, series, origins - skipped, ticks[:, 0])
+        expected = np.pad(expected, [(0, 0), (skipped, 0)], constant_values=np.nan)
         return Trials(windows, series, origins, actual, ticks, inputs, smoothed, expected, span / horizons)
 
     def misses(self, equations: Equations, base: Array) -> Array:
