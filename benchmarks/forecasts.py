@@ -60,16 +60,23 @@ def accuracy(bench):
 
 
 def daily_series(bench):
-    """Synthetic: a wandering level, a weekday and an input, for 2,000 series of two years."""
-    rng, shape = np.random.default_rng(0), (2000, 730)
+    """Synthetic: a wandering level, a weekday and an input, for 2,000 series of two years and then three more days."""
+    rng, shape = np.random.default_rng(0), (2000, 733)
     series, days = np.indices(shape).reshape(2, -1)
     x = rng.normal(size=len(days))
     y = 100 + rng.normal(size=shape).cumsum(axis=1).ravel() + 3 * x + 5 * (days % 7 == 0) + rng.normal(0, 3, len(days))
     table = pl.DataFrame({"series": series, "date": np.datetime64("2022-01-01") + days, "x": x, "y": y})
+    later = iter([table.filter(days == day).write_csv() for day in range(730, 733)])
     with bench.server() as server:
-        fields = {"time": "date", "features": ["x"], "group_by": ["series"]}
-        fit = partial(data.fit_job, server.api, data.upload(server.api, table), **fields)
-        bench.report("2,000 daily series of two years, with an input", timed(fit, 3, warm_up=False)[0])
+        api, fields = server.api, {"time": "date", "features": ["x"], "group_by": ["series"]}
+        fit = partial(data.fit_job, api, data.upload(api, table.filter(days < 730)), **fields)
+        seconds, job = timed(fit, 3, warm_up=False)
+        bench.report("2,000 daily series of two years, with an input", seconds)
+
+        def observe():
+            ok(api.post(f"/models/{job['model']}/observations", params={"wait": 600}, content=next(later)), 201)
+
+        bench.report("one more day of each", timed(observe, 3, warm_up=False)[0])
 
 
 def run(bench):

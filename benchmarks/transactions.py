@@ -14,7 +14,7 @@ from benchmarks.timing import in_turns
 from service.features.binding import declared
 from service.features.schema import InputSchema
 from service.limits import Limits
-from service.numerics.timeseries.calendar import named_step
+from service.numerics.calendars.calendar import named_step
 from service.rows.series.transactions import summed
 from service.tabular.options import ReadOptions
 from service.tabular.reading.reader import read_table

@@ -13,14 +13,14 @@ from service.features.faults import faulty_rows
 from service.limits import Limits
 from service.model.estimators.series.backtest import Backtest, Tested
 from service.model.estimators.series.estimator import series_of
-from service.model.estimators.series.timeline import Timeline
+from service.model.estimators.series.timeline import Steps, Timeline
 from service.model.fitted import FittedModel
 from service.model.prediction import LEVEL
 from service.model.report import HorizonMetrics
 from service.model.results import GroupWarning
 from service.numerics.arrays import Array
-from service.numerics.timeseries.backtest import naive_forecasts
-from service.rows.series.limit import check_cells
+from service.numerics.runs import taken
+from service.rows.series.limit import check_cells, steps_within
 from service.rows.series.ordering import Ordered
 
 # A model clearly beats the naive forecast if its error is this much smaller, and chance is this unlikely a cause.
@@ -30,22 +30,14 @@ _SIGNIFICANCE = 0.05
 MOST_QUOTED_SERIES = 100
 
 
-def one_step_rows(ordered: Ordered, rows: Array, figures: Array) -> tuple[Predicted, Array]:
-    """Those of a timeline's rows that have a forecast among the `figures` and a naive one; and which they are."""
-    timeline = ordered.timeline
+def one_step_rows(timeline: Timeline, rows: Array, figures: Array) -> Predicted:
+    """Those of a timeline's rows that have a forecast among the `figures` and a naive one, placed by their numbers."""
     steps, series, actual = timeline.steps(timeline.longest_season), timeline.series[rows], timeline.target[rows]
-    naive = naive_forecasts(steps.columns[-1], steps.positions[rows], 0, steps.starts[series], timeline.seasons[series])
+    naive = _naive_forecasts(steps, steps.positions[rows], 0, series, timeline.seasons)
     found = Predicted(
-        actual,
-        figures[0],
-        positions=ordered.rows[rows],
-        groups=series,
-        bounds=figures[1:],
-        times=timeline.times[rows],
-        naive=naive,
+        actual, figures[0], positions=rows, groups=series, bounds=figures[1:], times=timeline.times[rows], naive=naive
     )
-    kept = np.flatnonzero(np.isfinite([*figures, naive[0], actual]).all(axis=0))
-    return found.take(kept), rows[kept]
+    return found.take(np.flatnonzero(np.isfinite([*figures, naive[0], actual]).all(axis=0)))
 
 
 def forecast_rows(model: FittedModel, ordered: Ordered, rows: Array, limits: Limits) -> Predicted:
@@ -59,12 +51,16 @@ def forecast_rows(model: FittedModel, ordered: Ordered, rows: Array, limits: Lim
     rows = rows[~model.groups.failed(timeline.series[rows]) & ~faulty_rows(unseen, len(rows))]
     steps, series = timeline.steps(recurrence.reach), timeline.series[rows]
     with np.errstate(all="ignore"):
-        found, rows = one_step_rows(
-            ordered, rows, recurrence.one_step(steps, steps.positions[rows], series, series, LEVEL)
-        )
+        figures = recurrence.one_step(steps, steps.positions[rows], series, series, LEVEL)
+    found = one_step_rows(timeline, rows, figures)
+    rows = found.positions
     outside = model.extent.outside(schema.inputs, timeline.columns[:, rows].T, found.groups, [])
-    written = timeline.written(rows) if timeline.aggregation else None
-    return replace(found, steps=written, extrapolated=np.zeros(len(found), bool) if outside is None else outside)
+    return replace(
+        found,
+        positions=ordered.rows[rows],
+        steps=timeline.written(rows) if timeline.aggregation else None,
+        extrapolated=np.zeros(len(found), bool) if outside is None else outside,
+    )
 
 
 @dataclass(frozen=True)
@@ -77,14 +73,10 @@ class OverHorizon:
 
     @staticmethod
     def of(timeline: Timeline, backtest: Backtest, limits: Limits) -> "OverHorizon":
-        reach = max(backtest.reach, timeline.longest_season)
-        check_cells(timeline.count_steps(reach), len(timeline.names), limits)
-        steps = timeline.steps(reach)
+        steps = steps_within(timeline, max(backtest.reach, timeline.longest_season), limits)
         origins, rows, ahead, figures = tested = backtest.over_horizon(timeline, steps)
-        series, target = timeline.series[rows], steps.carried.columns[-1]
-        naive = naive_forecasts(
-            target, steps.positions[origins] + 1, ahead - 1, steps.starts[series], timeline.seasons[series]
-        )
+        series = timeline.series[rows]
+        naive = _naive_forecasts(steps.carried, steps.positions[origins] + 1, ahead - 1, series, timeline.seasons)
         found = Predicted(timeline.target[rows], figures[0], groups=series, bounds=figures[1:], naive=naive)
         return OverHorizon(timeline, tested, found)
 
@@ -111,19 +103,30 @@ class OverHorizon:
             # The errors of one path go together, so the horizon's count for few. Skill one step ahead is evidence too.
             is_shown = _is_significant(scores, rows / furthest.clip(1))
             is_shown |= _is_significant(one_step, one_step.sums["rows"]) if one_step.rows else False
-            behind = np.flatnonzero(fitted & (rows > 0) & ~(is_shown & (rmse < (1 - _MARGIN) * naive_rmse)))
+            is_smaller = rmse < (1 - _MARGIN) * naive_rmse
+            behind = np.flatnonzero(fitted & (rows > 0) & ~(is_shown & is_smaller))
             for at in behind.tolist():
                 naive = f"the last {self.timeline.seasons[at]} steps" if seasonal[at] else "the last value"
                 figures = f": its RMSE is {rmse[at]:.4g} against {naive_rmse[at]:.4g}"
                 figures = figures if len(behind) <= MOST_QUOTED_SERIES else ""
                 ahead = f"up to {furthest[at]:,} steps" if furthest[at] > 1 else "one step"
                 finding = f"In the backtest, {ahead} ahead, this model does not clearly beat repeating {naive}"
-                messages[f"{finding}{figures}."].append(at)
+                doubt = ", as its gain may be chance in so few rows" if is_smaller[at] else ""
+                messages[f"{finding}{doubt}{figures}."].append(at)
         return [
             GroupWarning("no_better_than_naive", f"{text} {advice}", np.array(at))
             for text, at in messages.items()
             if at
         ]
+
+
+def _naive_forecasts(steps: Steps, origins: Array, ahead: Array | int, series: Array, seasons: Array) -> Array:
+    """Two rows, for the steps so many after each origin: the last value before it, and the last at that place in the
+    season. Where the second is missing, it is the first.
+    """
+    season, starts = seasons[series], steps.starts[series]
+    plain, seasonal = (taken(steps.columns[-1], at, starts) for at in (origins - 1, origins - season + ahead % season))
+    return np.stack([plain, np.where(np.isnan(seasonal), plain, seasonal)])
 
 
 def _is_significant(scores: Scores, independent: Array) -> Array:

@@ -1,9 +1,10 @@
 """What a time series remembers of the rows that it was scored on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from service.model.estimators.series.rows import SeriesRows
 from service.numerics.arrays import Array
 
 
@@ -20,27 +21,27 @@ class Lags:
     reach: int = 0
     """How many rows of each series are worth keeping."""
 
+    @staticmethod
+    def of(updates: int, rows: SeriesRows, reach: int) -> "Lags":
+        """Of the last so many of each series' rows, which are in order."""
+        following = rows.series.searchsorted(rows.series, "right") - np.arange(len(rows))
+        cells = np.vstack([rows.columns, rows.series])[:, following <= reach]
+        return Lags(updates, cells.ravel(), len(cells), reach)
+
+    def rows(self, columns: int) -> SeriesRows:
+        """Of a timeline with so many columns."""
+        cells = self.cells.reshape(columns + 1, -1)
+        return SeriesRows.kept(cells[:-1], cells[-1].astype(np.intp))
+
     def latest(self, columns: int, series: int) -> Array:
-        """The last time of each of so many series, or minus infinity. A timeline has so many `columns`."""
-        cells, found = self.cells.reshape(columns + 1, -1), np.full(series, -np.inf)
-        cells = cells[:, ~np.isnan(cells[-2])]
-        np.maximum.at(found, cells[-1].astype(np.intp), cells[-3])
-        return found
+        """The last time of each of so many series, or minus infinity."""
+        rows = self.rows(columns)
+        return rows.latest(series, rows.has_target)
 
     def after(self, sent: "Lags") -> "Lags":
         """These with the rows of one more table. It replaces those of its own series from its first time on."""
         if sent.updates != self.updates:
             return max(self, sent, key=lambda lags: lags.updates)
-        old, new = self.cells.reshape(sent.height, -1), sent.cells.reshape(sent.height, -1)
-        cells = np.hstack([rows_before(old, new[-1], new[-3]), new])
-        cells = cells[:, cells[-1].argsort(stable=True)]
-        following = cells[-1].searchsorted(cells[-1], "right") - np.arange(cells.shape[1])
-        return replace(sent, cells=cells[:, following <= sent.reach].ravel())
-
-
-def rows_before(cells: Array, series: Array, times: Array) -> Array:
-    """Those of the rows of `Lags` that come before all of these rows of the same series."""
-    owners = cells[-1].astype(np.intp)
-    first = np.full(int(max(owners.max(initial=0), series.max(initial=0))) + 1, np.inf)
-    np.minimum.at(first, series.astype(np.intp), times)
-    return cells[:, cells[-3] < first[owners]]
+        old, new = self.rows(sent.height - 1), sent.rows(sent.height - 1)
+        first = new.earliest((old + new).series.max(initial=0) + 1)
+        return Lags.of(sent.updates, (old[old.times < first[old.series]] + new).in_order(), sent.reach)

@@ -9,7 +9,6 @@ from service.evaluation.predictions import Predicted
 from service.evaluation.scores import Scores
 from service.limits import Limits
 from service.model.estimators.series.estimator import Series, series_of
-from service.model.estimators.series.rows import SeriesRows
 from service.model.fitted import FittedModel
 from service.model.prediction import LEVEL
 from service.monitoring.lags import Lags
@@ -22,31 +21,24 @@ from service.tabular.table import Table
 
 def predict_series(
     model: FittedModel, lags: Lags | None, table: Table, limits: Limits
-) -> tuple[Predicted, Array, int | None, Lags]:
-    """The table's rows in order, their times, how many steps its transactions made, and the next table's lags."""
-    estimator, recent = series_of(model), None
-    if lags and lags.updates == model.updates:
-        cells = lags.cells.reshape(len(model.schema.columns) + 1, -1)
-        recent = SeriesRows.kept(cells[:-1], cells[-1].astype(np.intp))
-    ordered = joined(model, read_rows(model, table, limits), recent)
-    timeline, sent = ordered.timeline, ordered.rows >= 0
-    found = forecast_rows(model, ordered, np.flatnonzero(sent), limits)
+) -> tuple[Predicted, int | None, Lags]:
+    """The table's rows in order, how many steps its transactions made, and the next table's lags."""
+    recent = lags.rows(len(model.schema.columns)) if lags and lags.updates == model.updates else None
+    estimator, ordered = series_of(model), joined(model, read_rows(model, table, limits), recent)
+    timeline, sent = ordered.timeline, np.flatnonzero(ordered.rows >= 0)
+    found = _as_watched(estimator, forecast_rows(model, ordered, sent, limits))
     reach = max(estimator.recurrence.reach, timeline.longest_season)
-    last = sent & (np.arange(len(sent)) >= timeline.stops[timeline.series] - reach)
-    cells = np.vstack([timeline.columns[:, last], timeline.series[last]])
-    lags = Lags(model.updates, cells.ravel(), len(cells), reach)
-    return *_as_watched(estimator, found), ordered.new_steps, lags
+    return found, ordered.new_steps, Lags.of(model.updates, timeline.rows[sent], reach)
 
 
 def predict_own_rows(model: FittedModel, rows: Array, limits: Limits) -> Predicted:
     """Those rows of its own timeline, as new ones would be scored."""
     estimator = series_of(model)
-    timeline = estimator.timeline
-    found = forecast_rows(model, Ordered(timeline, timeline.series), rows, limits)
-    return _as_watched(estimator, found)[0]
+    own = Ordered(estimator.timeline, np.arange(len(estimator.timeline.times)))
+    return _as_watched(estimator, forecast_rows(model, own, rows, limits))
 
 
-def _as_watched(estimator: Series, found: Predicted) -> tuple[Predicted, Array]:
+def _as_watched(estimator: Series, found: Predicted) -> Predicted:
     """The rows in order of time, with residuals as their intervals measure them, and the backtest's naive forecast."""
     assert found.times is not None
     assert found.bounds is not None
@@ -56,11 +48,8 @@ def _as_watched(estimator: Series, found: Predicted) -> tuple[Predicted, Array]:
     with np.errstate(all="ignore"):
         residuals = np.where(errors == 0, 0, errors / margins) * estimator.recurrence.spreads()[0][found.groups]
     # The backtest chose the naive forecast. Choosing again on a row or two would flatter it.
-    timeline = estimator.timeline
-    backtest = one_step_rows(Ordered(timeline, timeline.series), estimator.tested, np.tile(estimator.backtest, (3, 1)))[
-        0
-    ]
+    timeline, (rows, forecasts) = estimator.timeline, estimator.tested
+    backtest = one_step_rows(timeline, rows, np.tile(forecasts, (3, 1)))
     seasonal = Scores.of(backtest, len(timeline.stops)).is_seasonal[found.groups] if len(backtest) else False
     naive = np.tile(np.where(seasonal, found.naive[1], found.naive[0]), (2, 1))
-    order = found.times.argsort(stable=True)
-    return replace(found, residuals=residuals, naive=naive).take(order), found.times[order]
+    return replace(found, residuals=residuals, naive=naive).take(found.times.argsort(stable=True))

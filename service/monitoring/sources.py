@@ -94,7 +94,8 @@ class SeriesSource(RowSource):
     in_time = True
 
     def sent(self, monitor: DriftMonitor, table: Table) -> SentRows:
-        found, times, steps, lags = predict_series(self.model, monitor.lags, table, self.limits)
+        found, steps, lags = predict_series(self.model, monitor.lags, table, self.limits)
+        times = np.asarray(found.times)
         hashes = hashes_of([times, found.groups, found.actual.real])
         is_new = monitor.seen.new_among(hashes) & (times > series_of(self.model).timeline.latest[found.groups])
         every, new = (Predictions.held(self.model, some) for some in (found, found.take(np.flatnonzero(is_new))))

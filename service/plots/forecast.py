@@ -19,7 +19,7 @@ def forecast(context: PlotContext) -> Figure:
     model, series, time = context.model, series_of(context.model), context.model.schema.columns[-2]
     timeline, steps = series.timeline, series.steps
     rows = np.arange(len(timeline.times))
-    planned = int(series.trials.horizons[0])
+    planned = int(series.backtest.horizons[0])
     shown = rows[-int(np.clip(_SHOWN_HORIZONS * planned, _USUAL_STEPS, _MOST_STEPS)) :]
     horizon = int(np.clip(max(2 * timeline.longest_season, len(shown) // 8), 1, min(len(shown) // 3 + 1, 100)))
     horizon = max(horizon, min(planned, len(shown) // 3))
@@ -55,11 +55,11 @@ def forecast(context: PlotContext) -> Figure:
 
 def _backtest(series: Series, first: int) -> tuple[Array, Array, int]:
     """The times and forecasts of paths that follow each other from the row `first` on; and their furthest step."""
-    timeline, horizon = series.timeline, int(series.trials.horizons[0])
+    timeline, horizon = series.timeline, int(series.backtest.horizons[0])
     if horizon == 1:
-        rows, values = series.tested[series.tested >= first], series.backtest[series.tested >= first]
+        rows, values = (part[series.tested[0] >= first] for part in series.tested)
         return *_broken_at_gaps(series.steps.positions[rows], timeline.times[rows], values), 1
-    found, drawn = series.trials.over_horizon(timeline, timeline.steps(series.trials.reach)), [first - 1]
+    found, drawn = series.backtest.over_horizon(timeline, timeline.steps(series.backtest.reach)), [first - 1]
     paths = np.zeros(len(found.rows), bool)
     for origin in np.unique(found.origins):
         if origin >= drawn[-1]:

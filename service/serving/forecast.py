@@ -11,6 +11,7 @@ from service.model.fitted import FittedModel
 from service.model.prediction import Interval, Prediction
 from service.model.predictor import Predictor
 from service.numerics.arrays import Array
+from service.numerics.runs import places_in_runs
 
 MOST_FORECASTS = 2_000_000
 # A formula's interval follows a path for each step, so its cost grows with the square of the horizon.
@@ -49,7 +50,7 @@ def forecast_ahead(
     series, paths, lengths = np.unique(owners[order], return_inverse=True, return_counts=True)
     horizon = int(lengths.max())
     check_forecast_size(model, len(series), horizon, "prediction" if total else interval)
-    steps = np.arange(len(order)) - (lengths.cumsum() - lengths)[paths]
+    steps = places_in_runs(paths)
     inputs = np.full((given.shape[1], len(series), horizon), np.nan)
     inputs[:, paths, steps] = given[order].T
     wanted = (np.arange(horizon) < lengths[:, None]).ravel()
@@ -74,8 +75,8 @@ def forecast_ahead(
 def _beyond_horizon(model: FittedModel, series: Array, lengths: Array) -> list[Notice]:
     """The warning about a forecast that runs far past the horizon for which its model was made."""
     estimator = series_of(model)
-    horizons = estimator.trials.horizons[series]
-    if estimator.kept or not (far := np.flatnonzero(lengths > _MOST_HORIZONS * horizons)).size:
+    horizons = estimator.backtest.horizons[series]
+    if estimator.old_backtest or not (far := np.flatnonzero(lengths > _MOST_HORIZONS * horizons)).size:
         return []
     message = (
         f"The forecast runs {lengths[far[0]]:,} steps ahead, and the model was chosen and backtested for "

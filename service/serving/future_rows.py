@@ -11,6 +11,7 @@ from service.features.schema import Feature
 from service.model.estimators.series.estimator import series_of
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
+from service.numerics.runs import places_in_runs
 from service.rows.series.derived import time_from_parts
 from service.serving.choosing import GroupQuery, needs_rows_scope, unlisted_series
 from service.serving.decoding import match_features
@@ -98,7 +99,7 @@ def _planned(model: FittedModel, rows: GivenRows, horizon: int | None) -> Future
             f"The table planned {lengths[short[0]]:,} steps{model.groups.where(short[0])}, and the forecast needs "
             f"{listed(feature.name for feature in inputs)} for each step. Send them in `rows`, a row a step.",
         )
-    steps = np.arange(len(planned)) - (lengths.cumsum() - lengths)[planned.series]
+    steps = places_in_runs(planned.series)
     planned = planned[np.isin(planned.series, chosen) & (steps < (horizon or len(planned)))]
     return FutureRows(planned.columns[: len(inputs)].T, np.arange(len(planned)), planned.series, 1)
 

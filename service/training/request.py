@@ -21,8 +21,8 @@ from service.evaluation.splits import Validation
 from service.model.estimators.series.backtest import MOST_HORIZON
 from service.model.estimators.series.rows import Aggregate
 from service.model.fitted import FittedModel
+from service.numerics.calendars.calendar import STEP_PATTERN
 from service.numerics.solvers.registry import SOLVERS
-from service.numerics.timeseries.calendar import STEP_PATTERN
 from service.tabular.schema import TableInfo
 
 STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)

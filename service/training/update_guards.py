@@ -34,6 +34,9 @@ def check_plausible(model: FittedModel, tail: float, rows: Predicted) -> None:
         return
     low, high = model.extent.ranges[:, -1].take(rows.groups, axis=1)
     span = np.where(high > low, high - low, np.where(high, np.abs(high), np.inf))
+    # A handful of rows, as of a new product, may lie close together by chance.
+    counts = model.results.metrics.get("train", {}).get("rows", np.full(len(model.groups), np.inf))[rows.groups]
+    span = np.where(counts < _FEWEST_CHANGED_ROWS, np.maximum(span, np.abs(high)), span)
     errors, expected = np.abs(rows.actual - rows.predicted), _expected_errors(model, rows)
     if rows.times is None:  # A time series' ending is checked against its history.
         is_novel = (rows.actual.real < low) | (rows.actual.real > high)

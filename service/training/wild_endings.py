@@ -7,7 +7,7 @@ import numpy as np
 from service.features.schema import Feature
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
-from service.numerics.timeseries.panel import taken
+from service.numerics.runs import taken
 from service.rows.series.tables import read_columns
 from service.tabular.table import Table
 

@@ -226,6 +226,16 @@ def test_the_advice_on_errors_that_follow_each_other_is_taken(api, rows, request
     api.fit(dataset, "y", features=["x"], **kept, **followed(advice))
 
 
+@pytest.mark.parametrize("fields", [{}, {"solver": "huber"}, {"solver": "additive"}])
+def test_diagnostics_advise_hac_only_for_a_fit_that_takes_it(api, fields):
+    x, shocks = np.random.default_rng(0).normal(size=(2, 200))
+    dataset = api.upload({"x": x, "y": shocks.cumsum()})
+    advice = ok(api.get(f"/models/{api.fit(dataset, 'y', **fields)['name']}/diagnostics"))["durbin_watson"]["advice"]
+    assert "hac" in advice
+    kept = {} if "Least squares" in advice else fields
+    api.fit(dataset, "y", options={"standard_errors": "hac"}, **kept)
+
+
 @pytest.mark.parametrize("name", ["transactions", "group_closed_days"])
 def test_the_cures_for_a_repeated_time_are_taken(api, case, name):
     cures = followed(problem(api.try_fit(case(name), "y", time="date"), 422, "repeated_time"))

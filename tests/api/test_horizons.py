@@ -16,9 +16,9 @@ CSV = {"Accept": "text/csv"}
 def shop(seed, days=800):
     """Sales that follow a price by a constant elasticity, and halve on a holiday."""
     rng, dates = np.random.default_rng(seed), pd.date_range("2021-10-01", periods=days)
-    price, shut = rng.uniform(2, 4, days).round(2), [day in holidays.US(years=day.year) for day in dates.date]
+    price, shut = rng.uniform(2, 4, days).round(2), np.isin(dates.date, list(holidays.US(years=range(2021, 2024))))
     level = 7 + rng.normal(0, 0.005, days).cumsum() + 0.2 * (dates.day_of_week == 5)
-    sales = np.exp(level - 2 * np.log(price) + np.log(0.5) * np.array(shut) + rng.normal(0, 0.05, days))
+    sales = np.exp(level - 2 * np.log(price) + np.log(0.5) * shut + rng.normal(0, 0.05, days))
     return pd.DataFrame({"date": dates.astype(str), "price": price, "sales": sales})
 
 

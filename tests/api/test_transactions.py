@@ -101,6 +101,36 @@ def test_a_stray_and_a_mistyped_transaction_are_named_and_make_no_zeros(api):
     assert_same_forecasts(api, model, fit(api, csv(shop()), aggregate="sum"))
 
 
+@pytest.mark.parametrize(
+    ("days", "step", "slips"),
+    [
+        (7, "day", ["2042-01-03"]),
+        (60, "day", ["2025-02-03"]),
+        (60, "day", ["2024-03-12"]),
+        (20, "hour", ["1900-01-01", "1970-01-01", "2014-01-02", "2023-01-03", "2204-01-04", "9999-12-31"]),
+    ],
+)
+def test_slips_in_dates_are_left_out_however_few_the_other_steps(api, days, step, slips):
+    rows = csv(shop(days))
+    model = fit(api, rows + "".join(f"{day} 10:00:00,fast,5\n" for day in slips), aggregate="sum", step=step)
+    assert slips[-1] in warnings(model, "unusual_value")
+    assert_same_forecasts(api, model, fit(api, rows, aggregate="sum", step=step))
+
+
+def test_days_that_are_lost_within_a_step_are_neither_scored_nor_learned(api):
+    rows = shop(245)
+    model, late = fit(api, csv(rows[rows.date < "2024-08-08"]), aggregate="sum", step="month"), rows.date > "2024-08-20"
+    problem(send(api, model, "actuals", rows[late]), 422, "no_usable_rows")
+    assert "12 days" in problem(send(api, model, "observations", rows[late], wait=100), 422, "missing_periods")
+
+
+def test_a_new_product_is_not_held_to_the_range_of_two_rows(api):
+    rows = "date,product,y\n" + "".join(f"2024-01-{day:02},old,{10 + day % 3}\n" for day in range(1, 21))
+    model = fit(api, rows + "2024-01-19,new,8.2\n2024-01-20,new,8.5\n", aggregate="mean", group_by=["product"])
+    problem(send(api, model, "observations", "date,product,y\n2024-01-21,new,900\n", wait=100), 422, "implausible_rows")
+    assert observe(api, model, "date,product,y\n2024-01-21,new,12\n")["time"]["last"] == "2024-01-21"
+
+
 def test_a_lost_week_does_not_become_zeros_unasked(api):
     rows = shop()
     model, late = (
@@ -111,6 +141,8 @@ def test_a_lost_week_does_not_become_zeros_unasked(api):
     updated = observe(api, model, late, force=True)
     assert "count as zero" in warnings(updated, "missing_periods")
     assert updated["time"]["first"] == "2024-03-11"
+    whole = fit(api, csv(pd.concat([rows[rows.date < "2024-05-06"], late])), aggregate="sum")
+    assert "between 2024-05-04 and 2024-05-13" in warnings(whole, "missing_periods")
 
 
 def test_a_copy_goes_on_from_its_incomplete_step_under_its_where(api):

@@ -15,7 +15,7 @@ def backtest(y, x, **fields):
     table = table_of({name: Cells("number", values) for name, values in columns.items()})
     request = FitRequest(name="m", dataset="d", time="t", season=12, **fields)
     series = fit(request, table, LocalPasses(), Limits()).estimator
-    return series.tested, series.backtest
+    return series.tested
 
 
 @pytest.mark.parametrize(

@@ -76,7 +76,7 @@ def _of_one_group(version: ModelVersion, alone: FittedModel, limits: Limits) -> 
     if version.metrics.horizon:  # Only that of all the groups is stored.
         series = series_of(alone)
         metrics = metrics.model_copy(
-            update={"horizon": OverHorizon.of(series.timeline, series.trials, limits).metrics()}
+            update={"horizon": OverHorizon.of(series.timeline, series.backtest, limits).metrics()}
         )
     return version.model_copy(update=dict(alone.report) | {"groups": version.groups, "metrics": metrics})
 

@@ -48,10 +48,10 @@ def _rows(
     """The model's groups, the group of each row on the page, and those rows' columns."""
     model = context.served.get(reference).predictor.model
     series, timeline = series_of(model), series_of(model).timeline
-    if series.kept:
+    if series.old_backtest:
         raise Invalid("no_backtest", "This version is from before backtests over a horizon. /refit makes one that has.")
     chosen = choose_groups(model, keys)
-    origins, rows, steps, figures = OverHorizon.of(timeline, series.trials, context.settings).tested
+    origins, rows, steps, figures = OverHorizon.of(timeline, series.backtest, context.settings).tested
     kept = np.flatnonzero(chosen[timeline.series[rows]])[page]
     columns = {
         "origin": timeline.written(origins[kept]),

@@ -40,8 +40,8 @@ def _checks(model: FittedModel, max_terms: int) -> Checks:
     yield "target", len(model.classes) != 1 and list(model.classes) == (report.classes or [])
     yield "time", isinstance(estimator, Series) == (schema.time is not None) == (report.time is not None)
     match estimator:
-        case Series(recurrence=own, trials=trials):
-            for recurrence in (own, *(folds.recurrence for folds in trials.folds)):
+        case Series(recurrence=own, backtest=backtest):
+            for recurrence in (own, *(folds.recurrence for folds in backtest.folds)):
                 match recurrence:
                     case AutomaticEquation(terms):
                         yield from _encoder_checks(terms.encoder, max_terms)

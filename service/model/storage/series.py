@@ -26,8 +26,8 @@ from service.model.storage.encoder import (
     unpack_steps,
 )
 from service.numerics.arrays import Array
-from service.numerics.timeseries.calendar import Calendar
-from service.numerics.timeseries.calendars import Calendars
+from service.numerics.calendars.by_series import Calendars
+from service.numerics.calendars.calendar import Calendar
 from service.numerics.timeseries.effects import Effects
 from service.numerics.timeseries.equation import Equations, Replaced
 from service.numerics.timeseries.errors import Errors
@@ -106,7 +106,7 @@ class StoredSeries(Struct, tag="series", omit_defaults=True):
 
 
 def pack_series(series: Series) -> StoredSeries:
-    tested, backtest = series.kept or (None, None)
+    tested, backtest = series.old_backtest or (None, None)
     timeline = series.timeline
     return copied(
         timeline,
@@ -118,8 +118,8 @@ def pack_series(series: Series) -> StoredSeries:
         recurrence=_pack_recurrence(series.recurrence),
         tested=tested,
         backtest=backtest,
-        folds=[copied(f, StoredFolds, recurrence=_pack_recurrence(f.recurrence)) for f in series.trials.folds],
-        horizons=series.trials.horizons,
+        folds=[copied(f, StoredFolds, recurrence=_pack_recurrence(f.recurrence)) for f in series.backtest.folds],
+        horizons=series.backtest.horizons,
         columns=None,
         by_time=_by_time(timeline),
     )
@@ -127,14 +127,14 @@ def pack_series(series: Series) -> StoredSeries:
 
 def unpack_series(stored: StoredSeries) -> Series:
     folds = tuple(copied(f, Folds, recurrence=_unpack_recurrence(f.recurrence, stored.names)) for f in stored.folds)
-    trials = Backtest(folds, np.ones(stored.stops.shape, np.int64) if stored.horizons is None else stored.horizons)
-    kept = None if stored.tested is None or stored.backtest is None else (stored.tested, stored.backtest)
+    horizons = np.ones(stored.stops.shape, np.int64) if stored.horizons is None else stored.horizons
+    old = None if stored.tested is None or stored.backtest is None else (stored.tested, stored.backtest)
     calendars = stored.calendars or Calendars((stored.calendar,), np.zeros(len(stored.stops), np.intp))
     aside = stored.aside or SeriesRows.kept(np.zeros((len(stored.names), 0)), np.zeros(0, np.intp))
     timeline = copied(
         stored, Timeline, calendars=calendars, given_season=stored.season, aside=aside, columns=_by_series(stored)
     )
-    return Series(timeline, _unpack_recurrence(stored.recurrence, stored.names), trials, kept)
+    return Series(timeline, _unpack_recurrence(stored.recurrence, stored.names), Backtest(folds, horizons), old)
 
 
 def _pack_recurrence(recurrence: Recurrence) -> StoredAutomatic | StoredLagged:

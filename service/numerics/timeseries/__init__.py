@@ -1,1 +1,1 @@
-"""Time series as arrays: calendars, the automatic autoregression, forecasts and backtests."""
+"""Time series as arrays: how the automatic equation is chosen, and its forecasts."""

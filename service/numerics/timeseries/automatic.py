@@ -14,11 +14,12 @@ import numpy as np
 import scipy
 
 from service.numerics.arrays import Array
-from service.numerics.timeseries.autoregression import Autoregressions, Plan, fit_autoregressions, optimism, plans_for
-from service.numerics.timeseries.calendar import Cycles
-from service.numerics.timeseries.effects import Effects, earlier_inputs, fit_effects
+from service.numerics.calendars.calendar import Cycles
+from service.numerics.timeseries.autoregression import fit_autoregressions, optimism
+from service.numerics.timeseries.effects import Effects, fit_effects
 from service.numerics.timeseries.equation import Equations, Replaced
 from service.numerics.timeseries.panel import Panel, Windows, are_rare, carried, lagged, mean_present
+from service.numerics.timeseries.plans import Plan, plans_for
 from service.numerics.timeseries.scales import on_scale, scale_by_changes
 from service.numerics.timeseries.smoothing import LONG_SEASON, fit_smoothers
 from service.numerics.timeseries.stacked import Stacked
@@ -97,11 +98,8 @@ def simple_equations(panel: Panel, starts: Array, stops: Array) -> Equations:
     return Equations.of_lags(
         lags=np.array([1]),
         frequencies=np.zeros(0),
-        intercept=np.zeros(count),
         ar=np.ones((count, 1)),
-        seasonal=np.zeros((count, 0)),
         inputs=np.zeros((count, 2, panel.inputs.shape[1])),
-        root=np.zeros(count, bool),
         floor=np.where((values < 0).any(axis=1), -np.inf, 0),
         sigma=np.maximum(np.sqrt(mean_present(changes**2)), np.where(size > 0, _SHORT_SPREAD * size, 1)),
         df=np.maximum(rows - 1, 2),
@@ -162,71 +160,46 @@ def _choose(
     """The `windows` are on the fitted scale."""
     z, ticks, inputs = windows.values, windows.ticks, effects.read(windows.inputs)
     (count, _, width), rows = inputs.shape, np.isfinite(z).sum(axis=1)
-    none = Effects.none(count, width, 2 * len(plan.frequencies))
+    is_holiday = np.arange(width) >= width - holidays
 
-    def without(effects: Effects) -> Array:
-        return z - effects.total(inputs, earlier_inputs(inputs), ticks, plan.frequencies)
+    def of_lags(ar: Array, **others: Array) -> Equations:
+        ar, slopes = np.ones((count, 1)) * ar, np.zeros((count, 2, width))
+        return Equations.of_lags(plan.lags, ar, slopes, plan.frequencies, rows=1.0 * rows, **others)
 
-    base = without(effects)
+    def autoregressions(effects: Effects, used: Array) -> tuple[Equations, Array, Array]:
+        """Of what those effects leave, with the inputs that are `used` as terms. Then that base, and the parameters."""
+        base = z - effects.total(windows.inputs, ticks, plan.frequencies)
+        found, parameters = fit_autoregressions(base, inputs[..., used], ticks, plan)
+        return replace(found.among_inputs(used), effects=effects), base, parameters
+
+    # A holiday that has yet to come has the common effect, which costs nothing more.
+    unseen = (is_holiday & ~(inputs > 0).any(axis=1) & (effects.straight[:, 0] != 0)).sum(axis=1)
+    lagging, base, parameters = autoregressions(effects, np.zeros(width, bool))
     rare = are_rare(z, _INTERMITTENT)
     smoothers = fit_smoothers(base, ticks, max(plan.cycles, default=1), horizons, rare)
     rare &= ~smoothers.has_profile
     trials = Trials.of(windows, base, smoothers, horizon, horizons)
-    fitted = fit_autoregressions(base, inputs[..., :0], ticks, plan)
-    smoothing = replace(_of_lags(0 * fitted.ar, effects, plan, rows), share=np.ones(count))
-    lagging = replace(_equations(fitted, effects, plan), smoothers=smoothers)
+    lagging, smoothing = replace(lagging, smoothers=smoothers), of_lags(0 * plan.lags, share=np.ones(count))
     share = np.where(rare, 1, _weight(trials, base, lagging, smoothing, _SHARES))
     mixed = _mixed(lagging, smoothing, share)
     if (cycle := plan.searches[-1].difference) >= LONG_SEASON:
-        repeating = _of_lags(_last_cycle(base, cycle, horizon, plan.lags), effects, plan, rows)
+        repeating = of_lags(_last_cycle(base, cycle, horizon, plan.lags))
         mixed = _mixed(mixed, repeating, _weight(trials, base, mixed, repeating, _SHARES[[0, -1]]) * ~rare)
-    # A holiday that has yet to come has the common effect, which costs nothing more.
-    unseen = (
-        ~(inputs[..., width - holidays :] > 0).any(axis=1) & (effects.straight[:, 0, width - holidays :] != 0)
-    ).sum(1)
-    parameters = effects.parameters - unseen + (1 - share) * fitted.parameters + share * _SMOOTHER_PARAMETERS
+    parameters = effects.parameters - unseen + (1 - share) * parameters + share * _SMOOTHER_PARAMETERS
     best = _Candidate.tried(trials, mixed, base, parameters)
 
     if width > holidays:
-        kept = replace(none, logged=effects.logged, straight=effects.straight * (np.arange(width) >= width - holidays))
-        base = without(kept)
-        fitted = fit_autoregressions(base, inputs[..., : width - holidays], ticks, plan)
-        plain = _Candidate.tried(
-            trials, _equations(fitted, kept, plan), base, kept.parameters - unseen + fitted.parameters
-        )
+        none = Effects.none(count, width, 2 * len(plan.frequencies))
+        kept = replace(none, logged=effects.logged, straight=effects.straight * is_holiday)
+        found, base, parameters = autoregressions(kept, ~is_holiday)
+        plain = _Candidate.tried(trials, found, base, kept.parameters - unseen + parameters)
         own, other = trials.losses(best.misses, plain.misses) * [optimism(it.parameters, rows) for it in (best, plain)]
         best = plain.where((other <= _PLAIN_MARGIN * own) & ~rare, best)
     for cycle in plan.cycles:
-        repeating = _of_lags(np.tile(plan.lags == cycle, (count, 1)) * 1.0, none, plan, rows)
-        naive = _Candidate.tried(trials, repeating, z, np.zeros(count))
+        naive = _Candidate.tried(trials, of_lags(plan.lags == cycle), z, np.zeros(count))
         own, other = trials.losses(best.misses, naive.misses)
         best = naive.where((other < own) & ~rare & np.isfinite(naive.residuals).any(axis=1), best)
     return best, trials
-
-
-def _equations(fitted: Autoregressions, effects: Effects, plan: Plan) -> Equations:
-    """As yet without their scale and their spread."""
-    count, width = effects.logged.shape
-    equations = Equations.of_lags(
-        lags=plan.lags,
-        frequencies=plan.frequencies,
-        intercept=fitted.intercept,
-        ar=fitted.ar,
-        seasonal=fitted.seasonal,
-        inputs=np.pad(fitted.inputs, [(0, 0), (0, 0), (0, width - fitted.inputs.shape[2])]),
-        rows=fitted.rows,
-        root=np.zeros(count, bool),
-        **dict.fromkeys(("floor", "sigma", "df"), np.zeros(count)),
-    )
-    return replace(equations, effects=effects)
-
-
-def _of_lags(ar: Array, effects: Effects, plan: Plan, rows: Array) -> Equations:
-    """Equations whose base has these lags and no other term."""
-    zeros = np.zeros(len(ar))
-    return _equations(
-        Autoregressions(zeros, 0 * effects.annual, 0 * effects.straight, ar, zeros, 1.0 * rows), effects, plan
-    )
 
 
 def _last_cycle(base: Array, cycle: int, horizon: int, lags: Array) -> Array:
@@ -246,11 +219,11 @@ def _weight(trials: Trials, base: Array, first: Equations, second: Equations, tr
     losses = trials.losses(*(trials.misses(_mixed(first, second, np.full(len(base), share)), base) for share in tried))
     weights = (losses.min(axis=0) / losses) ** np.sqrt(trials.worth)
     share = tried @ weights / weights.sum(axis=0)
-    return np.where(np.abs(share - share.round()) < _SLIGHT_SHARE, share.round(), share)
+    return np.asarray(np.where(np.abs(share - share.round()) < _SLIGHT_SHARE, share.round(), share))
 
 
 def _mixed(first: Equations, second: Equations, weight: Array) -> Equations:
-    """The weighted mean of two equations of one base. It has the first's smoother."""
+    """The weighted mean of two equations of one base. It has the first's effects and smoother."""
     means = {
         name: ((1 - weight) * getattr(first, name).T + weight * getattr(second, name).T).T
         for name in ("intercept", "ar", "seasonal", "share")

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.numerics.arrays import Array
-from service.numerics.timeseries.autoregression import Plan
 from service.numerics.timeseries.candidates import dependent_columns, grams_of
 from service.numerics.timeseries.panel import (
     Windows,
@@ -16,6 +15,7 @@ from service.numerics.timeseries.panel import (
     wave_sum,
     waves,
 )
+from service.numerics.timeseries.plans import Plan
 from service.numerics.timeseries.scales import best_scale, every_scale, on_scale
 from service.numerics.timeseries.stacked import Stacked
 
@@ -56,15 +56,17 @@ class Effects(Stacked):
         )
 
     def read(self, inputs: Array) -> Array:
-        return _read(inputs, self.logged)
+        """series × steps × inputs. A value that has no logarithm is missing."""
+        if not self.logged.any():
+            return inputs
+        return np.where(self.logged[:, None], np.log(np.where(inputs > 0, inputs, np.nan)), inputs)
 
-    def total(self, inputs: Array, earlier: Array, ticks: Array, frequencies: Array) -> Array:
-        """Of inputs that were `read`. Where the `earlier` step's input is missing, the step's own stands in."""
-        total = wave_sum(ticks, frequencies, self.annual)
+    def total(self, inputs: Array, ticks: Array, frequencies: Array) -> Array:
+        """series × steps: the sum of the effects."""
+        inputs, total = self.read(inputs), wave_sum(ticks, frequencies, self.annual)
         for step, at in zip(*np.nonzero(self.straight.any(axis=0)), strict=True):
-            straight, curved, values = self.straight[:, step, at, None], self.curved[:, step, at, None], inputs[..., at]
-            if step:
-                values = np.where(np.isnan(earlier[..., at]), values, earlier[..., at])
+            straight, curved = self.straight[:, step, at, None], self.curved[:, step, at, None]
+            values = _before(inputs[..., at]) if step else inputs[..., at]
             effect = straight * values
             if curved.any():
                 effect += curved * (values - self.centres[:, at, None]) ** 2
@@ -82,18 +84,6 @@ class Effects(Stacked):
         return np.asarray(
             ((self.straight != 0) * 1 + (self.curved != 0)).sum(axis=(1, 2)) + (self.annual != 0).sum(axis=1)
         )
-
-
-def earlier_inputs(inputs: Array) -> Array:
-    """Of series × steps × inputs, those of the step before."""
-    return lagged(inputs.transpose(0, 2, 1), 1).transpose(0, 2, 1)
-
-
-def _read(inputs: Array, logged: Array) -> Array:
-    """series × steps × inputs. A value that has no logarithm is missing."""
-    if not logged.any():
-        return inputs
-    return np.where(logged[:, None], np.log(np.where(inputs > 0, inputs, np.nan)), inputs)
 
 
 def fit_effects(
@@ -204,6 +194,7 @@ def _recurs(values: Array, year: int) -> Array:
 
 
 def _before(now: Array) -> Array:
+    """The step before's values. Where one is missing, the step's own stands in."""
     before = lagged(now, 1)
     return np.where(np.isnan(before), now, before)
 

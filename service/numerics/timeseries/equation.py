@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from service.numerics.arrays import Array
-from service.numerics.timeseries.effects import Effects, earlier_inputs
+from service.numerics.runs import places_in_runs
+from service.numerics.timeseries.effects import Effects
 from service.numerics.timeseries.forecast import Forecast
-from service.numerics.timeseries.panel import Panel, Windows, carried, lag_sum, wave_sum
+from service.numerics.timeseries.panel import Panel, Windows, carried, lag_sum, lagged, wave_sum
 from service.numerics.timeseries.scales import on_scale
 from service.numerics.timeseries.smoothing import Smoothed, Smoothers, memory
 from service.numerics.timeseries.stacked import Stacked
@@ -40,7 +41,7 @@ class Replaced(Stacked):
     @staticmethod
     def of(count: int, series: Array, ticks: Array, values: Array) -> "Replaced":
         """`series` is in order."""
-        counts, places = np.bincount(series, minlength=count), np.arange(len(series)) - np.searchsorted(series, series)
+        counts, places = np.bincount(series, minlength=count), places_in_runs(series)
         found = Replaced(counts, np.zeros((count, counts.max()), np.int64), np.zeros((count, counts.max())))
         found.ticks[series, places], found.values[series, places] = ticks, values
         return found
@@ -90,21 +91,21 @@ class Equations(Stacked):
     widening: Array
 
     @staticmethod
-    def of_lags(**parts: Array) -> "Equations":
-        """Autoregressions and no more, from the fields up to `rows`."""
-        count, _, inputs = parts["inputs"].shape
-        none = np.zeros(0, np.int64)
-        return Equations(
-            **parts,
-            log=np.zeros(count, bool),
-            least=np.ones(count),
-            effects=Effects.none(count, inputs, parts["seasonal"].shape[1]),
-            share=np.zeros(count),
-            smoothers=Smoothers.idle(count),
-            replaced=Replaced.of(count, none, none, none),
-            horizon=np.ones(count, np.int64),
-            widening=np.ones(count),
-        )
+    def of_lags(lags: Array, ar: Array, inputs: Array, frequencies: Array, **others: Any) -> "Equations":
+        """Autoregressions in their series' own units, with no more than these and the `others` of their fields."""
+        (count, _, width), waves = inputs.shape, 2 * len(frequencies)
+        zeros, ones, none = np.zeros(count), np.ones(count), np.zeros(0, np.int64)
+        fields: dict[str, Any] = {
+            **dict.fromkeys(("intercept", "floor", "sigma", "share"), zeros),
+            **dict.fromkeys(("df", "rows", "least", "widening"), ones),
+            **dict.fromkeys(("root", "log"), np.zeros(count, bool)),
+            "seasonal": np.zeros((count, waves)),
+            "effects": Effects.none(count, width, waves),
+            "smoothers": Smoothers.idle(count),
+            "replaced": Replaced.of(count, none, none, none),
+            "horizon": np.ones(count, np.int64),
+        }
+        return Equations(lags=lags, ar=ar, inputs=inputs, frequencies=frequencies, **fields | others)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -180,8 +181,7 @@ class Equations(Stacked):
         """Of a window for each equation."""
         values = self.replaced.put_in(windows)
         z = on_scale(np.where(self.log[:, None] & (values <= 0), self.least[:, None], values), self.root, self.log)
-        inputs = self.effects.read(windows.inputs)
-        return z - self.effects.total(inputs, earlier_inputs(inputs), windows.ticks, self.frequencies)
+        return z - self.effects.total(windows.inputs, windows.ticks, self.frequencies)
 
     def past(self, panel: Panel, owners: Array, starts: Array, origins: Array, first: Array, carry: bool) -> Past:
         """Before each origin, a position in the panel, by the equation that `owners` names.
@@ -198,9 +198,9 @@ class Equations(Stacked):
     def one_step(self, panel: Panel, owners: Array, starts: Array, positions: Array) -> Forecast:
         """The forecasts of those positions, which have their values, each from the true steps before it."""
         own, windows, runs, steps = self._runs(panel, owners, starts, positions, 1)
-        base, inputs = own.base(windows), own.effects.read(windows.inputs)
+        base = own.base(windows)
         expected = own.smoothers.follow(base, windows.ticks, runs[:0], steps[:0], steps[:0])[0]
-        effects = own.effects.total(inputs, earlier_inputs(inputs), windows.ticks, self.frequencies)
+        effects = own.effects.total(windows.inputs, windows.ticks, self.frequencies)
         centre = (own.fitted(windows, base, expected) + effects)[runs, steps, None]
         drift = np.sqrt(_DRIFT_WEIGHT / self.rows[owners, None])
         spread = self.sigma[owners, None] * np.sqrt(1 + drift**2)
@@ -208,8 +208,7 @@ class Equations(Stacked):
 
     def fitted(self, windows: Windows, base: Array, expected: Array) -> Array:
         """Each step of the base, from the steps before it and what the smoother `expected` of it."""
-        inputs, share = self.effects.read(windows.inputs), self.share[:, None]
-        known = self.known(inputs, earlier_inputs(inputs), windows.ticks)
+        known, share = self._known(windows.inputs, windows.ticks), self.share[:, None]
         return np.asarray(known + lag_sum(base, self.lags, self.ar) + np.where(share > 0, share * expected, 0))
 
     def _runs(
@@ -240,16 +239,19 @@ class Equations(Stacked):
         return Forecast(centre, np.maximum.accumulate(spread, axis=1), self.df[:, None], response, drift)
 
     def centres(self, past: Past, inputs: Array, ticks: Array) -> Array:
-        inputs = self.effects.read(np.concatenate([past.inputs[:, None], inputs], axis=1))
-        inputs, earlier = inputs[:, 1:], inputs[:, :-1]
-        base = self._follow(past.base, past.smoothed, self.known(inputs, earlier, ticks), ticks - ticks[:, :1])
-        return base + self.effects.total(inputs, earlier, ticks, self.frequencies)
+        """The forecasts alone."""
+        # The step before the first goes in front, for the inputs' lags.
+        inputs, longer = np.concatenate([past.inputs[:, None], inputs], axis=1), np.hstack([ticks[:, :1], ticks])
+        base = self._follow(past.base, past.smoothed, self._known(inputs, longer)[:, 1:], ticks - ticks[:, :1])
+        return np.asarray(base + self.effects.total(inputs, longer, self.frequencies)[:, 1:])
 
-    def known(self, inputs: Array, earlier: Array, ticks: Array) -> Array:
-        """The terms of the base that owe nothing to its past."""
+    def _known(self, inputs: Array, ticks: Array) -> Array:
+        """The terms of the base that owe nothing to its past. An input whose coefficient is 0 may be missing."""
+        inputs = self.effects.read(inputs)
         known = self.intercept[:, None] + wave_sum(ticks, self.frequencies, self.seasonal)
-        if self.inputs.any():
-            known += _dot(self.inputs[:, None, 0], inputs) + _dot(self.inputs[:, None, 1], earlier)
+        for lag, at in zip(*np.nonzero(self.inputs.any(axis=0)), strict=True):
+            slopes = self.inputs[:, lag, at, None]
+            known += np.where(slopes == 0, 0, slopes * lagged(inputs[..., at], int(lag)))
         return np.asarray(known)
 
     def response(self, horizon: int) -> Array:
@@ -286,9 +288,3 @@ def history(base: Array, series: Array, steps: Array, reach: int) -> Array:
     """The `reach` values of those series before those steps."""
     places = steps[:, None] + np.arange(-reach, 0)
     return np.where(places >= 0, base[series[:, None], np.maximum(places, 0)], np.nan)
-
-
-def _dot(coefficients: Array, values: Array) -> Array:
-    """Along the last axis. A value whose coefficient is 0 may be missing."""
-    result: Array = np.where(coefficients == 0, 0, coefficients * values).sum(axis=-1)
-    return result

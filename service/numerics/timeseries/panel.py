@@ -7,24 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from service.numerics.arrays import Array
+from service.numerics.runs import taken
 from service.numerics.timeseries.stacked import Stacked
 
 GOLDEN = (5**0.5 - 1) / 2
 """Its multiples, less their whole parts, spread evenly and keep no cycle."""
-
-
-def ranges(starts: Array, stops: Array) -> tuple[Array, Array]:
-    """The ranges laid end to end: each position, and the range that it is from."""
-    lengths = stops - starts
-    owners = np.repeat(np.arange(len(starts)), lengths)
-    return np.arange(len(owners)) + (starts - (lengths.cumsum() - lengths))[owners], owners
-
-
-def taken(values: Array, positions: Array, starts: Array) -> Array:
-    """Values at positions, and NaN where a position comes before its series starts."""
-    found: Array = values[np.maximum(positions, 0)]
-    found[positions < starts] = np.nan
-    return found
 
 
 @dataclass(frozen=True)
@@ -142,9 +129,11 @@ def wave_sum(ticks: Array, frequencies: Array, coefficients: Array) -> Array:
     return np.asarray(waves(ticks, frequencies[used]) @ coefficients[:, used.repeat(2), None])[..., 0]
 
 
-def carried(values: Array) -> Array:
-    """With each missing value replaced by the one before it, along the last axis."""
+def carried(values: Array, starts: Array | None = None) -> Array:
+    """With each missing value replaced by the one before it along the last axis, but not across the `starts`."""
     missing = np.isnan(values)
+    if starts is not None:
+        missing[..., starts] = False
     if not (missing[..., 1:] > missing[..., :-1]).any():
         return values
     latest = np.maximum.accumulate(np.where(missing, 0, np.arange(values.shape[-1])), axis=-1)

@@ -100,10 +100,8 @@ class Smoothers(Stacked):
             following = self.damping * trend
             if has_gap[step]:
                 error = np.where(present[step], error, 0)
-                expected, following = (
-                    np.where(present[step], expected, level),
-                    np.where(present[step], following, trend),
-                )
+                expected = np.where(present[step], expected, level)
+                following = np.where(present[step], following, trend)
             level = expected + rate * error
             if is_first[step]:
                 error = error * (seen[step] > 1)

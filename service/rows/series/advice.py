@@ -14,7 +14,7 @@ from service.features.binding import declared
 from service.features.schema import Feature, InputSchema
 from service.model.estimators.series.rows import SeriesRows
 from service.numerics.arrays import Array
-from service.numerics.timeseries.calendar import Calendar, named_step
+from service.numerics.calendars.calendar import Calendar, named_step
 from service.rows.series.derived import time_from_parts
 from service.rows.series.ordering import Layout, arrange
 from service.tabular.schema import Column, TableInfo
@@ -39,7 +39,7 @@ def for_repeats(table: Table, time: Column, repeated: Array, keys: Sequence[str]
     cures = []
     if part := _time_of_day(table, time, keys, taken):
         cures.append(f'If {quoted(part)} is part of the time, set `time` to ["{time.name}", "{part}"].')
-    found = separating_keys(table, time.name, keys, [*taken, part or ""])
+    found = _separating_keys(table, time.name, keys, [*taken, part or ""])
     # Any column may happen to differ between two rows.
     if is_rare := len(repeated) < _RARE * table.info.rows:
         cures.append("If it is a slip, correct the row or leave it out with `skip_rows`.")
@@ -50,31 +50,31 @@ def for_repeats(table: Table, time: Column, repeated: Array, keys: Sequence[str]
     return " ".join([*cures, "If the rows are transactions, set `aggregate` to sum, mean or count."])
 
 
-def separating_keys(table: Table, time: str, keys: Sequence[str], taken: Sequence[str]) -> list[str]:
+def _separating_keys(table: Table, time: str, keys: Sequence[str], taken: Sequence[str]) -> list[str]:
     """One or two more columns by which each group has each time once, and several times. Empty if there are none."""
     others = [c for c in _free(table.info, [time, *keys, *taken]) if c.type in ("category", "boolean", "number")]
     names = [column.name for column in sorted(others, key=lambda column: column.type == "number")[:_MOST_COLUMNS]]
-    times, *codes = map(_codes, _head(table, [time, *keys, *names]))
+    times, *codes = _head(table, [time, *keys, *names])
     for more in (*combinations(range(len(names)), 1), *combinations(range(len(names)), 2)):
-        groups = _combined([*codes[: len(keys)], *(codes[len(keys) + at] for at in more)])
+        groups = _combined(*codes[: len(keys)], *(codes[len(keys) + at] for at in more))
         # In a table that is sorted by time, the first rows may hold only a few of each group's.
         fewest = _FEWEST_IN_GROUP if len(times) == table.info.rows else 2
-        if np.median(np.bincount(groups)) >= fewest and _combined([groups, times]).max() + 1 == len(times):
+        if np.median(np.bincount(groups)) >= fewest and _are_distinct(groups, times):
             return [names[at] for at in more]
     return []
 
 
 def making_series(table: Table, time: Column, keys: Sequence[str], target: str) -> dict[str, str] | None:
     """The further options, as a message writes them, with which the table is a series in that time; None if none do."""
-    found = [] if _are_series(table, time, keys) else separating_keys(table, time.name, keys, [target])
+    found = [] if _are_series(table, time, keys) else _separating_keys(table, time.name, keys, [target])
     if _are_series(table, time, [*keys, *found]):
         return {"group_by": listed([*keys, *found])} if found else {}
     times, *codes = _head(table, [time.name, *keys])
-    groups = _combined([np.zeros(len(times), int), *map(_codes, codes)])
+    groups = _combined(0 * times, *codes)
     for step in ("hour", "day", "week", "month", "quarter", "year"):
         ticks = replace(cast(Calendar, named_step(step)), timezone=time.timezone).containing(times)
         # Lags need most steps to have a row.
-        filled = (_combined([groups, _codes(ticks)]).max() + 1) / (groups.max() + 1)
+        filled = (_combined(groups, ticks).max() + 1) / (groups.max() + 1)
         if filled >= max(2 * _FEWEST_IN_GROUP, 0.7 * (np.ptp(ticks) + 1)):
             return {"aggregate": "mean", "step": step}
     return None
@@ -96,7 +96,7 @@ def refuse_years_as_columns(info: TableInfo, named: Sequence[str]) -> None:
 def _are_series(table: Table, time: Column, keys: Sequence[str]) -> bool:
     """Whether the first rows of each group are on a calendar, with few gaps."""
     times, *codes = _head(table, [time.name, *keys])
-    series = _combined([np.zeros(len(times), int), *map(_codes, codes)])
+    series = _combined(0 * times, *codes)
     rows = SeriesRows.kept(np.array([times, np.zeros(len(times))]), series)
     try:
         ordered = arrange(InputSchema((), Feature("", "number"), time=declared(time)), rows, series.max() + 1, Layout())
@@ -115,7 +115,7 @@ def _time_of_day(table: Table, time: Column, keys: Sequence[str], taken: Sequenc
                 times = time_from_parts([time, column], [first, second], time.timezone)
             except Invalid:
                 continue
-            if _combined([*map(_codes, [times, *groups])]).max() + 1 == len(times):
+            if _are_distinct(times, *groups):
                 return column.name
     return None
 
@@ -133,13 +133,14 @@ def _head(table: Table, names: Sequence[str]) -> list[Array]:
     return [values[~np.isnan(columns[0])] for values in columns]
 
 
-def _codes(values: Array) -> Array:
-    return np.unique(values, return_inverse=True)[1]
-
-
-def _combined(codes: Sequence[Array]) -> Array:
-    """One code for each combination."""
-    combined = codes[0]
-    for more in codes[1:]:
-        combined = _codes(combined * (more.max() + 1) + more)
+def _combined(*columns: Array) -> Array:
+    """One code, from 0, for each combination of values."""
+    combined = np.zeros(len(columns[0]), int)
+    for values in columns:
+        distinct, codes = np.unique(values, return_inverse=True)
+        combined = np.unique(combined * len(distinct) + codes, return_inverse=True)[1]
     return combined
+
+
+def _are_distinct(*columns: Array) -> bool:
+    return bool(_combined(*columns).max() + 1 == len(columns[0]))

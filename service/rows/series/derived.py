@@ -11,7 +11,7 @@ from service.clocks import clock_named
 from service.errors import Invalid, listed, quoted
 from service.features.schema import Feature
 from service.numerics.arrays import Array
-from service.numerics.timeseries.calendar import DAY, day_in_month
+from service.numerics.calendars.calendar import DAY, day_in_month
 from service.rows.chosen import WithColumn
 from service.tabular.schema import Column, TableInfo
 from service.tabular.table import Columns, Partition, Table
@@ -88,13 +88,10 @@ def _parts(info: TableInfo, names: Sequence[str]) -> dict[str, Column]:
     for column in sorted(info.usable(names), key=lambda column: column.type != "datetime"):
         words = re.findall(r"[^\W\d_]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", column.name).lower())
         named = (part for word in words for part, pattern in _NAMED.items() if re.fullmatch(f"({pattern})s?", word))
-        before = (
-            "date"
-            if column.type == "datetime"
-            else "clock"
-            if column.unit == "s"
-            else next(named, _NEXT.get(before, ""))
-        )
+        if column.type == "datetime" or column.unit == "s":
+            before = "date" if column.type == "datetime" else "clock"
+        else:
+            before = next(named, _NEXT.get(before, ""))
         parts[before] = column
     if len(parts) < len(names) or parts.keys() - _SECONDS.keys() not in _DATES:
         raise Invalid(
@@ -120,11 +117,9 @@ def _composed(parts: dict[str, Column], timezone: str | None, stored: Columns, f
     def refuse(bad: Array, part: str) -> None:
         if (bad := bad & known).any():
             row, column = int(bad.argmax()), parts[part]
-            shown = (
-                quoted(column.levels[stored[list(parts).index(part)][row]])
-                if column.levels
-                else f"{values[part][row]:g}"
-            )
+            shown = f"{values[part][row]:g}"
+            if column.levels:
+                shown = quoted(column.levels[stored[list(parts).index(part)][row]])
             what = "time of day" if part == "clock" else part
             detail = f"Data row {first_row + row + 1}: {quoted(column.name)} is {shown}, which is no {what} there."
             raise Invalid("invalid_value", detail)

@@ -6,15 +6,16 @@ import numpy as np
 
 from service.model.estimators.series.rows import Aggregation, SeriesRows
 from service.numerics.arrays import Array
-from service.numerics.timeseries.calendar import DAY, WEEK, Calendar
-from service.numerics.timeseries.calendars import Calendars
-from service.numerics.timeseries.opening import TRANSACTIONS, find_open_steps
-from service.numerics.timeseries.panel import ranges
+from service.numerics.calendars.aggregation import Activity
+from service.numerics.calendars.by_series import Calendars
+from service.numerics.calendars.calendar import DAY, WEEK, Calendar
+from service.numerics.calendars.opening import TRANSACTIONS, find_open_steps
+from service.numerics.runs import ranges
 
 # Where fewer steps than this have any row, a run of empty ones is believed if chance gives it once in a thousand.
 _BUSY, _CHANCE = 0.9, 1e-3
 # A shop is shut for so many days at most over a holiday. A longer run without transactions may be a lost file.
-_LONGEST_HOLIDAY = 3
+LONGEST_HOLIDAY = 3
 
 
 def open_calendars(rows: SeriesRows, count: int, bins: Calendar) -> Calendars:
@@ -54,7 +55,14 @@ def pauses(calendar: Calendar, aggregation: Aggregation, before: Array, after: A
     share = len(had) / (np.ptp(had) + 2 - np.diff(had).max(initial=1))
     unusual = (counts > 0) & ((share >= _BUSY) | ((1 - share) ** counts.clip(0) < _CHANCE / max(len(counts), 1)))
     days = np.minimum(counts * max(bins.step / DAY, 1), (after - before - 1) * bins.step / DAY)
-    return unusual, unusual & ((bins.unit != "millisecond") | (days > _LONGEST_HOLIDAY))
+    return unusual, unusual & ((bins.unit != "millisecond") | (days > LONGEST_HOLIDAY))
+
+
+def idle_days(old: Activity, new: Activity) -> int:
+    """The whole days without a transaction between two tables that share a step, unless chance may explain them."""
+    days = int(np.floor(new.earliest[0]) - np.floor(old.latest[-1])) - 1
+    rate = old.rows.sum() / (old.latest[-1] - old.earliest[0] + 1)
+    return days if new.ticks[0] == old.ticks[-1] and days * rate > -np.log(_CHANCE) else 0
 
 
 def steps_between(calendars: Calendars, since: Array, until: float) -> tuple[Array, Array]:

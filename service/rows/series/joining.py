@@ -10,10 +10,10 @@ from service.model.estimators.series.estimator import series_of
 from service.model.estimators.series.rows import Aggregation, SeriesRows
 from service.model.estimators.series.timeline import Timeline
 from service.model.fitted import FittedModel
-from service.numerics.timeseries.aggregation import Activity
-from service.numerics.timeseries.calendar import DAY, Calendar
+from service.numerics.calendars.aggregation import Activity
+from service.numerics.calendars.calendar import DAY
 from service.rows.series.derived import Derived
-from service.rows.series.filling import complete_steps, pauses, steps_between, with_zeros
+from service.rows.series.filling import LONGEST_HOLIDAY, complete_steps, idle_days, pauses, steps_between, with_zeros
 from service.rows.series.limit import check_cells
 from service.rows.series.ordering import Ordered, check_on_calendar, in_order
 from service.rows.series.reading import read_values
@@ -74,10 +74,8 @@ def continues(timeline: Timeline, aggregation: Aggregation, new: Activity) -> bo
 
 def _with_a_step(timeline: Timeline, rows: SeriesRows) -> SeriesRows:
     """Without the rows at times when their series is closed, or in the second of an hour that repeats."""
-    closed, repeated = (
-        timeline.calendars.each(is_so, rows.times, rows.series) for is_so in (Calendar.is_closed, Calendar.is_repeat)
-    )
-    return rows[~closed & ~repeated]
+    calendars = timeline.calendars
+    return rows[~calendars.is_closed(rows.times, rows.series) & ~calendars.is_repeat(rows.times, rows.series)]
 
 
 def _followed_by(timeline: Timeline, earlier: SeriesRows, later: SeriesRows) -> SeriesRows:
@@ -101,6 +99,8 @@ def _with_steps(
     first, last = complete_steps(
         replace(aggregation, activity=activity), int(activity.ticks.searchsorted(new.ticks[0])), False
     )
+    if bins.unit != "number" and idle_days(old, new) >= LONGEST_HOLIDAY:  # Part of the step was never learned.
+        first = int(new.ticks[0]) + 1
     since, until = bins.times(np.array([first, last + 1]))
     rows = _with_a_step(timeline, rows[(rows.times >= since) & (rows.times < until)])
     if not aggregation.fills:

@@ -9,7 +9,7 @@ from service.errors import Notice
 from service.model.estimators.series.rows import SeriesRows
 from service.model.estimators.series.timeline import Timeline
 from service.numerics.arrays import Array
-from service.numerics.timeseries.calendar import DAY, Calendar
+from service.numerics.calendars.calendar import DAY, Calendar
 from service.rows.series.filling import pauses
 from service.rows.series.ordering import Ordered
 

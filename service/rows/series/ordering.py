@@ -12,10 +12,10 @@ from service.limits import Limits
 from service.model.estimators.series.rows import Aggregation, SeriesRows
 from service.model.estimators.series.timeline import Timeline
 from service.numerics.arrays import Array
-from service.numerics.timeseries.calendar import DAY, Calendar
-from service.numerics.timeseries.calendars import Calendars
-from service.numerics.timeseries.odd_times import far_times, uneven_spacing
-from service.numerics.timeseries.spacing import find_calendars
+from service.numerics.calendars.by_series import Calendars
+from service.numerics.calendars.calendar import DAY, Calendar
+from service.numerics.calendars.odd_times import far_times, uneven_spacing
+from service.numerics.calendars.spacing import find_calendars
 from service.rows.series.filling import complete_steps, open_calendars, steps_between, with_zeros
 from service.rows.series.limit import check_cells
 
@@ -128,7 +128,7 @@ def arrange(schema: InputSchema, rows: SeriesRows, count: int, layout: Layout) -
         raise Invalid("irregular_time", f"Some rows are less than a millisecond apart. {_REGULAR}")
     calendars = find_calendars(telling.times, telling.series, dated, time.timezone, layout.step)
     _refuse_uneven(time, telling, calendars)
-    closed = calendars.each(Calendar.is_closed, rows.times, rows.series) & rows.has_target & ~far
+    closed = calendars.is_closed(rows.times, rows.series) & rows.has_target & ~far
     ordered = _ordered(schema, rows, calendars, layout, {"far": far, "closed": closed}, None)
     check_on_calendar(time, ordered)
     return ordered
@@ -149,7 +149,7 @@ def arrange_steps(
     }
     calendars = open_calendars(rows[rows.has_target & ~far], count, bins)
     left_out = np.logical_or.reduce(list(odd.values()))
-    odd["closed"] = calendars.each(Calendar.is_closed, rows.times, rows.series) & rows.has_target & ~left_out
+    odd["closed"] = calendars.is_closed(rows.times, rows.series) & rows.has_target & ~left_out
     if aggregation.fills:
         usable = rows.has_target & ~left_out & ~odd["closed"]
         starts, stops = steps_between(calendars, rows.earliest(count, usable), bins.times(np.array([last + 1]))[0])
@@ -202,7 +202,7 @@ def _ordered(
 ) -> Ordered:
     """The timeline of the rows that are not `odd`. Those, and the planned ones at the ends, go beside it."""
     count = len(calendars.chosen)
-    aside = np.logical_or.reduce([calendars.each(Calendar.is_repeat, rows.times, rows.series), *odd.values()])
+    aside = np.logical_or.reduce([calendars.is_repeat(rows.times, rows.series), *odd.values()])
     within = _spans(rows, ~aside, count)
     aside |= ~rows.has_target & (rows.times > rows.latest(count, within)[rows.series])
     old = np.zeros(len(rows), bool)

@@ -34,6 +34,12 @@ class Cells(NamedTuple):
         levels = feature.levels if feature.source_type == "category" else ()
         return Cells(feature.source_type, values, levels, feature.timezone)
 
+    @staticmethod
+    def read(binding: Binding, stored: Array) -> "Cells":
+        """A column as its table holds it."""
+        values = np.where(stored < 0, np.nan, stored) if binding.texts else stored
+        return Cells(binding.feature.source_type, values, binding.texts or (), binding.feature.timezone)
+
     def followed_by(self, other: "Cells") -> "Cells":
         if other.type != "category":
             return Cells(other.type, np.append(self.values, other.values), (), self.timezone)
@@ -53,15 +59,8 @@ def read_cells(table: Table, features: Sequence[Feature]) -> list[Cells]:
     """The features' source columns, in a table that was read through their schema."""
     table = with_key_levels(table, [feature.name for feature in features])
     bindings = [Binding.of(f, table.info.column(f.name), table.info.rows) for f in features]
-    return [
-        Cells(
-            b.feature.source_type,
-            np.where(stored < 0, np.nan, stored) if b.texts else stored,
-            b.texts or (),
-            b.feature.timezone,
-        )
-        for b, stored in zip(bindings, read_columns(table, [binding.column for binding in bindings]), strict=True)
-    ]
+    columns = read_columns(table, [binding.column for binding in bindings])
+    return [Cells.read(binding, stored) for binding, stored in zip(bindings, columns, strict=True)]
 
 
 def table_of(columns: Mapping[str, Cells]) -> Table:

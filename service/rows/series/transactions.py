@@ -1,7 +1,7 @@
 """A table of transactions as a table of steps, by group. It is read in blocks, so memory grows with the steps alone."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial, reduce
 from itertools import chain
 from typing import NamedTuple
@@ -14,11 +14,11 @@ from service.features.schema import Feature, InputSchema
 from service.limits import Limits
 from service.model.estimators.series.rows import Aggregate, Aggregation
 from service.numerics.arrays import Array
+from service.numerics.calendars.aggregation import Activity, Totals
+from service.numerics.calendars.calendar import DAY, MONDAY, UNITS, WEEK, Calendar
+from service.numerics.calendars.odd_times import far_times
+from service.numerics.calendars.spacing import find_calendars, with_local_clock
 from service.numerics.distinct import distinct
-from service.numerics.timeseries.aggregation import Activity, Totals
-from service.numerics.timeseries.calendar import DAY, MONDAY, UNITS, WEEK, Calendar
-from service.numerics.timeseries.odd_times import far_times
-from service.numerics.timeseries.spacing import find_calendars, with_local_clock
 from service.rows.grouping import Grouping, find_groups
 from service.rows.passes import LocalPasses
 from service.rows.series.limit import check_cells
@@ -33,18 +33,13 @@ _MOST_TIMES = 200_000
 _MOST_STEPS_FOR_ONE = 7
 
 
-@dataclass(frozen=True)
-class Summed:
-    """The steps that have any transaction, as columns by name, with `ROWS` among them."""
+class Summed(NamedTuple):
+    """The steps that have any transaction, with `ROWS` among their columns."""
 
-    cells: dict[str, Cells]
+    table: Table
     aggregation: Aggregation
     dropped: int
     """How many transactions lacked a time, a key or a target. Those that are planned do not count."""
-
-    @property
-    def table(self) -> Table:
-        return table_of(self.cells)
 
 
 def summed(
@@ -66,9 +61,8 @@ def summed(
     if not len(activity.ticks):
         raise Invalid("no_usable_rows", "No row has both a time and a target.")
     if window:
-        first = np.maximum(
-            first, np.minimum(last, activity.without_slips(bins).ticks[-1]) - _MOST_STEPS_FOR_ONE * window
-        )
+        end = np.minimum(last, activity.without_slips(bins).ticks[-1])
+        first = np.maximum(first, end - _MOST_STEPS_FOR_ONE * window)
     # Where most steps have no row at all, as up to a mistyped year, only the others take room.
     slots = np.union1d(activity.ticks, blank.ticks)
     is_sparse = np.ptp(slots) > 2 * len(slots)
@@ -82,22 +76,22 @@ def summed(
         numbers = [target, *(inputs[at] for at in averaged)]
         if rows is not None:
             numbers = [values if at == 0 and how != "mean" else values * rows for at, values in enumerate(numbers)]
-        totals.add(series, slots.searchsorted(ticks) if is_sparse else ticks, numbers, [inputs[at] for at in voted], rows)
+        places = slots.searchsorted(ticks) if is_sparse else ticks
+        totals.add(series, places, numbers, [inputs[at] for at in voted], rows)
 
     used = np.flatnonzero(totals.rows)
     (ticks, series), known = (part[used] for part in totals.steps()), totals.known(0)[used]
     ticks = slots[ticks] if is_sparse else ticks
     values = {at: totals.means(1 + place)[used] for place, at in enumerate(averaged)}
     values |= {at: totals.commonest(place)[used] for place, at in enumerate(voted)}
-    cells = {f.name: reader.cells(f, values[at]) for at, f in enumerate(schema.inputs)}
+    cells = {f.name: Cells.read(reader.bindings[f.name], values[at]) for at, f in enumerate(schema.inputs)}
     for feature, own in zip(grouping.groups.features, grouping.groups.keys.values, strict=True):
         cells[feature.name] = Cells.of(feature, own[series])
     target = np.where(known > 0, totals.sums[0][used], np.nan) / (np.maximum(known, 1) if how == "mean" else 1)
     cells |= {time.name: Cells.of(time, bins.times(ticks)), schema.target.name: Cells("number", target)}
-    dropped = (
-        table.info.rows - int(activity.rows.sum()) - int(blank.rows[blank.ticks > activity.ticks[-1]].sum()) - repeats
-    )
-    return Summed(cells | {ROWS: Cells("number", known)}, Aggregation(how, bins, activity), dropped)
+    planned = blank.rows[blank.ticks > activity.ticks[-1]].sum()
+    dropped = table.info.rows - int(activity.rows.sum() + planned) - repeats
+    return Summed(table_of(cells | {ROWS: Cells("number", known)}), Aggregation(how, bins, activity), dropped)
 
 
 def find_bins(time: Feature, table: Table, step: Calendar | None) -> Calendar:
@@ -105,11 +99,12 @@ def find_bins(time: Feature, table: Table, step: Calendar | None) -> Calendar:
     timezone, dated = time.timezone, time.type == "datetime"
     if step:
         return with_local_clock(step, timezone)
-    times, ends = np.zeros(0), []
+    times = np.zeros(0)
     for partition in table.partitions:
         (own,) = partition.read([time.name])
-        ends += [np.fmin.reduce(own), np.fmax.reduce(own)]
-        times = times if dated and len(times) > _MOST_TIMES else np.union1d(times, distinct(own))
+        # Of single transactions, only the span matters.
+        own = np.array([np.fmin.reduce(own), np.fmax.reduce(own)]) if dated and len(times) > _MOST_TIMES else own
+        times = np.union1d(times, distinct(own))
     if len(times) < 2 or not (dated or ((times % 1 == 0) & (np.abs(times) <= 2**53)).all()):
         detail = f"{quoted(time.name)} needs two different dates or whole numbers at least, or else a `step`."
         raise Invalid("too_few_rows" if len(times) < 2 else "irregular_time", detail)
@@ -123,12 +118,9 @@ def find_bins(time: Feature, table: Table, step: Calendar | None) -> Calendar:
         exact = found.unit == "month" or np.allclose(found.times(found.ticks(times)), times, 0, 1 / DAY)
         if exact and np.diff(found.ticks(times)).all() and 4 * len(ticks) > np.ptp(ticks):
             # A step of days starts at midnight, whenever its rows are dated.
-            return (
-                replace(found, origin=found.origin // DAY * DAY)
-                if found.unit != "month" and found.step >= DAY
-                else found
-            )
-    span = (np.nanmax(ends) - np.nanmin(ends)) * DAY
+            is_days = found.unit != "month" and found.step >= DAY
+            return replace(found, origin=found.origin // DAY * DAY) if is_days else found
+    span = np.ptp(times) * DAY
     size = DAY if span >= WEEK or not (times % 1).any() else UNITS["hour" if span >= DAY / 2 else "minute"]
     return with_local_clock(Calendar("millisecond", size, MONDAY), timezone)
 
@@ -167,7 +159,7 @@ class _Reader:
 
     def __init__(self, schema: InputSchema, table: Table, grouping: Grouping, bins: Calendar) -> None:
         features = (*schema.inputs, *schema.columns[-2:])
-        self._bindings = {f.name: Binding.of(f, table.info.column(f.name), table.info.rows) for f in features}
+        self.bindings = {f.name: Binding.of(f, table.info.column(f.name), table.info.rows) for f in features}
         self._grouping, self._bins, self._weights = grouping, bins, [ROWS] if table.info.find(ROWS) else []
 
     def survey(self, partition: Partition) -> _Survey:
@@ -192,17 +184,10 @@ class _Reader:
             blocks.append(_Block(series, ticks, columns, None if rows is None else rows[kept]))
         return blocks
 
-    def cells(self, feature: Feature, stored: Array) -> Cells:
-        timezone = feature.timezone
-        return Cells(feature.source_type, stored, self._bindings[feature.name].texts or (), timezone)
-
     def _blocks(self, partition: Partition, first_column: int) -> Iterator[_Block]:
-        names = [binding.column for binding in self._bindings.values()][first_column:]
-        stored, owners, time = (
-            partition.read([*names, *self._weights]),
-            self._grouping.finder(partition),
-            len(names) - 2,
-        )
+        names = [binding.column for binding in self.bindings.values()][first_column:]
+        stored, owners = partition.read([*names, *self._weights]), self._grouping.finder(partition)
+        time = len(names) - 2
         for start in range(0, partition.rows, _BLOCK_ROWS):
             series, *columns = (values[start : start + _BLOCK_ROWS] for values in (owners, *stored))
             series, *columns = _where((series >= 0) & ~np.isnan(columns[time]), series, *columns)

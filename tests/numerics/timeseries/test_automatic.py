@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
+from service.numerics.calendars.calendar import Cycles
 from service.numerics.timeseries.automatic import fit_equations, usual_horizon
-from service.numerics.timeseries.calendar import Cycles
 from service.numerics.timeseries.panel import Panel
 from service.numerics.timeseries.stationarity import is_stationary
 
@@ -91,6 +91,13 @@ def test_intervals_widen_and_cover(ar):
     assert 0.92 < ((lower <= whole[:, 120:]) & (whole[:, 120:] <= upper)).mean() < 0.98
 
 
+def test_intervals_of_short_series_cover_far_ahead_though_the_drift_wanders():
+    shocks, turns = np.random.default_rng(9).normal(size=(2, 500, 22))
+    whole = (shocks + 0.3 * turns.cumsum(axis=1)).cumsum(axis=1) - 100
+    _, lower, upper = forecast(list(whole[:, :16]), Cycles(), 6)
+    assert 0.93 < ((lower <= whole[:, 16:]) & (whole[:, 16:] <= upper))[:, 3:].mean() < 0.99
+
+
 def test_a_series_among_others_is_fitted_as_if_alone():
     rng = np.random.default_rng(4)
     series = [50 + rng.normal(size=length).cumsum() + np.arange(length) % 12 for length in (7, 20, 45, 61, 140)]
@@ -105,13 +112,13 @@ def seasonal_sales(count, seed=5):
     return 100 + 20 * np.sin(steps * np.pi / 6) + steps + np.random.default_rng(seed).normal(0, 2, (count, 60))
 
 
-@pytest.mark.parametrize(("step", "factor"), [(50, 3), (30, 0), (58, 0), (59, 0.2)])
-def test_one_odd_row_does_not_steer_the_forecast(step, factor):
+@pytest.mark.parametrize(("step", "factor"), [([50], 3), ([30], 0), ([58], 0), ([59], 0.2), ([54, 55], 0)])
+def test_an_odd_row_or_two_do_not_steer_the_forecast(step, factor):
     clean = seasonal_sales(20)
     odd = clean.copy()
     odd[:, step] *= factor
     replaced = fitted(list(odd), MONTHS)[1].replaced
-    assert (replaced.count == 1).all()
+    assert (replaced.count == len(step)).all()
     assert (replaced.ticks == step).all()
     assert np.abs(forecast(list(odd), MONTHS, 12)[0] - forecast(list(clean), MONTHS, 12)[0]).mean() < 2  # The noise.
 

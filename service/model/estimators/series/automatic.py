@@ -20,6 +20,7 @@ from service.model.estimators.series.recurrence import Origins, Paths, Recurrenc
 from service.model.estimators.series.timeline import Steps
 from service.model.report import Coefficient
 from service.numerics.arrays import Array
+from service.numerics.runs import run_ends
 from service.numerics.timeseries.equation import Equations, Past
 from service.numerics.timeseries.panel import Panel
 
@@ -154,10 +155,8 @@ class AutomaticEquation(Recurrence):
     def _by_stretch(self, origins: Origins) -> Iterator[tuple[Origins, Panel, Array]]:
         """The origins of a few series at a time, with those series' panel and their positions in it."""
         steps = origins.steps
-        stretches = steps.starts[origins.series] // _CHUNK_STEPS
-        edges = np.flatnonzero(np.diff(stretches, prepend=-1, append=-1)).tolist()
-        for some in map(slice, edges, edges[1:]):
-            own = origins[some]
+        for start, stop in zip(*run_ends(steps.starts[origins.series] // _CHUNK_STEPS), strict=True):
+            own = origins[start:stop]
             first = int(steps.starts[own.series].min())
             yield own, self.terms.panel(steps, first, int(own.positions.max()) + 1), own.positions - first
 

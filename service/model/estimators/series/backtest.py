@@ -13,8 +13,8 @@ from service.model.estimators.series.recurrence import Origins, Recurrence
 from service.model.estimators.series.timeline import Steps, Timeline
 from service.model.prediction import LEVEL
 from service.numerics.arrays import Array
-from service.numerics.timeseries.backtest import spread_origins
-from service.numerics.timeseries.panel import every_tick, ranges
+from service.numerics.runs import ranges
+from service.numerics.timeseries.panel import GOLDEN, every_tick
 
 # The origins of each series over the horizon. A formula's interval costs the square of a long one, which gets fewer.
 _ORIGINS, _FEWEST_ORIGINS, _MOST_PATH_STEPS = 12, 2, 20_000_000
@@ -73,7 +73,7 @@ class Backtest:
             np.minimum.at(first, timeline.series[folds.first], folds.first)
         work = max((folds.recurrence.paths(horizon, True) for folds in self.folds), default=1) * horizon
         most = int(np.clip(_MOST_PATH_STEPS // (work * len(first)), _FEWEST_ORIGINS, _ORIGINS))
-        origins = spread_origins(first, timeline.stops, self.horizons, most)[0]
+        origins = _spread_origins(first, timeline.stops, self.horizons, most)
         return _in_order([part for folds in self.folds for part in self._paths(folds, timeline, steps, origins)])
 
     def _paths(self, folds: Folds, timeline: Timeline, steps: Steps, origins: Array) -> Iterator[Tested]:
@@ -117,6 +117,18 @@ class Backtest:
             yield "backtest", bool(((first > timeline.starts[series]) & (stops <= timeline.stops[series])).all())
             yield "backtest", bool(((folds.equations >= 0) & (folds.equations < count)).all())
             yield "backtest", bool((first[1:] >= stops[:-1]).all())
+
+
+def _spread_origins(first: Array, stops: Array, horizons: Array, most: int) -> Array:
+    """Up to so many origins in each series, from `first` on and half a horizon before its stop.
+
+    They are uneven, so that they do not all fall at one place in the season.
+    """
+    spans = np.where(stops > first, np.maximum(stops - first - (horizons - 1) // 2, 1), 0)
+    counts = np.minimum(spans, most)
+    each, series = ranges(np.zeros_like(counts), counts)
+    begins, ends = (spans[series] * (each + more) // counts[series] for more in (0, 1))
+    return np.asarray(first[series] + begins + ((ends - begins) * (each * GOLDEN % 1)).astype(np.int64))
 
 
 def _in_order(parts: list[Tested]) -> Tested:

@@ -46,9 +46,9 @@ class Series(Estimator):
 
     timeline: Timeline
     recurrence: Recurrence
-    trials: Backtest
-    kept: tuple[Array, Array] | None = None
-    """Of a version from before 0.3.0, which has no folds: `tested` and `backtest` themselves."""
+    backtest: Backtest
+    old_backtest: tuple[Array, Array] | None = None
+    """Of a version from before 0.3.0, which has no folds: `tested` itself."""
     scored_until: Array | None = None
     """Each series' last time at /actuals. It is not stored with the version, which learned nothing of those rows."""
 
@@ -56,22 +56,15 @@ class Series(Estimator):
     def kept_timeline(self) -> Timeline:
         return self.timeline
 
-    @property
-    def tested(self) -> Array:
-        """The rows of the timeline that the backtest forecast one step ahead."""
-        return self._one_step[0]
-
-    @property
-    def backtest(self) -> Array:
-        """Those forecasts."""
-        return self._one_step[1]
+    @cached_property
+    def tested(self) -> tuple[Array, Array]:
+        """The rows of the timeline that the backtest forecast one step ahead, and those forecasts."""
+        found = self.backtest.one_step(self.timeline)
+        return self.old_backtest or (found.rows, found.figures[0])
 
     @cached_property
     def steps(self) -> Steps:
         return self.timeline.steps(self.recurrence.reach)
-
-    def future_ticks(self, series: Array, horizon: int) -> Array:
-        return np.asarray(self.steps.ticks[self.steps.stops[series] - 1, None] + np.arange(1, horizon + 1))
 
     def inputs(self, model: FittedModel, interval: Interval | None) -> InputSchema:
         return model.schema.with_time
@@ -91,17 +84,15 @@ class Series(Estimator):
 
     def alone(self, model: FittedModel, group: int) -> FittedModel:
         timeline, start = self.timeline.of_series(group, len(model.schema.inputs)), self.timeline.starts[group]
-        schema, kept = replace(model.schema, features=model.schema.inputs), self.kept
-        if kept:
-            own = self.timeline.series[kept[0]] == group
-            kept = kept[0][own] - start, kept[1][own]
+        schema, old = replace(model.schema, features=model.schema.inputs), self.old_backtest
+        if old:
+            own = self.timeline.series[old[0]] == group
+            old = old[0][own] - start, old[1][own]
         recurrence = self.recurrence.of_series(group, timeline.names)
+        series = Series(timeline, recurrence, self.backtest.of_series(self.timeline, group, timeline.names), old)
         equation = self.equation(group, model.results.coefficients.of_group(group).entries())
-        series = Series(timeline, recurrence, self.trials.of_series(self.timeline, group, timeline.names), kept)
-        report, encoder = (
-            model.bare_report(time=timeline.axis(), equation=equation),
-            Encoder(with_ranges(schema, timeline.columns), model.spec),
-        )
+        report = model.bare_report(time=timeline.axis(), equation=equation)
+        encoder = Encoder(with_ranges(schema, timeline.columns), model.spec)
         return model.standing_alone(group, FittedModel(report, encoder, series))
 
     @property
@@ -179,9 +170,8 @@ class Series(Estimator):
             "wrong_time",
             lambda row: (
                 f"its {quoted(self.timeline.names[-2])} is not {calendars.written(times[[row]], series[[row]])[0]}. "
-                "/predict is "
-                "for the step after the model's last. The rows of /forecast go on from there, in order and with none "
-                "left out."
+                "/predict is for the step after the model's last. The rows of /forecast go on from there, in order and "
+                "with none left out."
             ),
         )
 
@@ -219,14 +209,13 @@ class Series(Estimator):
         yield "series", bool((stops > timeline.starts).all()) and not np.isinf(columns).any()
         yield from timeline.checks(time.type == "datetime")
         for feature, values in zip(schema.features, columns, strict=False):
-            yield (
-                "levels",
-                not feature.levels or bool(np.isin(values[~np.isnan(values)], range(len(feature.levels))).all()),
-            )
-        if self.kept:
-            yield "backtest", is_array(self.tested, (None,), "i") and is_array(self.backtest, self.tested.shape, "f")
-            yield "backtest", bool(((self.tested >= 0) & (self.tested < stops[-1])).all())
-        yield from self.trials.checks(schema, timeline)
+            if feature.levels:
+                yield "levels", bool(np.isin(values[~np.isnan(values)], range(len(feature.levels))).all())
+        if self.old_backtest:
+            rows, forecasts = self.old_backtest
+            yield "backtest", is_array(rows, (None,), "i") and is_array(forecasts, rows.shape, "f")
+            yield "backtest", bool(((rows >= 0) & (rows < stops[-1])).all())
+        yield from self.backtest.checks(schema, timeline)
         yield from self.recurrence.checks(schema, timeline.names, len(stops))
         yield "gaps", timeline.count_steps(self.recurrence.reach) * len(columns) <= max(columns.size, _MOST_CELLS)
 
@@ -241,7 +230,7 @@ class Series(Estimator):
         """The outlook for each of the next times. Across a change of the clock, those are not the next ticks."""
         series, count = origins.series, inputs.shape[2]
         ahead = self.timeline.following(series, count)[1]
-        ticks = self.future_ticks(series, int(ahead.max()))
+        ticks = origins.ticks[:, None] + np.arange(ahead.max())
         places = (np.arange(len(series))[:, None] * ticks.shape[1] + ahead - 1).ravel()
         if not (plain := bool((ahead == np.arange(1, count + 1)).all())):
             taken = [np.minimum(own.searchsorted(np.arange(1, ticks.shape[1] + 1)), count - 1) for own in ahead]
@@ -283,17 +272,13 @@ class Series(Estimator):
 
     @cached_property
     def _carried_ends(self) -> Origins:
-        return self._from_ends(np.arange(len(self.timeline.stops)), carry=True)
+        return self._from_ends(self._ends.series, carry=True)
 
     def _from_ends(self, series: Array, carry: bool) -> Origins:
-        ticks = self.future_ticks(series, 1)[:, 0]
+        stops = self.steps.stops[series]
+        origins = Origins(self.steps, carry, stops, series, series, self.steps.ticks[stops - 1] + 1)
         with np.errstate(all="ignore"):
-            return self.recurrence.start(Origins(self.steps, carry, self.steps.stops[series], series, series, ticks))
-
-    @cached_property
-    def _one_step(self) -> tuple[Array, Array]:
-        found = self.trials.one_step(self.timeline)
-        return self.kept or (found.rows, found.figures[0])
+            return self.recurrence.start(origins)
 
     def _behind(self, model: FittedModel, series: Array) -> list[Notice]:
         if self.scored_until is None or not (late := self.scored_until[series] > self.timeline.latest[series]).any():
@@ -312,12 +297,10 @@ class Series(Estimator):
         """The next step's forecasts, if the planes can give them all."""
         if self._planes is None:
             return None
-        one = len(values) == 1
-        fitted = (
-            np.array([self._planes.at_one(values[0].tolist(), series.item())])
-            if one
-            else self._planes.at(values, series)
-        )
+        if len(values) == 1:
+            fitted = np.array([self._planes.at_one(values[0].tolist(), series.item())])
+        else:
+            fitted = self._planes.at(values, series)
         forecasts = self.recurrence.in_own_units(fitted, series)
         return forecasts if math.isfinite(forecasts.dot(fitted)) else None
 
@@ -327,12 +310,10 @@ class Series(Estimator):
         timeline, names = self.timeline, self.recurrence.inputs
         if (slopes := self.recurrence.input_slopes()) is None:
             return None
-        origins, every = (
-            np.fmin.reduceat(timeline.columns[: len(names)], timeline.starts, axis=1),
-            np.arange(len(timeline.stops)),
-        )
+        origins = np.fmin.reduceat(timeline.columns[: len(names)], timeline.starts, axis=1)
         outlook = self._follow(self.recurrence, self._ends, origins[..., None])
-        return Planes(np.where(faulty_rows(outlook.faults, len(every)), np.nan, outlook.centres), slopes, origins)
+        centres = np.where(faulty_rows(outlook.faults, len(timeline.stops)), np.nan, outlook.centres)
+        return Planes(centres, slopes, origins)
 
     @cached_property
     def _next_times(self) -> tuple[Array, Array]:

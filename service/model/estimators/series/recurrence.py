@@ -87,6 +87,11 @@ class Recurrence(ABC):
     def response(self) -> str:
         """The function of the target that the equations give."""
 
+    @property
+    @abstractmethod
+    def step_work(self) -> int:
+        """What one more step costs however few the paths, in multiplications."""
+
     @abstractmethod
     def _ahead(self, origins: Origins, future: Array, ticks: Array, level: float | None) -> Paths:
         """The forecasts, paths × steps on the fitted scale, and the faults among them."""
@@ -116,11 +121,6 @@ class Recurrence(ABC):
     def paths(self, horizon: int, interval: bool) -> int:
         """How many paths it follows for one forecast."""
         return 1
-
-    @property
-    def step_work(self) -> int:
-        """What one more step costs however few the paths, in multiplications."""
-        return 20_000
 
     def start(self, origins: Origins) -> Origins:
         """The origins, with all that can be worked out before the steps to come are known."""

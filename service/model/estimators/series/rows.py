@@ -6,8 +6,8 @@ from typing import Literal
 import numpy as np
 
 from service.numerics.arrays import Array
-from service.numerics.timeseries.aggregation import Activity
-from service.numerics.timeseries.calendar import Calendar
+from service.numerics.calendars.aggregation import Activity
+from service.numerics.calendars.calendar import Calendar
 
 Aggregate = Literal["sum", "mean", "count"]
 

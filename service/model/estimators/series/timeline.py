@@ -9,9 +9,10 @@ import numpy as np
 from service.model.estimators.series.rows import Aggregation, SeriesRows
 from service.model.report import TimeAxis
 from service.numerics.arrays import Array
-from service.numerics.timeseries.calendar import DAY, Calendar
-from service.numerics.timeseries.calendars import Calendars
-from service.numerics.timeseries.panel import ranges, taken
+from service.numerics.calendars.by_series import Calendars
+from service.numerics.calendars.calendar import Calendar
+from service.numerics.runs import places_in_runs, ranges, taken
+from service.numerics.timeseries.panel import carried
 
 
 @dataclass(frozen=True)
@@ -68,23 +69,20 @@ class Timeline:
     @cached_property
     def missing(self) -> Array:
         """How many ticks of its series are missing just before each row."""
-        return self.calendars.missing(self.ticks, self.series)
+        return self.calendars.gaps(Calendar.missing, self.ticks, self.series)
 
     @cached_property
     def absent(self) -> Array:
         """The same, without the steps that the clock skips in spring."""
         if not any(calendar.skips_hours for calendar in self.calendars.distinct):
             return self.missing
-        steps = np.array([calendar.step for calendar in self.calendars.distinct])[self.calendars.chosen[self.series]]
-        skips = self.calendars.each(lambda calendar, rows: np.full(len(rows), calendar.skips_hours), steps, self.series)
-        elapsed = np.rint(np.diff(self.times, prepend=0) * DAY / steps).astype(np.int64) - 1
-        return np.where(skips, elapsed.clip(0, self.missing), self.missing)
+        return self.calendars.gaps(Calendar.absent, self.times, self.series)
 
     @cached_property
     def latest(self) -> Array:
         """Each series' last time, which may be in the second of an hour that repeats."""
         aside = self.aside
-        repeats = self.calendars.each(Calendar.is_repeat, aside.times, aside.series) & aside.has_target
+        repeats = self.calendars.is_repeat(aside.times, aside.series) & aside.has_target
         return np.asarray(np.maximum(self.times[self.stops - 1], aside.latest(len(self.stops), repeats)))
 
     @property
@@ -95,10 +93,10 @@ class Timeline:
     def planned(self) -> SeriesRows:
         """The rows without a target that are their series' next steps, as far as they have every input."""
         rows = self.aside[~self.aside.has_target & (self.aside.times > self.latest[self.aside.series])]
-        if not len(rows := rows[~self.calendars.each(Calendar.is_closed, rows.times, rows.series)]):
+        if not len(rows := rows[~self.calendars.is_closed(rows.times, rows.series)]):
             return rows
         series, starts, owners = np.unique(rows.series, return_index=True, return_inverse=True)
-        steps = np.arange(len(rows)) - starts[owners]
+        steps = places_in_runs(owners)
         due = self.following(series, int(steps.max()) + 1)[0][owners, steps]
         unfit = self.calendars.ticks(rows.times, rows.series) != self.calendars.ticks(due, rows.series)
         faults = np.append(0, (unfit | np.isnan(rows.columns[:-2]).any(axis=0)).cumsum())
@@ -211,12 +209,8 @@ class Steps:
     @cached_property
     def carried(self) -> "Steps":
         """These steps with each missing value replaced by the one before it."""
-        known = ~np.isnan(self.columns)
-        if known.all():
-            return self
-        known[:, self.starts] = True
-        latest = np.maximum.accumulate(np.where(known, np.arange(known.shape[1]), 0), axis=1)
-        return replace(self, columns=np.take_along_axis(self.columns, latest, 1))
+        columns = carried(self.columns, self.starts)
+        return self if columns is self.columns else replace(self, columns=columns)
 
 
 def _are_places(places: Array, count: int, among: int) -> bool:

@@ -17,11 +17,11 @@ from service.model.estimators.series.backtest import Backtest, Folds
 from service.model.estimators.series.timeline import Timeline
 from service.model.results import GroupWarning, Results
 from service.numerics.arrays import Array
+from service.numerics.runs import ranges
 from service.numerics.timeseries.automatic import LONGEST_WINDOW, fewest_rows, fit_equations, simple_equations
 from service.numerics.timeseries.equation import Equations, Replaced
-from service.numerics.timeseries.panel import ranges
 from service.rows.passes import Passes, in_threads
-from service.rows.series.limit import check_cells
+from service.rows.series.limit import steps_within
 from service.rows.series.ordering import Ordered
 from service.training.methods.regression.preparation import with_feature_levels
 from service.training.methods.series.equations import SeriesFit, folds_for, horizons_for, too_few_rows
@@ -51,8 +51,7 @@ def fit_automatic(plan: Plan, schema: InputSchema, ordered: Ordered, passes: Pas
     terms = Inputs(encoder, holidays_of(request.holidays).since(*span) if request.holidays else None)
     batches = timeline.calendars.batches(timeline.given_season)
     reach = max(max(cycles.season, cycles.week or 0) for cycles, _ in batches) + 8
-    check_cells(timeline.count_steps(reach), len(timeline.names), plan.limits)
-    steps, own = timeline.steps(reach), _own_terms(encoder, timeline)
+    steps, own = steps_within(timeline, reach, plan.limits), _own_terms(encoder, timeline)
     panel, fewest = terms.panel(steps), fewest_rows(own.sum(axis=0))
     panel.inputs[:, : len(own)] *= own.T.repeat(steps.stops - steps.starts, axis=0)
     if np.nanmax(np.abs(np.append(panel.inputs, panel.values)), initial=0) > 1e150:

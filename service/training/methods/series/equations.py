@@ -1,7 +1,7 @@
 """What either way of fitting a time series' equations needs, and gives."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,8 +13,8 @@ from service.model.report import Metrics
 from service.model.results import Results
 from service.numerics.arrays import Array
 from service.numerics.losses import RMSE, Loss
+from service.numerics.runs import ranges
 from service.numerics.timeseries.automatic import usual_horizon
-from service.numerics.timeseries.backtest import Folds
 from service.training.request import FitRequest
 
 # By default a backtest has a fifth of the rows, and if it can a dozen or two horizons, in three folds.
@@ -43,12 +43,32 @@ def horizons_for(request: FitRequest, timeline: Timeline) -> Array:
     return np.asarray(np.array([request.horizon or steps for steps in usual])[timeline.calendars.chosen])
 
 
+class Spans(NamedTuple):
+    """A backtest's folds. Each is fitted on its series' positions before its origin, and forecasts up to its stop."""
+
+    series: Array
+    origins: Array
+    stops: Array
+
+
 def folds_for(
     request: FitRequest, usable: Array, steps: Steps, fewest: Array | int, origins: Array | int = _ORIGINS
-) -> Folds:
+) -> Spans:
+    """The last of each series' `usable` positions, from up to so many `origins`, each with `fewest` to fit on.
+
+    A short series gives up to a third of them, since a handful of errors can show nothing.
+    """
     share, count = (request.validation.holdout, request.validation.folds) if request.validation else (None, None)
     wanted = 0 if share else max(_WANTED_ROWS, 2 * (request.horizon or 0))
-    return Folds.of(usable, steps.starts, steps.stops, fewest, share or _SHARE, count or origins, wanted)
+    positions = np.flatnonzero(usable)
+    first, last = np.searchsorted(positions, [steps.starts, steps.stops])
+    rows = last - first
+    tested = np.maximum(np.round((share or _SHARE) * rows).astype(int), np.minimum(rows // 3, wanted))
+    tested = np.minimum(tested, rows - fewest)
+    counts = tested.clip(0, count or origins)
+    fold, series = ranges(np.zeros_like(counts), counts)
+    begin, end = ((last - tested)[series] + tested[series] * (fold + more) // counts[series] for more in (0, 1))
+    return Spans(series, positions[begin], positions[end - 1] + 1)
 
 
 def too_few_rows(usable: Array, needed: Array | int) -> dict[int, Notice]:

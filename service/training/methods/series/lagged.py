@@ -13,14 +13,15 @@ from service.features.encoder import Encoder
 from service.features.faults import refuse_first
 from service.features.schema import Feature, InputSchema
 from service.features.transforms import Expression, no_finite_value
+from service.limits import Limits
 from service.model.estimators.series.backtest import Backtest, Folds
 from service.model.estimators.series.lagged import LaggedRegression, levels_in
 from service.model.estimators.series.timeline import Steps, Timeline
 from service.model.groups import GroupKeys, Groups
 from service.model.results import GroupWarning
 from service.numerics.arrays import Array
+from service.numerics.runs import places_in_runs, ranges
 from service.numerics.timeseries.errors import Errors
-from service.numerics.timeseries.panel import ranges
 from service.rows.grouping import GroupFinder, Grouping, KeyReader
 from service.rows.passes import LocalPasses, Passes
 from service.rows.series.limit import check_cells
@@ -50,19 +51,17 @@ class LaggedColumns:
     values: Array
 
     @staticmethod
-    def of(made: dict[str, Expression], schema: InputSchema, ordered: Ordered) -> "LaggedColumns":
+    def of(made: dict[str, Expression], schema: InputSchema, ordered: Ordered, limits: Limits) -> "LaggedColumns":
         expressions, timeline = tuple(made.values()), ordered.timeline
-        reach = max(1, *map(lags.reach, expressions))
-        steps = timeline.steps(reach)
+        reach = max(map(lags.reach, expressions))
+        check_cells(timeline.count_steps(reach), max(len(made), len(timeline.names)), limits)
+        steps = timeline.steps(max(reach, 1))
         count = len(steps.ticks)
-        columns = dict(
-            zip(timeline.names, np.pad(steps.columns, [(0, 0), (reach, 0)], constant_values=np.nan), strict=True)
-        )
+        padded = np.pad(steps.columns, [(0, 0), (reach, 0)], constant_values=np.nan)
+        columns = dict(zip(timeline.names, padded, strict=True))
         values = np.array([lags.evaluate(e, columns, count, partial(_undefined, ordered, steps)) for e in expressions])
         # The first steps of a series would reach back into the one before.
-        values[
-            :, ranges(steps.starts, np.minimum(steps.starts + max(map(lags.reach, expressions)), steps.stops))[0]
-        ] = np.nan
+        values[:, ranges(steps.starts, np.minimum(steps.starts + reach, steps.stops))[0]] = np.nan
         pairs = zip(made, levels_in(schema, expressions), strict=True)
         features = tuple(Feature(name, "category" if levels else "number", levels) for name, levels in pairs)
         return LaggedColumns(features, expressions, steps, values)
@@ -129,10 +128,7 @@ class _Regression:
 
 def fit_formula(plan: Plan, schema: InputSchema, ordered: Ordered, passes: Passes) -> SeriesFit:
     timeline, (spec, made) = ordered.timeline, lags.without_time(plan.spec)
-    check_cells(
-        timeline.count_steps(max(map(lags.reach, made.values()))), max(len(made), len(timeline.names)), plan.limits
-    )
-    columns = LaggedColumns.of(made, schema, ordered)
+    columns = LaggedColumns.of(made, schema, ordered, plan.limits)
     steps, complete = columns.steps, columns.complete
     series = ranges(steps.starts, steps.stops)[1]
     needed = spec.count_terms() + spec.intercept + 1
@@ -145,11 +141,11 @@ def fit_formula(plan: Plan, schema: InputSchema, ordered: Ordered, passes: Passe
     regression = _Regression(plain, columns, timeline, series)
 
     folds = folds_for(plan.request, complete, steps, needed)
-    turns = np.arange(len(folds.series)) - np.searchsorted(folds.series, folds.series)
+    turns = places_in_runs(folds.series)
     tried, count = [], int(turns.max(initial=-1)) + 1
     for turn in range(count):
         passes.stage(f"backtest {turn + 1} of {count}", turn / (count + 1))
-        own, origins, stops = (part[turns == turn] for part in (folds.series, folds.origins, folds.stops))
+        own, origins, stops = (part[turns == turn] for part in folds)
         training = ranges(steps.starts[own], origins)[0]
         # The first rows alone may be too few for the terms. Their fold then goes unscored.
         with suppress(Invalid):

@@ -22,7 +22,7 @@ from service.limits import Limits
 from service.model.estimators.series.estimator import Series, series_of, with_ranges
 from service.model.fitted import FittedModel
 from service.model.groups import Groups
-from service.numerics.timeseries.calendar import named_step
+from service.numerics.calendars.calendar import named_step
 from service.rows.grouping import find_groups
 from service.rows.passes import Passes
 from service.rows.series.advice import for_repeats
@@ -97,7 +97,8 @@ class TimeSeries(Method):
         timeline, count = ordered.timeline, len(groups)
         found = (fit_formula if plan.request.formula else fit_automatic)(plan, schema, ordered, self.passes)
         tested = found.backtest.one_step(timeline)
-        backtest = one_step_rows(ordered, tested.rows, tested.figures)[0]
+        backtest = one_step_rows(timeline, tested.rows, tested.figures)
+        backtest = replace(backtest, positions=ordered.rows[backtest.positions])
         ahead = OverHorizon.of(timeline, found.backtest, plan.limits)
         scores, groups = Scores.of(backtest, count), replace(groups, failures=found.failures)
         notices = list(self.extended.notices if self.extended else ())

@@ -11,9 +11,9 @@ from service.model.estimators.series.rows import Aggregation, SeriesRows
 from service.model.estimators.series.timeline import Timeline
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
-from service.numerics.timeseries.aggregation import Activity
-from service.numerics.timeseries.spacing import with_local_clock
-from service.rows.series.filling import pauses
+from service.numerics.calendars.aggregation import Activity
+from service.numerics.calendars.spacing import with_local_clock
+from service.rows.series.filling import LONGEST_HOLIDAY, idle_days, pauses
 from service.rows.series.joining import continues, joined, read_rows
 from service.rows.series.notices import as_zeros, first_gap, no_transaction
 from service.rows.series.ordering import Ordered
@@ -24,6 +24,7 @@ from service.training.update_guards import FORCE
 
 # So many of a series' times stand for all in the search for its zone.
 _SAMPLED_TIMES = 500
+_SEND_THOSE_BETWEEN = f"Check the dates, and send the rows between too. {FORCE}"
 
 
 @dataclass(frozen=True)
@@ -107,10 +108,8 @@ def _kept(timeline: Timeline, later: SeriesRows) -> SeriesRows:
 
 def _on_known_clock(timeline: Timeline, table: Table, times: Cells) -> Cells:
     """The new times. If the model knows one offset and they bring another, they are on the zone that has both."""
-    clock, offsets = (
-        clock_named(times.timezone or "UTC"),
-        (column := table.info.find(timeline.names[-2])) and column.offsets,
-    )
+    clock, column = clock_named(times.timezone or "UTC"), table.info.find(timeline.names[-2])
+    offsets = column and column.offsets
     if clock.fixed_offset is None or not offsets or offsets in ("UTC", AS_WRITTEN, clock.name):
         return times
     own = clock_named(offsets)
@@ -166,7 +165,7 @@ def _check_no_gap(ordered: Ordered, timezone: str | None) -> None:
     if missing.any():
         place = ordered.place(int((missing > 0).argmax()))
         detail = f"{place}: the series would have no row {first_gap(timeline, missing)}."
-        raise Invalid("missing_periods", f"{detail} Check the dates, and send the rows between too. {FORCE}")
+        raise Invalid("missing_periods", f"{detail} {_SEND_THOSE_BETWEEN}")
 
 
 def _check_transactions(
@@ -174,16 +173,20 @@ def _check_transactions(
 ) -> tuple[Notice, ...]:
     """Refuses those of a step that their series has had, and those after a long run of steps without any."""
     bins, had = aggregation.bins, timeline.rows + timeline.aside
-    end = aggregation.activity.without_slips(bins).ticks[-1:]
+    old = aggregation.activity.without_slips(bins)
+    end = old.ticks[-1:]
     last = had.latest(len(timeline.stops), (had.counts > 0) & (had.times <= bins.times(end)[0]))[rows.series]
     adds_to_last = force or continues(timeline, aggregation, new)
     _refuse_early(timeline, rows, (rows.times < last) | ((rows.times == last) & (not adds_to_last)), last)
+    if aggregation.fills and bins.unit != "number" and (days := idle_days(old, new)) > LONGEST_HOLIDAY and not force:
+        detail = f"The step {bins.written(bins.times(end))[0]} would have no transaction for {days:,} days."
+        raise Invalid("missing_periods", f"{detail} {_SEND_THOSE_BETWEEN}")
     ticks = np.append(end, new.ticks[new.ticks > end])
     before = np.flatnonzero(np.diff(ticks) > 1)
     unusual, long = pauses(timeline.calendars.usual, aggregation, ticks[before], ticks[before + 1])
     if long.any() and not force:
         pause = no_transaction(bins, *ticks[before[long][0] :][:2])
-        raise Invalid("missing_periods", f"{pause} Check the dates, and send the rows between too. {FORCE}")
+        raise Invalid("missing_periods", f"{pause} {_SEND_THOSE_BETWEEN}")
     # The fit itself speaks of a long one.
     short = before[unusual & ~long & aggregation.fills][:1]
     return tuple(as_zeros(no_transaction(bins, *ticks[at:][:2])) for at in short)

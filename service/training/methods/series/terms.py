@@ -10,10 +10,10 @@ from service.model.estimators.series.automatic import BASE, AutomaticEquation
 from service.model.estimators.series.timeline import Timeline
 from service.model.results import CoefficientTable
 from service.numerics.arrays import Array
-from service.numerics.timeseries.autoregression import frequencies_of
-from service.numerics.timeseries.calendar import Calendar, Cycles
+from service.numerics.calendars.calendar import Calendar, Cycles
 from service.numerics.timeseries.equation import Equations
 from service.numerics.timeseries.panel import waves
+from service.numerics.timeseries.plans import frequencies_of
 from service.training.inference import coefficient_figures
 
 _LONGEST_LISTED_SEASON = 24

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.numerics.arrays import Array
-from service.numerics.timeseries.calendar import DAY, WEEK, Calendar
-from service.numerics.timeseries.odd_times import far_times, stragglers
-from service.numerics.timeseries.panel import ranges
+from service.numerics.calendars.calendar import DAY, WEEK, Calendar
+from service.numerics.calendars.odd_times import far_times, stragglers
+from service.numerics.runs import ranges
 
 # An end is judged by at most so many steps beside it, and by no fewer than the second.
 _NEIGHBOURS, _FEWEST_NEIGHBOURS = 60, 3

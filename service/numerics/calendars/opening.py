@@ -6,8 +6,8 @@ import numpy as np
 import scipy
 
 from service.numerics.arrays import Array
-from service.numerics.timeseries.calendar import LONGEST_SEASON
-from service.numerics.timeseries.panel import ranges
+from service.numerics.calendars.calendar import LONGEST_SEASON
+from service.numerics.runs import ranges, run_ends
 
 _BLOCK_CELLS = 1 << 21
 # A day or an hour is shut only if it was passed over this often. A weekend is believed at first sight.
@@ -47,8 +47,8 @@ def find_open_steps(ticks: Array, series: Array, daily: int, evidence: Evidence)
 
     Ticks count from a Monday, `daily` to the day, and rise within each of the series, which all have rows.
     """
-    starts = np.flatnonzero(np.diff(series, prepend=-1))
-    stops, found, chosen = np.append(starts[1:], len(series)), {b"": 0}, np.zeros(len(starts), np.intp)
+    starts, stops = run_ends(series)
+    found, chosen = {b"": 0}, np.zeros(len(starts), np.intp)
     gappy = np.flatnonzero((ticks[stops - 1] - ticks[starts] >= stops - starts) & (daily <= LONGEST_SEASON))
     for block in np.array_split(gappy, len(gappy) * 7 * daily // _BLOCK_CELLS + 1) if len(gappy) else ():
         rows, owners = ranges(starts[block], stops[block])

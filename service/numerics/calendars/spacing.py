@@ -7,7 +7,8 @@ import numpy as np
 
 from service.clocks import clock_named
 from service.numerics.arrays import Array
-from service.numerics.timeseries.calendar import (
+from service.numerics.calendars.by_series import Calendars
+from service.numerics.calendars.calendar import (
     DAY,
     HOUR,
     LONGEST_SEASON,
@@ -20,8 +21,7 @@ from service.numerics.timeseries.calendar import (
     milliseconds,
     months_of,
 )
-from service.numerics.timeseries.calendars import Calendars
-from service.numerics.timeseries.opening import EVERY_STEP, find_open_steps
+from service.numerics.calendars.opening import EVERY_STEP, find_open_steps
 
 # A series with fewer rows says too little of its step, and takes that of the others.
 _FEWEST_ROWS = 6

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from service.numerics.arrays import Array
-from service.numerics.timeseries.calendar import Calendar, Cycles
+from service.numerics.calendars.calendar import Calendar, Cycles
 
 
 @dataclass(frozen=True)
@@ -41,12 +41,18 @@ class Calendars:
     def times(self, ticks: Array, series: Array) -> Array:
         return self.each(Calendar.times, ticks, series)
 
+    def is_closed(self, times: Array, series: Array) -> Array:
+        return self.each(Calendar.is_closed, times, series)
+
+    def is_repeat(self, times: Array, series: Array) -> Array:
+        return self.each(Calendar.is_repeat, times, series)
+
     def written(self, times: Array, series: Array) -> Array:
         return self.each(Calendar.written, times, series)
 
-    def missing(self, ticks: Array, series: Array) -> Array:
-        """How many steps of its series are missing just before each tick. They are in order of series and time."""
-        counts = self.each(lambda calendar, own: np.append(0, calendar.missing(own)), ticks, series)
+    def gaps(self, method: Callable[[Calendar, Array], Array], values: Array, series: Array) -> Array:
+        """What the method counts between each value and the one before it. They are in order of series and time."""
+        counts = self.each(lambda calendar, own: np.append(0, method(calendar, own)), values, series)
         return np.where(np.diff(series, prepend=-1) == 0, counts, 0)
 
     def following(self, last: Array, series: Array, count: int) -> tuple[Array, Array]:

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from service.numerics.timeseries.calendar import named_step
-from service.numerics.timeseries.odd_times import far_times, uneven_spacing
-from service.numerics.timeseries.spacing import find_calendars
+from service.numerics.calendars.calendar import named_step
+from service.numerics.calendars.odd_times import far_times, uneven_spacing
+from service.numerics.calendars.spacing import find_calendars
 
 
 def days(index):
@@ -185,6 +185,13 @@ def test_a_mistyped_year_is_far(frequency, row, years):
     slip = days(index[[row]] + pd.DateOffset(years=years))
     times = np.union1d(np.delete(days(index), row), slip)
     np.testing.assert_array_equal(times[far_times(times, np.zeros(40, int), True)], slip)
+
+
+@pytest.mark.parametrize("others", [2, 4, 7])
+@pytest.mark.parametrize("slip", [-365, 366, 6574])
+def test_a_mistyped_year_is_far_from_a_few_others(others, slip):
+    times = np.union1d(19_723.0 + np.arange(others), 19_723 + slip)
+    assert times[far_times(times, np.zeros(len(times), int), True)].tolist() == [19_723 + slip]
 
 
 def test_rows_after_a_long_pause_are_not_far():

@@ -145,6 +145,12 @@ class Calendar:
             whole_days = opens[(ticks[:-1] + 1) % len(days)] & opens[ticks[1:] % len(days)]
         return np.where((missing > 0) & (missing <= 2 * len(self.open_steps)) & whole_days, 0, missing)
 
+    def absent(self, times: Array) -> Array:
+        """How many steps are `missing` after each time but the last, without those that the clock skips in spring."""
+        missing = self.missing(self.ticks(times))
+        elapsed = np.rint(np.diff(times) * DAY / self.step).astype(np.int64) - 1
+        return elapsed.clip(0, missing) if self.skips_hours else missing
+
     def is_skipped(self, ticks: Array) -> Array:
         """Which steps never happen, as the clock goes forward over them."""
         if not self.skips_hours:

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from service.numerics.timeseries.aggregation import Activity, Totals
-from service.numerics.timeseries.calendar import named_step
-from service.numerics.timeseries.opening import TRANSACTIONS, find_open_steps
+from service.numerics.calendars.aggregation import Activity, Totals
+from service.numerics.calendars.calendar import named_step
+from service.numerics.calendars.opening import TRANSACTIONS, find_open_steps
 
 MONDAY = 19_723  # 2024-01-01
 

@@ -5,7 +5,8 @@ from typing import Literal
 import numpy as np
 
 from service.numerics.arrays import Array
-from service.numerics.timeseries.calendar import DAY, day_in_month, milliseconds, months_of
+from service.numerics.calendars.calendar import DAY, day_in_month, milliseconds, months_of
+from service.numerics.runs import ranges, run_ends
 
 _MOST_MISTYPED = 3
 # How many times longer than any other gap of its series the gap to a mistyped time is.
@@ -21,16 +22,15 @@ def far_times(times: Array, series: Array, dated: bool) -> Array:
 
     Such a time is further off than the rest is long, or would fill a gap of the rest in another year.
     """
-    far = np.zeros(len(times), bool)
-    starts = np.flatnonzero(np.diff(series, prepend=-1))
-    stops, gaps = np.append(starts[1:], len(times)), np.diff(times, prepend=times[:1])
+    far, (starts, stops) = np.zeros(len(times), bool), run_ends(series)
+    gaps, outer = np.diff(times, prepend=times[:1]), np.minimum(_MOST_MISTYPED, (stops - starts - 1) // 2)
     gaps[starts] = 0
-    longest, shortest = np.maximum.reduceat(gaps, starts), np.minimum.reduceat(np.where(gaps, gaps, np.inf), starts)
-    suspects = longest > np.maximum(_APART * shortest, 31 * dated)
-    for start, stop in zip(starts[suspects], stops[suspects], strict=True):
-        own, most = times[start:stop], min(_MOST_MISTYPED, (stop - start - 1) // 2)
-        steps = np.diff(own)
-        breaks = np.flatnonzero(steps > _APART * steps[most:-most].max(initial=steps.min())) + 1
+    inner, middle = np.zeros(len(times)), ranges(starts + outer + 1, stops - outer)[0]
+    inner[middle] = gaps[middle]
+    usual = np.maximum(np.maximum.reduceat(inner, starts), np.minimum.reduceat(np.where(gaps, gaps, np.inf), starts))
+    suspects = np.maximum.reduceat(gaps, starts) > np.maximum(_APART * usual, 31 * dated)
+    for start, stop, most, longest in zip(*(part[suspects] for part in (starts, stops, outer, usual)), strict=True):
+        own, breaks = times[start:stop], np.flatnonzero(gaps[start:stop] > _APART * longest)
         first, last = breaks[breaks <= most].max(initial=0), breaks[breaks > most].min(initial=len(own))
         rest = own[first:last]
         reach = np.ptp(rest) * (_APART if len(rest) < _FEW_OTHERS else 1)
