@@ -71,6 +71,17 @@ def test_effects_are_learned_and_explained(api, shops):
     assert (np.sign(parts.price[:20]) == [1, -1] * 10).all()
 
 
+def test_a_holiday_on_a_weekend_changes_only_what_is_left_to_change(api):
+    """An office has as few visitors on a holiday as on a weekend. Christmas was a Saturday and a Sunday before."""
+    dates = pd.date_range("2020-01-01", "2023-12-31")
+    quiet = (dates.day_of_week >= 5) | np.isin(dates.date, list(holidays.US(years=range(2020, 2024))))
+    visitors = np.where(quiet, 30, 100) + np.random.default_rng(0).normal(0, 2, len(dates))
+    known = pd.DataFrame({"date": dates.astype(str), "visitors": visitors})[dates < "2023-11-01"]
+    found = forecast(api, api.fit(text(known), "visitors", time="date", holidays="US"), horizon=61)
+    expected = np.where(quiet, 30, 100)[-61:]
+    np.testing.assert_allclose(found["predictions"], expected, atol=5)
+
+
 def test_a_total_is_from_means_and_of_one_step_is_that_step(api, shops):
     answer = ahead(api, shops[0], total=True, interval="prediction")
     (centre, lower, upper), total = figures(answer)[:, :20], answer["totals"][0]

@@ -22,7 +22,7 @@ _EPOCH = date(1970, 1, 1).toordinal()
 _ESTIMATED = re.compile(r" \(estimated\)|, estimated(?=\))")
 _DAYS = re.compile(r"(-?[0-9]{1,7} )*")
 _MOST_NAMED = 30
-_OTHER = "other"
+_OTHER, _ON_WEEKEND = "other", "any, on a weekend"
 
 
 @dataclass(frozen=True)
@@ -33,17 +33,24 @@ class Holidays:
     names: tuple[str, ...]
     days: tuple[int, ...]
     kinds: tuple[int, ...]
+    weekend: tuple[int, ...] = ()
+    """The region's days of rest, from 0 for Monday."""
 
     def since(self, first: float, last: float) -> Self:
-        """From the day `first` on. Those that came most often by the day `last` keep their names; others share one."""
+        """From the day `first` on. Those that came most often by the day `last` keep their names; others share one.
+
+        One that falls on a weekend changes less, so it is listed a second time, under a last name for all such.
+        """
         days, kinds = np.array(self.days, np.int64), np.array(self.kinds, np.int64)
         days, kinds = days[days >= first], kinds[days >= first]
         counts = np.bincount(kinds[days <= last], minlength=len(self.names))
         named = np.sort(np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _MOST_NAMED)])
         places = np.full(len(self.names), len(named))
         places[named] = np.arange(len(named))
-        names = (*(self.names[kind] for kind in named), _OTHER)
-        return replace(self, names=names, days=tuple(days.tolist()), kinds=tuple(places[kinds].tolist()))
+        names = (*(self.names[kind] for kind in named), _OTHER, _ON_WEEKEND)
+        again = [(day, len(names) - 1) for day in days.tolist() if (day + 3) % 7 in self.weekend]
+        pairs = sorted([*zip(days.tolist(), places[kinds].tolist(), strict=True), *again])
+        return replace(self, names=names, days=tuple(day for day, _ in pairs), kinds=tuple(kind for _, kind in pairs))
 
     def counts(self, first: Array, following: Array) -> Array:
         """Along a new last axis, how often each comes from the day `first` up to, but not on, the day `following`."""
@@ -54,7 +61,7 @@ class Holidays:
 
     def is_sound(self) -> bool:
         in_order = list(self.days) == sorted(self.days) and all(abs(day) < 10**7 for day in self.days)
-        named = 0 < len(self.names) <= _MOST_NAMED + 1 and set(self.kinds) <= set(range(len(self.names)))
+        named = 0 < len(self.names) <= _MOST_NAMED + 2 and set(self.kinds) <= set(range(len(self.names)))
         return in_order and named and len(self.days) == len(self.kinds) <= 100 * len(_YEARS)
 
 
@@ -75,7 +82,8 @@ def holidays_of(region: str) -> Holidays:
         found = holidays.country_holidays(country, spelled[part] if part else None, _YEARS, language="en_US")
     named = {day.toordinal() - _EPOCH: _ESTIMATED.sub("", found.get_list(day)[0]) for day in sorted(found)}
     kinds = {name: kind for kind, name in enumerate(dict.fromkeys(named.values()))}
-    return Holidays(region, tuple(kinds), tuple(named), tuple(kinds[name] for name in named.values()))
+    weekend = tuple(sorted(found.weekend))
+    return Holidays(region, tuple(kinds), tuple(named), tuple(map(kinds.__getitem__, named.values())), weekend)
 
 
 @lru_cache(64)

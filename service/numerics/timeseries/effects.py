@@ -92,7 +92,8 @@ def fit_effects(
     """A regression on the inputs, a line and the season, whose errors may persist; and its scale, if none is given.
 
     Each input is a term. Its square or its logarithm, its lag and the time of year are terms where BIC says so. The
-    holidays share one effect, and each one's departure from it is shrunk.
+    holidays share one effect, and each one's departure from it is shrunk. So is what the last of their columns
+    adds, which marks those on a weekend.
     """
     count, year = len(windows.values), plan.annual and round(1 / plan.frequencies[plan.annual[0] // 2])
     recurs = _recurs(windows.values, year) if year else np.zeros(count, bool)
@@ -128,11 +129,12 @@ def _fit(
         np.concatenate([np.stack([np.ones_like(line), line], axis=1), seasonal[:, list(plan.waves)]], axis=1),
         *(part for now in (x, squares, logs) for part in (now, _before(now))),
         seasonal[:, list(annual)],
-        days.sum(axis=1, keepdims=True)[:, :holidays],
-        days,
+        days[:, :-1].sum(axis=1, keepdims=True)[:, :holidays],
+        days[:, :-1],
+        days[:, -1:],
     ]
     ends = np.cumsum([block.shape[1] for block in blocks])
-    _, *forms, yearly, common, each = np.split(np.arange(ends[-1]), ends[:-1])
+    _, *forms, yearly, common, each, weekend = np.split(np.arange(ends[-1]), ends[:-1])
     straight, curved, logarithmic = np.reshape(forms, (3, 2, inputs))
     optional = np.r_[straight[1], curved[1], logarithmic.ravel()]
     grams, rows, best, persistence = _whitened([*blocks, targets], ends[-1], sizes[..., 0], optional)
@@ -140,7 +142,7 @@ def _fit(
 
     fit, penalties = _Penalised(grams[persistence, np.arange(count)], rows), np.zeros((count, ends[-1]))
     penalties[:, np.r_[optional, curved[0], yearly]] = _EXCLUDED
-    penalties[:, np.r_[common, each]] = 1
+    penalties[:, np.r_[common, each, weekend]] = 1
     broad, fine = np.split(yearly, [_BROAD_WAVES])
     if annual:
         penalties = fit.better(penalties, _freed(penalties, broad))
@@ -156,7 +158,7 @@ def _fit(
         lagging[:, [line_terms[1], curve_terms[1], log_terms[1]]] = penalties[:, now]
         penalties = fit.better(penalties, lagging)
     for _ in range(_SHRINKING_ROUNDS if holidays or annual else 0):
-        penalties = fit.shrunk(penalties, (common, each, fine))
+        penalties = fit.shrunk(penalties, (common, each, weekend, fine))
     if inputs:
         fit = _Penalised(
             grams[np.where(_PERSISTENCES[persistence] > _WANDERING, persistence, 0), np.arange(count)], rows
@@ -168,7 +170,7 @@ def _fit(
     effects.logged[:, :inputs] = penalties[:, logarithmic[0]] == 0
     effects.centres[:, :inputs] = (origin + unit / 2)[:, 0]
     effects.straight[..., :inputs] = found[:, straight] / unit + found[:, logarithmic] / log_unit
-    effects.straight[:, 0, inputs:] = found[:, each] + found[:, common]
+    effects.straight[:, 0, inputs:] = np.hstack([found[:, each] + found[:, common], found[:, weekend]])
     effects.curved[..., :inputs] = found[:, curved] / unit**2
     effects.annual[:, list(annual)] = found[:, yearly]
     return effects, scale

@@ -12,7 +12,7 @@ from service.model.fitted import FittedModel
 from service.rows.selection import Selection
 from service.tabular.table import Table
 from service.training.methods.base import Fit, Method, Trial
-from service.training.methods.series.request import to_forecast
+from service.training.methods.series.advice import to_forecast
 from service.training.report import assemble
 from service.training.serial_correlation import about_order, assumes_independence
 from service.training.smearing import learn_smearing
@@ -56,7 +56,6 @@ class RowWise(Method):
         dates = [column.name for column in self.table.info.columns if column.type == "datetime" and not column.problem]
         if dates and (classical := assumes_independence(fit.results.metrics["train"], self.plan.options)).any():
             model, table = assemble(replace(fit, held_out=None)), rows.marked(self.table)
-            plan = self.plan
-            advice = cache(partial(to_forecast, plan.request, plan.schema, plan.spec, plan.solver, plan.options, self.table))
+            advice = cache(partial(to_forecast, self.plan, self.table))
             return fit.warned(about_order(model, classical, dates, rows.training, table, self.passes, advice))
         return fit

@@ -5,20 +5,19 @@ from typing import Any
 from service.errors import Invalid, quoted
 from service.features import lags
 from service.features.binding import declared
-from service.features.formula_syntax import quoted_name, without_dots
+from service.features.formula_syntax import quoted_name
 from service.features.functions.holidays import holidays_of
 from service.features.schema import Feature, InputSchema
 from service.features.spec import ModelSpec
 from service.numerics.solvers.base import Solver
-from service.rows.series.advice import making_series, refuse_years_as_columns
+from service.rows.series.advice import refuse_years_as_columns
 from service.rows.series.derived import COUNT, Derived
 from service.tabular.schema import Column, TableInfo, fold_name
-from service.tabular.table import Table
 from service.training.request import FitRequest
 
 MOST_AUTOMATIC_TERMS = 60
-_NEVER = ("weights", "absorb", "max_correlation")
-_ONLY_WITH_FORMULA = ("solver", "options", "intercept")
+NEVER = ("weights", "absorb", "max_correlation")
+ONLY_WITH_FORMULA = ("solver", "options", "intercept")
 
 
 def derived_for(request: FitRequest) -> Derived:
@@ -39,10 +38,10 @@ def with_time(
 ) -> InputSchema:
     """The schema of what is known ahead: the model supplies the time and the target's past itself."""
     given, target = request.model_dump(exclude_defaults=True), schema.target
-    for name in _NEVER + (() if request.formula else _ONLY_WITH_FORMULA):
+    for name in NEVER + (() if request.formula else ONLY_WITH_FORMULA):
         if given.get(name, {}) != {}:
-            advice = "" if name in _NEVER else " Give a `formula`, such as y ~ lag(y, 1), to choose how it is fitted."
-            raise _refusal(f"A time series {'' if name in _NEVER else 'without a formula '}takes no `{name}`.{advice}")
+            advice = "" if name in NEVER else " Give a `formula`, such as y ~ lag(y, 1), to choose how it is fitted."
+            raise _refusal(f"A time series {'' if name in NEVER else 'without a formula '}takes no `{name}`.{advice}")
     if request.step and time.type == "number":
         raise _refusal(f"`step` is for dates, and {quoted(time.name)} holds numbers. Make it a datetime with `types`.")
     if request.aggregate == "count" and fold_name(target.name) != fold_name(request.target or COUNT):
@@ -80,27 +79,6 @@ def with_time(
         raise Invalid("invalid_formula", f"A formula may look {lags.MAX_REACH:,} steps back at most.")
     inputs: tuple[Feature, ...] = tuple(f for f in schema.features if f.name not in (time.name, target.name))
     return InputSchema(inputs, target, time=declared(time))
-
-
-def to_forecast(
-    request: FitRequest, schema: InputSchema, spec: ModelSpec, solver: Solver[Any], options: Any, table: Table, time: str
-) -> str:
-    """The advice that turns a request without `time` into one that is taken with it. Empty if no request would be."""
-    needed = making_series(table, table.info.column(time), request.group_by, schema.target.name)
-    if needed is None or schema.target.type != "number":
-        return ""
-    given = request.model_dump(exclude_defaults=True)
-    is_linear = not (solver.family(options) or solver.name in ("knn", "additive") or getattr(options, "cluster", None))
-    refused = [*_NEVER, "pool", *(() if request.formula and is_linear else _ONLY_WITH_FORMULA)]
-    unwanted = [f"`{name}`" for name in refused if given.get(name, {}) != {}]
-    unwanted += ["`missing`"] * (request.missing == "impute")
-    unwanted += ["`validation`"] * bool(request.validation and request.validation.order_by)
-    unwanted += [f"the feature {quoted(time)}"] * (fold_name(time) in map(fold_name, request.features or ()))
-    unwanted += ["the formula's `.`"] * bool(request.formula and without_dots(request.formula, list) != request.formula)
-    settings = "".join(f" and `{name}` to {value}" for name, value in needed.items())
-    rest = f", and leave out {', '.join(unwanted)}" if unwanted else ""
-    smooths = " Write ns(x, df=4) for each s(x)." if spec.has_smooths and not solver.searches else ""
-    return f" To forecast, set `time` to {quoted(time)}{settings}{rest}.{smooths}"
 
 
 def _refusal(detail: str) -> Invalid:
