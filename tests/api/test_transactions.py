@@ -124,6 +124,16 @@ def test_days_that_are_lost_within_a_step_are_neither_scored_nor_learned(api):
     assert "12 days" in problem(send(api, model, "observations", rows[late], wait=100), 422, "missing_periods")
 
 
+def test_a_product_with_no_whole_step_yet_stops_no_other(api):
+    rows, request = shop(), {"aggregate": "sum", "step": "week", "group_by": ["product"]}
+    early = rows.date < "2024-05-09"
+    model = fit(api, csv(rows[early]) + "2024-05-08 10:00:00,new,5\n2042-05-08 10:00:00,slip,5\n", **request)
+    assert model["time"]["next"] == "2024-05-06"
+    assert_same_forecasts(api, model, fit(api, csv(rows[early]), **request))
+    observe(api, model, rows[~early])
+    assert forecast(api, model, product="new")["times"] == ["2024-05-20"]
+
+
 def test_a_new_product_is_not_held_to_the_range_of_two_rows(api):
     rows = "date,product,y\n" + "".join(f"2024-01-{day:02},old,{10 + day % 3}\n" for day in range(1, 21))
     model = fit(api, rows + "2024-01-19,new,8.2\n2024-01-20,new,8.5\n", aggregate="mean", group_by=["product"])

@@ -36,10 +36,11 @@ def open_calendars(rows: SeriesRows, count: int, bins: Calendar) -> Calendars:
     return Calendars.of([replace(bins, open_steps=week) for week in both], chosen)
 
 
-def complete_steps(aggregation: Aggregation, first: int = 0, by_count: bool = True) -> tuple[int, int]:
+def complete_steps(
+    aggregation: Aggregation, activity: Activity, first: int = 0, by_count: bool = True
+) -> tuple[int, int]:
     """The first and the last tick that the transactions cover in whole, from the activity's step at `first` on."""
-    ticks = aggregation.activity.ticks
-    starts_late, ends_early = aggregation.activity.partial_ends(aggregation.bins, first, by_count)
+    ticks, (starts_late, ends_early) = activity.ticks, activity.partial_ends(aggregation.bins, first, by_count)
     # A mean of a step's end is as good a start as none, but a sum is not.
     return int(ticks[first]) + (starts_late and aggregation.fills), int(ticks[-1]) - ends_early
 
@@ -49,7 +50,7 @@ def pauses(calendar: Calendar, aggregation: Aggregation, before: Array, after: A
     too long for a holiday.
     """
     bins = aggregation.bins
-    had = np.unique(calendar.ticks(bins.times(aggregation.activity.without_slips(bins).ticks)))
+    had = np.unique(calendar.ticks(bins.times(aggregation.sound.ticks)))
     counts = calendar.ticks(bins.times(after)) - calendar.ticks(bins.times(before + 1))
     # The longest pause may be the one in question, and must not vouch for itself.
     share = len(had) / (np.ptp(had) + 2 - np.diff(had).max(initial=1))

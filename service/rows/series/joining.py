@@ -65,10 +65,9 @@ def joined(model: FittedModel, new: NewRows, recent: SeriesRows | None = None) -
 
 def continues(timeline: Timeline, aggregation: Aggregation, new: Activity) -> bool:
     """Whether the transactions all follow those that the model has had. A day that was cut short may go on."""
-    bins, old = aggregation.bins, aggregation.activity.without_slips(aggregation.bins)
-    cut_short = (
-        bins.step <= DAY and bins.unit == "millisecond" and old.ticks[-1] > bins.containing(timeline.times).max()
-    )
+    bins, old = aggregation.bins, aggregation.sound
+    is_daily = bins.unit == "millisecond" and bins.step <= DAY
+    cut_short = is_daily and old.ticks[-1] > bins.containing(timeline.times).max()
     return bool(new.earliest[0] > old.latest[-1] or (cut_short and new.earliest[0] == old.latest[-1]))
 
 
@@ -96,9 +95,7 @@ def _with_steps(
         rows = _completed(rows, timeline.rows + timeline.aside, bins.times(new.ticks[:1])[0], aggregation, count)
     activity = Activity.merged([old[old.ticks < new.ticks[0] + goes_on], new])
     # Few rows may be the very change that is watched for, so here only their times can show a step incomplete.
-    first, last = complete_steps(
-        replace(aggregation, activity=activity), int(activity.ticks.searchsorted(new.ticks[0])), False
-    )
+    first, last = complete_steps(aggregation, activity, int(activity.ticks.searchsorted(new.ticks[0])), False)
     if bins.unit != "number" and idle_days(old, new) >= LONGEST_HOLIDAY:  # Part of the step was never learned.
         first = int(new.ticks[0]) + 1
     since, until = bins.times(np.array([first, last + 1]))
@@ -113,9 +110,8 @@ def _with_steps(
         if not pauses(timeline.calendars.usual, aggregation, end, new.ticks[:1])[0].any():
             since = bins.times(end + 1)[0]
     rows = _followed_by(timeline, known, rows)
-    return with_zeros(
-        rows, timeline.calendars, *steps_between(timeline.calendars, np.maximum(rows.earliest(count), since), until)
-    )
+    since_each = np.maximum(rows.earliest(count), since)
+    return with_zeros(rows, timeline.calendars, *steps_between(timeline.calendars, since_each, until))
 
 
 def _completed(rows: SeriesRows, old: SeriesRows, time: float, aggregation: Aggregation, count: int) -> SeriesRows:

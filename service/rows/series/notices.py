@@ -39,7 +39,7 @@ def about_pauses(timeline: Timeline) -> Iterator[Notice]:
     """The warning that a long run of steps became zeros, as no series had a transaction in it."""
     if (aggregation := timeline.aggregation) and aggregation.fills:
         bins = aggregation.bins
-        ticks = aggregation.activity.without_slips(bins).ticks
+        ticks = aggregation.sound.ticks
         before = np.flatnonzero((np.diff(ticks) > 1) & (bins.times(ticks[1:]) > timeline.times.min()))
         long = before[pauses(timeline.calendars.usual, aggregation, ticks[before], ticks[before + 1])[1]]
         if len(long):

@@ -139,23 +139,24 @@ def arrange_steps(
 ) -> Ordered:
     """The timeline of steps that were made of transactions, with their zeros and without an incomplete end."""
     rows, bins = rows.in_order(), aggregation.bins
-    ticks, sound = bins.containing(rows.times), aggregation.activity.without_slips(bins)
-    first, last = complete_steps(replace(aggregation, activity=sound))
+    ticks, sound = bins.containing(rows.times), aggregation.sound
+    first, last = complete_steps(aggregation, sound)
     far = ((ticks < sound.ticks[0]) | (ticks > sound.ticks[-1])) & rows.has_target
+    known = rows.has_target & ~far
+    calendars = open_calendars(rows[known], count, bins)
+    whole = known & (ticks >= first) & (ticks <= last)
     odd = {
         "far": far,
-        "first": (ticks < first) & ~far & rows.has_target,
-        "last": (ticks > last) & ~far & rows.has_target,
+        "first": known & (ticks < first),
+        "last": known & (ticks > last),
+        "closed": whole & calendars.is_closed(rows.times, rows.series),
     }
-    calendars = open_calendars(rows[rows.has_target & ~far], count, bins)
-    left_out = np.logical_or.reduce(list(odd.values()))
-    odd["closed"] = calendars.is_closed(rows.times, rows.series) & rows.has_target & ~left_out
     if aggregation.fills:
-        usable = rows.has_target & ~left_out & ~odd["closed"]
-        starts, stops = steps_between(calendars, rows.earliest(count, usable), bins.times(np.array([last + 1]))[0])
+        aside, until = np.logical_or.reduce(list(odd.values())), bins.times(np.array([last + 1]))[0]
+        starts, stops = steps_between(calendars, rows.earliest(count, known & ~aside), until)
         starts = np.maximum(starts, stops - layout.window) if layout.window else starts
         check_cells(int((stops - starts).sum()), len(rows.columns), limits)
-        kept, aside = with_zeros(rows[~left_out & ~odd["closed"]], calendars, starts, stops), left_out | odd["closed"]
+        kept = with_zeros(rows[~aside], calendars, starts, stops)
         odd = {cause: np.append(np.zeros(len(kept), bool), marked[aside]) for cause, marked in odd.items()}
         rows = kept + rows[aside]
     return _ordered(schema, rows, calendars, layout, odd, aggregation)
@@ -214,6 +215,8 @@ def _ordered(
         # A series whose every row is odd still needs a row, which then has no target.
         kept = replace(kept, columns=kept.columns.copy(), counts=np.where(hidden, 0, kept.counts))
         kept.columns[-1, hidden] = np.nan
+        ticks = calendars.ticks(kept.times[hidden], kept.series[hidden])
+        kept.columns[-2, hidden] = calendars.times(ticks, kept.series[hidden])
     kept, beside = kept.in_order(), rows[aside & ~old]
     timeline = Timeline(
         calendars,

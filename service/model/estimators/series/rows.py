@@ -79,3 +79,8 @@ class Aggregation:
     def fills(self) -> bool:
         """Whether a step without rows is zero."""
         return self.how != "mean"
+
+    @property
+    def sound(self) -> Activity:
+        """The activity without slips in dates."""
+        return self.activity.without_slips(self.bins)

@@ -85,6 +85,16 @@ class Timeline:
         repeats = self.calendars.is_repeat(aside.times, aside.series) & aside.has_target
         return np.asarray(np.maximum(self.times[self.stops - 1], aside.latest(len(self.stops), repeats)))
 
+    @cached_property
+    def is_empty(self) -> Array:
+        """Which series have no target yet. Each has one row, which only stands in for those to come."""
+        return np.asarray(np.isnan(self.target[self.stops - 1]) & (self.stops - self.starts == 1))
+
+    @property
+    def end(self) -> float:
+        """The last time of any series that has rows of its own."""
+        return float(self.latest.max(where=~self.is_empty, initial=-np.inf))
+
     @property
     def rows(self) -> SeriesRows:
         return SeriesRows.kept(self.columns, self.series, self.counts)
@@ -138,10 +148,11 @@ class Timeline:
 
     def axis(self) -> TimeAxis:
         """The first and last time of any series, the soonest next of those that end last, and the usual step."""
-        calendar, ends = self.calendars.usual, np.flatnonzero(self.latest == self.latest.max())
+        calendar, ends = self.calendars.usual, np.flatnonzero(self.latest == self.end)
         coming = self.following(ends, 1)[0][:, 0]
-        times = np.array([self.times.min(), self.latest.max(), coming.min()])
-        series = np.array([self.series[self.times.argmin()], ends[0], ends[coming.argmin()]])
+        earliest = np.where(self.is_empty, np.inf, self.times[self.starts])
+        times = np.array([earliest.min(), self.end, coming.min()])
+        series = np.array([earliest.argmin(), ends[0], ends[coming.argmin()]])
         first, last, following = self.calendars.written(times, series).tolist()
         season = calendar.cycles(self.given_season).season
         return TimeAxis(

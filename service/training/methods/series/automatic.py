@@ -60,7 +60,8 @@ def fit_automatic(plan: Plan, schema: InputSchema, ordered: Ordered, passes: Pas
     usable[steps.starts] = False
     recent = np.maximum(steps.starts, steps.stops - LONGEST_WINDOW)
     counts = panel.complete_rows([1], recent, steps.stops)
-    short = np.array(list(too_few_rows(counts, fewest + 2)), np.intp)
+    lacking = too_few_rows(counts, fewest + 2)
+    short = np.array(list(lacking), np.intp)
     usable[ranges(steps.starts[short], steps.stops[short])[0]] = False
 
     passes.stage("fitting and backtesting")
@@ -87,10 +88,13 @@ def fit_automatic(plan: Plan, schema: InputSchema, ordered: Ordered, passes: Pas
     train, e = scores.columns(None), recurrence.equations
     exact = ~e.ar.any(axis=1) & (train["mse"] < 1e-16 * scores.variation / scores.weight) & own.any(axis=0)
     leak = f"{listed(inputs.names)} give the target exactly. Leave out whatever is not known ahead of it."
-    warnings = [GroupWarning("target_leak", leak, np.flatnonzero(exact)), GroupWarning("short_series", _SHORT, short)]
+    # A series without any value has none to repeat.
+    failures = {series: reason for series, reason in lacking.items() if timeline.is_empty[series]}
+    repeated = GroupWarning("short_series", _SHORT, short[~timeline.is_empty[short]])
+    warnings = [GroupWarning("target_leak", leak, np.flatnonzero(exact)), repeated]
     warnings = [warning for warning in warnings if len(warning.groups)] + _about_odd_rows(e.replaced, timeline, terms)
     results = Results(coefficient_table(recurrence, timeline), {"train": train}, warnings)
-    return SeriesFit(recurrence, backtest, results, scores.metrics((), None), {})
+    return SeriesFit(recurrence, backtest, results, scores.metrics((), None), failures)
 
 
 def _about_odd_rows(replaced: Replaced, timeline: Timeline, terms: Inputs) -> list[GroupWarning]:

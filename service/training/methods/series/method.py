@@ -1,6 +1,6 @@
 """The method of a model with `time`: order the rows, fit each series' equation, and backtest it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, cast
@@ -101,28 +101,32 @@ class TimeSeries(Method):
         backtest = replace(backtest, positions=ordered.rows[backtest.positions])
         ahead = OverHorizon.of(timeline, found.backtest, plan.limits)
         scores, groups = Scores.of(backtest, count), replace(groups, failures=found.failures)
-        notices = list(self.extended.notices if self.extended else ())
-        if dropped:
-            gappy = listed(f.name for f in schema.columns if (c := self.table.info.find(f.name)) and c.missing)
-            message = f"Left out for a missing value in {gappy}: {dropped:,} of the rows, and any that lag those."
-            notices.append(Notice("rows_dropped", message))
-        given = self.extended.given if self.extended else self.table.info.rows
-        notices += about_odd_rows(ordered, given, groups.where)
-        notices += about_clock(timeline)
-        notices += about_cells(timeline, plan.request.window, plan.limits)
         fit = copied(
             found,
             Fit,
             encoder=Encoder(schema, ModelSpec((), (), Variable.of(schema.target))),
             estimator=Series(timeline, found.recurrence, found.backtest),
             groups=groups,
-            notices=[*notices, *about_gaps(timeline), *about_pauses(timeline)],
+            notices=list(self._about_rows(schema, groups, ordered, dropped)),
             held_out=HeldOut((), slice(None), scores),
             rows_dropped=dropped + (0 if timeline.aggregation else sum(map(len, ordered.odd.values()))),
             time=timeline.axis(),
             horizon=ahead.metrics(),
         )
         return fit.warned(ahead.against_naive(scores, ~groups.failed(np.arange(count)))), backtest
+
+    def _about_rows(self, schema: InputSchema, groups: Groups, ordered: Ordered, dropped: int) -> Iterator[Notice]:
+        timeline, info = ordered.timeline, self.table.info
+        yield from self.extended.notices if self.extended else ()
+        if dropped:
+            gappy = listed(f.name for f in schema.columns if (column := info.find(f.name)) and column.missing)
+            message = f"Left out for a missing value in {gappy}: {dropped:,} of the rows, and any that lag those."
+            yield Notice("rows_dropped", message)
+        yield from about_odd_rows(ordered, self.extended.given if self.extended else info.rows, groups.where)
+        yield from about_clock(timeline)
+        yield from about_cells(timeline, self.plan.request.window, self.plan.limits)
+        yield from about_gaps(timeline)
+        yield from about_pauses(timeline)
 
     def _read(self) -> tuple[InputSchema, Groups, Ordered, int]:
         """The one way from a table to a timeline. With it come its schema, groups and count of incomplete rows."""
@@ -148,7 +152,7 @@ class TimeSeries(Method):
                 raise Invalid(error.code, f"{error.detail} {cures}") from None
             dropped = source.info.rows - int(np.isfinite(ordered.timeline.columns).all(axis=0).sum()) - ordered.unused
         if request.missing == "error" and not aggregation:
-            refuse_missing(schema, source, ordered.timeline.latest.max())
+            refuse_missing(schema, source, ordered.timeline.end)
         return with_ranges(schema, ordered.timeline.columns), groups, ordered, max(dropped, 0)
 
 

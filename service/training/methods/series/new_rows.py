@@ -78,7 +78,7 @@ def caught_up(model: FittedModel, earlier: FittedModel) -> Extended | None:
     is_own = np.arange(len(both)) < len(own)
     # The table's last step may be incomplete, and a series that it lacks goes on only if it has run past the table.
     end, known = (both.latest(count, side & both.has_target) for side in (is_own, ~is_own))
-    whole = both.latest(count, is_own & both.has_target & (both.times <= ours.latest.max()))
+    whole = both.latest(count, is_own & both.has_target & (both.times <= ours.end))
     behind = (known > np.where(np.isinf(end), end.max(), end))[series]
     replaced = behind & (both.times > whole[series]) & (both.times <= known[series])
     if not (added := np.count_nonzero(replaced & ~is_own)):
@@ -98,7 +98,7 @@ def _kept(timeline: Timeline, later: SeriesRows) -> SeriesRows:
     """The model's rows, less those that it made itself, and those planned for a step that now has a row."""
     rows, aside = timeline.rows, timeline.aside
     is_first = np.isin(np.arange(len(rows)), timeline.starts)
-    stands_in = is_first & ~rows.has_target & np.isin(rows.series, aside.series[aside.has_target])
+    stands_in = timeline.is_empty[rows.series] & np.isin(rows.series, aside.series[aside.has_target])
     rows = rows[~stands_in & ((rows.counts > 0) | is_first | ~rows.has_target)] + aside
     planned, kept = np.flatnonzero(~rows.has_target), np.ones(len(rows), bool)
     steps = [some.series + 1j * timeline.calendars.ticks(some.times, some.series) for some in (rows[planned], later)]
@@ -135,7 +135,7 @@ def _check_later(timeline: Timeline, rows: SeriesRows, timezone: str | None) -> 
     clock, last, times = clock_named(timezone or "UTC"), timeline.latest[rows.series], rows.times
     if len(clock.changes[0]):
         times = clock.instants(timeline.calendars.usual.clock.local(times), second_time=True)
-    _refuse_early(timeline, rows, (times <= last) & ~np.isnan(timeline.target[timeline.stops - 1])[rows.series], last)
+    _refuse_early(timeline, rows, (times <= last) & ~timeline.is_empty[rows.series], last)
 
 
 def _refuse_early(timeline: Timeline, rows: SeriesRows, early: Array, last: Array) -> None:
@@ -173,7 +173,7 @@ def _check_transactions(
 ) -> tuple[Notice, ...]:
     """Refuses those of a step that their series has had, and those after a long run of steps without any."""
     bins, had = aggregation.bins, timeline.rows + timeline.aside
-    old = aggregation.activity.without_slips(bins)
+    old = aggregation.sound
     end = old.ticks[-1:]
     last = had.latest(len(timeline.stops), (had.counts > 0) & (had.times <= bins.times(end)[0]))[rows.series]
     adds_to_last = force or continues(timeline, aggregation, new)
