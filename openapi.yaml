@@ -2274,10 +2274,10 @@ paths:
           type: number
           exclusiveMaximum: 1
           exclusiveMinimum: 0
-          description: 'Of two classes, the probability above which the second is answered. Default: 0.5.'
+          description: Of two classes, the probability above which the second, or 1, is answered.
           title: Threshold
           format: double
-        description: 'Of two classes, the probability above which the second is answered. Default: 0.5.'
+        description: Of two classes, the probability above which the second, or 1, is answered.
       - name: features
         in: query
         style: form
@@ -2702,10 +2702,10 @@ paths:
           type: number
           exclusiveMaximum: 1
           exclusiveMinimum: 0
-          description: 'Of two classes, the probability above which the second is answered. Default: 0.5.'
+          description: Of two classes, the probability above which the second, or 1, is answered.
           title: Threshold
           format: double
-        description: 'Of two classes, the probability above which the second is answered. Default: 0.5.'
+        description: Of two classes, the probability above which the second, or 1, is answered.
       - name: output
         in: query
         required: false
@@ -5237,7 +5237,7 @@ components:
             format: double
           - type: 'null'
           title: Threshold
-          description: 'Of two classes, the probability above which the second is answered. Default: 0.5.'
+          description: Of two classes, the probability above which the second, or 1, is answered.
       additionalProperties: false
       type: object
       required:
@@ -7682,7 +7682,7 @@ components:
             format: double
           - type: 'null'
           title: Threshold
-          description: 'Of two classes, the probability above which the second is answered. Default: 0.5.'
+          description: Of two classes, the probability above which the second, or 1, is answered.
         rows:
           items:
             anyOf:

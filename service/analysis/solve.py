@@ -16,7 +16,6 @@ from service.model.prediction import LEVEL, Interval, Prediction
 from service.model.predictor import Predictor
 from service.model.report import Scalar
 from service.numerics.arrays import Array
-from service.numerics.links import LOGIT
 from service.serving.decoding import from_objects, named_inputs
 from service.tabular.schema import match_names
 
@@ -85,7 +84,7 @@ class _Line:
         self.feature, self.target = _solvable(model, request.feature), request.target
         self.name, self._place = quoted(self.feature.name), model.schema.places[self.feature.name]
         # One reading of 0 or 1 says next to nothing.
-        is_chance = model.estimator.family is not None and model.estimator.family.link is LOGIT
+        is_chance = model.gives_chances
         kinds: tuple[Interval, ...] = ("confidence",) if is_chance else ("prediction", "confidence")
         self.interval = request.interval or next((k for k in kinds if self._predictor.offers(k, request.level)), None)
         self._decision = Decision(request.estimate)

@@ -41,7 +41,9 @@ def evaluate(
     """The model's metrics. A `threshold` is as in a `Decision`."""
     Decision(threshold=threshold).check(model)
     predictions = predict_table(model, table, passes, limits)
-    parts = predictions.map(partial(_scores, ranked_rows(table) if model.classes else None, threshold))
+    parts = predictions.map(
+        partial(_scores, ranked_rows(table) if model.classes or model.gives_chances else None, threshold)
+    )
     with np.errstate(all="ignore"):
         metrics = reduce(operator.add, parts).metrics(model.classes, r2_is_centred(model.encoder))
     if metrics is None:

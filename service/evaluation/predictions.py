@@ -51,6 +51,8 @@ class Predicted:
     """Each row's time as it is written, where it is a step of transactions and no row of the table."""
     threshold: float | None = None
     """Of two classes, the probability above which the second is answered, where that is not a half."""
+    are_chances: bool = False
+    """Whether numbers are the probabilities of 1, and so are scored as a classifier's too."""
     unscored: Counter[str] = field(default_factory=Counter)
     """How many other rows the model could not predict, by the code of their fault."""
 
@@ -73,6 +75,8 @@ class Predicted:
     def chosen(self) -> Array:
         """The class that is answered for each row."""
         figures = self.predicted
+        if not self.is_classes:
+            return np.asarray(figures > (self.threshold or 0.5), np.intp)
         if len(figures) != 2:
             return np.asarray(figures.argmax(axis=0))
         second = figures[1] > figures[0] if self.threshold is None else self.probabilities[1] > self.threshold
@@ -177,6 +181,7 @@ def _predict(
         found.residuals,
         found.deviances,
         np.zeros(count, bool) if found.extrapolated is None else found.extrapolated,
+        are_chances=model.gives_chances,
         unscored=unscored,
     )
     return rows if answered.all() else rows.take(np.flatnonzero(answered))

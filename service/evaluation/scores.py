@@ -154,7 +154,9 @@ class Scores:
         if "naive_squares" in sums:
             columns["naive_rmse"] = np.sqrt(sums["naive_squares"].min(axis=0) / weight)
         if (ranked := self.sample()) and ranked.second is not None:
-            columns["auc"] = auc(ranked.figures, ranked.second, ranked.weights, ranked.groups, len(weight))
+            ranks = ranked.figures if ranked.predicted is None else ranked.predicted
+            found = auc(ranks, ranked.second, ranked.weights, ranked.groups, len(weight))
+            columns["auc"] = np.where(np.isnan(sums["brier"]), np.nan, found)
         return columns
 
     def metrics(
@@ -193,9 +195,7 @@ def _of_classes(rows: Predicted, total: GroupTotals, sums: dict[str, Array], kee
     chosen = rows.chosen
     sums["correct"], ranked = total(chosen == actual, weights), []
     if count == 2:
-        misses = (figures[1] if rows.is_vote else np.exp(figures[1])) - actual
-        parts = {"second": actual, "said_second": chosen, "found": actual * chosen, "brier": misses**2}
-        sums |= {name: total(values, weights) for name, values in parts.items()}
+        sums |= _of_second_class(rows, total, figures[1] if rows.is_vote else np.exp(figures[1]), actual)
     if not rows.is_vote:
         sums["neg_log_likelihood"] = total(rows.losses(LOG_LOSS), weights)
         if keep and count == 2:
@@ -203,6 +203,12 @@ def _of_classes(rows: Predicted, total: GroupTotals, sums: dict[str, Array], kee
             ranked.append(Ranked(rows.groups[keep].copy(), odds, actual[keep] == 1, heavy))
     confusion, zeros = np.bincount(actual * count + chosen, minlength=count**2), np.zeros(total.size)
     return Scores(sums, zeros, zeros, confusion.reshape(count, count), tuple(ranked))
+
+
+def _of_second_class(rows: Predicted, total: GroupTotals, chances: Array, actual: Array) -> dict[str, Array]:
+    chosen = rows.chosen
+    parts = {"second": actual, "said_second": chosen, "found": actual * chosen, "brier": (chances - actual) ** 2}
+    return {name: total(values, rows.weights) for name, values in parts.items()}
 
 
 def _of_numbers(rows: Predicted, total: GroupTotals, sums: dict[str, Array], keep: slice | None) -> Scores:
@@ -223,7 +229,12 @@ def _of_numbers(rows: Predicted, total: GroupTotals, sums: dict[str, Array], kee
         naive = np.abs(actual - rows.naive)
         gains = np.array([naive - sizes, naive**2 - sizes**2])
         sums |= {"naive_squares": total(naive**2), "gains": total(gains), "squared_gains": total(gains**2)}
-    if keep and rows.residuals is not None:
-        figures = np.abs(rows.residuals[keep]) * (1 if weights is None else np.sqrt(weights[keep]))
-        ranked.append(Ranked(rows.groups[keep].copy(), figures, predicted=rows.predicted[keep].real.copy()))
+    if rows.are_chances:
+        # Shares are of no class, so a group with any has none of these figures.
+        sums |= _of_second_class(rows, total, rows.predicted, np.where(actual % 1 == 0, actual, np.nan))
+    if keep and (rows.residuals is not None or rows.are_chances):
+        heavy = np.ones(len(actual[keep])) if weights is None else weights[keep].copy()
+        figures = np.abs((errors if rows.residuals is None else rows.residuals)[keep]) * np.sqrt(heavy)
+        of_classes = (actual[keep] == 1, heavy) if rows.are_chances else (None, None)
+        ranked.append(Ranked(rows.groups[keep].copy(), figures, *of_classes, rows.predicted[keep].real.copy()))
     return Scores(sums, *total.moments(actual, weights, sums["weight"]), None, tuple(ranked))

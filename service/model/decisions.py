@@ -16,7 +16,7 @@ Estimate = Literal["median", "mean"]
 EstimateField = Annotated[Estimate, Field(description="Under a transformed target, which of the two to answer.")]
 ThresholdField = Annotated[
     float | None,
-    Field(gt=0, lt=1, description="Of two classes, the probability above which the second is answered. Default: 0.5."),
+    Field(gt=0, lt=1, description="Of two classes, the probability above which the second, or 1, is answered."),
 ]
 
 
@@ -27,8 +27,9 @@ class Decision(NamedTuple):
     threshold: float | None = None
 
     def check(self, model: FittedModel) -> None:
-        if self.threshold is not None and len(model.classes) != 2:
-            raise Invalid("no_threshold", "`threshold` is for a classifier of two classes, which this model is not.")
+        train = model.report.metrics.train  # Of those that predict numbers, only a fit to 0 and 1 has a Brier score.
+        if self.threshold is not None and len(model.classes) != 2 and not (train and train.brier is not None):
+            raise Invalid("no_threshold", "`threshold` is for two classes, or 0 and 1, which this model does not have.")
         if self.estimate == "mean":
             model.estimator.check_means(model)
 
@@ -38,6 +39,8 @@ class Decision(NamedTuple):
         """Changes the `result` for these values, in place."""
         if self.threshold is not None and result.probabilities is not None:
             result.values = (result.probabilities[:, 1] > self.threshold).astype(np.intp)
+        elif self.threshold is not None:
+            result.values = np.heaviside(result.values - self.threshold, 0)
         if self.estimate == "median" or model.spec.is_plain_target:
             return
         groups = model.groups.keys.find(values.T[len(model.schema.inputs) : len(model.schema.features)], len(values))

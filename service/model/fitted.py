@@ -142,6 +142,12 @@ class FittedModel:
         """A classifier's labels; empty for regression."""
         return self.target.levels
 
+    @property
+    def gives_chances(self) -> bool:
+        """Whether it predicts the probability of 1, or a share, as a number."""
+        family = self.estimator.family  # Groups that are each fitted alone have none in common.
+        return not self.classes and (family.gives_chances if family else self.report.solver == "binomial")
+
     def expected(self) -> list[ExpectedColumn]:
         """How to read a table that it learns from or is scored on."""
         columns = {column.name: column for column in (*self.row_rule.columns, *self.schema.expected())}

@@ -32,6 +32,8 @@ class Family(ABC):
 
     counts: ClassVar[bool] = False
     """Its likelihood holds for whole numbers only, though its fit holds for any."""
+    gives_chances: ClassVar[bool] = False
+    """Its mean is a probability."""
     canonical: ClassVar[bool] = False
     """Under its link the curvature is the expected one."""
     estimates_dispersion: ClassVar[bool] = False
@@ -134,6 +136,7 @@ class Binomial(Family):
 
     name: str = "binomial"
     link: Link = LOGIT
+    gives_chances: ClassVar[bool] = True
     canonical = True
 
     def variance(self, mean: Array) -> Array:

@@ -47,6 +47,26 @@ def test_a_threshold_moves_the_class_and_the_metrics_are_those_of_scikit_learn(a
     assert 9 <= len(picture.findall(".//*[@id='bins']//{*}use")) <= 10
 
 
+def test_a_target_of_0_and_1_has_the_threshold_and_the_metrics_of_two_classes(api, fit):
+    asked = {"weights": "w", "validation": {"folds": 3}}
+    words, digits = fit("won ~ x", **asked), fit("I(1 * (won == 'yes')) ~ x", **asked)
+    chances = np.array(api.predict(name := digits["name"], ROWS)["predictions"])
+    assert api.predict(name, ROWS, threshold=0.3)["predictions"] == (1.0 * (chances > 0.3)).tolist()
+    assert batch(api, name, threshold=0.3).prediction.tolist() == (1.0 * (chances > 0.3)).tolist()
+    scored = ok(api.post(f"/models/{name}/evaluate", json={"dataset": "decisions", "threshold": 0.3}))
+    assert scored["recall"] == pytest.approx(recall_score(DATA.won, chances > 0.3, sample_weight=DATA.w))
+    for figure in ("auc", "precision", "recall", "brier"):
+        assert digits["metrics"]["train"][figure] == pytest.approx(words["metrics"]["train"][figure], rel=1e-7)
+    assert scored["auc"] == pytest.approx(words["metrics"]["train"]["auc"])
+    assert 0.5 < digits["metrics"]["test"]["auc"] < scored["auc"] + 0.05
+
+
+def test_shares_have_no_metrics_of_classes():
+    shares = TABLE.assign(share=(TABLE.won == "yes") / 2 + 0.25, tries=4)
+    train = fitted(shares, formula="share ~ x", solver="binomial", weights="tries").report.metrics.train
+    assert (train.auc, train.precision, train.recall, train.brier) == (None,) * 4
+
+
 def test_each_group_has_those_metrics():
     model, own = fitted(TABLE, formula="won ~ x", group_by=["region"]), TABLE[TABLE.region == "south"]
     ours, alone = model.results.metrics_of(1)["train"], fitted(own, formula="won ~ x").report.metrics.train

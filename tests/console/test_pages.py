@@ -185,3 +185,11 @@ def test_files_with_names_in_other_scripts_get_model_names_of_their_own(api):
 def test_numbers_have_sensible_digits(low, high, start, seen):
     assert forms.starting_value(Feature("x", "number", minimum=low, maximum=high)) == start
     assert wording.span(low, high) == seen
+
+
+def test_a_groups_page_opens_where_a_date_serves_only_by_its_weekday(api):
+    days = [f"2024-01-{day:02}" for day in range(1, 29)]
+    table = {"day": days * 2, "store": ["a"] * 28 + ["b"] * 28, "y": [at * at % 11 for at in range(56)]}
+    model = api.fit(table, None, formula="y ~ weekday(day)", group_by=["store"])
+    for query in ("", "?store=b"):
+        assert api.get(f"/console/models/{model['name']}{query}").status_code == 200

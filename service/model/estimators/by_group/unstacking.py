@@ -16,6 +16,7 @@ from service.model.estimators.row_estimator import fill_spreads
 from service.model.estimators.support import Support
 from service.model.fitted import FittedModel, UpdateState
 from service.model.report import Report
+from service.model.results import nullable
 from service.numerics.arrays import Array
 from service.numerics.grouped import upper_roots
 from service.numerics.summary import Summary
@@ -121,7 +122,7 @@ def _own_encoder(model: FittedModel, grouped: "Grouped", group: int) -> Encoder:
         if feature.levels:
             seen = levels.get(feature.name, feature.levels)
             return feature._replace(levels=seen, fill=None if fill is None else float(seen.index(feature.show(fill))))
-        low, high = model.extent.ranges[:, index, group].tolist()
+        low, high = nullable(model.extent.ranges[:, index, group])
         return feature._replace(minimum=low, maximum=high, fill=fill)
 
     features = tuple(starmap(own, enumerate(model.schema.inputs)))

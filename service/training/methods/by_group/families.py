@@ -81,8 +81,10 @@ class FamilyFits:
         if self.plan.schema.target.levels:
             predicted = Predicted(y.astype(np.intp), log_probabilities(eta), weights, groups=owners)
             return Scores.of(predicted, size, slice(None)).columns(None)
-        predicted = Predicted(y, self.family.link.inverse(eta), weights, groups=owners)
-        scores = Scores.of(predicted, size)
+        predicted = Predicted(
+            y, self.family.link.inverse(eta), weights, groups=owners, are_chances=self.family.gives_chances
+        )
+        scores = Scores.of(predicted, size, slice(None))
         return scores.columns(self.plan.spec.intercept) | {"excess": scores.excess}
 
     def _inference(self, sums: FamilySums, rows: PaddedRows, scores: Array, information: Array, df: Array) -> Figures:

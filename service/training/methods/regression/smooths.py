@@ -17,7 +17,6 @@ from service.numerics.arrays import Array
 from service.numerics.design import Block, Design
 from service.numerics.hashing import uniform_hash
 from service.numerics.inference import Conformal
-from service.numerics.links import LOGIT
 from service.numerics.methods.cached_blocks import CachedBlocks
 from service.numerics.smoothing.priors import Axis
 from service.numerics.smoothing.search import Input, Search, Structure
@@ -149,7 +148,7 @@ def with_intervals(fit: Fit, linear: Linear, smooths: Smooths, chosen: bool) -> 
     A family that the user named keeps its own distribution. One that was `chosen` says too little of the errors' shape.
     """
     rows, encoder, family = smooths.rows, fit.encoder, linear.family
-    if encoder.schema.target.levels or (family and linear.sigma is not None and (not chosen or family.link is LOGIT)):
+    if encoder.schema.target.levels or (family and linear.sigma is not None and (not chosen or family.gives_chances)):
         return fit
     offset = 0 if rows.offset is None else rows.offset
     eta = linear.within_limits(smooths.left_out - offset) + offset

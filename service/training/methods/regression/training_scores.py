@@ -49,7 +49,9 @@ def _of_block(estimator: RowEstimator, keep: slice, block: TableBlock) -> Scores
         predicted = estimator.family.link.inverse(estimator.linear_predictor(rows, repeatable=False))
     else:
         predicted = estimator.scores(rows, repeatable=False) + (0 if block.offset is None else block.offset)
-    return Scores.of(Predicted(block.y, predicted, block.weights, not estimator.gives_log_odds), keep=keep)
+    are_chances = bool(estimator.family and estimator.family.gives_chances)
+    found = Predicted(block.y, predicted, block.weights, not estimator.gives_log_odds, are_chances=are_chances)
+    return Scores.of(found, keep=keep)
 
 
 def learn_noise(solved: Solved, count: float, rank: float, parent: FittedModel | None) -> Noise | None:
