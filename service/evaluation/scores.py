@@ -235,6 +235,6 @@ def _of_numbers(rows: Predicted, total: GroupTotals, sums: dict[str, Array], kee
     if keep and (rows.residuals is not None or rows.are_chances):
         heavy = np.ones(len(actual[keep])) if weights is None else weights[keep].copy()
         figures = np.abs((errors if rows.residuals is None else rows.residuals)[keep]) * np.sqrt(heavy)
-        of_classes = (actual[keep] == 1, heavy) if rows.are_chances else (None, None)
-        ranked.append(Ranked(rows.groups[keep].copy(), figures, *of_classes, rows.predicted[keep].real.copy()))
+        kept = Ranked(rows.groups[keep].copy(), figures, predicted=rows.predicted[keep].real.copy())
+        ranked.append(kept._replace(second=actual[keep] == 1, weights=heavy) if rows.are_chances else kept)
     return Scores(sums, *total.moments(actual, weights, sums["weight"]), None, tuple(ranked))
