@@ -12,10 +12,8 @@ from service.clocks import clock_named
 from service.exports.calls import Call, call_of
 from service.features.functions.holidays import days_in
 from service.features.functions.splines import spline_pieces
-from service.features.transforms import Expression
+from service.features.transforms import LOG_BASES, Expression
 from service.numerics.arrays import Array
-
-_BASES = {"log2": math.log(2), "log10": math.log(10)}
 
 
 class Graph:
@@ -48,11 +46,11 @@ class Graph:
 
     def finite(self, value: str) -> str:
         """NaN in place of an infinity, which a later step could hide."""
-        return self.add("Add", value, self.add("Sub", value, value))
+        return self.add("Add", value, self.flaw(value))
 
     def unless_missing(self, value: str, inputs: list[str]) -> str:
         """The value, or NaN where any of the inputs is: a comparison would hide that."""
-        return self.add("Sum", value, *(self.add("Sub", each, each) for each in inputs))
+        return self.add("Sum", value, *map(self.flaw, inputs))
 
     def expression(self, expression: Expression, columns: Mapping[str, str]) -> str:
         """The name of an expression's value. `columns` has each feature's number."""
@@ -72,7 +70,7 @@ class Graph:
             return self.add("Mul", score, self.add("Where", self.add("Less", score, 0.0), 0.0, score))
         if function == "logit":
             return self.add("Div", 1.0, self.add("Add", 1.0, self.add("Exp", self.add("Neg", score))))
-        power = self.add("Exp", self.add("Mul", score, _BASES.get(function, 1.0)))
+        power = self.add("Exp", self.add("Mul", score, LOG_BASES[function]))
         return self.finite(self.add("Sub", power, float(function == "log1p")))
 
     def quotient(self, value: str, divisor: float) -> str:
@@ -84,6 +82,19 @@ class Graph:
     def scaled(self, value: str, factor: float, shift: float) -> str:
         """factor × value + shift."""
         return self.add("Add", self.add("Mul", value, float(factor)), float(shift))
+
+    def reached(self, value: str, edges: Array) -> str:
+        """How many of the rising edges each value has reached."""
+        past = self.add("GreaterOrEqual", self.column(value), edges)
+        return self.add("ReduceSum", self.add("Cast", past, to=TensorProto.INT64), [1], keepdims=0)
+
+    def column(self, value: str) -> str:
+        """A value for each row, as rows × 1."""
+        return self.add("Unsqueeze", value, [1])
+
+    def flaw(self, value: str) -> str:
+        """Zero, or NaN where the value is not finite."""
+        return self.add("Sub", value, value)
 
     def constant(self, value: Any) -> str:
         self.constants.append(_tensor(value, self._name(None)))
@@ -121,7 +132,7 @@ def _months(g: Graph, days: str) -> str:
 def _local(g: Graph, call: Call) -> str:
     changes, offsets = clock_named(call.constants[0]).changes
     milliseconds = g.add("Round", g.add("Mul", call.x, 86_400_000.0))
-    piece = _piece(g, milliseconds, np.rint(changes * 86_400_000)) if len(changes) else 0
+    piece = g.reached(milliseconds, np.rint(changes * 86_400_000)) if len(changes) else 0
     return g.add("Div", g.add("Add", milliseconds, g.add("Gather", 1000 * offsets, piece)), 86_400_000.0)
 
 
@@ -132,12 +143,6 @@ def _holiday(g: Graph, call: Call) -> str:
     return g.add("Gather", np.isin(table, days) * 1.0, g.add("Clip", place, 0, len(table) - 1))
 
 
-def _piece(g: Graph, x: str, edges: Array) -> str:
-    """How many of the rising edges each value has reached."""
-    past = g.add("GreaterOrEqual", g.add("Unsqueeze", x, [1]), edges)
-    return g.add("ReduceSum", g.add("Cast", past, to=TensorProto.INT64), [1], keepdims=0)
-
-
 def _wave(g: Graph, call: Call) -> str:
     period, (harmonic, is_cosine) = call.constants[0], divmod(call.part, 2)
     within = g.remainder(g.add("Mul", call.x, harmonic + 1.0), period)
@@ -146,7 +151,7 @@ def _wave(g: Graph, call: Call) -> str:
 
 def _spline(g: Graph, call: Call) -> str:
     edges, origins, coefficients = spline_pieces(call.constants)
-    piece = _piece(g, call.x, edges)
+    piece = g.reached(call.x, edges)
     distance = g.add("Sub", call.x, g.add("Gather", origins, piece))
     cubic, *lower = (g.add("Gather", power, piece) for power in coefficients[::-1, :, call.part])
     for coefficient in lower:
@@ -158,8 +163,8 @@ _FORMS: dict[str, str | Callable[[Graph, Call], str]] = {
     "number": lambda g, call: g.constant(float(call.constants[0])),
     "log": "Log",
     "log1p": lambda g, call: g.finite(g.add("Log", g.add("Add", call.x, 1.0))),
-    "log2": lambda g, call: g.finite(g.add("Div", g.add("Log", call.x), _BASES["log2"])),
-    "log10": lambda g, call: g.finite(g.add("Div", g.add("Log", call.x), _BASES["log10"])),
+    "log2": lambda g, call: g.finite(g.add("Div", g.add("Log", call.x), LOG_BASES["log2"])),
+    "log10": lambda g, call: g.finite(g.add("Div", g.add("Log", call.x), LOG_BASES["log10"])),
     "exp": "Exp",
     "sqrt": "Sqrt",
     "abs": "Abs",

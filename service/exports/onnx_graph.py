@@ -79,7 +79,7 @@ def _scores(graph: Graph, equation: Equation) -> str:
     """rows × sums."""
     encoder, schema, spec = equation.encoder, equation.encoder.schema, equation.encoder.spec
     inputs = {feature.name: _read(graph, feature) for feature in schema.features}
-    made = [v for v in (*spec.variables, *filter(None, [spec.offset])) if not encoder.is_feature(v)]
+    made = [v for v in spec.variables_and_offset if not encoder.is_feature(v)]
     made = [v for v in made if not v.axis or v.axis.knots is not None]
     # To a comparison, a level is its position as a number, and an unknown one is NaN.
     numeric = inputs | {
@@ -88,7 +88,7 @@ def _scores(graph: Graph, equation: Equation) -> str:
     }
 
     def value_of(variable: Variable) -> str:
-        expression = variable.expression.arguments[0] if variable.axis else variable.expression
+        expression = variable.unsmoothed
         if encoder.is_feature(variable) or (variable.axis and expression.function == "column"):
             return inputs[expression.text]
         value = graph.expression(expression.coded(schema.levels_of), numeric)
@@ -101,7 +101,7 @@ def _scores(graph: Graph, equation: Equation) -> str:
     values = list(map(value_of, spec.variables))
     numbers = [index for index, variable in enumerate(spec.variables) if not variable.levels]
     places = {index: place for place, index in enumerate(numbers)}
-    columns = [graph.add("Unsqueeze", values[index], [1]) for index in numbers]
+    columns = [graph.column(values[index]) for index in numbers]
     matrix = graph.add("Concat", *columns, axis=1) if columns else ""
 
     def products(part: Part) -> str:
@@ -119,10 +119,10 @@ def _scores(graph: Graph, equation: Equation) -> str:
             summands.append(graph.add("MatMul", products(part), part.weights))
             continue
         padded = np.pad(part.weights, [(0, 1)] * len(part.categories) + [(0, 0)] * 2)
-        levels = [graph.add("Unsqueeze", values[index], [1]) for index in part.categories]
+        levels = [graph.column(values[index]) for index in part.categories]
         weights = graph.add("GatherND", padded, graph.add("Concat", *levels, axis=1))
         if part.products[0].variables:
-            weights = graph.add("MatMul", graph.add("Unsqueeze", products(part), [1]), weights)
+            weights = graph.add("MatMul", graph.column(products(part)), weights)
         summands.append(graph.add("Squeeze", weights, [1]))
     corners = {index: corners_of(graph, axis, values[index]) for index, axis in encoder.axes.items()}
     for own, cells in equation.tables:
@@ -135,22 +135,21 @@ def _scores(graph: Graph, equation: Equation) -> str:
     for variable, value in zip(spec.variables, values, strict=True):
         if variable.axis and variable.axis.knots is not None:
             # An input that is not finite spoils the row, unless that is for a gap which the feature takes.
-            flaw = graph.add("Sub", value, value)
+            flaw = graph.flaw(value)
             for name in variable.expression.columns():
                 if encoder.schema.feature(name).keeps_gaps:
                     flaw = graph.add("Where", graph.add("IsNaN", inputs[name]), 0.0, flaw)
-            summands.append(graph.add("Unsqueeze", flaw, [1]))
+            summands.append(graph.column(flaw))
         elif variable.levels and not schema.feature(variable.expression.columns()[0]).is_open:
             summands.append(graph.add("Gather", [[0.0]] * len(variable.levels) + [[np.nan]], value))
     if spec.offset:
         takes_it = np.eye(1, len(equation.constants), equation.scores - 1)
-        summands.append(graph.add("MatMul", graph.add("Unsqueeze", value_of(spec.offset), [1]), takes_it))
+        summands.append(graph.add("MatMul", graph.column(value_of(spec.offset)), takes_it))
     return graph.add("Sum", *summands)
 
 
 def _outputs(graph: Graph, equation: Equation, scores: str) -> list[ValueInfoProto]:
-    # Zero, or NaN where any score is not finite.
-    flaw = graph.add("ReduceSum", graph.add("Sub", scores, scores), [1])
+    flaw = graph.add("ReduceSum", graph.flaw(scores), [1])
     if equation.limits:
         distances = graph.add("Abs", graph.add("Slice", scores, [equation.scores], [len(equation.constants)], [1]))
         beyond = graph.add("Where", graph.add("Greater", distances, equation.limits), np.nan, 0.0)

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from itertools import product
 
 import numpy as np
-from onnx import TensorProto
 
 from service.exports.onnx_expressions import Graph
 from service.numerics.arrays import Array
@@ -23,11 +22,10 @@ def corners_of(graph: Graph, axis: Axis, value: str) -> Corners:
         return [(value, None)]
     missing = graph.add("IsNaN", value)
     x = graph.add("Clip", graph.add("Where", missing, axis.knots[0], value), axis.knots[0], axis.knots[-1])
-    passed = graph.add("GreaterOrEqual", graph.add("Unsqueeze", x, [1]), axis.knots)
-    cell = graph.add("Sub", graph.add("ReduceSum", graph.add("Cast", passed, to=TensorProto.INT64), [1], keepdims=0), 1)
+    cell = graph.add("Sub", graph.reached(x, axis.knots), 1)
     beyond = graph.add("Sub", x, graph.add("Gather", axis.knots, cell))
     onward = graph.add("Div", beyond, graph.add("Gather", np.append(np.diff(axis.knots), 1), cell))
-    cell, onward = graph.add("Where", missing, axis.count + 1, cell), graph.add("Unsqueeze", onward, [1])
+    cell, onward = graph.add("Where", missing, axis.count + 1, cell), graph.column(onward)
     return [(cell, graph.add("Sub", 1.0, onward)), (graph.add("Add", cell, 1), onward)]
 
 
@@ -37,7 +35,7 @@ def table_values(graph: Graph, axes: Sequence[Axis], corners: Sequence[Corners],
         cells = np.insert(cells, [axis.count, axis.size] + [axis.size] * (not axis.gap), 0, axis=at)
     table, parts = graph.add("Identity", cells), []
     for corner in product(*corners):
-        places = graph.add("Concat", *(graph.add("Unsqueeze", cell, [1]) for cell, _ in corner), axis=1)
+        places = graph.add("Concat", *(graph.column(cell) for cell, _ in corner), axis=1)
         values = graph.add("GatherND", table, places)
         for _, share in corner:
             values = graph.add("Mul", values, share) if share else values

@@ -48,17 +48,17 @@ def write_sql(model: FittedModel, reference: str, dialect: Dialect, probability_
     numbers = {name: column.value for name, column in features.items()}
 
     def column(variable: Variable) -> _Column:
-        inner = variable.expression.arguments[0] if variable.axis else None
-        if model.encoder.is_feature(variable) or (inner and inner.function == "column"):
-            return features[(inner or variable.expression).text]
-        if inner:
-            value = expression_sql(inner, numbers, dialect)
-            gaps = "".join(f" OR {numbers[name]} IS NULL" for name in inner.columns())
+        expression = variable.unsmoothed
+        if model.encoder.is_feature(variable) or (variable.axis and expression.function == "column"):
+            return features[expression.text]
+        value = expression_sql(expression, numbers, dialect)
+        if variable.axis:
+            gaps = "".join(f" OR {numbers[name]} IS NULL" for name in expression.columns())
             return _Column(f"(({value}) IS NOT NULL{gaps})", value, [])
-        value, levels = expression_sql(variable.expression, numbers, dialect), list(variable.levels)
+        levels = list(variable.levels)
         return _Column(f"({value}) IN ({', '.join(levels)})" if levels else f"({value}) IS NOT NULL", value, levels)
 
-    columns = [column(variable) for variable in (*spec.variables, *filter(None, [spec.offset]))]
+    columns = list(map(column, spec.variables_and_offset))
     if probability_of is not None:
         gives, result = "a class's probability", _probability(equation, columns, _class(model, probability_of))
     elif equation.classes:

@@ -9,7 +9,7 @@ from service.exports.calls import Call, call_of
 from service.exports.request import Dialect
 from service.features.functions.holidays import days_in
 from service.features.functions.splines import spline_pieces
-from service.features.transforms import Expression
+from service.features.transforms import LOG_BASES, Expression
 
 # A guard repeats its argument, so nesting doubles the text.
 _LONGEST = 1_000_000
@@ -62,8 +62,8 @@ def inverse_sql(function: str, score: str) -> str:
         odds = _EXP.format("(-ABS(score))")
         result = f"CASE WHEN score < 0 THEN {odds} ELSE 1 END / (1 + {odds})"
     else:
-        base = {"log2": math.log(2), "log10": math.log(10)}.get(function)
-        result = _EXP.format(f"score * {base!r}" if base else "score") + " - 1" * (function == "log1p")
+        base = LOG_BASES[function]
+        result = _EXP.format(f"score * {base!r}" if base != 1 else "score") + " - 1" * (function == "log1p")
     return f"(SELECT {result} FROM (SELECT {score} AS score) AS fitted)"
 
 
@@ -156,8 +156,7 @@ _FORMS: dict[str, str | Callable[[Call, Dialect], str]] = {
     "number": lambda call, _: double(repr(call.constants[0])),
     "log": "CASE WHEN {0} > 0 THEN LN({0}) END",
     "log1p": "CASE WHEN {0} > -1 THEN LN(1 + {0}) END",
-    "log2": f"CASE WHEN {{0}} > 0 THEN LN({{0}}) / {math.log(2)!r} END",
-    "log10": f"CASE WHEN {{0}} > 0 THEN LN({{0}}) / {math.log(10)!r} END",
+    **{name: f"CASE WHEN {{0}} > 0 THEN LN({{0}}) / {LOG_BASES[name]!r} END" for name in ("log2", "log10")},
     "exp": _EXP,
     "sqrt": "CASE WHEN {0} >= 0 THEN SQRT({0}) END",
     "abs": "ABS({0})",

@@ -302,8 +302,7 @@ class Encoder:
 
     @cached_property
     def _program(self) -> Program:
-        variables = [*self.spec.variables, *filter(None, [self.spec.offset])]
-        return Program.of((variable.expression for variable in variables), self.schema)
+        return Program.of((variable.expression for variable in self.spec.variables_and_offset), self.schema)
 
     @cached_property
     def _derived_levels(self) -> dict[int, Array]:

@@ -73,7 +73,7 @@ class Formula:
         products = [product for product in products if not operands[product[0]].is_offset]
         # A smooth holds its own straight line, so `. + s(x)` means the others beside s(x).
         firsts = [operand.variables[0] for operand in operands]
-        smoothed = {firsts[p[0]].expression.arguments[0] for p in products if firsts[p[0]].axis}
+        smoothed = {firsts[p[0]].unsmoothed for p in products if firsts[p[0]].axis}
         plain = [Operand((v,)) == o and not v.categorical for v, o in zip(firsts, operands, strict=True)]
         products = [p for p in products if len(p) > 1 or not (plain[p[0]] and firsts[p[0]].expression in smoothed)]
         if any(len(product) > 1 and any(firsts[at].axis for at in product) for product in products):
@@ -88,7 +88,7 @@ class Formula:
         offset = total and Variable(f"offset({total.text})", total)
         spec = ModelSpec(variables, effects, self.response, algebra.intercept, offset)
         spec = spec.replaced(_as_column(self.made, self.target.name)) if self.made else spec
-        for variable in filter(None, [*spec.variables, spec.offset]):
+        for variable in spec.variables_and_offset:
             if not variable.expression.columns():
                 raise invalid_formula(self._right.position, f"{quoted(variable.name)} uses no column.")
             # A change may be fitted on its baseline, as in I(after - before) ~ before.
@@ -102,7 +102,7 @@ class Formula:
 
 def _with_compared_text(spec: ModelSpec) -> ModelSpec:
     """Text that is only compared is a variable too, though of no term, so that each group knows its own levels."""
-    steps = (step for variable in filter(None, [*spec.variables, spec.offset]) for step in variable.expression.walk())
+    steps = (step for variable in spec.variables_and_offset for step in variable.expression.walk())
     known = {variable.expression for variable in spec.variables}
     compared = dict.fromkeys(step.arguments[0] for step in steps if step.function == "level")
     more = (Variable(column.text, column, categorical=True) for column in compared if column not in known)

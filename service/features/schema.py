@@ -75,6 +75,17 @@ class Feature(Frozen, frozen=True, dict=True):
         return self.fill is not None and math.isnan(self.fill.real)
 
     @property
+    def labels(self) -> tuple[str, ...]:
+        """What its values 0, 1… stand for: a category's levels, or false and true. Empty for any other type."""
+        return BOOLEAN_LEVELS if self.type == "boolean" else self.levels
+
+    def spanning(self, count: int) -> Array:
+        """So many values, evenly over its training range or its labels."""
+        if self.labels:
+            return np.linspace(0, len(self.labels) - 1, count).round()
+        return np.linspace(self.minimum or 0, self.maximum or 0, count)
+
+    @property
     def source_type(self) -> ColumnType:
         """What its column holds: a category may have been made from numbers or booleans."""
         return self.level_type if self.type == "category" else self.type

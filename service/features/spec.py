@@ -50,6 +50,11 @@ class Variable(Frozen, frozen=True, gc=False):
         """Of a smooth, whose levels are that axis' cells. Its value may lie between two of them."""
         return self.expression.axis
 
+    @property
+    def unsmoothed(self) -> Expression:
+        """What a smooth is of; for any other variable, its own expression."""
+        return self.expression.arguments[0] if self.axis else self.expression
+
     def with_cells(self, levels: tuple[str, ...] = ()) -> "Variable":
         """A smooth with its cells as levels: its knots or else these `levels`, and any for a gap."""
         axis = self.axis
@@ -178,6 +183,10 @@ class ModelSpec:
         return names
 
     @property
+    def variables_and_offset(self) -> tuple[Variable, ...]:
+        return (*self.variables, self.offset) if self.offset else self.variables
+
+    @property
     def constant(self) -> complex:
         """What centring took from the intercept."""
         return self.response.centre - (self.offset.centre if self.offset else 0)
@@ -250,7 +259,7 @@ class ModelSpec:
                 else set().union(*map(ranged, expression.arguments))
             )
 
-        variables = [variable.expression for variable in filter(None, [*self.variables, self.offset])]
+        variables = [variable.expression for variable in self.variables_and_offset]
         return set(self.columns()).difference(*map(ranged, variables))
 
     def without(self, dropped: Container[int]) -> "ModelSpec":

@@ -100,6 +100,8 @@ INVERSES: dict[str, Callable[[Array], Array]] = {
     "sqrt": lambda values: np.maximum(values, 0) ** 2,
 }
 """The functions that a target may be under, and the way back from each."""
+LOG_BASES = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
+"""The logarithms among them, each with the natural logarithm of its base."""
 
 
 def is_sound(expression: Expression, columns: Container[str], timed: bool = False) -> bool:

@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import Field
 
 from service.errors import Invalid
+from service.features.transforms import LOG_BASES
 from service.model.fitted import FittedModel
 from service.model.prediction import Interval, Prediction
-from service.model.smearing import LOG_BASES
 from service.numerics.arrays import Array
 from service.numerics.inference import critical_value
 

@@ -1,16 +1,13 @@
 """The way from a median to a mean, under a transformed target. Taking the fit back through a log gives the median."""
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from service.features.transforms import LOG_BASES
 from service.model.checks import Checks, is_array
 from service.numerics.arrays import Array
-
-LOG_BASES = {"log": 1.0, "log1p": 1.0, "log2": math.log(2), "log10": math.log(10)}
-"""The logarithms that a target may be under, each with the natural logarithm of its base."""
 
 
 class Correction(NamedTuple):

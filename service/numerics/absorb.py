@@ -16,7 +16,7 @@ from service.errors import Invalid
 from service.numerics.arrays import Array, weighted
 from service.numerics.covariance import Absorbed
 from service.numerics.design import Block, Design
-from service.numerics.effects import Effects
+from service.numerics.fixed_effects import Effects
 from service.numerics.hashing import uniform_hash
 from service.numerics.methods.cached_blocks import add_each
 from service.numerics.methods.conditioned_design import Viewed

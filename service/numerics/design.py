@@ -158,6 +158,10 @@ class Block:
         eta = self.design.times(coefficients)
         return eta if self.offset is None else eta + self.offset
 
+    def thinned(self, most: int) -> "Block":
+        """At most so many of the rows, evenly spaced."""
+        return self.take(np.arange(0, len(self.y), -(-len(self.y) // most)))
+
     def take(self, rows: Array) -> "Block":
         return Block(
             self.design.take(rows),

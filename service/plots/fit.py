@@ -31,7 +31,7 @@ def fit(context: PlotContext) -> Figure:
         return _confusion(context)
     if alone is None or len(alone.levels) > _MOST_LEVELS:
         return _against_actual(context)
-    return _by_level(context, alone) if alone.type in ("category", "boolean") else _curve(context, alone)
+    return _by_level(context, alone) if alone.labels else _curve(context, alone)
 
 
 def _curve(context: PlotContext, feature: Feature) -> Figure:
@@ -68,7 +68,7 @@ def _probability_curve(context: PlotContext, feature: Feature) -> Figure:
 
 
 def _by_level(context: PlotContext, feature: Feature) -> Figure:
-    sample, levels = context.sample, feature.levels or ("false", "true")
+    sample, levels = context.sample, feature.labels
     height = max(3.8, 1.4 + 0.22 * len(levels))
     figure = new_figure(f"{context.target} by {label(feature.name, 20)}", sample.note, height=height)
     axes = figure.add_subplot(xlabel=context.target)

@@ -43,7 +43,7 @@ def additive_inputs(schema: InputSchema, spec: ModelSpec, info: TableInfo) -> tu
         if len(effect) > 1 or len(effect[0].variables) > 1 or effect[0].degree > 1:
             detail = f"additive finds its own curves and pairs, so it takes no {quoted(spec.effect_name(effect))}."
             raise Invalid("invalid_formula", f"{detail} Name each variable alone.")
-        expression = variable.expression.arguments[0] if variable.axis else variable.expression
+        expression = variable.unsmoothed
         feature = schema.feature(expression.text) if expression.function == "column" else None
         variables[Variable.of(feature) if feature else Variable(expression.text, expression)] = None
         if feature and feature.type == "datetime":

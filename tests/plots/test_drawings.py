@@ -233,6 +233,10 @@ def test_the_effect_of_a_straight_fit_is_its_confidence_band_at_the_other_featur
     np.testing.assert_allclose([band.min(), band.max()], [expected.conf_int().min(), expected.conf_int().max()])
 
 
+def test_the_effect_that_is_drawn_unasked_is_the_largest():
+    assert DRAWINGS["effect"](subject_of({"z": NOISE[1], "x": X, "y": Y})).axes[0].get_xlabel() == "x"
+
+
 def test_each_effect_of_an_additive_model_is_drawn_and_a_pair_is_a_map():
     rng = np.random.default_rng(0)
     (a, b), town = rng.uniform(-1, 1, (2, 500)), rng.choice(["$p$", "q"], 500)

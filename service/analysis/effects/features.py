@@ -15,7 +15,7 @@ from service.errors import Notice, listed, quoted
 from service.features.encoder import Encoded, Encoder
 from service.features.faults import RowFault
 from service.features.functions.registry import FUNCTIONS
-from service.features.schema import BOOLEAN_LEVELS, Feature
+from service.features.schema import Feature
 from service.features.spec import ModelSpec
 from service.features.transforms import Expression
 from service.model.fitted import FittedModel
@@ -147,7 +147,7 @@ class _Base:
         ends = np.array([x + step, x - step])
         if self._means.model.spec.smooths:
             # A curve is level beyond the data, which must not halve the slope of the rows at its ends.
-            ends = np.where(x == x.clip(low, high), ends.clip(low, high), ends)
+            ends = np.where(x == np.clip(x, low, high), np.clip(ends, low, high), ends)
         (above, upper, too_high), (below, lower, too_low) = (self._encoded(part, end) for end in ends)
         sums.note(at, too_high + too_low)
         # A gap that the model takes as it is has no slope.
@@ -205,8 +205,7 @@ def _levels(feature: Feature, spec: ModelSpec, variables: list[int]) -> dict[str
     """A category's levels, a boolean's, or those of a number under `C`."""
     used = (spec.variables[at] for at in variables)
     factor = next((v for v in used if v.levels and v.expression.function == "column"), None)
-    named = feature.levels or (BOOLEAN_LEVELS if feature.type == "boolean" else ())
-    values = {level: float(at) for at, level in enumerate(named)} or {
+    values = {level: float(at) for at, level in enumerate(feature.labels)} or {
         level: float(level) for level in (factor.levels if factor else ())
     }
     baseline = factor.levels[factor.baseline] if factor else None

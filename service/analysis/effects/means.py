@@ -12,9 +12,9 @@ from service.errors import Invalid, Notice
 from service.features.binding import to_own_levels
 from service.features.encoder import Encoded
 from service.features.faults import IN_GROUP, RowFault
+from service.features.transforms import LOG_BASES
 from service.model.estimators.linear import Linear
 from service.model.fitted import FittedModel
-from service.model.smearing import LOG_BASES
 from service.numerics.arrays import Array
 from service.tabular.table import Columns
 

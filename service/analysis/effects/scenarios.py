@@ -10,9 +10,9 @@ from service.errors import Invalid, Notice, quoted
 from service.features.binding import to_own_levels
 from service.features.faults import IN_GROUP, RowFault
 from service.features.schema import Feature
+from service.features.transforms import LOG_BASES
 from service.features.values import json_values
 from service.model.fitted import FittedModel
-from service.model.smearing import LOG_BASES
 from service.numerics.arrays import Array
 from service.serving.decoding import named_inputs
 

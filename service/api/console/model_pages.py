@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Query, Request
 
+from service.analysis.partial_effects import ranked_features
 from service.api.console import forms, wording
-from service.api.console.effects import ranked_features
 from service.api.console.rendering import Page, page
 from service.api.http.parameters import Cursor
 from service.api.http.routing import new_router

@@ -16,7 +16,7 @@ from service.model.estimators.shortcuts.term_sums import TermSums
 from service.model.fitted import FittedModel
 from service.model.prediction import Interval
 from service.numerics.arrays import Array
-from service.numerics.effects import Effects
+from service.numerics.fixed_effects import Effects
 
 
 class AbsorbedColumn(NamedTuple):

@@ -19,8 +19,8 @@ from service.model.prediction import Interval
 from service.model.storage.arrays import Index
 from service.model.storage.series import StoredSeries, pack_series, unpack_series
 from service.numerics.arrays import Array
-from service.numerics.effects import Effects
 from service.numerics.families import family_named
+from service.numerics.fixed_effects import Effects
 from service.numerics.inference import Conformal
 from service.numerics.neighbours import Neighbours
 from service.numerics.spread import Spread

@@ -13,7 +13,7 @@ from service.numerics.families import Family, NegativeBinomial
 from service.numerics.methods.cached_blocks import Passable
 from service.numerics.methods.definite import definite_solver
 from service.numerics.smoothing.columns import Columns
-from service.numerics.smoothing.reml import Posterior, Working, smoothed
+from service.numerics.smoothing.reml import Posterior, Precision, Working, smoothed
 
 # The prior variance that a component starts from, against the variance of a mean of all the rows.
 _FIRST_VARIANCE = 20.0
@@ -25,30 +25,6 @@ _LONGEST_MOVE = 3.0
 _BINNING_ERROR = 1e-3
 # Past this, a negative binomial is a Poisson.
 _MOST_THETA = 1e6
-
-
-@dataclass(frozen=True)
-class Precision:
-    """When to stop."""
-
-    evidence: float
-    """The least gain in the log of the restricted likelihood that is worth another update of the variances."""
-    error: float
-    """The squared error that may be left in the coefficients, as a share of their sampling variance."""
-    updates: int
-    """The most updates of the variances in each pass."""
-    passes: int
-    negligible: float = 1e-4
-    caution: float = 1.0
-    """These two are as in `Working`."""
-
-
-ROUGH = Precision(0.1, 0.05, 8, 15, negligible=5e-3, caution=1.2)
-"""Enough to predict with. With hundreds of variances to choose, a little caution predicts better than none."""
-FINE = Precision(1e-5, 1e-7, 100, 100)
-"""For figures that are read to several digits."""
-LARGE = Precision(1e-3, 1e-3, 100, 50)
-"""The same where passes are costly."""
 
 
 @dataclass(frozen=True)
@@ -123,21 +99,11 @@ class Fitter:
                 raise Invalid("out_of_range", "The fit overflowed. Change the units of the target or the weights.")
             at, gram = at + step, sums.gram if curved or gram is None else gram
             variances = np.where(np.isnan(variances), _FIRST_VARIANCE / sums.information, variances)
-            working = Working(
-                at,
-                gram,
-                sums.gradient,
-                sums.squares,
-                self.rows,
-                shapes,
-                dispersion,
-                self.precision.negligible,
-                self.precision.caution,
-            )
+            working = Working(at, gram, sums.gradient, sums.squares, self.rows, shapes, dispersion, self.precision)
             widest = (
                 _WIDEST_LINKED * self.rows / (sums.squares if dispersion is None else self.rows) if linked else np.inf
             )
-            found = smoothed(working, variances, widest, self.precision.evidence, self.precision.updates)
+            found = smoothed(working, variances, widest)
             variances, step, loss = found.variances, found.coefficients - at, sums.loss + found.penalty(at) / 2
             size = float(step @ gram @ step)
             move = np.sqrt(max(size, 0) / sums.information) * linked

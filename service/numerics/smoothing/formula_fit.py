@@ -13,7 +13,8 @@ from service.numerics.families import Family, NegativeBinomial
 from service.numerics.methods.cached_blocks import Passable
 from service.numerics.problem import Problem
 from service.numerics.smoothing.columns import Columns
-from service.numerics.smoothing.fit import FINE, LARGE, Fitter, SmoothFit, flat_start, may_be_overdispersed, with_theta
+from service.numerics.smoothing.fit import Fitter, SmoothFit, flat_start, may_be_overdispersed, with_theta
+from service.numerics.smoothing.reml import FINE, LARGE
 from service.numerics.smoothing.splines import DEFAULT_RANK, WIDE_RANK, spline_prior
 
 # A curve with this share of its default freedom is tried with more. That stays if it takes this share from the

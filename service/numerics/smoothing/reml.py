@@ -18,6 +18,31 @@ _BOLDNESS = 1.5
 
 
 @dataclass(frozen=True)
+class Precision:
+    """How closely a fit is worked out."""
+
+    evidence: float
+    """The least gain in the log of the restricted likelihood that is worth another update of the variances."""
+    error: float
+    """The squared error that may be left in the coefficients, as a share of their sampling variance."""
+    updates: int
+    """The most updates of the variances in each pass."""
+    passes: int
+    negligible: float = 1e-4
+    """A column that could take no more than this of a degree of freedom is left at zero."""
+    caution: float = 1.0
+    """The variances are chosen as if the dispersion were this many times larger, like mgcv's `gamma`."""
+
+
+ROUGH = Precision(0.1, 0.05, 8, 15, negligible=5e-3, caution=1.2)
+"""Enough to predict with. With hundreds of variances to choose, a little caution predicts better than none."""
+FINE = Precision(1e-5, 1e-7, 100, 100)
+"""For figures that are read to several digits."""
+LARGE = Precision(1e-3, 1e-3, 100, 50)
+"""The same where passes are costly."""
+
+
+@dataclass(frozen=True)
 class Working:
     """The weighted least squares problem that stands for a likelihood around some coefficients."""
 
@@ -32,10 +57,7 @@ class Working:
     """components × columns. A column in no component is not penalised."""
     dispersion: float | None
     """None where it is to be estimated."""
-    negligible: float
-    """A column that could take no more than this of a degree of freedom is left at zero."""
-    caution: float
-    """The variances are chosen as if the dispersion were this many times larger, like mgcv's `gamma`."""
+    precision: Precision
 
 
 @dataclass(frozen=True)
@@ -70,25 +92,25 @@ class Posterior:
         return float(np.sum((coefficients[self.active] / self.scales)[self.held] ** 2))
 
 
-def smoothed(working: Working, variances: Array, widest: float, tolerance: float, most: int) -> Posterior:
-    """The posterior at the best variances up to `widest`, after at `most` so many updates of those given."""
+def smoothed(working: Working, variances: Array, widest: float) -> Posterior:
+    """The posterior at the best variances up to `widest`, by updates of those given."""
     sizes = (working.shapes * working.gram.diagonal()).max(axis=1, initial=1e-200)
     limits = np.minimum(widest, _MOST_INFORMATION / sizes)
     last = _posterior(working, np.minimum(variances, limits))
-    for _ in range(most):
+    for _ in range(working.precision.updates):
         ratios = _ratios(last, working)
         found = _posterior(working, np.minimum(last.variances * ratios**_BOLDNESS, limits))
         if found.evidence < last.evidence:
             found = _posterior(working, np.minimum(last.variances * ratios, limits))
         gain, last = found.evidence - last.evidence, found
-        if gain < tolerance:
+        if gain < working.precision.evidence:
             break
     return last
 
 
 def _posterior(working: Working, variances: Array) -> Posterior:
     prior, free, sizes = variances @ working.shapes, working.shapes.sum(axis=0) == 0, working.gram.diagonal()
-    active = np.flatnonzero(free | (prior * sizes > working.negligible))
+    active = np.flatnonzero(free | (prior * sizes > working.precision.negligible))
     held = ~free[active]
     scales = np.sqrt(np.where(free, 1 / np.where(sizes > 0, sizes, 1), prior)[active])
     curvature = working.gram.take(active, axis=0).take(active, axis=1)
@@ -113,7 +135,7 @@ def _posterior(working: Working, variances: Array) -> Posterior:
         misfit = (working.rows - free.sum()) * np.log(penalised)
     else:
         misfit = penalised / dispersion
-    evidence = -(misfit / working.caution + log_determinant) / 2
+    evidence = -(misfit / working.precision.caution + log_determinant) / 2
     return Posterior(variances, coefficients, active, held, scales, inverse, freedom, squares, dispersion, evidence)
 
 
@@ -123,5 +145,5 @@ def _ratios(found: Posterior, working: Working) -> Array:
     prior[prior == 0] = np.inf
     parts = working.shapes * found.variances[:, None] / prior
     seen, expected = parts @ (found.coefficients**2 / prior) / found.dispersion, parts @ found.freedom
-    ratios: Array = (seen / np.maximum(working.caution * expected, 1e-12)).clip(1e-2, 1e2)
+    ratios: Array = (seen / np.maximum(working.precision.caution * expected, 1e-12)).clip(1e-2, 1e2)
     return ratios

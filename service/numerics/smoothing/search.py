@@ -15,7 +15,6 @@ from service.numerics.methods.cached_blocks import CachedBlocks
 from service.numerics.smoothing.columns import Columns
 from service.numerics.smoothing.family_choice import best_family
 from service.numerics.smoothing.fit import (
-    ROUGH,
     Fitter,
     SmoothFit,
     flat_start,
@@ -25,6 +24,7 @@ from service.numerics.smoothing.fit import (
 )
 from service.numerics.smoothing.pairs import Screen, earning, least_evidence
 from service.numerics.smoothing.priors import Axis, Margin, Prior, main_prior, margin, pair_prior, spread_knots
+from service.numerics.smoothing.reml import ROUGH
 from service.numerics.smoothing.steps import step_knots
 
 # These were chosen on the tables of benchmarks/additive.py, where the error changes little around them.
@@ -134,7 +134,7 @@ class Search:
             fit = self._fit(effects, sample, family)
             fit = with_theta(self._fitter(family, sample), fit) if isinstance(family, NegativeBinomial) else fit
         else:
-            trial = sample.take(np.arange(0, len(sample.y), -(-len(sample.y) // _TRIAL_ROWS)))
+            trial = sample.thinned(_TRIAL_ROWS)
             fit = best_family(lambda each, start: self._fit(effects, sample, each, start), trial, self.target_ends[0])
         effects, fit = self._with_steps(effects, fit, most_terms)
         if most_pairs:

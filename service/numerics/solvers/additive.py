@@ -24,8 +24,9 @@ from service.numerics.families import (
 )
 from service.numerics.methods.cached_blocks import CachedBlocks, sampled
 from service.numerics.problem import Problem
-from service.numerics.smoothing.fit import ROUGH, Fitter, SmoothFit
+from service.numerics.smoothing.fit import Fitter, SmoothFit
 from service.numerics.smoothing.formula_fit import fit_formula
+from service.numerics.smoothing.reml import ROUGH
 from service.numerics.smoothing.significance import smooth_tests
 from service.numerics.solvers import glm
 from service.numerics.solvers.base import Smooths, Solution, Solver, Uncertainty, option
@@ -71,14 +72,16 @@ def _solve(problem: Problem, options: Options) -> Solution:
         # What faded out of the sample may show in all the rows.
         variances = np.maximum(found.variances, 20 / fit.gram[0, 0] * len(sample.y) / problem.rows)
         fit = fitter.fit(fit.family, fit.columns, found.coefficients, variances)
-    smooths = _smooths(problem, fit, sample, centred=True)
+    solution = _solution(problem, fit, sample, centred=True)
+    smooths = solution.smooths
+    assert smooths
     if problem.structure.held_out is not None:
         smooths = replace(smooths, rows=sample, left_out=problem.structure.held_out)
-    solution = _solution(problem, fit, smooths, centred=True)
     parameter = {"tweedie": "power", "negative_binomial": "theta"}.get(fit.family.name)
     chosen = {"family": fit.family.name.removesuffix("_shares"), "link": fit.family.link.name}
     return replace(
         solution,
+        smooths=smooths,
         limits=_limits(fit.family, smooths, *problem.structure.target_ends, len(sample.y) == problem.rows),
         chosen=chosen | ({parameter: fit.family.parameter} if parameter else {}),
     )
@@ -100,7 +103,7 @@ def solve_with_smooths(problem: Problem, options: Covariance, family: Family | N
         raise Invalid("separation", f"{detail} Leave it out, or use the solver additive, which shrinks every effect.")
     if not fit.converged:
         raise Invalid("not_converged", "The fit did not converge. Use fewer terms, or the solver additive.")
-    solution = _solution(problem, fit, _smooths(problem, fit, sample, centred=False), centred=False)
+    solution = _solution(problem, fit, sample, centred=False)
     chosen: dict[str, Any] = {"standard_errors": "quasi" if quasi else "classical"}
     chosen |= {"theta": fit.family.parameter} if estimates_theta else {}
     return replace(solution, chosen=chosen, notices=_about_counts(fit, quasi))
@@ -114,18 +117,14 @@ def _about_counts(fit: SmoothFit, quasi: bool) -> list[Notice]:
     return [Notice("overdispersed", message)] * (quasi and fit.family.name == "poisson")
 
 
-def _smooths(problem: Problem, fit: SmoothFit, sample: Block, centred: bool) -> Smooths:
-    freedom = float(fit.posterior.freedom.sum())
-    rows = sample.take(np.arange(0, len(sample.y), -(-len(sample.y) // _LEFT_OUT_ROWS)))
-    df = max(problem.rows - freedom, 1e-3) if fit.scaled else None
-    return Smooths(smooth_tests(fit, df, centred), freedom, rows, fit.left_out(rows))
-
-
-def _solution(problem: Problem, fit: SmoothFit, smooths: Smooths, centred: bool) -> Solution:
+def _solution(problem: Problem, fit: SmoothFit, sample: Block, centred: bool) -> Solution:
     """With `centred`, each variable's own effect is moved to average zero, which is what an unseen value gets."""
-    family, found = fit.family, fit.posterior
+    family, found, rows = fit.family, fit.posterior, sample.thinned(_LEFT_OUT_ROWS)
+    freedom = float(found.freedom.sum())
+    df = max(problem.rows - freedom, 1e-3) if fit.scaled else None
+    smooths = Smooths(smooth_tests(fit, df, centred), freedom, rows, fit.left_out(rows))
     both = fit.columns.terms(np.column_stack([found.coefficients, found.root]))
-    for grid in smooths.rows.design.grids if centred else ():
+    for grid in rows.design.grids if centred else ():
         if len(grid.axes) == 1:
             mean = problem.moments.means[grid.terms] @ both[grid.terms]
             both[grid.terms] -= mean
@@ -134,7 +133,7 @@ def _solution(problem: Problem, fit: SmoothFit, smooths: Smooths, centred: bool)
     solution = Solution(coefficients, iterations=fit.passes, smooths=smooths)
     if isinstance(family, Gaussian):
         return replace(solution, uncertainty=Uncertainty(root, "t", per_sigma=True), least_squares=True)
-    deviance = glm.deviance_of(problem, family, smooths.rows, coefficients, problem.rows - smooths.freedom)
+    deviance = glm.deviance_of(problem, family, rows, coefficients, problem.rows - freedom)
     dispersion = (deviance.dispersion or 0) if fit.scaled else 1.0
     return replace(
         solution,

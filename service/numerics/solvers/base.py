@@ -14,8 +14,8 @@ from service.errors import Notice
 from service.numerics.arrays import Array
 from service.numerics.basis import Basis
 from service.numerics.design import Block
-from service.numerics.effects import Effects
 from service.numerics.families import Family
+from service.numerics.fixed_effects import Effects
 from service.numerics.losses import RMSE, Loss
 from service.numerics.neighbours import Neighbours
 from service.numerics.problem import Problem

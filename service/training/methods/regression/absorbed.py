@@ -7,7 +7,7 @@ import numpy as np
 from service.features.encoder import Encoder
 from service.features.schema import Feature
 from service.model.estimators.absorbed import AbsorbedColumn, AbsorbedLinear
-from service.numerics.effects import Effects
+from service.numerics.fixed_effects import Effects
 from service.tabular.spelling import Spelling
 from service.training.methods.base import Fit
 from service.training.methods.regression.solved import Solved
