@@ -127,36 +127,36 @@ def _tally(
         size, rows = size + 1, replace(rows, groups=rows.groups % (size + 1))
     # Coefficients given by hand have no training range.
     rows = replace(rows, weights=weights, extrapolated=rows.extrapolated if model.report.metrics.train else None)
-    scores, total, nothing = (
-        Scores.of(rows, size),
-        GroupTotals(rows.groups, size, len(rows)),
-        np.full(len(rows), np.nan),
-    )
-    events, chances, signs, sums = nothing, nothing, np.ones(len(rows)), {}
-    if rows.is_classes:
-        probabilities = rows.probabilities
-        losses = class_losses(probabilities[rows.actual, np.arange(len(rows))], weights)
-        if len(probabilities) == 2:
-            events, chances = rows.actual, probabilities[1]
-    else:
-        losses = np.nan_to_num(
-            np.abs(nothing if rows.residuals is None else rows.residuals) * np.sqrt(weights), nan=1e300, posinf=1e300
-        )
-        signs[rows.actual.real < rows.predicted.real] = -1
-        if spread is not None and not model.spec.is_plain_target and len(rows):
-            sums["expected_squares"] = total(
-                _expected_squares(model.encoder, rows.predicted, spread / np.sqrt(weights)), weights
-            )
-        if quantile := model.report.options.get("quantile"):
-            events = np.where(np.isclose(rows.actual, rows.predicted, 1e-9, 0), quantile, rows.actual < rows.predicted)
-            chances = np.full(len(rows), quantile)
-    # A weighted model's chances are those of weighted rows.
+    scores, total = Scores.of(rows, size), GroupTotals(rows.groups, size, len(rows))
+    losses = _losses(rows, weights)
+    sums = {"loss": total(np.abs(losses))}
+    if spread is not None and not model.spec.is_plain_target and len(rows):
+        squares = _expected_squares(model.encoder, rows.predicted, spread / np.sqrt(weights))
+        sums["expected_squares"] = total(squares, weights)
     places = np.arange(len(rows)) if in_time else rows.positions
-    tested = places, rows.groups, rows.actual.real, losses * signs, events, nothing if model.schema.weights else chances
-    sample = np.flatnonzero(_scattered(places) < share)
-    return replace(scores, sums=scores.sums | sums | {"loss": total(losses)}), Tested(
-        *(each[sample] for each in tested)
-    )
+    tested = Tested(places, rows.groups, rows.actual.real, losses, *_events(model, rows))
+    return replace(scores, sums=scores.sums | sums), tested.take(np.flatnonzero(_scattered(places) < share))
+
+
+def _losses(rows: Predicted, weights: Array) -> Array:
+    """As in `Tested`."""
+    if rows.is_classes:
+        return class_losses(rows.probabilities[rows.actual, np.arange(len(rows))], weights)
+    sizes = np.abs(np.nan if rows.residuals is None else rows.residuals) * np.sqrt(weights)
+    sizes = np.nan_to_num(sizes, nan=1e300, posinf=1e300)
+    return np.asarray(np.where(rows.actual.real < rows.predicted.real, -sizes, sizes))
+
+
+def _events(model: FittedModel, rows: Predicted) -> tuple[Array, Array]:
+    """Whether each row is of the second class, or lies below its quantile, and the chance that the model gave that."""
+    events = chances = np.full(len(rows), np.nan)
+    if rows.is_classes and len(rows.predicted) == 2:
+        events, chances = rows.actual, rows.probabilities[1]
+    elif quantile := model.report.options.get("quantile"):
+        events = np.where(np.isclose(rows.actual, rows.predicted, 1e-9, 0), quantile, rows.actual < rows.predicted)
+        chances = np.full(len(rows), quantile)
+    # A weighted model's chances are those of weighted rows.
+    return events, np.full(len(rows), np.nan) if model.schema.weights else chances
 
 
 def _expected_squares(encoder: Encoder, predicted: Array, spreads: Array) -> Array:

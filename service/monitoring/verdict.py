@@ -18,7 +18,7 @@ _CLEARLY = 1.1
 _CAUSES = {
     "unknown_category": "have a level that the model lacks",
     "unknown_group": "are of a group that the model lacks",
-    "missing_value": "lack a value that the model needs, or are of a series that it lacks",
+    "missing_value": "lack a value that the model needs, or are of a group that it lacks",
     "not_estimable": "are not estimable",
 }
 _PASSING = f"The alarm ends after {CALM_ROWS} to {3 * CALM_ROWS} rows that look as expected."
