@@ -16,6 +16,7 @@ from service.numerics.arrays import Array
 from service.tabular.schema import fold_name
 from service.tabular.table import Table
 from service.training.request import FitRequest, request_of
+from service.training.table_dates import date_feature
 from service.training.wild_endings import wild_endings
 
 _NOT_OF_THE_MODEL = {"name", "dataset", "promote", "validation"}
@@ -65,7 +66,7 @@ class Succession:
             return
         changed = self._changed_fields(live, self.table) if live and live.request else None
         if live and not _CHOOSE_ROWS & (changed or set()):
-            yield from _less_data(new, live)
+            yield from _less_data(new, live, self.table)
         if live and changed == set():
             yield from _other_target(new.target, live.target)
             yield from _explains_less(new, live)
@@ -108,8 +109,8 @@ def _of_the_fit(model: FittedModel, is_repeat: bool) -> Iterator[str]:
         yield "its training rows determine none of the held-out ones"
 
 
-def _less_data(new: FittedModel, live: FittedModel) -> Iterator[str]:
-    ours, theirs, ends_later = _end_of(new), _end_of(live), False
+def _less_data(new: FittedModel, live: FittedModel, table: Table) -> Iterator[str]:
+    ours, theirs, ends_later = _end_of(new, table), _end_of(live, table), False
     if ours and theirs and fold_name(ours[0].name) == fold_name(theirs[0].name) and ours[0].type == theirs[0].type:
         (time, last, _), (_, live_last, slack) = ours, theirs
         ends_later = last > live_last + slack
@@ -127,14 +128,14 @@ def _rows(report: Report, trained: int) -> int:
     return trained + (report.metrics.test.rows if report.metrics.test and report.fitted_on == "training_rows" else 0)
 
 
-def _end_of(model: FittedModel) -> tuple[Feature, float, float] | None:
+def _end_of(model: FittedModel, table: Table) -> tuple[Feature, float, float] | None:
     """A model's time, its last value, and by how much that may differ in a sound table."""
     if timeline := model.estimator.kept_timeline:
         return model.schema.columns[-2], timeline.latest.max(), 0
     if (date := model.last_date) is None:
         return None
     # Dates in no order may be birthdays, whose latest is a matter of chance.
-    return Feature(date.column, "datetime"), date.last, 0 if date.is_ordered else (date.last - date.first) / 10
+    return date_feature(table, date.column), date.last, 0 if date.is_ordered else (date.last - date.first) / 10
 
 
 def _other_target(new: Feature, live: Feature) -> Iterator[str]:

@@ -4,9 +4,11 @@ from functools import partial
 
 import numpy as np
 
+from service.features.schema import Feature
 from service.model.fitted import LastDate
 from service.numerics.arrays import Array
 from service.rows.passes import Passes
+from service.tabular.spelling import Spelling
 from service.tabular.table import Partition, Table
 
 _DATES_LOOKED_AT, _SHARE_IN_ORDER = 1_000, 0.9
@@ -29,8 +31,14 @@ def last_date(table: Table, passes: Passes) -> LastDate | None:
     return max(found, key=lambda date: date.is_ordered, default=None)
 
 
+def date_feature(table: Table, name: str) -> Feature:
+    """It shows such dates on the clock of the table's own column."""
+    column = table.info.find(name)
+    return Feature(name, "datetime", spelling=Spelling(timezone=column.timezone if column else None))
+
+
 def _is_ordered(dates: Array) -> bool:
-    steps = np.diff(dates[:_DATES_LOOKED_AT])
+    steps = np.diff(dates[~np.isnan(dates)][:_DATES_LOOKED_AT])
     return bool(max(np.count_nonzero(steps >= 0), np.count_nonzero(steps <= 0)) >= _SHARE_IN_ORDER * len(steps))
 
 

@@ -10,6 +10,7 @@ from service.numerics.arrays import Array
 from service.numerics.runs import taken
 from service.rows.series.tables import read_columns
 from service.tabular.table import Table
+from service.training.table_dates import date_feature
 
 # So many rows are looked at, at the ends of so many series. A broken export spoils most series alike.
 _MOST_CELLS, _FEWEST_STEPS, _MOST_STEPS = 1_000_000, 800, 20_000
@@ -37,8 +38,8 @@ def wild_endings(model: FittedModel, table: Table | None) -> WildEndings | None:
     if timeline := model.estimator.kept_timeline:
         time = model.schema.columns[-2]
         times, values, starts, stops = timeline.times, timeline.target, timeline.starts, timeline.stops
-    elif table and (date := model.last_date) and date.is_ordered and model.target.type == "number":
-        time = Feature(date.column, "datetime")
+    elif table and (date := model.last_date) and date.first < date.last and model.target.type == "number":
+        time = date_feature(table, date.column)
         times, values = read_columns(_ends_of(table), [date.column, table.info.column(model.target.name).name])
         known = np.flatnonzero(~np.isnan(times + values))
         known = known[times[known].argsort(stable=True)]
@@ -61,7 +62,7 @@ def wild_endings(model: FittedModel, table: Table | None) -> WildEndings | None:
 
 
 def _ends_of(table: Table) -> Table:
-    """Of a large table, the first and the last rows. Either may be the latest."""
+    """Of a large table, the first and the last rows. Either may be the latest, or both a sample of all."""
     late = table.info.rows - _MOST_CELLS
     return replace(table, partitions=[p for p in table.partitions if not _MOST_CELLS <= p.first_row <= late - p.rows])
 

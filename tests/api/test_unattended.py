@@ -65,7 +65,7 @@ def test_the_dates_of_an_uploaded_table_guard_a_model_that_is_no_series(api):
     rows = pd.DataFrame(line(0, 300, shift=100) | {"day": pd.date_range("2024-01-01", periods=100).repeat(3)})
     name = api.fit(csv(rows), "y", features=["x"])["name"]
     broken = {
-        "the last 9 rows, from 2024-04-07": rows.assign(y=rows["y"].where(rows.index < 291, 0)),
+        "the last 9 rows, from 2024-04-07": rows.assign(y=rows["y"].where(rows.index < 291, 0)).sort_values("x"),
         "its 'day' runs to 2024-03-20, against 2024-04-09": rows[:240],
         "its 'y' runs from 10": rows.assign(y=100 * rows["y"]),
     }
