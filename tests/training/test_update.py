@@ -103,3 +103,14 @@ def test_what_cannot_be_updated_exactly_is_null():
 def test_other_solvers_ask_for_a_refit():
     with pytest.raises(Invalid, match="fit again"):
         updated(fit(batch(0), solver="lasso"), batch(1))
+
+
+@pytest.mark.parametrize("options", [{"alpha": 1}, {}], ids=["stacked", "chosen"])
+@pytest.mark.parametrize("group_by", [[], ["g"]], ids=["plain", "grouped"])
+def test_an_update_keeps_the_intervals_from_held_out_errors(options, group_by):
+    asked = {"features": ["x"], "solver": "ridge", "options": options, "weights": "w", "group_by": group_by}
+    model, rows = fit(batch(0, rows=400), validation={"folds": 2}, **asked), batch(1, rows=6)
+    before, after = (predict(each, rows, interval="prediction") for each in (model, updated(model, batch(1))))
+    assert not after.faults
+    assert after.upper - after.lower == pytest.approx(before.upper - before.lower, rel=0.05)
+    assert after.values.tolist() != before.values.tolist()

@@ -14,6 +14,7 @@ from service.features.encoder import Encoder
 from service.features.row_rule import NO_RULE, RowRule
 from service.limits import Limits
 from service.model.estimators.base import Estimator
+from service.model.estimators.row_estimator import RowEstimator
 from service.model.fitted import FittedModel, UpdateState
 from service.model.groups import ONE_GROUP, Groups
 from service.model.report import (
@@ -77,6 +78,12 @@ class Fit:
     update_state: UpdateState | None = None
     history: History | None = None
     path: PenaltyPath | None = None
+
+    @property
+    def needs_conformal(self) -> bool:
+        """Whether only held-out errors could give a fit without groups its prediction intervals."""
+        assert isinstance(self.estimator, RowEstimator)
+        return not (self.estimator.has_interval("prediction") or self.conformal or self.encoder.schema.is_complex)
 
     def warned(self, warnings: Iterable[GroupWarning]) -> "Fit":
         return replace(self, results=replace(self.results, warnings=[*self.results.warnings, *warnings]))

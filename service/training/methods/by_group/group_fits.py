@@ -102,7 +102,7 @@ class GroupFits:
 
     def forget(self, touched: Array) -> None:
         """Drops what new rows make untrue of these groups."""
-        for by_group in (self.failures, self.conformals, self.spreads):
+        for by_group in (self.failures, self.spreads):
             for group in [group for group in by_group if touched[group]]:
                 del by_group[group]
 
@@ -116,6 +116,8 @@ class GroupFits:
         offered = {kind for kind in get_args(Interval) if self.stack.offers(kind, self.family)[self.stacked].any()}
         mean_weights = np.where(sums.rows > 0, sums.weight / sums.rows, 1.0)
         intervals = tuple(sorted(self.intervals | offered))
+        lacking = self.stacked & ~self.stack.offers("prediction", self.family)
+        self.conformals = {group: conformal for group, conformal in self.conformals.items() if lacking[group]}
         return Fit(
             Encoder(schema, spec),
             copied(self, Grouped, effects=plan.spec.effects, mean_weights=mean_weights, intervals=intervals),

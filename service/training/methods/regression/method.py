@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 from service.errors import Invalid
 from service.evaluation.splits import ALL_ROWS, Round
 from service.evaluation.validate import HeldOut
-from service.model.estimators.row_estimator import RowEstimator
 from service.model.fitted import FittedModel
 from service.rows.selection import Selection
 from service.training.fit_warnings import of_one_fit
@@ -43,9 +42,7 @@ class Regression(RowWise):
         return updated(model, new)
 
     def calibrated(self, fit: Fit, held_out: HeldOut) -> Fit:
-        assert isinstance(fit.estimator, RowEstimator)
-        has_own = fit.estimator.has_interval("prediction") or fit.conformal or fit.encoder.schema.is_complex
-        return fit if has_own else replace(fit, conformal=held_out.conformal([0]).get(0))
+        return replace(fit, conformal=held_out.conformal([0]).get(0)) if fit.needs_conformal else fit
 
     def completed(self, fit: Fit, rows: Round) -> Fit:
         """A model that held some rows out has still had most of the table, so sending all of it again is a repeat."""

@@ -56,7 +56,11 @@ def updated(model: FittedModel, new: Observations) -> Fit:
     scores = Scores({"rows": np.array([count], float), "weight": nothing}, nothing, nothing)
     if past:
         scores = _with_errors(scores, solved, state.log_weights if new.forgetting == 1 else None)
-    return following(fit_of(solved, scores, problem.summary.count if past else count, model), model, found)
+    fit = fit_of(solved, scores, problem.summary.count if past else count, model)
+    # Format 1 kept its held-out errors without regard to weights, so those cannot serve a weighted interval.
+    if fit.needs_conformal and bool(model.mean_weight) == bool(fit.mean_weight):
+        fit = replace(fit, conformal=model.conformal)
+    return following(fit, model, found)
 
 
 def _prepare(model: FittedModel, request: FitRequest, table: Table, passes: Passes, limits: Limits) -> Prepared:
