@@ -83,6 +83,8 @@ def solvers(bench):
             bench.compare(f"{name}, {len(expected):,} groups", seconds, "polars_ds, coefficients alone", theirs, 1)
         for solver, target in _FAMILIES.items():
             bench.compare(solver, fitted(solver=solver, target=target)[0], "logistic", logistic[0])
+        for solver in "huber", "bisquare":
+            bench.compare(solver, fitted(solver=solver)[0], "logistic", logistic[0])
         plain, spline = fitted()[0], " + ".join(["y ~ ns(x0, df=4)", *features[1:]])
         for name, fields in {
             "hc3": {"options": {"standard_errors": "hc3"}},

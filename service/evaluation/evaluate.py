@@ -20,10 +20,8 @@ from service.rows.series.joining import joined, read_rows
 from service.tabular.table import Table
 
 
-def predict_table(
-    model: FittedModel, table: Table, passes: Passes, limits: Limits, lenient: bool = False
-) -> Predictions:
-    """Every row that the model can be scored on. Unless it is `lenient`, a level that it lacks is refused.
+def predict_table(model: FittedModel, table: Table, passes: Passes, limits: Limits) -> Predictions:
+    """Every row that the model can be scored on. A level that it lacks is refused.
 
     A time series takes its lags from the table and, before the table's first row, from the rows that it keeps.
     """
@@ -31,8 +29,7 @@ def predict_table(
         ordered = joined(model, read_rows(model, table, limits))
         found = forecast_rows(model, ordered, np.flatnonzero(ordered.rows >= 0), limits)
         return replace(Predictions.held(model, found), steps=ordered.new_steps)
-    selection = select_for(model, table)
-    return predictions_of(model, selection.lenient() if lenient else selection, table, passes, strict=True)
+    return predictions_of(model, select_for(model, table), table, passes, strict=True)
 
 
 def evaluate(

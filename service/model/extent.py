@@ -35,7 +35,7 @@ class Extent:
 
     @property
     def nbytes(self) -> int:
-        """With the copy that `holds` reads."""
+        """Its memory, with the copy that `holds` reads."""
         return 2 * self.ranges.nbytes + self.fills.nbytes + self.mean_weights.nbytes
 
     def holds(self, row: list[float], group: int) -> bool:

@@ -97,7 +97,7 @@ class Within:
 
     @property
     def parameters(self) -> int:
-        """With the intercept, which they hold."""
+        """How many parameters the effects have, with the intercept, which they hold."""
         return sum(int(np.count_nonzero(count)) for count in self.counts) - self.components.redundant
 
 

@@ -43,7 +43,7 @@ class Basis:
 
     @cached_property
     def condition(self) -> float:
-        """Of the kept terms scaled to equal length, so units play no part."""
+        """The condition number of the kept terms scaled to equal length, so units play no part."""
         return spectral_norm(self.triangle / self.norms) * spectral_norm(self.inverse * self.norms[:, None])
 
     def spread(self, values: Array) -> Array:
@@ -72,7 +72,7 @@ class Basis:
 
 
 def by_cholesky(summary: Summary, terms: Array) -> Basis | None:
-    """None where the cross-products are singular to working precision."""
+    """The basis from the cross-products; None where those are singular to working precision."""
     empty = summary.gram.diagonal()[terms] == 0
     kept = terms[~empty]
     try:

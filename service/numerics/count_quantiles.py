@@ -9,7 +9,7 @@ from service.numerics.arrays import Array
 
 
 def count_quantile(share: Array | float, mean: Array, spread: float, uncertainty: Array) -> Array:
-    """Of a Poisson count whose rate is gamma, with the squared variation `spread` and that of the estimate."""
+    """A quantile of a Poisson count whose rate is gamma, of the squared variation `spread` and the estimate's."""
     size = 1 / (spread + uncertainty * (1 + spread)).clip(1e-18)
     deviation = np.sqrt(mean + mean * mean / size)
 

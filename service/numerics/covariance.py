@@ -89,7 +89,7 @@ class Covariance:
 
     @property
     def kind(self) -> Kind | None:
-        """None leaves it to the solver."""
+        """The kind of standard errors that the options imply. None leaves it to the solver."""
         return self.standard_errors or (
             "cluster" if self.cluster else "hac" if self.order_by or self.lags is not None else None
         )
@@ -191,7 +191,7 @@ def _clustered(scores: RowScores) -> tuple[Array | None, float, list[Notice]]:
 
 
 def _cluster_meat(scores: RowScores, way: tuple[int, ...]) -> tuple[Array, int, int]:
-    """With the clusters and the rows that count."""
+    """The meat of one way of clustering, and how many clusters and rows count."""
     shape, rank = [scores.cluster_levels[each] for each in way], scores.root.shape[1]
     parts = -(-min(math.prod(shape), scores.rows) * (rank + 1) // _MOST_CELLS)
     informative = scores.absorbed.informative if scores.absorbed else None

@@ -99,7 +99,7 @@ class Family(ABC):
         return replace(self, parameter=parameter)
 
     def quantile(self, share: Array | float, mean: Array, dispersion: Array, uncertainty: Array) -> Array:
-        """Of a new target, whose mean's logarithm has the variance `uncertainty`. `dispersion` is over the weight."""
+        """A new target's quantile. Its linked mean has the variance `uncertainty`; `dispersion` is over the weight."""
         raise NotImplementedError
 
 

@@ -62,7 +62,7 @@ class FamilySums:
 
     @property
     def log_likelihood(self) -> Array:
-        """NaN where there is none."""
+        """The log likelihood; NaN where there is none."""
         found = self.family.log_likelihood(self.deviance, self.saturated, self.weight)
         return np.where(self.fractional > 0, np.nan, found)
 

@@ -51,7 +51,7 @@ class GroupSums(NamedTuple):
         return GroupSums(count, weight, means, products)
 
     def add(self, groups: Array | slice, other: "GroupSums") -> None:
-        """In place; `other` is of just these groups. It goes pair by pair, so that the work stays in the cache."""
+        """Takes in the `other` sums, of just these groups: pair by pair, so that the work stays in the cache."""
         weight, gap = self.weight[groups], other.means - self.means[:, groups]
         total = weight + other.weight
         share = np.divide(other.weight, total, out=np.zeros_like(total), where=total > 0)
@@ -66,7 +66,7 @@ class GroupSums(NamedTuple):
         self.weight[groups] = total
 
     def merged(self) -> "GroupSums":
-        """Of all the groups' rows as one group."""
+        """The sums of all the groups' rows as one group."""
         weight = self.weight.sum(keepdims=True)
         anchors = self.means[:, [self.weight.argmax()]]
         means = anchors + (self.means - anchors) @ self.weight[:, None] / weight
@@ -82,7 +82,7 @@ class GroupSums(NamedTuple):
             array[..., groups] = values
 
     def with_squares_added(self, added: Array) -> "GroupSums":
-        """With terms × groups added to the terms' sums of squares, as by a ridge penalty."""
+        """The sums with terms × groups added to the terms' squares, as by a ridge penalty."""
         products = self.products.copy()
         products[_pair_places(len(self.means)).diagonal()[:-1]] += added
         return self._replace(products=products)
@@ -91,7 +91,7 @@ class GroupSums(NamedTuple):
         return GroupSums(self.rows * share, self.weight * share, self.means.copy(), self.products * share)
 
     def among(self, places: Array, columns: int) -> "GroupSums":
-        """With its columns at these places among more, which were zero in every row."""
+        """The sums with their columns at these places among more, which were zero in every row."""
         wider, (first, second) = GroupSums.empty(columns, len(self.rows)), np.triu_indices(len(places))
         wider.means[places] = self.means
         wider.products[_pair_places(columns)[places[first], places[second]]] = self.products
@@ -119,7 +119,7 @@ def _pair_places(columns: int) -> Array:
 
 
 def upper_roots(work: Array, least: float = 1e-14) -> Array:
-    """In place, from each group's `[A B]`: `[R R⁻ᵀB]`, where R is upper triangular and RᵀR = A.
+    """Cholesky in place: each group's `[A B]` becomes `[R R⁻ᵀB]`, where R is upper triangular and RᵀR = A.
 
     A column of A that the earlier ones explain, but for the share `least`, gets a row of zeros.
     """
@@ -164,7 +164,7 @@ class GroupFactors:
         return slopes
 
     def variances(self) -> Array:
-        """Of the intercept and then each slope, per sigma squared."""
+        """The variances of the intercept and then each slope, per sigma squared."""
         through = np.einsum("ig,ijg->jg", self.sums.means[:-1], self.inverse)
         constant = 1 / self.sums.weight + np.einsum("jg,jg->g", through, through)
         return np.vstack([constant, np.einsum("ijg,ijg->ig", self.inverse, self.inverse)])
@@ -180,7 +180,7 @@ class GroupFactors:
 
 
 def thin_directions(sums: GroupSums, compared: Array, limit: float, most: int) -> tuple[Array, Array]:
-    """Where the `compared` terms' correlations leave a variance of at most `limit`.
+    """The directions in which the `compared` terms' correlations leave a variance of at most `limit`.
 
     It gives directions × terms × groups, in standard deviations along each, and each group's least such variance.
     """

@@ -11,7 +11,7 @@ _SAMPLING_SEED = 2**34
 
 
 def uniform_hash(keys: Array, seed: int = _SAMPLING_SEED) -> Array:
-    """In [0, 1), for each integer: SplitMix64, in which every output bit depends on every input bit."""
+    """A number in [0, 1) for each integer: SplitMix64, in which every output bit depends on every input bit."""
     bits = keys.astype(np.uint64) + np.uint64(seed * 0xD1B54A32D192ED03 % 2**64)
     bits *= np.uint64(0x9E3779B97F4A7C15)
     for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):

@@ -52,7 +52,7 @@ def wald_statistic(estimates: Array, root: Array, tested: Sequence[int], given: 
 
 
 def wald_p_value(statistic: float, tested: int, df: float | None) -> float:
-    """Of `statistic / tested` under F, or of `statistic` under χ² where `df` is None."""
+    """The p-value of `statistic / tested` under F, or of `statistic` under χ² where `df` is None."""
     special = scipy.special
     return float(special.chdtrc(tested, statistic) if df is None else special.fdtrc(tested, df, statistic / tested))
 

@@ -27,7 +27,7 @@ class Expansion:
 
     @staticmethod
     def of(block: Block, loss: float, scores: Array, weights: Array, curved: bool = True) -> "Expansion":
-        """From each row's score and working weight, before the row's own weight."""
+        """A block's expansion, from each row's score and working weight, before the row's own weight."""
         weights = weighted(weights, block.weights)
         neg_gradient = block.design.adjoint_times(weighted(scores, block.weights))
         return Expansion(loss, neg_gradient, block.design.gram(weights) if curved else np.empty(0), weights.sum())

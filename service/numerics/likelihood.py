@@ -103,7 +103,7 @@ class Maximiser:
         return fitted, losses
 
     def _start(self, likelihood: Likelihood) -> tuple[Array, Array | None]:
-        """With a sample's estimate of the curvature."""
+        """The first coefficients and, where there is a sample, its estimate of the curvature."""
         sample = self.sample
         if sample is None:
             return likelihood.start(self.data, self.width, self.penalty), None
@@ -126,7 +126,7 @@ class Maximiser:
 
 @dataclass(frozen=True)
 class _Thrift:
-    """On large data a curvature is kept while the steps shrink fast, and their pace tells when to stop."""
+    """Savings on large data: a curvature is kept while the steps shrink fast, and their pace tells when to stop."""
 
     sizes: Array
     """Of each column, which makes the coefficients' steps comparable."""

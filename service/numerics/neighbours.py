@@ -54,7 +54,7 @@ class Neighbours:
         return _Places(search_over(points), counts, sums, totals.reshape(count, kinds), float(np.ptp(points)))
 
     def predict(self, matrix: Array, own: tuple[Array, Array | None] | None = None) -> Array:
-        """From `Design.matrix()`: each row's mean target, or classes × rows of probabilities.
+        """Each row's mean target, or classes × rows of probabilities, from `Design.matrix()`.
 
         Every row as near as the k-th counts, so the order of the training rows plays no part.
         A row too far away to measure gets NaN. Training rows bring their `own` targets and weights, and are left out

@@ -155,7 +155,7 @@ def _with_next_theta(rows: PaddedRows, eta: Array, thetas: Array) -> Weighing:
 
 
 def _start(family: Family, rows: PaddedRows) -> Array:
-    """As in R, the first step is from the targets themselves, drawn halfway to their mean."""
+    """The first coefficients: as in R, a step from the targets themselves, drawn halfway to their mean."""
     eta = family.link.function((rows.y + rows.means[:, None]) / 2)
     scores, curvatures = family.for_step(rows.y, eta)
     return rows.step(curvatures, scores + curvatures * (eta - rows.offset), np.zeros(rows.used.shape))

@@ -125,7 +125,7 @@ class Problem:
 
     @cached_property
     def basis(self) -> Basis:
-        """From cross-products where they keep their digits; otherwise from QR."""
+        """The independent terms, factored from cross-products where those keep their digits, and otherwise by QR."""
         if self.summary.factor is None:
             quick = bases.by_cholesky(self.summary, self.terms)
             if quick and quick.condition <= CHOLESKY_CONDITION and bases.clear_of_rounding(quick, *self._errors):

@@ -17,7 +17,7 @@ class Scaling:
 
     @staticmethod
     def z_scores(moments: Moments, intercept: bool) -> "Scaling":
-        """Without an intercept nothing may be centred, so the scale is the root mean square."""
+        """Standard scores. Without an intercept nothing may be centred, so the scale is the root mean square."""
         shift = moments.means[:-1] * intercept
         scale = (moments.deviations if intercept else np.sqrt(moments.squares / moments.weight))[:-1]
         shift[0], scale[0] = 0, 1

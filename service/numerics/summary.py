@@ -69,7 +69,7 @@ class Summary:
         return centred
 
     def correlations(self) -> Array:
-        """NaN beside a column that does not vary."""
+        """The columns' correlations; NaN beside a column that does not vary."""
         spread = self.moments.deviations * np.sqrt(self.weight)
         spread = np.where(spread > 0, spread, np.nan)
         result: Array = self.centred() / np.outer(spread, spread)

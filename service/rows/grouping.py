@@ -60,7 +60,7 @@ class GroupFinder:
 
     @cached_property
     def _by_code(self) -> Array | None:
-        """Under one key of text, each of the table's codes has its group."""
+        """The group of each of the table's codes, where the one key is text."""
         first, *further = self.read.lookups or [None]
         return None if further or first is None else self.keys.find([first], len(first))
 

@@ -34,7 +34,7 @@ class Passes(ABC):
         self._report = report
 
     def stage(self, name: str, share: float | None = None) -> None:
-        """`share` is how much of the job is done, where that is known."""
+        """Reports a stage. `share` is how much of the job is done, where that is known."""
         if self._report:
             self._report(name, share)
 
@@ -72,5 +72,5 @@ def _threads() -> tuple[ThreadPoolExecutor, int]:
 
 
 def in_threads(function: Callable[[Any], T], items: Iterable[Any]) -> Iterator[T]:
-    """For work on arrays that are in memory, which stays on this machine."""
+    """The function of each item, on this machine's threads: for work on arrays that are in memory."""
     return _threads()[0].map(function, items)

@@ -37,8 +37,9 @@ def fit(
     known_where: bool = False,
     refitted: FittedModel | None = None,
 ) -> FittedModel:
-    """With a `live_model`, the report compares the two on held-out rows. A `known_where` is as in `RowRule.of`.
+    """The model that a request makes of a table.
 
+    With a `live_model`, the report compares the two on held-out rows. A `known_where` is as in `RowRule.of`.
     `refitted` is the version whose request this repeats, and whose updates it keeps if it can.
     """
     rule = rule_for(request.where, request.formula, table, known_where)

@@ -34,7 +34,7 @@ class NearestNeighbours(RowEstimator):
 
     @property
     def nbytes(self) -> int:
-        """With the search tree."""
+        """Its memory, with the search tree."""
         return 4 * self.neighbours.points.nbytes + 2 * self.neighbours.targets.nbytes
 
     def checks(self, model: FittedModel) -> Checks:

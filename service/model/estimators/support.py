@@ -7,6 +7,7 @@ import numpy as np
 
 from service.features.faults import RowFault
 from service.numerics.arrays import Array
+from service.numerics.inference import critical_values
 
 
 @dataclass(frozen=True)
@@ -46,3 +47,9 @@ class Support:
         )
         refused: Any = (beyond > self.estimable[:, None]).any(axis=0)
         return RowFault.where(refused, "not_estimable", lambda _: message), unusual
+
+
+def usual_distance(reach: Array | float, rows: Array | float, df: Array | float) -> Array:
+    """How many standard deviations out along a thin direction a row may lie, where training rows had this `reach`."""
+    # A new row from the same normal cloud lies farther out than this about once in a million.
+    return np.asarray(np.maximum(1.25 * reach, critical_values(1 - 1e-6, np.atleast_1d(df)) * rows / df))

@@ -31,7 +31,7 @@ def check_terms(bounds: Bounds, names: Sequence[str]) -> None:
 
 
 def bounded(problem: Problem, basis: Basis, bounds: Bounds) -> Bounded | None:
-    """None where plain least squares keeps the bounds. Slopes must be in the data's own units already."""
+    """The bounded fit; None where plain least squares keeps the bounds. Slopes must be in the data's own units."""
     check_terms(bounds, [problem.names[term] for term in problem.terms])
     _check_independent(problem, basis, bounds)
     ranges = [bounds.get(problem.names[term], (None, None)) for term in basis.kept]

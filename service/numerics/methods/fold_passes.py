@@ -52,7 +52,7 @@ class FoldPasses:
         return replace(self, folds=0, ordered=False, assign=_no_fold, means=self.means[-1:], weights=self.weights[-1:])
 
     def coefficients(self, working: Array) -> Array:
-        """Of all terms, from working slopes; both are fits × any × their width."""
+        """The coefficients of all terms, from working slopes; both are fits × any × their width."""
         return np.array([self.slopes.coefficients(*pair) for pair in zip(working, self.means, strict=True)])
 
     def neg_gradients(self, working: Array) -> tuple[Array, Array]:
@@ -72,7 +72,7 @@ class FoldPasses:
         return result
 
     def summaries(self, terms: Array) -> list[Summary]:
-        """Of each fold (of all rows, where there are no folds), over these terms only."""
+        """The summary of each fold (of all rows, where there are no folds), over these terms only."""
         found = self.data.reduce(
             partial(by_fold, partial(_summary, terms), self.assign, max(self.folds + self.ordered, 1)), add_each
         )

@@ -91,7 +91,7 @@ class LevelEquations:
 def _conjugate_gradients(
     times: Callable[[Array], Array], right: Array, inverse: Array, enough: Array
 ) -> tuple[Array, Array]:
-    """For each column at once, preconditioned by the diagonal `inverse`. Gives the residuals too."""
+    """The solution and its residuals for each column at once, preconditioned by the diagonal `inverse`."""
     solution, left, direction = np.zeros_like(right), right, right * inverse
     size = np.einsum("ij,ij->j", left, direction)
     for _ in range(_MOST_STEPS):

@@ -33,7 +33,7 @@ class _Window:
 
 
 def median(data: Passable, sizes: Callable[[Block], Array], rows: int, guess: tuple[float, float] | None) -> float:
-    """Of `sizes`, which are not negative. It takes one pass if the range `guess` is narrow and right."""
+    """The median of `sizes`, which are not negative. It takes one pass if the range `guess` is narrow and right."""
     if rows <= MOST_KEPT:
         return float(np.median(np.concatenate(data.reduce(partial(_listed, sizes)))))
     low, high = _EVERYTHING if guess is None else np.array(guess).view(np.int64).tolist()

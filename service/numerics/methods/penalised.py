@@ -47,7 +47,7 @@ class Slopes:
         return Slopes(terms, scale, sizes[terms] / scale, problem.intercept)
 
     def coefficients(self, working: Array, means: Array) -> Array:
-        """Of all terms, from working slopes (along the last axis) and the means of `[Z y]`."""
+        """The coefficients of all terms, from working slopes (along the last axis) and the means of `[Z y]`."""
         result = np.zeros((*working.shape[:-1], len(means) - 1), means.dtype)
         result[..., self.terms] = working / self.scale
         if self.intercept:
@@ -78,12 +78,12 @@ def training_sets(parts: Sequence[Part], folds: int) -> list[Part]:
 
 
 def tested_weight(problem: Problem, folds: int) -> float:
-    """Of the rows that the folds' errors are summed over."""
+    """The weight of the rows that the folds' errors are summed over."""
     return problem.moments.weight * folds / (folds + problem.ordered)
 
 
 def squared_errors(summary: Summary, coefficients: Array) -> Array:
-    """For each row of coefficients."""
+    """The sum of squared errors under each row of coefficients."""
     combinations = np.column_stack([-coefficients, np.ones(len(coefficients))])
     result: Array = ((conjugate(combinations) @ summary.gram) * combinations).sum(axis=1).real.clip(0)
     return result

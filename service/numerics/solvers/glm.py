@@ -174,7 +174,7 @@ def _at_estimates(family: Family, fitted: Array, null: float, curved: bool, bloc
 
 
 def _deviance(problem: Problem, sums: FamilySums, df: float | None) -> Deviance:
-    """`df` is None for a fit that has no residual degrees of freedom to go by."""
+    """The figures of the fit. `df` is None for one that has no residual degrees of freedom to go by."""
     return Deviance(
         float(sums.deviance),
         float(sums.null_deviance),

@@ -62,7 +62,7 @@ def _solve(problem: Problem, options: Options) -> Solution:
 
 
 def _from_sample(conditioned: ConditionedDesign, quantile: float, start: Array, size: float, rows: int) -> Array | None:
-    """None where the sample's fit was too far off."""
+    """The exact fit by way of a sample; None where the sample's fit was too far off."""
     sample = Block.joined(
         conditioned.data.reduce(partial(_sample, conditioned.root, size / rows, size / len(start)), dense=True)
     )
@@ -110,7 +110,7 @@ def _listed(block: Block) -> list[Block]:
 
 
 def _variances(root: Array, block: Block) -> Array:
-    """Of each row's fitted value, up to a common factor."""
+    """The variance of each row's fitted value, up to a common factor."""
     whitened = block.design.times(root.T)
     result: Array = np.einsum("ij,ij->j", whitened, whitened)
     return result

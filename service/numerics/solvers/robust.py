@@ -189,7 +189,7 @@ def _uncertainty(psi: Psi, conditioned: ConditionedDesign, at: Array, reach: flo
 
 
 def _standardised(residuals: Array, block: Block) -> Array:
-    """As if every row had weight 1."""
+    """The residuals' sizes, as if every row had weight 1."""
     sizes: Array = np.abs(residuals)
     return sizes if block.weights is None else sizes * np.sqrt(block.weights)
 

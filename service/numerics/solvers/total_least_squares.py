@@ -57,7 +57,7 @@ def _solve(problem: Problem, options: Options) -> Solution:
 
 
 def _error_scales(problem: Problem, options: Options) -> Array:
-    """For each term and, last, the target."""
+    """The size of the errors in each term and, last, in the target."""
     names = [*problem.names, problem.target]
     places = {name.strip().casefold(): at for at, name in enumerate(names)} | {n: at for at, n in enumerate(names)}
     given = {}

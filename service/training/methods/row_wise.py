@@ -32,7 +32,7 @@ class RowWise(Method):
         )
 
     def divide(self, validations: Sequence[Validation], rival: Method) -> list[Round]:
-        """Where either side has groups, rows are held out within them; where either has clusters, those stay whole."""
+        """The rounds, in which rows are held out within either side's groups, and either side's clusters stay whole."""
         sides, selection = (self, rival), self.selection()
         clusters = [
             each for side in sides if getattr(side.plan.options, "cluster", None) for each in side.plan.codings.clusters

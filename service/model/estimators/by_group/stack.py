@@ -8,6 +8,7 @@ import numpy as np
 
 from service.features.spec import Effect, ModelSpec
 from service.model.checks import Checks, is_array
+from service.model.estimators.support import usual_distance
 from service.model.prediction import Interval
 from service.numerics.arrays import Array
 from service.numerics.distinct import distinct
@@ -168,8 +169,7 @@ class Stack:
     def usual(self) -> Array:
         """Each group's `Support.usual`, in standard deviations."""
         usual, thin = np.full(len(self.rss), np.inf), self.directions.any(axis=(0, 1)) & (self.spare_rows > 0)
-        df = self.spare_rows[thin]
-        usual[thin] = np.maximum(1.25 * self.reach[thin], critical_values(1 - 1e-6, df) * self.sums.rows[thin] / df)
+        usual[thin] = usual_distance(self.reach[thin], self.sums.rows[thin], self.spare_rows[thin])
         return usual
 
     def offers(self, kind: Interval, family: Family | None) -> Array:
@@ -206,7 +206,7 @@ class Stack:
 
     @cached_property
     def usual_variances(self) -> Array:
-        """Of each fit with `estimates`, at a row that lies as far from its group's means as all groups' rows do."""
+        """The variance of each fit with `estimates`, at a row as far from its group's means as all groups' rows are."""
         assert self.estimates
         roots, within = self.estimates.roots, self.sums.matrices().sum(axis=-1)[:-1, :-1] / self.sums.weight.sum()
         at_means = roots[0] + np.einsum("ig,ikg->kg", self.sums.means[:-1] - self.origins[:-1], roots[1:])

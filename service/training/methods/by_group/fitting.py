@@ -55,7 +55,7 @@ class Learning:
     forgetting: float = 1.0
 
     def run(self, check: Callable[[Array], None] | None = None) -> Fit:
-        """`check` sees the table's fingerprint before any fit."""
+        """The fit of all groups. `check` sees the table's fingerprint before any is made."""
         plan, selection, groups = self._with_levels(), self.selection.where(*self.rows.training), self.grouping.groups
         stacks = uses_stack(plan, len(groups), self.before)
         spec = with_every_level(plan.spec) if stacks else replace(plan.spec, variables=(), effects=())

@@ -77,7 +77,7 @@ class AloneFits:
     earlier: Callable[[int], FittedModel | None]
 
     def run(self, groups: Array, counts: Array, table: Table, passes: Passes) -> Members:
-        """`counts` has the usable rows of every group."""
+        """Fits these groups. `counts` has the usable rows of every group."""
         schema, members = self.plan.schema, Members()
         names = [wanted.name for wanted in schema.expected()] + [each.column for each in self.plan.codings.every]
         # Ranges are the whole table's, and a fit would take them for its own.

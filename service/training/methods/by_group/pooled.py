@@ -67,7 +67,7 @@ class Pooled:
         return replace(stack, estimates=stack.estimates and replace(stack.estimates, shared=shared))
 
     def results(self, stack: Stack, rows: Array, absolute: Array) -> Results:
-        """`stack` has its residual sums of squares by now. The rest is as in `stack_scores`."""
+        """Each group's results. `stack` has its residual sums of squares by now; the rest is as in `stack_scores`."""
         spec = self.encoder.spec
         columns = stack_scores(stack, spec, self.ranges, rows, absolute).columns(spec.intercept)
         own = np.repeat(self._own[:, None], len(rows), axis=1)

@@ -60,7 +60,7 @@ def finish(solved: Solved) -> Fit:
 
 
 def fit_of(solved: Solved, scores: Scores, count: float, parent: FittedModel | None = None) -> Fit:
-    """`count` is the rows that degrees of freedom go by. In an update, the `scores` may have only the rows."""
+    """The fit, whose degrees of freedom go by `count` rows. In an update, the `scores` may have only the rows."""
     prepared, solution, encoder = solved.prepared, solved.solution, solved.prepared.encoder
     rank: float = len(solution.basis.kept if solution.basis else solved.problem.terms) - len(solution.at_bounds)
     rank += solution.absorbed.parameters if solution.absorbed else 0

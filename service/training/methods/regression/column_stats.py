@@ -89,11 +89,11 @@ class ColumnStats:
 _MOST_DISTINCT = 100_001
 
 
-def feature_stats(selection: Selection, table: Table, passes: Passes, *, may_be_empty: bool = False) -> ColumnStats:
+def feature_stats(selection: Selection, table: Table, passes: Passes) -> ColumnStats:
     result = _from_upload(selection, table.info) or merged(
         passes.map(partial(_of_features, selection), table.partitions), operator.add
     )
-    if result is None or not (result.rows or may_be_empty):
+    if result is None or not result.rows:
         raise no_rows()
     return result
 
@@ -141,7 +141,7 @@ def shortened(values: Array, spreads: Array) -> Array:
 
 
 def _from_upload(selection: Selection, info: TableInfo) -> ColumnStats | None:
-    """Where every row counts and every column is a number, the dataset already knows all that a pass would find."""
+    """The statistics that the dataset knows already, where every row counts and every column is a number."""
     bindings = [*selection.features, selection.target]
     if selection.filters or selection.weights or any(b.gaps or b.feature.type != "number" for b in bindings):
         return None

@@ -166,7 +166,7 @@ def _first_variable(selection: Selection, stride: int, partition: Partition) -> 
 
 
 def check_magnitudes(spec: ModelSpec, schema: InputSchema, stats: ColumnStats) -> None:
-    """`stats` are of the spec's variables."""
+    """Refuses values too far from 1 to compute with. `stats` are of the spec's variables."""
     powers = np.ones(len(stats.counts) + 1)
     terms, places = np.nonzero(spec.table.variables != NONE)
     np.maximum.at(powers, spec.table.variables[terms, places], spec.table.orders[terms].astype(float))

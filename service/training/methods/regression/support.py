@@ -4,9 +4,8 @@ import numpy as np
 import scipy
 
 from service.errors import listed
-from service.model.estimators.support import Support
+from service.model.estimators.support import Support, usual_distance
 from service.numerics.arrays import Array
-from service.numerics.inference import critical_value
 from service.rows.selection import Picked
 from service.training.methods.regression.solved import Solved
 
@@ -20,7 +19,7 @@ _ROUNDING = 1e-4
 _MOST_LEVERAGE = 100
 
 
-def learn_support(solved: Solved, reach: float = 0.0) -> Support | None:
+def learn_support(solved: Solved, reach: float) -> Support | None:
     """The fit's support. `reach` is that of the version before, in an update."""
     problem = solved.problem
     if problem.wide or not problem.has_summary:
@@ -31,8 +30,7 @@ def learn_support(solved: Solved, reach: float = 0.0) -> Support | None:
     if len(thin):
         rows, rank = problem.summary.count, len(solved.solution.basis.kept if solved.solution.basis else problem.terms)
         reach = max(reach, solved.prepared.data.reduce_products(thin / spreads[:, None], 1e-9, _farthest, max))
-        # A new row from the same normal cloud lies farther out than this about once in a million.
-        usual = spreads * max(1.25 * reach, critical_value(1 - 1e-6, rows - rank) * rows / (rows - rank))
+        usual = spreads * usual_distance(reach, rows, rows - rank)
         if solved.solution.basis:
             far = np.maximum(usual, spreads * np.sqrt(_MOST_LEVERAGE * rows))
             estimable = np.where(variances < ALMOST_NONE, far, np.inf)
