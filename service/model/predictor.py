@@ -95,13 +95,16 @@ class Predictor:
             return Prediction(quick)
         warnings: list[Notice] = []
         groups, faults = model.groups.route(values.T[self._input_count : self._feature_count])
+        # A row without a group, and without a fault for that, is of a new one that the model takes.
+        has_new = not faults and groups.min(initial=0) < 0
         question = Question(
             values, np.maximum(groups, 0) if faults else groups, interval, level, explain, actual=actual
         )
         question = self._filled(self._without_optional(question, faults, warnings), warnings)
         if self.schema.is_open:
             warnings += self._about_unseen(question.values)
-        if model.groups.takes_new and (new := groups < 0).any():
+        if has_new:
+            new = groups < 0
             message = f"Row {new.argmax() + 1}: the model has no rows of this group, so it gets the common fit."
             warnings.append(Notice("new_group", message + in_all(new, "are like that")))
             groups, shortcut = np.maximum(groups, 0), None
