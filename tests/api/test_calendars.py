@@ -210,6 +210,7 @@ def followed(advice):
     ("rows", "request_", "options"),
     [
         ("daily", {"solver": "qr"}, {"time"}),
+        ("daily", {"solver": "additive"}, {"time"}),
         ("stacked", {}, {"time", "group_by"}),
         ("irregular", {"weights": "w"}, {"time", "aggregate", "step"}),
     ],

@@ -54,7 +54,10 @@ class RowWise(Method):
             model = assemble(replace(fit, held_out=None))
             fit = replace(fit, smearing=learn_smearing(model, rows.marked(self.table), self.passes, rows.training))
         dates = [column.name for column in self.table.info.columns if column.type == "datetime" and not column.problem]
-        if dates and (classical := assumes_independence(fit.results.metrics["train"], self.plan.options)).any():
+        classical = assumes_independence(
+            fit.results.metrics["train"], self.plan.options, bool(fit.encoder.spec.smooths)
+        )
+        if dates and classical.any():
             model, table = assemble(replace(fit, held_out=None)), rows.marked(self.table)
             advice = cache(partial(to_forecast, self.plan, self.table))
             return fit.warned(about_order(model, classical, dates, rows.training, table, self.passes, advice))
