@@ -332,8 +332,10 @@ def is_scored_at_threshold(case, response):
 
 def is_mean_slope(case, response):
     rows = case.own_rows()
-    above, below = (case.predicted(rows.assign(x=rows.x + step), estimate="mean") for step in (1e-5, -1e-5))
-    return item(response)["estimate"] == pytest.approx(np.mean(above - below) / 2e-5, rel=1e-4)
+    # Within the range, as a smooth is level beyond it.
+    high, low = ((rows.x + step).clip(rows.x.min(), rows.x.max()) for step in (1e-5, -1e-5))
+    above, below = (case.predicted(rows.assign(x=x), estimate="mean") for x in (high, low))
+    return item(response)["estimate"] == pytest.approx(np.mean((above - below) / (high - low)), rel=1e-4)
 
 
 def solved(case):
