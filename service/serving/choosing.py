@@ -22,12 +22,6 @@ class GroupQuery(dict[str, str]):
         self.sees_rows = sees_rows
 
 
-def groups_of(model: FittedModel) -> Groups:
-    if not model.schema.keys:
-        raise Invalid("not_grouped", "This model has no groups: it was fitted without `group_by`.")
-    return model.groups
-
-
 def withheld_groups(model: FittedModel, query: GroupQuery) -> Array:
     """Whether each group's fit is of so few rows that it would show them to a caller who may not see rows."""
     train = None if query.sees_rows or model.by_group is None else model.by_group.metrics.get("train")

@@ -19,6 +19,7 @@ from service.store.records import PerformanceRecord, Source
 from service.store.references import LIVE, unknown_model
 from service.store.tables import aliases, performance, verdicts, versions
 
+_RECORDS = select(performance, performance.c.seq.label("id"))
 _STALE = select(aliases.c.model, func.coalesce(verdicts.c.stale, False)).select_from(
     aliases.outerjoin(verdicts, and_(aliases.c.model == verdicts.c.model, aliases.c.version == verdicts.c.version))
 )
@@ -64,16 +65,16 @@ class Performance:
 
     def get(self, name: str, record_id: int) -> PerformanceRecord:
         with self._database.read() as connection:
-            row = connection.execute(select(performance).filter_by(seq=record_id, model=name)).first()
+            row = connection.execute(_RECORDS.filter_by(seq=record_id, model=name)).first()
         if row is None:
             raise unknown_model(name)
-        return PerformanceRecord(**row._asdict(), id=row.seq)
+        return PerformanceRecord(**row._asdict())
 
     def page(self, name: str, cursor: str | None, limit: int) -> tuple[list[PerformanceRecord], str | None]:
-        query = select(performance).filter_by(model=name)
+        query = _RECORDS.filter_by(model=name)
         with self._database.read() as connection:
             rows, following = read_page(connection, query, performance.c.seq, cursor, limit)
-        return [PerformanceRecord(**row._asdict(), id=row.seq) for row in rows], following
+        return [PerformanceRecord(**row._asdict()) for row in rows], following
 
     def of_version(self, name: str, version: int, limit: int) -> list[PerformanceRecord]:
         """A version's records and, from before it was made, those of the versions that it updates. Newest first."""
@@ -83,11 +84,11 @@ class Performance:
             line = [version]
             while line[-1] in known and known[line[-1]].parent:
                 line.append(known[line[-1]].parent)
-            query = select(performance).filter_by(model=name).where(performance.c.version.between(line[-1], version))
+            query = _RECORDS.filter_by(model=name).where(performance.c.version.between(line[-1], version))
             rows, _ = read_page(connection, query, performance.c.seq, None, limit)
         made = {parent: known[child].created_at for child, parent in pairwise(line)}
         return [
-            PerformanceRecord(**row._asdict(), id=row.seq)
+            PerformanceRecord(**row._asdict())
             for row in rows
             if row.version == version
             or (row.version in made and (row.source == "observations" or row.at <= made[row.version]))

@@ -139,7 +139,7 @@ async def _group_list(
 
 @router.get("/console/models/{name}/versions")
 @page
-async def versions_page(
+def versions_page(
     service: ServiceDep,
     request: Request,
     name: str,
@@ -147,30 +147,26 @@ async def versions_page(
     beside: Annotated[int | None, Query(ge=1)] = None,
 ) -> Page:
     """Some versions, with the live one and that named by `beside` wherever they lie."""
-
-    def read() -> Page:
-        listed = models.list_versions(service, name, cursor, _VERSIONS_SIDE_BY_SIDE)
-        numbers = {item.version for item in listed.items}
-        live = service.store.models.find_version(name, LIVE)
-        versions, damaged = [], []
-        for number in sorted(filter(None, numbers | {live, beside}), reverse=True):
-            try:
-                with suppress(NotFound):
-                    versions.append(service.store.models.get(f"{name}@{number}"))
-            except ModelDamaged:
-                damaged.append(number)
-        return "versions.html", {
-            "name": name,
-            "live": live,
-            "again": {"cursor": cursor, "beside": beside or live},
-            "versions": versions,
-            "damaged": damaged,
-            "datasets": {v.version: v.dataset and service.store.datasets.find(v.dataset) for v in versions},
-            "stale": service.store.performance.stale_versions(name),
-            "settings": {version.version: wording.settings(version) for version in versions},
-            "estimates": wording.estimates_by_term(versions),
-            "next_cursor": listed.next_cursor,
-            "changes": models.list_alias_changes(service, name, None, 10).items,
-        }
-
-    return await asyncio.to_thread(read)
+    listed = models.list_versions(service, name, cursor, _VERSIONS_SIDE_BY_SIDE)
+    numbers = {item.version for item in listed.items}
+    live = service.store.models.find_version(name, LIVE)
+    versions, damaged = [], []
+    for number in sorted(filter(None, numbers | {live, beside}), reverse=True):
+        try:
+            with suppress(NotFound):
+                versions.append(service.store.models.get(f"{name}@{number}"))
+        except ModelDamaged:
+            damaged.append(number)
+    return "versions.html", {
+        "name": name,
+        "live": live,
+        "again": {"cursor": cursor, "beside": beside or live},
+        "versions": versions,
+        "damaged": damaged,
+        "datasets": {v.version: v.dataset and service.store.datasets.find(v.dataset) for v in versions},
+        "stale": service.store.performance.stale_versions(name),
+        "settings": {version.version: wording.settings(version) for version in versions},
+        "estimates": wording.estimates_by_term(versions),
+        "next_cursor": listed.next_cursor,
+        "changes": models.list_alias_changes(service, name, None, 10).items,
+    }

@@ -24,26 +24,23 @@ _SHORT_LIST_LENGTH = 5
 
 @router.get("/")
 @page
-async def home(
+def home(
     service: ServiceDep,
     request: Request,
     search: models.Search = None,
     after_model: Cursor = None,
     after_dataset: Cursor = None,
 ) -> Page:
-    def read() -> Page:
-        pending = jobs.list_jobs(service, "running", limit=_LIST_LENGTH).items
-        pending += jobs.list_jobs(service, "queued", limit=_LIST_LENGTH).items
-        return "home.html", {
-            "models": models.list_models(service, after_model, _LIST_LENGTH, search),
-            "search": search or "",
-            "stale": service.store.performance.stale(),
-            "datasets": datasets.list_datasets(service, None, after_dataset, _LIST_LENGTH),
-            "jobs": pending + _latest_failures(service),
-            "unlisted": sum(service.store.jobs.depth().values()) - len(pending),
-        }
-
-    return await asyncio.to_thread(read)
+    pending = jobs.list_jobs(service, "running", limit=_LIST_LENGTH).items
+    pending += jobs.list_jobs(service, "queued", limit=_LIST_LENGTH).items
+    return "home.html", {
+        "models": models.list_models(service, after_model, _LIST_LENGTH, search),
+        "search": search or "",
+        "stale": service.store.performance.stale(),
+        "datasets": datasets.list_datasets(service, None, after_dataset, _LIST_LENGTH),
+        "jobs": pending + _latest_failures(service),
+        "unlisted": sum(service.store.jobs.depth().values()) - len(pending),
+    }
 
 
 def _latest_failures(service: Service) -> list[Job]:
@@ -56,21 +53,17 @@ def _latest_failures(service: Service) -> list[Job]:
 
 @router.get("/console/jobs")
 @page
-async def jobs_page(
+def jobs_page(
     service: ServiceDep,
     request: Request,
     cursor: Cursor = None,
     ids: Annotated[list[str] | None, Query(alias="id", max_length=2 * _LIST_LENGTH)] = None,
 ) -> Page:
     """With `id`, just those jobs, for a list that is kept up to date."""
-
-    def read() -> Page:
-        if ids:
-            return "jobs.html", {"jobs": list(map(service.store.jobs.get, ids)), "next_cursor": None}
-        listed = jobs.list_jobs(service, None, None, cursor, 2 * _LIST_LENGTH)
-        return "jobs.html", {"jobs": listed.items, "next_cursor": listed.next_cursor}
-
-    return await asyncio.to_thread(read)
+    if ids:
+        return "jobs.html", {"jobs": list(map(service.store.jobs.get, ids)), "next_cursor": None}
+    listed = jobs.list_jobs(service, None, None, cursor, 2 * _LIST_LENGTH)
+    return "jobs.html", {"jobs": listed.items, "next_cursor": listed.next_cursor}
 
 
 @router.get("/console/datasets/{dataset}")

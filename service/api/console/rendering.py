@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from service.api.console import forms, wording
 from service.api.http.problems import as_refusal
-from service.api.http.routing import requires
+from service.api.http.routing import in_its_lane, requires
 from service.errors import NotFound
 from service.features.formula_syntax import quoted_name
 from service.plots.numerals import numeral
@@ -34,8 +34,9 @@ _HEADERS = {
 _MEDIA_TYPES = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
-def page(read: Callable[..., Awaitable[Page]]) -> Callable[..., Awaitable[Response]]:
+def page(read: Callable[..., Page | Awaitable[Page]]) -> Callable[..., Awaitable[Response]]:
     """A browser that follows a link sends no key. It gets the sign-in page, whose script asks again with one."""
+    reading = in_its_lane(read)
 
     @requires("public")
     @wraps(read)
@@ -44,7 +45,7 @@ def page(read: Callable[..., Awaitable[Page]]) -> Callable[..., Awaitable[Respon
         status = 200
         try:
             gate.admit(caller, "read")
-            template, variables = await read(request=request, **parameters)
+            template, variables = await reading(request=request, **parameters)
         except Exception as error:
             refusal = as_refusal(error, request.scope["request_id"])
             template = "sign_in.html" if refusal.status in (401, 403) else "error.html"

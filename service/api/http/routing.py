@@ -72,8 +72,10 @@ def _marking(name: str, value: object) -> Callable[[_Endpoint], _Endpoint]:
     return mark
 
 
-def _in_its_lane(endpoint: Callable[..., Any]) -> Callable[..., Any]:
+def in_its_lane(endpoint: Callable[..., Any]) -> Callable[..., Any]:
     """FastAPI would run every plain function on one set of threads."""
+    if iscoroutinefunction(endpoint):
+        return endpoint
 
     @wraps(endpoint)
     async def call(**parameters: Any) -> Any:
@@ -86,7 +88,7 @@ class _JsonRoute(APIRoute):
     """Reads a declared body as strict JSON within the limits, whatever content type it came with."""
 
     def __init__(self, path: str, endpoint: Callable[..., Any], **options: Any) -> None:
-        super().__init__(path, endpoint if iscoroutinefunction(endpoint) else _in_its_lane(endpoint), **options)
+        super().__init__(path, in_its_lane(endpoint), **options)
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
         handle = super().get_route_handler()

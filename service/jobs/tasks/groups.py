@@ -12,7 +12,7 @@ from service.jobs.context import TaskContext
 from service.model.report import KeyValue, ModelMetrics
 from service.model.results import Results
 from service.numerics.arrays import Array
-from service.serving.choosing import GroupQuery, as_seen, choose_groups, groups_of, withheld_groups
+from service.serving.choosing import GroupQuery, as_seen, choose_groups, withheld_groups
 
 GroupStatus = Literal["fitted", "failed"]
 
@@ -37,7 +37,9 @@ def read_groups(
 ) -> tuple[list[Group], int, int]:
     """A page, how many groups match in all, and how many of the model's are withheld."""
     model = context.served.get(reference).predictor.model
-    groups, results = groups_of(model), as_seen(model, keys).results
+    if not model.schema.keys:
+        raise Invalid("not_grouped", "This model has no groups: it was fitted without `group_by`.")
+    groups, results = model.groups, as_seen(model, keys).results
     chosen = np.flatnonzero(choose_groups(model, keys))
     if status:
         chosen = chosen[groups.failed(chosen) == (status == "failed")]
