@@ -30,7 +30,7 @@ TABLES = [
     ("modeldata", "credit_data", "Status", []),
     ("ISLR", "OJ", "Purchase", []),
 ]
-# No setting was chosen on these. Most are noisy and nearly linear.
+# These only check what was chosen on the others. Most are noisy and nearly linear.
 OTHER_TABLES = [
     ("modeldata", "Sacramento", "price", []),
     ("AER", "HousePrices", "price", []),

@@ -77,6 +77,14 @@ def _check_clocks(encoder: Encoder, format_name: str) -> None:
             )
 
 
+def _check_junctions(encoder: Encoder, format_name: str) -> None:
+    """Refuses an `&` or a `|` that one side may settle while the other has a gap: in an export, a gap spoils it."""
+    for step in (step for variable in encoder.spec.variables for step in variable.expression.walk()):
+        if step.function in ("&", "|") and any(encoder.schema.feature(name).keeps_gaps for name in step.columns()):
+            detail = f"The {format_name} export cannot work out {quoted(step.text)} where one side is missing."
+            raise Invalid("not_exportable", f"{detail} Upload it as a column, or use format=json.")
+
+
 def equation_of(model: FittedModel, format_name: str) -> Equation:
     encoder, spec, linear = model.encoder, model.spec, model.estimator
     if linear.keeps_rows:
@@ -92,6 +100,7 @@ def equation_of(model: FittedModel, format_name: str) -> Equation:
             "not_exportable", f"The {format_name} export {cause}, unlike this {model.report.solver} model. {advice}"
         )
     _check_clocks(encoder, format_name)
+    _check_junctions(encoder, format_name)
     coefficients = np.atleast_2d(linear.coefficients).T.copy()
     coefficients[0] += spec.constant.real
     if len(model.classes) == 2:

@@ -44,7 +44,8 @@ class _Column(NamedTuple):
 def write_sql(model: FittedModel, reference: str, dialect: Dialect, probability_of: str | None) -> str:
     equation, spec = equation_of(model, "sql"), model.spec
     _check_names(equation, dialect)
-    features = {feature.name: _column(feature, dialect) for feature in model.schema.features}
+    instants: dict[str, str] = {}
+    features = {feature.name: _column(feature, dialect, instants) for feature in model.schema.features}
     numbers = {name: column.value for name, column in features.items()}
 
     def column(variable: Variable) -> _Column:
@@ -71,10 +72,11 @@ def write_sql(model: FittedModel, reference: str, dialect: Dialect, probability_
         result = f"CASE WHEN {estimable}\nTHEN {result} END"
     conditions = [*(column.usable for column in (*features.values(), *columns)), *_small_enough(equation, columns)]
     usable = _chain(list(dict.fromkeys(conditions)), "AND")
-    return (
-        f"/* Fitline model {reference}: {gives}, or NULL for a row that it cannot score. */\n"
-        f"CASE WHEN {usable}\nTHEN {result}\nEND\n"
-    )
+    result = f"CASE WHEN {usable}\nTHEN {result}\nEND"
+    if instants:
+        named = ", ".join(f"{value} AS {name}" for value, name in instants.items())
+        result = f"(SELECT {result} FROM (SELECT {named}) AS instants)"
+    return f"/* Fitline model {reference}: {gives}, or NULL for a row that it cannot score. */\n{result}\n"
 
 
 def _check_names(equation: Equation, dialect: Dialect) -> None:
@@ -101,7 +103,8 @@ def _class(model: FittedModel, label: str) -> int:
     return position
 
 
-def _column(feature: Feature, dialect: Dialect) -> _Column:
+def _column(feature: Feature, dialect: Dialect, instants: dict[str, str]) -> _Column:
+    """A time on a clock is given a name in `instants`: written out at each use, it would nest too deeply for SQLite."""
     name = '"' + feature.name.replace('"', '""') + '"'
     for code in feature.missing_codes if feature.source_type == "number" else ():
         name = f"NULLIF({name}, {code!r})"
@@ -124,7 +127,7 @@ def _column(feature: Feature, dialect: Dialect) -> _Column:
         case _:
             usable, value, levels = "", f"TRIM(CAST({name} AS TEXT))", [text(level) for level in feature.levels]
     if feature.clock and feature.clock.changes[1].any():
-        value = instant_sql(name, value, feature.clock, dialect)
+        value = instants.setdefault(instant_sql(name, value, feature.clock, dialect), f'"instant {len(instants)}"')
     if feature.is_open and feature.source_type == "category":
         # Text that means a gap must not pass for a new level, and nor must SQLite's reading of an absent column.
         usable = "1 = 1" if feature.name in feature.levels else f"{value} <> {text(feature.name)}"

@@ -5,7 +5,6 @@ from typing import Literal, get_args
 from service.errors import Invalid, listed, quoted
 from service.model.estimators.linear import Linear
 from service.model.fitted import FittedModel
-from service.numerics.links import LOGIT
 
 ModelPlot = Literal[
     "forecast", "fit", "effect", "calibration", "residuals", "qq", "coefficients", "convergence", "cost", "path"
@@ -51,7 +50,7 @@ def _obstacle(model: FittedModel, plot: ModelPlot) -> str | None:
     match plot:
         case "residuals" | "qq" if model.classes:
             return "a classifier has no residuals"
-        case "calibration" if not _gives_chances(model):
+        case "calibration" if len(model.classes) != 2 and not model.gives_chances:
             return "that takes two classes, or a binomial fit"
         case "effect" if not _has_effects(model):
             return "that takes real coefficients of some feature, for a number or two classes, without `absorb`"
@@ -68,11 +67,6 @@ def _obstacle(model: FittedModel, plot: ModelPlot) -> str | None:
         case "path" if model.encoder.width == 1:
             return "it has only an intercept"
     return None
-
-
-def _gives_chances(model: FittedModel) -> bool:
-    family = model.estimator.family
-    return len(model.classes) == 2 or bool(family and family.link is LOGIT)
 
 
 def _has_effects(model: FittedModel) -> bool:

@@ -160,3 +160,27 @@ def test_an_additive_model_takes_gaps_and_unseen_levels_and_keeps_its_limits(api
         fitted.export(model, "sql", dialect=database.dialect).text, [*rows, rows[1] | {"a": np.inf}]
     )
     assert scored == [*(pytest.approx(value, 1e-12) for value in api.predict(model, rows)["predictions"]), None]
+
+
+def test_an_additive_model_pairs_the_parts_of_a_time_on_a_clock(api, fitted, database):
+    rng = np.random.default_rng(0)
+    hours, x = rng.integers(24 * 60, size=600), rng.uniform(size=600)
+    times = (np.datetime64("2024-01-01T00:00:00") + hours * 3_600).astype(str).tolist()
+    y = np.exp(x * (hours // 24 % 7 > 4) + rng.normal(0, 0.05, 600))
+    dataset = api.upload({"at": times, "x": x.tolist(), "y": y.tolist()}, timezone="Asia/Tokyo")
+    model = api.fit(dataset, "y", solver="additive", options={"family": "gamma"})
+    assert "s(weekday(at)):s(x)" in [smooth["term"] for smooth in model["smooths"]]
+    rows = [{"at": at, "x": 0.7} for at in times[:9]]
+    scored = database.score(fitted.export(model, "sql", dialect=database.dialect).text, rows, {"at": "TIMESTAMP"})
+    assert scored == pytest.approx(api.predict(model, rows)["predictions"], 1e-9)
+
+
+def test_a_condition_that_one_side_may_settle_beside_a_gap_is_refused(api):
+    a, b = np.random.default_rng(0).normal(size=(2, 40))
+    table = {"a": a.tolist(), "b": b.tolist(), "y": (3.0 * ((a > 0) | (b > 0)) + a / 10).tolist()}
+    model = api.fit(table, None, solver="additive", formula="y ~ I(a > 0 | b > 0)")
+    settled, whole = api.predict(model, [{"a": None, "b": 1}, {"a": 1, "b": 1}])["predictions"]
+    assert settled == whole
+    assert "one side is missing" in problem(
+        api.get(f"/models/{model['name']}/export?format=sql"), 422, "not_exportable"
+    )

@@ -1,9 +1,8 @@
 """The rows that effects are averaged over, and the cells that they fall into."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -65,7 +64,7 @@ class Averaged:
         condition = rule_for(request.where, None, table, known=False).condition
         return Averaged(table, selection if request.dataset else selection.lenient(), filters, condition, by)
 
-    def reader(self, filtered: bool = True) -> Any:
+    def reader(self, filtered: bool = True) -> Callable[[Partition], tuple[Picked, int]]:
         """A function from a partition to its usable rows, and the count of those that were wanted."""
         where = [Computed.of(self.condition, self.table).holds] if self.condition and filtered else []
         return partial(_read, self.selection, (*self.filters, *where))
@@ -99,7 +98,7 @@ def rule_over(model: FittedModel, table: Table, request: OverRows, with_target: 
     return replace(rule, where=None)
 
 
-def values_at(columns: Any, partition: Partition, picked: Picked) -> list[Array]:
+def values_at(columns: Iterable[Array], partition: Partition, picked: Picked) -> list[Array]:
     """Of a partition's stored columns, the picked rows' values, fit to be keys."""
     values = (column[picked.positions - partition.first_row] for column in columns)
     return [np.where(each < 0 if each.dtype.kind == "i" else np.isnan(each), _GAP, each) for each in values]
@@ -113,11 +112,6 @@ def cells(columns: list[Array], count: int) -> tuple[Array, Array]:
     for column in (column[order] for column in columns):
         ends[1:-1] |= column[1:] != column[:-1]
     return order, np.flatnonzero(ends)
-
-
-def each_cell(columns: list[Array], order: Array, ends: Array) -> Iterator[tuple[Key, Array]]:
-    for start, stop in pairwise(ends.tolist()):
-        yield tuple(column.item(order[start]) for column in columns), order[start:stop]
 
 
 def _read(selection: Selection, filters: tuple[Filter, ...], partition: Partition) -> tuple[Picked, int]:

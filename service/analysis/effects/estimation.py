@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from service.analysis.effects.averaged import Averaged, Key, cells, each_cell, rule_over, values_at
+from service.analysis.effects.averaged import Averaged, Key, cells, rule_over, values_at
 from service.analysis.effects.features import FeatureEffects
 from service.analysis.effects.means import Cell, Means, Sums
 from service.analysis.effects.privacy import check_coarse
@@ -57,7 +57,7 @@ class _Found:
     """What some partitions came to."""
 
     tallies: dict[Key, _Tally]
-    """By the values of `by`, then by the keys of a group that is new to the model, and last by the model's group."""
+    """By the values of `by`, the model's group and, if that is a new one, its keys."""
     dropped: int
 
 
@@ -121,9 +121,9 @@ class _Estimation:
                 "No row is left to average over: each fails `where`, lacks a value, or is of a group without a fit."
             )
             raise Invalid("no_usable_rows", detail)
-        by_key = defaultdict[Key, list[tuple[Means, _Tally]]](list)
+        by_key, at = defaultdict[Key, list[tuple[Means, _Tally]]](list), len(self._rows.by)
         for key, tally in sorted(found.tallies.items()):
-            by_key[key[: len(self._rows.by)]].append((self._means(int(key[-1])), tally))
+            by_key[key[:at]].append((self._means(int(key[at])), tally))
         shown = [key for key, parts in by_key.items() if sum(tally.rows for _, tally in parts) >= self._fewest]
         if not shown:
             raise Invalid("forbidden", f"A figure of fewer than {FEWEST_ROWS} rows needs the scope `rows`.")
@@ -147,24 +147,25 @@ class _Estimation:
 
     def _of_partition(self, partition: Partition) -> _Found:
         model, (picked, wanted) = self._model, self._read(partition)
-        groups = model.groups.keys.find(picked.columns[len(model.schema.inputs) :], len(picked.y))
+        keys = picked.columns[len(model.schema.inputs) :]
+        groups, _ = model.groups.route(np.reshape(keys, (len(keys), len(picked.y))))
         asked = self._wanted[groups]
-        if model.groups.takes_new:
-            groups[model.groups.failed(groups)] = -1
         wanted -= len(asked) - np.count_nonzero(asked)
         if not (kept := asked & self._served[groups]).all():
             picked, groups = picked.take(np.flatnonzero(kept)), groups[kept]
-        columns = self._rows.keys(partition, picked)
-        if model.groups.takes_new:
+        columns = [*self._rows.keys(partition, picked), groups]
+        if (groups < 0).any():
             # Each new group strays from the common fit in its own way, though the model cannot tell them apart.
             stored = partition.read([self._rows.table.info.column(key.name).name for key in model.groups.features])
-            columns += [np.where(groups < 0, keys, 0) for keys in values_at(stored, partition, picked)]
-        columns.append(groups)
+            columns += values_at(stored, partition, picked)
         if len(groups) and len(columns) == 1 and not np.ptp(groups):
             return _Found({(groups.item(0),): self._tally(groups.item(0), picked)}, wanted - len(groups))
         order, ends = cells(columns, len(groups))
         self._check_size(len(ends) - 1)
-        tallies = {key: self._tally(int(key[-1]), picked.take(rows)) for key, rows in each_cell(columns, order, ends)}
+        tallies, at = {}, len(self._rows.by)
+        for rows in np.split(order, ends[1:])[:-1]:
+            key = tuple(column.item(rows[0]) for column in columns)
+            tallies[key if key[at] < 0 else key[: at + 1]] = self._tally(key[at], picked.take(rows))
         return _Found(tallies, wanted - len(groups))
 
     def _tally(self, group: int, picked: Picked) -> _Tally:
