@@ -27,7 +27,7 @@ def fit(context: PlotContext) -> Figure:
     alone = features[0] if len(features) == 1 else None
     if model.classes:
         if alone and alone.type in ("number", "datetime") and len(model.classes) == 2:
-            return _probability_curve(context, alone)
+            return _curve(context, alone)
         return _confusion(context)
     if alone is None or len(alone.levels) > _MOST_LEVELS:
         return _against_actual(context)
@@ -35,34 +35,22 @@ def fit(context: PlotContext) -> Figure:
 
 
 def _curve(context: PlotContext, feature: Feature) -> Figure:
-    sample = context.sample
-    figure = new_figure(f"{context.target} by {label(feature.name, 20)}", sample.note)
-    axes = figure.add_subplot(xlabel=label(feature.name), ylabel=context.target)
-    context.scatter(axes, sample.values[:, 0], sample.y)
+    """Of a number, or of the probability of the second of two classes."""
+    sample, classes = context.sample, [label(name, 14) for name in context.model.classes]
+    note = f"Rows of {classes[1]} are at the top, and rows of {classes[0]} at the bottom." if classes else ""
+    figure = new_figure(f"{context.target} by {label(feature.name, 20)}", note, sample.note)
+    shown = f"probability of {classes[1]}" if classes else context.target
+    axes = figure.add_subplot(xlabel=label(feature.name), ylabel=shown)
+    context.scatter(axes, sample.values[:, 0], sample.y + _jitter(len(sample), 0.025 * bool(classes)))
     grid = _grid(context, feature)
-    axes.plot(grid, context.predictor.predict(grid[:, None]).values, color=INK, label="fit")
+    found = context.predictor.predict(grid[:, None])
+    axes.plot(grid, found.values if found.probabilities is None else found.probabilities[:, 1], color=INK, label="fit")
     # How far a new row may fall from the line depends on its weight, which a band cannot know.
-    if (sample.weights == 1).all():
+    if not classes and (sample.weights == 1).all():
         _band(axes, context, grid, "prediction", 0.12)
     _band(axes, context, grid, "confidence", 0.3)
     show_as(axes.xaxis, feature)
     show_as(axes.yaxis, context.model.target)
-    legend(axes)
-    return figure
-
-
-def _probability_curve(context: PlotContext, feature: Feature) -> Figure:
-    sample, (first, second) = context.sample, (label(name, 14) for name in context.model.classes)
-    note = f"Rows of {second} are at the top, and rows of {first} at the bottom."
-    figure = new_figure(f"{context.target} by {label(feature.name, 20)}", note, sample.note)
-    axes = figure.add_subplot(xlabel=label(feature.name), ylabel=f"probability of {second}")
-    context.scatter(axes, sample.values[:, 0], sample.y + _jitter(len(sample), 0.025))
-    grid = _grid(context, feature)
-    probabilities = context.predictor.predict(grid[:, None]).probabilities
-    assert probabilities is not None
-    axes.plot(grid, probabilities[:, 1], color=INK, label="fit")
-    _band(axes, context, grid, "confidence", 0.3)
-    show_as(axes.xaxis, feature)
     legend(axes)
     return figure
 

@@ -150,7 +150,7 @@ class _Estimation:
         keys = picked.columns[len(model.schema.inputs) :]
         groups, _ = model.groups.route(np.reshape(keys, (len(keys), len(picked.y))))
         asked = self._wanted[groups]
-        wanted -= len(asked) - np.count_nonzero(asked)
+        wanted -= int(np.count_nonzero(~asked))
         if not (kept := asked & self._served[groups]).all():
             picked, groups = picked.take(np.flatnonzero(kept)), groups[kept]
         columns = [*self._rows.keys(partition, picked), groups]

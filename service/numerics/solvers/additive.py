@@ -12,16 +12,7 @@ from service.numerics import losses
 from service.numerics.arrays import weighted
 from service.numerics.covariance import Covariance
 from service.numerics.design import Block
-from service.numerics.families import (
-    Binomial,
-    BinomialShares,
-    Family,
-    Gamma,
-    Gaussian,
-    NegativeBinomial,
-    Poisson,
-    Tweedie,
-)
+from service.numerics.families import BinomialShares, Family, Gaussian, NegativeBinomial, family_named
 from service.numerics.methods.cached_blocks import CachedBlocks, sampled
 from service.numerics.problem import Problem
 from service.numerics.smoothing.fit import Fitter, SmoothFit
@@ -55,10 +46,9 @@ def given_family(options: Options, classifies: bool, rows: Block, ends: tuple[fl
     if classifies and options.family not in (None, "binomial"):
         raise Invalid("invalid_option", f"options.family: a target of two classes is binomial, not {options.family}.")
     name = options.family or ("binomial" if ends == (0, 1) and np.isin(rows.y, ends).all() else None)
-    families = Gaussian(), Poisson(), NegativeBinomial(), Gamma(), Tweedie()
-    if name == "binomial":
-        return Binomial() if classifies else BinomialShares()
-    return next((family for family in families if family.name == name), None)
+    if name == "binomial" and not classifies:
+        return BinomialShares()
+    return Gaussian() if name == "gaussian" else None if name is None else family_named(name)
 
 
 def _solve(problem: Problem, options: Options) -> Solution:
