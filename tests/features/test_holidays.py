@@ -32,5 +32,8 @@ def test_an_unknown_region_is_named(api, region, advice):
 def test_holidays_are_counted_by_step_and_unseen_ones_share_a_name():
     day = (date(2023, 12, 1) - date(1970, 1, 1)).days
     found = holidays_of("US").since(day, day + 30)
-    assert found.names == ("Christmas Day", "other")
-    assert found.counts(np.array([day, day + 31]), np.array([day + 31, day + 62])).tolist() == [[1, 0], [0, 2]]
+    assert found.names == ("Christmas Day", "other", "any, on a weekend")
+    # December, January, and the Saturday on which Independence Day falls in 2026.
+    starts = np.array([day, day + 31, saturday := (date(2026, 7, 4) - date(1970, 1, 1)).days])
+    counts = found.counts(starts, np.array([day + 31, day + 62, saturday + 1]))
+    assert counts.tolist() == [[1, 0, 0], [0, 2, 0], [0, 1, 1]]
