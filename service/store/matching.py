@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_128_digest
 
+from service.numerics.arrays import Array
+
 # A change costs the chunk around it, about 4 kB, and each chunk costs a step in Python.
 _MEAN_CHUNK, _LEAST_CHUNK, _MOST_CHUNK = 2 << 10, 128, 8 << 10
 # The hash of a window doubles in width at each of these odd multipliers, to 64 bytes. A narrower one would meet too
@@ -47,21 +49,27 @@ def _chunks(data: bytes) -> Iterator[tuple[int, int, bytes]]:
     view = memoryview(data)
     for start, last in pairwise([0, *_cuts(data), len(data)]):
         while start < last:
-            # An array of one value has no cuts. Ending at the highest byte keeps its chunks alike wherever it lies.
-            ahead = data[start + _MOST_CHUNK : min(start + _MOST_CHUNK + _WINDOW, last)]
-            stop = start + _MOST_CHUNK + ahead.index(max(ahead)) if ahead else last
+            # An array that repeats itself may have no cuts. Ending at the highest hash keeps its chunks alike.
+            ahead = view[start + _MOST_CHUNK : min(start + 2 * _MOST_CHUNK, last)]
+            stop = start + _MOST_CHUNK + int(_hashes(ahead).argmax()) if len(ahead) >= _WINDOW else last
             yield start, stop, xxh3_128_digest(view[start:stop])
             start = stop
 
 
 def _cuts(data: bytes) -> list[int]:
     """Where the hash of the next bytes is among the highest, unless that was so just before."""
-    octets, found = np.frombuffer(data, np.uint8), [np.zeros(1, np.intp)]
+    view, found = memoryview(data), [np.zeros(1, np.intp)]
     for start in range(0, len(data) - _WINDOW, _BLOCK):
-        hashes = octets[start : start + _BLOCK + _WINDOW - 1].astype(np.uint16)
-        for power, multiplier in enumerate(_MULTIPLIERS):
-            hashes = hashes[: -(1 << power)] * np.uint16(multiplier) + hashes[1 << power :]
+        hashes = _hashes(view[start : start + _BLOCK + _WINDOW - 1])
         found.append(start + np.flatnonzero(hashes >= (1 << 16) - (1 << 16) // _MEAN_CHUNK))
     places = np.concatenate(found)
     cuts: list[int] = places[1:][np.diff(places) >= _LEAST_CHUNK].tolist()
     return cuts
+
+
+def _hashes(data: memoryview) -> Array:
+    """One for each window of the bytes."""
+    hashes = np.frombuffer(data, np.uint8).astype(np.uint16)
+    for power, multiplier in enumerate(_MULTIPLIERS):
+        hashes = hashes[: -(1 << power)] * np.uint16(multiplier) + hashes[1 << power :]
+    return hashes

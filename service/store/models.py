@@ -34,11 +34,6 @@ _WHOLE = (
     .select_from(versions.outerjoin(layouts))
     .where(versions.c.model == bindparam("name"), versions.c.version == bindparam("number"))
 )
-_TARGET = (
-    select(versions.c.target)
-    .join(aliases)
-    .where(aliases.c.model == bindparam("name"), aliases.c.alias == bindparam("alias"))
-)
 
 
 class Models:
@@ -64,9 +59,10 @@ class Models:
             return find_version(connection, name, selector)
 
     def target_of(self, name: str, alias: str) -> str | None:
-        with self._database.read() as connection:
-            target: str | None = connection.scalar(_TARGET, {"name": name, "alias": alias})
-        return target
+        """None if no version is there, or if it is damaged, as its target may then be too."""
+        with suppress(NotFound, ModelDamaged):
+            return self.get(f"{name}@{alias}", page=slice(0)).target
+        return None
 
     def has_where(self, name: str, alias: str, where: str | None) -> bool:
         """Whether the version at an alias chooses its rows by this very condition."""

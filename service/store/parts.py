@@ -69,29 +69,37 @@ class StoredParts:
 
 def read_parts(connection: Connection, name: str, version: int) -> StoredParts:
     """Raises Damage unless all of them are there, and as they were written."""
-    key = {"name": name, "number": version}
-    if not (layout := connection.execute(_LAYOUT, key).first()):
-        raise Damage
-    extents, places = unpack_extents(layout.extents), defaultdict(list)
+    (extents, key), places = _layout(connection, name, version), defaultdict(list)
     for extent, start in zip(extents, _starts(extents), strict=False):
         places[extent.key].append((start, extent))
     # Each part goes straight to its places. Held all at once, they would leave the process as large again.
     encoded, sizes, checksums = BytesIO(), {}, {}
-    for row in connection.execute(_PARTS, key | {"line": layout.line}):
+    for row in connection.execute(_PARTS, key):
         require(isinstance(row.data, bytes))
         sizes[row.version, row.part], checksums[row.version, row.part] = len(row.data), checksum(row.data)
         for start, extent in places[row.version, row.part]:
             encoded.seek(start)
             encoded.write(memoryview(row.data)[extent.start : extent.stop])
-    verify_extents(extents, checksums)
+    _verify_extents(extents, checksums)
     return StoredParts(encoded.getvalue(), extents, sizes)
 
 
-def unpack_extents(stored: bytes) -> list[Extent]:
-    return list(starmap(Extent, _EXTENT.iter_unpack(unsealed(stored))))
+def verify_parts(connection: Connection, name: str, version: int, checksums: Mapping[PartKey, bytes]) -> None:
+    """Raises Damage where `read_parts` would, given the `checksums` of all the model's parts as they are now."""
+    extents, key = _layout(connection, name, version)
+    found = connection.execute(_PARTS.with_only_columns(model_parts.c.version, model_parts.c.part), key)
+    _verify_extents(extents, {(writer, part): checksums.get((writer, part), b"") for writer, part in found})
 
 
-def verify_extents(extents: list[Extent], found: Mapping[PartKey, bytes]) -> None:
+def _layout(connection: Connection, name: str, version: int) -> tuple[list[Extent], dict[str, object]]:
+    """A version's extents, and the parameters of `_PARTS` that find them."""
+    key: dict[str, object] = {"name": name, "number": version}
+    if not (layout := connection.execute(_LAYOUT, key).first()):
+        raise Damage
+    return list(starmap(Extent, _EXTENT.iter_unpack(unsealed(layout.extents)))), key | {"line": layout.line}
+
+
+def _verify_extents(extents: list[Extent], found: Mapping[PartKey, bytes]) -> None:
     """`found` has the checksums of the parts as they are now."""
     require(all(found.get(extent.key) == extent.checksum for extent in extents))
 

@@ -9,7 +9,7 @@ from service.store.checksums import Damage, ModelDamaged, checksum
 from service.store.database import Database
 from service.store.models import Models
 from service.store.paging import read_batches
-from service.store.parts import PartKey, unpack_extents, verify_extents
+from service.store.parts import PartKey, verify_parts
 from service.store.performance import Performance
 from service.store.records import PENDING
 from service.store.tables import datasets, jobs, layouts, model_parts, versions
@@ -53,8 +53,7 @@ def damaged_versions(database: Database) -> list[str]:
             with database.read() as connection:
                 if name != read:
                     read, checksums = name, _checksums_of_parts(connection, name)
-                extents = connection.scalar(select(layouts.c.extents).filter_by(model=name, version=version))
-            verify_extents(unpack_extents(extents or b""), checksums)
+                verify_parts(connection, name, version, checksums)
             models.get(f"{name}@{version}")
             label = f"the verdict on {label}"
             performance.monitor_to_show(name, version)

@@ -4,6 +4,7 @@ import pytest
 
 from service.model.report import Coefficient
 from service.store.checksums import ModelDamaged
+from service.store.verification import damaged_versions
 from tests.support.client import ok, problem
 from tests.support.stored import flip, new_version
 
@@ -27,6 +28,21 @@ def test_a_damaged_model_is_refused_and_can_be_rolled_back_refitted_and_deleted(
     ok(api.put(f"/models/{name}/aliases/live", json={"version": 2}))
     assert ok(api.try_fit(dataset, "y", name=name, promote="if_better"), 201)["promoted"]
     ok(api.delete(f"/models/{name}@2"), 204)
+
+
+def test_a_damaged_target_does_not_block_a_new_fit(sqlite_site, api):
+    name = api.fit(LINE, "y")["name"]
+    sqlite_site.sql("UPDATE versions SET target = 'x' WHERE model = :name", name=name)
+    assert ok(api.try_fit(LINE, "y", name=name), 201)["promoted"]
+
+
+@pytest.mark.parametrize(
+    "change", ["model_parts SET line = 3", "model_parts SET last_version = 0", "layouts SET line = 3"]
+)
+def test_a_version_whose_parts_cannot_be_found_is_named_by_verification(site, change):
+    site.store.models.add(new_version(), None)
+    site.sql(f"UPDATE {change}")
+    assert damaged_versions(site.store.database) == ["model m@1"]
 
 
 def test_the_console_can_roll_back_from_a_damaged_report_and_verdict(sqlite_site, api):

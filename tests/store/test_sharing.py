@@ -146,3 +146,16 @@ def test_a_groups_precision_recall_and_brier_score_are_in_its_view(each_site):
     query = 'SELECT "precision", recall, brier FROM group_metrics WHERE model = :name AND group_number = 0'
     expected = sold[chances > 0.5].mean(), (chances[sold] > 0.5).mean(), np.mean((chances - sold) ** 2)
     assert each_site.sql(query, name=name) == [pytest.approx(expected)]
+
+
+@pytest.mark.parametrize("count", [100, 300])
+def test_a_key_that_repeats_each_day_is_stored_once(count):
+    def stored(days):
+        return (
+            np.random.default_rng(days).bytes(3000 + days % 7 * 13)
+            + np.tile(np.arange(count, dtype=float), days).tobytes()
+        )
+
+    for days in range(300, 307):
+        new = stored(days + 1)
+        assert sum(match.stop - match.start for match in find_matches(stored(days), new)) > len(new) - 50_000
