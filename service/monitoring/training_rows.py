@@ -11,7 +11,7 @@ from service.monitoring.expectation import start_monitor
 from service.monitoring.monitor import DriftMonitor
 from service.monitoring.scoring import Tested, tally
 from service.monitoring.sources import RowSource
-from service.numerics.drift import Baseline, BiasTest
+from service.numerics.drift import LONGEST_WINDOW, Baseline, BiasTest
 from service.numerics.error_pattern import FEWEST_ERRORS, ErrorPattern, variance_inflation
 from service.rows.passes import Passes
 from service.tabular.schema import TableInfo
@@ -36,16 +36,21 @@ def first_monitor(
     if own.times:  # They may be the rows' times, or birthdays.
         orders.append(tested.take(np.lexsort((tested.positions, own.times(tested.positions)))))
     assumed_normal = source.in_time or bool(model.estimator.family and not monitor.by_group_spread)
-    informed = (_informed(model, monitor, rows, assumed_normal) for rows in orders)
+    # Errors may follow each other within groups whose rows take turns, as far as a window holds several of each.
+    in_turn = orders[-1].take(orders[-1].groups.argsort(stable=True))
+    limited = [*((rows, math.inf) for rows in orders), (in_turn, max(LONGEST_WINDOW / len(model.groups), 1))]
+    informed = (_informed(model, monitor, rows, assumed_normal, most) for rows, most in limited)
     return max(informed, key=lambda each: each.inflation)
 
 
-def _informed(model: FittedModel, monitor: DriftMonitor, tested: Tested, assumed_normal: bool) -> DriftMonitor:
+def _informed(
+    model: FittedModel, monitor: DriftMonitor, tested: Tested, assumed_normal: bool, most_inflation: float
+) -> DriftMonitor:
     errors = tested.events - tested.chances if model.classes else tested.losses
     errors, baseline = errors[np.abs(errors) < 1e150], monitor.loss_test.baseline
     if len(errors) < FEWEST_ERRORS or not errors.any():
         return monitor
-    monitor = replace(monitor, inflation=variance_inflation(errors))
+    monitor = replace(monitor, inflation=min(variance_inflation(errors), most_inflation))
     if model.classes or baseline is None or model.report.metrics.train is None:
         return monitor
     sizes = np.abs(errors)

@@ -20,7 +20,7 @@ CALM_ROWS = 100
 """An alarm ends once this many rows have passed since its last sign, and look as usual."""
 
 _WINDOWS = np.array([8, 12, 16, 20, 30, 45, 70, 100, 150, 200])[:, None]
-_LONGEST = int(_WINDOWS.max())
+LONGEST_WINDOW = int(_WINDOWS.max())
 # Later rows stay out of the baseline, or it would follow a slow drift.
 _LEARNED_ROWS = 300
 # No baseline counts for more, so a change too slight to matter is never significant.
@@ -110,7 +110,7 @@ class LossTest:
             later = np.s_[:, at + 1 :]
             ratios[later], excess[later] = evidence(first, means[later], counts[later], times[at + 1 :])
         last_sign = _last_sign(self.last_sign, ratios, excess, times)
-        return LossTest(self.baseline, int(times[-1]), first, stream[-_LONGEST:], last_sign)
+        return LossTest(self.baseline, int(times[-1]), first, stream[-LONGEST_WINDOW:], last_sign)
 
     def _evidence(
         self, inflation: float, first: Array, means: Array, counts: Array, times: Array
@@ -170,7 +170,7 @@ class BiasTest:
         if len(signs):
             is_above = bool(means[excess[:, signs[-1]].argmax(), signs[-1]] > 0)
         last_sign = _last_sign(self.last_sign, z * z / 2, excess, times)
-        return BiasTest(usual, int(times[-1]), stream[-_LONGEST:], last_sign, is_above)
+        return BiasTest(usual, int(times[-1]), stream[-LONGEST_WINDOW:], last_sign, is_above)
 
 
 @dataclass(frozen=True)
@@ -204,7 +204,9 @@ class CalibrationTest:
         ratios /= (variance / np.maximum(expected * (1 - expected), 1e-9)).clip(0.6, 1)
         times = self.seen + np.arange(1, new + 1)
         last_sign = _last_sign(self.last_sign, ratios, _excess(ratios, rows, counts, worth), times)
-        return CalibrationTest(self.rows, int(times[-1]), events[-_LONGEST:], chances[-_LONGEST:], last_sign)
+        return CalibrationTest(
+            self.rows, int(times[-1]), events[-LONGEST_WINDOW:], chances[-LONGEST_WINDOW:], last_sign
+        )
 
 
 def _window_means(stream: Array, new: int) -> tuple[Array, Array]:

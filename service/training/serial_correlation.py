@@ -23,9 +23,12 @@ _CELLS_A_GROUP, _FEWEST_ROWS, _MOST_ROWS = 1 << 18, 2_000, 1 << 20
 _MOST_CORRELATION = 0.3
 
 
-def assumes_independence(train: MetricColumns, options: Any, smooths: bool) -> Array:
-    """Which groups have standard errors that take the rows for independent: of least squares, a family or smooths."""
-    if smooths and "rss" in train:
+def assumes_independence(train: MetricColumns, options: Any, is_mixed: bool) -> Array:
+    """Which groups have standard errors that take the rows for independent.
+
+    They are those of least squares, a family, or a mixed model, as smooths and pooled groups are.
+    """
+    if is_mixed and "rss" in train:
         return np.isfinite(train["rss"])
     of_family = "rss" in train and "dispersion" in train and not getattr(options, "is_sandwich", True)
     return np.isfinite(train.get("df_residual" if of_family else "f_statistic", np.nan))

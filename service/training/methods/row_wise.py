@@ -54,9 +54,8 @@ class RowWise(Method):
             model = assemble(replace(fit, held_out=None))
             fit = replace(fit, smearing=learn_smearing(model, rows.marked(self.table), self.passes, rows.training))
         dates = [column.name for column in self.table.info.columns if column.type == "datetime" and not column.problem]
-        classical = assumes_independence(
-            fit.results.metrics["train"], self.plan.options, bool(fit.encoder.spec.smooths)
-        )
+        is_mixed = bool(fit.encoder.spec.smooths) or self.plan.request.pool
+        classical = assumes_independence(fit.results.metrics["train"], self.plan.options, is_mixed)
         if dates and classical.any():
             model, table = assemble(replace(fit, held_out=None)), rows.marked(self.table)
             advice = cache(partial(to_forecast, self.plan, self.table))

@@ -7,7 +7,7 @@ import numpy as np
 
 from service.features.encoder import Encoder
 from service.model.estimators.by_group.stack import Estimates, Stack, own_terms
-from service.model.results import Results
+from service.model.results import GroupWarning, Results
 from service.numerics.arrays import Array
 from service.numerics.grouped import GroupFactors, thin_directions
 from service.numerics.solvers import glm
@@ -92,11 +92,16 @@ def least_squares_results(
             scores, sums.rows, sums.rows - stack.df, intercept, exact, classical=not stack.estimates
         )
         errors = stack.errors() if stack.estimates else np.sqrt(factors.variances()) * stack.sigmas
-    warnings = list(about_metrics(encoder.schema.target.name, columns))
-    if exact.any():
-        deviations = np.sqrt(sums.squares() / sums.weight)
-        warnings += about_leaks(encoder, exact, stack.slopes, stack.coefficients()[0], deviations)
+    warnings = [*about_metrics(encoder.schema.target.name, columns), *leaks_of(stack, encoder, exact)]
     return stack_results(stack, encoder, own, ranges, errors, columns, warnings, exact)
+
+
+def leaks_of(stack: Stack, encoder: Encoder, exact: Array) -> list[GroupWarning]:
+    """The warnings about those of the `exact` fits that a leak would explain."""
+    if not exact.any():
+        return []
+    deviations = np.sqrt(stack.sums.squares() / stack.sums.weight)
+    return list(about_leaks(encoder, exact, stack.slopes, stack.coefficients()[0], deviations))
 
 
 def residual_squares(past: Stack, stack: Stack) -> Array:

@@ -14,7 +14,7 @@ from service.model.results import CoefficientTable, Results, nullable
 from service.numerics.arrays import Array
 from service.numerics.grouped import GroupSums, upper_roots
 from service.numerics.pooling import Pooling, pool
-from service.training.inference import coefficient_figures
+from service.training.inference import coefficient_figures, exact_fits
 from service.training.methods.base import Fit
 from service.training.methods.by_group import least_squares
 from service.training.methods.by_group.results import stack_results, stack_scores
@@ -71,7 +71,9 @@ class Pooled:
         spec = self.encoder.spec
         columns = stack_scores(stack, spec, self.ranges, rows, absolute).columns(spec.intercept)
         own = np.repeat(self._own[:, None], len(rows), axis=1)
-        return stack_results(stack, self.encoder, own, self.ranges, stack.errors(), columns | {"sigma": stack.sigmas})
+        leaks = least_squares.leaks_of(stack, self.encoder, exact_fits(columns, stack.df, self.ranges[:, -1], spec))
+        columns["sigma"] = stack.sigmas
+        return stack_results(stack, self.encoder, own, self.ranges, stack.errors(), columns, leaks)
 
     def described(self, fit: Fit) -> Fit:
         """The fit with the common coefficients, and how the groups' spread about them."""
