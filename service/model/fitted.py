@@ -55,6 +55,8 @@ class LastDate:
     last: float
     is_ordered: bool
     """Whether the rows were in order of them, which shows them to be the times of the rows."""
+    wild_share: float = 0.0
+    """The share of the groups whose target ended wildly. The next fit's may do so too."""
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,7 @@ from service.training.report import assemble
 from service.training.request import FitRequest, request_of
 from service.training.resolve import column_warnings, resolve
 from service.training.table_dates import last_date
+from service.training.wild_endings import wild_endings
 
 # What a round's training rows may lack though the whole table has it.
 _OF_A_FEW_ROWS = ("separation", "not_converged", "wrong_class_count", "constant_target", "too_few_clusters")
@@ -56,14 +57,17 @@ def fit(
         asked, updates = request.model_dump() | {"formula": plan.formula}, 0
         if refitted and refitted.updates and (longer := method.with_later_rows(made, asked, refitted)):
             made, updates = longer, refitted.updates
-        return assemble(
+        model = assemble(
             replace(made, notices=[*plan.notices, *of_rule, *made.notices]),
             asked,
             request.formula,
             split_columns=rows.split.columns if rows.split else (),
-            last_date=last_date(chosen, passes),
+            last_date=last_date(chosen, plan.schema.target.name, passes),
             updates=updates,
         )
+        if model.last_date and not model.estimator.kept_timeline and (wild := wild_endings(model, chosen)):
+            return replace(model, last_date=replace(model.last_date, wild_share=wild.share))
+        return model
 
 
 def _method_for(request: FitRequest, table: Table, passes: Passes, limits: Limits) -> Method:

@@ -16,7 +16,7 @@ from service.numerics.arrays import Array
 from service.tabular.schema import fold_name
 from service.tabular.table import Table
 from service.training.request import FitRequest, request_of
-from service.training.table_dates import date_feature
+from service.training.table_dates import date_feature, latest_rows
 from service.training.wild_endings import wild_endings
 
 _NOT_OF_THE_MODEL = {"name", "dataset", "promote", "validation"}
@@ -27,6 +27,8 @@ _MOST_WILD_SERIES = 0.1
 # In standard errors of Fisher's z.
 _EVIDENCE = 2.5
 _OTHER_UNIT = 20
+_LEAST_SHARE_OF_GROUPS = 0.5
+_LIKE_SPREAD, _FEWEST_AT_A_LEVEL = 4, 5
 
 
 def check_same_target(request: FitRequest, target: str, live_target: str | None) -> None:
@@ -68,8 +70,10 @@ class Succession:
         if live and not _CHOOSE_ROWS & (changed or set()):
             yield from _less_data(new, live, self.table)
         if live and changed == set():
-            yield from _other_target(new.target, live.target)
-            yield from _explains_less(new, live)
+            yield from _other_target(new, live)
+            yield from _fewer_groups(new, live)
+            if not _has_shifted(new, self.table):  # A large step hides what the features explain.
+                yield from _explains_less(new, live)
         yield from _of_the_fit(new, is_repeat=changed == set())
 
     def _changed_fields(self, live: FittedModel, table: Table) -> set[str]:
@@ -83,11 +87,9 @@ class Succession:
         if (wild := wild_endings(self.new, self.table)) is None:
             return
         # An ending that is live already was accepted.
-        if not live.estimator.kept_timeline and live.last_date and wild.start <= live.last_date.last:
-            accepted = (live.target.minimum or 0) <= wild.last_value <= (live.target.maximum or 0)
-        else:
-            accepted = wild.share - (before.share if (before := wild_endings(live, None)) else 0) < _MOST_WILD_SERIES
-        if not accepted:
+        before = wild_endings(live, None)
+        accepted = before.share if before else live.last_date.wild_share if live.last_date else 0
+        if wild.share - accepted >= _MOST_WILD_SERIES:
             yield wild.description
 
 
@@ -138,15 +140,46 @@ def _end_of(model: FittedModel, table: Table) -> tuple[Feature, float, float] | 
     return date_feature(table, date.column), date.last, 0 if date.is_ordered else (date.last - date.first) / 10
 
 
-def _other_target(new: Feature, live: Feature) -> Iterator[str]:
-    """A target that is stuck, or in another unit. A shifted level keeps its spread, and a few outliers its range."""
+def _fewer_groups(new: FittedModel, live: FittedModel) -> Iterator[str]:
+    """An export that lost most of its groups, or their latest rows. A shorter window may well have fewer."""
+    ours, theirs, window = len(new.groups), len(live.groups), 1.0
+    if (timeline := new.estimator.kept_timeline) and (before := live.estimator.kept_timeline):
+        ours, theirs = (int(np.count_nonzero(each.latest >= before.latest.max())) for each in (timeline, before))
+    elif (dates := new.last_date) and (earlier := live.last_date) and earlier.first < earlier.last:
+        window = min((dates.last - dates.first) / (earlier.last - earlier.first), 1)
+    if ours < _LEAST_SHARE_OF_GROUPS * window * theirs:
+        yield f"it has current rows for {ours:,} of the groups, against {theirs:,}"
+
+
+def _other_target(model: FittedModel, live_model: FittedModel) -> Iterator[str]:
+    """A target that is stuck, or in another unit. A shifted level keeps its spread, and a few outliers most errors."""
+    new, live = model.target, live_model.target
     if new.minimum is None or new.maximum is None or live.minimum is None or live.maximum is None:
         return
     ours, theirs = new.maximum - new.minimum, live.maximum - live.minimum
-    apart = new.minimum > live.maximum or new.maximum < live.minimum
-    if theirs and (not ours or (apart and not 1 / _OTHER_UNIT < ours / theirs < _OTHER_UNIT)):
+    moved = new.minimum > live.maximum or new.maximum < live.minimum
+    # Ranges that hold zero overlap in any unit.
+    if (train := model.report.metrics.train) and (before := live_model.report.metrics.train):
+        errors = (train.mae, before.mae) if train.mae and before.mae else (train.rmse, before.rmse)
+        moved = moved or not _are_alike(errors[0] or 0, errors[1] or 0, _OTHER_UNIT)
+    if theirs and (not ours or (moved and not _are_alike(ours, theirs, _OTHER_UNIT))):
         ranges = (f"{target.minimum:.6g} to {target.maximum:.6g}" for target in (new, live))
         yield "its {} runs from {}, against {}".format(quoted(new.name), *ranges)
+
+
+def _are_alike(first: float, second: float, factor: float) -> bool:
+    return max(first, second) <= factor * min(first, second)
+
+
+def _has_shifted(model: FittedModel, table: Table) -> bool:
+    """Whether one step in time, between rows of a like spread, is most of the target's variation."""
+    rows = None if model.estimator.kept_timeline else latest_rows(model, table)
+    if rows is None or (count := len(rows.targets)) < 2 * _FEWEST_AT_A_LEVEL:
+        return False
+    centred, cuts = rows.targets - rows.targets.mean(), np.arange(_FEWEST_AT_A_LEVEL, count - _FEWEST_AT_A_LEVEL + 1)
+    between = centred.cumsum()[cuts - 1] ** 2 * count / (cuts * (count - cuts))
+    early, late = np.split(centred, [cuts[between.argmax()]])
+    return bool(between.max() > centred @ centred / 2 and _are_alike(early.std(), late.std(), _LIKE_SPREAD))
 
 
 class _Explained(NamedTuple):

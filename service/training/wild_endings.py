@@ -1,6 +1,6 @@
 """Finds a series that ends in rows which are wildly unlike those before them, as a broken export does."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,13 +8,14 @@ from service.features.schema import Feature
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
 from service.numerics.runs import taken
-from service.rows.series.tables import read_columns
 from service.tabular.table import Table
-from service.training.table_dates import date_feature
+from service.training.table_dates import date_feature, latest_rows
 
 # So many rows are looked at, at the ends of so many series. A broken export spoils most series alike.
 _MOST_CELLS, _FEWEST_STEPS, _MOST_STEPS = 1_000_000, 800, 20_000
-_FEWEST_BEFORE, _SHORTEST_RUN = 10, 7
+_FEWEST_BEFORE, _SHORTEST_RUN, _CHANCE_OF_RUN = 10, 7, 1e-5
+# Groups with fewer rows than this say too little alone, and are taken as one series.
+_LONG_GROUP = 100
 _HOW = (
     "fall to under a quarter of anything before them",
     "lie far outside the range of those before them",
@@ -27,23 +28,21 @@ class WildEndings:
     """The series that end wildly, and the first of them in words."""
 
     share: float
-    start: float
-    """The time of that ending's first row."""
-    last_value: float
     description: str
 
 
 def wild_endings(model: FittedModel, table: Table | None) -> WildEndings | None:
     """Those of a time series or, from the `table` that another model was fitted on, of its target in order of date."""
     if timeline := model.estimator.kept_timeline:
-        time = model.schema.columns[-2]
+        time, has_groups = model.schema.columns[-2], True
         times, values, starts, stops = timeline.times, timeline.target, timeline.starts, timeline.stops
-    elif table and (date := model.last_date) and date.first < date.last and model.target.type == "number":
-        time = date_feature(table, date.column)
-        times, values = read_columns(_ends_of(table), [date.column, table.info.column(model.target.name).name])
-        known = np.flatnonzero(~np.isnan(times + values))
-        known = known[times[known].argsort(stable=True)]
-        times, values, starts, stops = times[known], values[known], np.array([0]), np.array([len(known)])
+    elif table and model.last_date and (rows := latest_rows(model, table)) and len(rows.times):
+        time, has_groups = (
+            date_feature(table, model.last_date.column),
+            len(rows.times) >= _LONG_GROUP * len(model.groups),
+        )
+        order, counts = (rows.groups * has_groups).argsort(stable=True), np.bincount(rows.groups * has_groups)
+        times, values, starts, stops = rows.times[order], rows.targets[order], counts.cumsum() - counts, counts.cumsum()
     else:
         return None
     width = min(max(_MOST_CELLS // len(stops), _FEWEST_STEPS), _MOST_STEPS, int((stops - starts).max()))
@@ -55,16 +54,10 @@ def wild_endings(model: FittedModel, table: Table | None) -> WildEndings | None:
         return None
     first, how, count = series[wild[0]], int(lengths[:, wild[0]].argmax()), int(lengths[:, wild[0]].max())
     start, end = times[stops[first] - count], times[stops[first] - 1]
-    where = model.groups.where(int(first)) if timeline else ""
-    rows = f"last {count:,} rows{where}, from {_written(time, start)} to {_written(time, end)},"
+    where = model.groups.where(int(first)) if has_groups else ""
+    ending = f"last {count:,} rows{where}, from {_written(time, start)} to {_written(time, end)},"
     others = f", and {len(wild) / len(series):.0%} of the series end so" if len(series) > 1 else ""
-    return WildEndings(len(wild) / len(series), start, values[stops[first] - 1], f"the {rows} {_HOW[how]}{others}")
-
-
-def _ends_of(table: Table) -> Table:
-    """Of a large table, the first and the last rows. Either may be the latest, or both a sample of all."""
-    late = table.info.rows - _MOST_CELLS
-    return replace(table, partitions=[p for p in table.partitions if not _MOST_CELLS <= p.first_row <= late - p.rows])
+    return WildEndings(len(wild) / len(series), f"the {ending} {_HOW[how]}{others}")
 
 
 def _written(time: Feature, value: float) -> str:
@@ -92,7 +85,10 @@ def _ending_lengths(values: Array) -> Array:
         # By its first row and its mean, as the zeros among rare sales are the same in any unit.
         first, mean = values[:, 1:], (np.nancumsum(after, axis=1) / (~np.isnan(after)).cumsum(axis=1))[:, ::-1]
         beyond = (reach > 0) & ((np.minimum(first, mean) > high + reach) | (np.maximum(first, mean) < low - reach))
-    longest_alike = np.maximum.accumulate(runs[:, :-1] * (before == values[:, -1:]), axis=1)
+    alike = before == values[:, -1:]
+    longest_alike = np.maximum.accumulate(runs[:, :-1] * alike, axis=1)
     stuck = (lengths == runs[:, -1:]) & (lengths >= np.maximum(3 * longest_alike, 2 * longest_run).clip(_SHORTEST_RUN))
+    # The commonest value, as zero is of rare sales, has long runs by chance.
+    stuck &= alike.cumsum(axis=1) <= rows * _CHANCE_OF_RUN ** (1 / lengths)
     possible = (rows >= _FEWEST_BEFORE) & (lengths <= rows)
     return np.array([(lengths * (way & possible)).max(axis=1) for way in (collapsed, beyond, stuck)])
