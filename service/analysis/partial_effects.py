@@ -30,7 +30,10 @@ class Varied(NamedTuple):
 
 
 def ranked_features(model: FittedModel) -> list[str]:
-    """The features of a single fit with real coefficients, the most important first; none for any other model."""
+    """The features of a single fit with real coefficients, the most important first; none for any other model.
+
+    Those whose own effect the fit cannot tell come last.
+    """
     report, features = model.report, model.schema.features
     if report.importance:
         return [entry.feature for entry in report.importance]
@@ -39,15 +42,33 @@ def ranked_features(model: FittedModel) -> list[str]:
     shown = [at for at, feature in enumerate(features) if feature.name not in report.absorbed][:_MOST_RANKED]
     if not shown:
         return []
-    grids = np.array([feature.spanning(_POINTS) for feature in features])
-    values = np.tile(grids[:, _POINTS // 2], (len(shown), _POINTS, 1))
-    values[np.arange(len(shown)), :, shown] = grids[shown]
-    answer = Predictor(model).predict(values.reshape(-1, len(features)))
+    answer = Predictor(model).predict(_sweeps(model, shown))
     moved = np.array(answer.values if answer.log_probabilities is None else answer.log_probabilities, np.float64)
-    moved[faulty_rows(answer.faults, len(moved))] = np.nan
+    # Where some features are tied together, the middles of their ranges may never have met. That spoils no other.
+    moved[faulty_rows([fault for fault in answer.faults if fault.code != "not_estimable"], len(moved))] = np.nan
     curves = np.ma.masked_invalid(moved.reshape(len(shown), _POINTS, -1))
     spreads = curves.std(axis=1).sum(axis=1).filled(0)
-    return [features[shown[at]].name for at in np.argsort(-spreads, kind="stable")]
+    return [features[shown[at]].name for at in np.lexsort([-spreads, are_tied(model, shown)])]
+
+
+def are_tied(model: FittedModel, places: list[int]) -> Array:
+    """Whether each of these features never varied apart from others, so that the fit cannot tell its own effect."""
+    if not isinstance(linear := model.estimator, Linear) or (support := linear.support) is None:
+        return np.zeros(len(places), bool)
+    values = _sweeps(model, places)
+    design = model.encoder.encode(list(values.T), len(values))[0].design
+    distances = design.times(support.directions).reshape(-1, len(places), _POINTS)
+    moves = (distances - distances[..., [_POINTS // 2]]).reshape(-1, len(values))
+    faults, _ = support.check_rows(moves, np.abs(support.directions[:, design.dense_terms]) @ np.abs(design.dense))
+    return np.asarray(faulty_rows(faults, len(values)).reshape(-1, _POINTS).any(axis=1))
+
+
+def _sweeps(model: FittedModel, places: list[int]) -> Array:
+    """Rows in which each of these features in turn runs over its range, while the others stand in the middle."""
+    grids = np.array([feature.spanning(_POINTS) for feature in model.schema.features])
+    values = np.tile(grids[:, _POINTS // 2], (len(places), _POINTS, 1))
+    values[np.arange(len(places)), :, places] = grids[places]
+    return values.reshape(-1, len(grids))
 
 
 def partial_effects(model: FittedModel) -> dict[str, list[Varied]]:

@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
-from service.analysis.partial_effects import Varied, effect_at, partial_effects, ranked_features
+from service.analysis.partial_effects import Varied, are_tied, effect_at, partial_effects, ranked_features
 from service.errors import Invalid, listed, quoted
 from service.model.fitted import FittedModel
 from service.numerics.arrays import Array
@@ -39,7 +39,9 @@ def _notes(model: FittedModel, varied: Varied, banded: bool) -> list[str]:
         for at in part.variables
         if at in varied.variables
     ]
+    is_tied = varied.name in model.schema.places and are_tied(model, [model.schema.places[varied.name]]).any()
     return [
+        "It never varied apart from other features, so the rows cannot tell its own effect." * bool(is_tied),
         "Other effects are at their average." + " Ranges show 95% confidence." * banded,
         "What it is combined with is at its first level, or the middle of its range." * any(mixed),
     ]

@@ -68,11 +68,15 @@ def across_groups(groups: Groups, table: CoefficientTable, chosen: Array, term: 
     axes.hlines(ranks + 1, lower, upper, color=BLUE, lw=1.2 if named else 0.5, alpha=1 if named else 0.35)
     axes.plot(estimates, ranks + 1, "o", ms=4.5 if named else 2, mew=0, color=BLUE)
     axes.axvline(median, color=ORANGE, ls="--", lw=1)
-    # One group of few rows can have an interval that would flatten all the others.
-    low, high = np.nanquantile([*lower, estimates[0]], 0.05), np.nanquantile([*upper, estimates[-1]], 0.95)
-    low, high = min(low, estimates[0]), max(high, estimates[-1])
+    # One group of few rows can have an estimate or an interval that would flatten all the others.
+    low, high = np.quantile(np.fmin(lower, estimates), 0.05), np.quantile(np.fmax(upper, estimates), 0.95)
+    near = estimates[(estimates >= 2 * low - high) & (estimates <= 2 * high - low)]
+    low, high = near.min(initial=low), near.max(initial=high)
     if low < high and not named:
         axes.set_xlim(low - 0.05 * (high - low), high + 0.05 * (high - low))
+        if len(near) < len(estimates):
+            ends = " to ".join(numeral(end, 3) for end in estimates[[0, -1]].tolist())
+            add_note(figure, f"Some lie beyond the axis: the estimates run from {ends}.")
     if low < 0 < high:
         axes.axvline(0, color=GREY, lw=1)
     if named:
