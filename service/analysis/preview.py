@@ -1,14 +1,16 @@
 """A look at a table before a fit: its first rows, and the features that a fit would choose."""
 
 import math
+from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from service.errors import Notice
 from service.features.schema import Feature
 from service.numerics.arrays import Array
 from service.tabular.schema import Column
 from service.tabular.table import Table
+from service.training.request import SolverName
 
 Cell = float | str | bool | None
 
@@ -16,6 +18,17 @@ Cell = float | str | bool | None
 class FirstRows(BaseModel):
     columns: list[str] = Field(description="Those that could be read.")
     rows: list[list[Cell]] = Field(description="Null is missing. Dates and complex numbers are text.")
+
+
+class FeaturesQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    target: str = Field(examples=["price"])
+    exclude: list[str] = Field(default=[], description="Also any column with another role, such as the weights.")
+    categorical: list[str] = []
+    missing: Literal["drop", "impute", "error"] = "drop"
+    where: str | None = None
+    solver: SolverName = "auto"
 
 
 class ChosenFeatures(BaseModel):

@@ -19,7 +19,12 @@ def test_default_features_are_those_that_a_fit_uses(api):
     columns = {"id": count, "x": [n % 7 for n in count], "gappy": [n % 5 if n % 3 else "" for n in count]}
     dataset = api.upload(columns | {"y": [n * n % 11 for n in count]})
     path = f"/datasets/{dataset['id']}/features"
-    for fields, features in (({}, ["x"]), ({"missing": "impute", "exclude": ["X"]}, ["gappy"])):
+    for fields, features in (
+        ({}, ["x"]),
+        ({"missing": "impute", "exclude": ["X"]}, ["gappy"]),
+        ({"where": "gappy >= 0"}, ["x", "gappy"]),
+        ({"solver": "additive"}, ["x", "gappy"]),
+    ):
         chosen, fitted = ok(api.get(path, params={"target": "y", **fields})), api.fit(dataset, "y", **fields)
         assert chosen["features"] == fitted["features"] == features
         assert chosen["warnings"][0] in fitted["warnings"]

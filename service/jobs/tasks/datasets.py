@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
-from service.analysis.preview import ChosenFeatures, FirstRows, first_rows
+from service.analysis.preview import ChosenFeatures, FeaturesQuery, FirstRows, first_rows
 from service.jobs.context import TaskContext
+from service.numerics.solvers.registry import SOLVERS
+from service.rows.chosen import chosen_rows, rule_for
 from service.store.records import Dataset
 from service.tabular.options import ReadOptions
 from service.tabular.schema import TableInfo
@@ -22,22 +24,23 @@ def read_first_rows(context: TaskContext, dataset: Dataset, count: int) -> First
     return first_rows(context.table(dataset), count)
 
 
-def choose_features(
-    context: TaskContext, dataset: Dataset, target: str, exclude: list[str], categorical: list[str], drops_rows: bool
-) -> ChosenFeatures:
+def choose_features(context: TaskContext, dataset: Dataset, query: FeaturesQuery) -> ChosenFeatures:
     taken, wanted = (
-        {(dataset.find(name) or dataset.column(name)).name for name in names} for names in (exclude, categorical)
+        {(dataset.find(name) or dataset.column(name)).name for name in names}
+        for names in (query.exclude, query.categorical)
     )
-    rows = context.table(dataset), context.passes()
-    chosen = default_features(
-        dataset,
-        dataset.column(target),
-        rows,
-        taken=taken,
-        wanted=wanted,
-        drops_rows=drops_rows,
-        most_terms=context.settings.max_summary_terms - 1,
-    )
+    whole, passes = context.table(dataset), context.passes()
+    with chosen_rows(rule_for(query.where, None, whole, known=False), whole, passes) as table:
+        chosen = default_features(
+            table.info,
+            table.info.column(query.target),
+            (table, passes),
+            taken=taken,
+            wanted=wanted,
+            drops_rows=query.missing == "drop",
+            additive=SOLVERS[query.solver].searches,
+            most_terms=context.settings.max_summary_terms - 1,
+        )
     names = [column.name for column in chosen.columns]
     return ChosenFeatures(
         features=names, categorical=[name for name in names if name in chosen.codes], warnings=chosen.notices
