@@ -493,6 +493,18 @@ paths:
         schema:
           default: drop
           $ref: '#/components/schemas/MissingPolicy'
+      - name: where
+        in: query
+        required: false
+        schema:
+          type: string
+          title: Where
+      - name: solver
+        in: query
+        required: false
+        schema:
+          default: auto
+          $ref: '#/components/schemas/Solver'
       responses:
         '200':
           description: Successful Response

@@ -28,7 +28,7 @@ _ARGUMENTS = [
 
 
 # Not for the session: while Playwright runs, this thread cannot start an event loop.
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     chromium = require(shutil.which("chromium") or shutil.which("chromium-browser"), "Chromium")
     with sync_playwright() as playwright:

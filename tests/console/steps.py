@@ -57,3 +57,18 @@ def expect_plots(page, count):
 def skip_plots(page):
     """Drawing them would be most of a test's work."""
     page.route("**/plots/*", lambda route: route.fulfill(status=422, json={"detail": "Not drawn."}))
+
+
+def drawn_plot(page, plot, act):
+    """The SVG of this plot, as the page shows it after `act`. The others stay skipped."""
+    pictures = []
+
+    def keep(route):
+        answer = route.fetch()
+        pictures.append(answer.text())
+        route.fulfill(response=answer)
+
+    page.route(f"**/plots/{plot}*", keep, times=1)
+    act()
+    expect(page.locator(f'figure[data-plot*="/plots/{plot}"] img')).to_be_visible()
+    return pictures[0]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.steps import press, skip_plots
+from tests.console.steps import drawn_plot, press, skip_plots
 from tests.support.client import ok
 
 
@@ -45,6 +45,31 @@ def test_curves_are_found_ranked_and_compared(api, page):
     difference, _, _, in_a, _, _, in_b, *_ = numbers(page.locator("#scenarios output"))
     assert difference == pytest.approx(20 + 6 * np.mean(shop == "north"), abs=0.4)
     assert difference == pytest.approx(in_b - in_a, abs=0.02)
+
+
+def test_a_target_of_0_and_1_is_a_chance_and_tied_features_spoil_no_answer(api, page):
+    rng = np.random.default_rng(0)
+    weak, strong, a, b = rng.uniform(-1, 1, (4, 300)).round(2)
+    bought = rng.uniform(size=300) < 1 / (1 + np.exp(-weak - 3 * strong))
+    table = {"a": a, "b": b**2, "total": a + b**2 + 0.37, "weak": weak, "strong": strong}
+    table |= {"late": [value if value > 0 else "" for value in a * b], "bought": bought.astype(int)}
+    dataset = api.upload(table)
+    skip_plots(page)
+    page.goto(f"{api.base_url}/console/datasets/{dataset['id']}")
+    late = page.locator("#features:not([inert])").get_by_label("late")
+    for where, ticked in (("late > 0", True), ("", False)):
+        page.get_by_label("Only rows where").fill(where)
+        page.keyboard.press("Tab")
+        expect(late).to_be_checked(checked=ticked)
+    assert "change in logit(mean bought) per unit" in drawn_plot(page, "coefficients", lambda: press(page, "Fit"))
+
+    assert page.locator("#effects h3").all_inner_texts()[:2] == ["strong", "weak"]
+    expect(page.locator("[data-effect=strong]")).to_contain_text(re.compile("points .* chance that bought is 1"))
+    expect(page.locator("[data-effect=total]")).to_contain_text("never varied apart")
+    press(page, "Predict")
+    row = {name: table[name][0] for name in ("a", "b", "total", "weak", "strong")}
+    (chance,) = api.predict(ok(api.get(f"/models/{dataset['name']}")), [row])["predictions"]
+    expect(page.locator("#predict output")).to_contain_text(f"{chance:.1%} chance that bought is 1")
 
 
 def test_transactions_offer_their_sum_by_day(api, page):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from tests.console.steps import drop, expect_plots, press, skip_plots
+from tests.console.steps import drawn_plot, drop, expect_plots, press, skip_plots
 from tests.support.client import as_csv, ok, unique
 from tests.support.conditions import wait_for
 from tests.support.site import Site
@@ -58,7 +58,7 @@ def test_from_a_dropped_file_to_a_second_version(api, page):
     expect(page.locator(".equation")).to_have_text(f"price = −{-intercept:.5g} + {slope:.5g} × {HOSTILE}")
     expect(page.locator(".notice", has_text="'fixed'")).to_contain_text("constant")
     expect(page.locator("#coefficients").get_by_role("row", name=HOSTILE)).to_contain_text(f"{slope:.5g}")
-    expect_plots(page, 7)
+    expect_plots(page, 6)  # A constant has no effect to draw.
     page.locator("#predict").get_by_label(HOSTILE).fill("10")
     page.keyboard.press("Enter")
     expect(page.locator("output strong")).to_have_text(f"price = {intercept + 10 * slope:.1f}")
@@ -197,12 +197,17 @@ def test_a_time_series_is_fitted_from_the_form_and_opens_on_its_forecast(api, pa
     expect_download(page.get_by_role("link", name="Download week-forecast.csv").click, 11, 29, 17)
 
 
-def test_a_file_without_keys_is_forecast_for_the_group_of_the_page(api, page):
+def test_a_series_is_found_by_its_keys_and_a_file_without_them_is_forecast_for_it(api, page):
     heat, shops = np.random.default_rng(0).uniform(10, 30, 80).round(1), np.repeat(["a", "São Paulo"], 40)
     table = {"shop": shops, "t": np.arange(80) % 40, "heat": heat, "y": heat * np.where(shops == "a", 2, 5)}
-    name = api.fit(table, "y", time="t", group_by=["shop"], features=["heat"])["name"]
+    name = api.fit(table | {"till": [7] * 80}, "y", time="t", group_by=["shop", "till"], features=["heat"])["name"]
     skip_plots(page)
-    page.goto(f"{api.base_url}/console/models/{name}?shop=São Paulo")
+    page.goto(f"{api.base_url}/console/models/{name}/groups")
+    for search, found in (("sao", "São Paulo, 7"), ("a, 7", "a, 7"), ("paulo ", "São Paulo, 7")):
+        page.get_by_label("Find a group").fill(search)
+        expect(page.locator("#found tbody th")).to_have_text([found])
+    page.locator("#found tbody a").click()
+    expect(page.locator(".equation").first).to_contain_text("5 × heat")
     drop(page, "week.csv", "heat\n11\n29\n", "h1")
     with page.expect_download() as download:
         page.get_by_role("link", name="Download week-forecast.csv").click()
@@ -221,10 +226,15 @@ def test_groups_are_found_and_each_has_its_own_equation(api, page):
     page.locator("#group_by").get_by_label("shop").check()
     press(page, "Fit")
     expect(page.locator(".equation")).to_contain_text("a fit for each of 30 groups")
+    low, median, high = np.quantile(list(slopes.values()), [0.25, 0.5, 0.75])
+    learned = page.locator("[data-effect=x]")
+    expect(learned).to_contain_text(f"{median} in the median group, and {low:.3g} to {high:.3g}")
+    expect(learned).to_contain_text(f"each unit more: +{np.mean([slopes[shop] for shop, *_ in rows]):.3g} in y")
     page.get_by_label("Find a group").fill("ALERT")
     expect(page.locator("#found tbody th")).to_have_text([f"{HOSTILE}&x=1"])
     page.locator("#found tbody a").click()
     expect(page.locator(".equation")).to_have_text("y = 5 + 40 × x")
+    expect(learned).to_contain_text("each unit more: +40.0 in y")
     page.locator("[data-feature=x]").fill("3")
     press(page, "Predict")
     expect(page.locator("output strong")).to_have_text("y = 125")
@@ -275,11 +285,16 @@ def test_a_stale_model_is_refitted_on_recent_data_through_postgres_and_a_prefix(
 
 def test_an_updated_version_is_refitted_on_the_newest_upload(api, page):
     dataset = api.upload({"x": [1, 2, 3, 4], "y": [2, 4, 7, 8]})
-    name = api.fit(dataset, "y", solver="qr")["name"]
+    name = api.fit(dataset, None, formula="log(y) ~ x", solver="qr")["name"]
     ok(api.post(f"/models/{name}/observations?wait=100", content="x,y\n5,10\n"), 201)
     newest = api.upload({"x": [1, 2, 3, 4, 5, 6], "y": [2, 4, 7, 8, 10, 13]}, name=dataset["name"])
     skip_plots(page)
     page.goto(f"{api.base_url}/console/models/{name}")
-    press(page, "Refit on it")
+    page.wait_for_function("() => !document.querySelector('figure[aria-busy]')")
+    assert "change in log(y) per unit" in drawn_plot(page, "coefficients", lambda: press(page, "Refit on it"))
     expect(page.locator("h1")).to_have_text(f"{name} version 3 live")
     assert [ok(api.get(f"/models/{name}"))[field] for field in ("dataset", "solver")] == [newest["id"], "qr"]
+
+    ok(api.post(f"/models/{name}/actuals", content="x,y\n2.5,5\n3.5,7\n"), 201)
+    picture = drawn_plot(page, "performance", lambda: page.goto(f"{api.base_url}/console/models/{name}@2"))
+    assert picture.count("fill: #2563a8") == 2  # The update's record and the legend's dot, and none of version 3.

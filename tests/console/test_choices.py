@@ -84,6 +84,8 @@ def test_a_code_stays_a_category_when_the_ticks_change_and_groups_can_be_pooled(
     expect(page.get_by_role("region", name="The common fit").get_by_role("rowheader")).to_have_text(
         ["(intercept)", "x"]
     )
+    slope = ok(api.get(f"/models/{dataset['name']}"))["groups"]["common"][1]
+    expect(page.locator("[data-effect=x]")).to_contain_text("x: {estimate:.3g} ({lower:.3g} to".format(**slope))
 
 
 def test_reading_again_keeps_the_choices_and_another_file_deletes_nothing(api, page):
@@ -93,6 +95,8 @@ def test_reading_again_keeps_the_choices_and_another_file_deletes_nothing(api, p
     page.goto(str(api.base_url))
     drop(page, f"{name}.csv", as_csv(table))
     expect(page.locator("#fit")).to_contain_text("y comes later in the table, but was passed over as the target")
+    expect(page.locator("#features:not([inert])").get_by_label("z")).to_be_checked()
+    assert sent_by_fit(page)["exclude"] == ["y"]
     page.select_option("[name=solver]", "ridge")
     page.locator("#features:not([inert])").get_by_label("z").uncheck()
     option(page, "missing_values").first.fill("approx 4")

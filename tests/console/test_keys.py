@@ -2,10 +2,12 @@
 
 import re
 
+import numpy as np
 from playwright.sync_api import expect
 
-from tests.console.steps import ADMIN, drop, expect_plots, press, shows, sign_in, skip_plots, until
-from tests.support.client import Api, unique
+from service.plots.canvas import ROW_MARK
+from tests.console.steps import ADMIN, drawn_plot, drop, expect_plots, press, shows, sign_in, skip_plots, until
+from tests.support.client import Api, ok, unique
 from tests.support.conditions import wait_for
 
 
@@ -60,7 +62,7 @@ def test_each_scope_signs_in_or_not_and_no_key_leaks(guarded, page):
             assert (answer.status_code, re.findall("<h1>(.*?)</h1>", answer.text)) == (status, ["Sign in"])
 
 
-def test_a_read_key_is_told_what_it_lacks_and_a_revoked_one_is_sent_to_sign_in(guarded, page):
+def test_a_read_key_is_told_what_it_lacks_and_a_revoked_one_is_sent_to_sign_in(api, guarded, page):
     server, name = guarded.processes[0], unique()
     key_id, key = guarded.store.keys.create("", "read", None)
     server.api.import_line(name, 2)
@@ -72,6 +74,16 @@ def test_a_read_key_is_told_what_it_lacks_and_a_revoked_one_is_sent_to_sign_in(g
     shows(page, "p", "Seeing its first rows needs a key with the scope rows")
     shows(page, "p", "Fitting a model, or deleting the dataset, needs a key with the scope admin")
     assert not page.get_by_role("region", name="First rows").count()
+
+    steps = np.arange(60)
+    series = api.fit({"t": steps, "y": steps + 200 * (steps % 2) + steps**2 % 7 / 7}, "y", time="t", season=2)
+    exported = ok(api.get(f"/models/{series['name']}/export"))
+    ok(server.api.post("/models/import", json=exported | {"name": series["name"]}), 201)
+    picture = drawn_plot(page, "forecast", lambda: page.goto(f"{server.url}/console/models/{series['name']}"))
+    history = re.search(f'<g id="{ROW_MARK}.*?<path d="(.*?)"', picture, re.DOTALL)[1]
+    heights = [float(height) for height in history.split()[2::3]]
+    assert len(heights) > 1
+    assert heights == sorted(heights, reverse=True)  # Means over time only rise; those by value would zigzag.
 
     page.goto(f"{server.url}/console/models/{name}")
     page.fill("[data-feature=x]", "7")

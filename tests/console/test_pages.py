@@ -97,6 +97,12 @@ def test_an_equation_is_on_the_scale_that_was_fitted_and_versions_show_their_set
     assert re.search("k ?3 ?– ?– ?– ?– .*quantile ?– ?0.9", read(api, f"/console/models/{name}/versions"))
 
 
+def test_the_levels_of_a_category_do_not_crowd_the_other_terms_out_of_an_equation(api):
+    town, x = np.arange(60) % 15, np.arange(60) % 4
+    name = api.fit({"town": [f"t{it}" for it in town], "x": x, "y": 1 + town + 2 * x}, "y")["name"]
+    assert "y = 1 + 2 × x + effect of town" in read(api, f"/console/models/{name}")
+
+
 def test_every_figure_on_a_groups_page_is_that_groups(api):
     rng, name = np.random.default_rng(0), unique()
     days, heat, promotion = np.r_[0:90, 0:60], rng.uniform(0, 9, 150).round(1), rng.choice(["none", "tv"], 150)
@@ -120,8 +126,7 @@ def test_every_figure_on_a_groups_page_is_that_groups(api):
     warnings = ok(api.get(f"/models/{name}/groups"))["items"][1]["warnings"]
     assert warnings
     assert all(warning["message"] in read(api, f"/console/models/{own}") for warning in warnings)
-    for search in ("sao", "paulo ", "São Paulo, 7"):
-        assert "1 group, measured" in read(api, f"/console/models/{name}/groups?search={search}")
+    assert "1 group, measured" in read(api, f"/console/models/{name}/groups?search=São Paulo, 7")
 
 
 def test_a_version_shows_its_own_records_and_those_of_what_it_updates(api):

@@ -3,12 +3,15 @@
 import re
 import unicodedata
 import zlib
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from service.analysis.preview import FirstRows
 from service.api.console import wording
+from service.errors import Invalid
 from service.features.schema import Feature
 from service.model.estimators.series.estimator import Series
 from service.model.fitted import FittedModel
@@ -16,6 +19,7 @@ from service.model.prediction import Interval
 from service.model.predictor import Predictor
 from service.model.results import nullable
 from service.serving.choosing import GroupQuery, first_shown, withheld_groups
+from service.serving.decoding import from_objects
 from service.store.records import Dataset, ModelVersion
 from service.tabular.options import ReadOptions
 from service.tabular.schema import Column
@@ -23,6 +27,7 @@ from service.training.request import FitRequest
 
 READING = ReadOptions.model_json_schema()["properties"]
 _PAST_STEPS = 60
+_TIME_NAME = re.compile("t|time|step|period|date|day|week|month|quarter|year|yr", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -78,6 +83,7 @@ def fit_defaults(dataset: Dataset, earlier: ModelVersion | None) -> dict[str, An
     later = [] if earlier else dataset.columns[dataset.columns.index(targets[-1]) + 1 :]
     time_parts = [asked["time"]] if isinstance(asked["time"], str) else asked["time"]
     times = [column.name for column in usable_columns(dataset) if column.type == "datetime"]
+    times += [column.name for column in numbers if _TIME_NAME.fullmatch(column.name)]
     return (
         asked
         | {"kind": "forecast" if asked["time"] else "curves" if asked["solver"] == "additive" else "lines"}
@@ -97,6 +103,18 @@ class Trial:
     """Each feature, and a value that the group can answer for."""
     past: list[float | None]
     """A series' target in its last steps, with None for a gap."""
+
+    def from_rows(self, table: FirstRows, model: FittedModel) -> "Trial":
+        """The same with the values of the first of these rows that is like those of a single fit, if any is."""
+        predictor = Predictor(model)
+        for row in (dict(zip(table.columns, cells, strict=True)) for cells in table.rows):
+            own = {name: row.get(name) for name in model.schema.names}
+            with suppress(Invalid):
+                answer = predictor.predict(from_objects(model.schema, [own]))
+                if not (answer.faults or answer.warnings or None in own.values()):
+                    inputs = [(f, wording.cell(own.get(f.name, start))) for f, start in self.inputs]
+                    return replace(self, inputs=inputs)
+        return self
 
 
 def trial(model: FittedModel, group: int | None, query: GroupQuery) -> Trial:
@@ -137,7 +155,8 @@ def starting_value(feature: Feature) -> str:
 
 
 def offered_interval(predictor: Predictor) -> Interval | None:
-    if predictor.offers("prediction"):
+    """That of a single outcome of 0 or 1 would nearly always run from one to the other."""
+    if predictor.offers("prediction") and not predictor.model.gives_chances:
         return "prediction"
     return "confidence" if predictor.offers("confidence") and not predictor.model.classes else None
 

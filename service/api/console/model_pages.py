@@ -6,15 +6,15 @@ from typing import Annotated, Any, Literal
 
 from fastapi import Query, Request
 
-from service.analysis.partial_effects import ranked_features
 from service.api.console import forms, wording
+from service.api.console.learned import learned
 from service.api.console.rendering import Page, page
 from service.api.http.parameters import Cursor
 from service.api.http.routing import new_router
 from service.api.http.state import Service, ServiceDep
-from service.api.routes import groups, models, performance
+from service.api.routes import groups, models, performance, preview
 from service.api.routes.group_query import keys_beside
-from service.errors import NotFound
+from service.errors import FitlineError, NotFound
 from service.evaluation.backtest import OverHorizon
 from service.limits import Limits
 from service.model.estimators.series.estimator import series_of
@@ -31,6 +31,7 @@ router = new_router("console", include_in_schema=False)
 _GROUPS_LISTED = 10
 _VERSIONS_SIDE_BY_SIDE = 5
 _RECORDS_LISTED = 10
+_ROWS_TRIED = 100
 
 GroupOrder = Literal["keys", "worst", "failed"]
 
@@ -53,6 +54,12 @@ async def model_page(
     monitor = await asyncio.to_thread(service.store.performance.monitor_to_show, name, number)
     records = await asyncio.to_thread(service.store.performance.of_version, name, number, _RECORDS_LISTED)
     sees_rows = request.scope["caller"].sees_rows
+    trial = await asyncio.to_thread(forms.trial, predictor.model, at, keys)
+    # Where features are tied together, as a country is to its continent, most mixes of their values have no answer.
+    if dataset and sees_rows and any(entry.estimate is None for entry in version.coefficients):
+        with suppress(FitlineError):
+            first_rows = await preview.get_first_rows(service, dataset.id, _ROWS_TRIED)
+            trial = await asyncio.to_thread(trial.from_rows, first_rows, fitted)
     return "model.html", listed | {
         "performance": monitor and await performance.get_performance(service, sees_rows, f"{name}@{number}", limit=1),
         "model": version,
@@ -62,11 +69,11 @@ async def model_page(
         "records": [record.of_at_least(1 if sees_rows else FEWEST_ROWS) for record in records],
         "equations": wording.equations(version, fitted),
         "settings": wording.settings(version),
-        "trial": await asyncio.to_thread(forms.trial, predictor.model, at, keys),
+        "trial": trial,
         "most_steps": service.settings.max_horizon,
         "interval": forms.offered_interval(predictor),
         "plots": [plot for plot in plots_of(fitted) if dataset or plot not in OF_ROWS],
-        "ranked": await asyncio.to_thread(ranked_features, fitted),
+        "learned": await asyncio.to_thread(learned, fitted),
     }
 
 

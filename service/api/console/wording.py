@@ -1,6 +1,7 @@
 """A model as people read it."""
 
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
@@ -68,6 +69,9 @@ _SETTINGS = {
 _MOST_LISTED = 8
 _MOST_EQUATIONS = 4
 _MOST_EQUATION_TERMS = 12
+_MOST_LEVELS = 4
+_LEVEL = re.compile(r"([^=:(]+(?:\([^=()]*\))?)=[^:]*")
+"""A term such as `region=north` or `weekday(date)=2`."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +90,10 @@ def equations(report: Report, model: FittedModel) -> list[Equation]:
     """One, or one for each class; none without coefficients."""
     left, _, right = (report.equation or "").partition(" = ")
     if right.startswith(BASE):  # Its coefficients are those of two equations, one inside the other.
-        return [Equation(left, [(right, "")], 0, [])]
+        outer = right.partition(f", where {BASE}")[0].count(" × ")
+        constant, *terms = report.coefficients
+        base = _equation(BASE, [constant, *terms[outer:]], [])
+        return [_equation(left, terms[:outer], [BASE]), base]
     by_class: dict[str | None, list[Coefficient]] = defaultdict(list)
     for coefficient in report.coefficients:
         by_class[coefficient.label].append(coefficient)
@@ -160,6 +167,11 @@ def _setting(value: Any) -> str:
 
 def _equation(left: str, coefficients: list[Coefficient], added: list[str]) -> Equation:
     used = [(entry.estimate, entry.term) for entry in coefficients if entry.estimate]
+    if len(used) > _MOST_EQUATION_TERMS:  # The levels of one category, or the holidays, would crowd out the rest.
+        categories = {term: level[1] for _, term in used if (level := _LEVEL.fullmatch(term))}
+        long = [name for name, count in Counter(categories.values()).items() if count > _MOST_LEVELS]
+        used = [(estimate, term) for estimate, term in used if categories.get(term) not in long]
+        added = [f"effect of {name}" for name in long] + added
     parts: list[tuple[str, str]] = []
     for estimate, term in used[:_MOST_EQUATION_TERMS]:
         number = numeral(estimate, 5)
@@ -168,4 +180,4 @@ def _equation(left: str, coefficients: list[Coefficient], added: list[str]) -> E
         if parts:
             number = f"− {number[1:]}" if number[0] == "−" else f"+ {number}"
         parts.append((number, "" if term == INTERCEPT else term))
-    return Equation(left, parts or [("0", "")], len(used) - len(parts), added)
+    return Equation(left, parts or [("0", "")] * (not added), len(used) - len(parts), added)

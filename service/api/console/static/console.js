@@ -84,7 +84,10 @@ addEventListener("input", ({ target }) => {
     for (const answer of $$("output, .failure", form)) answer.replaceChildren();
   }
 });
-addEventListener("change", ({ target }) => target.type === "file" && fileChosen(target));
+addEventListener("change", ({ target }) => {
+  if (target.type === "file") fileChosen(target);
+  if (target.name === "where") adjustFit(target.form);
+});
 addEventListener("click", ({ target }) => {
   if (target.dataset.tick) tick(target.form, target.dataset.tick);
   if (target.dataset.sumBy) sumBy(target.form, target.dataset.sumBy);

@@ -16,7 +16,16 @@ function amount({ estimate, lower, upper, label }, signed) {
   return [element("strong", text(estimate) + unit), lower === null ? "" : ` (${text(lower)} to ${text(upper)})`];
 }
 
-const quantity = ({ label }) => (label === null ? $("#effects").dataset.target : `the chance of ${label}`);
+function quantity({ label }) {
+  const { target } = $("#effects").dataset;
+  return label === null ? target : `the chance that ${target} is ${label}`;
+}
+
+async function askEffects(options) {
+  const { source, event = null } = $("#effects").dataset;
+  const { items, warnings } = await call(source, options);
+  return { items: items.map((item) => ({ ...item, label: item.label ?? event })), warnings };
+}
 
 function sentence(effect, unit) {
   const cause = effect.level === null ? `On average, each ${unit} more` : `${effect.level} against ${effect.baseline}`;
@@ -27,12 +36,14 @@ export async function describeEffects(section) {
   const cards = $$("[data-effect]", section);
   section.ariaBusy = "true";
   try {
-    const { items } = await call(section.dataset.source);
+    const { items, warnings } = await askEffects();
     for (const card of cards) {
-      const own = items.filter(({ feature }) => feature === card.dataset.effect);
+      const own = items.filter(({ feature }) => feature === card.dataset.effect).filter(({ estimate }) => estimate !== null);
       const largest = own.toSorted((a, b) => Math.abs(b.estimate) - Math.abs(a.estimate)).slice(0, MOST_LEVELS);
       const more = own.length > largest.length ? [element("span", `and ${own.length - largest.length} smaller`, "quiet")] : [];
-      $(":scope > p", card).replaceChildren(...largest.map((effect) => sentence(effect, card.dataset.unit)), ...more);
+      const reason = !own.length && warnings.find(({ message }) => message.split("has no estimate")[0].includes(`'${card.dataset.effect}'`));
+      const lines = reason ? [element("span", prose(reason.message), "quiet")] : largest.map((effect) => sentence(effect, card.dataset.unit));
+      $(".average", card).replaceChildren(...lines, ...more);
     }
   } catch (error) {
     $("h2", section).after(element("p", prose(`Average effects: ${error.message}`), "quiet"));
@@ -47,7 +58,7 @@ export async function compare(form, signal) {
     return Object.fromEntries(given.map((field) => [field.dataset.column, field.value]));
   });
   if (JSON.stringify(a) === JSON.stringify(b)) throw new Error("Give a feature another value in A than in B.");
-  const ask = (body) => call($("#effects").dataset.source, { method: "POST", body, signal });
+  const ask = (body) => askEffects({ method: "POST", body, signal });
   const [ofA, ofB, difference] = [await ask({ set: a }), await ask({ set: b }), await ask({ set: b, versus: a })];
   const lines = difference.items.map((item, at) => {
     const means = [`On average ${quantity(item)} is `, amount(ofA.items[at]), " in A, and ", amount(ofB.items[at]), " in B."];

@@ -15,6 +15,7 @@ let ticking;
 const field = (name) => $(`#fit [name="${name}"]`);
 const ticked = (name) => $$(`#fit [name=${name}]:checked:enabled`).map((box) => box.value);
 const chosen = (name) => $$(`#fit select[name=${name}]:enabled`).map((select) => select.value).filter(Boolean);
+const unusable = () => $$("#fit [data-unusable]").map(({ dataset }) => dataset.unusable);
 const forecasts = () => ticked("kind")[0] === "forecast";
 const findsCurves = () => ticked("kind")[0] === "curves";
 const solver = () => (findsCurves() ? "additive" : field("solver").value);
@@ -49,6 +50,7 @@ function fitRequest(form) {
     if (!("list" in input.dataset)) request[outer] = inner ? { ...request[outer], [inner]: valueOf(input) } : valueOf(input);
     else if (input.checked && (outer !== "features" || request.features)) (request[outer] ??= []).push(input.value);
   }
+  if ($("#own-features:enabled") && !request.features && unusable().length) request.exclude = unusable();
   // A code that is a category by default is one only as a feature.
   const unused = JSON.parse($("#default-categories").value).filter((name) => !request.features?.includes(name));
   request.categorical &&= request.categorical.filter((name) => !unused.includes(name));
@@ -85,8 +87,10 @@ async function tickDefaults(taken) {
   const codes = JSON.parse($("#default-categories").value);
   const query = new URLSearchParams([
     ["target", field("target").value],
-    ["missing", findsCurves() ? "impute" : JSON.parse(field("missing").value)],
-    ...taken.map((name) => ["exclude", name]),
+    ["solver", findsCurves() ? "additive" : "auto"],
+    ["missing", JSON.parse(field("missing").value)],
+    ...(field("where").value ? [["where", field("where").value]] : []),
+    ...[...taken, ...unusable()].map((name) => ["exclude", name]),
     ...$$("input", boxes).filter((box) => clusters.includes(box.value)).map((box) => ["exclude", box.value]),
     ...ticked("categorical").filter((name) => !codes.includes(name)).map((name) => ["categorical", name]),
   ]);
@@ -97,7 +101,7 @@ async function tickDefaults(taken) {
   boxes.inert = Boolean(asked);
   if (!asked) return;
   const path = `/datasets/${field("dataset").value}/features?${query}`;
-  const { features, categorical = [], warnings } = await call(path).catch((error) => ({ features: [], warnings: [error] }));
+  const { features, categorical, warnings } = await call(path).catch((error) => ({ features: ticked("features"), categorical: codes, warnings: [error] }));
   if (boxes.dataset.asked !== asked || !boxes.isConnected) return;
   for (const box of $$("input", boxes)) box.checked = features.includes(box.value);
   const own = query.getAll("categorical");
@@ -170,7 +174,8 @@ export function adjustFit(form, changed) {
   }
   const taken = arrange(form);
   shareOptions(changed);
-  ticking = Promise.all([ticking, tickDefaults(taken)]);
+  // A condition takes a pass over the rows, so it counts only once it has been typed.
+  if (changed?.name !== "where") ticking = Promise.all([ticking, tickDefaults(taken)]);
   countTicks();
   offerSum();
   checkName();

@@ -59,7 +59,7 @@ function closeUp(series, withPast, width) {
 function showForecast(form, answer) {
   const { times, predictions, lower, upper, totals, warnings } = answer;
   for (const [step, row] of rowsOf(form).slice(0, times.length).entries()) {
-    const figures = [predictions, lower, upper].filter(Boolean).map((values) => figure(values[step], lower && upper[step] - lower[step]));
+    const figures = [predictions, lower, upper].filter(Boolean).map((values) => figure(values[step], lower && upper[0] - lower[0]));
     for (const [at, cell] of [row.cells[0], ...$$(".number", row)].entries()) cell.textContent = [times[step], ...figures][at];
   }
   // The past is that of the group which the page opened with.
@@ -92,7 +92,7 @@ export async function forecastFile(form, signal) {
   const total = own ?? totals[0];
   const ofGroup = (values) => values.filter((_, at) => !groups || JSON.stringify(groups[at]) === JSON.stringify(total.group));
   const series = Object.fromEntries(["times", "predictions", "lower", "upper"].map((name) => [name, ofGroup(steps[name])]));
-  const shown = groups ? `The chart is of ${Object.values(total.group).join(", ")}; the file has ${totals.length} series.` : "";
+  const shown = totals.length > 1 ? `The chart is of ${Object.values(total.group).join(", ")}; the file has ${totals.length} series.` : "";
   output.append(element("strong", saveLink(table.body, `${stemOf(form)}-forecast.csv`)), element("span", shown, "quiet"), ...notices(warnings));
   output.append(...closeUp({ ...series, total }, own, form.clientWidth));
 }

@@ -6,8 +6,10 @@ import { figure, notices, prose } from "./wording.js";
 
 let drawing = false;
 
+const percent = (chance) => `${(100 * chance).toFixed(1)}%`;
+
 export async function predict(form, signal) {
-  const { model, target, interval } = form.dataset;
+  const { model, target, interval, event } = form.dataset;
   const [fields, output] = [$$("[data-feature]", form), $("output", form)];
   output.replaceChildren();
   const body = { model, interval, columns: fields.map((field) => field.dataset.feature), rows: [fields.map((field) => field.value || null)] };
@@ -18,10 +20,12 @@ export async function predict(form, signal) {
   });
   const chances = Object.entries(answer.probabilities?.[0] ?? {}).sort((a, b) => b[1] - a[1]);
   const spread = answer.lower && answer.upper[0] - answer.lower[0];
+  const text = ([value]) => (event ? percent(value) : figure(value, spread));
   const detail = answer.lower
-    ? `95% ${interval} interval: ${figure(answer.lower[0], spread)} to ${figure(answer.upper[0], spread)}`
-    : chances.slice(0, 5).map(([label, chance]) => `${label}: ${(100 * chance).toFixed(1)}%`).join(" · ");
-  output.append(element("strong", `${target} = ${figure(answer.predictions[0], spread)}`), element("span", detail, "quiet"), ...notices(answer.warnings));
+    ? `95% ${interval} interval: ${text(answer.lower)} to ${text(answer.upper)}`
+    : chances.slice(0, 5).map(([label, chance]) => `${label}: ${percent(chance)}`).join(" · ");
+  const result = event ? `${text(answer.predictions)} chance that ${target} is ${event}` : `${target} = ${text(answer.predictions)}`;
+  output.append(element("strong", result), element("span", detail, "quiet"), ...notices(answer.warnings));
   output.scrollIntoView({ block: "nearest" });
 }
 
