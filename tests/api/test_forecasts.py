@@ -358,3 +358,12 @@ def test_a_level_that_a_group_never_had_is_refused_there(api, fields, route):
 
     ok(ask("s"))
     assert re.search("2.*'a'.*'b', 'c'", problem(ask("n"), 422, "unknown_category"))
+
+
+def test_inputs_that_almost_give_each_other_do_not_blow_up_the_backtest(api):
+    """A panel, taken as one series: the year follows from the row and the firm, and each fold meets a new firm."""
+    rng, (firm, year) = np.random.default_rng(0), np.divmod(np.arange(220), 20)
+    invest = np.exp(6 - 0.4 * firm + 0.06 * year + rng.normal(0, 0.2, (11, 20)).cumsum(axis=1).ravel())
+    table = {"row": range(220), "firm": [f"f{at}" for at in firm], "year": 1935 + year, "invest": invest}
+    horizon = api.fit(table, "invest", time="row", features=["firm", "year"])["metrics"]["horizon"]
+    assert horizon["rmse"] < invest.max()

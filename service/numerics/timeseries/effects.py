@@ -28,6 +28,9 @@ _WANDERING = 0.9
 _ELASTICITY_FAVOUR = 6.0
 # The time of year is so many broad waves, and finer ones that are shrunk.
 _BROAD_WAVES = 4
+# A wide prior on each effect, in ranges of the target. Without it, an input that moves almost as the line and the
+# others do gets a huge effect that they cancel, until one day they do not.
+_LARGEST_EFFECT = 3.0
 _EXACT = 1e-9
 # A penalty that leaves a term no coefficient.
 _EXCLUDED = 1e30
@@ -232,7 +235,9 @@ def _whitened(blocks: list[Array], terms: int, sizes: Array, optional: Array) ->
         best = root + 2 * log
     chosen = np.column_stack([np.tile(np.arange(terms), (len(series), 1)), terms + best])
     grams = grams[:, series[:, None, None], chosen[:, :, None], chosen[:, None]]
-    return grams, rows, best, rss[:, series, best].argmin(axis=0)
+    variances = rss[:, series, best] / np.maximum(rows, 1)
+    np.einsum("psii->psi", grams)[..., 1:-1] += variances[..., None] / _LARGEST_EFFECT**2
+    return grams, rows, best, variances.argmin(axis=0)
 
 
 @dataclass(frozen=True)
