@@ -14,6 +14,8 @@ from service.numerics.arrays import Array
 from service.rows.selection import Selection, Skipped
 
 _TOTAL_GAP = 0.05
+# Fewer rows are often told apart by chance.
+_FEWEST_TOLD_APART = 100
 
 
 def about_skipped(selection: Selection, skipped: Skipped, gappy_keys: Sequence[str] = ()) -> Iterator[Notice]:
@@ -81,8 +83,10 @@ def about_leaks(
 
 def about_smooth_leaks(encoder: Encoder, columns: MetricColumns, ranked: Sequence[Importance]) -> list[GroupWarning]:
     """The same for a fit of smooths, whose shrinkage leaves a trace of error even where it is exact."""
-    used = [entry.feature for entry in ranked if entry.importance > 1e-5 * ranked[0].importance]
-    is_exact = "r2" in columns and columns["r2"].item() > 1 - 1e-10
+    is_exact, least = "r2" in columns and columns["r2"].item() > 1 - 1e-10, 1e-5
+    if "auc" in columns:  # Two classes that are told apart in every row.
+        is_exact, least = columns["auc"].item() == 1 and columns["rows"].item() >= _FEWEST_TOLD_APART, 0.1
+    used = [entry.feature for entry in ranked if entry.importance > least * ranked[0].importance]
     return [_leak(encoder, used, np.zeros(1, np.intp))] if is_exact and 0 < len(used) < len(ranked) else []
 
 

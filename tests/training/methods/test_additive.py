@@ -174,6 +174,16 @@ def test_a_target_that_two_features_give_exactly_is_named_as_a_leak():
     assert "target_leak" not in codes(fit(table(data | {"y": remain - leave + other**9 / 1e3}), solver="additive"))
 
 
+@pytest.mark.parametrize("classes", [(0, 1), ("no", "yes")])
+def test_gaps_that_give_two_classes_away_are_named_as_a_leak(classes):
+    rng = np.random.default_rng(5)
+    works, (wage, age) = rng.random(300) < 0.6, rng.normal(size=(2, 300))
+    data = {"wage": np.where(works, wage, np.nan), "age": age, "y": np.array(classes)[1 * works]}
+    (leak,) = (notice for notice in fit(data, solver="additive").report.warnings if notice.code == "target_leak")
+    assert "of 'wage'." in leak.message
+    assert "target_leak" not in codes(fit(data | {"wage": wage + works}, solver="additive"))
+
+
 def test_as_many_features_as_rows_do_not_fit_the_noise():
     rng, errors, inside = np.random.default_rng(0), [], []
     for _ in range(4):
