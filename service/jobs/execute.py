@@ -18,6 +18,7 @@ from service.monitoring.scoring import score_new_rows
 from service.rows.chosen import model_rows
 from service.store.backend import DatabaseDown
 from service.store.checksums import ModelDamaged
+from service.store.damaged_rows import naming_damaged_row
 from service.store.leases import AliasMoved, Lease
 from service.store.performance import NewRecord
 from service.store.references import LIVE, split_reference
@@ -43,7 +44,8 @@ def execute(context: TaskContext, lease: Lease) -> None:
 
 
 def _fit(context: TaskContext, lease: Lease, table: Table) -> Outcome:
-    request = FitRequest.model_validate_json(lease.request)
+    with naming_damaged_row("this job"):
+        request = FitRequest.model_validate_json(lease.request)
     models, contested = context.store.models, request.promote == "if_better"
     number = models.find_version(lease.model, LIVE) if contested else None
     live = _readable(context, lease.model, number)
@@ -84,7 +86,8 @@ def _readable(context: TaskContext, name: str, version: int | None) -> FittedMod
 
 
 def _update(context: TaskContext, lease: Lease) -> Outcome:
-    request = UpdateRequest.model_validate_json(lease.request)
+    with naming_damaged_row("this job"):
+        request = UpdateRequest.model_validate_json(lease.request)
     reference = f"{lease.model}@{lease.base}"
     name, parent = context.store.models.resolve(reference)
     selector = split_reference(reference)[1]

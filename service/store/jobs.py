@@ -9,11 +9,11 @@ from sqlalchemy import Connection, Row, bindparam, func, select
 
 from service.errors import Conflict, NotFound, Unavailable, quoted
 from service.store.aliases import resolve
+from service.store.damaged_rows import intact_page, naming_damaged_row
 from service.store.database import Database, announce, new_id, now
 from service.store.datasets import unknown_dataset
 from service.store.idempotency import Ticket, redeem
 from service.store.loose_files import keep, release
-from service.store.paging import read_page
 from service.store.records import PENDING, Job, JobError, JobStatus
 from service.store.references import split_reference
 from service.store.signals import ENDED, QUEUED
@@ -66,23 +66,20 @@ class Jobs:
         return job
 
     def get(self, job_id: str) -> Job:
-        with self._database.read() as connection:
+        with naming_damaged_row(f"job {quoted(job_id)}"), self._database.read() as connection:
             return _record(_read(connection, job_id))
 
     def page(
         self, status: JobStatus | None, model: str | None, cursor: str | None, limit: int
     ) -> tuple[list[Job], str | None]:
         wanted = {name: value for name, value in {"status": status, "model": model}.items() if value}
-        with self._database.read() as connection:
-            query = select(*_COLUMNS).filter_by(**wanted)
-            rows, following = read_page(connection, query, jobs.c.seq, cursor, limit)
-        return [_record(row) for row in rows], following
+        return intact_page(self._database, select(*_COLUMNS).filter_by(**wanted), jobs.c.seq, cursor, limit, _record)
 
     def cancel(self, job_id: str) -> Job:
         """The job ends here and now; its worker learns of that with its next heartbeat."""
-        with self._database.write() as connection:
+        with naming_damaged_row(f"job {quoted(job_id)}"), self._database.write() as connection:
             row = _read(connection, job_id)
-            if row.status in PENDING:
+            if _record(row).status in PENDING:
                 end_job(connection, row, "cancelled")
             elif row.status != "cancelled":
                 raise Conflict("job_ended", f"Job {row.id} has already {row.status}.")

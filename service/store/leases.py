@@ -4,7 +4,8 @@ A worker holds a job on a lease that its heartbeats renew, by the database's clo
 job's attempt number, and only the holder of the current attempt can end it, so it ends exactly once.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from time import monotonic
 
@@ -14,8 +15,10 @@ from sqlalchemy import Connection, Executable, bindparam, exists, select
 from service.errors import FitlineError
 from service.settings import Settings
 from service.store.aliases import find_version
+from service.store.damaged_rows import RecordDamaged, naming_damaged_row
 from service.store.database import Database, announce, now
 from service.store.jobs import JobRow, end_job
+from service.store.loose_files import release
 from service.store.performance import NewRecord, record_update
 from service.store.records import PENDING, JobKind
 from service.store.signals import QUEUED
@@ -84,7 +87,8 @@ class Leases:
             # An idle worker never takes the write lock.
             if connection.scalar(candidate) is None:
                 return None
-        with self._database.write() as connection:
+        row = None
+        with self._failing_damaged(), self._database.write() as connection:
             row = connection.execute(claim, {"started_at": now()}).first()
         if row is None:
             return None
@@ -143,15 +147,40 @@ class Leases:
         earlier, self._overdue_since = self._overdue_since, {}
         asked = monotonic()
         with self._database.read() as connection:
-            if connection.execute(expired).first() is None:
+            if connection.scalar(expired.with_only_columns(jobs.c.seq)) is None:
                 return
-        with self._database.write() as connection:
+        with self._failing_damaged(), self._database.write() as connection:
             found = monotonic()
             for row in connection.execute(expired).all():
                 key = (row.id, row.lease_until)
                 since = self._overdue_since[key] = earlier.get(key, found) if found < asked + _PROMPT_SECONDS else found
                 if found >= since + GRACE_SECONDS:
                     self._count_crash(connection, row, "its worker stopped answering")
+
+    @contextmanager
+    def _failing_damaged(self) -> Iterator[None]:
+        """On meeting damage, fails the pending jobs that cannot be read, as they would hold up those behind them."""
+        try:
+            with naming_damaged_row("a job"):
+                yield
+        except RecordDamaged:
+            with self._database.read() as connection:
+                pending = connection.scalars(select(jobs.c.seq).where(jobs.c.status.in_(PENDING))).all()
+            for seq in pending:
+                try:
+                    with naming_damaged_row("this job"), self._database.read() as connection:
+                        connection.execute(select(jobs).filter_by(seq=seq)).all()
+                except RecordDamaged as error:
+                    self._fail_unread(seq, error)
+
+    def _fail_unread(self, seq: int, error: RecordDamaged) -> None:
+        """As `end_job`, which needs the row. Only its number is sure to be read."""
+        failed = jobs.update().filter_by(seq=seq).values(status="failed", ended_at=now(), promoted=False)
+        with self._database.write() as connection:
+            connection.execute(failed.values(_error_columns(error)))
+        with suppress(RecordDamaged), naming_damaged_row("its id"), self._database.write() as connection:
+            if file_id := connection.scalar(select(jobs.c.id).filter_by(seq=seq, kind="update")):
+                release(connection, file_id)
 
     def _count_crash(self, connection: Connection, row: JobRow, reason: str) -> None:
         if row.crashes + 1 < self._max_attempts:
@@ -179,7 +208,11 @@ def _requeue(connection: Connection, row: JobRow, crashes: int) -> None:
 
 
 def _fail(connection: Connection, row: JobRow, error: FitlineError) -> None:
-    end_job(connection, row, "failed", error_kind=kind_of(error), error_code=error.code, error_detail=error.detail)
+    end_job(connection, row, "failed", **_error_columns(error))
+
+
+def _error_columns(error: FitlineError) -> dict[str, str]:
+    return {"error_kind": kind_of(error), "error_code": error.code, "error_detail": error.detail}
 
 
 def kind_of(error: FitlineError) -> str:

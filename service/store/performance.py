@@ -3,8 +3,9 @@
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import pairwise
+from typing import Any
 
-from sqlalchemy import Connection, and_, func, select
+from sqlalchemy import Connection, Row, and_, func, select
 
 from service.errors import quoted
 from service.logs import log_warning
@@ -12,9 +13,9 @@ from service.monitoring.monitor import DriftMonitor, Scored
 from service.store.aliases import mark_changed, resolve
 from service.store.backend import DatabaseDamaged
 from service.store.checksums import Damage, ModelDamaged, sealed, unsealed
+from service.store.damaged_rows import intact_page, naming_damaged_row
 from service.store.database import Database, now
 from service.store.idempotency import Ticket, redeem
-from service.store.paging import read_page
 from service.store.records import PerformanceRecord, Source
 from service.store.references import LIVE, unknown_model
 from service.store.tables import aliases, performance, verdicts, versions
@@ -64,34 +65,31 @@ class Performance:
         return record
 
     def get(self, name: str, record_id: int) -> PerformanceRecord:
-        with self._database.read() as connection:
+        with naming_damaged_row(f"performance record {record_id}"), self._database.read() as connection:
             row = connection.execute(_RECORDS.filter_by(seq=record_id, model=name)).first()
-        if row is None:
-            raise unknown_model(name)
-        return PerformanceRecord(**row._asdict())
+            if row is None:
+                raise unknown_model(name)
+            return _record(row)
 
     def page(self, name: str, cursor: str | None, limit: int) -> tuple[list[PerformanceRecord], str | None]:
-        query = _RECORDS.filter_by(model=name)
-        with self._database.read() as connection:
-            rows, following = read_page(connection, query, performance.c.seq, cursor, limit)
-        return [PerformanceRecord(**row._asdict()) for row in rows], following
+        return intact_page(self._database, _RECORDS.filter_by(model=name), performance.c.seq, cursor, limit, _record)
 
     def of_version(self, name: str, version: int, limit: int) -> list[PerformanceRecord]:
         """A version's records and, from before it was made, those of the versions that it updates. Newest first."""
         listed = select(versions.c.version, versions.c.parent, versions.c.created_at).filter_by(model=name)
         with self._database.read() as connection:
             known = {row.version: row for row in connection.execute(listed.where(versions.c.version <= version))}
-            line = [version]
-            while line[-1] in known and known[line[-1]].parent:
-                line.append(known[line[-1]].parent)
-            query = _RECORDS.filter_by(model=name).where(performance.c.version.between(line[-1], version))
-            rows, _ = read_page(connection, query, performance.c.seq, None, limit)
+        line = [version]
+        while line[-1] in known and known[line[-1]].parent:
+            line.append(known[line[-1]].parent)
+        query = _RECORDS.filter_by(model=name).where(performance.c.version.between(line[-1], version))
+        records, _ = intact_page(self._database, query, performance.c.seq, None, limit, _record)
         made = {parent: known[child].created_at for child, parent in pairwise(line)}
         return [
-            PerformanceRecord(**row._asdict())
-            for row in rows
-            if row.version == version
-            or (row.version in made and (row.source == "observations" or row.at <= made[row.version]))
+            record
+            for record in records
+            if record.version == version
+            or (record.version in made and (record.source == "observations" or record.at <= made[record.version]))
         ]
 
     def monitor(self, name: str, version: int) -> DriftMonitor | None:
@@ -130,6 +128,10 @@ def record_update(connection: Connection, new: NewRecord, made: int) -> None:
 
 def forget_records(connection: Connection, days: float) -> None:
     connection.execute(performance.delete().where(performance.c.at < now() - timedelta(days=days)))
+
+
+def _record(row: Row[*tuple[Any, ...]]) -> PerformanceRecord:
+    return PerformanceRecord(**row._asdict())
 
 
 def _insert(connection: Connection, new: NewRecord, source: Source, monitor: DriftMonitor) -> PerformanceRecord:

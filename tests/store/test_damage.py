@@ -1,5 +1,7 @@
 """A flipped bit in what is stored of a model is refused by name, and stands in the way of nothing else."""
 
+from functools import partial
+
 import pytest
 
 from service.model.report import Coefficient
@@ -9,6 +11,7 @@ from tests.support.client import ok, problem
 from tests.support.stored import flip, new_version
 
 LINE = {"x": list(range(30)), "y": [2 * x + x % 3 for x in range(30)]}
+NO_TEXT = "CAST(x'7bff7d' AS TEXT)"
 
 
 @pytest.mark.parametrize("column", ["model_parts.data", "layouts.extents"])
@@ -97,3 +100,55 @@ def test_a_damaged_verdict_is_not_shown_and_starts_afresh_with_the_next_rows(sql
     assert api.predict(name, [{"x": 1}])["version"] == 1
     ok(api.post(f"/models/{name}/{route}", content="x,y\n3,7\n"), 201)
     assert ok(api.get(f"/models/{name}/performance"))["recent"]["rows"] == 1
+
+
+def spoil(site, table, column, value, name):
+    """Damages a model's oldest row of a table."""
+    oldest = f"SELECT min(seq) FROM {table} WHERE model = :name"
+    site.sql(f"UPDATE {table} SET {column} = {value} WHERE seq = ({oldest})", name=name)
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [("warnings", "'[{'"), ("warnings", "'[1]'"), ("kind", "'fyt'"), ("stage", NO_TEXT), ("ended_at", "'2p27-01'")],
+)
+def test_a_damaged_job_is_refused_by_name_and_left_out_of_lists(sqlite_site, api, column, value):
+    first = api.fit(LINE, "y")
+    name, job = first["name"], first["job"]
+    spoil(sqlite_site, "jobs", column, value, name)
+    for answer in (api.get(f"/jobs/{job}"), api.post(f"/jobs/{job}/cancel")):
+        assert job in problem(answer, 409, "record_damaged")
+    later = [api.fit(LINE, "y", name=name)["job"] for _ in range(2)]
+    page = ok(api.get(f"/jobs?model={name}&limit=1"))
+    rest = ok(api.get(f"/jobs?model={name}&cursor={page['next_cursor']}"))
+    assert [each["id"] for each in page["items"] + rest["items"]] == later[::-1]
+    assert [api.get(path).status_code for path in ("/", "/console/jobs")] == [200, 200]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "status = 'queued', created_at = '2p27'",
+        "status = 'queued', request = '{\"targe'",
+        f"status = 'queued', request = {NO_TEXT}",
+        "status = 'running', lease_until = 0, started_at = '2p27'",
+    ],
+)
+def test_a_damaged_job_that_is_pending_fails_and_holds_up_no_other(sqlite_site, api, change):
+    first = api.fit(LINE, "y")
+    sqlite_site.sql(f"UPDATE jobs SET {change} WHERE id = :id", id=first["job"])
+    assert ok(api.try_fit(LINE, "y", name=first["name"]), 201)["version"] == 2
+    ended = sqlite_site.sql("SELECT status, error_code FROM jobs WHERE id = :id", id=first["job"])
+    assert ended == [("failed", "record_damaged")]
+
+
+@pytest.mark.parametrize(("column", "value"), [("at", "'2p27-01'"), ("source", "'actuels'"), ("source", NO_TEXT)])
+def test_a_damaged_performance_record_is_left_out(sqlite_site, api, column, value):
+    name = api.fit(LINE, "y")["name"]
+    send = partial(api.post, f"/models/{name}/actuals")
+    ok(send(content="x,y\n1,2\n2,5\n", headers={"Idempotency-Key": name}), 201)
+    spoil(sqlite_site, "performance", column, value, name)
+    problem(send(content="x,y\n1,2\n2,5\n", headers={"Idempotency-Key": name}), 409, "record_damaged")
+    later = ok(send(content="x,y\n3,7\n"), 201)
+    assert ok(api.get(f"/models/{name}/performance"))["items"] == [later]
+    assert api.get(f"/console/models/{name}").status_code == 200

@@ -1,0 +1,54 @@
+"""Rows of jobs and of performance, which have no checksum: one is damaged if it no longer makes a record."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, TypeVar
+
+from sqlalchemy import Column, Row, Select
+
+from service.errors import Conflict
+from service.logs import log_warning
+from service.store.backend import DatabaseDamaged
+from service.store.database import Database
+from service.store.paging import read_page
+
+T = TypeVar("T")
+
+
+class RecordDamaged(Conflict):
+    """A row that cannot be read. Nothing else depends on reading it."""
+
+
+@contextmanager
+def naming_damaged_row(what: str) -> Iterator[None]:
+    """Turns text, times and JSON that cannot be decoded into `record_damaged`."""
+    try:
+        yield
+    except (DatabaseDamaged, ValueError, TypeError, OverflowError) as error:
+        detail = f"What is stored of {what} is damaged. Other records do not depend on it."
+        raise RecordDamaged("record_damaged", detail) from error
+
+
+def intact_page(
+    database: Database,
+    query: Select[*tuple[Any, ...]],
+    key: Column[int],
+    cursor: str | None,
+    limit: int,
+    record: Callable[[Row[*tuple[Any, ...]]], T],
+) -> tuple[list[T], str | None]:
+    """As `read_page`, with a record for each row that is not damaged."""
+    with suppress(RecordDamaged), naming_damaged_row("a page"), database.read() as connection:
+        rows, following = read_page(connection, query, key, cursor, limit)
+        return [record(row) for row in rows], following
+    # The driver gives up a whole query for one row, so each is now read alone.
+    with database.read() as connection:
+        rows, following = read_page(connection, query.with_only_columns(key), key, cursor, limit)
+    records: list[T] = []
+    for row in rows:
+        try:
+            with naming_damaged_row("a row"), database.read() as connection:
+                records += map(record, connection.execute(query.where(key == row.page_key)).all())
+        except RecordDamaged:
+            log_warning("damaged record left out", table=key.table.name, seq=row.page_key)
+    return records, following
