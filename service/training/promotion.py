@@ -72,6 +72,8 @@ class Succession:
         if live and changed == set():
             yield from _other_target(new, live)
             yield from _fewer_groups(new, live)
+            if _distinct_inputs(new) == 1 < _distinct_inputs(live):
+                yield "none of its features varies any more, so they explain nothing"
             if not _has_shifted(new, self.table):  # A large step hides what the features explain.
                 yield from _explains_less(new, live)
         yield from _of_the_fit(new, is_repeat=changed == set())
@@ -182,6 +184,14 @@ def _has_shifted(model: FittedModel, table: Table) -> bool:
     return bool(between.max() > centred @ centred / 2 and _are_alike(early.std(), late.std(), _LIKE_SPREAD))
 
 
+def _distinct_inputs(model: FittedModel) -> float:
+    """At most how many of the training rows differ in their features."""
+    return math.prod(
+        1.0 if each.minimum is not None and each.minimum == each.maximum else float(len(each.labels)) or math.inf
+        for each in model.schema.inputs
+    )
+
+
 class _Explained(NamedTuple):
     """The share of the target's variation that a fit explains, on average within its groups."""
 
@@ -220,9 +230,9 @@ def _explained(model: FittedModel) -> _Explained | None:
             left = np.full(len(rows), kappa if whole.log_loss is None else whole.log_loss / entropy)
         elif "r2" not in train and (timeline := model.estimator.kept_timeline):
             left, noise = train.get("mse", np.nan) / _variances(timeline), whole.mse
-        else:  # The mean of k neighbours adds a kth to the noise.
-            noise, own = whole.mse, 1 + 1 / model.report.options.get("k", math.inf)
-            left = (1 - train.get("r2", rows * np.nan)) / own
+        else:  # The mean of k neighbours adds a kth to the noise. Tied rows are all neighbours.
+            neighbours = np.maximum(model.report.options.get("k", math.inf), rows / _distinct_inputs(model))
+            noise, left = whole.mse, (1 - train.get("r2", rows * np.nan)) / (1 + 1 / neighbours)
         freedom = np.fmin(train.get("df_residual", rows), rows - 1)
         left = np.where(np.isfinite(left), left * (rows - 1) / freedom, 1)
     if not (fitted := freedom > 0).any():

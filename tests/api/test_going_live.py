@@ -76,3 +76,26 @@ def test_errors_that_follow_each_other_within_groups_raise_no_alarm(api):
         y = 50 + 3 * X + errors.ravel()
         name = api.fit(table(y, DAY < 60), "y", **GROUPED)["name"]
         assert not ok(api.post(f"/models/{name}/actuals", content=as_csv(table(y, DAY >= 60))), 201)["stale"]
+
+
+@pytest.mark.parametrize(
+    ("y", "asked", "constant"),
+    [
+        (LINE, {"solver": "knn"}, 2.0),
+        (LINE, {"group_by": ["g"]}, 2.0),
+        (CLASSES, {"solver": "knn"}, 2.0),
+        (np.roll(LINE, 1), {}, 2.0),
+        (np.roll(LINE, 1), {}, True),
+        (np.roll(LINE, 1), {}, "yes"),
+    ],
+)
+def test_a_table_whose_only_feature_has_turned_constant_is_held_back(api, y, asked, constant):
+    x = {2.0: X, True: X > 0, "yes": np.where(X > 0, "yes", "no")}[constant]
+    name = api.fit(table(y) | {"x": x}, "y", features=["x"], **asked)["name"]
+    assert "none of its features varies" in refit(api, name, table(y) | {"x": np.full(len(X), constant)})
+
+
+def test_tied_neighbours_are_not_taken_to_explain_anything(api):
+    rows = table(LINE - 20 * GROUP + np.random.default_rng(1).normal(0, 5, len(X)))
+    name = api.fit(rows, "y", features=["x", "g"], solver="knn")["name"]
+    assert "it explains" in refit(api, name, rows | {"x": np.ones(len(X))})
