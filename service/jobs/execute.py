@@ -61,7 +61,7 @@ def _fit(context: TaskContext, lease: Lease, table: Table) -> Outcome:
         refusal = None
         if number:
             with model_rows(model, table, passes, context.settings, own=True) as rows:
-                refusal = Succession(model, live, rows).held_back('fit with "promote": true')
+                refusal = Succession(model, live, rows, passes).held_back('fit with "promote": true')
     if refusal:
         model = model.warned(refusal)
     context.report("storing")

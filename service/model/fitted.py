@@ -57,6 +57,9 @@ class LastDate:
     """Whether the rows were in order of them, which shows them to be the times of the rows."""
     wild_share: float = 0.0
     """The share of the groups whose target ended wildly. The next fit's may do so too."""
+    recent: float = 0.0
+    recent_groups: int = 0
+    """How many groups had rows from the date `recent` on. About as many of the next fit's should."""
 
 
 @dataclass(frozen=True)

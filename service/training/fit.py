@@ -22,7 +22,7 @@ from service.training.methods.choice import method_kind
 from service.training.report import assemble
 from service.training.request import FitRequest, request_of
 from service.training.resolve import column_warnings, resolve
-from service.training.table_dates import last_date
+from service.training.table_dates import last_date, with_recent_groups
 from service.training.wild_endings import wild_endings
 
 # What a round's training rows may lack though the whole table has it.
@@ -65,9 +65,13 @@ def fit(
             last_date=last_date(chosen, plan.schema.target.name, passes),
             updates=updates,
         )
-        if model.last_date and not model.estimator.kept_timeline and (wild := wild_endings(model, chosen)):
-            return replace(model, last_date=replace(model.last_date, wild_share=wild.share))
-        return model
+        if (date := model.last_date) is None or model.estimator.kept_timeline:
+            return model
+        if wild := wild_endings(model, chosen):
+            date = replace(date, wild_share=wild.share)
+        if len(model.groups) > 1:
+            date = with_recent_groups(date, model, chosen, passes)
+        return replace(model, last_date=date)
 
 
 def _method_for(request: FitRequest, table: Table, passes: Passes, limits: Limits) -> Method:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,10 +13,11 @@ from service.model.estimators.series.timeline import Timeline
 from service.model.fitted import FittedModel
 from service.model.report import Report
 from service.numerics.arrays import Array
+from service.rows.passes import LocalPasses, Passes
 from service.tabular.schema import fold_name
 from service.tabular.table import Table
 from service.training.request import FitRequest, request_of
-from service.training.table_dates import date_feature, latest_rows
+from service.training.table_dates import date_feature, groups_since, latest_rows
 from service.training.wild_endings import wild_endings
 
 _NOT_OF_THE_MODEL = {"name", "dataset", "promote", "validation"}
@@ -50,6 +51,7 @@ class Succession:
     """None if it cannot be read."""
     table: Table | None = None
     """The rows of a fit, as it read them. An update has none."""
+    passes: Passes = field(default_factory=LocalPasses)
 
     def held_back(self, way_out: str) -> Notice | None:
         """The warning that says why the new version must not go live."""
@@ -71,7 +73,7 @@ class Succession:
             yield from _less_data(new, live, self.table)
         if live and changed == set():
             yield from _other_target(new, live)
-            yield from _fewer_groups(new, live)
+            yield from _fewer_groups(new, live, self.table, self.passes)
             if _distinct_inputs(new) == 1 < _distinct_inputs(live):
                 yield "none of its features varies any more, so they explain nothing"
             if not _has_shifted(new, self.table):  # A large step hides what the features explain.
@@ -142,13 +144,19 @@ def _end_of(model: FittedModel, table: Table) -> tuple[Feature, float, float] | 
     return date_feature(table, date.column), date.last, 0 if date.is_ordered else (date.last - date.first) / 10
 
 
-def _fewer_groups(new: FittedModel, live: FittedModel) -> Iterator[str]:
+def _fewer_groups(new: FittedModel, live: FittedModel, table: Table, passes: Passes) -> Iterator[str]:
     """An export that lost most of its groups, or their latest rows. A shorter window may well have fewer."""
     ours, theirs, window = len(new.groups), len(live.groups), 1.0
     if (timeline := new.estimator.kept_timeline) and (before := live.estimator.kept_timeline):
         ours, theirs = (int(np.count_nonzero(each.latest >= before.latest.max())) for each in (timeline, before))
     elif (dates := new.last_date) and (earlier := live.last_date) and earlier.first < earlier.last:
         window = min((dates.last - dates.first) / (earlier.last - earlier.first), 1)
+        if (recent := earlier.recent_groups) and fold_name(dates.column) == fold_name(earlier.column):
+            current = groups_since(dates.column, earlier.recent, new, table, passes)
+            # Where groups come and go, how many are current is a matter of chance.
+            chance = _EVIDENCE * math.sqrt(2 * recent * max(1 - recent / theirs, 0))
+            if current < recent - chance and current / recent < ours / theirs:
+                ours, theirs = current, recent
     if ours < _LEAST_SHARE_OF_GROUPS * window * theirs:
         yield f"it has current rows for {ours:,} of the groups, against {theirs:,}"
 

@@ -10,7 +10,7 @@ from service.features.binding import Binding
 from service.features.schema import Feature
 from service.model.fitted import FittedModel, LastDate
 from service.numerics.arrays import Array
-from service.rows.grouping import KeyReader, with_key_levels
+from service.rows.grouping import GroupFinder, KeyReader, with_key_levels
 from service.rows.passes import Passes
 from service.rows.series.tables import read_columns
 from service.tabular.spelling import Spelling
@@ -18,6 +18,8 @@ from service.tabular.table import Partition, Table
 
 _DATES_LOOKED_AT, _SHARE_IN_ORDER = 1_000, 0.9
 _ROWS_AT_EACH_END, _LATEST_ROWS = 250_000, 20_000
+# A group that is still going seldom has no row in the time in which the average one has so many.
+_RECENT_ROWS = 5
 
 
 class DatedRows(NamedTuple):
@@ -54,7 +56,7 @@ def date_feature(table: Table, name: str) -> Feature:
 
 def latest_rows(model: FittedModel, table: Table) -> DatedRows | None:
     """Of the table that the model was fitted on. None without dates, or if its target is no one real number."""
-    date, keys = model.last_date, model.groups.features
+    date = model.last_date
     if date is None or date.first == date.last or model.target.type == "complex" or len(model.classes) > 2:
         return None
     # Either end of a large table may be the latest, or both a sample of all.
@@ -67,12 +69,44 @@ def latest_rows(model: FittedModel, table: Table) -> DatedRows | None:
     if len(rows) > _LATEST_ROWS:
         rows = rows[times[rows] >= np.partition(times[rows], -_LATEST_ROWS)[-_LATEST_ROWS]]
     rows = rows[times[rows].argsort(stable=True)][-_LATEST_ROWS:]
-    info = with_key_levels(table, [key.name for key in keys]).info
-    bindings = [Binding.of(key, info.column(key.name), info.rows) for key in keys]
-    reader = KeyReader(tuple(each.column for each in bindings), tuple(each.lookup for each in bindings))
-    stored = [column[rows] for column in read_columns(ends, reader.columns)] if keys else []
+    reader = _key_reader(model, table)
+    stored = [column[rows] for column in read_columns(ends, reader.columns)] if reader.columns else []
     groups = model.groups.keys.find(reader.values(stored), len(rows))
     return DatedRows(*(each[groups >= 0] for each in (times[rows], targets[rows], groups)))
+
+
+def with_recent_groups(date: LastDate, model: FittedModel, table: Table, passes: Passes) -> LastDate:
+    """The date with a count of the model's groups that run to about the end of its table."""
+    train = model.report.metrics.train
+    share = max(_RECENT_ROWS * len(model.groups) / train.rows if train else 1, 0 if date.is_ordered else 0.1)
+    recent = date.last - min(share, 1) * (date.last - date.first)
+    return replace(date, recent=recent, recent_groups=groups_since(date.column, recent, model, table, passes))
+
+
+def groups_since(column: str, since: float, model: FittedModel, table: Table, passes: Passes) -> int:
+    """How many of the model's groups have a row with a target, dated so late by this column."""
+    finder, found = GroupFinder(_key_reader(model, table), model.groups.keys), np.zeros(len(model.groups), bool)
+    names = [column, table.info.column(model.target.name).name]
+    for groups in passes.map(partial(_late_groups, names, since, finder), table.partitions):
+        found[groups] = True
+    return int(found.sum())
+
+
+def _late_groups(names: list[str], since: float, finder: GroupFinder, partition: Partition) -> Array:
+    dates, targets = partition.read(names)
+    if not len(rows := np.flatnonzero(dates >= since)):
+        return rows
+    rows = rows[~np.isnan(_numbers(targets[rows]))]
+    keys = finder.read.values([column[rows] for column in partition.read(finder.read.columns)])
+    groups: Array = finder.keys.find(keys, len(rows))
+    return np.asarray(groups[groups >= 0])
+
+
+def _key_reader(model: FittedModel, table: Table) -> KeyReader:
+    keys = model.groups.features
+    info = with_key_levels(table, [key.name for key in keys]).info
+    bindings = [Binding.of(key, info.column(key.name), info.rows) for key in keys]
+    return KeyReader(tuple(each.column for each in bindings), tuple(each.lookup for each in bindings))
 
 
 def _numbers(stored: Array) -> Array:

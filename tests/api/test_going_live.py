@@ -40,6 +40,7 @@ BROKEN = {
     "one class at the end": (CLASSES, {}, table(np.where(LAST_DAYS, "no", CLASSES)), "repeat one value"),
     "zeros in one group": (LINE, GROUPED, table(LINE * ~(LAST_DAYS & (GROUP == 2))), "where 'g' is 'c'"),
     "lost groups": (LINE, GROUPED, table(LINE, GROUP < 2), "2 of the groups, against 5"),
+    "groups cut short": (LINE, GROUPED, table(LINE, (GROUP < 2) | (DAY < 120)), "2 of the groups, against 5"),
     "series cut short": (LINE, SERIES, table(LINE, (GROUP == 0) | (DAY < 120)), "1 of the groups, against 5"),
 }
 

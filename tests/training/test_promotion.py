@@ -57,3 +57,12 @@ def test_one_shop_in_thirty_may_close_but_not_a_third_of_them():
     one, ten = (rows | {"y": rows["y"] * ((shop >= count) | (day < 90))} for count in (1, 10))
     assert reason(one, live, **asked) is None
     assert "33% of the series" in reason(ten, live, **asked)
+
+
+def test_groups_with_few_rows_may_end_on_any_day():
+    def rows(seed):
+        rng = np.random.default_rng(seed)
+        return draw(rng, "line", 150, 2) | {"g": rng.integers(10, size=150)}
+
+    live = fit(rows(0), **KINDS["10 groups"])
+    assert [why for seed in range(1, 20) if (why := reason(rows(seed), live, **KINDS["10 groups"]))] == []
