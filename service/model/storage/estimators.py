@@ -77,6 +77,7 @@ class StoredGrouped(Struct, tag="grouped"):
     conformals: list[tuple[Index, Conformal]] = []
     knots: tuple[Array, ...] = ()
     spreads: list[tuple[Index, Spread]] = []
+    shared_spread: Spread | None = None
 
 
 class StoredSharedTerms(Struct, tag="shared_terms"):

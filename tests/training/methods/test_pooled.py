@@ -242,3 +242,38 @@ def test_validation_shows_that_pooling_helps_thin_groups():
 def test_what_cannot_be_pooled_is_refused(asked, count, message):
     with pytest.raises(Invalid, match=message):
         fit(shops(count=count), **asked, **POOLED)
+
+
+def noisy_shops(rng, own, at, noise):
+    """Synthetic rows of the stores `at`, whose noise is a function of their mean."""
+    x = rng.uniform(0, 10, len(at))
+    mean = 20 + 3 * own[0, at] + (4 + 0.5 * own[1, at]) * x
+    return {"store": np.char.mod("s%03d", at), "x": x, "y": mean + noise(mean) * rng.normal(size=len(at))}
+
+
+@pytest.mark.parametrize("stores", [np.arange(200), np.arange(200, 1000)], ids=["known", "new"])
+def test_prediction_intervals_follow_noise_that_grows_with_the_prediction(stores):
+    own = (rng := np.random.default_rng(0)).normal(size=(2, 1000))
+    model = fit(noisy_shops(rng, own, np.arange(3000) % 200, lambda mean: 0.15 * mean), features=["x"], **POOLED)
+    rows = noisy_shops(rng, own, np.resize(stores, 8000), lambda mean: 0.15 * mean)
+    found = predict(model, rows, interval="prediction")
+    covered = (found.lower <= rows["y"]) & (rows["y"] <= found.upper)
+    assert 0.93 <= covered.mean() <= 0.97
+    assert covered[found.values.argsort()].reshape(5, -1).mean(axis=1).min() >= 0.9
+
+
+def test_a_group_alone_and_an_update_keep_the_shared_spread():
+    own = (rng := np.random.default_rng(0)).normal(size=(2, 40))
+    rows, more = (noisy_shops(rng, own, np.arange(n) % 40, lambda mean: 0.15 * mean) for n in (600, 5))
+    model, asked = fit(rows, features=["x"], **POOLED), {"store": ["s000"] * 2, "x": [1, 9]}
+    whole, alone, later = (
+        predict(each, asked, interval="prediction") for each in (model, model.alone(0), updated(model, more))
+    )
+    assert alone.upper == pytest.approx(whole.upper)
+    assert later.upper - later.lower == pytest.approx(whole.upper - whole.lower, rel=0.05)
+
+
+def test_a_constant_spread_is_left_constant():
+    own = (rng := np.random.default_rng(0)).normal(size=(2, 200))
+    model = fit(noisy_shops(rng, own, np.arange(800) % 200, lambda _: 4), features=["x"], **POOLED)
+    assert model.estimator.shared_spread is None

@@ -67,6 +67,8 @@ class Grouped(RowEstimator):
     """Of the stacked groups, as in `GroupSplines`."""
     spreads: dict[int, Spread] = field(default_factory=dict)
     """Under HC3 errors, those of the stacked groups whose errors vary with the prediction."""
+    shared_spread: Spread | None = None
+    """With `pool`: that of all groups, and of new ones, if the errors vary with the prediction."""
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name not in ("_loaded", "_kept")}
@@ -125,9 +127,11 @@ class Grouped(RowEstimator):
 
     def radius(self, rows: Encoded, kind: Interval, level: float) -> Array:
         weights = rows.weights
-        if kind == "prediction" and self.spreads:
+        if kind == "prediction" and (self.spreads or self.shared_spread):
             predicted = self.in_target_units(rows.encoder, self.linear_predictor(rows))
             weights = np.ones(len(predicted)) if weights is None else weights.copy()
+            if self.shared_spread:
+                weights /= self.shared_spread(predicted) ** 2
             for group, some in rows_by_group(rows.groups, self._is_uneven[rows.groups]):
                 weights[some] /= self.spreads[group](predicted[some]) ** 2
         return self.stack.radius(rows.design.matrix()[1:], rows.groups, weights, kind, level)
@@ -208,7 +212,7 @@ class Grouped(RowEstimator):
                 "knots",
                 is_array(knots, (len(call.constants), size), "f") and bool((np.diff(knots, axis=0) > 0).all()),
             )
-        yield "noise", all(spread.is_sound() for spread in self.spreads.values())
+        yield "noise", all(spread.is_sound() for spread in (*self.spreads.values(), self.shared_spread) if spread)
         yield "groups", model.groups.takes_new == bool(self.common)
         if self.common:
             yield from self.common.checks(spec, 1)

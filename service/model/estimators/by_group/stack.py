@@ -217,17 +217,22 @@ class Stack:
         return scores
 
     def radius(self, terms: Array, groups: Array, weights: Array | None, kind: Interval, level: float) -> Array:
-        moved, sigmas = list(self._moved(terms, groups)), self.sigmas.take(groups)
-        of_row = (kind == "prediction") / (1 if weights is None else weights)
+        of_row = self.sigmas.take(groups) ** 2 * (kind == "prediction") / (1 if weights is None else weights)
+        variance = self.fit_variances(terms, groups) + of_row
+        return np.asarray(critical_values(level, self.df.take(groups)) * np.sqrt(variance))
+
+    def fit_variances(self, terms: Array, groups: Array) -> Array:
+        """The variance of each row's prediction, from the errors of its group's coefficients."""
+        moved = list(self._moved(terms, groups))
         if self.estimates:
-            variance = sigmas**2 * of_row
+            variance = np.zeros(len(groups))
             for root in self.estimates.roots.transpose(1, 0, 2):
                 variance += (root[0].take(groups) + combination(root[1:], moved, groups)) ** 2
-            return np.asarray(critical_values(level, self.df.take(groups)) * np.sqrt(variance))
+            return variance
         variance, (inverse, places) = self.intercept / self.sums.weight.take(groups), self.inverse_of(groups)
         for at in range(len(moved)):
             variance += combination(inverse[: at + 1, at], moved[: at + 1], places) ** 2
-        return np.asarray(critical_values(level, self.df.take(groups)) * sigmas * np.sqrt(variance + of_row))
+        return np.asarray(self.sigmas.take(groups) ** 2 * variance)
 
     def distances(self, terms: Array, groups: Array) -> Array:
         """How far out each row lies along its group's thin directions."""

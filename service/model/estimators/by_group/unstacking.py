@@ -56,6 +56,8 @@ def from_stack(model: FittedModel, grouped: "Grouped", group: int) -> FittedMode
     linear = Linear(coefficients, means, root, df if df < np.inf else None, sigma, family)
     if not family and model.report.options.get("standard_errors") == "hc3":
         linear = replace(linear, noise=Noise(df, 1 - df / stack.sums.rows.item(group), grouped.spreads.get(group)))
+    if grouped.shared_spread:
+        linear = replace(linear, noise=Noise(df, 0, grouped.shared_spread))
     spreads, updates = None, not (family or grouped.common or stack.is_robust)
     if encoder.schema.imputes:
         sums = stack.sums.take(np.array([group]))

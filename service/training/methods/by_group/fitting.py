@@ -30,7 +30,7 @@ from service.training.methods.by_group.fills_and_knots import with_own_constants
 from service.training.methods.by_group.group_fits import GroupFits
 from service.training.methods.by_group.least_squares import Solved, least_squares_results, residual_squares, solve_stack
 from service.training.methods.by_group.members import AloneFits, Members
-from service.training.methods.by_group.pooled import Pooled
+from service.training.methods.by_group.pooled import Pooled, shared_spread
 from service.training.methods.by_group.robust import robust_fits
 from service.training.methods.by_group.sandwich import with_hc3
 from service.training.methods.by_group.stacking import is_ordinary, uses_stack
@@ -202,6 +202,8 @@ class Learning:
         squares, absolute, _ = rows.residuals(pooled.stack, self.table, self.passes)
         if self.before:
             squares += np.where(touched, self.forgetting, 1) * residual_squares(past, pooled.stack)
+        else:  # An update has no old rows to look at, and keeps it.
+            fits.shared_spread = shared_spread(pooled.stack, rows, self.table, self.passes)
         fits.stack, fits.stacked, fits.common = replace(pooled.stack, rss=squares), pooled.fitted, pooled.common
         results = pooled.results(fits.stack, counts, np.where(old, np.nan, absolute))
         fits.results = [(np.where(fits.stacked, np.arange(len(old)), -1), results)]

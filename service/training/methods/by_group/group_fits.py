@@ -53,6 +53,7 @@ class GroupFits:
     """The options that were left to the solver, as the stack took them."""
     conformals: dict[int, Conformal] = field(default_factory=dict)
     spreads: dict[int, Spread] = field(default_factory=dict)
+    shared_spread: Spread | None = None
 
     @staticmethod
     def empty(encoder: Encoder, size: int, fills: bool, splines: Sequence[Expression]) -> "GroupFits":
@@ -98,7 +99,7 @@ class GroupFits:
         self.conformals = {int(places[group]): conformal for group, conformal in grouped.conformals.items()}
         self.spreads = {int(places[group]): spread for group, spread in grouped.spreads.items()}
         self.failures = {int(places[group]): notice for group, notice in groups.failures.items()}
-        self.intervals = set(grouped.intervals)
+        self.intervals, self.shared_spread = set(grouped.intervals), grouped.shared_spread
 
     def forget(self, touched: Array) -> None:
         """Drops what new rows make untrue of these groups."""

@@ -1,7 +1,7 @@
 """`pool`: least squares in which every group's coefficients shrink towards the common ones."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,10 +14,14 @@ from service.model.results import CoefficientTable, Results, nullable
 from service.numerics.arrays import Array
 from service.numerics.grouped import GroupSums, upper_roots
 from service.numerics.pooling import Pooling, pool
+from service.numerics.spread import Spread
+from service.rows.passes import Passes
+from service.tabular.table import Partition, Table
 from service.training.inference import coefficient_figures, exact_fits
 from service.training.methods.base import Fit
 from service.training.methods.by_group import least_squares
 from service.training.methods.by_group.results import stack_results, stack_scores
+from service.training.methods.by_group.tally import GroupRows
 from service.training.resolve import Plan
 
 # Each pair of them has a covariance to estimate, and a step costs the cube of the pairs' number.
@@ -26,6 +30,8 @@ _MOST_POOLED_TERMS = 40
 _CELLS_A_GROUP = 80
 # The share of a term's variance that the terms before it must leave, for its coefficient to keep six digits.
 _LEAST_OWN_SHARE = 1e-9
+# The spread is found from about so many rows. One of a higher leverage says more of its group than of the noise.
+_SPREAD_ROWS, _MOST_LEVERAGE = 20_000, 0.7
 
 
 @dataclass(frozen=True)
@@ -174,6 +180,32 @@ class Pooled:
     def _df_between(self) -> int:
         """The degrees of freedom of the spread between groups."""
         return len(self._sums.rows) - 1 - int((self._kept & self._of_groups).sum())
+
+
+def shared_spread(stack: Stack, rows: GroupRows, table: Table, passes: Passes) -> Spread | None:
+    """How the errors of all groups vary with the prediction; None if they seem not to."""
+    share = _SPREAD_ROWS / stack.sums.rows.sum()
+    predicted, sizes = np.hstack(list(passes.map(partial(_left_out_errors, stack, rows, share), table.partitions)))
+    return Spread.of(predicted, sizes) if len(sizes) else None
+
+
+def _left_out_errors(stack: Stack, rows: GroupRows, share: float, partition: Partition) -> Array:
+    """Of a share of the rows: each one's prediction from the others, and the size of its standardised error.
+
+    Under a constant spread the two are independent, as a row's own fit and its residual are not.
+    """
+    with np.errstate(all="ignore"):
+        picked, groups, terms, y, _ = rows.read(partition)
+        some = np.flatnonzero(np.random.default_rng(partition.first_row).random(len(y)) < share)
+        groups, terms, y = groups[some], terms[:, some], y[some]
+        weights, offset = (
+            usual if each is None else each[some] for each, usual in ((picked.weights, 1), (picked.offset, 0))
+        )
+        leverages = weights * stack.fit_variances(terms, groups) / stack.sigmas[groups] ** 2
+        errors = (y - stack.predict(terms, groups)) / (1 - leverages)
+        predicted = rows.encoder.inverse_response(y - errors + offset)
+        found = np.array([predicted, np.abs(errors) * np.sqrt(weights * (1 - leverages))])
+    return found[:, (leverages < _MOST_LEVERAGE) & np.isfinite(found).all(axis=0)]
 
 
 def too_many_pooled(size: int, terms: int) -> Invalid:
