@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, bindparam, func, select
 
+from service.store.damaged_rows import intact_page
 from service.store.database import Database, announce, now
-from service.store.paging import read_page
 from service.store.records import AliasChange
 from service.store.references import unknown_model, unknown_version
 from service.store.signals import MODELS
@@ -57,8 +57,7 @@ class Aliases:
         query = select(alias_changes).where(alias_changes.c.model == name)
         with self._database.read() as connection:
             require_model(connection, name)
-            rows, following = read_page(connection, query, alias_changes.c.seq, cursor, limit)
-        return [AliasChange(**row._asdict()) for row in rows], following
+        return intact_page(self._database, query, alias_changes.c.seq, cursor, limit, AliasChange)
 
     def changed_since(self, revision: int) -> dict[str, ModelState]:
         changed: dict[str, ModelState] = {}

@@ -1,10 +1,10 @@
-"""Rows of jobs and of performance, which have no checksum: one is damaged if it no longer makes a record."""
+"""Rows that are read without a checksum: one is damaged if it no longer makes a record."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from sqlalchemy import Column, Row, Select
+from sqlalchemy import ColumnElement, Select
 
 from service.errors import Conflict
 from service.logs import log_warning
@@ -32,15 +32,15 @@ def naming_damaged_row(what: str) -> Iterator[None]:
 def intact_page(
     database: Database,
     query: Select[*tuple[Any, ...]],
-    key: Column[int],
+    key: ColumnElement[Any],
     cursor: str | None,
     limit: int,
-    record: Callable[[Row[*tuple[Any, ...]]], T],
+    record: Callable[..., T],
 ) -> tuple[list[T], str | None]:
-    """As `read_page`, with a record for each row that is not damaged."""
+    """As `read_page`, with a `record` of the columns of each row that is not damaged."""
     with suppress(RecordDamaged), naming_damaged_row("a page"), database.read() as connection:
         rows, following = read_page(connection, query, key, cursor, limit)
-        return [record(row) for row in rows], following
+        return [record(**row._asdict()) for row in rows], following
     # The driver gives up a whole query for one row, so each is now read alone.
     with database.read() as connection:
         rows, following = read_page(connection, query.with_only_columns(key), key, cursor, limit)
@@ -48,7 +48,7 @@ def intact_page(
     for row in rows:
         try:
             with naming_damaged_row("a row"), database.read() as connection:
-                records += map(record, connection.execute(query.where(key == row.page_key)).all())
+                records += [record(**each._asdict()) for each in connection.execute(query.where(key == row.page_key))]
         except RecordDamaged:
-            log_warning("damaged record left out", table=key.table.name, seq=row.page_key)
+            log_warning("damaged record left out", column=str(key), value=row.page_key)
     return records, following

@@ -7,10 +7,10 @@ from sqlalchemy import Connection, bindparam, select
 
 from service.errors import Conflict, NotFound, quoted
 from service.store.backend import DatabaseDown
+from service.store.damaged_rows import intact_page
 from service.store.database import Database, now
 from service.store.idempotency import Ticket, redeem
 from service.store.loose_files import LooseFiles, keep, release
-from service.store.paging import read_page
 from service.store.records import PENDING, Dataset, DatasetSummary
 from service.store.tables import datasets, jobs
 from service.tabular.schema import TableInfo
@@ -53,9 +53,7 @@ class Datasets:
 
     def page(self, name: str | None, cursor: str | None, limit: int) -> tuple[list[DatasetSummary], str | None]:
         query = _SUMMARY if name is None else _SUMMARY.where(datasets.c.name == name)
-        with self._database.read() as connection:
-            rows, following = read_page(connection, query, datasets.c.seq, cursor, limit)
-        return [DatasetSummary(**row._asdict()) for row in rows], following
+        return intact_page(self._database, query, datasets.c.seq, cursor, limit, DatasetSummary)
 
     def delete(self, reference: str) -> None:
         with self._database.deleting() as connection:

@@ -67,7 +67,7 @@ class Jobs:
 
     def get(self, job_id: str) -> Job:
         with naming_damaged_row(f"job {quoted(job_id)}"), self._database.read() as connection:
-            return _record(_read(connection, job_id))
+            return _record(**_read(connection, job_id)._asdict())
 
     def page(
         self, status: JobStatus | None, model: str | None, cursor: str | None, limit: int
@@ -79,11 +79,11 @@ class Jobs:
         """The job ends here and now; its worker learns of that with its next heartbeat."""
         with naming_damaged_row(f"job {quoted(job_id)}"), self._database.write() as connection:
             row = _read(connection, job_id)
-            if _record(row).status in PENDING:
+            if _record(**row._asdict()).status in PENDING:
                 end_job(connection, row, "cancelled")
             elif row.status != "cancelled":
                 raise Conflict("job_ended", f"Job {row.id} has already {row.status}.")
-            return _record(_read(connection, job_id))
+            return _record(**_read(connection, job_id)._asdict())
 
     def depth(self) -> dict[str, int]:
         query = select(jobs.c.status, func.count()).where(jobs.c.status.in_(PENDING)).group_by(jobs.c.status)
@@ -118,7 +118,7 @@ class Jobs:
         fresh = {"status": "queued", "progress": 0, "attempt": 0, "crashes": 0, "created_at": now()}
         row = connection.execute(_INSERT, {"id": job_id, "request_id": request_id, **fresh, **fields}).one()
         announce(connection, QUEUED)
-        return _record(row)
+        return _record(**row._asdict())
 
 
 def end_job(connection: Connection, row: JobRow, status: JobStatus, **outcome: object) -> None:
@@ -146,7 +146,6 @@ def _read(connection: Connection, job_id: str) -> JobRow:
     return row
 
 
-def _record(row: JobRow) -> Job:
-    error = row.error_code and JobError(kind=row.error_kind, code=row.error_code, detail=row.error_detail)
-    warnings = orjson.loads(row.warnings or "[]")
-    return Job(**row._asdict() | {"warnings": warnings}, error=error, attempts=row.attempt)
+def _record(**row: Any) -> Job:
+    error = row["error_code"] and JobError(kind=row["error_kind"], code=row["error_code"], detail=row["error_detail"])
+    return Job(**row | {"warnings": orjson.loads(row["warnings"] or "[]")}, error=error, attempts=row["attempt"])

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 import orjson
@@ -12,10 +13,10 @@ from service.errors import NotFound
 from service.store.aliases import find_version, require_model, resolve
 from service.store.checksums import CHECKSUM_BYTES, Damage, ModelDamaged, naming_damage, require
 from service.store.coefficients import read_coefficients
+from service.store.damaged_rows import intact_page
 from service.store.database import Database
 from service.store.deletion import delete_model, delete_old_versions, delete_version
 from service.store.idempotency import Ticket, redeem
-from service.store.paging import read_page
 from service.store.parts import read_parts
 from service.store.records import DeletedVersions, ModelSummary, ModelVersion, VersionSummary
 from service.store.references import split_reference
@@ -115,21 +116,22 @@ class Models:
             # No name has a NUL, which Postgres would refuse.
             query = query.where(versions.c.model.icontains(search.replace("\0", " "), autoescape=True))
         by_name = self._database.backend.by_code_point(versions.c.model)
-        pointers: dict[str, dict[str, int]] = defaultdict(dict)
+        found, following = intact_page(self._database, query, by_name, cursor, limit, partial(ModelSummary, aliases={}))
+        pointers: dict[str, dict[str, int]] = {model.name: {} for model in found}
         with self._database.read() as connection:
-            rows, following = read_page(connection, query, by_name, cursor, limit)
-            on_page = select(aliases).where(aliases.c.model.in_([row.name for row in rows]))
-            for name, alias, version in sorted(connection.execute(on_page)):
+            for name, alias, version in sorted(
+                connection.execute(select(aliases).where(aliases.c.model.in_(pointers)))
+            ):
                 pointers[name][alias] = version
-        return [ModelSummary(**row._asdict(), aliases=pointers[row.name]) for row in rows], following
+        return [each.model_copy(update={"aliases": pointers[each.name]}) for each in found], following
 
     def versions(self, name: str, cursor: str | None, limit: int) -> tuple[list[VersionSummary], str | None]:
         with self._database.read() as connection:
             require_model(connection, name)
-            query = _SUMMARY.where(versions.c.model == name)
-            rows, following = read_page(connection, query, versions.c.version, cursor, limit)
             pointing = _aliases_by_version(connection, name)
-        return [VersionSummary(**row._asdict(), aliases=pointing[row.version]) for row in rows], following
+        query, summary = _SUMMARY.where(versions.c.model == name), partial(VersionSummary, aliases=[])
+        found, following = intact_page(self._database, query, versions.c.version, cursor, limit, summary)
+        return [each.model_copy(update={"aliases": pointing[each.version]}) for each in found], following
 
     def delete(self, reference: str) -> None:
         """One version, or for a bare name the whole model."""

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import pairwise
-from typing import Any
 
-from sqlalchemy import Connection, Row, and_, func, select
+from sqlalchemy import Connection, and_, func, select
 
 from service.errors import quoted
 from service.logs import log_warning
@@ -69,10 +68,11 @@ class Performance:
             row = connection.execute(_RECORDS.filter_by(seq=record_id, model=name)).first()
             if row is None:
                 raise unknown_model(name)
-            return _record(row)
+            return PerformanceRecord(**row._asdict())
 
     def page(self, name: str, cursor: str | None, limit: int) -> tuple[list[PerformanceRecord], str | None]:
-        return intact_page(self._database, _RECORDS.filter_by(model=name), performance.c.seq, cursor, limit, _record)
+        query = _RECORDS.filter_by(model=name)
+        return intact_page(self._database, query, performance.c.seq, cursor, limit, PerformanceRecord)
 
     def of_version(self, name: str, version: int, limit: int) -> list[PerformanceRecord]:
         """A version's records and, from before it was made, those of the versions that it updates. Newest first."""
@@ -83,7 +83,7 @@ class Performance:
         while line[-1] in known and known[line[-1]].parent:
             line.append(known[line[-1]].parent)
         query = _RECORDS.filter_by(model=name).where(performance.c.version.between(line[-1], version))
-        records, _ = intact_page(self._database, query, performance.c.seq, None, limit, _record)
+        records, _ = intact_page(self._database, query, performance.c.seq, None, limit, PerformanceRecord)
         made = {parent: known[child].created_at for child, parent in pairwise(line)}
         return [
             record
@@ -128,10 +128,6 @@ def record_update(connection: Connection, new: NewRecord, made: int) -> None:
 
 def forget_records(connection: Connection, days: float) -> None:
     connection.execute(performance.delete().where(performance.c.at < now() - timedelta(days=days)))
-
-
-def _record(row: Row[*tuple[Any, ...]]) -> PerformanceRecord:
-    return PerformanceRecord(**row._asdict())
 
 
 def _insert(connection: Connection, new: NewRecord, source: Source, monitor: DriftMonitor) -> PerformanceRecord:

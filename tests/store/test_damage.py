@@ -152,3 +152,21 @@ def test_a_damaged_performance_record_is_left_out(sqlite_site, api, column, valu
     later = ok(send(content="x,y\n3,7\n"), 201)
     assert ok(api.get(f"/models/{name}/performance"))["items"] == [later]
     assert api.get(f"/console/models/{name}").status_code == 200
+
+
+@pytest.mark.parametrize(
+    ("change", "route", "left"),
+    [
+        ("versions SET created_at = '2p27' WHERE version = 1 AND model = :name", "/models/{}/versions", 1),
+        ("versions SET created_at = '2p27' WHERE model = :name", "/models?search={}", 0),
+        ("alias_changes SET changed_at = '2p27' WHERE version = 1 AND model = :name", "/models/{}/history", 1),
+        ("datasets SET created_at = '2p27' WHERE id = :dataset", "/datasets", None),
+    ],
+)
+def test_other_lists_leave_out_a_damaged_row_too(sqlite_site, api, change, route, left):
+    first = api.fit(LINE, "y")
+    api.fit(LINE, "y", name=first["name"])
+    sqlite_site.sql(f"UPDATE {change}", name=first["name"], dataset=first["dataset"])
+    items = ok(api.get(route.format(first["name"])))["items"]
+    assert first["dataset"] not in [item["id"] for item in items] if left is None else len(items) == left
+    assert api.get("/").status_code == 200
