@@ -29,7 +29,9 @@ def run(bench):
             mlserver = stack.enter_context(_mlserver(bench, training))
         # The baseline reads short numbers much faster than long ones, so the ratio depends on their length.
         for count, decimals, goals in ((1, 6, (3.2, 6, 2.5)), (1_000, 6, (7.5, 2, 3)), (1_000, 15, (7.5, 2, 3))):
-            rows = training.drop("y").sample(count, seed=1).select(pl.all().round(decimals))
+            # Drawn towards the mean, so that rounding takes no row out of the training range.
+            rows = training.drop("y").select((pl.all() * 0.99 + pl.all().mean() * 0.01).round(decimals))
+            rows = rows.sample(count, seed=1)
             arrays, objects = {"rows": rows.rows()}, {"rows": rows.to_dicts()}
             tensor = {"name": "x", "shape": rows.shape, "datatype": "FP64", "data": rows.to_numpy().ravel().tolist()}
             rates = _rates(
