@@ -273,9 +273,23 @@ class Encoder:
             lost[row] = low if len(term) == 1 else (high - offset - design.dense[row]) + low
         return lost
 
-    def by_feature(self, effects: Array) -> Array:
-        """From terms × rows to rows × features: each term's effect goes to its factors in equal parts."""
+    def contributions(self, design: Design, coefficients: Array) -> Array:
+        """rows × features: what each adds to Z·c. Large categories and smooths are not written out."""
+        padded = np.append(coefficients, 0)
+        effects = [padded[terms] for terms in design.indicators]
+        effects += [grid.times(coefficients[grid.terms]) for grid in design.grids]
+        # All the terms of one have the same factors, so any can stand for it.
+        others = [terms.min(initial=self.width) for terms in design.indicators] + [grid.first for grid in design.grids]
+        dense = design.dense * coefficients[design.dense_terms, None]
+        return self.by_feature(np.vstack([dense, *effects]), [*design.dense_terms, *others] if others else None)
+
+    def by_feature(self, effects: Array, only: list[int] | None = None) -> Array:
+        """From terms × rows, or `only` these terms, to rows × features. Each goes to its factors in equal parts."""
         terms, features, shares = self._shares
+        if only is not None:
+            places = np.full(self.width + 1, NONE)
+            places[only] = np.arange(len(only))
+            terms, features, shares = (part[places[terms] != NONE] for part in (places[terms], features, shares))
         totals = np.zeros((len(self.schema.features), effects.shape[1]), effects.dtype)
         np.add.at(totals, features, effects[terms] * shares[:, None])
         return totals.T

@@ -96,15 +96,21 @@ class Linear(RowEstimator):
         return QuadraticForm(self.root)
 
     def explain(self, rows: Encoded, classes: Array | None) -> tuple[Array, Array]:
-        coefficients = self.coefficients[classes] if self.coefficients.ndim == 2 else self.coefficients
-        effects = (rows.design.matrix().T - self.means) * coefficients
-        baseline = np.full(rows.design.rows, coefficients @ self.means)
+        encoder, design = rows.encoder, rows.design
+        if self.coefficients.ndim == 2:
+            coefficients = self.coefficients[classes]
+            return coefficients @ self.means, encoder.by_feature(
+                (design.matrix() - self.means[:, None]) * coefficients.T
+            )
+        usual = encoder.by_feature((self.coefficients * self.means)[:, None])
+        effects = encoder.contributions(design, self.coefficients) - usual
+        baseline = np.full(design.rows, self.coefficients @ self.means)
         if self.limits != (None, None):
             # Where a limit holds a score back, it holds back each contribution alike.
             moved = effects.sum(axis=1)
             start, end = self.within_limits(baseline), self.within_limits(baseline + moved)
             baseline, effects = start, effects * np.where(moved == 0, 1, (end - start) / moved)[:, None]
-        return baseline, rows.encoder.by_feature(effects.T)
+        return baseline, effects
 
     def check_rows(self, rows: Encoded) -> tuple[list[RowFault], Array | None]:
         if self.support is None:

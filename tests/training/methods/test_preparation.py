@@ -77,3 +77,13 @@ def test_training_errors_keep_their_digits_wherever_the_features_lie(origin, mon
     train = model.report.metrics.train
     assert train.rss == pytest.approx(weights @ residuals**2, rel=1e-13)
     assert train.mae == pytest.approx(np.average(np.abs(residuals), weights=weights), rel=1e-13)
+
+
+@pytest.mark.parametrize("towns", [["t00"], ["t00", "t07", "t59"]])
+def test_a_large_categorys_contribution_is_its_effect_less_the_mean_effect(towns):
+    rng = np.random.default_rng(2)
+    town, x, effects = np.arange(600) % 60, rng.normal(size=600), rng.normal(size=60)
+    model = fit({"town": [f"t{at:02}" for at in town], "x": x, "y": effects[town] + 2 * x})
+    found = predict(model, {"town": towns, "x": [1.0] * len(towns)}, explain=True).contributions
+    expected = [[effects[int(name[1:])] - effects.mean(), 2 * (1 - x.mean())] for name in towns]
+    np.testing.assert_allclose(found, expected, atol=1e-12)

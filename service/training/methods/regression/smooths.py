@@ -114,12 +114,7 @@ def described(encoder: Encoder, coefficients: Array, smooths: Smooths) -> tuple[
         deviations: Array = np.sqrt(np.average(centred**2, axis=-1, weights=rows.weights))
         return deviations
 
-    # An effect goes to its features in equal parts, as in an explanation, so its first term can stand for it.
-    plain = spec.plain_terms
     values = [grid.times(coefficients[grid.terms]) for grid in rows.design.grids]
-    own = rows.design.written(plain) * coefficients[plain, None]
-    terms = np.append(plain, [smooth.terms.start for smooth in spec.smooths])
-    shares = encoder.by_feature(np.equal.outer(np.arange(encoder.width), terms).astype(np.float64))
     entries = []
     for smooth, test, effect in zip(spec.smooths, smooths.tests, values, strict=True):
         axis, is_pair = spec.variables[smooth.variables[0]].axis, len(smooth.variables) > 1
@@ -139,7 +134,8 @@ def described(encoder: Encoder, coefficients: Array, smooths: Smooths) -> tuple[
                 p_value=None if is_pair else test.p_value,
             )
         )
-    return sorted(entries, key=lambda entry: -entry.importance), spread(shares.T @ np.vstack([own, *values]))
+    entries.sort(key=lambda entry: -entry.importance)
+    return entries, spread(encoder.contributions(rows.design, coefficients).T)
 
 
 def with_intervals(fit: Fit, linear: Linear, smooths: Smooths, chosen: bool) -> Fit:
