@@ -186,7 +186,7 @@ def test_only_dependent_terms_keep_a_group_out_of_the_stack():
         ({"target": "count", "solver": "negative_binomial"}, {"collinear"}),
         ({"solver": "huber"}, {"collinear", "exact"}),
     ],
-    ids=str,
+    ids=["ridge", "negative_binomial", "huber"],
 )
 def test_other_solvers_leave_only_odd_groups_out_of_the_stack(asked, apart):
     model = fit(stores(), group_by=["store"], features=["x", "z", "kind"], **asked)
