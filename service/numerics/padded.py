@@ -12,6 +12,7 @@ import numpy as np
 from service.numerics.arrays import Array
 from service.numerics.families import Family, NegativeBinomial
 from service.numerics.grouped import upper_roots
+from service.numerics.theta import largest_theta, next_theta, theta_derivatives
 
 # An ordinary fit takes four to eight. One that takes more than this may have no maximum.
 _MOST_STEPS = 20
@@ -146,9 +147,9 @@ def maximise_with_theta(rows: PaddedRows) -> tuple[Array, Array]:
 
 def _with_next_theta(rows: PaddedRows, eta: Array, thetas: Array) -> Weighing:
     family = NegativeBinomial().with_parameter(thetas[:, None])
-    slope, curvature = map(rows.total, family.theta_derivatives(rows.y, np.exp(eta)))
-    limits = family.largest_theta(rows.means)
-    moved, settled = family.next_theta(thetas, slope, curvature, rows.weights.sum(axis=1), limits)
+    slope, curvature = map(rows.total, theta_derivatives(thetas[:, None], rows.y, np.exp(eta)))
+    limits = largest_theta(rows.means)
+    moved, settled = next_theta(thetas, slope, curvature, rows.weights.sum(axis=1), limits)
     moved = np.where(settled, thetas, moved)
     tolerances = np.where(np.abs(moved / thetas - 1) < _THETA_SETTLED, _SETTLED, -1)
     return Weighing(*family.with_parameter(moved[:, None]).for_step(rows.y, eta), moved, tolerances)

@@ -14,6 +14,7 @@ from service.numerics.methods.cached_blocks import Passable
 from service.numerics.methods.definite import definite_solver
 from service.numerics.smoothing.columns import Columns
 from service.numerics.smoothing.reml import Posterior, Precision, Working, smoothed
+from service.numerics.theta import theta_derivatives
 
 # The prior variance that a component starts from, against the variance of a mean of all the rows.
 _FIRST_VARIANCE = 20.0
@@ -180,5 +181,5 @@ def with_theta(fitter: Fitter, fit: SmoothFit) -> SmoothFit:
 
 def _theta_derivatives(family: NegativeBinomial, coefficients: Array, block: Block) -> Array:
     means = np.exp(block.linear_predictor(coefficients))
-    sums = [weighted(part, block.weights).sum() for part in family.theta_derivatives(block.y, means)]
+    sums = [weighted(part, block.weights).sum() for part in theta_derivatives(family.parameter, block.y, means)]
     return np.array([*sums, np.sum(means / (means + family.parameter))])

@@ -23,6 +23,7 @@ from service.numerics.methods.conditioned_design import restricted, seen_as
 from service.numerics.methods.definite import definite_solver
 from service.numerics.problem import Problem
 from service.numerics.solvers.base import Deviance, History, Solution, Solver, Uncertainty, option
+from service.numerics.theta import largest_theta, next_theta, theta_derivatives
 
 _ALL_ZERO = (
     "No finite estimate exists: the features single out rows whose target is always zero (as when a category's level "
@@ -237,7 +238,7 @@ def _negative_binomial(problem: Problem, options: NegativeBinomialOptions) -> So
     if options.theta is not None:
         return fit(problem, options, NegativeBinomial(parameter=options.theta))
     maximiser = Maximiser.of(problem, options.alpha, options.max_iterations)
-    limit = NegativeBinomial.largest_theta(problem.moments.means[-1])
+    limit = largest_theta(problem.moments.means[-1])
     theta, fitted, iterations = 1.0, None, 0
     for _ in range(100):
         family = NegativeBinomial(parameter=theta)
@@ -245,7 +246,7 @@ def _negative_binomial(problem: Problem, options: NegativeBinomialOptions) -> So
         fitted, steps = maximiser.maximise(likelihood, fitted)
         iterations += len(steps)
         slope, curvature = maximiser.data.reduce(partial(_theta_derivatives, family, fitted))
-        moved, settled = family.next_theta(np.array(theta), slope, curvature, np.array(problem.moments.weight), limit)
+        moved, settled = next_theta(np.array(theta), slope, curvature, np.array(problem.moments.weight), limit)
         if settled:
             break
         theta = float(moved)
@@ -263,7 +264,7 @@ def _negative_binomial(problem: Problem, options: NegativeBinomialOptions) -> So
 
 
 def _theta_derivatives(family: NegativeBinomial, fitted: Array, block: Block) -> Array:
-    parts = family.theta_derivatives(block.y, np.exp(block.linear_predictor(fitted)))
+    parts = theta_derivatives(family.parameter, block.y, np.exp(block.linear_predictor(fitted)))
     return np.array([_total(part, block) for part in parts])
 
 

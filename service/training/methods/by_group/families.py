@@ -12,10 +12,11 @@ from service.model.estimators.by_group.stack import Stack, own_terms
 from service.model.results import METRICS, GroupWarning, Results
 from service.numerics.arrays import Array
 from service.numerics.classification import log_probabilities
-from service.numerics.families import Family, NegativeBinomial
+from service.numerics.families import Family
 from service.numerics.family_sums import FamilySums, overdispersion_message
 from service.numerics.padded import PaddedRows, maximise, maximise_with_theta
 from service.numerics.solvers import glm
+from service.numerics.theta import largest_theta
 from service.training.fit_warnings import about_metrics, about_total, by_figure, in_groups
 from service.training.inference import information_criteria
 from service.training.methods.by_group.batches import Batches, Figures
@@ -54,7 +55,7 @@ class FamilyFits:
         if self._estimates_theta:
             fitted, thetas = maximise_with_theta(rows)
             family = family.with_parameter(thetas[:, None])
-            figures = {"theta": thetas, "at_limit": thetas == NegativeBinomial.largest_theta(rows.means)}
+            figures = {"theta": thetas, "at_limit": thetas == largest_theta(rows.means)}
         else:
             fitted = maximise(family, rows)
         eta = rows.times(fitted) + rows.offset
